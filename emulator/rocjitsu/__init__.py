@@ -1,0 +1,1 @@
+"""Run unmodified ROCm programs with no GPU."""

@@ -1,0 +1,1 @@
+"""The commands `rocjitsu-run` and `rocjitsu`."""

@@ -1,0 +1,1 @@
+"""Code objects, bundles and kernel descriptors."""

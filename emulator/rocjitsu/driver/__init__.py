@@ -1,0 +1,1 @@
+"""The emulated kernel driver that ROCr talks to."""

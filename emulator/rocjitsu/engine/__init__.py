@@ -1,0 +1,1 @@
+"""Runs waves as native code generated from the instruction semantics."""

@@ -1,0 +1,131 @@
+"""The GPU addresses of one process, and the memory behind them."""
+
+import bisect
+import ctypes
+import threading
+from array import array
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+# Flat addresses in these 4 GiB windows reach a workgroup's LDS and a lane's scratch.
+LDS_APERTURE = 1 << 48
+SCRATCH_APERTURE = 2 << 48
+APERTURE_BYTES = 1 << 32
+
+
+class BadAddress(Exception):
+    """Nothing that allows the access is mapped at a GPU address."""
+
+    def __init__(self, address: int, *, read_only: bool = False) -> None:
+        super().__init__(f"address {address:#x} is {'read-only' if read_only else 'not mapped'}")
+        self.address = address
+        self.read_only = read_only
+
+
+class RemoteMemory(Protocol):
+    """Memory that only its own process can reach. Each method raises OSError if that process cannot."""
+
+    def read(self, address: int, size: int) -> bytes: ...
+
+    def write(self, address: int, data: bytes) -> None: ...
+
+    def compare_and_swap(self, address: int, size: int, expected: int, desired: int) -> int:
+        """Atomically replace 4 or 8 bytes if they hold `expected`, and return what they held."""
+
+
+class Region(NamedTuple):
+    start: int
+    size: int
+    backing: int  # the address of its first byte: in `remote` if there is one, else in the emulator
+    writable: bool = True
+    remote: RemoteMemory | None = None
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    def part(self, start: int, end: int) -> "Region":
+        return self._replace(start=start, size=end - start, backing=self.backing + start - self.start)
+
+
+class AddressSpace:
+    """Waves may still touch a region's backing after it is unmapped, so that must stay valid memory."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._regions: list[Region] = []
+        self._table: array[int] | None = None
+
+    def map(self, region: Region) -> None:
+        """Add a region, in place of whatever it overlaps."""
+        self._replace(region.start, region.end, [region])
+
+    def unmap(self, start: int, size: int) -> None:
+        self._replace(start, start + size, [])
+
+    def find(self, address: int) -> Region | None:
+        with self._lock:
+            index = bisect.bisect_left(self._regions, (address + 1,))
+            if index and address < (region := self._regions[index - 1]).end:
+                return region
+        return None
+
+    def pieces(self, address: int, size: int, *, writing: bool = False) -> Iterator[Region]:
+        """The parts of regions that make up a range, in order."""
+        end = address + size
+        while address < end:
+            region = self.find(address)
+            if region is None or (writing and not region.writable):
+                raise BadAddress(address, read_only=region is not None)
+            piece = region.part(address, min(end, region.end))
+            yield piece
+            address = piece.end
+
+    def read(self, address: int, size: int) -> bytes:
+        return b"".join(map(_read, self.pieces(address, size)))
+
+    def write(self, address: int, data: bytes) -> None:
+        for piece in self.pieces(address, len(data), writing=True):
+            _write(piece, data[piece.start - address : piece.end - address])
+
+    def table(self) -> "array[int]":
+        """The directly reachable regions, for native code: (start, size, backing, writable), in order.
+
+        A table never changes. The same one is returned until the address space does.
+        """
+        if (table := self._table) is None:
+            with self._lock:
+                local = [region for region in self._regions if region.remote is None]
+                table = self._table = array("Q", [field for region in local for field in region[:4]])
+        return table
+
+    def _replace(self, start: int, end: int, inserted: list[Region]) -> None:
+        with self._lock:
+            regions = self._regions
+            first = bisect.bisect_right(regions, start, key=lambda region: region.end)
+            last = bisect.bisect_left(regions, (end,))
+            overlapped = regions[first:last]
+            before = [old.part(old.start, start) for old in overlapped if old.start < start]
+            after = [old.part(end, old.end) for old in overlapped if old.end > end]
+            regions[first:last] = before + inserted + after
+            if any(region.remote is None for region in overlapped + inserted):
+                self._table = None
+
+
+def _read(piece: Region) -> bytes:
+    if piece.remote is None:
+        return ctypes.string_at(piece.backing, piece.size)
+    try:
+        return piece.remote.read(piece.backing, piece.size)
+    except OSError as error:
+        raise BadAddress(piece.start) from error
+
+
+def _write(piece: Region, data: bytes) -> None:
+    if piece.remote is None:
+        ctypes.memmove(piece.backing, data, piece.size)
+        return
+    try:
+        piece.remote.write(piece.backing, data)
+    except OSError as error:
+        raise BadAddress(piece.start) from error

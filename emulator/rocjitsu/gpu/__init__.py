@@ -1,0 +1,1 @@
+"""The emulated device: its models, queues and signals."""

@@ -1,0 +1,1 @@
+"""The AMDGPU instruction sets: how instructions are encoded and what they mean."""

@@ -1,0 +1,1 @@
+"""Device "cuda" on a stock PyTorch wheel, under `rocjitsu-run`."""
