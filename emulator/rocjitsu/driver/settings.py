@@ -1,0 +1,26 @@
+"""What a run may choose about its GPUs."""
+
+from typing import NamedTuple
+
+from rocjitsu.gpu.models import Model
+
+MAX_GPUS = 8
+MIN_VRAM = 256 << 20  # the runtime takes about this much for itself
+MAX_VRAM = 1 << 40
+
+
+class Settings(NamedTuple):
+    model: Model
+    gpus: int = 1
+    vram: int | None = None  # bytes on each GPU; by default, what the product has
+    threads: int = 1
+    dry_run: bool = False
+    kernel_timeout: float | None = None  # seconds
+
+    @property
+    def vram_bytes(self) -> int:
+        return self.model.vram_bytes if self.vram is None else self.vram
+
+
+class SetupError(Exception):
+    """The emulator cannot start. The message says what to do about it."""
