@@ -1,0 +1,103 @@
+"""The command line of `containers/run`."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import signal
+from typing import NoReturn
+
+from rocm_container import debian, host, python, sandbox
+
+_OWN_FAILURE = 125
+_FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+_SENT_BY_TERMINAL = 0x80  # SI_KERNEL
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a build cleans up after itself
+    try:
+        if platform.machine() != "x86_64":
+            raise host.ContainerError(f"only x86-64 hosts are supported, not {platform.machine()}")
+        if os.path.isdir(sandbox.HOME_INSIDE):
+            _run_here(arguments)
+        host.require("bwrap", ["bubblewrap"])
+        root = debian.root_with(arguments.apt)
+        environment = python.environment(root)
+        # bubblewrap ignores no signal and forwards none, so it starts with them blocked and env frees them.
+        command = ["env", "--default-signal", "--", *arguments.command]
+        return _supervise(sandbox.as_user(root, environment, command))
+    except (host.ContainerError, OSError) as error:
+        host.say(str(error))
+        return _OWN_FAILURE
+    except KeyboardInterrupt:
+        host.say("interrupted; the unfinished part was removed")
+        return 128 + signal.SIGINT
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(_OWN_FAILURE, f"{self.format_usage()}{self.prog}: {message}\n")
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = _Parser(
+        prog="containers/run",
+        usage="%(prog)s [--apt PACKAGE]... COMMAND [ARG...]",
+        description="Run a command where ROCm 7.2, PyTorch and this checkout are installed."
+        " The first use builds that environment in rocjitsu's cache.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--apt",
+        action="append",
+        default=[],
+        type=_package_name,
+        metavar="PACKAGE",
+        help="also install this Debian package; may be repeated",
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.command[:1] == ["--"]:
+        del arguments.command[0]
+    if not arguments.command:
+        parser.error("give a command to run, for example: containers/run rocjitsu-run rocminfo")
+    return arguments
+
+
+def _package_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a Debian package")
+    return text
+
+
+def _run_here(arguments: argparse.Namespace) -> NoReturn:
+    if arguments.apt:
+        raise host.ContainerError("already inside the container: give --apt to the outer containers/run")
+    os.execvp("env", ["env", "--", *arguments.command])
+
+
+def _supervise(bubblewrap: list[str]) -> int:
+    """Run bubblewrap, pass signals on to the command inside it, and return that command's status."""
+    awaited = {*_FORWARDED, signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    reader, writer = os.pipe()
+    os.set_inheritable(writer, True)
+    program, *options = bubblewrap
+    pid = os.posix_spawnp(program, [program, "--info-fd", str(writer), *options], os.environ)
+    os.close(writer)
+    with open(reader) as pipe:
+        information = pipe.read()
+    if not information:
+        raise host.ContainerError("bubblewrap cannot start: it needs root or unprivileged user namespaces")
+    command_pid = json.loads(information)["child-pid"]
+    while True:
+        received = signal.sigwaitinfo(awaited)
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        if received.si_signo in _FORWARDED and received.si_code != _SENT_BY_TERMINAL:
+            os.kill(command_pid, received.si_signo)
