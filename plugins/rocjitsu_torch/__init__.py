@@ -1,1 +1,5 @@
-"""Device "cuda" on a stock PyTorch wheel, under `rocjitsu-run`."""
+"""Device "cuda" for a stock PyTorch wheel, on the real HIP runtime.
+
+Importing this package changes nothing. Under rocjitsu-run, `startup/sitecustomize.py` calls
+`activation.watch_imports` when the application first looks for torch or Triton.
+"""
