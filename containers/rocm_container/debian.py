@@ -34,7 +34,9 @@ _APT_CONFIGURATION = (
     'Acquire::Retries "3";',
     'DPkg::Options { "--force-unsafe-io"; "--path-exclude=/usr/share/doc/*"; };',
 )
-_NETWORK_REMEDY = "Check the network, or set ROCJITSU_DEBIAN_MIRROR to a mirror with unstable and experimental."
+_NETWORK_REMEDY = (
+    "Check the network, or set ROCJITSU_DEBIAN_MIRROR to a mirror with unstable and experimental."
+)
 
 
 def root_with(extra_packages: Sequence[str]) -> Path:

@@ -36,7 +36,9 @@ class Draft(NamedTuple):
             _stop(step)
         if failed:
             ending = self.log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
-            raise ContainerError("\n".join([f"{purpose} failed:", *(f"    {line}" for line in ending), remedy]))
+            raise ContainerError(
+                "\n".join([f"{purpose} failed:", *(f"    {line}" for line in ending), remedy])
+            )
 
 
 def layer(kind: str, recipe: object, build: Callable[[Draft], None]) -> Path:

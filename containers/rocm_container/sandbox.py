@@ -39,7 +39,19 @@ def hides(path: Path) -> bool:
 
 def as_installer(root: Path, command: Sequence[str]) -> list[str]:
     """Run `command` as root, or as good as, with `root` writable and no other folder of the host."""
-    options = ["--bind", str(root), "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/"]
+    options = [
+        "--bind",
+        str(root),
+        "/",
+        "--dev",
+        "/dev",
+        "--proc",
+        "/proc",
+        "--tmpfs",
+        "/tmp",
+        "--chdir",
+        "/",
+    ]
     options += [*_network(), "--unshare-pid", "--die-with-parent"]
     if os.geteuid() != 0:
         options += ["--unshare-user", "--uid", "0", "--gid", "0"]

@@ -1,0 +1,39 @@
+"""`rocjitsu`: the tools that run no application."""
+
+import argparse
+import importlib
+import signal
+import sys
+
+from rocjitsu.cli import options, text
+
+# The module of each has `add_arguments(parser)` and `run(arguments) -> int`, and is imported only when used.
+_TOOLS = {
+    "doctor": ("doctor", "check that this machine can run ROCm programs, and run one kernel"),
+    "cache": ("cache_tool", "show or clear the cache"),
+    "disasm": ("disasm", "disassemble the GPU code in a file"),
+}
+
+
+def main() -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when a reader such as `head` has had enough
+    parser = argparse.ArgumentParser(
+        prog="rocjitsu",
+        description="Tools of the rocjitsu GPU emulator. To run a program on it, use rocjitsu-run.",
+    )
+    options.add_version(parser)
+    tools = parser.add_subparsers(title="tools", metavar="TOOL", required=True)
+    for name, (module_name, purpose) in _TOOLS.items():
+        tool = tools.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        if sys.argv[1:2] == [name]:
+            module = importlib.import_module(f"rocjitsu.cli.{module_name}")
+            module.add_arguments(tool)
+            tool.set_defaults(run=module.run)
+    arguments = parser.parse_args()
+    try:
+        return int(arguments.run(arguments))
+    except OSError as error:
+        text.say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

@@ -1,0 +1,196 @@
+"""The options of `rocjitsu-run`, each of which can also come from a variable."""
+
+import argparse
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from rocjitsu.cli import text
+from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, Settings
+from rocjitsu.gpu.models import MODELS, find_model
+
+OWN_FAILURE = 125
+MAX_THREADS = 256
+
+_SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
+_SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
+
+
+class Options(NamedTuple):
+    command: list[str]
+    settings: Settings
+    rocm: str
+    report: Path | None
+    strict: bool
+
+
+class Option(NamedTuple):
+    flag: str
+    metavar: str | None  # None for a switch
+    convert: Callable[[str], object]  # raises ValueError with what is wrong
+    default: str | None
+    help: str
+
+    @property
+    def attribute(self) -> str:
+        return self.flag.removeprefix("--").replace("-", "_")
+
+    @property
+    def variable(self) -> str:
+        return f"ROCJITSU_{self.attribute.upper()}"
+
+
+def _count_up_to(most: int) -> Callable[[str], int]:
+    def convert(given: str) -> int:
+        if not re.fullmatch("[0-9]{1,9}", given) or not 1 <= int(given) <= most:
+            raise ValueError(f"{given!r} is not a whole number from 1 to {most}")
+        return int(given)
+
+    return convert
+
+
+def _vram_size(given: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(?:i?b)?|b?)", given.lower())
+    if not match:
+        raise ValueError(f"{given!r} is not a size such as 512M or 16G")
+    number, unit = match.groups(" ")
+    size = int(float(number) * (1 << 10 * " kmgt".index(unit)))
+    if not MIN_VRAM <= size <= MAX_VRAM:
+        raise ValueError(f"{given!r} is not between {text.size(MIN_VRAM)} and {text.size(MAX_VRAM)}")
+    return size
+
+
+def _seconds(given: str) -> float:
+    try:
+        seconds = float(given)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"{given!r} is not a positive number of seconds")
+    return seconds
+
+
+def _switch(given: str) -> bool:
+    if given.lower() not in _SWITCH_WORDS:
+        raise ValueError(f"{given!r} is neither 1 nor 0")
+    return _SWITCH_WORDS[given.lower()]
+
+
+def _runtime_choice(given: str) -> str:
+    if given not in ("auto", "system", "managed") and not os.path.isdir(given):
+        raise ValueError(f"{given!r} is not auto, system, managed or a folder")
+    return given
+
+
+_KNOWN_GPUS = ", ".join(f"{model.target.name} or {model.product}" for model in MODELS)
+
+ARCH = Option("--arch", "NAME", find_model, "gfx942", f"the GPU: {_KNOWN_GPUS} (default: gfx942)")
+ROCM = Option(
+    "--rocm",
+    "WHERE",
+    _runtime_choice,
+    "auto",
+    "the HIP runtime: system, managed (installed into the cache), a ROCm folder,"
+    " or auto, which is system if there is one (default: auto)",
+)
+REPORT = Option("--report", "FILE", Path, None, "write a JSON report, even if the command dies")
+OPTIONS = (
+    ARCH,
+    Option("--gpus", "N", _count_up_to(MAX_GPUS), "1", f"how many GPUs, at most {MAX_GPUS} (default: 1)"),
+    Option("--vram", "SIZE", _vram_size, None, "memory on each GPU, such as 16G (default: the product's)"),
+    Option(
+        "--threads", "N", _count_up_to(MAX_THREADS), None, "threads that run kernels (default: all cores)"
+    ),
+    ROCM,
+    REPORT,
+    Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),
+    Option("--strict", None, _switch, "0", "an operation that a plugin would run on the CPU is an error"),
+    Option(
+        "--dry-run", None, _switch, "0", "dispatches complete without running: a test that passes is blind"
+    ),
+)
+
+
+def add_options(parser: argparse.ArgumentParser, options: Iterable[Option]) -> None:
+    for option in options:
+        if option.metavar is None:
+            parser.add_argument(option.flag, action="store_const", const="1", help=option.help)
+        else:
+            parser.add_argument(option.flag, metavar=option.metavar, help=option.help)
+
+
+def convert_options(arguments: argparse.Namespace, options: Iterable[Option]) -> None:
+    """Give each option its value: from the command line, its variable or its default. Raises ValueError."""
+    for option in options:
+        source, given = option.flag, getattr(arguments, option.attribute)
+        if given is None:
+            source, given = option.variable, os.environ.get(option.variable) or option.default
+        try:
+            setattr(arguments, option.attribute, None if given is None else option.convert(given))
+        except ValueError as error:
+            raise ValueError(f"{source}: {error}") from None
+
+
+class ShowVersion(argparse.Action):
+    """Unlike argparse's own, this looks the version up only when asked, which takes longer than a start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *unused: object, **also_unused: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"rocjitsu {version('rocjitsu')}")
+        parser.exit()
+
+
+def add_version(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        text.say(message)
+        self.exit(OWN_FAILURE)
+
+
+def parse(words: Sequence[str]) -> Options:
+    parser = _Parser(
+        prog="rocjitsu-run",
+        usage="%(prog)s [OPTIONS] [--] COMMAND [ARG...]",
+        description="Run a command, and all that it starts, on emulated AMD GPUs.",
+        epilog="Each option has a variable, such as ROCJITSU_KERNEL_TIMEOUT=60 or ROCJITSU_STRICT=1."
+        " The exit status is the command's, but 1 in place of 0 if a kernel was at fault;"
+        " 125 means that rocjitsu failed, and 126 or 127 that the command could not start.",
+        allow_abbrev=False,
+    )
+    add_version(parser)
+    add_options(parser, OPTIONS)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    arguments = parser.parse_args(words)
+    try:
+        convert_options(arguments, OPTIONS)
+    except ValueError as error:
+        parser.error(str(error))
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command:
+        parser.error("give a command to run, as in `rocjitsu-run python model.py`; --help lists the options")
+    settings = Settings(
+        model=arguments.arch,
+        gpus=arguments.gpus,
+        vram=arguments.vram,
+        threads=arguments.threads or usable_cores(),
+        dry_run=arguments.dry_run,
+        kernel_timeout=arguments.kernel_timeout,
+    )
+    return Options(command, settings, arguments.rocm, arguments.report, arguments.strict)
+
+
+def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """A CI container often sees all the cores of its host, but has a quota of time for only a few."""
+    cores = min(len(os.sched_getaffinity(0)), MAX_THREADS)
+    try:
+        quota, period = map(int, quota_file.read_text().split())
+    except (OSError, ValueError):  # no such limit, or "max"
+        return cores
+    return min(cores, math.ceil(quota / period))

@@ -1,0 +1,89 @@
+"""What a run leaves behind: a summary for people and a JSON report for programs."""
+
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from rocjitsu.cli.command import Ending
+from rocjitsu.cli.options import Options
+from rocjitsu.cli.text import counted
+from rocjitsu.driver.settings import SetupError
+from rocjitsu.gpu.activity import Activity, Finding
+
+FORMAT = 1
+
+_FALLBACKS_NAMED = 8
+
+
+class Outcome(NamedTuple):
+    options: Options
+    activity: Activity
+    ending: Ending
+    seconds: float
+
+
+class ReportFile:
+    """Opened before the run, so that a bad path costs no time and an old report never passes for a new one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._file = path.open("w", encoding="ascii")
+        except OSError as error:
+            raise self._refusal(error) from None
+
+    def write(self, outcome: Outcome) -> None:
+        try:
+            with self._file:
+                self._file.write(json.dumps(_document(outcome), indent=2) + "\n")
+        except OSError as error:
+            raise self._refusal(error) from None
+
+    def _refusal(self, error: OSError) -> SetupError:
+        return SetupError(f"cannot write the report to {self._path}: {error.strerror}")
+
+
+def _document(outcome: Outcome) -> dict[str, object]:
+    settings, activity = outcome.options.settings, outcome.activity
+    return {
+        "format": FORMAT,
+        "arch": settings.model.target.name,
+        "gpus": settings.gpus,
+        "dry_run": settings.dry_run,
+        "exit_status": outcome.ending.status,
+        "seconds": outcome.seconds,
+        "dispatches": activity.dispatches,
+        "wave_instructions": activity.wave_instructions,
+        "kernels": [dataclasses.asdict(kernel) for kernel in activity.kernels],
+        "cpu_fallbacks": activity.cpu_fallbacks,
+        "findings": [finding._asdict() for finding in activity.findings],
+    }
+
+
+def describe_finding(finding: Finding) -> str:
+    return f"{finding.kind}: {finding.message}"
+
+
+def summary(outcome: Outcome) -> Iterator[str]:
+    settings, activity = outcome.options.settings, outcome.activity
+    gpus = f"{settings.model.marketing_name} ({settings.model.target.name})"
+    if settings.gpus > 1:
+        gpus = f"{settings.gpus} x {gpus}"
+    dispatches = counted(activity.dispatches, "dispatch", "dispatches")
+    if settings.dry_run:
+        work = f"{dispatches} skipped by --dry-run"
+    else:
+        work = f"{dispatches}, {sum(kernel.seconds for kernel in activity.kernels):.2f} s in kernels"
+    yield f"{gpus}: {work}, {outcome.seconds:.2f} s in all"
+    if fallbacks := Counter(activity.cpu_fallbacks):
+        yield f"ran on the CPU instead: {_tally(fallbacks, _FALLBACKS_NAMED)}"
+    if kinds := Counter(finding.kind for finding in activity.findings):
+        yield f"{counted(kinds.total(), 'finding')}: {_tally(kinds, len(kinds))}"
+
+
+def _tally(counts: Counter[str], most: int) -> str:
+    named = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(most))
+    return named if len(counts) <= most else f"{named} and {len(counts) - most} more (see --report)"

@@ -1,0 +1,99 @@
+"""`rocjitsu-run`: start the emulator, run a command on it, and end as the command ends."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Mapping
+from typing import NoReturn
+
+from rocjitsu import cache
+from rocjitsu.cli import live_line, plugins, report, runtime, text
+from rocjitsu.cli.command import CannotStartError, Command, Ending, locate
+from rocjitsu.cli.options import OWN_FAILURE, REPORT, Options, parse
+from rocjitsu.driver.settings import SetupError
+from rocjitsu.gpu.activity import Activity
+
+_KERNEL_AT_FAULT = 1
+
+
+def main() -> NoReturn:
+    options = parse(sys.argv[1:])
+    try:
+        ending = _run_and_report(options)
+    except SetupError as error:
+        _explain(error)
+        ending = Ending(OWN_FAILURE)
+    ending.carry_out()
+
+
+def _run_and_report(options: Options) -> Ending:
+    started = time.monotonic()
+    report_file = report.ReportFile(options.report) if options.report else None
+    activity = Activity(on_finding=lambda finding: text.say(report.describe_finding(finding)))
+    command_ran = False
+    try:
+        ending = _run(options, activity)
+        command_ran = True
+    except CannotStartError as error:
+        text.say(str(error))
+        ending = Ending(error.status)
+    except (SetupError, OSError) as error:
+        _explain(error)
+        ending = Ending(OWN_FAILURE)
+    except KeyboardInterrupt:
+        ending = Ending.by_signal(signal.SIGINT)
+    if activity.findings and ending.status == 0:
+        ending = Ending(_KERNEL_AT_FAULT)
+
+    outcome = report.Outcome(options, activity, ending, time.monotonic() - started)
+    if command_ran:
+        for line in report.summary(outcome):
+            text.say(line)
+    if report_file:
+        report_file.write(outcome)
+    return ending
+
+
+def _run(options: Options, activity: Activity) -> Ending:
+    executable = locate(options.command[0])
+    chosen = runtime.choose(options.rocm, options.settings.model.target, executable)
+    environment = _environment(options, chosen, os.environ)
+    command = Command(executable, options.command)
+    failures: list[BaseException] = []
+
+    def on_failure(failure: BaseException) -> None:
+        failures.append(failure)
+        command.abandon()
+
+    # Only now: some libraries start threads when they are imported, and `Command` has to come first.
+    from rocjitsu.driver.server import Server
+
+    line = live_line.LiveLine(activity)
+    with Server(options.settings, activity, on_failure, on_warning=text.say) as server:
+        command.start(server.environment(environment))
+        try:
+            ending = command.wait(live_line.TICK_SECONDS, on_tick=line.tick, on_suspend=line.hide)
+        finally:
+            line.hide()
+    if failures:
+        sys.excepthook(type(failures[0]), failures[0], failures[0].__traceback__)
+        text.say(
+            "the emulator failed, so the command was stopped. This is a bug in rocjitsu: please report it"
+        )
+        return Ending(OWN_FAILURE)
+    return ending
+
+
+def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[str, str]) -> dict[str, str]:
+    environment = chosen.environment(inherited)
+    environment.pop(REPORT.variable, None)  # or a nested run would write to the same file
+    environment["ROCJITSU_ARCH"] = options.settings.model.target.name
+    environment["ROCJITSU_STRICT"] = str(int(options.strict))
+    environment["ROCJITSU_CACHE_DIR"] = str(cache.root())
+    return environment | plugins.environment(environment)
+
+
+def _explain(error: Exception) -> None:
+    for line in str(error).splitlines():
+        text.say(line)

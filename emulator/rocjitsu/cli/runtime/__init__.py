@@ -1,0 +1,34 @@
+"""The real HIP runtime that a command gets: the host's own, or one that rocjitsu installs."""
+
+from pathlib import Path
+
+from rocjitsu.cli.runtime import managed, system
+from rocjitsu.cli.runtime.installation import Runtime
+from rocjitsu.driver.settings import SetupError
+from rocjitsu.isa.targets import Target
+
+__all__ = ["Runtime", "choose"]
+
+
+def choose(where: str, target: Target, executable: str) -> Runtime:
+    """The runtime that `--rocm WHERE` means for this executable. The managed one is installed if need be."""
+    chosen = _find(where, executable)
+    if not chosen.knows(target):
+        raise SetupError(
+            f"{chosen} does not know {target.name}. Choose another --arch, or a newer ROCm:"
+            " give its folder to --rocm, or use containers/run from rocjitsu's source, which has ROCm 7.2."
+        )
+    return chosen
+
+
+def _find(where: str, executable: str) -> Runtime:
+    if where not in ("auto", "system", "managed"):
+        return system.in_folder(Path(where))
+    if where != "managed" and (found := system.find(executable)):
+        return found
+    if where == "system":
+        raise SetupError(
+            "--rocm system: there is no libamdhip64 in PyTorch, $ROCM_PATH, /opt/rocm or the library path."
+            " Give --rocm the folder of your ROCm, or leave the option out to have a runtime installed."
+        )
+    return managed.ensure_installed()

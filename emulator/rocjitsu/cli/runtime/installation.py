@@ -1,0 +1,53 @@
+"""One installed HIP runtime, and the variables that lead a command to it."""
+
+import mmap
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from rocjitsu.cli.runtime import triton_adapter
+from rocjitsu.isa.targets import Target
+
+# For the plugins only.
+_HIP_VARIABLE = "ROCJITSU_INTERNAL_HIP_LIBRARY"
+_ROCBLAS_VARIABLE = "ROCJITSU_INTERNAL_ROCBLAS_LIBRARY"
+
+
+class Runtime(NamedTuple):
+    origin: str  # such as "the managed HIP runtime"
+    hip: Path
+    comes_first: bool  # whether its folder leads the library path, or the command finds it unaided
+
+    def __str__(self) -> str:
+        return f"{self.origin} ({self.hip.resolve()})"
+
+    def knows(self, target: Target) -> bool:
+        """ROCr ignores a GPU that is not in its table of names. A ROCr kept elsewhere is taken on trust."""
+        rocr = library_in(self.hip.parent, "hsa-runtime64")
+        return rocr is None or _contains(rocr, target.name)
+
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        environment = dict(inherited)
+        if self.comes_first:
+            folders = [str(self.hip.parent), inherited.get("LD_LIBRARY_PATH")]
+            environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+        environment[_HIP_VARIABLE] = str(self.hip)
+        environment[_ROCBLAS_VARIABLE] = str(library_in(self.hip.parent, "rocblas") or "")
+        if not _contains(self.hip, triton_adapter.SUPPLIED_FUNCTION):
+            environment["TRITON_LIBHIP_PATH"] = str(triton_adapter.built_for(self.hip))
+        return environment
+
+
+def library_in(folder: Path, name: str) -> Path | None:
+    """The shared library that a linker knows as `name`, under its shortest file name."""
+    files = [file for file in folder.glob(f"lib{name}.so*") if file.is_file()]
+    return min(files, key=lambda file: len(file.name), default=None)
+
+
+def _contains(library: Path, name: str) -> bool:
+    with library.open("rb") as file:
+        if os.fstat(file.fileno()).st_size == 0:
+            return False
+        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+            return content.find(name.encode()) >= 0

@@ -1,0 +1,76 @@
+"""The HIP runtime that rocjitsu keeps in its cache for hosts with no ROCm."""
+
+import fcntl
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from rocjitsu import cache
+from rocjitsu.cli import text
+from rocjitsu.cli.runtime.installation import Runtime
+from rocjitsu.driver.settings import SetupError
+
+VERSION = "6.3.3"
+
+
+def ensure_installed() -> Runtime:
+    folder = cache.root() / "runtime" / f"hip-{VERSION}"
+    hip = folder / "lib" / "libamdhip64.so"
+    if not _is_whole(hip):
+        try:
+            _install_once(folder, hip)
+        except OSError as error:
+            raise SetupError(
+                f"cannot install the HIP runtime in {folder}: {error.strerror}."
+                " Set ROCJITSU_CACHE_DIR to a folder that you can write to."
+            ) from None
+    return Runtime("the managed HIP runtime", hip, comes_first=True)
+
+
+def _is_whole(hip: Path) -> bool:
+    """A cleaner of old files, or a cache restored in part, leaves links that lead nowhere."""
+    return hip.exists() and all(link.exists() for link in hip.parent.iterdir())
+
+
+def _install_once(folder: Path, hip: Path) -> None:
+    cache.root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.parent.mkdir(exist_ok=True)
+    with (folder.parent / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            text.say("waiting for another run that is installing the HIP runtime")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _is_whole(hip):
+            _install(folder)
+
+
+def _install(folder: Path) -> None:
+    draft = folder.with_name(f"{folder.name}.part")
+    for leftover in (draft, folder):
+        shutil.rmtree(leftover, ignore_errors=True)
+    text.say(f"installing HIP {VERSION} from conda-forge into {folder}; this happens once")
+    # In a process of its own: rattler's threads cannot be stopped, and must not write into a removed draft.
+    installer = [sys.executable, "-P", "-m", "rocjitsu.cli.runtime.conda", VERSION, str(draft), str(folder)]
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with subprocess.Popen(
+            installer, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+        ) as process:
+            try:
+                complaint, _ = process.communicate()
+            finally:
+                process.kill()
+                process.wait()
+        if process.returncode != 0:
+            raise SetupError(
+                f"installing the HIP runtime failed, and nothing of it was kept: {complaint.strip()}\n"
+                "Check the network (HTTPS_PROXY and SSL_CERT_FILE are honoured) and the free disk space,"
+                " and run again. To use a ROCm of your own instead, give its folder to --rocm."
+            )
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        signal.signal(signal.SIGTERM, on_terminate)

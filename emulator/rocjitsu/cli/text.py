@@ -1,0 +1,31 @@
+"""Wording and printing. Names chosen by the application pass through `printable` on their way to a terminal."""
+
+import contextlib
+import os
+
+_STANDARD_ERROR = 2
+_SIZE_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with every control character spelled out."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def say(text: str) -> None:
+    write(f"rocjitsu: {printable(text)}\n")
+
+
+def write(text: str) -> None:
+    """One write, so that the command's output cannot split it. A closed standard error is no failure."""
+    with contextlib.suppress(OSError):
+        os.write(_STANDARD_ERROR, text.encode(errors="backslashreplace"))
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def size(byte_count: int) -> str:
+    power = min(max(byte_count.bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
+    return f"{round(byte_count / 1024**power, 1):g} {_SIZE_UNITS[power]}"
