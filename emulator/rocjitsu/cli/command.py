@@ -69,7 +69,7 @@ def locate(name: str) -> str:
 
 
 class Command:
-    """Create this before any thread starts: threads inherit the signal mask that lets `wait` see every signal."""
+    """Create this before any thread starts: threads must inherit the mask that saves signals for `wait`."""
 
     def __init__(self, executable: str, words: Sequence[str]) -> None:
         self._executable = executable

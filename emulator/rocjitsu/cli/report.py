@@ -16,6 +16,7 @@ from rocjitsu.gpu.activity import Activity, Finding
 FORMAT = 1
 
 _FALLBACKS_NAMED = 8
+_SHARED_WITH_COMMAND = (Path("/dev/stdout"), Path("/dev/stderr"))
 
 
 class Outcome(NamedTuple):
@@ -26,12 +27,13 @@ class Outcome(NamedTuple):
 
 
 class ReportFile:
-    """Opened before the run, so that a bad path costs no time and an old report never passes for a new one."""
+    """Opened before the run, so that a bad path costs no time and an old report cannot pass for new."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        mode = "a" if path in _SHARED_WITH_COMMAND else "w"
         try:
-            self._file = path.open("w", encoding="ascii")
+            self._file = path.open(mode, encoding="ascii")
         except OSError as error:
             raise self._refusal(error) from None
 

@@ -1,4 +1,4 @@
-"""Wording and printing. Names chosen by the application pass through `printable` on their way to a terminal."""
+"""Wording and printing. Names that the application chose reach a terminal only through `printable`."""
 
 import contextlib
 import os
