@@ -15,6 +15,7 @@ class Kind(IntEnum):
     LITERAL = 4  # the constant that follows the instruction, unsigned and as it is stored
     SPECIAL = 5  # one of `Special`
     IMMEDIATE = 6  # a field of the instruction, unsigned and as it is stored
+    LITERAL64 = 7  # gfx1250: a constant of two dwords that follows the instruction
 
 
 class Register(IntEnum):
@@ -32,6 +33,8 @@ class Register(IntEnum):
 class Special(IntEnum):
     """Read-only scalar sources."""
 
+    FLAT_SCRATCH_BASE_LO = 230  # gfx1250 only
+    FLAT_SCRATCH_BASE_HI = 231  # gfx1250 only
     SHARED_BASE = 235
     SHARED_LIMIT = 236
     PRIVATE_BASE = 237
@@ -64,7 +67,8 @@ class Instruction(NamedTuple):
 
     Modifiers have the assembler's names and their fields' values, and are absent when they are zero.
     `offset` is signed where the target makes it so. Per-source bits (`op_sel`, `op_sel_hi`, `neg_lo`,
-    `neg_hi`) have source N at bit N, and `op_sel` has the destination at bit 3.
+    `neg_hi`) have source N at bit N, and `op_sel` has the destination at bit 3. After GFX9, `op_sel` also
+    holds the halves that VOP1, VOP2 and VOPC choose with the top bit of a register's number.
     """
 
     name: str  # the mnemonic with no encoding suffix (_e32, _e64, _dpp, _sdwa)
@@ -73,7 +77,12 @@ class Instruction(NamedTuple):
     operands: Mapping[str, Operand]
     modifiers: Mapping[str, int]
     extension: str = ""  # "sdwa", "dpp16" or "dpp8"
+    paired: "Instruction | None" = None  # VOPD: the second operation, which reads before the first writes
 
 
 class DecodeError(ValueError):
     """The bytes are no instruction of the target."""
+
+
+class EncodeError(ValueError):
+    """The target has no such instruction, or no room for one of its operands or modifiers."""

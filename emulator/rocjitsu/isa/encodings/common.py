@@ -1,0 +1,167 @@
+"""The formats and fields that all generations share."""
+
+from collections.abc import Mapping
+
+from rocjitsu.isa import selectors
+from rocjitsu.isa.encodings.encoding import Encoding
+from rocjitsu.isa.encodings.modifiers import Modifier
+from rocjitsu.isa.encodings.operands import Immediate, Implied, Source, Vector
+
+VCC = Implied(selectors.VCC)
+CONSTANTS = {"constant": Implied(selectors.LITERAL), "constant.64": Implied(selectors.LITERAL64)}
+
+
+def scalar_alu() -> list[Encoding]:
+    dst, src0, src1, imm = Source("22:16"), Source("7:0"), Source("15:8"), Immediate("15:0")
+    return [
+        Encoding(
+            "SOP1",
+            dwords=1,
+            prefix="101111101",
+            opcode="15:8",
+            operands={"dst": dst, "src0": src0, "imm": Immediate("7:0")},
+            literal=True,
+        ),
+        Encoding(
+            "SOP2",
+            dwords=1,
+            prefix="10",
+            opcode="29:23",
+            operands={"dst": dst, "src0": src0, "src1": src1, **CONSTANTS},
+            literal=True,
+        ),
+        Encoding(
+            "SOPC",
+            dwords=1,
+            prefix="101111110",
+            opcode="22:16",
+            operands={"src0": src0, "src1": src1, "imm": Immediate("15:8")},
+            literal=True,
+        ),
+        Encoding(
+            "SOPK",
+            dwords=1,
+            prefix="1011",
+            opcode="27:23",
+            operands={"dst": dst, "imm": imm, **CONSTANTS},
+            literal=True,
+        ),
+        Encoding("SOPP", dwords=1, prefix="101111111", opcode="22:16", operands={"imm": imm}),
+    ]
+
+
+def short_vector_alu() -> list[Encoding]:
+    """VOP1, VOP2 and VOPC."""
+    dst, src0, src1 = Vector("24:17"), Source("8:0"), Vector("16:9")
+    return [
+        Encoding(
+            "VOP1",
+            dwords=1,
+            prefix="0111111",
+            opcode="16:9",
+            operands={"dst": dst, "dst.scalar": Source("24:17"), "src0": src0},
+            literal=True,
+        ),
+        Encoding(
+            "VOP2",
+            dwords=1,
+            prefix="0",
+            opcode="30:25",
+            operands={"dst": dst, "src0": src0, "src1": src1, "vcc": VCC, **CONSTANTS},
+            literal=True,
+        ),
+        Encoding(
+            "VOPC",
+            dwords=1,
+            prefix="0111110",
+            opcode="24:17",
+            operands={"dst": VCC, "src0": src0, "src1": src1},
+            literal=True,
+        ),
+    ]
+
+
+def dpp16_controls(start: int) -> dict[str, Modifier]:
+    """The modifiers of a DPP dword that starts at a bit."""
+    return {
+        "dpp_ctrl": Modifier(f"{start + 16}:{start + 8}", "dpp16"),
+        "row_mask": Modifier(f"{start + 31}:{start + 28}", "mask"),
+        "bank_mask": Modifier(f"{start + 27}:{start + 24}", "mask"),
+        "bound_ctrl": Modifier(f"{start + 19}", "number"),
+        "fi": Modifier(f"{start + 18}", "number"),
+    }
+
+
+def short_dpp16(base: Encoding) -> Encoding:
+    operands = {"src0": Vector("39:32", neg="52", sext="52", abs="53")}
+    if "src1" in base.operands:
+        operands["src1"] = Vector("16:9", neg="54", sext="54", abs="55")
+    return base.extended("dpp16", {"8:0": selectors.DPP16}, operands, dpp16_controls(32))
+
+
+def vop3(prefix: str, *, literal: bool) -> Encoding:
+    return Encoding(
+        "VOP3",
+        dwords=2,
+        prefix=prefix,
+        opcode="25:16",
+        operands={
+            "dst": Vector("7:0"),
+            "dst.scalar": Source("7:0"),
+            "sdst": Source("14:8"),
+            "src0": Source("40:32", neg="61", sext="61", abs="8"),
+            "src1": Source("49:41", neg="62", sext="62", abs="9"),
+            "src2": Source("58:50", neg="63", sext="63", abs="10"),
+        },
+        modifiers={
+            "bitop3": Modifier("60:59 10:8 63:61", "truth_table"),
+            "op_sel": Modifier("14:11", "list"),
+            "byte_sel": Modifier("14:13", "number"),
+            "byte_sel.source": Modifier("11 12", "number"),
+            "scale_sel": Modifier("14:11", "number"),
+            "bound_ctrl.swap": Modifier("12", "number"),
+            "fi.swap": Modifier("11", "number"),
+            "clamp": Modifier("15"),
+            "omod": Modifier("60:59", "omod"),
+        },
+        literal=literal,
+    )
+
+
+def packed_modifiers(start: int = 0) -> dict[str, Modifier]:
+    """The modifiers of a VOP3P instruction that starts at a bit."""
+    op_sel_hi = f"{start + 14} {start + 60}:{start + 59}"
+    neg_lo, neg_hi = f"{start + 63}:{start + 61}", f"{start + 10}:{start + 8}"
+    return {
+        "op_sel": Modifier(f"{start + 13}:{start + 11}", "list"),
+        "op_sel_hi": Modifier(op_sel_hi, "list_of_ones"),
+        "op_sel_hi.mix": Modifier(op_sel_hi, "list"),
+        "op_sel_hi.unshown": Modifier(op_sel_hi, "unshown"),
+        "neg_lo": Modifier(neg_lo, "list"),
+        "neg_hi": Modifier(neg_hi, "list"),
+        "neg_lo.unshown": Modifier(neg_lo, "unshown"),
+        "neg_hi.unshown": Modifier(neg_hi, "unshown"),
+        "clamp": Modifier(f"{start + 15}"),
+    }
+
+
+def data_share(opcode: str, gds: str, switches: Mapping[str, str] = {}) -> Encoding:
+    return Encoding(
+        "DS",
+        dwords=2,
+        prefix="110110",
+        opcode=opcode,
+        operands={
+            "dst": Vector("63:56", **switches),
+            "addr": Vector("39:32", **switches),
+            "data": Vector("47:40", **switches),
+            "data1": Vector("55:48", **switches),
+        },
+        modifiers={
+            "offset": Modifier("15:0", "number"),
+            "offset.swizzle": Modifier("15:0", "swizzle"),
+            "offset0": Modifier("7:0", "number"),
+            "offset1": Modifier("15:8", "number"),
+            "gds": Modifier(gds),
+        },
+    )

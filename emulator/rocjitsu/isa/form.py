@@ -1,0 +1,170 @@
+"""A form: the operands and modifiers that an opcode has, bound to the fields of its encoding.
+
+The tables write a form in columns: its encoding, then
+
+    suffix | operands | modifiers | fill
+
+An operand is `[ROLE=]FIELD:DWORDS[:STYLE][+TRAIT]...`, with `DWORDS` as `1/2` where wave32 and wave64 differ.
+A modifier is `FIELD[:BITS]`, where a list names the bit behind each of its entries, or `-` for none.
+The fill is what the assembler puts in the bits that the opcode does not use.
+"""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from rocjitsu.isa import selectors
+from rocjitsu.isa.encodings.encoding import Encoding
+from rocjitsu.isa.encodings.modifiers import Modifier
+from rocjitsu.isa.encodings.operands import Immediate
+from rocjitsu.isa.instruction import DecodeError, Kind, Operand
+from rocjitsu.isa.targets import GFX1250, Target
+
+OP_SEL_BITS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3}
+_HIGH_HALF = 0x80
+_FORMAT_BITS = (8, 8, 6, 6, 4)  # FP8, BF8, FP6, BF6 and FP4
+_REMEMBERED = 4096
+
+
+class Slot:
+    """An operand of a form. Its traits are switches of its field (see `Source`), or these:
+
+    - `agpr`: it is always an AGPR.
+    - `half`: it is the half of a register that `op_sel` chooses.
+    - `narrow`: the top bit of its register's number holds that choice.
+    - `mix`: `neg_lo` and `neg_hi` are its neg and abs.
+    - `unshown`: assembly leaves it out, since it is the same register as another operand.
+    """
+
+    def __init__(self, target: Target, lanes: int, encoding: Encoding, spec: str) -> None:
+        head, *traits = spec.split("+")
+        names, widths, *style = head.split(":")
+        role, _, key = names.rpartition("=")
+        self.role = role or key.partition(".")[0]
+        self.field = encoding.operands[key]
+        self.dwords = int(widths.split("/")[0 if lanes == 32 else -1])
+        self.style = style[0] if style else ""
+        self.traits = frozenset(traits)
+        self._target = target
+        self._encoding = encoding
+        self._switches = {name: bits for name, bits in self.field.switches.items() if name in traits}
+
+        # The mask and value of the words in which a literal follows, and its size.
+        sizes = (
+            {selectors.LITERAL: 4, selectors.LITERAL64: 8} if target == GFX1250 else {selectors.LITERAL: 4}
+        )
+        patterns = {size: self.field.pattern(selector) for selector, size in sizes.items()}
+        self.literals = [
+            (*pattern, size) for size, pattern in patterns.items() if pattern and encoding.literal
+        ]
+
+        self.mask = self.field.mask
+        for bits in self._switches.values():
+            self.mask |= bits.mask
+        if self.literals:
+            self.mask |= (1 << 64) - 1 << encoding.size * 8
+        # Programs name the same few operands over and over, so this is the whole of decoding's fast path.
+        self.read = lru_cache(_REMEMBERED)(self._read)
+
+    def _read(self, word: int) -> Operand | None:
+        selector = self.field.selector(word)
+        switches = {name: bits.read(word) for name, bits in self._switches.items()}
+        if selector is None or switches.get("lds") or not switches.get("returns", True):
+            return None
+        if isinstance(self.field, Immediate):
+            return Operand(Kind.IMMEDIATE, selector)
+        if selector in (selectors.LITERAL, selectors.LITERAL64) and not self.literals:
+            raise DecodeError(f"its {self.role} cannot be a literal")
+        if self.names_high_half(word):
+            selector -= _HIGH_HALF
+        dwords = self._dwords(word, switches)
+        kind, value, *_ = selectors.operand_of(
+            self._target, selector, dwords, word >> self._encoding.size * 8
+        )
+        if kind is Kind.VGPR and (switches.get("acc") or "agpr" in self.traits):
+            kind = Kind.AGPR
+        neg, absolute, sext = (bool(switches.get(name)) for name in ("neg", "abs", "sext"))
+        return Operand(kind, value, dwords, neg, absolute, sext)
+
+    def _dwords(self, word: int, switches: Mapping[str, int]) -> int:
+        number_format = switches.get("format", 0)
+        if number_format >= len(_FORMAT_BITS):
+            raise DecodeError(f"matrix format {number_format} is reserved")
+        return self.field.dwords(word, self.dwords) * _FORMAT_BITS[number_format] // 8 + switches.get(
+            "tfe", 0
+        )
+
+    def names_high_half(self, word: int) -> bool:
+        return (
+            "narrow" in self.traits and (self.field.selector(word) or 0) >= selectors.FIRST_VGPR + _HIGH_HALF
+        )
+
+    def place(self, operand: Operand | None, op_sel: int) -> int:
+        """The operand's bits. Switches that are also modifiers are left to those."""
+        if operand is None:
+            return self.field.place(None)
+        selector = selectors.selector_of(self._target, operand)
+        if "narrow" in self.traits and op_sel >> OP_SEL_BITS[self.role] & 1:
+            selector += _HIGH_HALF
+        word = self.field.place(selector)
+        flags = {
+            "neg": operand.neg,
+            "abs": operand.abs,
+            "sext": operand.sext,
+            "acc": operand.kind is Kind.AGPR,
+        }
+        for name, bits in self._switches.items():
+            word |= bits.place(flags.get(name, False))
+        if operand.kind in (Kind.LITERAL, Kind.LITERAL64):
+            word |= operand.value << self._encoding.size * 8
+        return word
+
+
+_slot = cache(Slot)
+
+
+class ModifierSlot(NamedTuple):
+    name: str
+    field: Modifier
+    entries: tuple[int | None, ...]  # of a list: the bit that each one shows
+    used: int  # the bits of the value that count
+
+    @classmethod
+    def parse(cls, encoding: Encoding, spec: str) -> "ModifierSlot":
+        key, _, bits = spec.partition(":")
+        entries = tuple(None if bit == "-" else int(bit) for bit in bits)
+        used = sum(1 << bit for bit in set(entries) if bit is not None) if entries else -1
+        return cls(key.partition(".")[0], encoding.modifiers[key], entries, used)
+
+
+class Form:
+    def __init__(self, target: Target, lanes: int, encoding: Encoding, columns: str) -> None:
+        suffix, operands, modifiers, fill = columns.split("|")
+        self.encoding = encoding
+        self.suffix = suffix.strip()
+        self.operands = tuple(_slot(target, lanes, encoding, spec) for spec in operands.split())
+        self.modifiers = tuple(ModifierSlot.parse(encoding, spec) for spec in modifiers.split())
+        self.fill = int(fill.strip() or "0", 16)
+        self.literals = [literal for slot in self.operands for literal in slot.literals]
+        self._narrow = [slot for slot in self.operands if "narrow" in slot.traits]
+
+        self.modifier_mask = 0
+        for modifier in self.modifiers:
+            self.modifier_mask |= modifier.field.mask
+        for slot in self._narrow:
+            self.modifier_mask |= slot.field.mask
+        self.read_modifiers = lru_cache(_REMEMBERED)(self._read_modifiers)
+
+    def _read_modifiers(self, word: int) -> dict[str, int]:
+        values = {slot.name: value for slot in self.modifiers if (value := slot.field.read(word) & slot.used)}
+        if halves := sum(slot.names_high_half(word) << OP_SEL_BITS[slot.role] for slot in self._narrow):
+            values["op_sel"] = halves
+        return values
+
+    def size(self, word: int) -> int:
+        """The size of an instruction of this form, with its literal."""
+        following = 0
+        for mask, value, size in self.literals:
+            if word & mask == value and size > following:
+                following = size
+        return self.encoding.size + following

@@ -1,0 +1,205 @@
+"""Finds an opcode's operands: puts a telltale value in each field, and sees where LLVM shows it."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from rocjitsu.isa import selectors
+from rocjitsu.isa.encodings.operands import Immediate, Implied, Source
+from rocjitsu.isa.instruction import Kind, Operand
+from rocjitsu.isa.syntax.constants import CONSTANT_STYLES, constant_text
+from rocjitsu.isa.syntax.immediates import IMMEDIATE_STYLES
+from rocjitsu.isa.targets import GFX1250, Generation
+from tools.listing import Listing
+from tools.subject import Subject, with_field
+
+_TELLTALE = 48  # a register that suits every alignment
+_INLINES = (240, 248)
+_LITERALS = (1, 0xFFFF, 0xFFFFFFFF, 0x3C00, 0x3F80, 0x3F800000, 0x3FF00000, 0x12345678)
+_IMMEDIATES = (1, 2, 0x41, 0x91, 0x800001)
+_FP4 = 4
+_VOP3P_NEG = 1 << 61
+_SHORT_ENCODINGS = ("VOP1", "VOP2", "VOPC")
+
+# What LLVM's text cannot tell: which way the values go.
+_READS_ITS_DST_FIELD = re.compile(r"s_(cmpk|setreg|cbranch|waitcnt)_")
+_WRITES_ITS_DATA_FIELD = re.compile(r"load|s_mem")
+_MEMORY = ("SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF")
+
+
+@dataclass
+class Found:
+    """An operand, on the way to being a `Slot`."""
+
+    key: str
+    widths: list[int]  # in wave32 and in wave64, or in the target's only wave size
+    style: str = ""
+    traits: list[str] = field(default_factory=list)
+    role: str = ""
+
+    def spec(self) -> str:
+        role = "" if self.role == self.key.partition(".")[0] else f"{self.role}="
+        widths = "/".join(map(str, dict.fromkeys(self.widths)))
+        return "+".join([f"{role}{self.key}:{widths}{self.style and ':'}{self.style}", *self.traits])
+
+
+def find_operands(subject: Subject) -> list[Found]:
+    name = subject.listings[0].name
+    by_position: dict[int, Found] = {}
+    for key, operand_field in subject.encoding.operands.items():
+        # Only a scalar prefetch shows its offset as an operand, and then its register too.
+        if subject.encoding.name == "SMEM" and key == ("soffset" if "prefetch" in name else "offset"):
+            continue
+        if not isinstance(operand_field, Implied):
+            probe = _immediate if isinstance(operand_field, Immediate) else _register
+            for position, found in probe(subject, key, operand_field):
+                by_position.setdefault(position, found)
+                break
+    for position in range(len(subject.listings[0].operands)):
+        if position not in by_position and (implied := _implied(subject, position)):
+            by_position[position] = implied
+    operands = [found for _, found in sorted(by_position.items())]
+    assign = _assign_memory_roles if subject.encoding.name in _MEMORY else _assign_alu_roles
+    assign(name, subject.encoding.name, operands)
+    return operands
+
+
+def _wave_sizes(subject: Subject) -> tuple[int, ...]:
+    has_both = subject.target.generation is not Generation.GFX9 and subject.target != GFX1250
+    return (32, 64) if has_both else (subject.target.lanes,)
+
+
+def _register(subject: Subject, key: str, source: Source) -> Iterator[tuple[int, Found]]:
+    for seed in subject.seeds:
+        for selector in (selectors.FIRST_VGPR + _TELLTALE, _TELLTALE):
+            word = seed & ~source.bits.mask | source.place(selector)
+            listing = subject.ask_valid(word)
+            vector, number = divmod(source.selector(word) or 0, selectors.FIRST_VGPR)
+            for position in range(len(listing.operands) if listing and number else 0):
+                shown = listing and listing.registers(position)
+                if shown and shown.first == number and (shown.file != "s") == vector:
+                    listings = [subject.ask(word, lanes=lanes) for lanes in _wave_sizes(subject)]
+                    widths = [((each and each.registers(position)) or shown).dwords for each in listings]
+                    style = _constant_style(subject, source, word, position)
+                    yield position, Found(key, widths, style, _traits(subject, source, word, position))
+
+
+def _traits(subject: Subject, source: Source, word: int, position: int) -> list[str]:
+    def shown(word: int) -> str:
+        listing = subject.ask_valid(word)
+        return listing.operands[position] if listing and position < len(listing.operands) else ""
+
+    def dwords(word: int) -> int:
+        listing = subject.ask_valid(word)
+        registers = listing and listing.registers(position)
+        return registers.dwords if registers else 0
+
+    def vanishes(word: int) -> bool:
+        listing = subject.ask_valid(word)
+        return listing is not None and str(_TELLTALE) not in listing.text
+
+    # Each is given the word with the switch off, and with it on.
+    effects: dict[str, Callable[[int, int], bool]] = {
+        "neg": lambda off, on: shown(on).startswith("-"),
+        "abs": lambda off, on: shown(on).startswith("|"),
+        "sext": lambda off, on: shown(on).startswith("sext("),
+        "acc": lambda off, on: shown(on).startswith("a") and shown(off).startswith("v"),
+        "returns": lambda off, on: vanishes(off),
+        "lds": lambda off, on: vanishes(on),
+        "tfe": lambda off, on: dwords(on) == dwords(off) + 1,
+        "format": lambda off, on: dwords(on) * 2 == dwords(off),
+    }
+    traits = [
+        name
+        for name, bits in source.switches.items()
+        if effects[name](with_field(word, bits, 0), with_field(word, bits, _FP4 if name == "format" else 1))
+    ]
+    if shown(word).startswith("a") and "acc" not in traits:
+        traits.append("agpr")
+    if shown(word).endswith((".l", ".h")):
+        traits.append("narrow" if subject.encoding.name in _SHORT_ENCODINGS else "half")
+    if subject.encoding.name == "VOP3P" and shown(word | _VOP3P_NEG * 7).startswith("-"):
+        traits.append("mix")
+    return traits
+
+
+def _constant_style(subject: Subject, source: Source, word: int, position: int) -> str:
+    constants = [Operand(Kind.INLINE, selector) for selector in _INLINES]
+    if subject.encoding.literal:
+        constants += [Operand(Kind.LITERAL, value) for value in _LITERALS]
+    texts = {}
+    for constant in constants:
+        pattern = source.pattern(selectors.selector_of(subject.target, constant))
+        if pattern and (listing := subject.ask_valid(word & ~pattern[0] | pattern[1], constant.value)):
+            texts[constant] = listing.operands[position]
+    for style in CONSTANT_STYLES:
+        if all(constant_text(constant, style) == text for constant, text in texts.items()):
+            return style
+    raise LookupError(f"no style of constant fits {subject.listings[0].text}: {list(texts.values())}")
+
+
+def _immediate(subject: Subject, key: str, immediate: Immediate) -> Iterator[tuple[int, Found]]:
+    words = (with_field(subject.seeds[0], immediate.bits, value) for value in (*_IMMEDIATES, 0))
+    listings = {immediate.bits.read(word): listing for word in words if (listing := subject.ask(word))}
+    if len({listing.text for listing in listings.values()}) < 2:
+        return
+    for style, text_of in IMMEDIATE_STYLES.items():
+        positions = {_position_of(text_of(subject.target, value), each) for value, each in listings.items()}
+        if len(positions) == 1 and (position := positions.pop()) is not None:
+            yield position, Found(key, [1], style)
+
+
+def _position_of(text: str, listing: Listing) -> int | None:
+    """An immediate may be several words long, or none."""
+    if listing.text == f"{listing.name} {text}".strip():
+        return 0
+    places = [position for position, operand in enumerate(listing.operands) if operand == text]
+    return places[0] if places else None
+
+
+def _implied(subject: Subject, position: int) -> Found | None:
+    seed, text = subject.seeds[0], subject.listings[0].operands[position]
+    if text.startswith("vcc"):
+        selector: int | None = selectors.VCC
+    elif text.endswith("5678"):
+        selector = selectors.LITERAL64 if "11223344" in text else selectors.LITERAL
+    elif text == "0x0":
+        selector = None
+    else:
+        return None
+    key, source = next(
+        (key, source)
+        for key, source in subject.encoding.operands.items()
+        if isinstance(source, Implied) and source.selector(seed) == selector
+    )
+    if selector == selectors.VCC:
+        return Found(key, [lanes // 32 for lanes in _wave_sizes(subject)])
+    if selector == selectors.LITERAL64:
+        return Found(key, [2], "f64")
+    return Found(key, [1], _constant_style(subject, source, seed, position) if selector else "")
+
+
+def _assign_alu_roles(name: str, encoding: str, operands: list[Found]) -> None:
+    sources = 0
+    for position, found in enumerate(operands):
+        found.role = found.key.partition(".")[0]
+        if found.role == "vcc" and position == 1:
+            found.role = "sdst"
+        elif found.role not in ("dst", "sdst", "imm") or (
+            found.role == "dst" and _READS_ITS_DST_FIELD.match(name)
+        ):
+            found.role = f"src{sources}"
+            sources += 1
+
+
+def _assign_memory_roles(name: str, encoding: str, operands: list[Found]) -> None:
+    for found in operands:
+        found.role = found.key.partition(".")[0]
+    data = next((found for found in operands if found.key == "data"), None)
+    if data is None or encoding not in ("SMEM", "MUBUF", "MTBUF"):
+        return
+    if _WRITES_ITS_DATA_FIELD.search(name):
+        data.role = "dst"
+    elif "atomic" in name:  # the old value comes back over the first of the data
+        dwords = data.widths[0] // (2 if "cmpswap" in name else 1)
+        operands.insert(0, Found("data", [dwords], "", [*data.traits, "returns", "unshown"], role="dst"))

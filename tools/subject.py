@@ -1,0 +1,106 @@
+"""One opcode of one encoding, as something to put questions to LLVM about."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+
+from rocjitsu.isa import selectors
+from rocjitsu.isa.encodings import encodings
+from rocjitsu.isa.encodings.bits import Bits
+from rocjitsu.isa.encodings.encoding import Encoding
+from rocjitsu.isa.encodings.operands import OptionalScalar
+from rocjitsu.isa.targets import Target
+from tools.listing import Listing
+from tools.llvm import Llvm
+
+FOLLOWING = 0x1122334412345678  # what comes after each word, and is its literal if it takes one
+_DUAL_MOV = 8  # the opcode of the other half of a VOPD word
+
+# Some opcodes are valid, or show all their operands, only with one of these modifiers.
+_MODIFIER_HINTS = {"glc": 1, "th": 1, "gds": 1, "lds": 1, "offen": 1, "op_sel_hi": 7, "dpp_ctrl": 0x151}
+# Formats that are out of scope declare no fields, so their hints are bare bits: dmask, dim, unorm and r128.
+_BARE_HINTS = {
+    "MIMG": [1 << 8, 1 << 9, 3 << 10, 1 << 2, 1 << 7, 1 << 12, 1 << 15],
+    "VIMAGE": [1 << 22, 1 << 23, 3 << 24, 1 << 0, 1 << 4, 0x7C << 56],
+    "VSAMPLE": [1 << 22, 1 << 23, 3 << 24, 1 << 0],
+}
+
+llvm = cache(Llvm)
+
+
+def with_field(word: int, bits: Bits, value: int) -> int:
+    return word & ~bits.mask | bits.place(value)
+
+
+class Subject:
+    """`dual` is the whole VOPD encoding, where `encoding` is one of its halves."""
+
+    def __init__(self, target: Target, encoding: Encoding, number: int, dual: Encoding | None) -> None:
+        self.target = target
+        self.encoding = encoding
+        self.number = number
+        self._half = 0 if encoding.partner or not dual else 1
+        self.bare = encoding.pattern | encoding.opcode.place(number)
+        self.other_half = 0  # the bits of VOPD's other operation
+        if dual and dual.partner:
+            other = dual.partner if encoding is dual else dual
+            self.bare |= other.opcode.place(_DUAL_MOV)
+            self.other_half = other.opcode.mask
+
+        # The valid words to start from: of those that show the most operands, the plainest and the fullest.
+        valid = {word: listing for word in self._hinted_words() if (listing := self.ask(word))}
+        ranks = {word: (_commas(listing), -listing.complaints) for word, listing in valid.items()}
+        best = [word for word in valid if ranks[word] == max(ranks.values())]
+        self.seeds = list(dict.fromkeys(best[:1] + best[-1:]))
+        self.listings = [valid[word] for word in self.seeds]
+
+    def _hinted_words(self) -> Iterator[int]:
+        encoding = self.encoding
+        if _belongs_elsewhere(self.target, encoding, self.bare):
+            return
+        hints = list(_BARE_HINTS.get(encoding.name, []))
+        for field in encoding.operands.values():
+            if isinstance(field, OptionalScalar):
+                hints.append(field.place(None))
+            elif field.bits.width == 9:
+                hints.append(field.place(selectors.FIRST_VGPR))
+        modifiers = encoding.modifiers
+        hints += [
+            modifiers[name].place(value) for name, value in _MODIFIER_HINTS.items() if name in modifiers
+        ]
+        for choice in product(*((0, hint) for hint in dict.fromkeys(hints))):
+            yield self.bare | sum(choice)
+
+    def data(self, word: int, following: int = FOLLOWING) -> bytes:
+        return (word | following << self.encoding.size * 8).to_bytes(self.encoding.size + 8, "little")
+
+    def ask(self, word: int, following: int = FOLLOWING, lanes: int | None = None) -> Listing | None:
+        """What LLVM makes of a word, if it takes it for one of this encoding."""
+        text, size = llvm(self.target.name, lanes or self.target.lanes).disassemble(
+            self.data(word, following)
+        )
+        encoding = self.encoding
+        if word & encoding.pattern_mask != encoding.pattern or size < encoding.size:
+            return None
+        if size > encoding.size and not encoding.literal:
+            return None
+        return Listing.parse(text.split(" :: ")[self._half])
+
+    def ask_valid(self, word: int, following: int = FOLLOWING) -> Listing | None:
+        """The same, if it is still this opcode and LLVM has no new complaint."""
+        listing, seed = self.ask(word, following), self.listings[0]
+        return (
+            listing
+            if listing and listing.name == seed.name and listing.complaints <= seed.complaints
+            else None
+        )
+
+
+def _commas(listing: Listing) -> int:
+    return max(len(listing.operands) - 1, 0)
+
+
+def _belongs_elsewhere(target: Target, encoding: Encoding, word: int) -> bool:
+    """The high opcodes of some formats are the prefixes of others."""
+    owner = next(other for other in encodings(target) if word & other.pattern_mask == other.pattern)
+    return owner.name != encoding.name
