@@ -1,6 +1,7 @@
 """The command line of `containers/run`."""
 
 import argparse
+import contextlib
 import json
 import os
 import platform
@@ -11,13 +12,26 @@ from typing import NoReturn
 from rocm_container import debian, host, python, sandbox
 
 _OWN_FAILURE = 125
-_FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+_FORWARDED = {
+    number
+    for number in (
+        signal.SIGHUP,
+        signal.SIGINT,
+        signal.SIGQUIT,
+        signal.SIGTERM,
+        signal.SIGUSR1,
+        signal.SIGUSR2,
+    )
+    if signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+}
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _SENT_BY_TERMINAL = 0x80  # SI_KERNEL
 
 
 def main() -> int:
     arguments = _parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a build cleans up after itself
+    for number in _FORWARDED:
+        signal.signal(number, signal.default_int_handler)  # so that a build cleans up after itself
     try:
         if platform.machine() != "x86_64":
             raise host.ContainerError(f"only x86-64 hosts are supported, not {platform.machine()}")
@@ -26,9 +40,7 @@ def main() -> int:
         host.require("bwrap", ["bubblewrap"])
         root = debian.root_with(arguments.apt)
         environment = python.environment(root)
-        # bubblewrap ignores no signal and forwards none, so it starts with them blocked and env frees them.
-        command = ["env", "--default-signal", "--", *arguments.command]
-        return _supervise(sandbox.as_user(root, environment, command))
+        return _supervise(sandbox.as_user(root, environment, _with_usual_signals(arguments.command)))
     except (host.ContainerError, OSError) as error:
         host.say(str(error))
         return _OWN_FAILURE
@@ -79,6 +91,12 @@ def _run_here(arguments: argparse.Namespace) -> NoReturn:
     os.execvp("env", ["env", "--", *arguments.command])
 
 
+def _with_usual_signals(command: list[str]) -> list[str]:
+    """A signal would kill bubblewrap and not reach the command, so they stay blocked until env frees them."""
+    names = ",".join(number.name for number in (*_FORWARDED, signal.SIGCHLD, *_IGNORED_BY_PYTHON))
+    return ["env", f"--default-signal={names}", "--", *command]
+
+
 def _supervise(bubblewrap: list[str]) -> int:
     """Run bubblewrap, pass signals on to the command inside it, and return that command's status."""
     awaited = {*_FORWARDED, signal.SIGCHLD}
@@ -100,4 +118,5 @@ def _supervise(bubblewrap: list[str]) -> int:
         if ended:
             return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         if received.si_signo in _FORWARDED and received.si_code != _SENT_BY_TERMINAL:
-            os.kill(command_pid, received.si_signo)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(command_pid, received.si_signo)

@@ -2,21 +2,20 @@
 
 import sys
 import tomllib
-from collections.abc import Sequence
 from pathlib import Path
 
 from rocm_container import sandbox
 from rocm_container.host import CHECKOUT
 from rocm_container.layers import Draft, layer
 
-_STANDARD_EXTRAS = ("dev", "torch")
+_EXTRAS = ("dev", "torch")
 _INSTALLED_FIELDS = ("version", "dependencies", "optional-dependencies", "scripts", "entry-points")
 
 
-def environment(root: Path, extras: Sequence[str] = ()) -> Path:
+def environment(root: Path) -> Path:
     """A virtual environment that serves any checkout with the same requirements."""
     interpreter = _interpreter()
-    requirement = f"{sandbox.CHECKOUT_INSIDE}[{','.join(sorted({*_STANDARD_EXTRAS, *extras}))}]"
+    requirement = f"{sandbox.CHECKOUT_INSIDE}[{','.join(_EXTRAS)}]"
 
     def build(draft: Draft) -> None:
         def inside(*command: str) -> list[str]:

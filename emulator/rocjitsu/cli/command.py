@@ -33,6 +33,24 @@ class CannotStartError(Exception):
         self.status = status
 
 
+class Interrupted(BaseException):
+    """A signal came before the command had started."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def interrupt_on_signals() -> None:
+    """Let the preparations for a run clean up after themselves, until a `Command` takes signals over."""
+
+    def interrupt(number: int, frame: object) -> NoReturn:
+        raise Interrupted(number)
+
+    for number in _FORWARDED:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+
+
 class Ending(NamedTuple):
     """How a process ends, in a shell's terms: `status` is 128 plus the signal that killed it, if one did."""
 

@@ -11,7 +11,6 @@ from rocjitsu.gpu.activity import Activity
 
 TICK_SECONDS = 0.25
 
-_STANDARD_ERROR = 2
 _TICKS_BEFORE_SHOWING = 2
 _TICKS_BEFORE_HIDING = 4  # so that a series of short compiles does not flicker
 _FEWEST_ROWS = 4
@@ -76,8 +75,8 @@ class LiveLine:
 def _size_of_own_terminal() -> tuple[int, int]:
     """Columns and rows, or none of either unless this is the foreground job of a capable terminal."""
     try:
-        if os.environ.get("TERM", "dumb") != "dumb" and os.tcgetpgrp(_STANDARD_ERROR) == os.getpgrp():
-            columns, rows = os.get_terminal_size(_STANDARD_ERROR)
+        if os.environ.get("TERM", "dumb") != "dumb" and os.tcgetpgrp(text.STANDARD_ERROR) == os.getpgrp():
+            columns, rows = os.get_terminal_size(text.STANDARD_ERROR)
             return columns, rows
     except OSError:
         pass

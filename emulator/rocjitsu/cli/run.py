@@ -1,7 +1,6 @@
 """`rocjitsu-run`: start the emulator, run a command on it, and end as the command ends."""
 
 import os
-import signal
 import sys
 import time
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import NoReturn
 
 from rocjitsu import cache
 from rocjitsu.cli import live_line, plugins, report, runtime, text
-from rocjitsu.cli.command import CannotStartError, Command, Ending, locate
+from rocjitsu.cli.command import CannotStartError, Command, Ending, Interrupted, interrupt_on_signals, locate
 from rocjitsu.cli.options import OWN_FAILURE, REPORT, Options, parse
 from rocjitsu.driver.settings import SetupError
 from rocjitsu.gpu.activity import Activity
@@ -18,6 +17,7 @@ _KERNEL_AT_FAULT = 1
 
 
 def main() -> NoReturn:
+    _reserve_standard_descriptors()
     options = parse(sys.argv[1:])
     try:
         ending = _run_and_report(options)
@@ -25,6 +25,13 @@ def main() -> NoReturn:
         _explain(error)
         ending = Ending(OWN_FAILURE)
     ending.carry_out()
+
+
+def _reserve_standard_descriptors() -> None:
+    """If standard error came closed, the next file opened would get its number, and our messages."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= text.STANDARD_ERROR:
+        pass
+    os.close(descriptor)
 
 
 def _run_and_report(options: Options) -> Ending:
@@ -41,8 +48,8 @@ def _run_and_report(options: Options) -> Ending:
     except (SetupError, OSError) as error:
         _explain(error)
         ending = Ending(OWN_FAILURE)
-    except KeyboardInterrupt:
-        ending = Ending.by_signal(signal.SIGINT)
+    except Interrupted as interruption:
+        ending = Ending.by_signal(interruption.number)
     if activity.findings and ending.status == 0:
         ending = Ending(_KERNEL_AT_FAULT)
 
@@ -56,6 +63,7 @@ def _run_and_report(options: Options) -> Ending:
 
 
 def _run(options: Options, activity: Activity) -> Ending:
+    interrupt_on_signals()
     executable = locate(options.command[0])
     chosen = runtime.choose(options.rocm, options.settings.model.target, executable)
     environment = _environment(options, chosen, os.environ)
@@ -97,3 +105,7 @@ def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[s
 def _explain(error: Exception) -> None:
     for line in str(error).splitlines():
         text.say(line)
+
+
+if __name__ == "__main__":
+    main()

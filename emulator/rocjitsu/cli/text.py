@@ -3,7 +3,8 @@
 import contextlib
 import os
 
-_STANDARD_ERROR = 2
+STANDARD_ERROR = 2
+
 _SIZE_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
 
 
@@ -19,7 +20,7 @@ def say(text: str) -> None:
 def write(text: str) -> None:
     """One write, so that the command's output cannot split it. A closed standard error is no failure."""
     with contextlib.suppress(OSError):
-        os.write(_STANDARD_ERROR, text.encode(errors="backslashreplace"))
+        os.write(STANDARD_ERROR, text.encode(errors="backslashreplace"))
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:

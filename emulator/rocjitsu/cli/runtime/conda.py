@@ -82,7 +82,8 @@ def _dependencies(library: Path) -> list[str]:
         sections = [
             section for section in ELFFile(file).iter_sections() if isinstance(section, DynamicSection)
         ]
-        return [tag.needed for section in sections for tag in section.iter_tags("DT_NEEDED")]
+        tags = [tag for section in sections for tag in section.iter_tags("DT_NEEDED")]
+        return [tag.needed for tag in tags]  # type: ignore[attr-defined]
 
 
 def main() -> int:
@@ -98,7 +99,8 @@ def main() -> int:
     try:
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
             console.show_cursor()  # it would stay hidden if this process were killed
-            asyncio.run(_install(version, draft, destination, _DownloadBar(progress)))
+            bar = _DownloadBar(progress)  # type: ignore[abstract]  # the other callbacks are optional
+            asyncio.run(_install(version, draft, destination, bar))
         _link_what_hip_loads(draft)
     except Exception as error:  # rattler's errors have no common base
         print(" ".join(str(error).split()))

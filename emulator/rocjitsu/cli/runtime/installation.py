@@ -10,7 +10,7 @@ from rocjitsu.cli.runtime import triton_adapter
 from rocjitsu.isa.targets import Target
 
 # For the plugins only.
-_HIP_VARIABLE = "ROCJITSU_INTERNAL_HIP_LIBRARY"
+HIP_VARIABLE = "ROCJITSU_INTERNAL_HIP_LIBRARY"
 _ROCBLAS_VARIABLE = "ROCJITSU_INTERNAL_ROCBLAS_LIBRARY"
 
 
@@ -32,7 +32,7 @@ class Runtime(NamedTuple):
         if self.comes_first:
             folders = [str(self.hip.parent), inherited.get("LD_LIBRARY_PATH")]
             environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
-        environment[_HIP_VARIABLE] = str(self.hip)
+        environment[HIP_VARIABLE] = str(self.hip)
         environment[_ROCBLAS_VARIABLE] = str(library_in(self.hip.parent, "rocblas") or "")
         if not _contains(self.hip, triton_adapter.SUPPLIED_FUNCTION):
             environment["TRITON_LIBHIP_PATH"] = str(triton_adapter.built_for(self.hip))

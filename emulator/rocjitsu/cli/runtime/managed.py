@@ -2,7 +2,6 @@
 
 import fcntl
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -54,7 +53,6 @@ def _install(folder: Path) -> None:
     text.say(f"installing HIP {VERSION} from conda-forge into {folder}; this happens once")
     # In a process of its own: rattler's threads cannot be stopped, and must not write into a removed draft.
     installer = [sys.executable, "-P", "-m", "rocjitsu.cli.runtime.conda", VERSION, str(draft), str(folder)]
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with subprocess.Popen(
             installer, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
@@ -73,4 +71,3 @@ def _install(folder: Path) -> None:
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-        signal.signal(signal.SIGTERM, on_terminate)

@@ -1,6 +1,7 @@
 """Finding a ROCm that the user installed."""
 
 import os
+import shutil
 import site
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,9 +42,8 @@ def _candidates(executable: str) -> Iterator[tuple[str, Path]]:
             yield "the system's HIP runtime", folder
 
 
-def _package_folders(executable: str) -> list[Path]:
-    """Where the command's Python keeps its packages: in the environment that holds it, or else in ours."""
-    beside_command = sorted(Path(executable).absolute().parent.parent.glob("lib/python3*/site-packages"))
-    return beside_command or [
-        Path(folder) for folder in (site.getusersitepackages(), *site.getsitepackages())
-    ]
+def _package_folders(executable: str) -> Iterator[Path]:
+    """Where the command may find PyTorch: in its own environment, in the active one, or in ours."""
+    for program in filter(None, (executable, shutil.which("python3"))):
+        yield from Path(program).absolute().parent.parent.glob("lib/python3*/site-packages")
+    yield from map(Path, (site.getusersitepackages(), *site.getsitepackages()))

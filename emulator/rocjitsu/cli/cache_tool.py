@@ -1,0 +1,85 @@
+"""`rocjitsu cache`: where the cache is, what it holds, and clearing it."""
+
+import argparse
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from rocjitsu import cache
+from rocjitsu.cli import text
+
+# Only these are ever removed, because ROCJITSU_CACHE_DIR may name a folder that holds other things too.
+PARTS = {
+    "containers": "the environments of containers/run",
+    "handlers": "instructions compiled for this CPU",
+    "runtime": "the managed HIP runtime",
+    "shim": "the library that is loaded into applications",
+    "torch": "the PyTorch plugin and its kernels",
+}
+
+_BLOCK_BYTES = 512
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action=_show)
+    actions = parser.add_subparsers(title="actions (with none, the size of each part)", metavar="ACTION")
+    actions.add_parser("path", help="print the cache's folder").set_defaults(action=_print_path)
+    clear = actions.add_parser("clear", help="remove parts of the cache; they are rebuilt when next needed")
+    clear.add_argument(
+        "parts", nargs="*", type=_part, metavar="PART", help=f"{', '.join(PARTS)} (default: all)"
+    )
+    clear.set_defaults(action=_clear)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    arguments.action(arguments)
+    return 0
+
+
+def _part(name: str) -> str:
+    if name not in PARTS:
+        raise argparse.ArgumentTypeError(f"unknown part {name!r}; the parts are {', '.join(PARTS)}")
+    return name
+
+
+def _print_path(arguments: argparse.Namespace) -> None:
+    print(cache.root())
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    sizes = {name: _disk_usage(cache.root() / name) for name in PARTS}
+    print(cache.root())
+    for name, purpose in PARTS.items():
+        print(f"  {name:<12}{text.size(sizes[name]):>11}  {purpose}")
+    print(f"  {'total':<12}{text.size(sum(sizes.values())):>11}")
+
+
+def _clear(arguments: argparse.Namespace) -> None:
+    freed = 0
+    for name in arguments.parts or PARTS:
+        folder = cache.root() / name
+        if folder.is_dir():
+            freed += _disk_usage(folder)
+            _remove(folder)
+    print(f"freed {text.size(freed)}")
+
+
+def _remove(folder: Path) -> None:
+    """Entries move away first, so that an interrupted removal leaves none that looks whole but is not."""
+    entries = list(folder.iterdir())
+    rubbish = Path(tempfile.mkdtemp(prefix="removing-", dir=folder))
+    for entry in entries:
+        entry.rename(rubbish / entry.name)
+    shutil.rmtree(rubbish)
+
+
+def _disk_usage(folder: Path) -> int:
+    blocks_by_inode = {}  # hard links count once
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(os.path.join(parent, name))
+                blocks_by_inode[status.st_ino] = status.st_blocks
+    return sum(blocks_by_inode.values()) * _BLOCK_BYTES
