@@ -10,6 +10,11 @@ TRIPLE = "amdgcn-amd-amdhsa"
 _TEXT_BYTES = 1024
 
 
+def survives_literal(name: str) -> bool:
+    """LLVM 22's disassembler crashes on a barrier's number as a literal."""
+    return "barrier" not in name
+
+
 @cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL("libLLVM-22.so")
@@ -39,7 +44,7 @@ class Llvm:
     def disassemble(self, data: bytes) -> tuple[str, int]:
         """The text and size of the first instruction, or ("", 0).
 
-        This calls the library behind llvm-mc and llvm-objdump, since each question depends on the last answer.
+        This calls the library behind llvm-mc and llvm-objdump, as each question depends on the last answer.
         """
         size = _library().LLVMDisasmInstruction(self._context, data, len(data), 0, self._text, _TEXT_BYTES)
         return (self._text.value.decode().strip(), size) if size else ("", 0)

@@ -72,7 +72,7 @@ def _fit(subject: Subject, seed: int, key: str, modifier: Modifier, operands: li
     slot = ModifierSlot.parse(subject.encoding, spec)
     roles = {found.role: Operand(Kind.SGPR, 0) for found in operands if _is_present(subject, seed, found)}
     fit = None
-    start = seed if entries or modifier.style == "dpp16" else with_field(seed, modifier.bits, 0)
+    start = seed if entries or modifier.style in ("dpp16", "dpp8") else with_field(seed, modifier.bits, 0)
     for word in (seed, *_flips(start, modifier)):
         listing = subject.ask_valid(word)
         value = modifier.read(word) & slot.used
@@ -81,7 +81,7 @@ def _fit(subject: Subject, seed: int, key: str, modifier: Modifier, operands: li
             text = hex(value)  # it stands in the place of an operand
         if not listing or text.startswith("/*"):
             continue
-        if text not in listing.words if text else entries and listing.bit_list(name):
+        if text not in listing.words if text else f" {name}:" in listing.text:
             return None
         if text:
             fit = fit or _Fit(spec, modifier.mask, word, text)

@@ -11,6 +11,7 @@ from rocjitsu.isa.syntax.constants import CONSTANT_STYLES, constant_text
 from rocjitsu.isa.syntax.immediates import IMMEDIATE_STYLES
 from rocjitsu.isa.targets import GFX1250, Generation
 from tools.listing import Listing
+from tools.llvm import survives_literal
 from tools.subject import Subject, with_field
 
 _TELLTALE = 48  # a register that suits every alignment
@@ -107,7 +108,7 @@ def _traits(subject: Subject, source: Source, word: int, position: int) -> list[
         "returns": lambda off, on: vanishes(off),
         "lds": lambda off, on: vanishes(on),
         "tfe": lambda off, on: dwords(on) == dwords(off) + 1,
-        "format": lambda off, on: dwords(on) * 2 == dwords(off),
+        "format": lambda off, on: 0 < dwords(on) * 2 == dwords(off),
     }
     traits = [
         name
@@ -125,7 +126,7 @@ def _traits(subject: Subject, source: Source, word: int, position: int) -> list[
 
 def _constant_style(subject: Subject, source: Source, word: int, position: int) -> str:
     constants = [Operand(Kind.INLINE, selector) for selector in _INLINES]
-    if subject.encoding.literal:
+    if subject.encoding.literal and survives_literal(subject.listings[0].name):
         constants += [Operand(Kind.LITERAL, value) for value in _LITERALS]
     texts = {}
     for constant in constants:
@@ -135,6 +136,8 @@ def _constant_style(subject: Subject, source: Source, word: int, position: int) 
     for style in CONSTANT_STYLES:
         if all(constant_text(constant, style) == text for constant, text in texts.items()):
             return style
+    if list(texts.values()) == [hex(selector) for selector in _INLINES]:
+        return ""  # LLVM 22 fails to decode some constants beside DPP, and shows their selectors
     raise LookupError(f"no style of constant fits {subject.listings[0].text}: {list(texts.values())}")
 
 

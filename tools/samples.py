@@ -5,9 +5,10 @@ from random import Random
 
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings.operands import Immediate
-from rocjitsu.isa.form import Form, Slot
+from rocjitsu.isa.form import Slot
 from rocjitsu.isa.opcodes import Opcode
 from rocjitsu.isa.targets import GFX1250, Generation, Target
+from tools.llvm import survives_literal
 
 _SCALARS = (*range(102, 128), *range(235, 240), 251, 252, 253)
 _CONSTANTS = (*selectors.INLINE_INTEGERS, *(*selectors.INLINE_FLOATS,) * 6)
@@ -60,19 +61,23 @@ def random_word(random: Random, target: Target, opcode: Opcode, wildness: float)
         field = modifier.field
         if field.style == "dpp16":
             word |= field.place(random.choice(_DPP_CONTROLS))
+        elif field.style == "dpp8":  # LLVM 22 misreads some small values as inline constants
+            word |= field.place(random.randrange(256, 1 << field.bits.width))
         elif field.style == "unshown" and modifier.name == "op_sel_hi":
             word |= field.mask
         elif random.random() < 0.5:
             count = _VALUE_COUNTS.get(field.style, 1 << field.bits.width)
             word |= field.place(random.randrange(count) & modifier.used)
     for slot in form.operands:
-        word = _with_operand(random, target, form, slot, word, wildness)
+        word = _with_operand(random, target, opcode, slot, word, wildness)
     literal = random.choice(_LITERALS) if random.random() < 0.5 else random.getrandbits(64)
     word = word & ~encoding.pattern_mask | encoding.pattern | encoding.opcode.place(opcode.number) | form.fill
     return word | literal << encoding.size * 8
 
 
-def _with_operand(random: Random, target: Target, form: Form, slot: Slot, word: int, wildness: float) -> int:
+def _with_operand(
+    random: Random, target: Target, opcode: Opcode, slot: Slot, word: int, wildness: float
+) -> int:
     field = slot.field
     if isinstance(field, Immediate):
         return word | field.bits.place(random.getrandbits(random.randint(1, field.bits.width)))
@@ -80,14 +85,16 @@ def _with_operand(random: Random, target: Target, form: Form, slot: Slot, word: 
     vector = selectors.FIRST_VGPR + random.randrange(0, 256 - slot.dwords, 1 if slot.dwords == 1 else 2)
     scalar = random.randrange(0, 103 - slot.dwords, min(slot.dwords + 1 & ~1, 4) if slot.dwords > 1 else 1)
     choices: list[int | None] = [vector, scalar]
-    if random.random() < wildness:
+    if random.random() < wildness and "format" not in slot.traits:  # LLVM crashes on a constant matrix
         unusual = [
             None,
             scalar,
             random.choice(_SCALARS + (230, 231) * (target == GFX1250)),
             random.choice(_CONSTANTS),
         ]
-        choices.insert(0, random.choice(unusual + (literals if form.encoding.literal else [])))
+        choices.insert(
+            0, random.choice(unusual + (literals if slot.literals and survives_literal(opcode.name) else []))
+        )
     word &= ~field.bits.mask
     word |= next(
         (bits for each in choices if field.selector(word | (bits := field.place(each))) == each),

@@ -18,6 +18,7 @@ _DUAL_MOV = 8  # the opcode of the other half of a VOPD word
 
 # Some opcodes are valid, or show all their operands, only with one of these modifiers.
 _MODIFIER_HINTS = {"glc": 1, "th": 1, "gds": 1, "lds": 1, "offen": 1, "op_sel_hi": 7, "dpp_ctrl": 0x151}
+_MODIFIER_HINTS["dpp8"] = 0xFAC688  # LLVM 22 misreads some small values as inline constants
 # Formats that are out of scope declare no fields, so their hints are bare bits: dmask, dim, unorm and r128.
 _BARE_HINTS = {
     "MIMG": [1 << 8, 1 << 9, 3 << 10, 1 << 2, 1 << 7, 1 << 12, 1 << 15],

@@ -23,6 +23,7 @@ from rocjitsu.isa.targets import GFX1250, Target
 OP_SEL_BITS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3}
 _HIGH_HALF = 0x80
 _FORMAT_BITS = (8, 8, 6, 6, 4)  # FP8, BF8, FP6, BF6 and FP4
+_STYLES_OF_64_BITS = ("64", "f64")
 _REMEMBERED = 4096
 
 
@@ -50,9 +51,9 @@ class Slot:
         self._switches = {name: bits for name, bits in self.field.switches.items() if name in traits}
 
         # The mask and value of the words in which a literal follows, and its size.
-        sizes = (
-            {selectors.LITERAL: 4, selectors.LITERAL64: 8} if target == GFX1250 else {selectors.LITERAL: 4}
-        )
+        sizes = {selectors.LITERAL: 4}
+        if target == GFX1250 and self.style in _STYLES_OF_64_BITS:
+            sizes[selectors.LITERAL64] = 8
         patterns = {size: self.field.pattern(selector) for selector, size in sizes.items()}
         self.literals = [
             (*pattern, size) for size, pattern in patterns.items() if pattern and encoding.literal
@@ -73,8 +74,9 @@ class Slot:
             return None
         if isinstance(self.field, Immediate):
             return Operand(Kind.IMMEDIATE, selector)
-        if selector in (selectors.LITERAL, selectors.LITERAL64) and not self.literals:
-            raise DecodeError(f"its {self.role} cannot be a literal")
+        is_literal = selector in (selectors.LITERAL, selectors.LITERAL64)
+        if is_literal and not any(word & mask == value for mask, value, _ in self.literals):
+            raise DecodeError(f"its {self.role} cannot be selector {selector}, a literal")
         if self.names_high_half(word):
             selector -= _HIGH_HALF
         dwords = self._dwords(word, switches)

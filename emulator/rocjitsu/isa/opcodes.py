@@ -35,7 +35,7 @@ class Opcode(NamedTuple):
 
     @property
     def operands(self) -> tuple[Slot, ...]:
-        """In assembly order, each with its `role` and `dwords`. Modifiers can change widths in memory access."""
+        """In assembly order, each with its `role` and `dwords`. Some widths follow modifiers."""
         return self.form.operands
 
 

@@ -55,7 +55,7 @@ def operand_of(target: Target, selector: int, dwords: int, following: int) -> Op
         return Operand(Kind.INLINE, selector, dwords)
     if selector == LITERAL:
         return Operand(Kind.LITERAL, following & 0xFFFFFFFF, dwords)
-    if selector == LITERAL64 and target == GFX1250 and dwords == 2:
+    if selector == LITERAL64:
         return Operand(Kind.LITERAL64, following, dwords)
     if selector in _SPECIALS and (target == GFX1250 or selector not in _GFX1250_SPECIALS):
         return Operand(Kind.SPECIAL, selector, dwords)

@@ -1,4 +1,4 @@
-"""Where each target keeps the fields of its instructions. Decoding, encoding and printing all follow these."""
+"""Where each target keeps the fields of its instructions. Decoding and encoding both follow these."""
 
 from functools import cache
 

@@ -1,6 +1,6 @@
 """Inline constants and literals, whose text depends on the type of the operand.
 
-A literal with a value that could have been inline is shown in `lit()`, so that it assembles to the same bytes.
+A literal that could have been inline is shown in `lit()`, so that it assembles to the same bytes.
 """
 
 from typing import NamedTuple
@@ -43,6 +43,7 @@ CONSTANT_STYLES = {
     "i16": ConstantStyle(tuple(map(hex, _F16)), _F32, shown_bits=16),
     "2f16": ConstantStyle(_FLOATS, _F16),
     "2bf16": ConstantStyle(_FLOATS, _BF16),
+    "no_float": ConstantStyle(_FLOATS, ()),
     "64": ConstantStyle(_DOUBLES, _F64, compared_bits=64),
     "f64": ConstantStyle(_DOUBLES, _F64, compared_bits=64, could_be_inline="{inline}", shift=32),
     "bits": ConstantStyle(tuple(map(hex, _F32)), (), could_be_inline="{inline}"),

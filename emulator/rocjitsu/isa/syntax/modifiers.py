@@ -57,7 +57,7 @@ def _matrix_neg(shown: _Shown) -> str:
 
 def _scalar_offset(shown: _Shown) -> str:
     """With no register, the offset stands in the register's place instead."""
-    is_shown = shown.value or shown.target.generation is Generation.GFX9
+    is_shown = shown.value or shown.target.generation is not Generation.GFX11
     return f"offset:{shown.value:#x}" if is_shown and "soffset" in shown.instruction.operands else ""
 
 
