@@ -1,4 +1,4 @@
-"""The application that `rocjitsu doctor` runs: it compiles a kernel with hiprtc, launches it and checks it."""
+"""The application that `rocjitsu doctor` runs: it compiles a kernel with hiprtc, runs it and checks it."""
 
 import ctypes
 import os
