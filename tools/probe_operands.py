@@ -9,10 +9,9 @@ from rocjitsu.isa.encodings.operands import Immediate, Implied, Source
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.syntax.constants import CONSTANT_STYLES, constant_text
 from rocjitsu.isa.syntax.immediates import IMMEDIATE_STYLES
-from rocjitsu.isa.targets import GFX1250, Generation
 from tools.listing import Listing
 from tools.llvm import survives_literal
-from tools.subject import Subject, with_field
+from tools.subject import Subject, wave_sizes, with_field
 
 _TELLTALE = 48  # a register that suits every alignment
 _INLINES = (240, 248)
@@ -65,11 +64,6 @@ def find_operands(subject: Subject) -> list[Found]:
     return operands
 
 
-def _wave_sizes(subject: Subject) -> tuple[int, ...]:
-    has_both = subject.target.generation is not Generation.GFX9 and subject.target != GFX1250
-    return (32, 64) if has_both else (subject.target.lanes,)
-
-
 def _register(subject: Subject, key: str, source: Source) -> Iterator[tuple[int, Found]]:
     for seed in subject.seeds:
         for selector in (selectors.FIRST_VGPR + _TELLTALE, _TELLTALE):
@@ -79,7 +73,7 @@ def _register(subject: Subject, key: str, source: Source) -> Iterator[tuple[int,
             for position in range(len(listing.operands) if listing and number else 0):
                 shown = listing and listing.registers(position)
                 if shown and shown.first == number and (shown.file != "s") == vector:
-                    listings = [subject.ask(word, lanes=lanes) for lanes in _wave_sizes(subject)]
+                    listings = [subject.ask(word, lanes=lanes) for lanes in wave_sizes(subject.target)]
                     widths = [((each and each.registers(position)) or shown).dwords for each in listings]
                     style = _constant_style(subject, source, word, position)
                     yield position, Found(key, widths, style, _traits(subject, source, word, position))
@@ -115,6 +109,8 @@ def _traits(subject: Subject, source: Source, word: int, position: int) -> list[
         for name, bits in source.switches.items()
         if effects[name](with_field(word, bits, 0), with_field(word, bits, _FP4 if name == "format" else 1))
     ]
+    if subject.encoding.name == "GLOBAL" and "acc" in source.switches.keys() - traits:
+        traits.insert(0, "acc")  # LLVM 22 decodes it for some atomics only if they do not return
     if shown(word).startswith("a") and "acc" not in traits:
         traits.append("agpr")
     if shown(word).endswith((".l", ".h")):
@@ -176,9 +172,9 @@ def _implied(subject: Subject, position: int) -> Found | None:
         if isinstance(source, Implied) and source.selector(seed) == selector
     )
     if selector == selectors.VCC:
-        return Found(key, [lanes // 32 for lanes in _wave_sizes(subject)])
+        return Found(key, [lanes // 32 for lanes in wave_sizes(subject.target)])
     if selector == selectors.LITERAL64:
-        return Found(key, [2], "f64")
+        return Found(key, [2], "hex64")
     return Found(key, [1], _constant_style(subject, source, seed, position) if selector else "")
 
 

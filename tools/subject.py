@@ -9,7 +9,7 @@ from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.bits import Bits
 from rocjitsu.isa.encodings.encoding import Encoding
 from rocjitsu.isa.encodings.operands import OptionalScalar
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.targets import GFX1250, Generation, Target
 from tools.listing import Listing
 from tools.llvm import Llvm
 
@@ -29,6 +29,10 @@ _BARE_HINTS = {
 llvm = cache(Llvm)
 
 
+def wave_sizes(target: Target) -> tuple[int, ...]:
+    return (target.lanes,) if target.generation is Generation.GFX9 or target == GFX1250 else (32, 64)
+
+
 def with_field(word: int, bits: Bits, value: int) -> int:
     return word & ~bits.mask | bits.place(value)
 
@@ -36,8 +40,11 @@ def with_field(word: int, bits: Bits, value: int) -> int:
 class Subject:
     """`dual` is the whole VOPD encoding, where `encoding` is one of its halves."""
 
-    def __init__(self, target: Target, encoding: Encoding, number: int, dual: Encoding | None) -> None:
+    def __init__(
+        self, target: Target, lanes: int, encoding: Encoding, number: int, dual: Encoding | None
+    ) -> None:
         self.target = target
+        self._lanes = lanes
         self.encoding = encoding
         self.number = number
         self._half = 0 if encoding.partner or not dual else 1
@@ -77,9 +84,7 @@ class Subject:
 
     def ask(self, word: int, following: int = FOLLOWING, lanes: int | None = None) -> Listing | None:
         """What LLVM makes of a word, if it takes it for one of this encoding."""
-        text, size = llvm(self.target.name, lanes or self.target.lanes).disassemble(
-            self.data(word, following)
-        )
+        text, size = llvm(self.target.name, lanes or self._lanes).disassemble(self.data(word, following))
         encoding = self.encoding
         if word & encoding.pattern_mask != encoding.pattern or size < encoding.size:
             return None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF"
 IDENTITY = MAGIC + b"\x02\x01"  # 64-bit and little-endian
 EM_AMDGPU = 224
-ET_REL = 1
 PT_DYNAMIC = 2
 DT_STRTAB = 5
 DT_SYMTAB = 6
@@ -16,7 +15,10 @@ SHT_NOTE = 7
 SHT_NOBITS = 8
 SHT_DYNSYM = 11
 SHF_EXECINSTR = 4
+STT_OBJECT = 1
 STT_FUNC = 2
+
+MAX_NAME_BYTES = 64 << 10  # our limit; the format has none
 
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")

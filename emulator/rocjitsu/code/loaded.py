@@ -10,7 +10,6 @@ Read = Callable[[int, int], bytes]
 PAGE_BYTES = 4096
 MAX_IMAGE_BYTES = 1 << 30
 MAX_TABLE_BYTES = 64 << 20
-MAX_NAME_BYTES = 64 << 10
 _VALUE_IN_SYMBOL = 8  # the offset of st_value
 
 
@@ -52,7 +51,7 @@ def _descriptor_name(read: Read, base: int, value: int) -> str | None:
         start = position - _VALUE_IN_SYMBOL
         if start % elf.SYMBOL.size == 0 and start + elf.SYMBOL.size <= len(table):
             symbol = elf.SymbolEntry(*elf.SYMBOL.unpack_from(table, start))
-            size = min(dynamic.get(elf.DT_STRSZ, 0) - symbol.name, MAX_NAME_BYTES)
+            size = min(dynamic.get(elf.DT_STRSZ, 0) - symbol.name, elf.MAX_NAME_BYTES)
             name = read(base + strings + symbol.name, size).partition(b"\0")[0] if size > 0 else b""
             if name.endswith(b".kd"):
                 return name.removesuffix(b".kd").decode(errors="replace")

@@ -23,7 +23,7 @@ from rocjitsu.isa.targets import GFX1250, Target
 OP_SEL_BITS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3}
 _HIGH_HALF = 0x80
 _FORMAT_BITS = (8, 8, 6, 6, 4)  # FP8, BF8, FP6, BF6 and FP4
-_STYLES_OF_64_BITS = ("64", "f64")
+_STYLES_OF_64_BITS = ("64", "f64", "hex64")
 _REMEMBERED = 4096
 
 

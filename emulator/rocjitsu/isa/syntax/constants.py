@@ -49,6 +49,7 @@ CONSTANT_STYLES = {
     "bits": ConstantStyle(tuple(map(hex, _F32)), (), could_be_inline="{inline}"),
     "value": ConstantStyle(_FLOATS, _F32, could_be_inline="{inline}"),
     "hex": ConstantStyle(_FLOATS, (), could_be_inline="{value:#x}"),
+    "hex64": ConstantStyle(_DOUBLES, (), compared_bits=64, shift=32),
 }
 
 

@@ -1,0 +1,120 @@
+"""A code object: the ELF file that holds kernels for one processor."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import msgpack
+
+from rocjitsu.code import elf
+from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
+from rocjitsu.code.elf_file import ElfFile, Symbol
+from rocjitsu.code.processors import processor_name, targets_that_run
+from rocjitsu.code.reading import BadCode, part
+from rocjitsu.isa.targets import TARGETS, Target
+
+MAX_METADATA_BYTES = 64 << 20
+_METADATA_NOTE = (b"AMDGPU", 32)
+_DESCRIPTOR_SUFFIX = ".kd"
+
+
+class Kernel(NamedTuple):
+    name: str
+    descriptor: KernelDescriptor
+    descriptor_address: int
+
+
+class Function(NamedTuple):
+    """A stretch of code: a kernel, a function that kernels call, or with no name whatever lies between."""
+
+    name: str
+    address: int
+    code: memoryview
+
+
+class CodeObject:
+    """Raises BadCode, at once or when a part is first read, if the bytes are not a sound code object."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        self.data = memoryview(data)
+        self.elf = ElfFile(self.data)
+        if self.elf.header.machine != elf.EM_AMDGPU:
+            raise BadCode(f"an ELF file for machine {self.elf.header.machine}, not for an AMD GPU")
+        self.processor = processor_name(self.elf.header.flags)
+        self.targets = targets_that_run(self.processor)
+
+    @property
+    def target(self) -> Target:
+        """The target whose instructions these are."""
+        if not self.targets:
+            raise BadCode(f"built for {self.processor}, which is none of {', '.join(TARGETS)}")
+        return self.targets[0]
+
+    def require(self, target: Target) -> None:
+        if target not in self.targets:
+            raise BadCode(f"built for {self.processor}, not for {target.name}")
+
+    @cached_property
+    def _symbols(self) -> list[Symbol]:
+        return list(self.elf.symbols((elf.STT_OBJECT, elf.STT_FUNC)))
+
+    @cached_property
+    def kernels(self) -> dict[str, Kernel]:
+        kernels = {}
+        for symbol in self._symbols:
+            if symbol.type == elf.STT_OBJECT and symbol.name.endswith(_DESCRIPTOR_SUFFIX):
+                name = symbol.name.removesuffix(_DESCRIPTOR_SUFFIX)
+                section = self.elf.sections[symbol.section]
+                offset = symbol.address - section.header.address
+                data = part(section.data, offset, DESCRIPTOR_BYTES, f"the descriptor of {name}")
+                kernels[name] = Kernel(name, KernelDescriptor.parse(bytes(data), self.target), symbol.address)
+        return kernels
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """The compiler's description of the kernels and their arguments, which may be empty."""
+        merged: dict[str, Any] = {}
+        notes = [note.data for note in self.elf.notes() if (note.owner, note.type) == _METADATA_NOTE]
+        if sum(map(len, notes)) > MAX_METADATA_BYTES:
+            raise BadCode(f"its metadata is larger than the limit of {MAX_METADATA_BYTES:,} bytes")
+        kernels = []
+        for note in notes:  # a linker keeps one from each of its inputs
+            try:
+                document = msgpack.unpackb(note)
+            except (ValueError, msgpack.UnpackException) as error:
+                raise BadCode(f"its metadata is not valid msgpack: {error or type(error).__name__}") from None
+            if not isinstance(document, dict) or not isinstance(document.get("amdhsa.kernels", []), list):
+                raise BadCode("its metadata is not a map with a list of kernels")
+            kernels += document.get("amdhsa.kernels", [])
+            merged |= document | {"amdhsa.kernels": kernels}
+        return merged
+
+    def functions(self) -> Iterator[Function]:
+        """All the code, in order, cut where functions start and end."""
+        by_section: dict[int, list[Symbol]] = {}
+        for symbol in self._symbols:
+            if symbol.type == elf.STT_FUNC:
+                by_section.setdefault(symbol.section, []).append(symbol)
+        for index, section in enumerate(self.elf.sections):
+            if section.header.flags & elf.SHF_EXECINSTR:
+                yield from self._cut(section.data, section.header.address, by_section.get(index, []))
+
+    def _cut(self, code: memoryview, base: int, symbols: list[Symbol]) -> Iterator[Function]:
+        # Of several names for one place, a kernel's is the one kept.
+        symbols = sorted(symbols, key=lambda symbol: symbol.name in self.kernels)
+        starts = {symbol.address - base: symbol for symbol in symbols}
+        for offset, symbol in starts.items():
+            part(code, offset, 0, f"the start of {symbol.name}")
+        for start, limit in pairwise(sorted({0, *starts, len(code)})):
+            if function := starts.get(start):
+                end = min(start + function.size, limit) if function.size else limit
+                yield Function(function.name, base + start, code[start:end])
+                start = end
+            if start < limit:
+                yield Function("", base + start, code[start:limit])
+
+    def lanes(self, function: Function) -> int:
+        """The wave size of a kernel. Other functions are taken to have that of the first kernel."""
+        kernel = self.kernels.get(function.name) or next(iter(self.kernels.values()), None)
+        return kernel.descriptor.lanes(self.target) if kernel else self.target.lanes

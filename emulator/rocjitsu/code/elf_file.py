@@ -1,0 +1,108 @@
+"""Reads the sections, symbols and notes of an ELF file."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rocjitsu.code import elf
+from rocjitsu.code.reading import BadCode, part, starts_with, unpack
+
+MAX_BYTES_OF_NAMES = 256 << 20  # names can overlap, so the size of the file is no limit on them
+_SYMBOL_TYPE_MASK = 0xF
+
+
+class Section(NamedTuple):
+    name: str
+    header: elf.SectionHeader
+    data: memoryview
+
+
+class Symbol(NamedTuple):
+    name: str
+    type: int
+    section: int  # an index into `ElfFile.sections`
+    address: int
+    size: int
+
+
+class Note(NamedTuple):
+    owner: bytes
+    type: int
+    data: memoryview
+
+
+class _Names:
+    """A string table."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data = bytes(data)
+        self._bytes_read = 0
+
+    def at(self, offset: int) -> str:
+        end = self._data.find(b"\0", offset, offset + elf.MAX_NAME_BYTES + 1)
+        if end < 0:
+            raise BadCode(
+                f"a name is outside its table, or longer than the limit of {elf.MAX_NAME_BYTES:,} bytes"
+            )
+        self._bytes_read += end - offset
+        if self._bytes_read > MAX_BYTES_OF_NAMES:
+            raise BadCode(f"its names come to more than the limit of {MAX_BYTES_OF_NAMES:,} bytes")
+        return self._data[offset:end].decode(errors="backslashreplace")
+
+
+class ElfFile:
+    def __init__(self, data: memoryview) -> None:
+        if not starts_with(data, elf.MAGIC):
+            raise BadCode("not an ELF file")
+        self.header = elf.Header(*unpack(elf.HEADER, data, 0, "the ELF header"))
+        if not starts_with(data, elf.IDENTITY):
+            raise BadCode("not a 64-bit little-endian ELF file")
+        self.sections = _sections(data, self.header)
+
+    def symbols(self, types: tuple[int, ...]) -> Iterator[Symbol]:
+        """The defined symbols of some types, from the full table or, in a stripped file, the dynamic one."""
+        tables = {section.header.type: section for section in self.sections}
+        table = tables.get(elf.SHT_SYMTAB) or tables.get(elf.SHT_DYNSYM)
+        if table is None:
+            return
+        if table.header.link >= len(self.sections) or len(table.data) % elf.SYMBOL.size:
+            raise BadCode("its symbol table is damaged")
+        names = _Names(self.sections[table.header.link].data)
+        for entry in map(elf.SymbolEntry._make, elf.SYMBOL.iter_unpack(table.data)):
+            kind = entry.info & _SYMBOL_TYPE_MASK
+            if kind in types and 0 < entry.section < len(self.sections):
+                yield Symbol(names.at(entry.name), kind, entry.section, entry.value, entry.size)
+
+    def notes(self) -> Iterator[Note]:
+        for section in self.sections:
+            offset = 0
+            while section.header.type == elf.SHT_NOTE and offset < len(section.data):
+                owner_size, size, kind = unpack(elf.NOTE, section.data, offset, "a note's header")
+                owner = part(section.data, offset + elf.NOTE.size, owner_size, "a note's owner")
+                offset += elf.NOTE.size + _padded(owner_size)
+                yield Note(bytes(owner).rstrip(b"\0"), kind, part(section.data, offset, size, "a note"))
+                offset += _padded(size)
+
+
+def _padded(size: int) -> int:
+    return -(-size // 4) * 4
+
+
+def _sections(data: memoryview, header: elf.Header) -> list[Section]:
+    if header.section_count == 0:
+        raise BadCode("an ELF file with no table of sections")
+    if header.section_size != elf.SECTION.size or header.section_names >= header.section_count:
+        raise BadCode("its ELF header is damaged")
+    table = part(
+        data, header.sections_offset, header.section_count * elf.SECTION.size, "the table of sections"
+    )
+    headers = [elf.SectionHeader._make(fields) for fields in elf.SECTION.iter_unpack(table)]
+    contents = [
+        data[:0] if each.type == elf.SHT_NOBITS else part(data, each.offset, each.size, f"section {index}")
+        for index, each in enumerate(headers)
+    ]
+    if sum(map(len, contents)) > len(data):
+        raise BadCode("its sections overlap")
+    names = _Names(contents[header.section_names])
+    return [
+        Section(names.at(each.name), each, content) for each, content in zip(headers, contents, strict=True)
+    ]

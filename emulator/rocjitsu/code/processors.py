@@ -1,0 +1,62 @@
+"""The processors that code is built for, of which rocjitsu's targets are a few."""
+
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, TARGETS, Target
+
+_MACHINE_MASK = 0xFF
+_NAMES = {
+    0x28: "gfx801",
+    0x29: "gfx802",
+    0x2A: "gfx803",
+    0x3C: "gfx805",
+    0x2B: "gfx810",
+    0x2C: "gfx900",
+    0x2D: "gfx902",
+    0x2E: "gfx904",
+    0x2F: "gfx906",
+    0x30: "gfx908",
+    0x31: "gfx909",
+    0x3F: "gfx90a",
+    0x32: "gfx90c",
+    0x4C: "gfx942",
+    0x4F: "gfx950",
+    0x33: "gfx1010",
+    0x34: "gfx1011",
+    0x35: "gfx1012",
+    0x42: "gfx1013",
+    0x36: "gfx1030",
+    0x37: "gfx1031",
+    0x38: "gfx1032",
+    0x39: "gfx1033",
+    0x3E: "gfx1034",
+    0x3D: "gfx1035",
+    0x45: "gfx1036",
+    0x41: "gfx1100",
+    0x46: "gfx1101",
+    0x47: "gfx1102",
+    0x44: "gfx1103",
+    0x43: "gfx1150",
+    0x4A: "gfx1151",
+    0x55: "gfx1152",
+    0x58: "gfx1153",
+    0x48: "gfx1200",
+    0x4E: "gfx1201",
+    0x49: "gfx1250",
+    0x5A: "gfx1251",
+    0x51: "gfx9-generic",
+    0x54: "gfx11-generic",
+    0x59: "gfx12-generic",
+    0x5F: "gfx9-4-generic",
+    0x52: "gfx10-1-generic",
+    0x53: "gfx10-3-generic",
+}
+# Generic code keeps to the instructions that a whole family has.
+_FAMILIES = {"gfx9-4-generic": (GFX942, GFX950), "gfx11-generic": (GFX1100,), "gfx12-generic": (GFX1201,)}
+
+
+def processor_name(elf_flags: int) -> str:
+    machine = elf_flags & _MACHINE_MASK
+    return _NAMES.get(machine, f"processor {machine:#x}")
+
+
+def targets_that_run(processor: str) -> tuple[Target, ...]:
+    return (TARGETS[processor],) if processor in TARGETS else _FAMILIES.get(processor, ())

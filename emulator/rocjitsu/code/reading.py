@@ -1,0 +1,22 @@
+"""Reading files that may be damaged or hostile."""
+
+import struct
+from typing import Any
+
+
+class BadCode(ValueError):
+    """A file is not GPU code that can be used. The message says why."""
+
+
+def part(data: memoryview, offset: int, size: int, what: str) -> memoryview:
+    if offset < 0 or offset + size > len(data):
+        raise BadCode(f"truncated or damaged: {what} would end at byte {offset + size:,} of {len(data):,}")
+    return data[offset : offset + size]
+
+
+def unpack(layout: struct.Struct, data: memoryview, offset: int, what: str) -> tuple[Any, ...]:
+    return layout.unpack(part(data, offset, layout.size, what))
+
+
+def starts_with(data: memoryview, magic: bytes) -> bool:
+    return data[: len(magic)] == magic
