@@ -18,7 +18,8 @@ def root() -> Path:
 
 def fingerprint(*parts: str | bytes) -> str:
     """A file name that changes whenever one of the parts does."""
-    return _digest(repr(parts).encode()).hex()
+    digests = (_digest(part if isinstance(part, bytes) else os.fsencode(part)) for part in parts)
+    return _digest(b"".join(digests)).hex()
 
 
 def load(path: Path) -> bytes | None:

@@ -7,11 +7,6 @@ from array import array
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-# Flat addresses in these 4 GiB windows reach a workgroup's LDS and a lane's scratch.
-LDS_APERTURE = 1 << 48
-SCRATCH_APERTURE = 2 << 48
-APERTURE_BYTES = 1 << 32
-
 
 class BadAddress(Exception):
     """Nothing that allows the access is mapped at a GPU address."""

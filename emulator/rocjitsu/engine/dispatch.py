@@ -1,0 +1,206 @@
+"""One running kernel: its workgroups, spread over groups and threads, one slice of time after another."""
+
+import ctypes
+import itertools
+import math
+import threading
+from collections import deque
+
+from rocjitsu.engine import faults
+from rocjitsu.engine.address_space import BadAddress
+from rocjitsu.engine.groups import Group, Process
+from rocjitsu.engine.kernel import Kernel
+from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
+from rocjitsu.engine.state import DispatchState, Exit, Window
+from rocjitsu.engine.translation import Place
+from rocjitsu.engine.workers import Workers
+
+_SLICE = 300_000  # instructions
+_WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
+_LONGEST_CLAIM = 64
+_CLAIMS_PER_THREAD = 16
+_LDS_GRANULE = 512
+_PATIENCE = 0.002  # seconds to wait for helpers before other queues get a turn
+
+_serials = itertools.count(1)
+
+
+class Dispatch:
+    def __init__(self, workers: Workers, process: Process, kernel: Kernel, launch: Launch) -> None:
+        self._workers, self._process, self._kernel = workers, process, kernel
+        (grid_x, grid_y, grid_z), (size_x, size_y, size_z) = launch.grid, launch.workgroup
+        self.workgroups = -(grid_x // -size_x) * -(grid_y // -size_y) * -(grid_z // -size_z)
+        self.wave_instructions = 0
+        self.workgroups_started = 0
+        self.fault: Fault | None = None
+
+        waves = math.ceil(size_x * size_y * size_z / kernel.lanes)
+        lane_scratch = -(max(launch.scratch_bytes, kernel.descriptor.scratch_bytes) // -16) * 16
+        self._scratch_bytes = lane_scratch * kernel.lanes * waves
+        self._most_resident = max(workers.resident_waves // waves, workers.threads)
+        self._regions = process.space.table()
+        regions, length = self._regions.buffer_info()
+        self._state = DispatchState.new(
+            serial=next(_serials),
+            workgroups=self.workgroups,
+            claim=min(self.workgroups // (workers.threads * _CLAIMS_PER_THREAD) + 1, _LONGEST_CLAIM),
+            regions=regions,
+            region_count=length * 8 // Window.SIZE,
+            entry=kernel.translation.link_to(kernel.entry),
+            jump_table=kernel.translation.jump_table,
+            grid_x=grid_x,
+            grid_y=grid_y,
+            grid_z=grid_z,
+            size_x=size_x,
+            size_y=size_y,
+            size_z=size_z,
+            lds_bytes=-(launch.lds_bytes // -_LDS_GRANULE) * _LDS_GRANULE,
+            scratch_bytes=lane_scratch,
+            mode=kernel.mode,
+        )
+        registers = kernel.user_sgprs(launch)
+        ctypes.memmove(self._state.user_sgprs, registers, len(registers))
+        self._address = ctypes.addressof(self._state)
+        self._unclaimed = ctypes.c_uint64.from_address(self._address + DispatchState.unclaimed.offset)
+
+        self._changed = threading.Condition(threading.Lock())
+        self._paused: deque[Group] = deque()
+        self._running = 0
+        self._helpers = 0
+        self._stalls = 0  # each lets one more workgroup become resident
+        self._sleepers = 0  # slices in a row that ended with every wave asleep
+        self._given_up: list[tuple[int, int]] = []  # workgroups that a stalled group had claimed
+        self._stopping = False
+        self._error: BaseException | None = None
+
+    def advance(self) -> Progress:
+        """Run for one slice on this thread."""
+        if self._helpers < self._workers.threads - 1 and self._is_worth_helping():
+            self._recruit()
+        if not self._run_slice():
+            with self._changed:
+                if self._running and not self._paused:
+                    self._changed.wait(_PATIENCE)
+        return self._progress()
+
+    def abort(self, kind: FaultKind, cause: str) -> None:
+        self._stop()
+        if self.fault is None:
+            self.fault = faults.while_running(self._kernel, self._paused, kind, cause)
+        self._release_paused()
+
+    def _progress(self) -> Progress:
+        if self._stopping:
+            self._stop()
+            self._release_paused()
+            if self._error:
+                raise self._error
+            return Progress.FAULTED
+        with self._changed:
+            if self._running or self._paused or self._has_unstarted():
+                all_asleep = self._sleepers > len(self._paused) + self._running
+                return Progress.WAITING if all_asleep and not self._may_admit() else Progress.RUNNING
+        self._kernel.instructions_per_workgroup = self.wave_instructions / max(self.workgroups, 1)
+        return Progress.FINISHED
+
+    def _stop(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.wait_for(lambda: not self._running)
+
+    def _release_paused(self) -> None:
+        while self._paused:
+            group = self._paused.pop()
+            group.state.next_workgroup = group.state.claimed_until
+            self._workers.return_group(group)
+
+    def _is_worth_helping(self) -> bool:
+        usual = self._kernel.instructions_per_workgroup
+        is_long = usual is None or max(usual * self.workgroups, self.wave_instructions) > _WORTH_A_HELPER
+        return is_long and self.workgroups > 1
+
+    def _recruit(self) -> None:
+        with self._changed:
+            unstarted = self.workgroups - self.workgroups_started if self._has_unstarted() else 0
+            useful = unstarted + len(self._paused) + self._running - 1
+            recruits = max(min(useful, self._workers.threads - 1) - self._helpers, 0)
+            self._helpers += recruits
+        for _ in range(recruits):
+            self._workers.enlist(self._help)
+
+    def _help(self) -> bool:
+        # Waves that are asleep need no second thread to watch them.
+        if self._run_slice() and not self._sleepers:
+            return True
+        with self._changed:
+            self._helpers -= 1
+        return False
+
+    def _has_unstarted(self) -> bool:
+        return self._unclaimed.value < self.workgroups or bool(self._given_up)
+
+    def _may_admit(self) -> bool:
+        return self._has_unstarted() and len(self._paused) + self._running < self._most_resident
+
+    def _run_slice(self) -> bool:
+        """Say whether there was anything to run."""
+        with self._changed:
+            if self._stopping:
+                return False
+            if (self._stalls or not self._paused) and self._may_admit():
+                group, executed, started = self._admit(), 0, 0
+            elif self._paused:
+                group = self._paused.popleft()
+                executed, started = group.state.executed, group.state.started
+            else:
+                return False
+            self._running += 1
+        try:
+            outcome = self._run(group)
+        except BaseException as error:  # it is raised again on the thread that advances the dispatch
+            outcome, self._error = Exit.FAULTED, error
+        with self._changed:
+            self._running -= 1
+            self.wave_instructions += group.state.executed - executed
+            self.workgroups_started += group.state.started - started
+            self._put_aside(group, outcome, stalled=outcome == Exit.ASLEEP or group.state.started == started)
+            self._changed.notify()
+        return True
+
+    def _admit(self) -> Group:
+        self._stalls = max(self._stalls - 1, 0)
+        group = self._workers.take_group()
+        group.process = self._process
+        if self._scratch_bytes:
+            group.provide_scratch(self._scratch_bytes)
+        if self._given_up:
+            group.state.next_workgroup, group.state.claimed_until = self._given_up.pop(0)
+        return group
+
+    def _run(self, group: Group) -> int:
+        kernel = self._kernel
+        while (outcome := kernel.run_group(group.address, self._address, _SLICE)) == Exit.UNTRANSLATED:
+            wave = group.wave(group.state.turn)
+            try:
+                wave.resume = kernel.translation.record_for(Place(wave.wanted_pc, wave.mode))
+            except BadAddress:
+                break
+        if outcome > Exit.ENDED:
+            fault = faults.after_exit(kernel, group, Exit(outcome))
+            self.fault = self.fault or fault
+        return int(outcome)
+
+    def _put_aside(self, group: Group, outcome: int, stalled: bool) -> None:
+        self._sleepers = self._sleepers + 1 if outcome == Exit.ASLEEP else 0
+        if outcome == Exit.ENDED:
+            self._workers.return_group(group)
+            return
+        self._paused.append(group)
+        self._stopping |= outcome > Exit.ENDED
+        if stalled:
+            self._stalls += 1
+            state = group.state
+            if state.next_workgroup < state.claimed_until:
+                self._given_up.append((state.next_workgroup, state.claimed_until))
+                self._given_up.sort()
+                state.claimed_until = state.next_workgroup

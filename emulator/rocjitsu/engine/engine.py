@@ -1,0 +1,78 @@
+"""The engine's entrance: give it a process's memory and a launch, and advance the dispatch until it ends."""
+
+import math
+import os
+from collections.abc import Callable
+
+from rocjitsu.engine.address_space import AddressSpace
+from rocjitsu.engine.dispatch import Dispatch
+from rocjitsu.engine.groups import Process
+from rocjitsu.engine.kernel import Kernel
+from rocjitsu.engine.launch import Launch
+from rocjitsu.engine.native.host import Host, this_host
+from rocjitsu.engine.native.library import Library
+from rocjitsu.engine.state import MAX_WORKGROUP_SIZE
+from rocjitsu.engine.toolkit import Toolkit
+from rocjitsu.engine.workers import Workers
+from rocjitsu.isa.targets import Target
+
+MAX_SCRATCH_BYTES = 256 << 10  # for each work-item
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+class Engine:
+    def __init__(
+        self,
+        target: Target,
+        *,
+        threads: int = 1,
+        resident_waves: int = 256,
+        on_status: Callable[[str], None] = _ignore,
+        fast_paths: bool | None = None,
+        host: Host | None = None,
+    ) -> None:
+        """Without `fast_paths`, which ROCJITSU_FAST_PATHS=0 also turns off, only plain definitions run."""
+        if fast_paths is None:
+            fast_paths = os.environ.get("ROCJITSU_FAST_PATHS") != "0"
+        self._toolkit = Toolkit(Library(host or this_host(), on_status), target, fast_paths)
+        self._workers = Workers(threads, resident_waves)
+
+    def context(self, space: AddressSpace, on_interrupt: Callable[[int], None] = _ignore) -> "Context":
+        return Context(self._toolkit, self._workers, Process(space, on_interrupt))
+
+    def close(self) -> None:
+        self._workers.close()
+
+
+class Context:
+    """The kernels of one process."""
+
+    def __init__(self, toolkit: Toolkit, workers: Workers, process: Process) -> None:
+        self._toolkit, self._workers, self._process = toolkit, workers, process
+        self._kernels: dict[int, Kernel] = {}
+        self._checked: dict[int, Kernel] = {}  # those known to match the code in memory
+
+    def code_changed(self) -> None:
+        self._checked = {}
+
+    def start(self, launch: Launch) -> Dispatch:
+        """Raises BadAddress if the descriptor or preloaded arguments cannot be read."""
+        if not 0 < math.prod(launch.workgroup) <= MAX_WORKGROUP_SIZE:
+            raise ValueError(f"a workgroup has 1 to {MAX_WORKGROUP_SIZE} work-items, not {launch.workgroup}")
+        if launch.lds_bytes > (limit := self._toolkit.target.lds_bytes):
+            raise ValueError(f"a workgroup has at most {limit} bytes of LDS, not {launch.lds_bytes}")
+        kernel = self._checked.get(launch.descriptor) or self._check(launch.descriptor)
+        if (scratch := max(launch.scratch_bytes, kernel.descriptor.scratch_bytes)) > MAX_SCRATCH_BYTES:
+            raise ValueError(f"a work-item has at most {MAX_SCRATCH_BYTES} bytes of scratch, not {scratch}")
+        return Dispatch(self._workers, self._process, kernel, launch)
+
+    def _check(self, descriptor: int) -> Kernel:
+        checked = self._checked
+        kernel = self._kernels.get(descriptor)
+        if kernel is None or not kernel.matches_memory():
+            kernel = self._kernels[descriptor] = Kernel(self._toolkit, self._process.space, descriptor)
+        checked[descriptor] = kernel
+        return kernel

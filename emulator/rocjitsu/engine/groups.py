@@ -1,0 +1,127 @@
+"""The memory of resident workgroups, and Python's side of what their waves ask for."""
+
+import ctypes
+import mmap
+import time
+from array import array
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
+
+from rocjitsu.engine.address_space import AddressSpace, BadAddress
+from rocjitsu.engine.handlers.requests import REQUEST_ARGUMENTS
+from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.engine.state import MAX_LANES, GroupState, Request, WaveState, Window
+from rocjitsu.isa.apertures import APERTURE_BYTES, SCRATCH_APERTURE
+
+_Serve = ctypes.CFUNCTYPE(
+    ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint32, *[ctypes.c_uint64] * REQUEST_ARGUMENTS
+)
+_KEPT_SCRATCH_BYTES = 16 << 20
+
+
+class Process(NamedTuple):
+    """What the waves of a dispatch can reach."""
+
+    space: AddressSpace
+    on_interrupt: Callable[[int], None]
+
+
+class BadAccess(Exception):
+    def __init__(self, cause: str, lane: int, address: int, read_only: bool = False) -> None:
+        super().__init__(cause)
+        self.lane, self.address, self.read_only = lane, address, read_only
+
+
+class Group:
+    def __init__(self) -> None:
+        self._memory = reserve(GroupState.SIZE)
+        self._scratch: mmap.mmap | None = None
+        self._table: array[int] | None = None
+        self._callback = _Serve(self._serve)
+        self.address = address_of(self._memory)
+        self.state = GroupState.at(self.address)
+        self.state.serve = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self.process: Process
+        self.error: BaseException | None = None  # why the last request was refused
+
+    def provide_scratch(self, size: int) -> None:
+        if self._scratch is None or not size <= len(self._scratch) <= max(size, _KEPT_SCRATCH_BYTES):
+            self._scratch = reserve(size)
+            self.state.scratch = address_of(self._scratch)
+
+    def wave(self, index: int) -> Any:
+        return WaveState.at(self.address + GroupState.waves.offset + index * WaveState.SIZE)
+
+    def _serve(self, _group: int, request: int, *arguments: int) -> bool:
+        try:
+            self.state.answer = self._ANSWERS[request](self, *arguments) or 0
+        except BaseException as error:  # native code cannot carry it, so it is raised again from there
+            self.error = error
+            return False
+        return True
+
+    def _refresh_regions(self, *_: int) -> None:
+        self._table = self.process.space.table()
+        self.state.regions, length = self._table.buffer_info()
+        self.state.region_count = length * self._table.itemsize // Window.SIZE
+
+    def _runs(self, lanes: int, size: int) -> Iterator[tuple[int, int, slice]]:
+        """Lanes that follow each other in memory: the first, its address, and their bytes in the staging area."""
+        addresses = memoryview(self._memory)[GroupState.addresses.offset :][: 8 * MAX_LANES].cast("Q")
+        while lanes:
+            first = end = (lanes & -lanes).bit_length() - 1
+            while lanes >> end & 1 and addresses[end] == addresses[first] + (end - first) * size:
+                end += 1
+            lanes = lanes >> end << end
+            staging = GroupState.staging.offset
+            yield first, addresses[first], slice(staging + first * size, staging + end * size)
+
+    def _copy(self, lanes: int, size: int, writing: bool) -> None:
+        # The lanes may be in a region that was mapped after the dispatch began.
+        self._refresh_regions()
+        for first, address, staged in self._runs(lanes, size):
+            try:
+                if writing:
+                    self.process.space.write(address, self._memory[staged])
+                else:
+                    self._memory[staged] = self.process.space.read(address, staged.stop - staged.start)
+            except BadAddress as error:
+                skipped = (error.address - address) // size
+                access = "write" if writing else "read"
+                raise self._bad_access(
+                    access, size, first + skipped, address + skipped * size, error
+                ) from None
+
+    def _compare_and_swap(self, expected: int, desired: int, size: int, lane: int) -> int:
+        address = ctypes.c_uint64.from_buffer(self.state.addresses).value
+        try:
+            piece = next(self.process.space.pieces(address, size, writing=True))
+            if piece.remote is None or piece.size < size:
+                raise BadAddress(address)
+            return piece.remote.compare_and_swap(piece.backing, size, expected, desired)
+        except (BadAddress, OSError) as error:
+            cause = error if isinstance(error, BadAddress) else BadAddress(address)
+            raise self._bad_access("atomic access", size, lane, address, cause) from None
+
+    def _misaligned(self, address: int, size: int, lane: int, _: int) -> None:
+        raise BadAccess(f"atomic access of {size} bytes at {address:#x}, which is not aligned", lane, address)
+
+    def _bad_access(self, access: str, size: int, lane: int, address: int, error: BadAddress) -> BadAccess:
+        if 0 <= (offset := address - SCRATCH_APERTURE) < APERTURE_BYTES:
+            place = f"offset {offset:#x} of a lane's scratch, which has {self.state.scratch_bytes} bytes"
+        elif error.address != address:
+            place = f"{address:#x}, but {error}"
+        else:
+            place = f"{address:#x}, which is {'read-only' if error.read_only else 'not mapped'}"
+        amount = "1 byte" if size == 1 else f"{size} bytes"
+        return BadAccess(f"{access} of {amount} at {place}", lane, error.address, error.read_only)
+
+    _ANSWERS: ClassVar[dict[int, Callable[..., int | None]]] = {
+        Request.READ: lambda group, lanes, size, *_: group._copy(lanes, size, writing=False),
+        Request.WRITE: lambda group, lanes, size, *_: group._copy(lanes, size, writing=True),
+        Request.COMPARE_AND_SWAP: _compare_and_swap,
+        Request.REFRESH_REGIONS: _refresh_regions,
+        Request.MISALIGNED: _misaligned,
+        Request.INTERRUPT: lambda group, payload, *_: group.process.on_interrupt(payload),
+        Request.CLOCK: lambda *_: time.monotonic_ns(),
+    }

@@ -1,0 +1,1 @@
+"""Generates the native function that runs each form of instruction."""

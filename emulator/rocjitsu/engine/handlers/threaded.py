@@ -1,0 +1,177 @@
+"""Handlers: one function for each form, which reads its record and then jumps to the next one's handler."""
+
+from collections.abc import Sequence
+
+from rocjitsu.engine.forms import Form
+from rocjitsu.engine.handlers.machine import Machine
+from rocjitsu.engine.native.library import routine
+from rocjitsu.engine.state import (
+    JUMP_BUCKETS,
+    REGISTER_BYTES,
+    SCALAR_REGISTERS,
+    VECTOR_REGISTERS,
+    WINDOWS,
+    Exit,
+    GroupState,
+    JumpTarget,
+    LastRecord,
+    Record,
+    Stub,
+    WaveState,
+    Window,
+)
+from rocjitsu.ir.control import either, forever, leave, parameter, tail_call, when
+from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.values import U32, U64, Int, IntT, Mask, Value, where
+from rocjitsu.ir.vectors import join, unpack_mask
+from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.wave import Pause
+
+_PAUSES = {Pause.BARRIER: Exit.AT_BARRIER, Pause.SLEEP: Exit.ASLEEP}
+
+
+def record_size(header: int, fields: int) -> int:
+    return header + 8 * ((fields + 1) // 2)
+
+
+def handler_parameters() -> tuple[WaveState, GroupState, Pointer]:
+    return WaveState(parameter(Pointer)), GroupState(parameter(Pointer)), parameter(Pointer)
+
+
+def run_record(state: WaveState, group: GroupState, record: Pointer) -> None:
+    tail_call(Record(record).handler, U32, state.pointer, group.pointer, record)
+
+
+def stop_before(state: WaveState, record: Pointer, reason: Exit) -> None:
+    state.resume = record
+    leave(U32(reason))
+
+
+class ThreadedMachine(Machine):
+    """Its registers are in the wave's memory, at the places that its record gives."""
+
+    def __init__(self, form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
+        super().__init__(form, state, group, record)
+        self.ends_block = self.definition.flow is not Flow.ONWARD
+        self._header = LastRecord.SIZE if self.ends_block else Record.SIZE
+        self._names = [*self.operands, *self.definition.numbers]
+        self._fields = {name: self._load_field(index) for index, name in enumerate(self._names)}
+
+    @property
+    def record_size(self) -> int:
+        return record_size(self._header, len(self._names))
+
+    def _load_field(self, index: int) -> U32:
+        return (self.record + self._header).element_at(U32, index)
+
+    def field(self, name: str) -> U32:
+        return self._fields[name]
+
+    def index(self, role: str, registers: U32) -> None:
+        if self.operands[role].kind is Kind.VGPR:
+            first, count, size = WaveState.vectors.offset, VECTOR_REGISTERS, REGISTER_BYTES
+        else:
+            first, count, size = WaveState.scalars.offset, SCALAR_REGISTERS, 4
+        self._fields[role] = (self._fields[role] + registers.min(count) * size).min(
+            first + (count - 1) * size
+        )
+
+    def register_pointer(self, role: str, dword: int) -> Pointer:
+        return self.state.pointer + self.field(role) + dword * REGISTER_BYTES
+
+    def read_vector(self, role: str, dword: int) -> U32:
+        return self.register_pointer(role, dword).load(U32, self.lanes)
+
+    def write_vector(self, role: str, dword: int, values: Sequence[U32], lanes: Int) -> None:
+        pointers = [self.register_pointer(role, dword + index) for index in range(len(values))]
+
+        def blended() -> list[U32]:
+            # A volatile load keeps LLVM from making a masked store of this, which is slow on some hosts.
+            olds = [pointer.load(U32, self.lanes, volatile=True) for pointer in pointers]
+            return [where(unpack_mask(lanes), new, old) for new, old in zip(values, olds, strict=True)]
+
+        results = either(lanes == -1, lambda: values, blended, likely=True) if self.fast_paths else blended()
+        for pointer, result in zip(pointers, results, strict=True):
+            pointer.store(result)
+
+    def read_scalar(self, role: str, dword: int, kind: type[Int]) -> Int:
+        pointer = self.state.pointer + self.field(role) + 4 * dword
+        if kind is U32:
+            return pointer.load(U32)
+        # A pair is often written by halves, and one load of both would wait for them to reach the cache.
+        return join(pointer.load(U32, volatile=True), (pointer + 4).load(U32, volatile=True))
+
+    def write_scalar(self, role: str, dword: int, value: Value) -> None:
+        (self.state.pointer + self.field(role) + 4 * dword).store(value)
+
+    def get(self, register: Register, kind: type[IntT]) -> IntT:
+        return (self.state.scalars + 4 * register).load(kind)
+
+    def set(self, register: Register, value: Int) -> None:
+        (self.state.scalars + 4 * register).store(value)
+
+    def get_scc(self) -> Mask:
+        return self.state.scc != 0
+
+    def set_scc(self, value: Mask) -> None:
+        self.state.scc = value.to(U32)
+
+    def window(self) -> Pointer:
+        return self.group.windows + (self.record.address >> 3) % WINDOWS * Window.SIZE
+
+    def next_pc(self) -> U64:
+        return LastRecord(self.record).next_pc
+
+    def branch(self, taken: Mask) -> None:
+        with when(taken):
+            self._run_or_yield(LastRecord(self.record).taken)
+        run_record(self.state, self.group, LastRecord(self.record).onward)
+
+    def jump(self, pc: U64, mode: U32 | None = None) -> None:
+        if mode is not None:
+            self.state.mode = mode
+        candidate = Variable(self.group.jump_table.element_at(Pointer, (pc >> 2) % JUMP_BUCKETS))
+        with forever() as loop:
+            target = JumpTarget(candidate.value)
+            loop.stop_if(target.pointer.is_null())
+            with when((target.pc == pc) & (target.mode == self.state.mode)):
+                self._run_or_yield(target.record)
+            candidate.value = target.next
+        self.state.wanted_pc = pc
+        self.stop_here(Exit.UNTRANSLATED)
+
+    def pause(self, reason: Pause) -> None:
+        stop_before(self.state, LastRecord(self.record).onward, _PAUSES[reason])
+
+    def end(self) -> None:
+        leave(U32(Exit.ENDED))
+
+    def _run_or_yield(self, record: Pointer) -> None:
+        with when(self.group.executed >= self.group.yield_at, likely=False):
+            stop_before(self.state, record, Exit.YIELDED)
+        run_record(self.state, self.group, record)
+
+
+@routine
+def handler(form: Form) -> None:
+    state, group, record = handler_parameters()
+    machine = ThreadedMachine(form, state, group, record)
+    if machine.ends_block:
+        group.executed += LastRecord(record).instructions
+    machine.definition.emit(machine)
+    if not machine.ends_block:
+        run_record(state, group, record + machine.record_size)
+
+
+@routine
+def untranslated() -> None:
+    state, _, record = handler_parameters()
+    state.wanted_pc = Stub(record).pc
+    stop_before(state, record, Exit.UNTRANSLATED)
+
+
+@routine
+def illegal() -> None:
+    state, _, record = handler_parameters()
+    stop_before(state, record, Exit.ILLEGAL)

@@ -1,0 +1,78 @@
+"""A kernel as the engine knows it: how its waves start, and its translated code."""
+
+import ctypes
+import struct
+from collections.abc import Callable
+
+from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
+from rocjitsu.engine.address_space import AddressSpace
+from rocjitsu.engine.launch import Launch
+from rocjitsu.engine.scheduler import Startup, run_group
+from rocjitsu.engine.state import MAX_USER_SGPRS, SCRATCH_BUFFER
+from rocjitsu.engine.toolkit import Toolkit
+from rocjitsu.engine.translation import Place, Translation
+from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, IEEE
+
+# Where the hardware preloads arguments, it skips the code that would load them.
+_PRELOAD_PROLOGUE = 256
+# Swizzled, without a limit, and interleaved over 64 lanes that add their own number.
+_SCRATCH_RESOURCE = (SCRATCH_BUFFER | 1 << 63, 0xFFFF_FFFF | 3 << 53 | 1 << 55)
+
+# What a descriptor can ask for in its user SGPRs, in their order: the flag, the layout and the values.
+_USER_SGPRS: list[tuple[str, str, Callable[[Launch], tuple[int, ...]]]] = [
+    ("private_segment_buffer", "QQ", lambda launch: _SCRATCH_RESOURCE),
+    ("dispatch_ptr", "Q", lambda launch: (launch.packet,)),
+    ("queue_ptr", "Q", lambda launch: (launch.queue,)),
+    ("kernarg_ptr", "Q", lambda launch: (launch.kernarg,)),
+    ("dispatch_id", "Q", lambda launch: (launch.dispatch_id,)),
+    ("flat_scratch_init", "Q", lambda launch: (SCRATCH_BUFFER,)),
+    ("private_segment_size", "I", lambda launch: (launch.scratch_bytes,)),
+]
+
+_RunGroup = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64)
+
+
+class Kernel:
+    def __init__(self, toolkit: Toolkit, space: AddressSpace, address: int) -> None:
+        self._space, self._address = space, address
+        self.target = toolkit.target
+        self._encoded = space.read(address, DESCRIPTOR_BYTES)
+        self.descriptor = descriptor = KernelDescriptor.parse(self._encoded, toolkit.target)
+        self.lanes = descriptor.lanes(toolkit.target)
+        self.mode = (
+            descriptor.float_mode
+            | DX10_CLAMP * descriptor.dx10_clamp
+            | IEEE * descriptor.ieee_mode
+            | FP16_OVERFLOW * descriptor.fp16_overflow
+        )
+        entry = address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(descriptor.preload_dwords)
+        self.entry = Place(entry % (1 << 64), self.mode)
+        self.translation = Translation(
+            space, lambda mode: toolkit.steps(self.lanes, mode), toolkit.stub_handler
+        )
+
+        wanted = [(layout, values) for flag, layout, values in _USER_SGPRS if getattr(descriptor, flag)]
+        self._user_layout = struct.Struct("<" + "".join(layout for layout, _ in wanted))
+        self._user_values = [values for _, values in wanted]
+        startup = Startup(
+            self.lanes,
+            descriptor.user_sgpr_count,
+            descriptor.workgroup_ids,
+            descriptor.workgroup_info,
+            descriptor.private_segment,
+            descriptor.workitem_dimensions,
+        )
+        self.run_group = _RunGroup(toolkit.library.address(run_group(startup)))
+        self.instructions_per_workgroup: float | None = None  # in its last dispatch
+
+    def matches_memory(self) -> bool:
+        unchanged = self._space.read(self._address, DESCRIPTOR_BYTES) == self._encoded
+        return unchanged and self.translation.matches_memory()
+
+    def user_sgprs(self, launch: Launch) -> bytes:
+        registers = self._user_layout.pack(
+            *[value for values in self._user_values for value in values(launch)]
+        )
+        if dwords := self.descriptor.preload_dwords:
+            registers += self._space.read(launch.kernarg + 4 * self.descriptor.preload_offset, 4 * dwords)
+        return registers[: 4 * MAX_USER_SGPRS]

@@ -1,0 +1,1 @@
+"""From LLVM IR to code that this process can call, by way of the cache."""

@@ -1,0 +1,33 @@
+"""LLVM IR to an object file. Only a run that misses the cache imports this, and LLVM with it."""
+
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from rocjitsu.engine.native.host import Host
+
+
+@cache
+def _machine(host: Host) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    is_native = host.cpu == "native"
+    return llvm.Target.from_default_triple().create_target_machine(
+        cpu=llvm.get_host_cpu_name() if is_native else host.cpu,
+        features=llvm.get_host_cpu_features().flatten() if is_native else "",
+        opt=2,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def compile_ir(ir: str, host: Host) -> bytes:
+    machine = _machine(host)
+    with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        # Variables go into registers. LLVM's other passes would triple the time and gain nothing.
+        with llvm.create_new_module_pass_manager() as passes:
+            passes.add_sroa_pass()
+            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return bytes(machine.emit_object(module))

@@ -1,0 +1,161 @@
+"""The native loop that takes workgroups from a dispatch, starts their waves and runs them in turn."""
+
+from typing import NamedTuple
+
+from rocjitsu.engine.native.library import routine
+from rocjitsu.engine.state import (
+    MAX_USER_SGPRS,
+    WINDOWS,
+    DispatchState,
+    Exit,
+    GroupState,
+    Record,
+    WaveState,
+    Window,
+)
+from rocjitsu.ir.control import call_pointer, count, forever, leave, parameter, when
+from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.values import U32, U64, UNSIGNED, Mask, where
+from rocjitsu.isa.instruction import Register
+
+_TURN = 20_000  # instructions after which a wave yields to the others of its workgroup
+_IDLE_ROUNDS = 32  # rounds in which every wave only slept, after which the group counts as asleep
+_ID_BITS = 10
+
+
+class Startup(NamedTuple):
+    """Which registers a kernel's waves expect to be set. Their values may differ between dispatches."""
+
+    lanes: int
+    user_sgprs: int
+    workgroup_ids: tuple[bool, bool, bool]
+    workgroup_info: bool
+    scratch_offset: bool
+    workitem_dimensions: int
+
+
+@routine
+def run_group(startup: Startup) -> None:
+    """Run for about `budget` instructions. ENDED means that the dispatch has no more work for this group."""
+    group, dispatch, budget = (
+        GroupState(parameter(Pointer)),
+        DispatchState(parameter(Pointer)),
+        parameter(U64),
+    )
+    with when(group.serial != dispatch.serial):
+        _adopt(group, dispatch)
+    deadline = group.executed + budget
+    idle_rounds = Variable(U32(0))
+    with forever():
+        with when(group.live == 0):
+            _start_workgroup(group, dispatch, _claim(group, dispatch), startup)
+        idle_rounds.value = where(_run_round(group), idle_rounds.value + 1, 0)
+        with when(idle_rounds.value == _IDLE_ROUNDS):
+            leave(U32(Exit.ASLEEP))
+        with when(group.executed >= deadline):
+            leave(U32(Exit.YIELDED))
+
+
+def _adopt(group: GroupState, dispatch: DispatchState) -> None:
+    group.serial, group.jump_table = dispatch.serial, dispatch.jump_table
+    group.regions, group.region_count = dispatch.regions, dispatch.region_count
+    group.lds_bytes, group.scratch_bytes = dispatch.lds_bytes, dispatch.scratch_bytes
+    group.executed, group.started, group.live = 0, 0, 0
+    group.windows.store(U64(0).spread(WINDOWS * Window.SIZE // 8))
+
+
+def _claim(group: GroupState, dispatch: DispatchState) -> U64:
+    with when(group.next_workgroup == group.claimed_until):
+        first = dispatch.unclaimed.fetch_and_add(dispatch.claim)
+        with when(first >= dispatch.workgroups):
+            leave(U32(Exit.ENDED))
+        group.next_workgroup, group.claimed_until = first, (first + dispatch.claim).min(dispatch.workgroups)
+    workgroup = group.next_workgroup
+    group.next_workgroup = workgroup + 1
+    group.started += 1
+    return workgroup
+
+
+def _start_workgroup(group: GroupState, dispatch: DispatchState, workgroup: U64, startup: Startup) -> None:
+    grid = (dispatch.grid_x, dispatch.grid_y, dispatch.grid_z)
+    ids, sizes = [], []
+    for extent, size in zip(grid, (dispatch.size_x, dispatch.size_y, dispatch.size_z), strict=True):
+        across = ((extent - 1) // size + 1).to(U64)
+        ids.append((workgroup % across).to(U32))
+        sizes.append((extent - ids[-1] * size).min(size))  # the last one may be partial
+        workgroup //= across
+    group.x, group.y, group.z = ids
+    work_items = sizes[0] * sizes[1] * sizes[2]
+    _number_work_items(group, sizes)
+
+    waves = (work_items + (startup.lanes - 1)) // startup.lanes
+    group.wave_count, group.live, group.at_barrier, group.turn = waves, waves, 0, 0
+    for index in count(waves):
+        wave = group.wave(index)
+        scratch_offset = index * dispatch.scratch_bytes * startup.lanes
+        system = [id for id, wanted in zip(ids, startup.workgroup_ids, strict=True) if wanted]
+        if startup.workgroup_info:
+            system.append((index == 0).to(U32) << 31 | index << 6 | waves)
+        if startup.scratch_offset:
+            system.append(scratch_offset)
+        _set_registers(wave, group, dispatch, system, index, work_items, startup)
+        wave.index, wave.mode, wave.scratch = index, dispatch.mode, group.scratch + scratch_offset
+        wave.resume, wave.stopped = dispatch.entry, Exit.YIELDED
+
+
+def _number_work_items(group: GroupState, sizes: list[U32]) -> None:
+    """Pack the x, y and z of each work-item into a dword, unless that was done for this shape last time."""
+    x, y, z = sizes
+    shape = x.to(U64) | y.to(U64) << 16 | z.to(U64) << 32
+    with when(group.shape != shape, likely=False):
+        group.shape = shape
+        for item in count(x * y * z):
+            (group.work_items + item * 4).store(
+                item % x | item // x % y << _ID_BITS | item // x // y << 2 * _ID_BITS
+            )
+
+
+def _set_registers(
+    wave: WaveState,
+    group: GroupState,
+    dispatch: DispatchState,
+    system: list[U32],
+    index: U32,
+    work_items: U32,
+    startup: Startup,
+) -> None:
+    lanes = startup.lanes
+    wave.scalars.store(
+        dispatch.user_sgprs.load(U32, MAX_USER_SGPRS // (2 if startup.user_sgprs <= 16 else 1))
+    )
+    for register, value in enumerate(system, start=startup.user_sgprs):
+        (wave.scalars + 4 * register).store(value)
+    missing = lanes - (work_items - index * lanes).min(lanes)
+    (wave.scalars + 4 * Register.EXEC).store((UNSIGNED[lanes](-1) >> missing).to(U64))
+    packed = (group.work_items + index * 4 * lanes).load(U32, lanes)
+    wave.vectors.store(packed & (1 << _ID_BITS * startup.workitem_dimensions) - 1)
+
+
+def _run_round(group: GroupState) -> Mask:
+    """Give each wave that can run a turn, and say whether all of them only went to sleep."""
+    only_slept = Variable(Mask(True))
+    with forever() as loop:
+        loop.stop_if(group.turn == group.wave_count)
+        wave = group.wave(group.turn)
+        with when(wave.stopped <= Exit.ASLEEP):
+            group.yield_at = group.executed + _TURN
+            reason = call_pointer(Record(wave.resume).handler, U32, wave.pointer, group.pointer, wave.resume)
+            with when(reason >= Exit.UNTRANSLATED, likely=False):
+                leave(reason)
+            wave.stopped = reason
+            group.live -= (reason == Exit.ENDED).to(U32)
+            group.at_barrier += (reason == Exit.AT_BARRIER).to(U32)
+            only_slept.value &= reason == Exit.ASLEEP
+        group.turn += 1
+    group.turn = 0
+    with when((group.at_barrier == group.live) & (group.live != 0)):
+        group.at_barrier = 0
+        for index in count(group.wave_count):
+            wave = group.wave(index)
+            wave.stopped = where(wave.stopped == Exit.ENDED, wave.stopped, Exit.YIELDED)
+    return only_slept.value

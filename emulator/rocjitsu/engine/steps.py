@@ -1,0 +1,71 @@
+"""Instructions made ready to run: each has its handler, and the bytes of its record."""
+
+import struct
+from typing import NamedTuple
+
+from rocjitsu.engine import forms
+from rocjitsu.engine.forms import Form, Setting
+from rocjitsu.engine.handlers import threaded
+from rocjitsu.engine.native.library import Library
+from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES, decode
+from rocjitsu.isa.instruction import DecodeError, Instruction, Kind, Operand
+from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.mode import VECTOR_SKIP
+from rocjitsu.isa.semantics.wave import Unsupported
+
+_SCALAR_ENCODINGS = {"SOP1", "SOP2", "SOPK", "SOPC", "SOPP", "SMEM"}
+_FALL_THROUGH = Instruction("s_branch", "SOPP", 0, {"imm": Operand(Kind.IMMEDIATE, 0)}, {})
+
+
+class Step(NamedTuple):
+    code: bytes
+    instruction: Instruction | None
+    flow: Flow
+    handler: bytes = b""
+    fields: bytes = b""
+    form: Form | None = None
+    problem: str = ""  # why it cannot run
+
+
+class Steps:
+    """Makes the steps for one setting. Kernels repeat themselves and each other, so it remembers them."""
+
+    def __init__(self, library: Library, setting: Setting) -> None:
+        self._library = library
+        self._setting = setting
+        self._known: dict[bytes, Step] = {}
+        self.fall_through = self._prepare(b"", _FALL_THROUGH)
+
+    def at(self, code: bytes, offset: int) -> Step:
+        # No instruction is the start of a longer one.
+        known = self._known
+        if step := known.get(code[offset : offset + 4]) or known.get(code[offset : offset + 8]):
+            return step
+        try:
+            instruction = decode(self._setting.target, code, offset, self._setting.lanes)
+        except DecodeError as error:
+            return self._illegal(code[offset : offset + MAX_INSTRUCTION_BYTES // 2], None, str(error))
+        encoded = code[offset : offset + instruction.size]
+        if encoded not in known:
+            known[encoded] = self._prepare(encoded, instruction)
+        return known[encoded]
+
+    def _prepare(self, code: bytes, instruction: Instruction) -> Step:
+        definition = DEFINITIONS.get(instruction.name)
+        if definition is None:
+            return self._illegal(code, instruction, f"{instruction.name} is not supported")
+        skipped = self._setting.mode & VECTOR_SKIP and instruction.encoding not in _SCALAR_ENCODINGS
+        if definition.flow is Flow.NO_EFFECT or skipped:
+            return Step(code, instruction, Flow.NO_EFFECT)
+        form, fields = forms.split(instruction, definition, self._setting)
+        try:
+            handler = self._library.address(threaded.handler(form))
+        except Unsupported as error:
+            return self._illegal(code, instruction, f"{instruction.name} {error} is not supported")
+        packed = struct.pack(f"<{len(fields)}I", *fields).ljust(threaded.record_size(0, len(fields)), b"\0")
+        return Step(code, instruction, definition.flow, handler.to_bytes(8, "little"), packed, form)
+
+    def _illegal(self, code: bytes, instruction: Instruction | None, problem: str) -> Step:
+        handler = self._library.address(threaded.illegal())
+        return Step(code, instruction, Flow.ELSEWHERE, handler.to_bytes(8, "little"), problem=problem)

@@ -1,0 +1,22 @@
+"""The generated code that all of an engine's kernels share."""
+
+from rocjitsu.engine.forms import Setting
+from rocjitsu.engine.handlers import threaded
+from rocjitsu.engine.native.library import Library
+from rocjitsu.engine.steps import Steps
+from rocjitsu.isa.targets import Target
+
+
+class Toolkit:
+    def __init__(self, library: Library, target: Target, fast_paths: bool) -> None:
+        self.library = library
+        self.target = target
+        self.stub_handler = library.address(threaded.untranslated())
+        self._fast_paths = fast_paths
+        self._steps: dict[Setting, Steps] = {}
+
+    def steps(self, lanes: int, mode: int) -> Steps:
+        setting = Setting(self.target, lanes, mode, self._fast_paths)
+        if setting not in self._steps:
+            self._steps[setting] = Steps(self.library, setting)
+        return self._steps[setting]

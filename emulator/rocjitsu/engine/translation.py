@@ -1,0 +1,141 @@
+"""A kernel's machine code as blocks of records, translated when a wave first reaches them."""
+
+import ctypes
+import struct
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from rocjitsu.engine.address_space import AddressSpace, BadAddress
+from rocjitsu.engine.native.linker import address_of
+from rocjitsu.engine.state import JUMP_BUCKETS, JumpTarget, LastRecord, Stub
+from rocjitsu.engine.steps import Step, Steps
+from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES
+from rocjitsu.isa.semantics.definitions import Flow
+
+_LONGEST_BLOCK = 16 << 10
+_LINKS = struct.Struct("<4Q")  # the members of `LastRecord` after its handler
+
+
+class Place(NamedTuple):
+    pc: int
+    mode: int
+
+
+class Block(NamedTuple):
+    pc: int
+    code: bytes
+    steps: list[Step]
+    records: bytearray
+    address: int  # of the records
+
+    def walk(self) -> Iterator[tuple[int, int, Step]]:
+        """The PC and the record's address of each step."""
+        pc, record = self.pc, self.address
+        for step in self.steps:
+            yield pc, record, step
+            pc, record = pc + len(step.code), record + len(step.handler) + len(step.fields)
+
+
+def branch_target(step: Step, next_pc: int) -> int:
+    assert step.instruction is not None
+    distance = step.instruction.operands["imm"].value
+    return next_pc + 4 * ((distance ^ 0x8000) - 0x8000)
+
+
+class Translation:
+    """Running waves read its records while it grows, so it only ever adds to them and redirects links."""
+
+    def __init__(self, space: AddressSpace, steps_for: Callable[[int], Steps], stub_handler: int) -> None:
+        self._space = space
+        self._steps_for = steps_for
+        self._stub_handler = stub_handler
+        self._lock = threading.Lock()
+        self._blocks: dict[Place, Block] = {}
+        self._stubs: dict[Place, Any] = {}
+        self._links_to: dict[Place, list[int]] = defaultdict(list)
+        self._jump_targets: list[Any] = []
+        self._buckets = (ctypes.c_uint64 * JUMP_BUCKETS)()
+        self.jump_table = ctypes.addressof(self._buckets)
+
+    def record_for(self, place: Place) -> int:
+        """The first record of the block at a place. Raises BadAddress if there is no code."""
+        with self._lock:
+            if place not in self._blocks:
+                self._publish(place, self._translate(place))
+            return self._blocks[place].address
+
+    def link_to(self, place: Place) -> int:
+        """A record that leads to a place, without translating it yet."""
+        if block := self._blocks.get(place):
+            return block.address
+        return ctypes.addressof(
+            self._stubs.setdefault(place, Stub.new(handler=self._stub_handler, pc=place.pc))
+        )
+
+    def matches_memory(self) -> bool:
+        try:
+            with self._lock:
+                return all(self._space.read(b.pc, len(b.code)) == b.code for b in self._blocks.values())
+        except BadAddress:
+            return False
+
+    def locate(self, record: int) -> tuple[int, Step | None]:
+        """The PC and the step of a record. A stub has no step."""
+        with self._lock:
+            for block in self._blocks.values():
+                if 0 <= record - block.address < len(block.records):
+                    return next((pc, step) for pc, at, step in block.walk() if at == record and step.handler)
+        return Stub.at(record).pc, None
+
+    def _translate(self, place: Place) -> Block:
+        steps_here, code = self._steps_for(place.mode), self._fetch(place.pc)
+        steps, offset = [], 0
+        # An instruction that the fetch may have cut short is left to the next block.
+        limit = _LONGEST_BLOCK - MAX_INSTRUCTION_BYTES if len(code) == _LONGEST_BLOCK else len(code)
+        while offset < limit:
+            steps.append(step := steps_here.at(code, offset))
+            offset += len(step.code)
+            if step.flow in (Flow.BRANCH, Flow.ELSEWHERE):
+                instructions = len(steps)
+                break
+        else:
+            instructions = len(steps)
+            steps.append(steps_here.fall_through)
+
+        *body, last = steps
+        next_pc = place.pc + offset
+        straight = b"".join([step.handler + step.fields for step in body])
+        records = bytearray(straight + last.handler + _LINKS.pack(0, 0, next_pc, instructions) + last.fields)
+        address = address_of(records)
+        self._link(address + len(straight) + LastRecord.onward.offset, place._replace(pc=next_pc))
+        if last.flow is Flow.BRANCH:
+            taken = place._replace(pc=branch_target(last, next_pc) % (1 << 64))
+            self._link(address + len(straight) + LastRecord.taken.offset, taken)
+        return Block(place.pc, code[:offset], steps, records, address)
+
+    def _fetch(self, pc: int) -> bytes:
+        pieces = self._space.pieces(pc, _LONGEST_BLOCK)
+        size = next(pieces).size
+        with suppress(BadAddress):
+            for piece in pieces:
+                size += piece.size
+        return self._space.read(pc, size)
+
+    def _link(self, link: int, place: Place) -> None:
+        ctypes.c_uint64.from_address(link).value = self.link_to(place)
+        if place not in self._blocks:
+            self._links_to[place].append(link)
+
+    def _publish(self, place: Place, block: Block) -> None:
+        self._blocks[place] = block
+        for link in self._links_to.pop(place, []):
+            ctypes.c_uint64.from_address(link).value = block.address
+        bucket = (place.pc >> 2) % JUMP_BUCKETS
+        target = JumpTarget.new(
+            next=self._buckets[bucket], pc=place.pc, record=block.address, mode=place.mode
+        )
+        self._jump_targets.append(target)
+        self._buckets[bucket] = ctypes.addressof(target)

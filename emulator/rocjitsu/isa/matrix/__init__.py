@@ -1,0 +1,1 @@
+"""Matrix instructions: which there are, and where their elements lie in registers."""

@@ -1,0 +1,180 @@
+"""Turn a plain function of its operands into the definition of an ALU instruction.
+
+The function's annotations give the operands' types, and a type variable stands for each type in `over`.
+In a name, `{t}` is that type as the manuals spell it (f32, u16) and `{n}` is its width.
+
+Its positional parameters are the sources. It may also ask, by keyword, for:
+
+- `old`: what the destination held          - `clamp`: whether an integer result saturates
+- `scc`, `vcc`: those condition codes       - `wave`: the rest of the machine
+- `result`: the type that it must return
+
+It returns the result, a condition (SCC, or a mask of lanes), both, or a list of dwords.
+"""
+
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from rocjitsu.ir.values import I16, I32, U16, U32, UNSIGNED, Int, Mask, Value
+from rocjitsu.ir.vectors import unpack_mask
+from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.semantics import modifiers
+from rocjitsu.isa.semantics.definitions import Body, Definition, define
+from rocjitsu.isa.semantics.modifiers import HighHalf
+from rocjitsu.isa.semantics.wave import Unsupported, Wave
+
+
+class Signature(NamedTuple):
+    sources: list[Any]
+    keywords: dict[str, Any]
+    result: Any
+
+
+def _signature(body: Callable[..., Any], kind: type[Value] | None) -> Signature:
+    def resolve(annotation: Any) -> Any:
+        return kind if isinstance(annotation, TypeVar) else annotation
+
+    found = inspect.signature(body)
+    parameters = found.parameters.values()
+    sources = [resolve(p.annotation) for p in parameters if p.kind is not p.KEYWORD_ONLY]
+    keywords = {
+        p.name: resolve(p.annotation) for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty
+    }
+    result = found.return_annotation
+    if typing.get_origin(result) is tuple:
+        result = typing.get_args(result)[0]
+    return Signature(sources, keywords, resolve(result))
+
+
+def _decorator(
+    emit: Callable[..., None], names: Sequence[str], over: Sequence[type[Value]]
+) -> Callable[[Body], Body]:
+    def register(body: Body) -> Body:
+        kinds: Sequence[type[Value] | None] = over or [None]
+        for kind in kinds:
+            for name in names:
+                spelled = name.format(t=kind.__name__.lower(), n=kind.bits) if kind else name
+                define(spelled, Definition(partial(emit, body=body, kind=kind)))
+        return body
+
+    return register
+
+
+def scalar(*names: str, over: Sequence[type[Value]] = (), nonzero: bool = False) -> Callable[[Body], Body]:
+    """A scalar instruction. With `nonzero`, SCC tells whether the result is not zero."""
+    return _decorator(partial(_emit_scalar, nonzero=nonzero), names, over)
+
+
+def vector(
+    *names: str,
+    over: Sequence[type[Value]] = (),
+    high_half: HighHalf = HighHalf.ZEROED,
+    to_exec: bool = False,
+    raw: bool = False,
+) -> Callable[[Body], Body]:
+    """A vector instruction. With `to_exec` its mask also goes to EXEC; with `raw` no denormal is flushed."""
+    emit = partial(_emit_vector, high_half=high_half, to_exec=to_exec, raw=raw)
+    return _decorator(emit, names, over)
+
+
+def packed(*names: str, over: Sequence[type[Value]] = ()) -> Callable[[Body], Body]:
+    """A vector instruction that works on both halves of its operands."""
+    return _decorator(_emit_packed, names, over)
+
+
+def _emit_scalar(wave: Wave, body: Callable[..., Any], kind: type[Value] | None, nonzero: bool) -> None:
+    signature = _signature(body, kind)
+    roles = [role for role in ("src0", "src1", "imm") if role in wave.operands]
+    sources = [_read_scalar(wave, *source) for source in zip(roles, signature.sources, strict=True)]
+    keywords = _keywords(wave, signature, lambda kind: wave.read("dst", kind))
+    result = body(*sources, **keywords)
+    for part in _parts(result):
+        if isinstance(part, Mask):
+            wave.set_scc(part)
+        else:
+            wave.write("dst", part)
+    if nonzero:
+        wave.set_scc(result != 0)
+
+
+def _read_scalar(wave: Wave, role: str, kind: type[Value]) -> Value:
+    if wave.operands[role].kind is Kind.IMMEDIATE:
+        return wave.read(role, U32).to(I16 if kind is I32 else U16).to(kind)
+    return wave.read(role, kind) if kind.bits >= 32 else modifiers.narrow(wave.read(role, U32), kind)
+
+
+def _emit_vector(
+    wave: Wave,
+    body: Callable[..., Any],
+    kind: type[Value] | None,
+    high_half: HighHalf,
+    to_exec: bool,
+    raw: bool,
+) -> None:
+    signature = _signature(body, kind)
+    modifiers.apply_register_indexing(wave)
+    with modifiers.rounding(wave, signature.result):
+        lanes = modifiers.lanes_to_write(wave)
+        sources = [modifiers.read_source(wave, *source) for source in enumerate(signature.sources)]
+        keywords = _keywords(wave, signature, partial(modifiers.read_destination, wave))
+        if not raw:
+            sources = [modifiers.flush_input(wave, source) for source in sources]
+            keywords = {name: modifiers.flush_input(wave, value) for name, value in keywords.items()}
+        result = body(*sources, **keywords)
+        if isinstance(result, list):
+            wave.write_dwords("dst", result)
+            return
+        for part in _parts(result):
+            if isinstance(part, Mask):
+                modifiers.write_mask(wave, "dst" if part is result else "sdst", part, lanes, to_exec)
+            else:
+                _refuse_unhandled_clamp(wave, signature)
+                finished = modifiers.finish_result(wave, part, [*sources, *keywords.values()], raw=raw)
+                modifiers.write_result(wave, finished, lanes, high_half)
+
+
+def _emit_packed(wave: Wave, body: Callable[..., Any], kind: type[Value] | None) -> None:
+    signature = _signature(body, kind)
+    _refuse_unhandled_clamp(wave, signature)
+    modifiers.apply_register_indexing(wave)
+
+    def compute(half: int) -> Value:
+        sources = [modifiers.read_packed(wave, *source, half) for source in enumerate(signature.sources)]
+        flushed = [modifiers.flush_input(wave, source) for source in sources]
+        return modifiers.finish_result(wave, body(*flushed, **_keywords(wave, signature, None)), flushed)
+
+    with modifiers.rounding(wave, signature.result):
+        low, high = compute(0), compute(1)
+        wave.write_dwords("dst", [low, high] if low.bits == 32 else [pack(low, high)])
+
+
+def _keywords(wave: Wave, signature: Signature, read_old: Callable[[Any], Value] | None) -> dict[str, Any]:
+    providers: dict[str, Any] = {
+        "old": read_old,
+        "clamp": lambda _: bool(wave.modifier("clamp")),
+        "scc": lambda _: wave.get_scc(),
+        "vcc": lambda _: unpack_mask(wave.get(Register.VCC, wave.mask_type)),
+        "wave": lambda _: wave,
+        "result": lambda _: signature.result,
+    }
+    return {name: providers[name](kind) for name, kind in signature.keywords.items()}
+
+
+def _parts(result: Any) -> tuple[Value, ...]:
+    return result if isinstance(result, tuple) else () if result is None else (result,)
+
+
+def _refuse_unhandled_clamp(wave: Wave, signature: Signature) -> None:
+    if wave.modifier("clamp") and "clamp" not in signature.keywords and issubclass(signature.result, Int):
+        raise Unsupported("with clamp")
+
+
+def pack(*parts: Value) -> U32:
+    """One dword from narrower values, the first in the lowest bits."""
+    dword = parts[0].view(UNSIGNED[parts[0].bits]).to(U32)
+    for index, part in enumerate(parts[1:], start=1):
+        dword |= part.view(UNSIGNED[part.bits]).to(U32) << index * part.bits
+    return dword

@@ -1,0 +1,289 @@
+"""Moves, logic, shifts and bit fields."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import or_
+
+from rocjitsu.ir.values import F16, I8, I16, I32, I64, U8, U16, U32, U64, Int, IntT, Mask, where
+from rocjitsu.isa.instruction import Register
+from rocjitsu.isa.semantics.alu import pack, packed, scalar, vector
+from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.wave import Wave
+
+WORDS = (U32, U64)
+
+LOGIC: dict[str, Callable[[Int, Int], Int]] = {
+    "and": lambda a, b: a & b,
+    "or": lambda a, b: a | b,
+    "xor": lambda a, b: a ^ b,
+    "nand": lambda a, b: ~(a & b),
+    "nor": lambda a, b: ~(a | b),
+    "xnor": lambda a, b: ~(a ^ b),
+    "andn1": lambda a, b: ~a & b,
+    "andn2": lambda a, b: a & ~b,
+    "orn1": lambda a, b: ~a | b,
+    "orn2": lambda a, b: a | ~b,
+}
+
+
+def logic(a: IntT, b: IntT, *, operation: Callable[[Int, Int], Int]) -> IntT:
+    return operation(a, b).view(type(a))
+
+
+def combine_into_exec(a: IntT, *, wave: Wave, operation: Callable[[Int, Int], Int], saves: bool) -> None:
+    before = wave.get(Register.EXEC, type(a))
+    after = operation(a, before)
+    wave.write("dst", before if saves else after)
+    wave.set(Register.EXEC, after)
+    wave.set_scc(after != 0)
+
+
+for _name, _operation in LOGIC.items():
+    scalar(f"s_{_name}_b{{n}}", over=WORDS, nonzero=True)(partial(logic, operation=_operation))
+    vector(f"v_{_name}_b{{n}}", over=[U32])(partial(logic, operation=_operation))
+    for _form, _saves in (("saveexec", True), ("wrexec", False)):
+        _body = partial(combine_into_exec, operation=_operation, saves=_saves)
+        scalar(f"s_{_name}_{_form}_b{{n}}", over=WORDS)(_body)
+
+
+@scalar("s_mov_b{n}", over=WORDS)
+@scalar("s_movk_{t}", over=[I32])
+@vector("v_mov_b{n}", over=WORDS)
+@vector("v_accvgpr_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32", over=[U32])
+def move(a: IntT) -> IntT:
+    return a
+
+
+@scalar("s_cmov_b{n}", over=WORDS)
+@scalar("s_cmovk_{t}", over=[I32])
+def move_if_scc(a: IntT, *, old: IntT, scc: Mask) -> IntT:
+    return where(scc, a, old)
+
+
+@scalar("s_cselect_b{n}", over=WORDS)
+def select_by_scc(a: IntT, b: IntT, *, scc: Mask) -> IntT:
+    return where(scc, a, b)
+
+
+@vector("v_cndmask_b32")
+def select(a: U32, b: U32, second: Mask) -> U32:
+    return where(second, b, a)
+
+
+@effect("v_pk_mov_b32")
+def move_pair(wave: Wave) -> None:
+    wave.write_dwords("dst", [wave.read(f"src{n}", U32, wave.modifier("op_sel") >> n & 1) for n in range(2)])
+
+
+@effect("v_swap_b32")
+def swap(wave: Wave) -> None:
+    first, second = wave.read("dst", U32), wave.read("src0", U32)
+    wave.write("dst", second)
+    wave.write("src0", first)
+
+
+@effect("s_movrels_b32", indexed="src0", kind=U32)
+@effect("s_movrels_b64", indexed="src0", kind=U64)
+@effect("s_movreld_b32", indexed="dst", kind=U32)
+@effect("s_movreld_b64", indexed="dst", kind=U64)
+def move_relative(wave: Wave, indexed: str, kind: type[Int]) -> None:
+    wave.index(indexed, wave.get(Register.M0, U32))
+    wave.write("dst", wave.read("src0", kind))
+
+
+@scalar("s_not_b{n}", over=WORDS, nonzero=True)
+@vector("v_not_b{n}", over=[U32])
+def invert(a: IntT) -> IntT:
+    return ~a
+
+
+@vector("v_and_or_b32")
+def and_then_or(a: U32, b: U32, c: U32) -> U32:
+    return a & b | c
+
+
+@vector("v_or3_b32")
+def or_three(a: U32, b: U32, c: U32) -> U32:
+    return a | b | c
+
+
+@vector("v_lshl_or_b32")
+def shift_then_or(a: U32, distance: U32, c: U32) -> U32:
+    return a << distance | c
+
+
+@scalar("s_lshl_b{n}", over=WORDS, nonzero=True)
+def shift_left(a: IntT, distance: U32) -> IntT:
+    return a << distance
+
+
+@scalar("s_lshr_b{n}", over=WORDS, nonzero=True)
+@scalar("s_ashr_{t}", over=(I32, I64), nonzero=True)
+def shift_right(a: IntT, distance: U32) -> IntT:
+    return a >> distance
+
+
+@vector("v_lshlrev_b{n}", over=(U16, U32))
+@packed("v_pk_lshlrev_b{n}", over=[U16])
+def shift_left_reversed(distance: IntT, a: IntT) -> IntT:
+    return a << distance
+
+
+@vector("v_lshrrev_b{n}", over=(U16, U32))
+@vector("v_ashrrev_{t}", over=(I16, I32))
+@packed("v_pk_lshrrev_b{n}", over=[U16])
+@packed("v_pk_ashrrev_{t}", over=[I16])
+def shift_right_reversed(distance: IntT, a: IntT) -> IntT:
+    return a >> distance
+
+
+@vector("v_lshlrev_b64")
+def shift_wide_left_reversed(distance: U32, a: U64) -> U64:
+    return a << distance
+
+
+@vector("v_lshrrev_b{n}", over=[U64])
+@vector("v_ashrrev_{t}", over=[I64])
+def shift_wide_right_reversed(distance: U32, a: IntT) -> IntT:
+    return a >> distance
+
+
+@vector("v_alignbit_b32")
+def align_bits(high: U32, low: U32, distance: U32) -> U32:
+    return high.intrinsic("fshr", low, distance)
+
+
+@vector("v_alignbyte_b32")
+def align_bytes(high: U32, low: U32, distance: U32) -> U32:
+    return align_bits(high, low, distance * 8)
+
+
+@vector("v_perm_b32")
+def permute_bytes(high: U32, low: U32, selectors: U32) -> U32:
+    def byte(selector: U32) -> U8:
+        chosen = where(selector.bit(2), high, low) >> selector * 8
+        # Selectors 8 to 11 fill the byte with the sign of one of the four words.
+        sign = (where(selector.bit(1), high, low) << (~selector & 1) * 16).view(I32) >> 31
+        filled = where(selector < 12, sign.view(U32), where(selector == 12, U32(0), 0xFF))
+        return where(selector < 8, chosen, filled).to(U8)
+
+    return pack(*(byte(selectors.field(lowest, 8)) for lowest in range(0, 32, 8)))
+
+
+@scalar("s_bfm_b{n}", over=WORDS)
+@vector("v_bfm_b{n}", over=[U32])
+def field_mask(width: U32, lowest: U32, *, result: type[IntT]) -> IntT:
+    return ((result(1) << width) - 1) << lowest
+
+
+@vector("v_bfe_{t}", over=(U32, I32))
+def extract_field(a: IntT, lowest: U32, width: U32) -> IntT:
+    return _low_bits(a >> lowest, width & 31)
+
+
+@scalar("s_bfe_{t}", over=(U32, I32, U64, I64), nonzero=True)
+def extract_described_field(a: IntT, field: U32) -> IntT:
+    return _low_bits(a >> field, field.field(16, 7).min(a.bits))
+
+
+def _low_bits(a: IntT, width: U32) -> IntT:
+    unused = a.bits - width
+    return where(width != 0, a << unused >> unused, 0)
+
+
+@vector("v_bfi_b32")
+def insert_field(mask: U32, inserted: U32, rest: U32) -> U32:
+    return mask & inserted | ~mask & rest
+
+
+@scalar("s_bitset0_b{n}", over=WORDS)
+def clear_bit(position: U32, *, old: IntT) -> IntT:
+    return old & ~(old.of(1) << position)
+
+
+@scalar("s_bitset1_b{n}", over=WORDS)
+def set_bit(position: U32, *, old: IntT) -> IntT:
+    return old | old.of(1) << position
+
+
+@scalar("s_brev_b{n}", over=WORDS)
+@vector("v_bfrev_b{n}", over=[U32])
+def reverse_bits(a: IntT) -> IntT:
+    return a.intrinsic("bitreverse")
+
+
+@scalar("s_bcnt1_i32_b{n}", over=WORDS, nonzero=True)
+def count_ones(a: IntT) -> U32:
+    return a.count_ones().to(U32)
+
+
+@scalar("s_bcnt0_i32_b{n}", over=WORDS, nonzero=True)
+def count_zeros(a: IntT) -> U32:
+    return count_ones(~a)
+
+
+@vector("v_bcnt_u32_b32")
+def add_count_of_ones(a: U32, b: U32) -> U32:
+    return a.count_ones() + b
+
+
+@scalar("s_ff1_i32_b{n}", over=WORDS)
+@vector("v_ffbl_b{n}", over=[U32])
+def find_lowest_one(a: IntT) -> U32:
+    return where(a != 0, a.trailing_zeros().to(U32), -1)
+
+
+@scalar("s_ff0_i32_b{n}", over=WORDS)
+def find_lowest_zero(a: IntT) -> U32:
+    return find_lowest_one(~a)
+
+
+@scalar("s_flbit_i32_b{n}", over=WORDS)
+@vector("v_ffbh_{t}", over=[U32])
+def find_highest_one(a: IntT) -> U32:
+    return where(a != 0, a.leading_zeros().to(U32), -1)
+
+
+@scalar("s_flbit_{t}", over=[I32])
+@scalar("s_flbit_i32_{t}", over=[I64])
+@vector("v_ffbh_{t}", over=[I32])
+def find_highest_unlike_sign(a: IntT) -> U32:
+    return find_highest_one(a ^ a >> a.bits - 1)
+
+
+@scalar("s_sext_i32_{t}", over=(I8, I16))
+def sign_extend(a: IntT) -> I32:
+    return a.to(I32)
+
+
+def _quads_with_a_one(a: IntT) -> IntT:
+    return (a | a >> 1 | a >> 2 | a >> 3) & 0x1111_1111_1111_1111
+
+
+@scalar("s_wqm_b{n}", over=WORDS, nonzero=True)
+def whole_quads(a: IntT) -> IntT:
+    return _quads_with_a_one(a) * 15
+
+
+@scalar("s_quadmask_b{n}", over=WORDS, nonzero=True)
+def one_bit_per_quad(a: IntT) -> IntT:
+    quads = _quads_with_a_one(a)
+    return reduce(or_, (quads >> 3 * quad & 1 << quad for quad in range(a.bits // 4)))
+
+
+@scalar("s_bitreplicate_b64_b32")
+def replicate_bits(a: U32) -> U64:
+    return reduce(or_, (a.field(bit, 1).to(U64) * (3 << 2 * bit) for bit in range(32)))
+
+
+def pack_halves(a: U32, b: U32, *, shifts: tuple[int, int]) -> U32:
+    return pack((a >> shifts[0]).to(U16), (b >> shifts[1]).to(U16))
+
+
+for _halves, _shifts in {"ll": (0, 0), "lh": (0, 16), "hl": (16, 0), "hh": (16, 16)}.items():
+    scalar(f"s_pack_{_halves}_b32_b16")(partial(pack_halves, shifts=_shifts))
+
+
+@vector("v_pack_b32_f16")
+def pack_floats(a: F16, b: F16) -> U32:
+    return pack(a, b)

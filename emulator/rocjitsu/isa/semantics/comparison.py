@@ -1,0 +1,88 @@
+"""Comparisons, into SCC or into a mask of lanes."""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from rocjitsu.ir.values import I16, I32, I64, U16, U32, U64, FloatT, IntT, Mask, NumberT
+from rocjitsu.isa.semantics.alu import scalar, vector
+from rocjitsu.isa.semantics.floating import FLOATS, is_signaling
+
+Relation = Callable[[Any, Any], Mask]
+
+ORDERINGS: dict[str, Relation] = {
+    "lt": operator.lt,
+    "eq": operator.eq,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+}
+INTEGER_RELATIONS = ORDERINGS | {
+    "ne": operator.ne,
+    "f": lambda a, b: Mask(False),
+    "t": lambda a, b: Mask(True),
+}
+SCALAR_RELATIONS = ORDERINGS | {"lg": operator.ne}
+FLOAT_RELATIONS = ORDERINGS | {
+    "lg": lambda a, b: (a < b) | (a > b),
+    "o": lambda a, b: ~a.unordered(b),
+    "f": lambda a, b: Mask(False),
+}
+# The float relations that hold wherever another does not, so also for a NaN.
+OPPOSITES = {
+    "nlt": "lt",
+    "neq": "eq",
+    "nle": "le",
+    "ngt": "gt",
+    "nge": "ge",
+    "nlg": "lg",
+    "u": "o",
+    "tru": "f",
+}
+
+
+def compare(a: NumberT, b: NumberT, *, relation: Relation, opposite: bool = False) -> Mask:
+    return ~relation(a, b) if opposite else relation(a, b)
+
+
+def is_in_classes(a: FloatT, classes: U32) -> Mask:
+    magnitude, normal = abs(a), a.smallest_normal()
+    by_size = [
+        a.is_infinite(),
+        a.is_finite() & (magnitude >= normal),
+        (magnitude < normal) & (a != 0),
+        a == 0,
+    ]
+    negative = [size & a.is_negative() for size in by_size]
+    positive = [size & ~a.is_negative() for size in reversed(by_size)]
+    tests = [is_signaling(a), a.is_nan() & ~is_signaling(a), *negative, *positive]
+    return reduce(operator.or_, (test & classes.bit(position) for position, test in enumerate(tests)))
+
+
+for _prefix, _to_exec in (("v_cmp", False), ("v_cmpx", True)):
+    for _name, _relation in INTEGER_RELATIONS.items():
+        _define = vector(f"{_prefix}_{_name}_{{t}}", over=(I16, U16, I32, U32, I64, U64), to_exec=_to_exec)
+        _define(partial(compare, relation=_relation))
+    for _name in FLOAT_RELATIONS | OPPOSITES:
+        _define = vector(f"{_prefix}_{_name}_{{t}}", over=FLOATS, to_exec=_to_exec)
+        _define(
+            partial(
+                compare, relation=FLOAT_RELATIONS[OPPOSITES.get(_name, _name)], opposite=_name in OPPOSITES
+            )
+        )
+    vector(f"{_prefix}_class_{{t}}", over=FLOATS, to_exec=_to_exec, raw=True)(is_in_classes)
+
+for _name, _relation in SCALAR_RELATIONS.items():
+    _define = scalar(f"s_cmp_{_name}_{{t}}", f"s_cmpk_{_name}_{{t}}", over=(I32, U32, U64))
+    _define(partial(compare, relation=_relation))
+
+
+@scalar("s_bitcmp1_b{n}", over=(U32, U64))
+def is_bit_set(a: IntT, position: U32) -> Mask:
+    return a.bit(position)
+
+
+@scalar("s_bitcmp0_b{n}", over=(U32, U64))
+def is_bit_clear(a: IntT, position: U32) -> Mask:
+    return ~a.bit(position)

@@ -1,0 +1,157 @@
+"""Conversions between number formats."""
+
+from functools import partial
+
+from rocjitsu.ir.values import F16, F32, F64, I16, I32, U8, U16, U32, Float, FloatT, Int, IntT, NumberT, where
+from rocjitsu.isa.semantics.alu import pack, vector
+from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
+from rocjitsu.isa.semantics.modifiers import insert
+from rocjitsu.isa.semantics.small_floats import small_float
+from rocjitsu.isa.semantics.wave import Wave
+
+
+@vector("v_cvt_f16_{t}", over=(F32, I16, U16))
+def to_half(a: NumberT) -> F16:
+    return a.to(F16)
+
+
+@vector("v_cvt_f32_{t}", over=(F16, F64, I32, U32))
+def to_single(a: NumberT) -> F32:
+    return a.to(F32)
+
+
+@vector("v_cvt_f64_{t}", over=(F32, I32, U32))
+def to_double(a: NumberT) -> F64:
+    return a.to(F64)
+
+
+def truncate(a: Float, kind: type[IntT]) -> IntT:
+    """Round toward zero, saturate, and make a NaN 0."""
+    wide = a.to(F32) if isinstance(a, F16) else a
+    lowest, highest = kind.limits()
+    fits = (wide > lowest) & (wide < highest + 1)
+    beyond = where(wide > 0, kind(highest), where(wide < 0, kind(lowest), 0))
+    return where(fits, where(fits, wide, 0).to(kind), beyond)
+
+
+@vector("v_cvt_{t}_f16", over=(I16, U16))
+def half_to_integer(a: F16, *, result: type[IntT], clamp: bool) -> IntT:
+    return truncate(a, result)
+
+
+@vector("v_cvt_{t}_f32", over=(I32, U32))
+def single_to_integer(a: F32, *, result: type[IntT], clamp: bool) -> IntT:
+    return truncate(a, result)
+
+
+@vector("v_cvt_{t}_f64", over=(I32, U32))
+def double_to_integer(a: F64, *, result: type[IntT], clamp: bool) -> IntT:
+    return truncate(a, result)
+
+
+@vector("v_cvt_flr_i32_f32")
+def floor_to_integer(a: F32) -> I32:
+    return truncate(a.intrinsic("floor"), I32)
+
+
+@vector("v_cvt_rpi_i32_f32")
+def round_half_up_to_integer(a: F32) -> I32:
+    return truncate((a.to(F64) + 0.5).intrinsic("floor"), I32)
+
+
+@vector("v_cvt_off_f32_i4")
+def sixteenths(a: I32) -> F32:
+    return a.field(0, 4).to(F32) / 16
+
+
+def byte_to_single(a: U32, *, byte: int) -> F32:
+    return a.field(8 * byte, 8).view(I32).to(F32)
+
+
+for _byte in range(4):
+    vector(f"v_cvt_f32_ubyte{_byte}")(partial(byte_to_single, byte=_byte))
+
+
+@vector("v_cvt_pk_u8_f32")
+def single_into_byte(a: F32, byte: U32, rest: U32) -> U32:
+    lowest = byte * 8
+    return rest & ~(U32(0xFF) << lowest) | truncate(a.intrinsic("roundeven"), U8).to(U32) << lowest
+
+
+@vector("v_cvt_pkaccum_u8_f32")
+def single_into_byte_in_place(a: F32, byte: U32, *, old: U32) -> U32:
+    return single_into_byte(a, byte, old)
+
+
+@vector("v_cvt_pk_u16_u32")
+def pack_unsigned_shorts(a: U32, b: U32) -> U32:
+    return pack(a.saturate(U16), b.saturate(U16))
+
+
+@vector("v_cvt_pk_i16_i32")
+def pack_signed_shorts(a: I32, b: I32) -> U32:
+    return pack(a.saturate(I16), b.saturate(I16))
+
+
+@vector("v_sat_pk_u8_i16")
+def pack_bytes(a: U32) -> U16:
+    return pack(a.to(I16).saturate(U8), (a >> 16).to(I16).saturate(U8)).to(U16)
+
+
+def _half_toward_zero(a: F32) -> F16:
+    nearest = a.to(F16)
+    return (nearest.view(U16) - (abs(nearest.to(F32)) > abs(a)).to(U16)).view(F16)
+
+
+@vector("v_cvt_pkrtz_f16_f32")
+def pack_halves_toward_zero(a: F32, b: F32) -> U32:
+    return pack(_half_toward_zero(a), _half_toward_zero(b))
+
+
+def normalize(a: Float, highest: I32, *, signed: bool) -> I32:
+    """Map [0, 1], or [-1, 1] if `signed`, onto the integers up to `highest`."""
+    scaled = truncate((a.to(F64) * highest.to(F64)).intrinsic("roundeven"), I32)
+    return scaled.min(highest).max(-highest if signed else 0)
+
+
+@vector("v_cvt_norm_{t}_f16", over=(I16, U16))
+def half_to_normalized(a: F16, *, result: type[IntT]) -> IntT:
+    return normalize(a, I32(result.limits()[1]), signed=result.signed).to(result)
+
+
+def pack_normalized(a: FloatT, b: FloatT, *, kind: type[Int]) -> U32:
+    return pack(*(normalize(x, I32(kind.limits()[1]), signed=kind.signed).to(kind) for x in (a, b)))
+
+
+vector("v_cvt_pknorm_i16_{t}", over=(F16, F32))(partial(pack_normalized, kind=I16))
+vector("v_cvt_pknorm_u16_{t}", over=(F16, F32))(partial(pack_normalized, kind=U16))
+
+
+def from_small(a: U32, *, wave: Wave, name: str) -> F32:
+    return small_float(name, wave.target).decode(a)
+
+
+def from_small_pair(a: U32, *, wave: Wave, name: str) -> list[F32]:
+    return [from_small(a >> lowest, wave=wave, name=name) for lowest in (0, 8)]
+
+
+def _to_small(a: F32, wave: Wave, name: str, noise: U32 | None = None) -> U8:
+    return (
+        small_float(name, wave.target).encode(a, saturate=bool(wave.mode & FP16_OVERFLOW), noise=noise).to(U8)
+    )
+
+
+def to_small_pair(a: F32, b: F32, *, old: U32, wave: Wave, name: str) -> U32:
+    pair = pack(_to_small(a, wave, name), _to_small(b, wave, name)).to(U16)
+    return insert(old, pair, 16 * (wave.modifier("op_sel") >> 3 & 1))
+
+
+def to_small_stochastically(a: F32, noise: U32, *, old: U32, wave: Wave, name: str) -> U32:
+    return insert(old, _to_small(a, wave, name, noise), 8 * (wave.modifier("op_sel") >> 2 & 3))
+
+
+for _name in ("fp8", "bf8"):
+    vector(f"v_cvt_f32_{_name}")(partial(from_small, name=_name))
+    vector(f"v_cvt_pk_f32_{_name}")(partial(from_small_pair, name=_name))
+    vector(f"v_cvt_pk_{_name}_f32")(partial(to_small_pair, name=_name))
+    vector(f"v_cvt_sr_{_name}_f32")(partial(to_small_stochastically, name=_name))

@@ -1,0 +1,257 @@
+"""Floating-point arithmetic."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from rocjitsu.ir.control import rarely
+from rocjitsu.ir.values import F16, F32, F64, I16, I32, SIGNED, U32, Float, FloatT, Mask, where
+from rocjitsu.isa.semantics import modifiers
+from rocjitsu.isa.semantics.alu import pack, packed, vector
+from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.mode import IEEE
+from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, flush, narrow
+from rocjitsu.isa.semantics.wave import Wave
+
+FLOATS = (F16, F32, F64)
+
+
+def quiet(a: FloatT) -> FloatT:
+    return (a.raw | 1 << a.mantissa_bits - 1).view(type(a))
+
+
+def is_signaling(a: Float) -> Mask:
+    return a.is_nan() & ~a.raw.bit(a.mantissa_bits - 1)
+
+
+def step_toward(a: FloatT, direction: FloatT) -> FloatT:
+    """The float next to `a`, which is not zero, on the side that the sign of `direction` points to."""
+    inward = a.is_negative() ^ direction.is_negative()
+    return where(inward, a.raw - 1, a.raw + 1).view(type(a))
+
+
+@vector("v_add_{t}", over=FLOATS)
+@packed("v_pk_add_{t}", over=(F16, F32))
+def add(a: FloatT, b: FloatT) -> FloatT:
+    return a + b
+
+
+@vector("v_sub_{t}", over=(F16, F32))
+def subtract(a: FloatT, b: FloatT) -> FloatT:
+    return a - b
+
+
+@vector("v_subrev_{t}", over=(F16, F32))
+def subtract_reversed(a: FloatT, b: FloatT) -> FloatT:
+    return b - a
+
+
+@vector("v_mul_{t}", over=FLOATS)
+@packed("v_pk_mul_{t}", over=(F16, F32))
+def multiply(a: FloatT, b: FloatT) -> FloatT:
+    return a * b
+
+
+@vector("v_mul_legacy_f32")
+def multiply_where_zero_wins(a: F32, b: F32) -> F32:
+    return where((a != 0) & (b != 0), a * b, 0)
+
+
+@vector("v_fma_{t}", over=FLOATS, high_half=HighHalf.KEPT)
+@vector("v_fma_legacy_{t}", over=[F16])
+@vector("v_fmaak_{t}", "v_fmamk_{t}", over=[F32])
+@packed("v_pk_fma_{t}", over=(F16, F32))
+def fma(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
+    if not isinstance(a, F16):
+        return a.intrinsic("fma", b, c)
+    # The product is exact in f32. Making an inexact sum odd keeps the second rounding from going astray.
+    product, addend = a.to(F32) * b.to(F32), c.to(F32)
+    total = product + addend
+    from_addend = total - product
+    error = (product - (total - from_addend)) + (addend - from_addend)
+    return where((abs(error) > 0) & ~total.raw.bit(0), step_toward(total, error), total).to(type(a))
+
+
+@vector("v_fmac_{t}", over=(F32, F64))
+def fma_in_place(a: FloatT, b: FloatT, *, old: FloatT) -> FloatT:
+    return fma(a, b, old)
+
+
+@vector("v_pk_fmac_f16")
+def fma_pair_in_place(a: Halves, b: Halves, *, old: Halves, wave: Wave) -> U32:
+    def half(index: int) -> F16:
+        sources = [modifiers.flush_input(wave, pair.unpack()[index]) for pair in (a, b, old)]
+        return modifiers.finish_result(wave, fma(*sources), sources).view(F16)
+
+    return pack(half(0), half(1))
+
+
+@vector("v_mad_{t}", "v_madak_{t}", "v_madmk_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@vector("v_mad_legacy_{t}", over=[F16])
+def multiply_then_add(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
+    """This rounds twice, and knows no denormals whatever the mode."""
+    return flush(flush(flush(a) * flush(b)) + flush(c))
+
+
+@vector("v_mac_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+def multiply_then_add_in_place(a: FloatT, b: FloatT, *, old: FloatT) -> FloatT:
+    return multiply_then_add(a, b, old)
+
+
+@vector("v_mad_legacy_f32")
+def multiply_where_zero_wins_then_add(a: F32, b: F32, c: F32) -> F32:
+    return flush(flush(multiply_where_zero_wins(flush(a), flush(b))) + flush(c))
+
+
+@effect("v_fma_mix_f32", half=None)
+@effect("v_fma_mixlo_f16", half=0)
+@effect("v_fma_mixhi_f16", half=1)
+def fma_mixed(wave: Wave, half: int | None) -> None:
+    """Here `op_sel_hi` says which sources are f16, and `neg_hi` takes absolute values."""
+
+    def source(index: int) -> F32:
+        is_half, high, negate, absolute = (
+            bool(wave.modifier(name) >> index & 1) for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
+        )
+        kind = F16 if is_half else F32
+        value = narrow(wave.read(f"src{index}", U32, constant=kind) >> 16 * (is_half and high), kind)
+        flushed: Float = modifiers.flush_input(wave, value)
+        return modifiers.with_sign(flushed.to(F32), absolute=absolute, negate=negate)
+
+    result_type = F32 if half is None else F16
+    modifiers.apply_register_indexing(wave)
+    with modifiers.rounding(wave, result_type):
+        sources = [source(index) for index in range(3)]
+        result = modifiers.finish_result(wave, fma(*sources).to(result_type), sources)
+        wave.write(
+            "dst", result if half is None else modifiers.insert(wave.read("dst", U32), result, 16 * half)
+        )
+
+
+def _past_nans(ordered: FloatT, a: FloatT, b: FloatT, wave: Wave) -> FloatT:
+    """A NaN loses to a number, except that in IEEE mode a signaling one wins."""
+
+    def with_nans() -> FloatT:
+        number = where(a.is_nan(), b, a)
+        if not wave.mode & IEEE:
+            return number
+        return where(is_signaling(a), quiet(a), where(is_signaling(b), quiet(b), number))
+
+    return rarely(a.unordered(b), with_nans, ordered)
+
+
+def _by_order(a: FloatT, b: FloatT, *, lower: bool) -> FloatT:
+    # As integers, floats keep their order with -0 below +0, unless both are negative and it is reversed.
+    x, y = a.view(SIGNED[a.bits]), b.view(SIGNED[b.bits])
+    usual, reverse = (x.min(y), x.max(y)) if lower else (x.max(y), x.min(y))
+    return where(x.max(y) < 0, reverse, usual).view(type(a))
+
+
+@vector("v_min_{t}", over=FLOATS)
+@packed("v_pk_min_{t}", over=[F16])
+def minimum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
+    return _past_nans(_by_order(a, b, lower=True), a, b, wave)
+
+
+@vector("v_max_{t}", over=FLOATS)
+@packed("v_pk_max_{t}", over=[F16])
+def maximum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
+    return _past_nans(_by_order(a, b, lower=False), a, b, wave)
+
+
+@vector("v_min3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+def minimum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
+    return minimum(minimum(a, b, wave=wave), c, wave=wave)
+
+
+@vector("v_max3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+def maximum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
+    return maximum(maximum(a, b, wave=wave), c, wave=wave)
+
+
+@vector("v_med3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+def median(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
+    low, high = _by_order(a, b, lower=True), _by_order(a, b, lower=False)
+    middle = _by_order(low, _by_order(high, c, lower=True), lower=False)
+    return rarely(a.unordered(b) | c.is_nan(), lambda: minimum_of_three(a, b, c, wave=wave), middle)
+
+
+def round_to_integer(a: FloatT, *, direction: str) -> FloatT:
+    return a.intrinsic(direction)
+
+
+for _name, _direction in {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rndne": "roundeven"}.items():
+    vector(f"v_{_name}_{{t}}", over=FLOATS)(partial(round_to_integer, direction=_direction))
+
+
+@vector("v_fract_{t}", over=FLOATS)
+def fraction(a: FloatT) -> FloatT:
+    rest, below_one = a - a.intrinsic("floor"), 1 - math.ldexp(1, -a.mantissa_bits - 1)
+    return where(rest >= 1, a.of(below_one), rest)
+
+
+def power_of_two(exponent: I32, kind: type[FloatT]) -> FloatT:
+    """The exponent must be that of a normal number."""
+    return ((exponent + kind.bias).to(SIGNED[kind.bits]) << kind.mantissa_bits).view(kind)
+
+
+@vector("v_ldexp_{t}", over=(F32, F64))
+def scale(a: FloatT, exponent: I32) -> FloatT:
+    kind, lowest, highest = type(a), 1 - a.bias, a.bias
+    near = exponent.max(lowest).min(highest)
+
+    def in_steps() -> FloatT:
+        # A step down stops a mantissa short of the denormals, so that only the last one can round.
+        value, left = a, exponent
+        for _ in range(2):
+            step = where(
+                left > highest, I32(highest), where(left < lowest, I32(lowest + a.mantissa_bits + 1), 0)
+            )
+            value, left = value * power_of_two(step, kind), left - step
+        return value * power_of_two(left.max(lowest).min(highest), kind)
+
+    return rarely(near != exponent, in_steps, a * power_of_two(near, kind))
+
+
+@vector("v_ldexp_f16")
+def scale_half(a: F16, exponent: I16) -> F16:
+    return (a.to(F32) * power_of_two(exponent.to(I32).max(-64).min(64), F32)).to(F16)
+
+
+def split_exponent(a: FloatT) -> tuple[FloatT, I32]:
+    """A mantissa in [0.5, 1) and its exponent. Zeros, infinities and NaNs stay, with the exponent 0."""
+    tiny, shift = abs(a) < a.smallest_normal(), a.mantissa_bits + 1
+    normal = where(tiny, a * math.ldexp(1, shift), a)
+    exponent = normal.exponent - (a.bias - 1) - where(tiny, I32(shift), 0)
+    exponent_field = 2 * a.bias + 1 << a.mantissa_bits
+    mantissa = (normal.raw & ~exponent_field | a.bias - 1 << a.mantissa_bits).view(type(a))
+    ordinary = a.is_finite() & (a != 0)
+    return where(ordinary, mantissa, a), where(ordinary, exponent, 0)
+
+
+@vector("v_frexp_mant_{t}", over=FLOATS)
+def mantissa_of(a: FloatT) -> FloatT:
+    return split_exponent(a)[0]
+
+
+@vector("v_frexp_exp_i32_{t}", over=(F32, F64))
+def exponent_of(a: FloatT) -> I32:
+    return split_exponent(a)[1]
+
+
+@vector("v_frexp_exp_i16_f16")
+def exponent_of_half(a: F16) -> I16:
+    return exponent_of(a).to(I16)
+
+
+def cube_map(x: F32, y: F32, z: F32, *, faces: Callable[[F32, F32, F32], list[F32]]) -> F32:
+    """Choose among values for the faces +x, -x, +y, -y, +z and -z by the largest coordinate."""
+    values = faces(x, y, z)
+    on_x, on_y, on_z = (where(axis < 0, values[2 * n + 1], values[2 * n]) for n, axis in enumerate((x, y, z)))
+    return where((abs(z) >= abs(x)) & (abs(z) >= abs(y)), on_z, where(abs(y) >= abs(x), on_y, on_x))
+
+
+vector("v_cubeid_f32")(partial(cube_map, faces=lambda x, y, z: [F32(face) for face in range(6)]))
+vector("v_cubesc_f32")(partial(cube_map, faces=lambda x, y, z: [-z, z, x, x, x, -x]))
+vector("v_cubetc_f32")(partial(cube_map, faces=lambda x, y, z: [-y, -y, z, -z, -y, -y]))
+vector("v_cubema_f32")(partial(cube_map, faces=lambda x, y, z: [axis * 2 for axis in (x, x, y, y, z, z)]))

@@ -1,0 +1,137 @@
+"""DS instructions: the local data share of a workgroup."""
+
+from functools import partial
+
+from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, IntT, NumberT, where
+from rocjitsu.isa.instruction import Register
+from rocjitsu.isa.semantics import atomics, transfers
+from rocjitsu.isa.semantics.atomics import Atomic
+from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.transfers import Access, Transfer
+from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
+
+_with_offset = partial(effect, numbers=("offset",))
+_with_two_offsets = partial(effect, numbers=("offset0", "offset1"))
+
+
+def _at(wave: Wave, place: U32) -> Access:
+    if wave.modifier("gds"):
+        raise Unsupported("on the global data share")
+    return Access(wave, Address(Space.LDS, U64(0), place))
+
+
+def by_address(wave: Wave) -> Access:
+    return _at(wave, wave.read("addr", U32) + wave.number("offset").view(U32))
+
+
+def _from_m0(wave: Wave) -> U32:
+    return wave.get(Register.M0, U32).field(0, 16) + wave.number("offset").view(U32)
+
+
+def by_lane(wave: Wave) -> Access:
+    return _at(wave, _from_m0(wave) + wave.lane * 4)
+
+
+_WHOLE = {f"b{8 * size}": Transfer(size) for size in (4, 8, 12, 16)}
+_NARROW = {
+    "u8": Transfer(1),
+    "i8": Transfer(1, signed=True),
+    "u16": Transfer(2),
+    "i16": Transfer(2, signed=True),
+}
+
+for _name, _transfer in (_WHOLE | _NARROW).items():
+    _with_offset(f"ds_read_{_name}", addressing=by_address, transfer=_transfer)(transfers.load)
+for _name, _transfer in _NARROW.items():
+    for _half, _suffix in enumerate(("d16", "d16_hi")):
+        _define = _with_offset(
+            f"ds_read_{_name}_{_suffix}", addressing=by_address, transfer=_transfer._replace(half=_half)
+        )
+        _define(transfers.load)
+for _name, _transfer in _WHOLE.items():
+    _with_offset(f"ds_write_{_name}", addressing=by_address, transfer=_transfer)(transfers.store)
+for _size in (1, 2):
+    _with_offset(f"ds_write_b{8 * _size}", addressing=by_address, transfer=Transfer(_size))(transfers.store)
+    _with_offset(f"ds_write_b{8 * _size}_d16_hi", addressing=by_address, transfer=Transfer(_size, half=1))(
+        transfers.store
+    )
+_with_offset("ds_read_addtid_b32", addressing=by_lane, transfer=Transfer(4))(transfers.load)
+_with_offset("ds_write_addtid_b32", addressing=by_lane, transfer=Transfer(4))(transfers.store)
+
+
+def _pair(wave: Wave, unit: int) -> dict[str, Access]:
+    """The two places of a paired instruction, each under the role of the data that goes there."""
+    address = wave.read("addr", U32)
+    offsets = {"data": wave.number("offset0"), "data1": wave.number("offset1")}
+    return {role: _at(wave, address + offset.view(U32) * unit) for role, offset in offsets.items()}
+
+
+def read_pair(wave: Wave, size: int, unit: int) -> None:
+    wave.write_dwords("dst", [dword for access in _pair(wave, unit).values() for dword in access.load(size)])
+
+
+def write_pair(wave: Wave, size: int, unit: int) -> None:
+    for role, access in _pair(wave, unit).items():
+        access.store(size, wave.read_dwords(role))
+
+
+def exchange_pair(wave: Wave, size: int, unit: int) -> None:
+    swap = Atomic(U32 if size == 4 else U64, atomics.swap)
+    pair = _pair(wave, unit).items()
+    olds = [transfers.update(wave, access, swap, [wave.read(role, swap.kind)]) for role, access in pair]
+    for index, old in enumerate(olds):
+        wave.write("dst", old, index * swap.dwords)
+
+
+for _size in (4, 8):
+    for _form, _unit in (("2", _size), ("2st64", 64 * _size)):
+        _with_two_offsets(f"ds_read{_form}_b{8 * _size}", size=_size, unit=_unit)(read_pair)
+        _with_two_offsets(f"ds_write{_form}_b{8 * _size}", size=_size, unit=_unit)(write_pair)
+        _with_two_offsets(f"ds_wrxchg{_form}_rtn_b{8 * _size}", size=_size, unit=_unit)(exchange_pair)
+
+
+def lds_atomic(wave: Wave, atomic: Atomic) -> None:
+    operands = [wave.read(role, atomic.kind) for role in ("data", "data1") if role in wave.operands]
+    old = transfers.update(wave, by_address(wave), atomic, operands)
+    if "dst" in wave.operands:
+        wave.write("dst", old)
+
+
+def compare_then_store(old: NumberT, expected: NumberT, data: NumberT) -> NumberT:
+    return atomics.swap_if_equal(old, data, expected)
+
+
+def wrap(old: IntT, step: IntT, refill: IntT) -> IntT:
+    return where(old >= step, old - step, old + refill)
+
+
+_ATOMICS = atomics.FLOAT_ATOMICS | {"wrap_b32": Atomic(U32, wrap)}
+_UNTYPED = atomics.LOGIC | {
+    "mskor": lambda old, mask, bits: old & ~mask | bits,
+    "wrxchg": atomics.swap,
+    "cmpst": compare_then_store,
+}
+for _unsigned, _signed, _float in ((U32, I32, F32), (U64, I64, F64)):
+    _bits = _unsigned.bits
+    _ATOMICS[f"cmpst_f{_bits}"] = Atomic(_float, compare_then_store)
+    for _name, _operation in _UNTYPED.items():
+        _ATOMICS[f"{_name}_b{_bits}"] = Atomic(_unsigned, _operation)
+    for _name, _operation in (atomics.ARITHMETIC | {"rsub": lambda old, data: data - old}).items():
+        _ATOMICS[f"{_name}_u{_bits}"] = Atomic(_unsigned, _operation)
+    for _name, _operation in {"min": atomics.minimum, "max": atomics.maximum}.items():
+        _ATOMICS[f"{_name}_u{_bits}"] = Atomic(_unsigned, _operation)
+        _ATOMICS[f"{_name}_i{_bits}"] = Atomic(_signed, _operation)
+
+for _name, _atomic in _ATOMICS.items():
+    _stem, _, _type = _name.rpartition("_")
+    _with_offset(f"ds_{_name}", f"ds_{_stem}_rtn_{_type}", atomic=_atomic)(lds_atomic)
+
+
+@_with_offset("ds_append", direction=1)
+@_with_offset("ds_consume", direction=-1)
+def count_active_lanes(wave: Wave, direction: int) -> None:
+    """One update for the whole wave, whose result every lane gets."""
+    amount = wave.exec.count_ones().to(U32) * direction
+    counter = _at(wave, _from_m0(wave))
+    counter.lanes = wave.mask_type(1)
+    wave.write("dst", counter.update(U32, lambda old, lane: old + amount)[0])

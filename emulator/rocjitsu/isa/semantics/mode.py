@@ -1,0 +1,32 @@
+"""The MODE register: how a wave rounds, flushes and clamps."""
+
+from enum import IntEnum
+
+from rocjitsu.ir.values import F32, Float
+
+DX10_CLAMP = 1 << 8
+IEEE = 1 << 9
+FP16_OVERFLOW = 1 << 23
+GPR_INDEXING = 1 << 27
+VECTOR_SKIP = 1 << 28
+
+
+class Rounding(IntEnum):
+    NEAREST_EVEN = 0
+    UP = 1
+    DOWN = 2
+    TOWARD_ZERO = 3
+
+
+class Mode(int):
+    def rounding(self, kind: type[Float]) -> Rounding:
+        return Rounding(self >> (0 if kind is F32 else 2) & 3)
+
+    def flushes_inputs(self, kind: type[Float]) -> bool:
+        return not self >> (4 if kind is F32 else 6) & 1
+
+    def flushes_outputs(self, kind: type[Float]) -> bool:
+        return not self >> (5 if kind is F32 else 7) & 1
+
+
+USUAL_MODE = Mode(0xF0 | DX10_CLAMP | IEEE)

@@ -1,0 +1,183 @@
+"""Everything that happens around the body of a vector instruction: selects, signs, clamps and flushes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+from typing import Any
+
+from rocjitsu.ir.values import (
+    F16,
+    I32,
+    U32,
+    UNSIGNED,
+    Float,
+    FloatT,
+    Int,
+    Mask,
+    V,
+    Value,
+    call_for_effect,
+    where,
+)
+from rocjitsu.ir.vectors import pack_mask, unpack_mask
+from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.semantics import dpp
+from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, GPR_INDEXING, IEEE, Rounding
+from rocjitsu.isa.semantics.wave import Wave
+
+# The lowest bit and the width that each SDWA select stands for.
+_SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32), (0, 32))
+_SDWA_SIGN_EXTEND, _SDWA_PRESERVE = 1, 2
+_OUTPUT_SCALES = (1, 2, 4, 0.5)
+_DESTINATION_SELECT = 3
+_LLVM_ROUNDING = {Rounding.TOWARD_ZERO: 0, Rounding.NEAREST_EVEN: 1, Rounding.UP: 2, Rounding.DOWN: 3}
+_LARGEST_F16 = 65504
+
+
+class HighHalf(Enum):
+    """What a 16-bit result does to the high half of its register."""
+
+    ZEROED = auto()
+    KEPT = auto()
+
+
+class Halves(U32):
+    """A source that holds two f16. An inline constant is an f16 in its low half."""
+
+    def unpack(self) -> list[F16]:
+        return [narrow(self >> lowest, F16) for lowest in (0, 16)]
+
+
+def narrow(dword: Int, kind: type[V]) -> V:
+    return dword.to(UNSIGNED[kind.bits]).view(kind)
+
+
+def insert(dword: U32, part: Value, lowest: int) -> U32:
+    """A dword with the bits from `lowest` on replaced by a narrower value."""
+    return dword & ~((1 << part.bits) - 1 << lowest) | part.view(UNSIGNED[part.bits]).to(U32) << lowest
+
+
+def flush(value: FloatT) -> FloatT:
+    return where(abs(value) < value.smallest_normal(), value.of(0).with_sign_of(value), value)
+
+
+def flush_input(wave: Wave, value: Any) -> Any:
+    return flush(value) if isinstance(value, Float) and wave.mode.flushes_inputs(type(value)) else value
+
+
+@contextmanager
+def rounding(wave: Wave, result: Any) -> Iterator[None]:
+    """Make the host round a float result as the wave's mode says."""
+    is_float = result in Float.__subclasses__()
+    chosen = wave.mode.rounding(result) if is_float else Rounding.NEAREST_EVEN
+    if chosen:
+        call_for_effect("llvm.set.rounding", U32(_LLVM_ROUNDING[chosen]))
+    yield
+    if chosen:
+        call_for_effect("llvm.set.rounding", U32(_LLVM_ROUNDING[Rounding.NEAREST_EVEN]))
+
+
+def apply_register_indexing(wave: Wave) -> None:
+    """After `s_set_gpr_idx_on`, M0 moves the vector registers of the operands that it selects."""
+    if not wave.mode & GPR_INDEXING:
+        return
+    m0 = wave.get(Register.M0, U32)
+    for position, role in enumerate(("src0", "src1", "src2", "dst")):
+        if role in wave.operands and wave.operands[role].kind in (Kind.VGPR, Kind.AGPR):
+            wave.index(role, where(m0.bit(12 + position), m0.field(0, 8), 0))
+
+
+def lanes_to_write(wave: Wave) -> Int | None:
+    """None stands for those in EXEC."""
+    return dpp.enabled_lanes(wave) if wave.extension == "dpp16" else None
+
+
+def read_source(wave: Wave, index: int, kind: Any) -> Any:
+    role = f"src{index}"
+    operand = wave.operands[role]
+    if kind is Mask:
+        return unpack_mask(wave.read(role, wave.mask_type))
+    if kind == list[U32]:
+        return wave.read_dwords(role)
+    value = wave.read(role, UNSIGNED[max(kind.bits, 32)], constant=F16 if kind is Halves else kind)
+    if wave.extension == "dpp16" and index == 0:
+        value = dpp.move(wave, value)
+    if wave.extension == "sdwa" and index < 2:
+        lowest, width = _SDWA_FIELDS[wave.modifier(f"src{index}_sel")]
+        value = value.view(I32 if operand.sext else U32).field(lowest, width)
+    elif kind.bits == 16 and wave.modifier("op_sel") >> index & 1:
+        value >>= 16
+    return with_sign(narrow(value, kind), absolute=operand.abs, negate=operand.neg)
+
+
+def read_packed(wave: Wave, index: int, kind: type[V], half: int) -> V:
+    """What a packed instruction takes from a source for the low (0) or high (1) half of its result."""
+    role = f"src{index}"
+    selected = wave.modifier(("op_sel", "op_sel_hi")[half]) >> index & 1
+    if kind.bits == 32:
+        value = wave.read(role, kind, selected)
+    else:
+        value = narrow(wave.read(role, U32, constant=kind if kind is F16 else U32) >> 16 * selected, kind)
+    return with_sign(value, negate=bool(wave.modifier(("neg_lo", "neg_hi")[half]) >> index & 1))
+
+
+def with_sign(value: V, *, absolute: bool = False, negate: bool = False) -> V:
+    if not (absolute or negate):
+        return value
+    sign = 1 << value.bits - 1
+    return (value.view(UNSIGNED[value.bits]) & ~(sign * absolute) ^ sign * negate).view(type(value))
+
+
+def read_destination(wave: Wave, kind: type[V]) -> V:
+    return narrow(wave.read("dst", UNSIGNED[max(kind.bits, 32)]), kind)
+
+
+def finish_result(wave: Wave, value: Value, sources: Sequence[Any], *, raw: bool = False) -> Value:
+    if not isinstance(value, Float):
+        return value
+    if isinstance(value, F16) and wave.mode & FP16_OVERFLOW:
+        value = _limit_overflow(value, [source for source in sources if isinstance(source, Float)])
+    flushes = wave.mode.flushes_outputs(type(value))
+    # The hardware ignores the output modifier in IEEE mode, and where denormal results are allowed.
+    if wave.modifier("omod") and flushes and not wave.mode & IEEE:
+        value = value * _OUTPUT_SCALES[wave.modifier("omod")] + 0
+    if flushes and not raw:
+        value = flush(value)
+    if wave.modifier("clamp"):
+        clamped = where(value > 0, where(value < 1, value, 1), 0)
+        value = clamped if wave.mode & DX10_CLAMP else where(value.is_nan(), value, clamped)
+    return value
+
+
+def _limit_overflow(result: F16, sources: Sequence[Float]) -> F16:
+    overflowed = result.is_infinite()
+    for source in sources:
+        overflowed &= source.is_finite()
+    return where(overflowed, F16(_LARGEST_F16).with_sign_of(result), result)
+
+
+def write_result(wave: Wave, value: Value, lanes: Int | None, high_half: HighHalf) -> None:
+    if wave.extension == "sdwa" and value.bits <= 32:
+        value = _place_sdwa_result(wave, value.view(UNSIGNED[value.bits]).to(U32))
+    elif value.bits == 16:
+        lowest = 16 * (wave.modifier("op_sel") >> _DESTINATION_SELECT & 1)
+        value = insert(
+            wave.read("dst", U32) if lowest or high_half is HighHalf.KEPT else U32(0), value, lowest
+        )
+    wave.write("dst", value, lanes=lanes)
+
+
+def _place_sdwa_result(wave: Wave, result: U32) -> U32:
+    lowest, width = _SDWA_FIELDS[wave.modifier("dst_sel")]
+    unused = wave.modifier("dst_unused")
+    if unused == _SDWA_PRESERVE:
+        return insert(wave.read("dst", U32), result.to(UNSIGNED[width]), lowest)
+    return result.view(I32 if unused == _SDWA_SIGN_EXTEND else U32).field(0, width).view(U32) << lowest
+
+
+def write_mask(wave: Wave, role: str, mask: Mask, lanes: Int | None, to_exec: bool) -> None:
+    bits = pack_mask(mask.spread(wave.lanes)) & (wave.exec if lanes is None else lanes)
+    if role in wave.operands:
+        wave.write(role, bits)
+    if to_exec:
+        wave.set(Register.EXEC, bits)

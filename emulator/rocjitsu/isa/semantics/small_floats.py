@@ -1,0 +1,95 @@
+"""Number formats that the host has no type for. Their codes are held in the low bits of a dword."""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
+
+from rocjitsu.ir.values import F32, U32, where
+from rocjitsu.isa.targets import GFX942, Target
+
+
+class Specials(Enum):
+    IEEE = auto()  # the highest exponent is for infinities and NaNs
+    NAN_ONLY = auto()  # only the highest magnitude is a NaN
+    NAN_FOR_NEGATIVE_ZERO = auto()
+
+
+class SmallFloat(NamedTuple):
+    exponent_bits: int
+    mantissa_bits: int
+    bias: int
+    specials: Specials
+
+    @property
+    def sign_bit(self) -> int:
+        return 1 << self.exponent_bits + self.mantissa_bits
+
+    @property
+    def largest_code(self) -> int:
+        reserved = {Specials.IEEE: 1 << self.mantissa_bits, Specials.NAN_ONLY: 1}.get(self.specials, 0)
+        return self.sign_bit - 1 - reserved
+
+    @property
+    def dropped_bits(self) -> int:
+        """How much shorter its mantissa is than that of an f32."""
+        return F32.mantissa_bits - self.mantissa_bits
+
+    @property
+    def smallest_denormal(self) -> float:
+        return math.ldexp(1, 1 - self.bias - self.mantissa_bits)
+
+    def decode(self, code: U32) -> F32:
+        magnitude = code & self.sign_bit - 1
+        normal = ((magnitude << self.dropped_bits) + (F32.bias - self.bias << F32.mantissa_bits)).view(F32)
+        value = where(magnitude < 1 << self.mantissa_bits, magnitude.to(F32) * self.smallest_denormal, normal)
+        if self.specials is Specials.NAN_FOR_NEGATIVE_ZERO:
+            value = where((magnitude != 0) | (code & self.sign_bit == 0), value, math.nan)
+        else:
+            first_beyond = math.inf if self.specials is Specials.IEEE else math.nan
+            beyond = where(magnitude == self.largest_code + 1, F32(first_beyond), math.nan)
+            value = where(magnitude <= self.largest_code, value, beyond)
+        return where(code & self.sign_bit != 0, -value, value)
+
+    def encode(self, value: F32, *, saturate: bool, noise: U32 | None = None) -> U32:
+        """Round to the nearest even code, or stochastically if there is `noise`."""
+        magnitude = self._round(abs(value), noise)
+        overflow = self.largest_code if saturate else self.largest_code + 1
+        magnitude = where(value.is_finite(), magnitude.min(overflow), self.largest_code + 1)
+        sign = where(value.is_negative(), U32(self.sign_bit), 0)
+        if self.specials is Specials.NAN_FOR_NEGATIVE_ZERO:
+            return where(magnitude != 0, magnitude | sign, 0)
+        return where(value.is_nan(), U32(self.sign_bit - 1), magnitude) | sign
+
+    def _round(self, magnitude: F32, noise: U32 | None) -> U32:
+        # A denormal is laid out as a normal number with the same code would be, and keeps a sticky bit.
+        lowest_exponent = F32.bias - self.bias + 1
+        raw, exponent = magnitude.view(U32), magnitude.exponent.view(U32)
+        significand = where(exponent != 0, raw.field(0, 23) | 1 << 23, raw)
+        lost = (lowest_exponent - exponent).min(31)
+        denormal = significand >> lost | (significand >> lost << lost != significand).to(U32)
+        fixed = where(exponent >= lowest_exponent, raw - (lowest_exponent - 1 << 23), denormal)
+        if noise is None:
+            nudge = fixed.field(self.dropped_bits, 1) + ((1 << self.dropped_bits - 1) - 1)
+        else:
+            nudge = noise >> 32 - self.dropped_bits
+        return fixed + nudge >> self.dropped_bits
+
+
+_OPEN_FORMATS = {"fp8": SmallFloat(4, 3, 7, Specials.NAN_ONLY), "bf8": SmallFloat(5, 2, 15, Specials.IEEE)}
+_GFX942_FORMATS = {
+    "fp8": SmallFloat(4, 3, 8, Specials.NAN_FOR_NEGATIVE_ZERO),
+    "bf8": SmallFloat(5, 2, 16, Specials.NAN_FOR_NEGATIVE_ZERO),
+}
+
+
+def small_float(name: str, target: Target) -> SmallFloat:
+    return (_GFX942_FORMATS if target == GFX942 else _OPEN_FORMATS)[name]
+
+
+def from_bfloat16(code: U32) -> F32:
+    return (code << 16).view(F32)
+
+
+def to_bfloat16(value: F32) -> U32:
+    raw = value.view(U32)
+    return where(value.is_nan(), raw | 1 << 22, raw + raw.field(16, 1) + 0x7FFF) >> 16

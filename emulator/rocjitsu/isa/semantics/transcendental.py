@@ -1,0 +1,128 @@
+"""Reciprocals, roots, exponentials and trigonometry.
+
+The hardware's results are good to one unit in the last place. So are these, but the last bit may differ.
+The f32 forms know no denormals, whatever the mode.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+
+from rocjitsu.ir.control import count
+from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.values import F16, F32, F64, I32, U32, U64, FloatT, where
+from rocjitsu.isa.semantics.alu import vector
+from rocjitsu.isa.semantics.floating import fma, power_of_two, scale, split_exponent
+from rocjitsu.isa.semantics.modifiers import flush
+from rocjitsu.isa.semantics.wave import Wave
+
+_TWO_OVER_PI_BITS = 1201
+
+
+def _polynomial(x: FloatT, coefficients: Sequence[float]) -> FloatT:
+    total = x.of(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, x.of(coefficient))
+    return total
+
+
+@vector("v_rcp_f64")
+def reciprocal(a: F64) -> F64:
+    return 1 / a
+
+
+@vector("v_sqrt_f64")
+def square_root(a: F64) -> F64:
+    return a.intrinsic("sqrt")
+
+
+@vector("v_rsq_f64")
+def reciprocal_square_root(a: F64) -> F64:
+    return 1 / square_root(a)
+
+
+def exp2(a: F32) -> F32:
+    bounded = where(a < -127, F32(-127), where(a > 128, F32(128), a))
+    whole = bounded.intrinsic("roundeven")
+    series = _polynomial(bounded - whole, [math.log(2) ** n / math.factorial(n) for n in range(8)])
+    # 2 ** 128 is no f32, so half of the scaling goes first.
+    exponent = where(a.is_nan(), F32(0), whole).to(I32)
+    return series * power_of_two(exponent >> 1, F32) * power_of_two(exponent - (exponent >> 1), F32)
+
+
+def log2(a: F32) -> F32:
+    mantissa, exponent = split_exponent(a)
+    low = mantissa < math.sqrt(0.5)
+    near_one = where(low, mantissa * 2, mantissa).to(F64)
+    ratio = (near_one - 1) / (near_one + 1)
+    series = ratio * _polynomial(ratio * ratio, [2 / math.log(2) / (2 * n + 1) for n in range(6)])
+    result = (series + (exponent - low.to(I32)).to(F64)).to(F32)
+    return where(a > 0, where(a.is_finite(), result, a), where(a == 0, F32(-math.inf), math.nan))
+
+
+def _sine_within_a_quarter(turns: F64) -> F32:
+    series = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(8)]
+    return (turns * _polynomial(turns * turns, series)).to(F32)
+
+
+def sine(turns: F32) -> F32:
+    rest = (turns - turns.intrinsic("roundeven")).to(F64)
+    mirrored = where(abs(rest) > 0.25, F64(0.5).with_sign_of(rest) - rest, rest)
+    return where(turns == 0, turns, _sine_within_a_quarter(mirrored))
+
+
+def cosine(turns: F32) -> F32:
+    return _sine_within_a_quarter(0.25 - abs(turns - turns.intrinsic("roundeven")).to(F64))
+
+
+def in_single_precision(a: F32, *, function: Callable[[F32], F32], denormals: bool) -> F32:
+    return function(a) if denormals else flush(function(flush(a)))
+
+
+def in_half_precision(a: F16, *, function: Callable[[F32], F32]) -> F16:
+    return function(a.to(F32)).to(F16)
+
+
+_FUNCTIONS: dict[str, Callable[[F32], F32]] = {
+    "rcp": lambda a: 1 / a,
+    "rcp_iflag": lambda a: 1 / a,
+    "sqrt": lambda a: a.intrinsic("sqrt"),
+    "rsq": lambda a: reciprocal_square_root(a.to(F64)).to(F32),
+    "exp": exp2,
+    "exp_legacy": exp2,
+    "log": log2,
+    "log_legacy": log2,
+    "sin": sine,
+    "cos": cosine,
+}
+
+for _name, _function in _FUNCTIONS.items():
+    vector(f"v_{_name}_f32")(partial(in_single_precision, function=_function, denormals=_function is sine))
+    vector(f"v_{_name}_f16")(partial(in_half_precision, function=_function))
+
+
+@cache
+def _two_over_pi() -> list[int]:
+    """The fraction's leading bits in 32-bit words, and zeros for every segment that lies beyond them."""
+    one = 1 << _TWO_OVER_PI_BITS + 64
+
+    def arctangent_of_inverse(x: int) -> int:
+        return sum((-1) ** n * (one // x ** (2 * n + 1) // (2 * n + 1)) for n in range(one.bit_length() // 4))
+
+    pi = 16 * arctangent_of_inverse(5) - 4 * arctangent_of_inverse(239)
+    words = 96
+    fraction = (2 * one << _TWO_OVER_PI_BITS) // pi << 32 * words - _TWO_OVER_PI_BITS
+    return [fraction >> 32 * place & 0xFFFF_FFFF for place in reversed(range(words))]
+
+
+@vector("v_trig_preop_f64", raw=True)
+def segment_of_two_over_pi(a: F64, segment: U32, *, wave: Wave) -> F64:
+    shift = ((segment & 31).view(I32) * 53 + (a.exponent - 1077).max(0)).spread(wave.lanes)
+    table = Pointer.to_table(U32, _two_over_pi())
+    bits = Variable(U64(0).spread(wave.lanes))
+    for lane in count(wave.lanes):
+        word, skipped = shift[lane] >> 5, (shift[lane] & 31).to(U64)
+        first, second, third = (table.element_at(U32, word + n).to(U64) for n in range(3))
+        window = (first << 32 | second).intrinsic("fshl", third << 32, skipped)
+        bits.value = where(wave.lane == lane, window >> 11, bits.value)
+    return scale(bits.value.to(F64), where(a.exponent >= 1968, I32(128), 0) - 53 - shift)

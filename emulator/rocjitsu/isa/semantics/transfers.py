@@ -1,0 +1,106 @@
+"""What loads, stores and atomics do with their data, however they find their addresses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, Value
+from rocjitsu.isa.instruction import Register
+from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
+from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.wave import Address, Space, Wave
+
+
+class Access:
+    """The memory that each of some lanes addresses."""
+
+    def __init__(self, wave: Wave, address: Address, lanes: Int | None = None) -> None:
+        self.wave, self.address = wave, address
+        self.lanes = wave.exec if lanes is None else lanes
+
+    def load(self, size: int) -> list[U32]:
+        return self.wave.load(self.address, size, self.lanes)
+
+    def store(self, size: int, dwords: Sequence[U32]) -> None:
+        self.wave.store(self.address, size, self.lanes, dwords)
+
+    def update(self, kind: type[Int], change: Callable[[Int, U32], Int]) -> Int:
+        return self.wave.update(self.address, kind, self.lanes, change)
+
+
+Addressing = Callable[[Wave], Access]
+
+
+class Transfer(NamedTuple):
+    size: int
+    signed: bool = False
+    half: int | None = None  # the half of the register that a D16 instruction uses
+
+
+def load(wave: Wave, addressing: Addressing, transfer: Transfer, to_lds: bool = False) -> None:
+    dwords = addressing(wave).load(transfer.size)
+    if transfer.signed:
+        dwords = [dwords[0].view(I32).field(0, 8 * transfer.size).view(U32)]
+    if transfer.half is not None:
+        # With SRAM ECC, the other half of the register is cleared.
+        dwords = [dwords[0].field(0, 16) << 16 * transfer.half]
+    if to_lds or wave.modifier("lds"):
+        start = wave.get(Register.M0, U32).field(0, 18) + wave.number("offset").view(U32)
+        place = start + wave.lane * (4 if transfer.size <= 4 else 16)
+        wave.store(Address(Space.LDS, U64(0), place), 4 * len(dwords), wave.exec, dwords)
+    else:
+        wave.write_dwords("dst", dwords)
+
+
+def store(wave: Wave, addressing: Addressing, transfer: Transfer) -> None:
+    dwords = wave.read_dwords("data")
+    addressing(wave).store(transfer.size, [dwords[0] >> 16] if transfer.half else dwords)
+
+
+def update(wave: Wave, access: Access, atomic: Atomic, operands: Sequence[Value]) -> Int:
+    raw = UNSIGNED[atomic.kind.bits]
+
+    def change(old: Int, lane: U32) -> Int:
+        result: Value = atomic.operation(old.view(atomic.kind), *(operand[lane] for operand in operands))
+        return result.view(raw)
+
+    return access.update(raw, change)
+
+
+def atomic_operands(wave: Wave, atomic: Atomic) -> list[Value]:
+    return [
+        wave.read("data", atomic.kind, at) for at in range(0, wave.operands["data"].dwords, atomic.dwords)
+    ]
+
+
+def memory_atomic(wave: Wave, addressing: Addressing, atomic: Atomic) -> None:
+    old = update(wave, addressing(wave), atomic, atomic_operands(wave, atomic))
+    if "dst" in wave.operands:
+        wave.write("dst", old)
+
+
+_DWORDS = {"dword": Transfer(4), "dwordx2": Transfer(8), "dwordx3": Transfer(12), "dwordx4": Transfer(16)}
+_BYTES = {"ubyte": Transfer(1), "sbyte": Transfer(1, signed=True)}
+_HALVES = {
+    f"{name}_{suffix}": transfer._replace(half=half)
+    for name, transfer in (_BYTES | {"short": Transfer(2)}).items()
+    for half, suffix in enumerate(("d16", "d16_hi"))
+}
+LOADS = _DWORDS | _BYTES | _HALVES | {"ushort": Transfer(2), "sshort": Transfer(2, signed=True)}
+STORES = _DWORDS | {
+    "byte": Transfer(1),
+    "short": Transfer(2),
+    "byte_d16_hi": Transfer(1, half=1),
+    "short_d16_hi": Transfer(2, half=1),
+}
+
+
+def define_vector_memory(prefix: str, addressing: Addressing) -> None:
+    """Define the loads, stores and atomics of one way of addressing."""
+    common: dict[str, Any] = {"numbers": ("offset",), "addressing": addressing}
+    for name, transfer in LOADS.items():
+        effect(f"{prefix}_load_{name}", transfer=transfer, **common)(load)
+        effect(f"{prefix}_load_lds_{name}", transfer=transfer, to_lds=True, **common)(load)
+    for name, transfer in STORES.items():
+        effect(f"{prefix}_store_{name}", transfer=transfer, **common)(store)
+    for name, atomic in MEMORY_ATOMICS.items():
+        effect(f"{prefix}_atomic_{name}", atomic=atomic, **common)(memory_atomic)

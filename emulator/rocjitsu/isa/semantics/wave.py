@@ -1,0 +1,163 @@
+"""The machine that an instruction's definition acts on. The engine implements it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, IntT, Mask, Number, V, Value
+from rocjitsu.ir.vectors import unpack_mask
+from rocjitsu.isa.instruction import Operand, Register
+from rocjitsu.isa.matrix.catalog import MatrixInstruction
+from rocjitsu.isa.semantics.mode import Mode
+from rocjitsu.isa.targets import Target
+
+
+class Unsupported(Exception):
+    """The instruction is valid, but this form of it is not emulated."""
+
+
+class Space(Enum):
+    GLOBAL = auto()  # flat addresses too
+    LDS = auto()
+    SCRATCH = auto()
+
+
+class Address(NamedTuple):
+    """Where each lane's access goes: `base + (high << 32 | low)`."""
+
+    space: Space
+    base: U64
+    low: U32
+    high: U32 | None = None
+
+
+class Product(NamedTuple):
+    """A dense matrix product, to be added to an operand and written to `dst`."""
+
+    shape: MatrixInstruction
+    kind: type[Number]  # of every element
+    a: list[Number]  # what each lane holds of A, element by element
+    b: list[Number]
+    addend: str  # the role of C
+    negate_addend: bool
+
+
+class Pause(Enum):
+    BARRIER = auto()
+    SLEEP = auto()
+
+
+class Wave(ABC):
+    """A wave at one instruction. Its methods emit code, and its attributes are known beforehand."""
+
+    target: Target
+    lanes: int
+    mode: Mode
+    extension: str
+    operands: Mapping[str, Operand]  # register numbers and constants are not known: use `read`
+    modifiers: Mapping[str, int]
+
+    def modifier(self, name: str) -> int:
+        return self.modifiers.get(name, 0)
+
+    @property
+    def mask_type(self) -> type[Int]:
+        """The integer with one bit for each lane."""
+        return UNSIGNED[self.lanes]
+
+    @property
+    def lane(self) -> U32:
+        return U32.each(range(self.lanes))
+
+    @property
+    def exec(self) -> Int:
+        return self.get(Register.EXEC, self.mask_type)
+
+    @property
+    def active(self) -> Mask:
+        return unpack_mask(self.exec)
+
+    def read_dwords(self, role: str) -> list[U32]:
+        return [self.read(role, U32, dword) for dword in range(self.operands[role].dwords)]
+
+    def write_dwords(self, role: str, dwords: Sequence[Value]) -> None:
+        for index, dword in enumerate(dwords):
+            self.write(role, dword, index)
+
+    @abstractmethod
+    def read(self, role: str, kind: type[V], dword: int = 0, *, constant: type[Value] | None = None) -> V:
+        """32 or 64 bits of an operand, before its modifiers. A constant is made for `constant` or `kind`."""
+
+    @abstractmethod
+    def write(self, role: str, value: Value, dword: int = 0, *, lanes: Int | None = None) -> None:
+        """Set 32 or 64 bits of an operand. A vector register changes in `lanes`, or else where EXEC says."""
+
+    @abstractmethod
+    def index(self, role: str, registers: U32) -> None:
+        """From here on, an operand stands for the register that many places further on."""
+
+    @abstractmethod
+    def number(self, name: str) -> I32:
+        """A modifier that the definition lists among its `numbers`."""
+
+    @abstractmethod
+    def get(self, register: Register, kind: type[IntT]) -> IntT: ...
+
+    @abstractmethod
+    def set(self, register: Register, value: Int) -> None: ...
+
+    @abstractmethod
+    def get_scc(self) -> Mask: ...
+
+    @abstractmethod
+    def set_scc(self, value: Mask) -> None: ...
+
+    @abstractmethod
+    def get_mode(self) -> U32: ...
+
+    @abstractmethod
+    def wave_index(self) -> U32:
+        """The place of the wave in its workgroup."""
+
+    @abstractmethod
+    def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
+        """Read `size` bytes in each of `lanes`. Less than a dword is zero-extended."""
+
+    @abstractmethod
+    def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None: ...
+
+    @abstractmethod
+    def update(self, address: Address, kind: type[Int], lanes: Int, change: Callable[[Int, U32], Int]) -> Int:
+        """Atomically replace each lane's memory by `change(old, lane)`, and give what was there."""
+
+    @abstractmethod
+    def load_uniform(self, address: U64, dwords: int) -> list[U32]: ...
+
+    @abstractmethod
+    def multiply_matrices(self, product: Product) -> None: ...
+
+    @abstractmethod
+    def next_pc(self) -> U64:
+        """The address of the instruction after this one, which must be one that ends its block."""
+
+    @abstractmethod
+    def branch(self, taken: Mask) -> None: ...
+
+    @abstractmethod
+    def jump(self, pc: U64, mode: U32 | None = None) -> None: ...
+
+    @abstractmethod
+    def pause(self, reason: Pause) -> None: ...
+
+    @abstractmethod
+    def end(self) -> None: ...
+
+    @abstractmethod
+    def trap(self) -> None: ...
+
+    @abstractmethod
+    def interrupt(self, payload: U32) -> None: ...
+
+    @abstractmethod
+    def nanoseconds(self) -> U64: ...

@@ -1,0 +1,148 @@
+"""Running machine code on the engine alone, with NumPy arrays for memory."""
+
+import functools
+import struct
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rocjitsu.engine.address_space import AddressSpace, Region
+from rocjitsu.engine.engine import Engine
+from rocjitsu.engine.launch import Launch, Progress
+from rocjitsu.isa.targets import GFX942
+
+USUAL_FLOAT_MODE = 0xF0  # round to nearest even, and keep denormals
+VGPRS, SGPRS = 96, 48  # how many `run_waves` sets and reads back
+_MOST_SLICES = 100_000
+
+
+@functools.cache
+def assemble(source, target=GFX942):
+    with tempfile.TemporaryDirectory() as folder:
+        elf, text = Path(folder, "code.o"), Path(folder, "code.bin")
+        assembler = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-filetype=obj"]
+        done = subprocess.run([*assembler, "-o", elf], input=source, text=True, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        subprocess.run(["llvm-objcopy-22", "-O", "binary", "--only-section=.text", elf, text], check=True)
+        return text.read_bytes()
+
+
+class Registers(NamedTuple):
+    """The registers of some waves."""
+
+    v: np.ndarray  # uint32, by wave, register and lane
+    s: np.ndarray  # uint32, by wave and register
+    vcc: np.ndarray  # uint64, by wave
+    exec: np.ndarray
+    scc: np.ndarray
+
+    @classmethod
+    def zeros(cls, waves=1):
+        vcc, scc = np.zeros(waves, np.uint64), np.zeros(waves, np.uint32)
+        return cls(
+            np.zeros((waves, VGPRS, 64), np.uint32), np.zeros((waves, SGPRS), np.uint32), vcc, ~vcc, scc
+        )
+
+
+class Faulted(Exception):
+    def __init__(self, fault):
+        super().__init__(fault)
+        self.fault = fault
+
+
+@functools.cache
+def _engine(target, **options):
+    return Engine(target, **options)
+
+
+class Bench:
+    """One process on a GPU. `options` go to the engine."""
+
+    def __init__(self, target=GFX942, **options):
+        self.target = target
+        self.space = AddressSpace()
+        self.interrupts = []
+        self.context = _engine(target, **options).context(self.space, self.interrupts.append)
+        self._arrays = []
+        self._free = 0x7000_0000_0000
+
+    def place(self, array, address=None, writable=True):
+        """Map an array, with unmapped addresses on both sides, and give its GPU address."""
+        assert array.flags.c_contiguous
+        if address is None:
+            address, self._free = self._free, self._free + (array.nbytes // 4096 + 2) * 4096
+        self._arrays.append(array)
+        self.space.map(Region(address, array.nbytes, array.ctypes.data, writable))
+        return address
+
+    def load(self, source, float_mode=USUAL_FLOAT_MODE, ieee=True, dx10_clamp=True, fp16_overflow=False):
+        """A kernel with its arguments' address in s[0:1], its workgroup in s2 to s4 and its work-item in v0."""
+        rsrc1 = float_mode << 12 | dx10_clamp << 21 | ieee << 23 | fp16_overflow << 26
+        rsrc2 = 2 << 1 | 0b111 << 7 | 2 << 11
+        descriptor = struct.pack("<16xq24xIIH", 256, rsrc1, rsrc2, 1 << 3).ljust(256, b"\0")
+        code = source if isinstance(source, bytes) else assemble(source, self.target)
+        return self.place(np.frombuffer(descriptor + code, np.uint8))
+
+    def start(self, kernel, *arguments, grid=(64, 1, 1), workgroup=(64, 1, 1), **segments):
+        """Each argument takes 8 bytes. An array is placed, and passed by address."""
+        values = [self.place(each) if isinstance(each, np.ndarray) else each for each in arguments]
+        kernarg = self.place(np.array([*values, 0], np.uint64))
+        return self.context.start(Launch(kernel, grid, workgroup, kernarg, **segments))
+
+    def run(self, source, *arguments, **shape):
+        return finish(self.start(self.load(source), *arguments, **shape))
+
+    def run_waves(self, source, before, lds_bytes=0, scratch_bytes=0, **modes):
+        """Run some instructions once for each wave of `before`, and give the registers that they leave."""
+        waves = len(before.v)
+        vectors, scalars = before.v.copy(), np.zeros((waves, 64), np.uint32)
+        scalars[:, :SGPRS], scalars[:, SGPRS + 4] = before.s, before.scc
+        scalars[:, SGPRS : SGPRS + 4] = np.stack([before.vcc, before.exec], axis=1).view(np.uint32)
+        kernel = self.load(_PROLOGUE + source + _EPILOGUE, **modes)
+        segments = {"lds_bytes": lds_bytes, "scratch_bytes": scratch_bytes}
+        finish(self.start(kernel, vectors, scalars, grid=(64 * waves, 1, 1), **segments))
+        vcc, exec_mask = scalars[:, SGPRS : SGPRS + 4].copy().view(np.uint64).T
+        return Registers(vectors, scalars[:, :SGPRS], vcc, exec_mask, scalars[:, SGPRS + 4])
+
+
+def finish(dispatch):
+    for _ in range(_MOST_SLICES):
+        progress = dispatch.advance()
+        if progress is Progress.FAULTED:
+            raise Faulted(dispatch.fault)
+        if progress is Progress.FINISHED:
+            return dispatch
+    raise AssertionError("the kernel does not end")
+
+
+def _each(template, count, step=1):
+    return "".join(template.format(n=n, last=n + step - 1) + "\n" for n in range(0, count, step))
+
+
+_PROLOGUE = f"""
+    s_load_dwordx4 s[96:99], s[0:1], 0
+    s_mul_i32 s3, s2, {VGPRS * 256}
+    s_add_u32 s96, s96, s3
+    s_addc_u32 s97, s97, 0
+    s_lshl_b32 s3, s2, 8
+    s_add_u32 s98, s98, s3
+    s_addc_u32 s99, s99, 0
+    v_lshlrev_b32 v254, 2, v0
+    {_each("v_add_u32 v255, 256 * {n}, v254; global_load_dword v{n}, v255, s[96:97]", VGPRS).replace(";", chr(10))}
+    {_each("s_load_dwordx4 s[{n}:{last}], s[98:99], 4 * {n}", SGPRS + 8, 4)}
+    s_mov_b64 vcc, s[{SGPRS}:{SGPRS + 1}]
+    s_mov_b64 exec, s[{SGPRS + 2}:{SGPRS + 3}]
+    s_cmp_lg_u32 s{SGPRS + 4}, 0
+"""
+_EPILOGUE = f"""
+    s_mov_b64 s[{SGPRS}:{SGPRS + 1}], vcc
+    s_mov_b64 s[{SGPRS + 2}:{SGPRS + 3}], exec
+    s_cselect_b32 s{SGPRS + 4}, 1, 0
+    s_mov_b64 exec, -1
+    {_each("s_store_dwordx4 s[{n}:{last}], s[98:99], 4 * {n}", SGPRS + 8, 4)}
+    {_each("v_add_u32 v255, 256 * {n}, v254; global_store_dword v255, v{n}, s[96:97]", VGPRS).replace(";", chr(10))}
+    s_endpgm
+"""
