@@ -1,0 +1,61 @@
+"""The application's end of the compiler. The process starts at the first request and ends with its pipe."""
+
+import atexit
+import functools
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from rocjitsu_torch import notices, settings
+from rocjitsu_torch.compiler.messages import KernelRequest, ProgramRequest
+
+# It finds modules as the application does. Without a HIP library its torch stays as it came.
+_MAIN = "import sys; sys.path[:] = sys.argv[2:]; import torch; from rocjitsu_torch.compiler import server"
+_UNWANTED_VARIABLES = ("ROCJITSU_INTERNAL_HIP_", "TORCHINDUCTOR_", "TORCH_LOGS", "TRITON_", "AMDGCN_")
+
+_lock = threading.Lock()
+
+
+def ask(request: ProgramRequest | KernelRequest, subject: str) -> Any:
+    with _lock, notices.status(f"compiling {subject}"):
+        process = _process()
+        assert process.stdin and process.stdout
+        try:
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+        except BaseException as error:
+            # After an interruption too, or its late answer would be taken for that of the next request.
+            _process.cache_clear()
+            process.kill()
+            status = process.wait()
+            if isinstance(error, (EOFError, OSError)):
+                raise RuntimeError(f"rocjitsu's compiler ended with status {status} on {subject}") from None
+            raise
+
+
+@functools.cache
+def _process() -> "subprocess.Popen[bytes]":
+    plugins = str(Path(__file__).parents[2])
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(_UNWANTED_VARIABLES)
+    }
+    process = subprocess.Popen(
+        [sys.executable, "-c", f"{_MAIN}; server.serve(sys.argv[1])", settings.ARCH, *sys.path, plugins],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=environment,
+        start_new_session=True,  # Ctrl-C is for the application
+    )
+    atexit.register(_stop, process, os.getpid())
+    return process
+
+
+def _stop(process: "subprocess.Popen[bytes]", owner: int) -> None:
+    if os.getpid() == owner:
+        with process:
+            process.terminate()

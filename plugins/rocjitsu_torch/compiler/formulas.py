@@ -1,0 +1,53 @@
+"""Functions for Inductor to compile where ATen's own would fix a number that varies, or skip a check.
+
+The numbers arrive as tensors of no dimensions.
+"""
+
+import torch
+from torch import Tensor
+
+_REDUCED_FLOATS = (torch.float16, torch.bfloat16)
+
+
+def add_scaled(first: Tensor, second: Tensor, alpha: Tensor) -> Tensor:
+    return _add_product(first, second, alpha)
+
+
+def add_scaled_product(first: Tensor, left: Tensor, right: Tensor, scale: Tensor) -> Tensor:
+    return _add_product(first, left * right, scale)
+
+
+def add_scaled_quotient(first: Tensor, left: Tensor, right: Tensor, scale: Tensor) -> Tensor:
+    return _add_product(first, left / right, scale)
+
+
+def _add_product(first: Tensor, second: Tensor, scale: Tensor) -> Tensor:
+    dtype = torch.result_type(first, second)
+    wide = torch.float32 if dtype in _REDUCED_FLOATS else dtype
+    return (first.to(wide) + second.to(wide) * scale.to(wide)).to(dtype)
+
+
+def assign(target: Tensor, source: Tensor) -> tuple[()]:
+    target.copy_(source)
+    return ()
+
+
+def count_up(target: Tensor, start: Tensor, step: Tensor) -> tuple[()]:
+    return assign(target, start + step * torch.arange(target.shape[0], device=target.device).to(step.dtype))
+
+
+def triangle(matrices: Tensor, diagonal: Tensor, upper: bool) -> Tensor:
+    rows, columns = (torch.arange(size, device=matrices.device) for size in matrices.shape[-2:])
+    distance = columns - rows[:, None]
+    return matrices.masked_fill(distance < diagonal if upper else distance > diagonal, 0).contiguous()
+
+
+def index_select(source: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Inductor would count a negative index from the end, where PyTorch takes it for an error."""
+    return source.index_select(dim, index.masked_fill(index < 0, torch.iinfo(torch.int32).max))
+
+
+def index_put_(target: Tensor, positions: list[Tensor | None], values: Tensor, accumulate: bool) -> tuple[()]:
+    values = values.expand(torch.ops.aten.index(target, positions).shape)
+    torch.ops.aten.index_put_(target, positions, values, accumulate)
+    return ()

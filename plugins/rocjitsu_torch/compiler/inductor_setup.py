@@ -1,0 +1,85 @@
+"""Inductor, set up to compile single operations for a GPU that this process does not have."""
+
+import functools
+import logging
+import types
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._inductor.config
+import torch._inductor.decomposition
+import torch._inductor.lowering
+import torch._inductor.runtime.triton_helpers
+import torch._inductor.scheduler
+import torch.utils._triton
+from torch._dynamo.device_interface import CudaInterface
+
+from rocjitsu_torch import library
+
+aten = torch.ops.aten
+
+_CONFIGURATION = {
+    # Every kernel has a one-dimensional grid, and a form that does not depend on the sizes at hand.
+    "triton.max_tiles": 1,
+    "triton.coalesce_tiling_analysis": False,
+    "triton.persistent_reductions": False,
+    "triton.mix_order_reduction": False,
+    "triton.divisible_by_16": False,
+    "split_reductions": False,
+    "triton.autotune_pointwise": False,
+    # Results are laid out, rounded and drawn as in eager mode.
+    "comprehensive_padding": False,
+    "layout_optimization": False,
+    "eager_numerics.division_rounding": True,
+    "fallback_random": True,
+    "alignment_asserts": False,
+    "compile_threads": 1,
+}
+
+# Inductor calls these instead of lowering them, and so reaches the kernels in ops/.
+_LIBRARY_OPERATIONS = (
+    aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.convolution, aten.convolution_backward,
+    aten.sort, aten.topk,
+)  # fmt: skip
+
+
+@functools.cache
+def prepare(arch: str, lanes: int) -> dict[Any, Callable[..., Any]]:
+    """Returns the decompositions to trace with."""
+    warnings.simplefilter("ignore")
+    logging.disable()  # a failure is reported to the application, as a refusal
+    _pose_as_gpu(arch, lanes)
+    for name, value in _CONFIGURATION.items():
+        setattr(torch._inductor.config, name, value)
+    decompositions = dict(torch._inductor.decomposition.select_decomp_table())
+    for packet in _LIBRARY_OPERATIONS:
+        for overload in packet.op_overloads():
+            decompositions.pop(overload, None)
+        torch._inductor.lowering.make_fallback(packet, warn=False, override_decomp=True)
+    return decompositions
+
+
+def _pose_as_gpu(arch: str, lanes: int) -> None:
+    properties = types.SimpleNamespace(
+        name=arch,
+        gcnArchName=arch,
+        major=int(arch[3:-2]),
+        minor=int(arch[-2]),
+        warp_size=lanes,
+        multi_processor_count=1,
+        max_threads_per_block=1024,
+        max_threads_per_multi_processor=2048,
+        regs_per_multiprocessor=65536,
+    )
+    library.load(Path(torch.__file__).parent)
+    library.install_idle_device()
+    vars(torch.version).update(hip="7.0.0", cuda=None)
+    vars(torch.cuda).update(_lazy_init=lambda: None, current_device=lambda: 0)
+    vars(torch.cuda)["get_device_properties"] = lambda device=None: properties
+    CudaInterface.get_device_properties = torch.cuda.get_device_properties  # type: ignore[method-assign]
+    vars(torch.utils._triton)["triton_hash_with_backend"] = lambda: arch
+    vars(torch._inductor.runtime.triton_helpers)["set_driver_to_gpu"] = lambda: None
+    vars(torch._inductor.scheduler)["has_triton"] = lambda: True

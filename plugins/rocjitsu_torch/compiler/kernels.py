@@ -1,0 +1,125 @@
+"""The Triton kernels for what Inductor leaves to libraries. Sizes are run-time arguments throughout."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def _finish_product(out, mask, product, alpha, beta):
+    """out = alpha * product + beta * out, where a beta of zero ignores even a NaN in `out`."""
+    result = product * alpha.to(product.dtype)
+    if beta != 0:
+        result += tl.load(out, mask).to(product.dtype) * beta.to(product.dtype)
+    tl.store(out, result, mask)
+
+
+@triton.jit
+def matrix_product(
+    out, a, b, alpha, beta, rows, columns, depth,
+    a_batch_stride, a_row_stride, a_depth_stride, b_batch_stride, b_depth_stride, b_column_stride,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr, ACCUMULATOR: tl.constexpr,
+):  # fmt: skip
+    """One tile of a contiguous `out`, on the matrix cores."""
+    across, down = tl.cdiv(columns, COLUMNS), tl.cdiv(rows, ROWS)
+    tile = tl.program_id(0)
+    batch = (tile // (across * down)).to(tl.int64)
+    row = tile // across % down * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tile % across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    a += batch * a_batch_stride
+    b += batch * b_batch_stride
+    total = tl.zeros((ROWS, COLUMNS), tl.dtype(ACCUMULATOR))
+    for start in range(0, depth, DEPTH):
+        k = start + tl.arange(0, DEPTH)
+        a_offsets = row * a_row_stride + k[None, :] * a_depth_stride
+        b_offsets = k[:, None] * b_depth_stride + column * b_column_stride
+        left = tl.load(a + a_offsets, (row < rows) & (k[None, :] < depth), other=0)
+        right = tl.load(b + b_offsets, (k[:, None] < depth) & (column < columns), other=0)
+        total = tl.dot(left, right, total, input_precision="ieee")
+    out += batch * rows * columns + (row * columns + column)
+    _finish_product(out, (row < rows) & (column < columns), total, alpha, beta)
+
+
+@triton.jit
+def vector_product(
+    out, a, b, alpha, beta, rows, columns, depth,
+    a_batch_stride, a_row_stride, a_depth_stride, b_batch_stride, b_depth_stride, b_column_stride,
+    COLUMNS: tl.constexpr, DEPTH: tl.constexpr, ACCUMULATOR: tl.constexpr,
+):  # fmt: skip
+    """Part of one row of a contiguous `out`, by plain multiplications, for any type of number."""
+    across = tl.cdiv(columns, COLUMNS)
+    out_row = (tl.program_id(0) // across).to(tl.int64)
+    batch = tl.program_id(0) // across // rows
+    column = tl.program_id(0) % across * COLUMNS + tl.arange(0, COLUMNS)
+    a += batch.to(tl.int64) * a_batch_stride + (out_row - batch * rows) * a_row_stride
+    b += batch.to(tl.int64) * b_batch_stride
+    total = tl.zeros((DEPTH, COLUMNS), tl.dtype(ACCUMULATOR))
+    for start in range(0, depth, DEPTH):
+        k = start + tl.arange(0, DEPTH)[:, None]
+        left = tl.load(a + k * a_depth_stride, k < depth, other=0)
+        b_offsets = k * b_depth_stride + column[None, :] * b_column_stride
+        right = tl.load(b + b_offsets, (k < depth) & (column[None, :] < columns), other=0)
+        total += left.to(total.dtype) * right.to(total.dtype)
+    _finish_product(out + out_row * columns + column, column < columns, tl.sum(total, 0), alpha, beta)
+
+
+@triton.jit
+def _less(a, b):
+    """With NaN above every number, as PyTorch sorts."""
+    return (a < b) | ((a == a) & (b != b))
+
+
+@triton.jit
+def merge_runs(
+    merged_keys, merged_places, keys, places, count, length, level, descending, BLOCK: tl.constexpr
+):  # fmt: skip
+    """One pass of a stable merge sort of rows of `length`, whose runs of 2**level keys are in order.
+
+    Each key finds by bisection how many keys of the neighbouring run go before it.
+    """
+    element = tl.program_id(0).to(count.dtype) * BLOCK + tl.arange(0, BLOCK)
+    inside = element < count
+    position = element % length
+    row = element - position
+    width = tl.full((), 1, count.dtype) << level
+    in_second_run = (position & width) != 0
+    other_run = (position ^ width) & -width
+    key = tl.load(keys + element, inside)
+    ahead = tl.zeros_like(position)
+    for bit in range(level + 1):
+        trial = ahead + (width >> bit)
+        exists = inside & (trial <= width) & (other_run + trial <= length)
+        other = tl.load(keys + (row + other_run + trial - 1), exists)
+        smaller, larger = _less(other, key), _less(key, other)
+        before, after = tl.where(descending, larger, smaller), tl.where(descending, smaller, larger)
+        ahead = tl.where(exists & tl.where(in_second_run, ~after, before), trial, ahead)
+    target = row + (position & ~width) + ahead
+    place = position.to(tl.int64) if level == 0 else tl.load(places + element, inside)
+    tl.store(merged_keys + target, key, inside)
+    tl.store(merged_places + target, place, inside)
+
+
+@triton.jit
+def philox(out, count, seed, offset, NORMAL: tl.constexpr, BLOCK: tl.constexpr):
+    """Random 63-bit integers, or floats that are uniform in [0, 1) or normal, as the type of `out` says."""
+    element = tl.program_id(0).to(count.dtype) * BLOCK + tl.arange(0, BLOCK)
+    words = tl.randint4x(seed, offset + element.to(tl.uint64))
+    dtype: tl.constexpr = out.dtype.element_ty
+    if dtype.is_int():
+        value = _join(words[0], words[1]) >> 1
+    elif NORMAL:
+        radius = tl.sqrt(-2 * tl.log(1 - _fraction(words[0], words[1], dtype)))
+        value = radius * tl.cos(tl.full((), 6.283185307179586, dtype) * _fraction(words[2], words[3], dtype))
+    else:
+        value = _fraction(words[0], words[1], dtype)
+    tl.store(out + element, value, element < count)
+
+
+@triton.jit
+def _join(high, low):
+    return (high.to(tl.uint32).to(tl.uint64) << 32) | low.to(tl.uint32).to(tl.uint64)
+
+
+@triton.jit
+def _fraction(high, low, dtype: tl.constexpr):
+    digits: tl.constexpr = dtype.fp_mantissa_width + 1
+    return (_join(high, low) >> (64 - digits)).to(dtype) * (1.0 / (1 << digits))

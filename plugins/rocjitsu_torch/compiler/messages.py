@@ -1,0 +1,69 @@
+"""What the application asks of the compiler, and what it gets back.
+
+A request is all that the compiler knows about a call, and is also the key of its answer in the
+cache. So compiled code cannot depend on anything that the key leaves out.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+
+
+class TensorForm(NamedTuple):
+    """Sizes and strides are Python expressions in the symbols t0, t1, ..., which are all above 1."""
+
+    dtype: torch.dtype
+    sizes: tuple[str, ...]
+    strides: tuple[str, ...]
+
+
+class NumberForm(NamedTuple):
+    """A tensor of no dimensions that kernels take by value."""
+
+    dtype: torch.dtype
+
+
+class Call(NamedTuple):
+    function: str  # such as aten.sum.dim_IntList or aten.eq, or a name in formulas.py
+    arguments: list[Any]  # forms and constants, and lists of them
+    keywords: dict[str, Any]
+    default_dtype: torch.dtype
+
+
+class ProgramRequest(NamedTuple):
+    call: Call
+    symbols: list[int]  # their values in this call; the program's guard says which others it serves
+
+
+class KernelRequest(NamedTuple):
+    name: str  # in kernels.py
+    types: tuple[str, ...]  # Triton's, for the leading parameters; ":16" marks a multiple of 16
+    constants: dict[str, Any]  # the other parameters
+    waves: int
+
+
+class Kernel(NamedTuple):
+    name: str
+    code_object: bytes
+    threads: int
+    lds_bytes: int
+    types: tuple[str, ...]
+
+
+class ProgramKernel(NamedTuple):
+    kernel: Kernel
+    passed: tuple[int, ...]  # which of the arguments of Inductor's launch the kernel takes
+    extent: int  # which of them is the number of elements that the grid covers
+    block: int  # how many of those elements a workgroup takes
+
+
+class Program(NamedTuple):
+    guard: str  # a Python expression in L, the symbols by name
+    source: str  # Inductor's `call`, which takes the symbols and then the tensors and numbers
+    kernels: dict[str, ProgramKernel]
+    returns_one: bool
+
+
+class Refusal(NamedTuple):
+    guard: str
+    reason: str

@@ -1,0 +1,45 @@
+"""The compiler's process: pickled requests come in, and pickled answers go out."""
+
+import os
+import pickle
+import shutil
+import signal
+import sys
+import tempfile
+from typing import BinaryIO
+
+from rocjitsu_torch.compiler.messages import KernelRequest
+
+
+def serve(arch: str) -> None:
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # where a library's printing can do no harm
+    scratch = tempfile.mkdtemp(prefix="rocjitsu-compiler-")
+    os.environ.update(TORCHINDUCTOR_CACHE_DIR=scratch, TRITON_CACHE_DIR=scratch, TRITON_DISABLE_LINE_INFO="1")
+
+    def leave(*_: object) -> None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)  # taking Inductor's modules apart would keep the application waiting
+
+    signal.signal(signal.SIGTERM, leave)
+    try:
+        _answer_requests(arch, answers)
+    except (EOFError, BrokenPipeError):
+        leave()
+
+
+def _answer_requests(arch: str, answers: BinaryIO) -> None:
+    try:
+        from rocjitsu_torch.compiler.code_objects import Backend
+    except ModuleNotFoundError as error:
+        sys.exit(f"rocjitsu: {error}. PyTorch's GPU operations need Triton: pip install triton")
+    backend = Backend(arch)
+    while True:
+        request = pickle.load(sys.stdin.buffer)
+        if isinstance(request, KernelRequest):
+            pickle.dump(backend.compile_handwritten(request), answers)
+        else:
+            from rocjitsu_torch.compiler import lowering  # seconds of imports
+
+            pickle.dump(lowering.compile_program(request, backend), answers)
+        answers.flush()

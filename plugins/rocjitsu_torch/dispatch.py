@@ -1,0 +1,83 @@
+"""Decides how each operation runs. native/dispatch.cpp calls this once for each signature."""
+
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+from rocjitsu_torch import fallback, library, ops, programs, variants
+from rocjitsu_torch.errors import Unsupported, require
+from rocjitsu_torch.ops import pointwise
+
+aten = torch.ops.aten
+
+_ENTRY_KEY = "TESTING_ONLY_GenericWrapper"  # as in native/dispatch.cpp
+
+_IN_NATIVE_LIBRARY = {
+    "empty.memory_format", "empty_strided", "record_stream", "resize_", "set_", "set_.source_Storage_storage_offset",
+}  # fmt: skip
+_TOUCHING_NO_DATA = {
+    "_reshape_alias", "as_strided", "is_set_to", "set_.source_Storage", "set_.source_Tensor", "unfold", "view",
+    "view_as_complex", "view_as_real",
+}  # fmt: skip
+# PyTorch composes these of other operations, but each compiles to one kernel.
+_COMPILED_WHOLE = {
+    "_safe_softmax", "abs", "constant_pad_nd", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "native_group_norm",
+}  # fmt: skip
+# An operation that takes CPU tensors beside those of the device.
+_MIXING_DEVICES = {aten.copy_, aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+
+_registrations = torch.library.Library("_", "IMPL")
+
+
+def install() -> None:
+    library.install()
+    _registrations.fallback(_run, _ENTRY_KEY)
+    ours = _COMPILED_WHOLE | {op.name().removeprefix("aten::") for op in ops.IMPLEMENTATIONS}
+    on_cpu, on_cuda = _aten_names_with_kernel("CPU"), _aten_names_with_kernel("CUDA")
+    composite = _aten_names_with_kernel("CompositeImplicitAutograd")
+    composite |= _aten_names_with_kernel("CompositeExplicitAutograd") - on_cpu
+    # A CUDA build has kernels of its own, none of which may stay.
+    borrowed = (_TOUCHING_NO_DATA | (on_cuda & composite)) - ours - _IN_NATIVE_LIBRARY
+    for name in borrowed:
+        library.register(name, with_cpu_kernel=True)
+    for name in (ours | ((on_cpu | on_cuda) - composite)) - borrowed - _IN_NATIVE_LIBRARY:
+        library.register(name)
+
+
+def _aten_names_with_kernel(key: str) -> set[str]:
+    names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
+    return {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
+
+
+def _run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
+    if op.overloadpacket not in _MIXING_DEVICES:
+        _check_devices(op, [*arguments, *keywords.values()])
+    try:
+        require(op.namespace == "aten", "it has no kernel for the device")
+        if op not in ops.IMPLEMENTATIONS and variants.functional_form(op):
+            return variants.run(op, _evaluate, *arguments, **keywords)
+        return _evaluate(op, *arguments, **keywords)
+    except Unsupported as refusal:
+        reason = str(refusal)
+    return fallback.run_on_cpu(op, arguments, keywords, reason)
+
+
+def _evaluate(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
+    if implementation := ops.IMPLEMENTATIONS.get(op):
+        return implementation(*arguments, **keywords)
+    if pointwise.covers(op):
+        return pointwise.run(op, *arguments, **keywords)
+    return programs.run(op, *arguments, **keywords)
+
+
+def _check_devices(op: OpOverload, values: list[Any]) -> None:
+    """As on a real GPU, a tensor of the CPU may take part only as a scalar."""
+    flat = [leaf for value in values for leaf in (value if isinstance(value, list) else [value])]
+    devices = {
+        leaf.device for leaf in flat if isinstance(leaf, torch.Tensor) and (leaf.is_cuda or leaf.dim())
+    }
+    if len(devices) > 1:
+        names = " and ".join(sorted(map(str, devices), reverse=True))
+        raise RuntimeError(f"Expected all tensors to be on the same device, but found {names} in {op}")

@@ -1,0 +1,81 @@
+// What Python calls in this library.
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include "device.h"
+#include "dispatch.h"
+#include "hip.h"
+#include "tape.h"
+#include "tensors.h"
+
+#define ROCJITSU_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace rocjitsu {
+namespace {
+
+torch::Library& library_for(const char* name_space) {
+    return *new torch::Library(torch::Library::IMPL, name_space, c10::DispatchKey::CUDA, __FILE__, __LINE__);
+}
+
+torch::Library& aten() {
+    static torch::Library& library = library_for("aten");
+    return library;
+}
+
+// Registering over the kernels of a CUDA build is the point, and not worth a warning.
+struct Silence final : c10::WarningHandler {
+    void process(const c10::Warning&) override {}
+    c10::WarningUtils::WarningHandlerGuard guard{this};
+};
+
+// An exception cannot cross ctypes, so its message is returned. Null means success.
+template <class Body>
+const char* message_of(Body body) try {
+    body();
+    return nullptr;
+} catch (const c10::Error& error) {
+    thread_local std::string message;
+    message = error.what_without_backtrace();
+    return message.c_str();
+}
+
+}  // namespace
+
+ROCJITSU_EXPORT const char* rocjitsu_install(const char* hip_library) {
+    return message_of([&] {
+        Silence silence;
+        hip::use_library(hip_library);
+        install_device();
+        register_tensor_operations(aten());
+        library_for("_").fallback(torch::CppFunction::makeFromBoxedFunction<run_operation>());
+    });
+}
+
+// For the compiler's process, which traces tensors of the device and never touches it.
+ROCJITSU_EXPORT void rocjitsu_install_idle_device() {
+    c10::impl::registerDeviceGuard(c10::kCUDA, new c10::impl::NoOpDeviceGuardImpl<c10::kCUDA>);
+}
+
+ROCJITSU_EXPORT const char* rocjitsu_register(const char* operation, bool with_cpu_kernel) {
+    return message_of([&] {
+        Silence silence;
+        aten().impl(operation, with_cpu_kernel ? torch::CppFunction::makeFromBoxedFunction<run_cpu_kernel>()
+                                               : torch::CppFunction::makeFromBoxedFunction<run_operation>());
+    });
+}
+
+ROCJITSU_EXPORT const char* rocjitsu_submit(Action action, const Word* words, size_t word_count,
+                                            const size_t* address_words, size_t address_count) {
+    return message_of([&] {
+        Recorder::note_step(action, {words, word_count}, {address_words, address_count});
+        submit(action, {words, word_count});
+    });
+}
+
+ROCJITSU_EXPORT void rocjitsu_add_default_generator(c10::GeneratorImpl* generator) {
+    add_default_generator(generator);
+}
+
+ROCJITSU_EXPORT void rocjitsu_spoil_recording() { Recorder::spoil(); }
+ROCJITSU_EXPORT void rocjitsu_use_tapes(bool enabled) { use_tapes(enabled); }
+
+}  // namespace rocjitsu

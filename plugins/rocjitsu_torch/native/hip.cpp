@@ -1,0 +1,62 @@
+#include "hip.h"
+
+#include <c10/util/Exception.h>
+#include <dlfcn.h>
+
+#include <string>
+
+namespace rocjitsu::hip {
+namespace {
+
+std::string library_path;
+
+void* symbol(const char* name) {
+    void* library = dlopen(library_path.c_str(), RTLD_NOW);
+    TORCH_CHECK(library, "cannot load the HIP runtime: ", dlerror());
+    void* address = dlsym(library, name);
+    TORCH_CHECK(address, library_path, " has no ", name);
+    return address;
+}
+
+Api bind() {
+    Api bound{};
+#define ROCJITSU_BIND(name, ...) bound.name = reinterpret_cast<decltype(bound.name)>(symbol("hip" #name));
+    ROCJITSU_HIP_FUNCTIONS(ROCJITSU_BIND)
+    ROCJITSU_BIND(GetErrorString)
+#undef ROCJITSU_BIND
+    return bound;
+}
+
+}  // namespace
+
+void use_library(const char* path) { library_path = path; }
+
+const Api& api() {
+    static const Api bound = bind();
+    return bound;
+}
+
+void check(Status status) {
+    if (status != kSuccess) {
+        api().GetLastError();  // or the next library to ask would take the error for its own
+        throw c10::AcceleratorError({__func__, __FILE__, __LINE__}, status,
+                                    std::string("HIP error: ") + api().GetErrorString(status));
+    }
+}
+
+bool is_ready(Status status) {
+    if (status == kNotReady) {
+        api().GetLastError();
+        return false;
+    }
+    check(status);
+    return true;
+}
+
+int current_device() {
+    int device = 0;
+    check(api().GetDevice(&device));
+    return device;
+}
+
+}  // namespace rocjitsu::hip

@@ -1,0 +1,62 @@
+// The part of HIP's C interface that the plugin calls. It is bound at run time, so that building
+// the plugin needs no ROCm headers and one build serves every HIP version.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace rocjitsu::hip {
+
+using Status = int;
+using Handle = void*;
+
+inline constexpr Status kSuccess = 0;
+inline constexpr Status kOutOfMemory = 2;
+inline constexpr Status kNotReady = 600;
+inline constexpr int kMemcpyDefault = 4;
+
+// Every PyTorch stream is HIP's null stream. Running them in the order of submission is a legal
+// schedule, and lets the allocator hand out a freed block at once.
+inline constexpr Handle kStream = nullptr;
+
+#define ROCJITSU_HIP_FUNCTIONS(X)                                                                  \
+    X(DeviceSynchronize)                                                                           \
+    X(EventCreate, Handle*)                                                                        \
+    X(EventDestroy, Handle)                                                                        \
+    X(EventElapsedTime, float*, Handle, Handle)                                                    \
+    X(EventQuery, Handle)                                                                          \
+    X(EventRecord, Handle, Handle)                                                                 \
+    X(EventSynchronize, Handle)                                                                    \
+    X(Free, void*)                                                                                 \
+    X(GetDevice, int*)                                                                             \
+    X(GetDeviceCount, int*)                                                                        \
+    X(GetLastError)                                                                                \
+    X(HostFree, void*)                                                                             \
+    X(HostMalloc, void**, size_t, unsigned)                                                        \
+    X(Malloc, void**, size_t)                                                                      \
+    X(MemGetInfo, size_t*, size_t*)                                                                \
+    X(Memcpy, void*, const void*, size_t, int)                                                     \
+    X(ModuleLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,      \
+      unsigned, Handle, void**, void**)                                                            \
+    X(SetDevice, int)                                                                              \
+    X(StreamQuery, Handle)                                                                         \
+    X(StreamWaitEvent, Handle, Handle, unsigned)
+
+struct Api {
+#define ROCJITSU_DECLARE(name, ...) Status (*name)(__VA_ARGS__);
+    ROCJITSU_HIP_FUNCTIONS(ROCJITSU_DECLARE)
+#undef ROCJITSU_DECLARE
+    const char* (*GetErrorString)(Status);
+};
+
+// Names the runtime's library, which is not loaded until it is needed.
+void use_library(const char* path);
+const Api& api();
+
+// Throws torch.AcceleratorError unless the call succeeded.
+void check(Status status);
+// For the calls that ask whether work has finished.
+bool is_ready(Status status);
+int current_device();
+
+}  // namespace rocjitsu::hip

@@ -1,0 +1,10 @@
+"""The operations that are not simply Inductor's lowering of themselves.
+
+They are written as eager PyTorch. Unless one looks at the device's data, its tape is recorded and
+it does not run again for that signature.
+"""
+
+from rocjitsu_torch.ops import convolution, copying, creation, indexing, matmul, random, sorting
+from rocjitsu_torch.ops.registry import IMPLEMENTATIONS
+
+__all__ = ["IMPLEMENTATIONS", "convolution", "copying", "creation", "indexing", "matmul", "random", "sorting"]

@@ -1,0 +1,179 @@
+"""Copies within the device, and between it and the host."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rocjitsu_torch import hip, programs
+from rocjitsu_torch.describing import Number
+from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops import pointwise
+from rocjitsu_torch.ops.layout import CommonLayout, is_dense
+from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
+
+_INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+@implements(aten.copy_.default)
+def copy_(target: Tensor, source: Tensor | float, non_blocking: bool = False) -> Tensor:
+    if not isinstance(source, Tensor):
+        return fill_(target, source)
+    if source._is_zerotensor():
+        return target.zero_()
+    if source.shape != target.shape:
+        source = source.expand(target.shape)
+    if any(size > 1 and stride == 0 for size, stride in zip(target.shape, target.stride(), strict=True)):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a single"
+            " memory location. Please clone() the tensor before performing the operation."
+        )
+    if target.numel() == 0:
+        return target
+    if target.device == source.device:
+        _copy_on_device(target, source)
+    else:
+        _copy_between_devices(target, source)
+    return target
+
+
+def _same_bytes(target: Tensor, source: Tensor) -> bool:
+    """Whether the copy is that of one range of memory."""
+    same_order = target.stride() == source.stride() or (target.is_contiguous() and source.is_contiguous())
+    return _same_meaning(target, source) and same_order and is_dense(target)
+
+
+def _same_meaning(one: Tensor, other: Tensor) -> bool:
+    return (one.dtype, one.is_conj(), one.is_neg()) == (other.dtype, other.is_conj(), other.is_neg())
+
+
+def _copy_between_devices(target: Tensor, source: Tensor) -> None:
+    """Types are converted on the host where there is one, and elements gathered where they lie."""
+    if _same_bytes(target, source):
+        hip.transfer(target, source)
+    elif source.is_cuda:
+        dense = source if is_dense(source) else source.contiguous()
+        arrived = torch.empty_strided(dense.shape, dense.stride(), dtype=dense.dtype, device=target.device)
+        hip.transfer(_with_bits_of(dense, arrived), dense)
+        target.copy_(arrived)
+    else:
+        dense = torch.empty_like(target, device="cpu").copy_(source)
+        arrived = torch.empty_like(dense, device=target.device)
+        if is_dense(target) and _same_bytes(target, dense):
+            hip.transfer(target, dense)
+        else:
+            hip.transfer(arrived, dense)
+            target.copy_(arrived)
+
+
+def _with_bits_of(model: Tensor, tensor: Tensor) -> Tensor:
+    torch._C._set_conj(tensor, model.is_conj())
+    torch._C._set_neg(tensor, model.is_neg())
+    return tensor
+
+
+def _copy_on_device(target: Tensor, source: Tensor) -> None:
+    if target.untyped_storage().data_ptr() == source.untyped_storage().data_ptr():
+        source = source.clone()  # the two may overlap
+    if _same_bytes(target, source):
+        hip.copy_on_device(target, source)
+    elif target.is_neg() or source.is_neg():
+        plain_target, plain_source = (
+            each._neg_view() if each.is_neg() else each for each in (target, source)
+        )
+        plain_target.copy_(plain_source if target.is_neg() == source.is_neg() else plain_source.neg())
+    elif target.is_complex() or source.is_complex():
+        _copy_complex(target, source)
+    elif target.dtype == source.dtype:
+        bits = _INTEGER_OF_SIZE[target.itemsize]
+        _assign(target.view(bits), source.view(bits))
+    else:
+        _assign(target, source)
+
+
+def _copy_complex(target: Tensor, source: Tensor) -> None:
+    if not target.is_complex():
+        target.copy_(source != 0 if target.dtype == torch.bool else source.real)
+    else:
+        target.real.copy_(source.real)
+        target.imag.copy_(source.imag) if source.is_complex() else target.imag.zero_()
+
+
+def _assign(target: Tensor, source: Tensor | Number) -> None:
+    layout = CommonLayout([target, source] if isinstance(source, Tensor) else [target])
+    collapsed = layout.collapse(source) if isinstance(source, Tensor) else source
+    programs.run("assign", layout.collapse(target), collapsed)
+
+
+@implements(aten.fill_.Scalar)
+def fill_(target: Tensor, value: Any) -> Tensor:
+    element = torch.empty((), dtype=target.dtype, device="cpu").fill_(value)  # it also checks the range
+    if target.is_conj() or target.is_neg() or target.itemsize not in _INTEGER_OF_SIZE:
+        return copy_(target, element.cuda())
+    if target.numel():
+        # Elements that share their memory are filled once.
+        sizes = [size if stride else 1 for size, stride in zip(target.shape, target.stride(), strict=True)]
+        bits = _INTEGER_OF_SIZE[target.itemsize]
+        value = pointwise.number(element.view(bits).item(), bits)
+        _assign(target.as_strided(sizes, target.stride()).view(bits), value)
+    return target
+
+
+@implements(aten.fill_.Tensor)
+def fill_from_tensor_(target: Tensor, value: Tensor) -> Tensor:
+    require(value.dim() == 0)
+    return copy_(target, value) if value.is_cuda else fill_(target, value.item())
+
+
+@implements(aten.zero_.default)
+def zero_(target: Tensor) -> Tensor:
+    return fill_(target, 0)
+
+
+@implements(aten._local_scalar_dense.default)
+def item(tensor: Tensor) -> Any:
+    require(tensor.numel())
+    return tensor.as_strided((), ()).cpu().item()
+
+
+@implements(aten.equal.default)
+def equal(one: Tensor, other: Tensor) -> bool:
+    return one.shape == other.shape and bool((one == other).all())
+
+
+@implements(aten._assert_async.default, aten._assert_async.msg)
+def assert_true(condition: Tensor, *message: str) -> None:
+    torch._assert_async(condition.cpu(), *message)
+
+
+@implements(aten.cat.default)
+def cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
+    require(tensors and all(tensor.dim() for tensor in tensors))
+    dtype = tensors[0].dtype
+    for tensor in tensors:
+        dtype = torch.promote_types(dtype, tensor.dtype)
+    parts = [tensor for tensor in tensors if tensor.shape != (0,)]  # by an old rule these fit any shape
+    if not parts:
+        return tensors[0].new_empty(0, dtype=dtype)
+    dim = wrap_dim(dim, parts[0])
+    before, after = parts[0].shape[:dim], parts[0].shape[dim + 1 :]
+    require(
+        all(
+            part.dim() > dim and (part.shape[:dim], part.shape[dim + 1 :]) == (before, after)
+            for part in parts
+        )
+    )
+    lengths = [part.shape[dim] for part in parts]
+    shape = (*before, sum(lengths), *after)
+    result = torch.empty(shape, dtype=dtype, device=parts[0].device, memory_format=memory_format_of(*parts))
+    for place, part in zip(result.split_with_sizes(lengths, dim), parts, strict=True):
+        place.copy_(part)
+    return result
+
+
+def memory_format_of(*tensors: Tensor) -> torch.memory_format:
+    """Channels go last in a result if they do in all these tensors."""
+    for rank, memory_format in ((4, torch.channels_last), (5, torch.channels_last_3d)):
+        if all(each.dim() == rank and aten.is_strides_like_format(each, memory_format) for each in tensors):
+            return memory_format
+    return torch.contiguous_format

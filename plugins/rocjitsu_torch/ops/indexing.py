@@ -1,0 +1,111 @@
+"""Indexing, and the operations whose result's size depends on the data."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rocjitsu_torch import programs
+from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.registry import aten, implements
+
+_MASKS = (torch.bool, torch.uint8)
+_POSITIONS = (torch.int32, torch.int64)
+
+
+@implements(aten.index_select.default)
+def index_select(source: Tensor, dim: int, index: Tensor) -> Any:
+    require(index.dtype in _POSITIONS)
+    return programs.run("index_select", source, dim, index)
+
+
+@implements(aten.nonzero.default)
+def nonzero(tensor: Tensor) -> Tensor:
+    flat = _expand_counts(tensor.flatten() != 0)
+    result = flat.new_empty(len(flat), tensor.dim())
+    for dim in reversed(range(tensor.dim() if len(flat) else 0)):
+        result[:, dim] = flat % tensor.shape[dim] if dim else flat
+        flat = flat // tensor.shape[dim] if dim else flat
+    return result
+
+
+@implements(aten.repeat_interleave.Tensor)
+def repeat_interleave(repeats: Tensor, *, output_size: int | None = None) -> Tensor:
+    require(repeats.dim() == 1 and repeats.dtype in _POSITIONS and not (repeats < 0).any())
+    result = _expand_counts(repeats).to(repeats.dtype)
+    require(output_size in (None, len(result)))
+    return result
+
+
+def _expand_counts(counts: Tensor) -> Tensor:
+    """Each position of `counts`, as many times as it says."""
+    ends = counts.cumsum(0)
+    total = int(ends[-1]) if len(ends) else 0
+    if not total:
+        return ends.new_empty(0)
+    return torch.searchsorted(ends, torch.arange(total, device=counts.device), right=True)
+
+
+@implements(aten.masked_select.default)
+def masked_select(tensor: Tensor, mask: Tensor) -> Tensor:
+    require(mask.dtype == torch.bool)
+    tensor, mask = aten.broadcast_tensors([tensor, mask])
+    return tensor.flatten()[mask.flatten()]
+
+
+@implements(aten.bincount.default)
+def bincount(bins: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    require(bins.dim() == 1 and not bins.is_floating_point() and minlength >= 0)
+    require(bins.numel() and int(bins.min()) >= 0 and (weights is None or weights.shape == bins.shape))
+    if weights is None:
+        weights = torch.ones_like(bins, dtype=torch.int64)
+    elif weights.dtype != torch.float32:
+        weights = weights.double()
+    counts = weights.new_zeros(max(int(bins.max()) + 1, minlength))
+    return counts.index_put_([bins.long()], weights, accumulate=True)
+
+
+@implements(aten.index.Tensor)
+def index(tensor: Tensor, indices: list[Tensor | None]) -> Any:
+    return programs.run(aten.index.Tensor, tensor, _positions(tensor, indices))
+
+
+@implements(aten._index_put_impl_.default)
+def index_put_(
+    target: Tensor,
+    indices: list[Tensor | None],
+    values: Tensor,
+    accumulate: bool = False,
+    unsafe: bool = False,
+) -> Tensor:
+    """Truly in place, unlike other operations, since the target is often a large cache."""
+    if values.device != target.device and values.dim():
+        raise RuntimeError(f"Expected all tensors to be on the same device, but found {values.device} values")
+    require(values.dtype == target.dtype)
+    storage = target.untyped_storage().data_ptr()
+
+    def apart(tensor: Tensor) -> Tensor:
+        return tensor.clone() if tensor.untyped_storage().data_ptr() == storage else tensor
+
+    positions = [None if each is None else apart(each) for each in _positions(target, indices)]
+    if accumulate and target.itemsize < 4:  # there are no atomic additions of so few bits
+        wide = torch.float32 if target.is_floating_point() else torch.int32
+        return target.copy_(index_put_(target.to(wide), positions, values.to(wide), accumulate))
+    programs.run("index_put_", target, positions, apart(values.to(target.device)), accumulate)
+    return target
+
+
+def _positions(tensor: Tensor, indices: list[Tensor | None]) -> list[Tensor | None]:
+    """The indices on the device, with each mask replaced by the positions that it selects."""
+    if not tensor.is_cuda:
+        raise RuntimeError(
+            "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
+        )
+    positions: list[Tensor | None] = []
+    for each in indices:
+        if each is not None and each.dtype in _MASKS:
+            require(each.dim() and each.shape == tensor.shape[len(positions) :][: each.dim()])
+            positions.extend(each.to(tensor.device).nonzero().unbind(1))
+        else:
+            positions.append(None if each is None else each.to(tensor.device))
+    return positions

@@ -1,0 +1,98 @@
+"""Matrix products: through rocBLAS where it has the target, and otherwise through Triton."""
+
+import torch
+from torch import Tensor
+
+from rocjitsu_torch import programs
+from rocjitsu_torch.errors import require
+from rocjitsu_torch.launching import blocks_covering
+from rocjitsu_torch.ops import rocblas
+from rocjitsu_torch.ops.registry import aten, implements
+from rocjitsu_torch.programs import Typed
+
+_ON_MATRIX_CORES = (torch.float16, torch.bfloat16, torch.float32)
+
+
+@implements(aten.baddbmm.default)
+def baddbmm(addend: Tensor | None, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    require(a.dim() == b.dim() == 3 and (a.shape[0], a.shape[2]) == b.shape[:2] and a.dtype == b.dtype)
+    require(a.is_floating_point(), f"it multiplies {a.dtype}")
+    require(not isinstance(alpha * beta, complex))
+    a, b = a.resolve_neg(), b.resolve_neg()
+    out = a.new_empty(a.shape[0], a.shape[1], b.shape[2])
+    if addend is not None:
+        require(addend.dtype == a.dtype)
+        addend = addend.expand(out.shape)
+    if addend is None or beta == 0:
+        beta = 0
+    else:
+        out.copy_(addend)
+    if a.numel() == 0 or b.numel() == 0:
+        return out.mul_(beta) if beta else out.zero_()
+    multiply = rocblas.multiply if rocblas.takes(a, b) else _multiply_with_triton
+    multiply(out, a, b, alpha, beta)
+    return out
+
+
+@implements(aten.bmm.default)
+def bmm(a: Tensor, b: Tensor) -> Tensor:
+    return baddbmm(None, a, b)
+
+
+@implements(aten.addmm.default)
+def addmm(addend: Tensor | None, a: Tensor, b: Tensor, **scales: float) -> Tensor:
+    require(addend is None or addend.dim() <= 2)
+    return baddbmm(addend, a[None], b[None], **scales)[0]
+
+
+@implements(aten.mm.default)
+def mm(a: Tensor, b: Tensor) -> Tensor:
+    return addmm(None, a, b)
+
+
+@implements(aten.addbmm.default)
+def addbmm(addend: Tensor, a: Tensor, b: Tensor, **scales: float) -> Tensor:
+    require(a.dim() == b.dim() == 3 and a.shape[0] == b.shape[0])
+    return addmm(addend, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **scales)
+
+
+@implements(aten.addmv.default)
+def addmv(addend: Tensor | None, matrix: Tensor, vector: Tensor, **scales: float) -> Tensor:
+    require(matrix.dim() == 2 and (addend is None or addend.dim() <= 1))
+    return addmm(addend, vector[None], matrix.mT, **scales)[0]
+
+
+@implements(aten.dot.default, aten.vdot.default)
+def dot(one: Tensor, other: Tensor) -> Tensor:
+    require(not one.is_complex(), "Triton has no complex numbers")
+    return addmv(None, other[None], one)[0]
+
+
+def _multiply_with_triton(out: Tensor, a: Tensor, b: Tensor, alpha: float, beta: float) -> None:
+    batches, rows, columns = out.shape
+    if rows > 1 and out.dtype in _ON_MATRIX_CORES:
+        name, tile = "matrix_product", {"ROWS": 16 if rows <= 16 else 64, "COLUMNS": 64, "DEPTH": 32}
+    elif b.stride(1) == 1:
+        name, tile = "vector_product", {"COLUMNS": 8, "DEPTH": 64}
+    else:
+        name, tile = "vector_product", {"COLUMNS": 256, "DEPTH": 1}
+    workgroups = (
+        batches * blocks_covering(rows, tile.get("ROWS", 1)) * blocks_covering(columns, tile["COLUMNS"])
+    )
+
+    names = ("a_batch", "a_row", "a_depth", "b_batch", "b_depth", "b_column")
+    strides = {f"{name}_stride": stride for name, stride in zip(names, a.stride() + b.stride(), strict=True)}
+    # Knowing which way each matrix is contiguous lets Triton lay the lanes along it.
+    unit_strides = {
+        next((name for name in pair if strides[name] == 1), ""): 1
+        for pair in (("a_depth_stride", "a_row_stride"), ("b_depth_stride", "b_column_stride"))
+    }
+    unit_strides.pop("", None)
+    integer = "i64" if max(each.untyped_storage().nbytes() for each in (out, a, b)) >= 2**31 else "i32"
+    integers = [rows, columns, a.shape[2], *(strides[name] for name in strides if name not in unit_strides)]
+    accumulator = "fp64" if out.dtype == torch.float64 else "fp32"
+    programs.launch(
+        name, workgroups, out, a, b, Typed(alpha, accumulator), Typed(beta, accumulator),
+        *(Typed(value, integer) for value in integers),
+        ACCUMULATOR=accumulator, **tile, **unit_strides,
+    )  # fmt: skip

@@ -1,0 +1,91 @@
+"""Elementwise operations: one compiled form for all shapes and, where it matters, for all scalars."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+from rocjitsu_torch import programs
+from rocjitsu_torch.describing import Number
+from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.layout import CommonLayout
+from rocjitsu_torch.ops.registry import aten
+
+# Operations whose scalars may change from call to call, and which have an overload for tensors instead.
+# Arithmetic keeps a scalar's precision beyond that of 16-bit floats. The others round it first.
+_ARITHMETIC = {aten.add, aten.sub, aten.mul, aten.div, aten.addcmul, aten.addcdiv, aten.lerp}
+_EXACT = {
+    aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge, aten.remainder, aten.fmod, aten.floor_divide,
+    aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor,
+}  # fmt: skip
+# The formula for an operation that scales an operand, the scale's keyword, and its sign.
+_SCALED = {
+    aten.add: ("add_scaled", "alpha", 1),
+    aten.sub: ("add_scaled", "alpha", -1),
+    aten.addcmul: ("add_scaled_product", "value", 1),
+    aten.addcdiv: ("add_scaled_quotient", "value", 1),
+}
+_UNTAGGED = {aten.gelu, aten.floor_divide, aten.hardswish, aten.hardswish_backward, aten.leaky_relu_backward}
+
+
+@functools.cache
+def covers(op: OpOverload) -> bool:
+    tagged = torch.Tag.pointwise in op.tags and torch.Tag.nondeterministic_seeded not in op.tags
+    return (tagged or op.overloadpacket in _UNTAGGED) and len(op._schema.returns) == 1
+
+
+def run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Tensor:
+    packet = op.overloadpacket
+    tensors = [value for value in (*arguments, *keywords.values()) if isinstance(value, Tensor)]
+    require(tensors, "it has no tensor argument")
+    layout = CommonLayout(tensors)
+    function: object = op
+    operands = list(arguments)
+    if packet in _ARITHMETIC or packet in _EXACT:
+        dtype = _common_dtype(arguments)
+        operands = [
+            each if isinstance(each, Tensor) else _operand(each, dtype, tensors, exact=packet in _EXACT)
+            for each in arguments
+        ]
+        function = packet
+        if packet in _SCALED and _SCALED[packet][1] in keywords:
+            function, keyword, sign = _SCALED[packet]
+            scale = keywords.pop(keyword)
+            require(dtype.is_floating_point or (isinstance(scale, int) and packet != aten.addcdiv))
+            operands.append(number(sign * scale, dtype))
+
+    def prepare(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return layout.collapse(value if value.is_cuda else value.cuda())
+
+    prepared = {name: prepare(value) for name, value in keywords.items()}
+    return layout.restore(programs.run(function, *map(prepare, operands), **prepared))
+
+
+def number(value: float, dtype: torch.dtype) -> Number:
+    """`value` for a kernel that computes in `dtype`."""
+    require(not isinstance(value, complex) and not dtype.is_complex, "Triton has no complex numbers")
+    if dtype == torch.float64:
+        return Number(float(value), dtype)
+    if dtype.is_floating_point:
+        return Number(_rounded(value, torch.float32), torch.float32)
+    return Number(bool(value), dtype) if dtype == torch.bool else Number(int(value), torch.int64)
+
+
+def _operand(value: float, dtype: torch.dtype, tensors: list[Tensor], *, exact: bool) -> Number:
+    operand = number(_rounded(value, dtype) if exact and dtype.is_floating_point else value, dtype)
+    decides_result = dtype.is_floating_point and not any(tensor.is_floating_point() for tensor in tensors)
+    require(not decides_result or operand.dtype == dtype, f"the default type is {dtype}")
+    return operand
+
+
+def _rounded(value: float, dtype: torch.dtype) -> float:
+    return torch.scalar_tensor(value, dtype=torch.float64, device="cpu").to(dtype).item()
+
+
+def _common_dtype(operands: tuple[Any, ...]) -> torch.dtype:
+    first, *others = sorted(operands, key=lambda operand: not isinstance(operand, Tensor))
+    return functools.reduce(torch.promote_types, (torch.result_type(first, other) for other in others))

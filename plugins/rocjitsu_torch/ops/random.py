@@ -1,0 +1,160 @@
+"""Random numbers from Philox. A seed fixes them, but not to the numbers of any other backend."""
+
+import math
+
+import torch
+from torch import Generator, Tensor
+
+from rocjitsu_torch import hip, programs
+from rocjitsu_torch.errors import require
+from rocjitsu_torch.launching import blocks_covering
+from rocjitsu_torch.ops.registry import aten, implements
+from rocjitsu_torch.programs import Typed
+
+_BLOCK = 128
+_OFFSET_STEP = 4  # PyTorch keeps offsets to multiples of this
+
+
+def advance(generator: Generator | None, count: int) -> tuple[int, int]:
+    """Reserve `count` values of the generator's counter. Returns its key and the first of them."""
+    generator = generator or torch.cuda.default_generators[hip.current_device()]
+    if generator.device.type != "cuda":
+        raise RuntimeError(f"Expected a 'cuda' device type for generator but found '{generator.device.type}'")
+    offset = generator.get_offset()
+    generator.set_offset(offset + blocks_covering(count, _OFFSET_STEP) * _OFFSET_STEP)
+    return generator.initial_seed(), offset
+
+
+def _draw(like: Tensor, generator: Generator | None, dtype: torch.dtype, *, normal: bool = False) -> Tensor:
+    values = like.new_empty(like.shape, dtype=dtype)
+    count = values.numel()
+    seed, offset = advance(generator, count)
+    arguments = Typed(count, "i64"), Typed(seed, "u64"), Typed(offset, "u64")
+    programs.launch("philox", blocks_covering(count, _BLOCK), values, *arguments, NORMAL=normal, BLOCK=_BLOCK)
+    return values
+
+
+def _floats(like: Tensor, generator: Generator | None, *, normal: bool = False) -> Tensor:
+    require(not like.is_complex(), "Triton has no complex numbers")
+    return _draw(like, generator, like.dtype if like.dtype == torch.float64 else torch.float32, normal=normal)
+
+
+@implements(aten.uniform_.default)
+def uniform_(
+    target: Tensor, low: float = 0, high: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    require(target.is_floating_point() and low <= high)
+    values = (_floats(target, generator) * (high - low) + low).to(target.dtype)
+    return target.copy_(values.masked_fill(values == high, low))  # rounding can reach the open end
+
+
+@implements(aten.normal_.default)
+def normal_(target: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> Tensor:
+    require(target.is_floating_point() and std >= 0)
+    return target.copy_(_floats(target, generator, normal=True) * std + mean)
+
+
+@implements(aten.normal.Tensor_float, aten.normal.float_Tensor, aten.normal.Tensor_Tensor)
+def normal(mean: Tensor | float, std: Tensor | float = 1, *, generator: Generator | None = None) -> Tensor:
+    require(not (std < 0).any() if isinstance(std, Tensor) else std >= 0)
+    like = aten.broadcast_tensors([each for each in (mean, std) if isinstance(each, Tensor)])[0]
+    return normal_(like.new_empty(like.shape), generator=generator) * std + mean
+
+
+@implements(aten.log_normal_.default)
+def log_normal_(
+    target: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
+) -> Tensor:
+    require(std > 0)
+    return normal_(target, mean, std, generator=generator).exp_()
+
+
+@implements(aten.exponential_.default)
+def exponential_(target: Tensor, rate: float = 1, *, generator: Generator | None = None) -> Tensor:
+    require(target.is_floating_point() and rate > 0)
+    # Never zero, since sampling divides by these.
+    return target.copy_(_exponential(target, generator) / rate).clamp_(min=torch.finfo(target.dtype).tiny)
+
+
+def _exponential(like: Tensor, generator: Generator | None) -> Tensor:
+    return -torch.log1p(-_floats(like, generator))
+
+
+@implements(aten.geometric_.default)
+def geometric_(target: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    require(0 < p < 1)
+    return target.copy_((_exponential(target, generator) / -math.log1p(-p)).floor() + 1)
+
+
+@implements(aten.cauchy_.default)
+def cauchy_(
+    target: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    require(target.is_floating_point() and sigma > 0)
+    return target.copy_(torch.tan((_floats(target, generator) - 0.5) * math.pi) * sigma + median)
+
+
+@implements(aten.bernoulli_.float, aten.bernoulli_.Tensor)
+def bernoulli_(target: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
+    require(((p >= 0) & (p <= 1)).all() if isinstance(p, Tensor) else 0 <= p <= 1)
+    return target.copy_(_floats(target, generator) < p)
+
+
+@implements(aten.bernoulli.default)
+def bernoulli(p: Tensor, *, generator: Generator | None = None) -> Tensor:
+    return bernoulli_(torch.empty_like(p), p, generator=generator)
+
+
+@implements(aten.native_dropout.default)
+def dropout(tensor: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    if train is False:
+        return tensor.clone(), torch.ones_like(tensor, dtype=torch.bool)
+    kept = bernoulli_(torch.empty_like(tensor, dtype=torch.bool), 1 - p)
+    return tensor * kept * (0 if p == 1 else 1 / (1 - p)), kept
+
+
+@implements(getattr(aten.random_, "from"))
+def random_between_(
+    target: Tensor, low: int, high: int | None, *, generator: Generator | None = None
+) -> Tensor:
+    require(not target.is_complex())
+    least, most = _whole_numbers_of(target.dtype)
+    high = most + 1 if high is None else high
+    require(least <= low < high <= most + 1 and high - low <= 2**63, "its range is too wide")
+    bits = _draw(target, generator, torch.int64)
+    return target.copy_((bits % (high - low) if high - low < 2**63 else bits) + low)
+
+
+@implements(aten.random_.default, aten.random_.to)
+def random_(target: Tensor, high: int | None = None, *, generator: Generator | None = None) -> Tensor:
+    return random_between_(target, 0, high, generator=generator)
+
+
+def _whole_numbers_of(dtype: torch.dtype) -> tuple[int, int]:
+    if dtype.is_floating_point:
+        most = int(2 / torch.finfo(dtype).eps)
+        return -most, most
+    return (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+
+
+@implements(aten.randperm.generator_out)
+def randperm(count: int, *, generator: Generator | None, out: Tensor) -> Tensor:
+    require(0 <= count <= _whole_numbers_of(out.dtype)[1] + 1)
+    return out.copy_(_draw(out.resize_(count), generator, torch.int64).argsort())
+
+
+@implements(aten.multinomial.default)
+def multinomial(
+    weights: Tensor, count: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    require(weights.is_floating_point() and weights.dim() in (1, 2) and weights.shape[-1])
+    require(count > 0 and (replacement or count <= weights.shape[-1]))
+    weights = weights.double()
+    require(((weights >= 0) & (weights < math.inf)).all() & (weights.sum(-1) > 0).all())
+    if replacement and count > 1:
+        ends = weights.cumsum(-1)
+        points = _floats(weights.new_empty(*weights.shape[:-1], count), generator) * ends[..., -1:]
+        return torch.searchsorted(ends, points, right=True)
+    # The first arrivals of a race in which each weight is a rate.
+    speeds = weights / exponential_(torch.empty_like(weights), generator=generator)
+    return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count).indices

@@ -1,0 +1,137 @@
+"""Sorting, and what follows from it."""
+
+import torch
+from torch import Tensor
+
+from rocjitsu_torch import programs
+from rocjitsu_torch.errors import require
+from rocjitsu_torch.launching import blocks_covering
+from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
+from rocjitsu_torch.programs import Typed
+
+_BLOCK = 64
+
+
+@implements(aten.sort.stable)
+def sort(
+    tensor: Tensor, *, stable: bool | None = True, dim: int = -1, descending: bool = False
+) -> tuple[Tensor, Tensor]:
+    dim = wrap_dim(dim, tensor)
+    if tensor.dtype == torch.bool:
+        keys, places = sort(tensor.view(torch.uint8), dim=dim, descending=descending)
+        return keys.view(torch.bool), places
+    if tensor.numel() <= 1 or tensor.shape[dim] == 1:
+        return tensor.clone(), torch.zeros_like(tensor, dtype=torch.int64)
+
+    keys = tensor.transpose(dim, -1).clone(memory_format=torch.contiguous_format)
+    places = torch.empty_like(keys, dtype=torch.int64)
+    current, spare = (keys, places), (torch.empty_like(keys), torch.empty_like(places))
+    count, length = keys.numel(), keys.shape[-1]
+    integer = "i32" if count < 2**29 else "i64"
+    for level in range((length - 1).bit_length()):
+        programs.launch(
+            "merge_runs", blocks_covering(count, _BLOCK), *spare, *current,
+            Typed(count, integer), Typed(length, integer), Typed(level, "i32"), Typed(descending, "i1"),
+            BLOCK=_BLOCK,
+        )  # fmt: skip
+        current, spare = spare, current
+    keys, places = current
+    return keys.transpose(dim, -1).contiguous(), places.transpose(dim, -1).contiguous()
+
+
+@implements(aten.sort.default)
+def sort_any_way(tensor: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
+    return sort(tensor, dim=dim, descending=descending)
+
+
+@implements(aten.topk.default)
+def topk(
+    tensor: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, ...]:
+    require(0 <= k <= _length(tensor, dim))
+    ordered = sort(tensor, dim=dim, descending=largest)
+    return tuple(each.narrow_copy(dim, 0, k) for each in ordered) if tensor.dim() else ordered
+
+
+@implements(aten.kthvalue.default)
+def kthvalue(tensor: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    require(1 <= k <= _length(tensor, dim))
+    ordered = sort(tensor, dim=dim)
+    return (
+        _squeezed([each.narrow_copy(dim, k - 1, 1) for each in ordered], dim, keepdim)
+        if tensor.dim()
+        else ordered
+    )
+
+
+@implements(aten.median.dim)
+def median_along(
+    tensor: Tensor, dim: int, keepdim: bool = False, *, skip_nans: bool = False
+) -> tuple[Tensor, ...]:
+    length = _length(tensor, dim)
+    require(length)
+    ordered = sort(tensor, dim=dim)
+    if not tensor.dim():
+        return ordered
+    numbers = (tensor == tensor).sum(dim, keepdim=True)  # the NaNs are sorted after them
+    if skip_nans:
+        middle = (numbers - 1).clamp(min=0) // 2
+    else:
+        middle = numbers.masked_fill(numbers == length, (length - 1) // 2)
+    return _squeezed([each.gather(dim, middle) for each in ordered], dim, keepdim)
+
+
+@implements(aten.nanmedian.dim)
+def nanmedian_along(tensor: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
+    return median_along(tensor, dim, keepdim, skip_nans=True)
+
+
+@implements(aten.median.default)
+def median(tensor: Tensor) -> Tensor:
+    return median_along(tensor.flatten(), 0)[0]
+
+
+@implements(aten.nanmedian.default)
+def nanmedian(tensor: Tensor) -> Tensor:
+    return nanmedian_along(tensor.flatten(), 0)[0]
+
+
+@implements(aten.unique_consecutive.default)
+def unique_consecutive(
+    tensor: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    require(dim is None, "it compares whole slices")
+    flat = tensor.flatten()
+    starts_run = torch.ones_like(flat, dtype=torch.bool)
+    starts_run[1:] = flat[1:] != flat[:-1]
+    starts = starts_run.nonzero().flatten()
+    inverse = (starts_run.cumsum(0) - 1).view(tensor.shape) if return_inverse else starts.new_empty(0)
+    counts = starts.diff(append=starts.new_full([1], flat.numel())) if return_counts else starts.new_empty(0)
+    return flat[starts], inverse, counts
+
+
+@implements(aten._unique2.default)
+def unique(
+    tensor: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    keys, places = sort(tensor.flatten())
+    values, inverse, counts = unique_consecutive(keys, return_inverse, return_counts)
+    if return_inverse:
+        inverse = torch.empty_like(inverse).index_put_([places], inverse).view(tensor.shape)
+    return values, inverse, counts
+
+
+@implements(aten._unique.default)
+def unique_without_counts(
+    tensor: Tensor, sorted: bool = True, return_inverse: bool = False
+) -> tuple[Tensor, ...]:
+    return unique(tensor, sorted, return_inverse)[:2]
+
+
+def _length(tensor: Tensor, dim: int) -> int:
+    dim = wrap_dim(dim, tensor)
+    return tensor.shape[dim] if tensor.dim() else 1
+
+
+def _squeezed(results: list[Tensor], dim: int, keepdim: bool) -> tuple[Tensor, ...]:
+    return tuple(each if keepdim else each.squeeze(dim) for each in results)

@@ -1,0 +1,10 @@
+"""What rocjitsu-run tells the plugin through the environment."""
+
+import os
+from pathlib import Path
+
+ARCH = os.environ.get("ROCJITSU_ARCH", "")
+STRICT = os.environ.get("ROCJITSU_STRICT") == "1"
+CACHE = Path(os.environ.get("ROCJITSU_CACHE_DIR", ""), "torch")
+HIP_LIBRARY = os.environ.get("ROCJITSU_INTERNAL_HIP_LIBRARY", "")
+ROCBLAS_LIBRARY = os.environ.get("ROCJITSU_INTERNAL_ROCBLAS_LIBRARY", "")

@@ -1,0 +1,68 @@
+"""Runs the in-place and out= variants of an operation through its functional form.
+
+That costs a copy. In return the variants share their compiled code, and no kernel can overwrite
+what it has yet to read.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+from rocjitsu_torch.errors import require
+
+_FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
+
+
+@functools.cache
+def functional_form(op: OpOverload) -> OpOverload | None:
+    """None unless `op` is such a variant."""
+    name = op.overloadpacket.__name__
+    if name.startswith("__i"):
+        name = "__" + name.removeprefix("__i")
+    elif name.endswith("_") and not name.endswith("__"):
+        name = name.removesuffix("_")
+    elif not _out_names(op):
+        return None
+    packet = getattr(torch.ops.aten, name, None)
+    candidates = packet.op_overloads() if packet else []
+    return next((each for each in candidates if not _out_names(each) and _inputs(each) == _inputs(op)), None)
+
+
+def run(op: OpOverload, evaluate: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    functional = functional_form(op)
+    assert functional
+    outs = [keywords.pop(name) for name in _out_names(op)]
+    targets = outs or [arguments[0]]
+    require(all(isinstance(target, torch.Tensor) for target in targets), "it writes to a list of tensors")
+    options = {argument.name for argument in functional._schema.arguments if argument.kwarg_only}
+    if "dtype" in options and keywords.get("dtype") is None:
+        keywords["dtype"] = targets[0].dtype
+    if "device" in options:
+        keywords["device"] = targets[0].device
+
+    returned = evaluate(functional, *arguments, **keywords)
+    results = [returned] if isinstance(returned, torch.Tensor) else returned
+    require(len(results) == len(targets), "it writes to more than it returns")
+    for target, result in zip(targets, results, strict=True):
+        require(result is not None and torch.can_cast(result.dtype, target.dtype))
+        require(outs or result.shape == target.shape)
+    for target, result in zip(targets, results, strict=True):
+        target.resize_(result.shape).copy_(result)
+    if not op._schema.returns:
+        return None
+    return targets[0] if len(targets) == 1 else tuple(targets)
+
+
+def _out_names(op: OpOverload) -> list[str]:
+    return [argument.name for argument in op._schema.arguments if argument.is_out]
+
+
+def _inputs(op: OpOverload) -> list[str]:
+    return [
+        str(argument.type)
+        for argument in op._schema.arguments
+        if not argument.is_out and not (argument.kwarg_only and argument.name in _FACTORY_OPTIONS)
+    ]
