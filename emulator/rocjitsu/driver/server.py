@@ -1,10 +1,25 @@
 """The emulator as its launcher sees it."""
 
+import contextlib
+import socket
+import sys
+import threading
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from rocjitsu.driver.settings import Settings
+from rocjitsu.driver import shim_library, sysfs
+from rocjitsu.driver.channel import Channel
+from rocjitsu.driver.machine import Machine
+from rocjitsu.driver.requests import Requests
+from rocjitsu.driver.run_folder import RunFolder
+from rocjitsu.driver.settings import Settings, SetupError
 from rocjitsu.gpu.activity import Activity
+
+# How long an ioctl can wait for the GIL while the command processor is busy; by default it is 5 ms.
+_SWITCH_INTERVAL = 200e-6
+
+# Above this size ROCr uploads a code object with a kernel, and a dry run would leave it nameless.
+_DRY_RUN_VARIABLES = {"HSA_CO_DMACOPY_SIZE": str(2**31 - 1)}
 
 
 class Server:
@@ -23,16 +38,106 @@ class Server:
         on_warning: Callable[[str], None],
     ) -> None:
         self._settings = settings
+        self._on_failure = on_failure
+        self._lock = threading.Lock()
+        self._threads: set[threading.Thread] = set()
+        self._channels: set[Channel] = set()
+        self._is_ending = False
+        with contextlib.ExitStack() as cleanup:
+            try:
+                self._set_up(activity, cleanup)
+            except OSError as error:
+                raise SetupError(f"cannot set up the emulated GPU: {error}") from error
+            self._cleanup = cleanup.pop_all()
+        self._requests = Requests(self._machine, on_warning)
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        self._start_thread("listener", self._accept_connections)
+        self._start_thread("command processor", self._run_gpus)
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """All the variables for a command that would otherwise have `inherited`."""
-        return dict(inherited)
+        # Last, since a sanitizer's runtime insists on being first.
+        preloads = filter(None, (inherited.get("LD_PRELOAD"), str(self._shim)))
+        ours = {"LD_PRELOAD": ":".join(preloads), "_ROCJITSU_RUN_FOLDER": str(self._folder.path)}
+        return {**inherited, **ours, **(_DRY_RUN_VARIABLES if self._settings.dry_run else {})}
 
     def close(self) -> None:
         """Stop the GPUs and remove every trace of them. The activity is final afterwards."""
+        self._end()
+        for thread in self._threads.copy():
+            thread.join()
+        self._cleanup.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _set_up(self, activity: Activity, cleanup: contextlib.ExitStack) -> None:
+        self._folder = RunFolder()
+        cleanup.callback(self._folder.remove)
+        self._shim = shim_library.provide(self._folder.path)
+        self._machine = Machine(self._settings, activity, self._folder.path, self._shim)
+        cleanup.callback(self._machine.close)
+        sysfs.write(self._folder.path, self._machine.devices)
+        self._listener = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        self._listener.bind(str(self._folder.socket))
+        self._folder.socket.chmod(0o600)
+        self._listener.listen()
+
+    def _start_thread(self, name: str, work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._end(error)
+            finally:
+                self._threads.discard(thread)
+
+        thread = threading.Thread(target=guarded, name=f"rocjitsu {name}", daemon=True)
+        self._threads.add(thread)
+        thread.start()
+
+    def _end(self, failure: BaseException | None = None) -> None:
+        """Make every thread finish. A process that still has a GPU ends when its shim sees this."""
+        with self._lock:
+            if self._is_ending:
+                return
+            self._is_ending = True
+            if failure:
+                self._on_failure(failure)
+            self._listener.shutdown(socket.SHUT_RDWR)
+            self._machine.processor.stop()
+            for channel in self._channels:
+                channel.hang_up()
+
+    def _run_gpus(self) -> None:
+        shaders = self._machine.shaders
+        if not self._settings.dry_run:  # this overlaps with the application's own start
+            shaders.power_on(self._settings.model, self._settings.threads)
+        try:
+            self._machine.processor.run()
+        finally:
+            shaders.power_off()
+
+    def _accept_connections(self) -> None:
+        while True:
+            connection, _ = self._listener.accept()  # raises once the listener is shut down
+            self._admit(Channel(connection, self._machine.memory))
+
+    def _admit(self, channel: Channel) -> None:
+        def serve() -> None:
+            try:
+                self._requests.serve(channel)
+            finally:
+                with self._lock:
+                    self._channels.remove(channel)
+                channel.close()
+
+        with self._lock:
+            if self._is_ending:
+                channel.close()
+            else:
+                self._channels.add(channel)
+                self._start_thread(f"connection of {channel.pid}", serve)

@@ -1,0 +1,58 @@
+"""Tables that map ioctl numbers to their handlers."""
+
+import errno
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rocjitsu.driver.abi import Struct, ffi
+from rocjitsu.driver.channel import Channel
+from rocjitsu.driver.device import Device
+from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.machine import Machine
+from rocjitsu.driver.process import Process
+
+
+class Call(NamedTuple):
+    machine: Machine
+    process: Process
+    caller: Channel  # the calling thread, which serves requests until it has its answer
+    node: Device  # whose DRM node was called; for KFD, the first GPU
+
+
+# A handler changes its argument in place, or raises Refused.
+Handler = Callable[[Call, Struct], None]
+
+
+class Entry(NamedTuple):
+    handler: Handler
+    c_type: str
+    size: int
+
+
+class IoctlTable:
+    """A handler has the name that the kernel's headers give its ioctl, less the prefix."""
+
+    def __init__(self, name: str, letter: str) -> None:
+        self.entries: dict[int, Entry] = {}
+        self._name = name
+        self._letter = ord(letter)
+
+    def handles(self, number: int, c_type: str) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.entries[number] = Entry(handler, c_type, ffi.sizeof(c_type))
+            return handler
+
+        return register
+
+    def call(self, call: Call, request: int, argument: bytes) -> bytes:
+        """Structs grow from version to version. So, as in the kernel, only the number counts, and an
+        argument that is too short is padded with zeros."""
+        letter, number = request >> 8 & 0xFF, request & 0xFF
+        if letter != self._letter:
+            raise Refused(errno.ENOTTY)
+        if number not in self.entries:
+            raise Refused(errno.EINVAL, f"{self._name} ioctl {number:#04x}")
+        handler, c_type, size = self.entries[number]
+        padded = bytearray(argument.ljust(size, b"\0"))
+        handler(call, ffi.from_buffer(f"{c_type} *", padded))
+        return bytes(padded[: len(argument)])

@@ -1,0 +1,50 @@
+"""What all the processes of a run share."""
+
+import errno
+import os
+from pathlib import Path
+
+from rocjitsu.driver.abi import constants, ffi
+from rocjitsu.driver.buffers import DmaBufs
+from rocjitsu.driver.device import Device
+from rocjitsu.driver.doorbell import SharedDoorbell
+from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.settings import Settings
+from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.kernels import Shaders
+from rocjitsu.gpu.processor import CommandProcessor
+from rocjitsu.gpu.shared_memory import SharedMemory
+
+KFD_NODE = os.makedev(constants.KFD_MAJOR, 0)
+
+
+class Machine:
+    def __init__(self, settings: Settings, activity: Activity, root: Path, shim_path: Path) -> None:
+        self.activity = activity
+        self.shim = ffi.dlopen(str(shim_path))
+        self.memory = SharedMemory(constants.MEMORY_FILE_BYTES)
+        self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim))
+        self.shaders = Shaders(activity, settings.kernel_timeout)
+        self.dmabufs = DmaBufs()
+        self.devices = [
+            Device(index, settings.model, settings.vram_bytes, root) for index in range(settings.gpus)
+        ]
+        self.drm_nodes = {
+            os.makedev(constants.DRM_MAJOR, minor): device
+            for device in self.devices
+            for minor in (device.index, device.render_minor)
+        }
+
+    def device(self, gpu_id: int) -> Device:
+        for device in self.devices:
+            if device.gpu_id == gpu_id:
+                return device
+        raise Refused(errno.EINVAL)
+
+    def vram_used(self, device: Device) -> int:
+        self.dmabufs.release_closed()
+        return device.vram_used
+
+    def close(self) -> None:
+        self.dmabufs.close()
+        self.memory.close()

@@ -1,0 +1,101 @@
+"""Answers the requests of the shim."""
+
+import errno
+import os
+from collections.abc import Callable
+
+from rocjitsu.driver.abi import constants
+from rocjitsu.driver.channel import Channel, Message, ProcessError
+from rocjitsu.driver.drm import DRM
+from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.ioctl import Call
+from rocjitsu.driver.kfd import KFD
+from rocjitsu.driver.machine import KFD_NODE, Machine
+from rocjitsu.driver.process import Process
+from rocjitsu.gpu.activity import Activity
+
+# Each takes the text and the two numbers.
+_NOTICES: dict[str, Callable[[Activity, str, int, int], None]] = {
+    "cpu-fallback": lambda activity, operation, count, _: activity.add_cpu_fallback(operation, count),
+    "status": lambda activity, text, _, __: activity.set_status(text),
+}
+
+
+class Requests:
+    def __init__(self, machine: Machine, on_warning: Callable[[str], None]) -> None:
+        self._machine = machine
+        self._on_warning = on_warning
+        self._warned_of: set[str] = set()
+        self._processes: dict[int, Process] = {}
+        self._handlers = {
+            constants.ATTACH: self._attach,
+            constants.OPEN: self._open,
+            constants.IOCTL: self._ioctl,
+            constants.NOTICE: self._notice,
+        }
+
+    def serve(self, channel: Channel) -> None:
+        """Returns when the connection ends."""
+        try:
+            while True:
+                self._answer(channel, channel.receive())
+        except ProcessError:
+            return
+
+    def _answer(self, channel: Channel, message: Message) -> None:
+        try:
+            if message.kind not in self._handlers:
+                raise Refused(errno.EINVAL)
+            self._handlers[message.kind](channel, message)
+        except Refused as refusal:
+            if refusal.unsupported and refusal.unsupported not in self._warned_of:
+                self._warned_of.add(refusal.unsupported)
+                self._on_warning(f"the program asked for {refusal.unsupported}, which is not supported")
+            channel.answer(-refusal.errno)
+        except ProcessError as error:  # mostly a bad pointer in an ioctl's argument
+            channel.answer(-(error.errno or errno.EFAULT))
+
+    def _attach(self, channel: Channel, message: Message) -> None:
+        process = Process(self._machine, channel)
+        name = process.events.offset
+        self._processes[name] = process
+        try:
+            channel.answer(name, descriptor=self._machine.memory.descriptor)
+            channel.wait_until_closed()
+        finally:
+            del self._processes[name]
+            process.end()
+
+    def _open(self, channel: Channel, message: Message) -> None:
+        node = message.first
+        if node != KFD_NODE and node not in self._machine.drm_nodes:
+            raise Refused(errno.ENOENT)
+        descriptor = self._machine.memory.reopen()
+        try:
+            os.lseek(descriptor, node, os.SEEK_SET)
+            channel.answer(0, descriptor=descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _ioctl(self, channel: Channel, message: Message) -> None:
+        machine, process = self._machine, self._processes.get(message.first)
+        if message.second == KFD_NODE:
+            table, device = KFD, machine.devices[0]
+        elif message.second in machine.drm_nodes:
+            table, device = DRM, machine.drm_nodes[message.second]
+        else:
+            raise Refused(errno.ENODEV)
+        if process is None:
+            raise Refused(errno.ESRCH)
+        with process.lock:
+            if process.has_ended:
+                raise Refused(errno.ESRCH)
+            result = table.call(Call(machine, process, channel, device), message.third, message.payload)
+        channel.answer(0, result)
+
+    def _notice(self, channel: Channel, message: Message) -> None:
+        kind, _, text = message.payload.decode(errors="replace").partition("\0")
+        if kind not in _NOTICES:
+            raise Refused(errno.EINVAL, f"a notice of kind {kind!r}")
+        _NOTICES[kind](self._machine.activity, text, message.first, message.second)
+        channel.answer(0)

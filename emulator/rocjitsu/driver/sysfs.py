@@ -1,0 +1,81 @@
+"""Writes the files of /sys and /dev that the shim shows in place of the host's."""
+
+import os
+from pathlib import Path
+
+from rocjitsu.driver import topology
+from rocjitsu.driver.abi import constants
+from rocjitsu.driver.device import Device, host_memory_bytes
+from rocjitsu.gpu.models import VENDOR_ID
+
+_KFD = "sys/devices/virtual/kfd/kfd"
+_ACCELERATOR_CLASS, _DISPLAY_CLASS = 0x120000, 0x030000
+
+
+class _Tree:
+    """Paths are relative to the root."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._folders: set[str] = set()
+
+    def write(self, path: str, text: str) -> None:
+        with open(self._prepare(path), "wb", buffering=0) as file:
+            file.write(f"{text}\n".encode())
+
+    def link(self, path: str, target: str) -> None:
+        os.symlink("../" * path.count("/") + target, self._prepare(path))
+
+    def _prepare(self, path: str) -> str:
+        actual = f"{self._root}/{path}"
+        if (folder := os.path.dirname(actual)) not in self._folders:
+            os.makedirs(folder, exist_ok=True)
+            self._folders.add(folder)
+        return actual
+
+
+def write(root: Path, devices: list[Device]) -> None:
+    tree = _Tree(root)
+    tree.write("dev/kfd", "")
+    tree.write("sys/module/amdgpu/initstate", "live")
+    tree.link("sys/class/kfd/kfd", _KFD)
+    for path, text in topology.files(devices):
+        tree.write(f"{_KFD}/topology/{path}", text)
+    for device in devices:
+        folder = str(device.sysfs.relative_to(root))
+        for path, text in _pci_files(device).items():
+            tree.write(f"{folder}/{path}", text)
+        tree.link(f"{folder}/subsystem", "sys/bus/pci")
+        tree.link(f"sys/bus/pci/devices/{device.pci_address}", folder)
+        _write_drm_node(tree, folder, f"card{device.index}", device.index)
+        _write_drm_node(tree, folder, f"renderD{device.render_minor}", device.render_minor)
+
+
+def _write_drm_node(tree: _Tree, pci_folder: str, name: str, minor: int) -> None:
+    folder = f"{pci_folder}/drm/{name}"
+    tree.write(f"dev/dri/{name}", "")
+    tree.write(f"{folder}/uevent", f"MAJOR={constants.DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/{name}")
+    tree.link(f"{folder}/device", pci_folder)
+    tree.link(f"sys/class/drm/{name}", folder)
+    tree.link(f"sys/dev/char/{constants.DRM_MAJOR}:{minor}", folder)
+
+
+def _pci_files(device: Device) -> dict[str, str]:
+    model = device.model
+    pci_id = f"{VENDOR_ID:04X}:{model.device_id:04X}"
+    return {
+        "uevent": f"DRIVER=amdgpu\nPCI_ID={pci_id}\nPCI_SLOT_NAME={device.pci_address}",
+        "class": f"{_ACCELERATOR_CLASS if model.is_cdna else _DISPLAY_CLASS:#08x}",
+        "vendor": f"{VENDOR_ID:#06x}",
+        "device": f"{model.device_id:#06x}",
+        "subsystem_vendor": f"{VENDOR_ID:#06x}",
+        "subsystem_device": f"{model.device_id:#06x}",
+        "revision": f"{model.revision_id:#04x}",
+        "numa_node": "0",
+        "product_name": model.marketing_name,
+        "unique_id": f"{device.unique_id:016x}",
+        "mem_info_vram_total": str(device.vram_bytes),
+        "mem_info_vram_used": "0",
+        "mem_info_gtt_total": str(host_memory_bytes()),
+        "hwmon/hwmon0/name": "amdgpu",
+    }

@@ -1,0 +1,75 @@
+"""One process's use of one GPU."""
+
+import struct
+import time
+from typing import Protocol
+
+from rocjitsu.engine.address_space import AddressSpace, BadAddress
+from rocjitsu.gpu.models import Model
+from rocjitsu.gpu.shared_memory import SharedMemory
+
+CLOCK_HZ = 100_000_000
+NO_EVENT = 0
+
+# amd_signal_t
+_SIGNAL_BYTES = 64
+_SIGNAL_VALUE = 8
+_SIGNAL_EVENT, _SIGNAL_EVENT_AT = struct.Struct("<QI"), 16  # mailbox address, event id
+_SIGNAL_TIMES, _SIGNAL_TIMES_AT = struct.Struct("<QQ"), 32  # start, end
+_SIGNED = struct.Struct("<q")
+_MINUS_ONE = (1 << 64) - 1
+
+
+def clock() -> int:
+    return time.monotonic_ns() // (1_000_000_000 // CLOCK_HZ)
+
+
+class Host(Protocol):
+    """The rest of the machine, as a GPU that works for one process sees it."""
+
+    def atomic_add(self, emulator_address: int, addend: int) -> None: ...
+
+    def fire(self, event_id: int) -> None:
+        """Wake whoever waits for a signal with this event, which may be NO_EVENT."""
+
+    def interrupt(self, hint: int) -> None:
+        """Fire the events whose mailboxes have been written. The hint holds the low bits of an id."""
+
+    def queue_failed(self, event_id: int) -> None: ...
+
+    def memory_fault(self, gpu_id: int, address: int, read_only: bool) -> None: ...
+
+    def hang(self, gpu_id: int) -> None: ...
+
+
+class Context:
+    def __init__(self, model: Model, gpu_id: int, pid: int, memory: SharedMemory, host: Host) -> None:
+        self.model = model
+        self.gpu_id = gpu_id
+        self.pid = pid
+        self.memory = memory
+        self.host = host
+        self.space = AddressSpace()
+        self.is_halted = False  # by a memory fault or a hang, for good
+
+    def offset_of(self, address: int, size: int) -> int:
+        """Where in the shared memory a structure of the runtime's is, such as a signal or a ring."""
+        region = self.space.find(address)
+        if region is None or region.remote or address % 8 or address + size > region.start + region.size:
+            raise BadAddress(address)
+        return region.backing + address - region.start - self.memory.base
+
+    def signal_value(self, signal: int) -> int:
+        offset = self.offset_of(signal, _SIGNAL_BYTES)
+        value: int = _SIGNED.unpack_from(self.memory.octets, offset + _SIGNAL_VALUE)[0]
+        return value
+
+    def complete(self, signal: int, started: int) -> None:
+        """Count a signal down for work that began at this time on the GPU's clock."""
+        memory = self.memory
+        offset = self.offset_of(signal, _SIGNAL_BYTES)
+        # The signal may be destroyed as soon as its value changes, so that comes last.
+        mailbox, event_id = _SIGNAL_EVENT.unpack_from(memory.octets, offset + _SIGNAL_EVENT_AT)
+        _SIGNAL_TIMES.pack_into(memory.octets, offset + _SIGNAL_TIMES_AT, started, clock())
+        self.host.atomic_add(memory.base + offset + _SIGNAL_VALUE, _MINUS_ONE)
+        self.host.fire(event_id if mailbox else NO_EVENT)

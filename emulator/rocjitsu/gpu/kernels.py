@@ -1,0 +1,145 @@
+"""Gives dispatches to the engine, and keeps account of them by kernel name."""
+
+import time
+from typing import TYPE_CHECKING, NamedTuple
+
+from rocjitsu.code.loaded import locate_kernel
+from rocjitsu.engine.address_space import BadAddress
+from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
+from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
+from rocjitsu.gpu.context import Context
+from rocjitsu.gpu.models import Model
+
+if TYPE_CHECKING:
+    from rocjitsu.engine.dispatch import Dispatch
+    from rocjitsu.engine.engine import Context as EngineContext
+    from rocjitsu.engine.engine import Engine
+
+# ROCr's own copy and fill shaders are bare code, with no symbols.
+UNNAMED_KERNEL = "(unnamed)"
+
+
+class Kernel(NamedTuple):
+    stats: KernelStats
+    origin: int  # the address that its PCs are counted from
+
+
+class Shaders:
+    """The compute units of all the GPUs. Only the command processor's thread uses them."""
+
+    def __init__(self, activity: Activity, timeout: float | None) -> None:
+        self.activity = activity
+        self.timeout = timeout
+        self.engine: Engine | None = None  # as it stays in a dry run
+        self._compile_seconds = 0.0
+        self._compiling_since: float | None = None
+
+    def power_on(self, model: Model, threads: int) -> None:
+        from rocjitsu.engine.engine import Engine
+
+        self.engine = Engine(
+            model.target, threads=threads, resident_waves=model.resident_waves, on_status=self._on_status
+        )
+
+    def power_off(self) -> None:
+        if self.engine:
+            self.engine.close()
+
+    def seconds(self) -> float:
+        """A clock that stops while the engine compiles, which is no kernel's doing."""
+        return time.perf_counter() - self._compile_seconds
+
+    def _on_status(self, text: str) -> None:
+        now = time.perf_counter()
+        if self._compiling_since is not None:
+            self._compile_seconds += now - self._compiling_since
+        self._compiling_since = now if text else None
+        self.activity.set_status(text)
+
+
+class Launcher:
+    """Starts the kernels of one context."""
+
+    def __init__(self, shaders: Shaders, context: Context) -> None:
+        self._shaders = shaders
+        self._context = context
+        self._kernels: dict[int, Kernel] = {}
+        self._engine_context: EngineContext | None = None
+
+    def code_changed(self) -> None:
+        self._kernels.clear()
+        if self._engine_context:
+            self._engine_context.code_changed()
+
+    def start(self, launch: Launch) -> "KernelRun | None":
+        """Returns None if there is nothing to run."""
+        kernel = self._kernels.get(launch.descriptor) or self._identify(launch.descriptor)
+        kernel.stats.dispatches += 1
+        engine = self._shaders.engine
+        if engine is None or 0 in launch.grid:
+            return None
+        if self._engine_context is None:
+            self._engine_context = engine.context(self._context.space, self._context.host.interrupt)
+        return KernelRun(self._shaders, kernel, self._engine_context.start(launch))
+
+    def _identify(self, descriptor: int) -> Kernel:
+        space = self._context.space
+        region = space.find(descriptor)
+        if region is None:
+            raise BadAddress(descriptor)
+        name, origin = locate_kernel(space.read, descriptor, region.start) or (UNNAMED_KERNEL, descriptor)
+        kernel = self._kernels[descriptor] = Kernel(self._shaders.activity.stats_of(name), origin)
+        return kernel
+
+
+class KernelRun:
+    """A dispatch that is under way."""
+
+    __slots__ = ("_dispatch", "_kernel", "_shaders", "_started")
+
+    def __init__(self, shaders: Shaders, kernel: Kernel, dispatch: "Dispatch") -> None:
+        self._shaders = shaders
+        self._kernel = kernel
+        self._dispatch = dispatch
+        self._started = shaders.seconds()
+
+    @property
+    def fault(self) -> Fault:
+        assert self._dispatch.fault
+        return self._dispatch.fault
+
+    def advance(self) -> Progress:
+        dispatch, shaders = self._dispatch, self._shaders
+        progress = dispatch.advance()
+        seconds = shaders.seconds() - self._started
+        if progress is Progress.RUNNING or progress is Progress.WAITING:
+            if shaders.timeout is None or seconds <= shaders.timeout:
+                name, started = self._kernel.stats.name, dispatch.workgroups_started
+                shaders.activity.running = RunningKernel(name, seconds, started, dispatch.workgroups)
+                return progress
+            dispatch.abort(FaultKind.TIMEOUT, f"still running after {shaders.timeout:g} s")
+            progress = Progress.FAULTED
+        self._settle(seconds)
+        return progress
+
+    def abandon(self) -> None:
+        self._dispatch.abort(FaultKind.TIMEOUT, "its queue was destroyed")
+        self._settle(self._shaders.seconds() - self._started)
+
+    def finding(self) -> Finding:
+        fault, name = self.fault, self._kernel.stats.name
+        pc = fault.pc - self._kernel.origin
+        lane = "" if fault.lane is None else f", lane {fault.lane}"
+        message = (
+            f"{fault.cause}, in kernel {name} at pc {pc:#x} ({fault.instruction}), "
+            f"workgroup {fault.workgroup}, wave {fault.wave}{lane}"
+        )
+        return Finding(
+            fault.kind, message, name, pc, fault.instruction, fault.workgroup, fault.lane, fault.address
+        )
+
+    def _settle(self, seconds: float) -> None:
+        stats = self._kernel.stats
+        stats.seconds += seconds
+        stats.wave_instructions += self._dispatch.wave_instructions
+        self._shaders.activity.running = None

@@ -1,0 +1,116 @@
+"""What every kind of queue has: a ring of packets, and ways to fail."""
+
+import struct
+from abc import ABC, abstractmethod
+from enum import IntEnum
+from typing import NamedTuple
+
+from rocjitsu.engine.address_space import BadAddress
+from rocjitsu.engine.launch import FaultKind
+from rocjitsu.gpu.activity import Activity, Finding
+from rocjitsu.gpu.context import Context
+
+# The end of the header of a queue's context save area: where to note an error, and whom to tell.
+_ERROR_REPORTING, _ERROR_REPORTING_AT = struct.Struct("<QI"), 24
+
+
+class Pace(IntEnum):
+    """How soon a queue wants its next turn."""
+
+    EMPTY = 0
+    WAITING = 1  # for another queue or for the host
+    BUSY = 2
+
+
+class ErrorCode(IntEnum):
+    """The driver's EC_QUEUE_* numbers."""
+
+    TRAP = 2
+    ILLEGAL_INSTRUCTION = 4
+    DIMENSIONS = 16
+    LDS_SIZE = 17
+    CODE = 18
+    PACKET = 20
+    WORKGROUP_SIZE = 21
+    VENDOR_PACKET = 23
+
+
+class InvalidPacket(Exception):
+    def __init__(self, code: ErrorCode, cause: str) -> None:
+        super().__init__(cause)
+        self.code = code
+
+
+class Ring(NamedTuple):
+    """Where a queue is. These are GPU addresses."""
+
+    start: int
+    size: int
+    read_pointer: int
+    write_pointer: int
+    save_area: int = 0
+
+
+class Queue(ABC):
+    """Raises BadAddress if its ring or pointers are not in memory that the runtime allocated."""
+
+    kind: str
+
+    def __init__(self, context: Context, ring: Ring, activity: Activity) -> None:
+        self.context = context
+        self.ring = ring
+        self.is_paused = False
+        self._has_failed = False
+        self._activity = activity
+        self._ring_offset = context.offset_of(ring.start, ring.size)
+        self._qwords = context.memory.qwords
+        self._read_pointer = context.offset_of(ring.read_pointer, 8) // 8  # indices into those
+        self._write_pointer = context.offset_of(ring.write_pointer, 8) // 8
+        self._position = 0  # in the pointers' unit; it never wraps
+
+    def take_turn(self) -> Pace:
+        if self._qwords[self._write_pointer] <= self._position:
+            return Pace.EMPTY
+        if self.is_paused or self._has_failed or self.context.is_halted:
+            return Pace.EMPTY
+        try:
+            return self._work()
+        except BadAddress as error:
+            message = f"memory fault in a packet of {self.kind} queue: {error}"
+            self._report(Finding(FaultKind.MEMORY, message, address=error.address))
+            self._raise_memory_fault(error.address, error.read_only)
+        except InvalidPacket as error:
+            message = f"invalid packet in {self.kind} queue: {error}"
+            self._report(Finding(FaultKind.ILLEGAL_INSTRUCTION, message))
+            self._raise_queue_error(error.code)
+        return Pace.EMPTY
+
+    def retire(self) -> None:  # noqa: B027 (most queues have nothing under way between turns)
+        """Abandon what is under way. The queue gets no more turns."""
+
+    @abstractmethod
+    def _work(self) -> Pace:
+        """Do a few milliseconds at most of the work that has been submitted."""
+
+    def _report(self, finding: Finding) -> None:
+        self._activity.add_finding(finding._replace(pid=self.context.pid))
+
+    def _raise_memory_fault(self, address: int, read_only: bool) -> None:
+        self.context.is_halted = True
+        self.context.host.memory_fault(self.context.gpu_id, address, read_only)
+
+    def _raise_hang(self) -> None:
+        self.context.is_halted = True
+        self.context.host.hang(self.context.gpu_id)
+
+    def _raise_queue_error(self, code: ErrorCode) -> None:
+        self._has_failed = True
+        space = self.context.space
+        try:
+            header = space.read(self.ring.save_area + _ERROR_REPORTING_AT, _ERROR_REPORTING.size)
+            payload, event_id = _ERROR_REPORTING.unpack(header)
+            space.write(payload, (1 << code - 1).to_bytes(8, "little"))
+        except BadAddress:
+            self._raise_hang()  # the queue has no way to report an error
+        else:
+            self.context.host.queue_failed(event_id)

@@ -1,0 +1,179 @@
+"""Copy queues, whose packets are those of the System DMA engine."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rocjitsu.gpu.context import NO_EVENT, clock
+from rocjitsu.gpu.copies import copy
+from rocjitsu.gpu.queue import ErrorCode, InvalidPacket, Pace, Queue
+from rocjitsu.isa.targets import Generation
+
+_PACKETS_PER_TURN = 16
+_FILL_CHUNK_BYTES = 1 << 20
+_ATOMIC_ADD_64 = 47
+_ALWAYS = 0
+_COMPARISONS = {
+    1: operator.lt,
+    2: operator.le,
+    3: operator.eq,
+    4: operator.ne,
+    5: operator.ge,
+    6: operator.gt,
+}
+
+Packet = Sequence[int]  # its dwords
+
+
+def _bits(dword: int, first: int, count: int) -> int:
+    return dword >> first & (1 << count) - 1
+
+
+def _qword(packet: Packet, index: int) -> int:
+    return packet[index] | packet[index + 1] << 32
+
+
+class WindowFormat(NamedTuple):
+    """The widths of the fields of a sub-window copy."""
+
+    xy: int
+    z: int
+    pitch: int
+    slice_pitch: int
+
+
+_WINDOW = WindowFormat(xy=14, z=11, pitch=19, slice_pitch=28)
+_GFX12_WINDOW = WindowFormat(xy=16, z=14, pitch=16, slice_pitch=32)
+
+
+class Window(NamedTuple):
+    """One side of a sub-window copy, in bytes."""
+
+    corner: int
+    pitch: int
+    slice_pitch: int
+
+    @classmethod
+    def parse(cls, fields: Packet, widths: WindowFormat, element: int) -> "Window":
+        x, y, z = (
+            _bits(fields[2], 0, widths.xy),
+            _bits(fields[2], 16, widths.xy),
+            _bits(fields[3], 0, widths.z),
+        )
+        pitch = (_bits(fields[3], 32 - widths.pitch, widths.pitch) + 1) * element
+        slice_pitch = (_bits(fields[4], 0, widths.slice_pitch) + 1) * element
+        return cls(_qword(fields, 0) + x * element + y * pitch + z * slice_pitch, pitch, slice_pitch)
+
+    def row(self, y: int, z: int) -> int:
+        return self.corner + y * self.pitch + z * self.slice_pitch
+
+
+class SdmaQueue(Queue):
+    """Its pointers count bytes."""
+
+    kind = "a copy"
+
+    def _work(self) -> Pace:
+        for completed in range(_PACKETS_PER_TURN):
+            if self._qwords[self._write_pointer] <= self._position:
+                break
+            (header,) = self._peek(1)
+            command = _COMMANDS.get(header & 0xFFFF)
+            if command is None:
+                raise InvalidPacket(ErrorCode.PACKET, f"SDMA command {header & 0xFFFF:#x} is not supported")
+            packet = self._peek(command.dwords)
+            if extra := command.extra_dwords(packet):
+                packet = self._peek(command.dwords + extra)
+            if command.run(self, packet) is Pace.WAITING:
+                return Pace.BUSY if completed else Pace.WAITING
+            self._qwords[self._read_pointer] = self._position = self._position + 4 * len(packet)
+        return Pace.BUSY
+
+    def _peek(self, count: int) -> list[int]:
+        if 4 * count > min(self.ring.size, self._qwords[self._write_pointer] - self._position):
+            raise InvalidPacket(ErrorCode.PACKET, "it runs past the write pointer")
+        ring = self.context.memory.dwords[self._ring_offset // 4 : (self._ring_offset + self.ring.size) // 4]
+        start = self._position % self.ring.size // 4
+        dwords = ring[start : start + count].tolist()
+        return dwords + ring[: count - len(dwords)].tolist()
+
+    def _ignore(self, packet: Packet) -> None:
+        pass
+
+    def _copy_linear(self, packet: Packet) -> None:
+        copy(self.context.space, _qword(packet, 5), _qword(packet, 3), _bits(packet[1], 0, 30) + 1)
+
+    def _copy_window(self, packet: Packet) -> None:
+        widths = _GFX12_WINDOW if self.context.model.target.generation >= Generation.GFX12 else _WINDOW
+        element = 1 << _bits(packet[0], 29, 3)
+        source = Window.parse(packet[1:6], widths, element)
+        destination = Window.parse(packet[6:11], widths, element)
+        row_bytes = (_bits(packet[11], 0, widths.xy) + 1) * element
+        rows = _bits(packet[11], 16, widths.xy) + 1
+        if source.pitch == destination.pitch == row_bytes:
+            row_bytes, rows = row_bytes * rows, 1
+        for z in range(_bits(packet[12], 0, widths.z) + 1):
+            for y in range(rows):
+                copy(self.context.space, destination.row(y, z), source.row(y, z), row_bytes)
+
+    def _write(self, packet: Packet) -> None:
+        data = b"".join(dword.to_bytes(4, "little") for dword in packet[4:])
+        self.context.space.write(_qword(packet, 1), data)
+
+    def _fence(self, packet: Packet) -> None:
+        self.context.space.write(_qword(packet, 1), packet[3].to_bytes(4, "little"))
+        self.context.host.fire(NO_EVENT)
+
+    def _trap(self, packet: Packet) -> None:
+        self.context.host.interrupt(packet[1])
+
+    def _poll(self, packet: Packet) -> Pace | None:
+        is_in_memory, function = _bits(packet[0], 31, 1), _bits(packet[0], 28, 3)
+        if not is_in_memory or function == _ALWAYS:
+            return None  # the runtime polls a register only to flush a cache
+        if function not in _COMPARISONS:
+            raise InvalidPacket(ErrorCode.PACKET, f"a poll with comparison {function}")
+        value = int.from_bytes(self.context.space.read(_qword(packet, 1), 4), "little")
+        return None if _COMPARISONS[function](value & packet[4], packet[3]) else Pace.WAITING
+
+    def _atomic(self, packet: Packet) -> None:
+        if (operation := _bits(packet[0], 25, 7)) != _ATOMIC_ADD_64:
+            raise InvalidPacket(ErrorCode.PACKET, f"SDMA atomic {operation} is not supported")
+        context = self.context
+        context.host.atomic_add(
+            context.memory.base + context.offset_of(_qword(packet, 1), 8), _qword(packet, 3)
+        )
+        context.host.fire(NO_EVENT)
+
+    def _fill(self, packet: Packet) -> None:
+        pattern = packet[3].to_bytes(4, "little")[: 1 << _bits(packet[0], 30, 2)]
+        # The count is that of the bytes before the last element.
+        size = (_bits(packet[4], 0, 30) // len(pattern) + 1) * len(pattern)
+        chunk = pattern * (min(size, _FILL_CHUNK_BYTES) // len(pattern))
+        for done in range(0, size, len(chunk)):
+            self.context.space.write(_qword(packet, 1) + done, chunk[: size - done])
+
+    def _timestamp(self, packet: Packet) -> None:
+        self.context.space.write(_qword(packet, 1), clock().to_bytes(8, "little"))
+
+
+class Command(NamedTuple):
+    run: Callable[[SdmaQueue, Packet], Pace | None]
+    dwords: int
+    extra_dwords: Callable[[Packet], int] = lambda packet: 0
+
+
+# By sub-operation << 8 | operation.
+_COMMANDS = {
+    0x000: Command(SdmaQueue._ignore, 1, lambda packet: _bits(packet[0], 16, 14)),  # NOP
+    0x001: Command(SdmaQueue._copy_linear, 7),
+    0x401: Command(SdmaQueue._copy_window, 13),
+    0x002: Command(SdmaQueue._write, 4, lambda packet: _bits(packet[3], 0, 20) + 1),
+    0x005: Command(SdmaQueue._fence, 4),
+    0x006: Command(SdmaQueue._trap, 2),
+    0x008: Command(SdmaQueue._poll, 6),
+    0x00A: Command(SdmaQueue._atomic, 8),
+    0x00B: Command(SdmaQueue._fill, 5),
+    0x20D: Command(SdmaQueue._timestamp, 3),
+    0x111: Command(SdmaQueue._ignore, 5),  # a cache flush
+}

@@ -1,0 +1,121 @@
+/* Messages to and from the emulator. */
+#include "shim.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* Above the numbers that programs choose for themselves, and within every default limit. */
+enum { FIRST_PRIVATE_DESCRIPTOR = 768 };
+
+int connect_to_emulator(void) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const char *folder = run_folder();
+    if (!folder || strlen(folder) + sizeof "/socket" > sizeof address.sun_path)
+        return -ENODEV;
+    strcat(strcpy(address.sun_path, folder), "/socket");
+
+    int low = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (low < 0)
+        return -errno;
+    if (TEMP_FAILURE_RETRY(connect(low, (struct sockaddr *)&address, sizeof address)) != 0) {
+        close(low);
+        return -ENODEV;
+    }
+    int high = fcntl(low, F_DUPFD_CLOEXEC, FIRST_PRIVATE_DESCRIPTOR);
+    if (high < 0)
+        return low;
+    close(low);
+    return high;
+}
+
+int send_message(int socket, struct message message, struct iovec payload) {
+    struct iovec parts[] = {{&message, sizeof message}, payload};
+    struct msghdr header = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
+    if (TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) >= 0)
+        return 0;
+    return errno == EFAULT ? -EFAULT : -ENODEV;
+}
+
+static int receive_message(int socket, struct message *message, struct iovec payload, int *descriptor) {
+    struct iovec parts[] = {{message, sizeof *message}, payload};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr header = {.msg_iov = parts,
+                            .msg_iovlen = LENGTH(parts),
+                            .msg_control = control,
+                            .msg_controllen = sizeof control};
+    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
+    if (size <= 0)
+        return size < 0 && errno == EFAULT ? -EFAULT : -ENODEV;
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+    if (rights && rights->cmsg_len == CMSG_LEN(sizeof(int)))
+        memcpy(descriptor, CMSG_DATA(rights), sizeof(int));
+    return 0;
+}
+
+int64_t await_result(int socket, int memory_file, struct iovec payload, int *descriptor) {
+    for (;;) {
+        struct message message;
+        int brought = -1;
+        int error = receive_message(socket, &message, payload, &brought);
+        if (error)
+            return error;
+        if (message.kind == DONE) {
+            if (descriptor)
+                *descriptor = brought;
+            return message.first;
+        }
+        error = send_message(socket, serve(message, memory_file, brought), NO_PAYLOAD);
+        if (error)
+            return error;
+    }
+}
+
+/* ---- The connection that the application's threads share. No request blocks, so one is enough. ---- */
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static int shared_socket = -1;
+static ino_t shared_inode;
+
+static ino_t socket_inode(int descriptor) {
+    struct stat status;
+    return syscall(SYS_fstat, descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+/* The application may have closed it, and even given its number to another file. */
+static bool is_still_ours(void) {
+    return shared_socket >= 0 && socket_inode(shared_socket) == shared_inode;
+}
+
+static void forget_in_child(void) {
+    if (is_still_ours())
+        close(shared_socket);
+    shared_socket = -1;
+    pthread_mutex_init(&turn, NULL);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+int64_t request(struct message message, struct iovec sent, struct iovec received, int memory_file,
+                int *descriptor) {
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    pthread_mutex_lock(&turn);
+    if (!is_still_ours()) {
+        shared_socket = connect_to_emulator();
+        shared_inode = socket_inode(shared_socket);
+    }
+    int64_t result = shared_socket < 0 ? shared_socket : send_message(shared_socket, message, sent);
+    if (result == 0)
+        result = await_result(shared_socket, memory_file, received, descriptor);
+    pthread_mutex_unlock(&turn);
+    pthread_setcancelstate(cancellation, NULL);
+    return result;
+}

@@ -1,0 +1,85 @@
+/* What the shim and the emulator agree on.
+ *
+ * The emulator reads this file through cffi, so it holds declarations and nothing for the preprocessor.
+ */
+
+/* ---- Devices ---- */
+
+enum {
+    KFD_MAJOR = 235,
+    DRM_MAJOR = 226,
+    FIRST_RENDER_MINOR = 128,
+
+    /* An open device is the emulator's memory file. It is known by this size, 16 TiB and an odd
+     * number of pages, and its file position is its device number. Both survive dup and exec. */
+    MEMORY_FILE_BYTES = 0x100000ace000,
+};
+
+/* ---- Messages, over a SOCK_SEQPACKET socket ---- */
+
+enum { MAX_PAYLOAD_BYTES = 16384 };
+
+struct message {
+    int64_t kind;
+    uint64_t first, second, third;
+    /* A payload may follow. */
+};
+
+enum message_kind {
+    /* The end of any request. first: the result, or a negated errno. It may bring a descriptor. */
+    DONE,
+
+    /* Requests of the shim. */
+    ATTACH, /* Make this the service connection of a new process. Brings the memory file; the result
+               is the offset there of its process_state, which also names it. */
+    OPEN,   /* first: device number. Brings the descriptor. */
+    IOCTL,  /* first: process, second: device number, third: request. The payload is the argument,
+               and so is the answer's. */
+    NOTICE, /* first, second: numbers. The payload is the kind, a NUL, and the text. */
+
+    /* Requests of the emulator: to the service thread, or to the caller during an IOCTL. */
+    COPY_OUT,           /* From address `first`, `second` bytes, to offset `third` of the memory file. */
+    COPY_IN,            /* The same in reverse. */
+    REMAP,              /* Put the memory file there in place of the process's own pages. */
+    COMPARE_AND_SWAP_4, /* first: address, second: expected, third: desired. DONE's second: what it held. */
+    COMPARE_AND_SWAP_8,
+    IDENTIFY, /* first: a descriptor. DONE's second and third: its file system and inode. */
+    INSTALL,  /* Keep the descriptor that this brings. The result is its number. */
+};
+
+/* ---- State in the memory file. Waits and wake-ups use it, and so never cross the socket. ---- */
+
+/* At offset 0. Real doorbells are plain stores that the emulator can only poll; this one wakes it. */
+struct doorbell {
+    uint32_t rings;
+    uint32_t listener_asleep;
+    uint32_t spin_nanoseconds; /* how long either side spins before it sleeps */
+};
+
+enum {
+    MAX_EVENTS = 4352,
+    NO_EVENT = 0, /* stands for every signal that has no event */
+};
+
+struct event {
+    uint64_t age; /* grows each time that it fires */
+    uint32_t sleepers;
+    uint8_t exists, auto_reset, signaled;
+    uint8_t is_signal; /* A wait returns the age of a signal's event, and the details of any other. */
+    uint8_t details[32];
+};
+
+struct process_state {
+    uint32_t wakeups;
+    uint32_t faulted; /* some of its GPU work will never complete */
+    struct event events[MAX_EVENTS];
+};
+
+/* ---- Operations on that state, which the emulator calls too ---- */
+
+void rocjitsu_ring(struct doorbell *doorbell);
+/* Returns once `rings` is no longer `heard`, or after the timeout. */
+void rocjitsu_listen(struct doorbell *doorbell, uint32_t heard, int64_t spin_nanoseconds,
+                     int64_t timeout_nanoseconds);
+void rocjitsu_fire(struct process_state *process, uint32_t event_id);
+void rocjitsu_atomic_add(uintptr_t address, uint64_t addend);

@@ -1,0 +1,196 @@
+/* Does for the emulator what only this process can: above all, reach the application's memory.
+ *
+ * The kernel makes every access first, so a bad address is an error and never a crash.
+ */
+#include "shim.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    PAGE_BYTES = 4096,
+    EXIT_EMULATOR_GONE = 125,
+
+    /* Older system headers lack these. */
+    SYSCALL_CLOSE_RANGE = 436,
+    UNSHARE_DESCRIPTORS_FIRST = 2,
+};
+
+/* Has the kernel add zero, atomically, to a word of each page. */
+bool is_writable(void *start, size_t size) {
+    uint32_t unused = 0;
+    uintptr_t end = (uintptr_t)start + size;
+    for (uintptr_t word = (uintptr_t)start & -4; word < end; word = (word | (PAGE_BYTES - 1)) + 1) {
+        int add_zero = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0);
+        if (syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, word, add_zero) < 0)
+            return false;
+    }
+    return end >= (uintptr_t)start;
+}
+
+static int64_t copy(bool is_outward, char *address, size_t size, int memory_file, off_t offset) {
+    for (size_t done = 0; done < size;) {
+        ssize_t step = is_outward ? pwrite(memory_file, address + done, size - done, offset + done)
+                                  : pread(memory_file, address + done, size - done, offset + done);
+        if (step > 0)
+            done += step;
+        else if (step == 0 || errno != EINTR)
+            return -EFAULT;
+    }
+    return 0;
+}
+
+/* The runtime's new mappings have none, unless the process locks its memory. */
+static int64_t copy_resident_pages(char *address, size_t size, int memory_file, off_t offset) {
+    unsigned char resident[1024];
+    for (size_t page = 0; page < size / PAGE_BYTES; page++) {
+        size_t done = page * PAGE_BYTES, batch = sizeof resident * PAGE_BYTES;
+        if (done % batch == 0 && mincore(address + done, size - done < batch ? size - done : batch, resident))
+            return -EFAULT;
+        if (resident[page % sizeof resident] & 1 && copy(true, address + done, PAGE_BYTES, memory_file, offset + done))
+            return -EFAULT;
+    }
+    return 0;
+}
+
+static int64_t remap(void *address, size_t size, int memory_file, off_t offset) {
+    if (copy_resident_pages(address, size, memory_file, offset) != 0)
+        return -EFAULT;
+    int access = PROT_READ | PROT_WRITE;
+    if (mmap(address, size, access, MAP_SHARED | MAP_FIXED, memory_file, offset) == MAP_FAILED)
+        return -errno;
+    madvise(address, size, MADV_DONTFORK); /* as the runtime had asked of the pages that were there */
+    return 0;
+}
+
+static struct message compare_and_swap(void *address, size_t size, uint64_t expected, uint64_t desired) {
+    if ((uintptr_t)address % size || !is_writable(address, size))
+        return (struct message){.kind = DONE, .first = -EFAULT};
+    uint64_t held = size == 4 ? __sync_val_compare_and_swap((uint32_t *)address, expected, desired)
+                              : __sync_val_compare_and_swap((uint64_t *)address, expected, desired);
+    return (struct message){.kind = DONE, .second = held};
+}
+
+static struct message identify(int descriptor) {
+    struct stat status;
+    if (syscall(SYS_fstat, descriptor, &status) != 0)
+        return (struct message){.kind = DONE, .first = -errno};
+    return (struct message){.kind = DONE, .second = status.st_dev, .third = status.st_ino};
+}
+
+struct message serve(struct message asked, int memory_file, int descriptor) {
+    void *address = (void *)asked.first;
+    int64_t result = -EINVAL;
+    switch (asked.kind) {
+    case COPY_OUT:
+    case COPY_IN:
+        result = copy(asked.kind == COPY_OUT, address, asked.second, memory_file, asked.third);
+        break;
+    case REMAP:
+        result = remap(address, asked.second, memory_file, asked.third);
+        break;
+    case COMPARE_AND_SWAP_4:
+        return compare_and_swap(address, 4, asked.second, asked.third);
+    case COMPARE_AND_SWAP_8:
+        return compare_and_swap(address, 8, asked.second, asked.third);
+    case IDENTIFY:
+        return identify(asked.first);
+    case INSTALL:
+        result = descriptor < 0 ? -EMFILE : descriptor;
+        break;
+    }
+    return (struct message){.kind = DONE, .first = result};
+}
+
+/* ---- The service thread. The emulator keeps this process's GPU state while its connection lasts. ---- */
+
+static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
+static struct attachment attachment;
+static const struct attachment *published;
+
+/* Gives this thread descriptors of its own, which the application can neither close nor pass to a
+ * child. Before Linux 5.9 they stay shared. */
+static void unshare_descriptors(void) {
+    if (syscall(SYSCALL_CLOSE_RANGE, STDERR_FILENO + 1, ~0U, UNSHARE_DESCRIPTORS_FIRST) == 0) {
+        close(STDIN_FILENO);
+        close(STDOUT_FILENO);
+    }
+}
+
+static bool introduce_process(int socket, int *memory_file) {
+    if (send_message(socket, (struct message){.kind = ATTACH}, NO_PAYLOAD) != 0)
+        return false;
+    int64_t offset = await_result(socket, -1, NO_PAYLOAD, memory_file);
+    if (offset < 0)
+        return false;
+    int access = PROT_READ | PROT_WRITE;
+    attachment.name = offset;
+    attachment.doorbell = mmap(NULL, sizeof(struct doorbell), access, MAP_SHARED, *memory_file, 0);
+    attachment.process = mmap(NULL, sizeof(struct process_state), access, MAP_SHARED, *memory_file, offset);
+    return attachment.doorbell != MAP_FAILED && attachment.process != MAP_FAILED;
+}
+
+static void *run_service(void *started) {
+    unshare_descriptors();
+    int socket = connect_to_emulator();
+    int memory_file = -1;
+    bool is_attached = socket >= 0 && introduce_process(socket, &memory_file);
+    if (is_attached)
+        STORE(published, &attachment);
+    sem_post(started);
+    if (!is_attached) {
+        close(socket);
+        close(memory_file);
+        return NULL;
+    }
+    await_result(socket, memory_file, NO_PAYLOAD, NULL);
+
+    /* The runtime would wait for its GPU for ever. */
+    static const char farewell[] = "rocjitsu: the emulator has gone, so this process has lost its GPU\n";
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, farewell, sizeof farewell - 1));
+    _exit(EXIT_EMULATOR_GONE);
+}
+
+static void start_service(void) {
+    sem_t started;
+    sem_init(&started, 0, 0);
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous); /* signals are for the application's threads */
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_service, &started) == 0) {
+        pthread_setname_np(thread, "rocjitsu");
+        pthread_detach(thread);
+        TEMP_FAILURE_RETRY(sem_wait(&started));
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    sem_destroy(&started);
+}
+
+const struct attachment *attached(void) { return LOAD(published); }
+
+const struct attachment *attach(void) {
+    if (!attached()) {
+        pthread_mutex_lock(&attaching);
+        if (!attached())
+            start_service();
+        pthread_mutex_unlock(&attaching);
+    }
+    return attached();
+}
+
+/* As with the real driver, a child starts with no GPU state. */
+static void detach_child(void) {
+    published = NULL;
+    pthread_mutex_init(&attaching, NULL);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, detach_child);
+}

@@ -1,0 +1,83 @@
+/* The interposer that rocjitsu-run preloads. It redirects paths, forwards ioctls and moves the
+ * application's bytes when asked; the emulator makes every decision. */
+#pragma once
+
+/* Each wrapper must get exactly the name that it is given here, whatever the compiler's defaults. */
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+#undef _TIME_BITS
+#define _GNU_SOURCE
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+#pragma GCC visibility push(default)
+#include "protocol.h"
+#pragma GCC visibility pop
+
+/* The definition of a function that ours hides. */
+#define REAL(name)                                                                                 \
+    ({                                                                                             \
+        static void *found;                                                                        \
+        if (!found)                                                                                \
+            found = dlsym(RTLD_NEXT, #name);                                                       \
+        (__typeof__(&name))found;                                                                  \
+    })
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
+#define ADD(place, value) __atomic_add_fetch(&(place), value, __ATOMIC_SEQ_CST)
+#define EXCHANGE(place, value) __atomic_exchange_n(&(place), value, __ATOMIC_SEQ_CST)
+
+#define LENGTH(array) (sizeof(array) / sizeof(*(array)))
+
+/* Unless it says otherwise, a function here that can fail returns a negated errno. */
+
+/* paths.c */
+const char *run_folder(void); /* NULL outside rocjitsu-run */
+
+/* devices.c */
+dev_t device_at(const char *path); /* 0 if it is none of ours */
+dev_t device_of(int descriptor);
+bool may_be_device(mode_t mode, off_t size);
+int open_device(dev_t device, int flags);
+
+/* connection.c */
+#define NO_PAYLOAD ((struct iovec){NULL, 0})
+int connect_to_emulator(void);
+int send_message(int socket, struct message message, struct iovec payload);
+/* Serves the emulator's requests until it says DONE, and returns its result. */
+int64_t await_result(int socket, int memory_file, struct iovec payload, int *descriptor);
+/* One exchange on the connection that the application's threads share. */
+int64_t request(struct message message, struct iovec sent, struct iovec received, int memory_file,
+                int *descriptor);
+
+/* service.c */
+struct attachment {
+    uint64_t name;
+    struct doorbell *doorbell;
+    struct process_state *process;
+};
+const struct attachment *attach(void);   /* NULL if there is no emulator */
+const struct attachment *attached(void); /* NULL until then */
+struct message serve(struct message asked, int memory_file, int descriptor);
+bool is_writable(void *start, size_t size);
+
+/* waiting.c */
+int64_t nanoseconds(void);
+void spin_pause(void);
+void wake_sleepers(struct process_state *process, uint32_t event_id);
+uint32_t wake_bit(uint32_t event_id);
+/* Sleeps while `word` is `seen`, until a wake-up for one of `bits` or a time on nanoseconds()'s clock. */
+int sleep_on(uint32_t *word, uint32_t seen, uint32_t bits, int64_t deadline);
+
+/* events.c */
+int set_event(const struct attachment *self, void *argument);
+int wait_for_events(const struct attachment *self, void *argument);

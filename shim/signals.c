@@ -1,0 +1,132 @@
+/* Hooks on HIP's calls into ROCr. They change when things happen, never what happens.
+ *
+ * HIP spins a whole core while it waits for a signal, and rings doorbells with plain stores. With
+ * these hooks both it and the emulator can sleep.
+ */
+#include "shim.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    /* A kernel or another process can change a signal without a wake-up, so every sleep is short. */
+    SHORTEST_NAP_NANOSECONDS = 200000,
+    LONGEST_NAP_NANOSECONDS = 10000000,
+};
+
+enum { USER_SIGNAL = 1 };
+enum condition { EQUAL, NOT_EQUAL, LESS, GREATER_OR_EQUAL };
+
+/* What the handle of an hsa_signal_t points to. */
+struct signal {
+    int64_t kind;
+    int64_t value;
+    uint64_t event_mailbox;
+    uint32_t event_id;
+};
+
+/* When ROCr came with a dlopen, it is among the caller's libraries and not after ours. */
+static void *find_in_rocr(const char *name, void *caller) {
+    void *function = dlsym(RTLD_NEXT, name);
+    Dl_info origin = {0};
+    dladdr(caller, &origin);
+    const char *const libraries[] = {origin.dli_fname, "libhsa-runtime64.so.1"};
+    for (size_t i = 0; !function && i < LENGTH(libraries); i++) {
+        bool is_named = libraries[i] && libraries[i][0];
+        void *library = is_named ? dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        function = library ? dlsym(library, name) : NULL;
+    }
+    if (!function) {
+        fprintf(stderr, "rocjitsu: %s was called, but no ROCm runtime is loaded\n", name);
+        abort();
+    }
+    return function;
+}
+
+#define IN_ROCR(name)                                                                              \
+    ({                                                                                             \
+        static void *found;                                                                        \
+        if (!found)                                                                                \
+            found = find_in_rocr(#name, __builtin_return_address(0));                              \
+        (__typeof__(&name))found;                                                                  \
+    })
+
+static uint32_t event_of(const struct signal *signal) {
+    return signal->event_mailbox && signal->event_id < MAX_EVENTS ? signal->event_id : NO_EVENT;
+}
+
+static bool is_met(const struct signal *signal, enum condition condition, int64_t operand) {
+    int64_t value = LOAD(signal->value);
+    switch (condition) {
+    case EQUAL:
+        return value == operand;
+    case NOT_EQUAL:
+        return value != operand;
+    case LESS:
+        return value < operand;
+    case GREATER_OR_EQUAL:
+        return value >= operand;
+    }
+    return true; /* ROCr will object */
+}
+
+static int64_t next_nap(int64_t waited) {
+    int64_t nap = SHORTEST_NAP_NANOSECONDS + waited / 8;
+    return nap < LONGEST_NAP_NANOSECONDS ? nap : LONGEST_NAP_NANOSECONDS;
+}
+
+/* The timeout is in ticks of the system clock, which the emulator says are nanoseconds. */
+static void await_signal(const struct attachment *self, const struct signal *signal,
+                         enum condition condition, int64_t operand, uint64_t timeout) {
+    struct process_state *process = self->process;
+    uint32_t event_id = event_of(signal);
+    int64_t start = nanoseconds();
+    rocjitsu_ring(self->doorbell); /* ROCr's own doorbells, such as a copy's, have no hook */
+    for (uint64_t waited = 0; waited < timeout; waited = nanoseconds() - start) {
+        uint32_t wakeups = LOAD(process->wakeups);
+        if (is_met(signal, condition, operand))
+            return;
+        if (waited < self->doorbell->spin_nanoseconds) {
+            spin_pause();
+            continue;
+        }
+        /* HIP looks for a fault only when its wait times out, and a wait may end early. */
+        if (LOAD(process->faulted) && timeout != UINT64_MAX && waited > LONGEST_NAP_NANOSECONDS)
+            return;
+        uint64_t nap = next_nap(waited);
+        uint64_t wake_after = waited + nap < timeout ? waited + nap : timeout;
+        ADD(process->events[event_id].sleepers, 1);
+        sleep_on(&process->wakeups, wakeups, wake_bit(event_id), start + wake_after);
+        ADD(process->events[event_id].sleepers, -1);
+    }
+}
+
+#define HOOK_WAIT(name)                                                                            \
+    EXPORT int64_t name(struct signal *signal, enum condition condition, int64_t operand,          \
+                        uint64_t timeout, int hint) {                                              \
+        const struct attachment *self = attached();                                                \
+        if (self && signal && signal->kind == USER_SIGNAL) {                                       \
+            if (!is_met(signal, condition, operand))                                               \
+                await_signal(self, signal, condition, operand, timeout);                           \
+            if (!is_met(signal, condition, operand))                                               \
+                timeout = 0;                                                                       \
+        }                                                                                          \
+        return IN_ROCR(name)(signal, condition, operand, timeout, hint);                           \
+    }
+
+/* A store may let a waiting thread destroy the signal, so this reads it first. */
+#define HOOK_STORE(name)                                                                           \
+    EXPORT void name(struct signal *signal, int64_t value) {                                       \
+        const struct attachment *self = attached();                                                \
+        bool lacks_event = signal && signal->kind == USER_SIGNAL && event_of(signal) == NO_EVENT;  \
+        IN_ROCR(name)(signal, value);                                                              \
+        if (self && lacks_event)                                                                   \
+            wake_sleepers(self->process, NO_EVENT);                                                \
+        if (self)                                                                                  \
+            rocjitsu_ring(self->doorbell);                                                         \
+    }
+
+HOOK_WAIT(hsa_signal_wait_scacquire)
+HOOK_WAIT(hsa_signal_wait_relaxed)
+HOOK_STORE(hsa_signal_store_screlease)
+HOOK_STORE(hsa_signal_store_relaxed)
