@@ -79,7 +79,7 @@ class Bench:
         return address
 
     def load(self, source, float_mode=USUAL_FLOAT_MODE, ieee=True, dx10_clamp=True, fp16_overflow=False):
-        """A kernel with its arguments' address in s[0:1], its workgroup in s2 to s4 and its work-item in v0."""
+        """A kernel with its arguments at s[0:1], its workgroup in s2 to s4 and its work-item in v0."""
         rsrc1 = float_mode << 12 | dx10_clamp << 21 | ieee << 23 | fp16_overflow << 26
         rsrc2 = 2 << 1 | 0b111 << 7 | 2 << 11
         descriptor = struct.pack("<16xq24xIIH", 256, rsrc1, rsrc2, 1 << 3).ljust(256, b"\0")
@@ -122,6 +122,7 @@ def _each(template, count, step=1):
     return "".join(template.format(n=n, last=n + step - 1) + "\n" for n in range(0, count, step))
 
 
+_AIM = "v_add_u32 v255, 256 * {n}, v254\n"
 _PROLOGUE = f"""
     s_load_dwordx4 s[96:99], s[0:1], 0
     s_mul_i32 s3, s2, {VGPRS * 256}
@@ -131,7 +132,7 @@ _PROLOGUE = f"""
     s_add_u32 s98, s98, s3
     s_addc_u32 s99, s99, 0
     v_lshlrev_b32 v254, 2, v0
-    {_each("v_add_u32 v255, 256 * {n}, v254; global_load_dword v{n}, v255, s[96:97]", VGPRS).replace(";", chr(10))}
+    {_each(_AIM + "global_load_dword v{n}, v255, s[96:97]", VGPRS)}
     {_each("s_load_dwordx4 s[{n}:{last}], s[98:99], 4 * {n}", SGPRS + 8, 4)}
     s_mov_b64 vcc, s[{SGPRS}:{SGPRS + 1}]
     s_mov_b64 exec, s[{SGPRS + 2}:{SGPRS + 3}]
@@ -143,6 +144,6 @@ _EPILOGUE = f"""
     s_cselect_b32 s{SGPRS + 4}, 1, 0
     s_mov_b64 exec, -1
     {_each("s_store_dwordx4 s[{n}:{last}], s[98:99], 4 * {n}", SGPRS + 8, 4)}
-    {_each("v_add_u32 v255, 256 * {n}, v254; global_store_dword v255, v{n}, s[96:97]", VGPRS).replace(";", chr(10))}
+    {_each(_AIM + "global_store_dword v255, v{n}, s[96:97]", VGPRS)}
     s_endpgm
 """

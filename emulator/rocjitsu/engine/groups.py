@@ -66,7 +66,7 @@ class Group:
         self.state.region_count = length * self._table.itemsize // Window.SIZE
 
     def _runs(self, lanes: int, size: int) -> Iterator[tuple[int, int, slice]]:
-        """Lanes that follow each other in memory: the first, its address, and their bytes in the staging area."""
+        """Lanes that follow each other in memory: the first, its address, and their staged bytes."""
         addresses = memoryview(self._memory)[GroupState.addresses.offset :][: 8 * MAX_LANES].cast("Q")
         while lanes:
             first = end = (lanes & -lanes).bit_length() - 1

@@ -23,7 +23,7 @@ _SUMS_AT_ONCE = 8  # enough independent sums to keep the host's multipliers busy
 
 
 def _accumulate(total: NumberT, a: NumberT, b: NumberT) -> NumberT:
-    return a.intrinsic("fma", b, total) if isinstance(a, Float) else a * b + total
+    return a.intrinsic("fma", b, total) if issubclass(type(a), Float) else a * b + total
 
 
 def _results(shape: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:

@@ -110,28 +110,28 @@ class MemoryPort:
         for lane in set_bits(chosen):
             low = self.group.low.element_at(U32, lane)
             if address.space is Space.LDS:
-                old = self._update_lds(low, kind, lambda old, lane=lane: change(old, lane))
+                old = self._update_lds(low, kind, lane, change)
             else:
                 offset = (
                     low.to(U64) if address.high is None else join(low, self.group.high.element_at(U32, lane))
                 )
                 where_to = address.base + _APERTURES[address.space] + offset
-                old = self._update_shared(where_to, lane, kind, change)
+                old = self._update_shared(where_to, kind, lane, change)
             (self.group.staging + lane * size).store(old)
         return self.group.staging.load(kind, self.lanes)
 
-    def _update_lds(self, offset: U32, kind: type[Int], change: Callable[[Int], Int]) -> Int:
+    def _update_lds(self, offset: U32, kind: type[Int], lane: U32, change: Callable[[Int, U32], Int]) -> Int:
         # One thread runs all the waves that share an LDS, so a plain read and write is atomic.
         def inside() -> list[Int]:
             old = (self.group.lds + offset).load(kind)
-            (self.group.lds + offset).store(change(old))
+            (self.group.lds + offset).store(change(old, lane))
             return [old]
 
         fits = offset.to(U64) + kind.bits // 8 <= self.group.lds_bytes.to(U64)
         return either(fits, inside, lambda: [kind(0)], likely=True)[0]
 
     def _update_shared(
-        self, address: U64, lane: U32, kind: type[Int], change: Callable[[Int, U32], Int]
+        self, address: U64, kind: type[Int], lane: U32, change: Callable[[Int, U32], Int]
     ) -> Int:
         size, window = kind.bits // 8, Window(self.window())
         with when(address % size != 0, likely=False):

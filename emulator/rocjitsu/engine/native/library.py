@@ -2,10 +2,8 @@
 
 import ast
 import importlib.util
-import sys
 import threading
 from collections.abc import Callable, Hashable
-from functools import cache as memoize
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +14,8 @@ from rocjitsu.engine.native.linker import Arena, Image
 from rocjitsu.ir.function import Function
 from rocjitsu.ir.values import V, Value, call
 
-_GENERATING_PACKAGES = ("ir", "isa/semantics", "isa/matrix", "engine")
+_WRITING_SOURCES = ("ir/*.py", "isa/*.py", "isa/semantics/*.py", "isa/matrix/*.py", "engine/**/*.py")
+_COMPILING_SOURCES = ("engine/native/compiler.py", "engine/native/linker.py")
 
 
 class Routine(NamedTuple):
@@ -39,25 +38,30 @@ def routine(writer: Callable[..., None]) -> Callable[..., Routine]:
     return lambda *arguments: Routine(writer.__name__, arguments)
 
 
-@memoize
-def _generator_fingerprint() -> str:
-    package = Path(rocjitsu.__file__).parent
-    sources = [path for name in _GENERATING_PACKAGES for path in sorted((package / name).rglob("*.py"))]
-    sources += [package / "isa" / name for name in ("instruction.py", "targets.py", "apertures.py")]
-    llvmlite: Any = importlib.util.find_spec("llvmlite")
-    sources.append(Path(llvmlite.origin).with_name("_version.py"))
-    return cache.fingerprint(sys.version, *(path.read_bytes() for path in sources))
+def _fingerprint_sources(*sources: Path) -> str:
+    return cache.fingerprint(*(source.read_bytes() for source in sources))
 
 
 class Library:
+    """Images are cached by their IR. An index by routine spares writing that, until our source changes."""
+
     def __init__(self, host: Host, on_status: Callable[[str], None]) -> None:
         self._host = host
         self._on_status = on_status
-        self._folder = cache.root() / "handlers" / cache.fingerprint(_generator_fingerprint(), repr(host))
+        package = Path(rocjitsu.__file__).parent
+        llvmlite: Any = importlib.util.find_spec("llvmlite")
+        compiler = _fingerprint_sources(
+            Path(llvmlite.origin).with_name("_version.py"), *(package / name for name in _COMPILING_SOURCES)
+        )
+        writers = _fingerprint_sources(
+            *(path for glob in _WRITING_SOURCES for path in sorted(package.glob(glob)))
+        )
+        self._images = cache.root() / "handlers" / cache.fingerprint(compiler, repr(host))
+        self._index = self._images / f"index-{writers}"
         self._arena = Arena()
         self._addresses: dict[Routine, int] = {}
         self._lock = threading.RLock()
-        self.compiled = 0
+        self._compiled = 0
 
     def address(self, wanted: Routine) -> int:
         with self._lock:
@@ -71,22 +75,24 @@ class Library:
         return self.address(Routine(*ast.literal_eval(symbol)))
 
     def _image(self, wanted: Routine) -> Image:
-        path = self._folder / cache.fingerprint(repr(wanted))
-        if stored := cache.load(path):
+        entry = self._index / cache.fingerprint(repr(wanted))
+        if (name := cache.load(entry)) and (stored := cache.load(self._images / name.decode())):
             return Image.deserialize(stored)
-        image = self._compile(wanted)
-        cache.store(path, image.serialize())
-        return image
-
-    def _compile(self, wanted: Routine) -> Image:
-        from rocjitsu.engine.native.compiler import compile_ir
-
         function = Function(self._host.vector_bits)
         with function.writing():
             _WRITERS[wanted.writer](*wanted.arguments)
-        self.compiled += 1
-        self._on_status(f"compiling instruction handlers ({self.compiled})")
+        path = self._images / cache.fingerprint(ir := function.text())
+        if not (stored := cache.load(path)):
+            cache.store(path, stored := self._compile(ir).serialize())
+        cache.store(entry, path.name.encode())
+        return Image.deserialize(stored)
+
+    def _compile(self, ir: str) -> Image:
+        self._compiled += 1
+        self._on_status(f"compiling instruction handlers ({self._compiled})")
         try:
-            return Image.from_object(compile_ir(function.text(), self._host))
+            from rocjitsu.engine.native.compiler import compile_ir
+
+            return Image.from_object(compile_ir(ir, self._host))
         finally:
             self._on_status("")

@@ -16,7 +16,7 @@ def _in_row(lane: int, position: int) -> int | None:
 
 # For each range of `dpp_ctrl`: the lane that a lane reads, given the control's distance into the range.
 _PATTERNS: dict[range, Callable[[int, int], int | None]] = {
-    range(0x000, 0x100): lambda lane, n: lane & ~3 | n >> 2 * (lane & 3) & 3,  # quad_perm
+    range(0x100): lambda lane, n: lane & ~3 | n >> 2 * (lane & 3) & 3,  # quad_perm
     range(0x100, 0x110): lambda lane, n: _in_row(lane, lane % ROW + n),  # row_shl
     range(0x110, 0x120): lambda lane, n: _in_row(lane, lane % ROW - n),  # row_shr
     range(0x120, 0x130): lambda lane, n: _in_row(lane, (lane - n) % ROW),  # row_ror
