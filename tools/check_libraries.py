@@ -52,7 +52,7 @@ class Instructions:
         ordered = sorted(self.distinct)
         for data, (theirs, size) in zip(ordered, self._objdump(b"".join(ordered)), strict=True):
             if size != len(data):
-                yield f"{data.hex()}: llvm-objdump reads {size} bytes as {theirs}, so the rest is not compared"
+                yield f"{data.hex()}: llvm-objdump reads {size} bytes as {theirs}, so comparing stops"
                 return
             try:
                 instruction = decode(self.target, data, lanes=self.lanes)

@@ -52,12 +52,10 @@ class Llvm:
     def assemble(self, lines: Sequence[str]) -> list[bytes | None]:
         """The bytes of each line, or None where llvm-mc refuses it."""
         command = ["llvm-mc-22", f"-triple={TRIPLE}", f"-mcpu={self._target}", f"-mattr={self._features}"]
-        result = subprocess.run(
-            [*command, "-show-encoding"], input="\n".join(lines) + "\n", capture_output=True, text=True
-        )
-        refused = {int(line) - 1 for line in re.findall(r"^<stdin>:(\d+):\d+: error", result.stderr, re.M)}
-        encodings = re.findall(r"; encoding: \[(.*)\]", result.stdout)
-        if len(encodings) + len(refused) != len(lines):
-            raise RuntimeError(f"llvm-mc-22 did not answer for every line: {result.stderr[-2000:]}")
-        answers = (bytes(int(byte, 16) for byte in encoding.split(",")) for encoding in encodings)
-        return [None if index in refused else next(answers) for index in range(len(lines))]
+        source = "".join(f"line{index}:\n{line}\n\n" for index, line in enumerate(lines)) + "end:\n"
+        result = subprocess.run([*command, "-show-encoding"], input=source, capture_output=True, text=True)
+        if not result.stdout.rstrip().endswith("end:"):
+            raise RuntimeError(f"llvm-mc-22 stopped early: {result.stderr[-2000:]}")
+        answers = dict(re.findall(r"^(line\d+):\n.*; encoding: \[(.*)\]", result.stdout, re.MULTILINE))
+        encodings = (answers.get(f"line{index}") for index in range(len(lines)))
+        return [bytes(int(byte, 16) for byte in each.split(",")) if each else None for each in encodings]

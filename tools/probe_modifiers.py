@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rocjitsu.isa.encodings.modifiers import Modifier
-from rocjitsu.isa.form import ModifierSlot
+from rocjitsu.isa.form import OP_SEL_BITS, ModifierSlot
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.syntax.modifiers import modifier_text
 from tools.probe_operands import Found
@@ -31,6 +31,9 @@ def find_modifiers(subject: Subject, operands: list[Found]) -> list[str]:
                 fits[name] = fit
     shown = {*fits, *(trait for found in operands for trait in found.traits)}
     unshown = [key for key in subject.encoding.modifiers if _SHOWN_BY.get(key) in shown]
+    halves = "".join(sorted(str(OP_SEL_BITS[found.role]) for found in operands if "half" in found.traits))
+    if halves and "op_sel" not in fits:
+        unshown.append(f"op_sel.unshown:{halves}")
     return _in_order(subject, list(fits.values())) + unshown
 
 

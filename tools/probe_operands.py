@@ -137,7 +137,7 @@ def _constant_style(subject: Subject, source: Source, word: int, position: int) 
     raise LookupError(f"no style of constant fits {subject.listings[0].text}: {list(texts.values())}")
 
 
-def _immediate(subject: Subject, key: str, immediate: Immediate) -> Iterator[tuple[int, Found]]:
+def _immediate(subject: Subject, key: str, immediate: Source) -> Iterator[tuple[int, Found]]:
     words = (with_field(subject.seeds[0], immediate.bits, value) for value in (*_IMMEDIATES, 0))
     listings = {immediate.bits.read(word): listing for word in words if (listing := subject.ask(word))}
     if len({listing.text for listing in listings.values()}) < 2:

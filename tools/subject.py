@@ -1,26 +1,34 @@
 """One opcode of one encoding, as something to put questions to LLVM about."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 from itertools import product
+from operator import or_
 
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.bits import Bits
 from rocjitsu.isa.encodings.encoding import Encoding
 from rocjitsu.isa.encodings.operands import OptionalScalar
+from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.targets import GFX1250, Generation, Target
 from tools.listing import Listing
 from tools.llvm import Llvm
 
 FOLLOWING = 0x1122334412345678  # what comes after each word, and is its literal if it takes one
-_DUAL_MOV = 8  # the opcode of the other half of a VOPD word
+DUAL_MOV = 8  # the opcode of the other half of a VOPD word
 
 # Some opcodes are valid, or show all their operands, only with one of these modifiers.
 _MODIFIER_HINTS = {"glc": 1, "th": 1, "gds": 1, "lds": 1, "offen": 1, "op_sel_hi": 7, "dpp_ctrl": 0x151}
 _MODIFIER_HINTS["dpp8"] = 0xFAC688  # LLVM 22 misreads some small values as inline constants
-# Formats that are out of scope declare no fields, so their hints are bare bits: dmask, dim, unorm and r128.
+# An unused source of the prefix, and the `abid` and `op_sel_hi` of the matrix instruction.
+_SCALED_HINTS = [1 << 58, 1 << 75, 1 << 78 | 3 << 123]
+# Others need bits that are in no field of theirs.
 _BARE_HINTS = {
+    "VOP3": [Register.EXEC.value],  # the unused destination of v_cmpx
+    "VOP3P.scaled": _SCALED_HINTS,
+    "VOP3P.scaled16": _SCALED_HINTS,
+    # dmask, dim, unorm and r128
     "MIMG": [1 << 8, 1 << 9, 3 << 10, 1 << 2, 1 << 7, 1 << 12, 1 << 15],
     "VIMAGE": [1 << 22, 1 << 23, 3 << 24, 1 << 0, 1 << 4, 0x7C << 56],
     "VSAMPLE": [1 << 22, 1 << 23, 3 << 24, 1 << 0],
@@ -52,13 +60,14 @@ class Subject:
         self.other_half = 0  # the bits of VOPD's other operation
         if dual and dual.partner:
             other = dual.partner if encoding is dual else dual
-            self.bare |= other.opcode.place(_DUAL_MOV)
+            self.bare |= other.opcode.place(DUAL_MOV)
             self.other_half = other.opcode.mask
 
         # The valid words to start from: of those that show the most operands, the plainest and the fullest.
         valid = {word: listing for word in self._hinted_words() if (listing := self.ask(word))}
         ranks = {word: (_commas(listing), -listing.complaints) for word, listing in valid.items()}
-        best = [word for word in valid if ranks[word] == max(ranks.values())]
+        top = max(ranks.values(), default=None)
+        best = [word for word in valid if ranks[word] == top]
         self.seeds = list(dict.fromkeys(best[:1] + best[-1:]))
         self.listings = [valid[word] for word in self.seeds]
 
@@ -66,7 +75,7 @@ class Subject:
         encoding = self.encoding
         if _belongs_elsewhere(self.target, encoding, self.bare):
             return
-        hints = list(_BARE_HINTS.get(encoding.name, []))
+        hints = [*_BARE_HINTS.get(encoding.label, _BARE_HINTS.get(encoding.name, []))]
         for field in encoding.operands.values():
             if isinstance(field, OptionalScalar):
                 hints.append(field.place(None))
@@ -77,7 +86,7 @@ class Subject:
             modifiers[name].place(value) for name, value in _MODIFIER_HINTS.items() if name in modifiers
         ]
         for choice in product(*((0, hint) for hint in dict.fromkeys(hints))):
-            yield self.bare | sum(choice)
+            yield reduce(or_, choice, self.bare)
 
     def data(self, word: int, following: int = FOLLOWING) -> bytes:
         return (word | following << self.encoding.size * 8).to_bytes(self.encoding.size + 8, "little")

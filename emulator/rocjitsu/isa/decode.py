@@ -69,6 +69,8 @@ def instruction_size(target: Target, data: bytes, offset: int = 0) -> int:
 def decode(target: Target, data: bytes, offset: int = 0, lanes: int | None = None) -> Instruction:
     """Decodes the instruction at an offset. `lanes` is the wave size, which the width of masks follows."""
     word, size, opcode, second = _decoder(target, lanes).identify(data, offset)
+    if second and lanes == 64:
+        raise DecodeError(f"{opcode.name} is only for wave32")
     word &= (1 << size * 8) - 1
     return read(opcode, word, size, second and read(second, word, size, None))
 

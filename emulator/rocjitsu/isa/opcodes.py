@@ -81,6 +81,8 @@ def table(target: Target, lanes: int | None = None) -> Table:
 def opcodes(target: Target, lanes: int | None = None) -> Iterator[Opcode]:
     rows = table(target, lanes)
     for first in encodings(target):
+        if first.partner and lanes == 64:  # VOPD is only for wave32
+            continue
         for encoding in filter(None, (first, first.partner)):
             for number in range(1 << encoding.opcode.width):
                 if opcode := rows.numbered(encoding, number):

@@ -46,12 +46,14 @@ def _misfit(form: Form, instruction: Instruction) -> tuple[int, int]:
 
 def operation_text(target: Target, opcode: Opcode, instruction: Instruction) -> str:
     form = opcode.form
-    operands = ", ".join(filter(None, (_slot_text(target, instruction, slot) for slot in form.operands)))
+    operands = ", ".join(
+        filter(None, (_slot_text(target, instruction, form, slot) for slot in form.operands))
+    )
     modifiers = (modifier_text(target, instruction, slot) for slot in form.modifiers)
     return " ".join(filter(None, (opcode.name + form.suffix, operands, *modifiers)))
 
 
-def _slot_text(target: Target, instruction: Instruction, slot: Slot) -> str:
+def _slot_text(target: Target, instruction: Instruction, form: Form, slot: Slot) -> str:
     def bit_of(modifier: str) -> bool:
         return bool(instruction.modifiers.get(modifier, 0) >> OP_SEL_BITS[slot.role] & 1)
 
@@ -70,15 +72,16 @@ def _slot_text(target: Target, instruction: Instruction, slot: Slot) -> str:
         constant_text(operand, slot.style) if operand.kind in _CONSTANTS else register_text(target, operand)
     )
     if operand.kind is Kind.VGPR and slot.traits & {"half", "narrow"}:
-        text += _half_suffix(target, slot, high=bit_of("op_sel"))
+        text += _half_suffix(target, form, high=bit_of("op_sel"))
     return _with_modifiers(operand, text)
 
 
-def _half_suffix(target: Target, slot: Slot, high: bool) -> str:
+def _half_suffix(target: Target, form: Form, high: bool) -> str:
     if target.generation is Generation.GFX11:
         return ".h" if high else ".l"
     # LLVM 22 shows no halves on GFX12. Neither do we, except where no `op_sel` would show a high one.
-    return ".h" if high and "narrow" in slot.traits else ""
+    shows_op_sel = any(slot.name == "op_sel" and slot.field.style != "unshown" for slot in form.modifiers)
+    return ".h" if high and not shows_op_sel else ""
 
 
 def _with_modifiers(operand: Operand, text: str) -> str:

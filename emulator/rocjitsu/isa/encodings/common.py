@@ -116,6 +116,7 @@ def vop3(prefix: str, *, literal: bool) -> Encoding:
         modifiers={
             "bitop3": Modifier("60:59 10:8 63:61", "truth_table"),
             "op_sel": Modifier("14:11", "list"),
+            "op_sel.unshown": Modifier("14:11", "unshown"),
             "byte_sel": Modifier("14:13", "number"),
             "byte_sel.source": Modifier("11 12", "number"),
             "scale_sel": Modifier("14:11", "number"),

@@ -1,0 +1,92 @@
+"""`rocjitsu disasm`, and the tool that holds whole libraries to llvm-objdump."""
+
+import os
+import re
+import sys
+
+import pytest
+
+from rocjitsu.isa.targets import TARGETS
+from support.running import CHECKOUT, ROCJITSU, container, execute
+from tools import check_libraries
+
+
+def disasm(*words):
+    return execute(ROCJITSU, "disasm", *words, check=False)
+
+
+def labels(listing):
+    return re.findall(r"^[0-9a-f]{16} <(.*)>:$", listing, re.MULTILINE)
+
+
+def instructions(listing):
+    return re.findall(r"^\t(.*?) *// ([0-9A-F]{12}:(?: [0-9A-F]{8})+)", listing, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("processor", "flags"), [*((name, ()) for name in TARGETS), ("gfx1201", ("-mwavefrontsize64",))]
+)
+def test_the_listing_is_llvm_objdumps(build, processor, flags):
+    path = build("object", processor, flags=flags)
+    wave_size = ["--mattr=+wavefrontsize64"] if flags else []
+    theirs = execute("llvm-objdump-22", "--disassemble", "--disassemble-zeroes", *wave_size, path).stdout
+    ours = disasm(path)
+    assert len(instructions(theirs)) > 30
+    assert (ours.status, labels(ours.stdout), instructions(ours.stdout)) == (
+        0,
+        labels(theirs),
+        instructions(theirs),
+    )
+
+
+def test_filters(build):
+    path = build("library", "gfx942", "gfx1100", "gfx1030")
+    everything = disasm(path)
+    assert sorted(labels(everything.stdout)) == sorted(["square", "squares", "reverse"] * 2)
+    assert "left out the code for gfx1030" in everything.stderr
+    chosen = disasm(path, "--arch", "MI300X", "--kernel", "squ*")
+    assert (labels(chosen.stdout), chosen.stderr) == (["square", "squares"], "")
+    assert re.findall("gfx.*", chosen.stdout) == ["gfx942"]
+
+
+def test_unknown_bytes_are_data_and_names_stay_text(tmp_path):
+    source = '.type "a\x1b[2Jb",@function\n"a\x1b[2Jb": .long 0xffffffff\ns_endpgm\n.byte 1, 2'
+    options = ["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj"]
+    execute("llvm-mc-22", *options, "-o", tmp_path / "code", input=source)
+    listing = disasm(tmp_path / "code").stdout
+    assert labels(listing) == [r"a\x1b[2Jb"]
+    assert re.findall(r"\t(.*?) *//", listing) == [".long 0xffffffff", "s_endpgm", ".byte 0x01, 0x02"]
+
+
+def test_bad_input_exits_with_2_and_the_cause(build, tmp_path):
+    bundle = build("bundle", "gfx942")
+    (tmp_path / "empty").touch()
+    (tmp_path / "short").write_bytes(bundle.read_bytes()[:-1])
+    os.mkfifo(tmp_path / "pipe")
+    for words, cause in [
+        ([tmp_path / "missing"], "No such file"),
+        ([tmp_path / "empty"], "an empty file"),
+        ([tmp_path / "short"], "truncated"),
+        ([tmp_path / "pipe"], "not a regular file"),
+        (["/bin/sh"], "holds no GPU code"),
+        ([build("object", "gfx1030")], "has code for gfx1030, but not for any of gfx90a, "),
+        ([bundle, "--arch", "gfx1250"], "has code for gfx942, but not for gfx1250"),
+        ([bundle, "--arch", "gfx1"], "'gfx1' is none of gfx90a, "),
+        ([bundle, "--kernel", "cube"], "no kernel or function named cube"),
+    ]:
+        run = disasm(*words)
+        assert (run.status, run.stdout) == (2, "") and cause in run.stderr
+
+
+def test_some_of_rocblas_decodes_as_llvm_objdump_does():
+    files = f"{check_libraries.LIBRARIES}/rocblas/*/library/*HH_HPA*Ailk_Bljk*_gfx1201.*"
+    run = execute(*container(), "sh", "-c", f"python -m tools.check_libraries {files}", cwd=CHECKOUT)
+    assert re.fullmatch(r"gfx1201 wave32: [\d,]{5,} instructions, .* 0 differ\n", run.stdout)
+
+
+def test_the_library_check_notices_a_difference(build, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["check_libraries", str(build("object", "gfx942"))])
+    assert check_libraries.main() == 0
+    monkeypatch.setattr(check_libraries, "assembly", lambda target, instruction: instruction.name)
+    assert check_libraries.main() == 1
+    assert "ours is s_waitcnt, and llvm-objdump's is s_waitcnt " in capsys.readouterr().out

@@ -1,0 +1,76 @@
+"""Every opcode of every target, held to LLVM's disassembler and assembler."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from isa.samples import MODE_NAMES, MODES, samples
+from rocjitsu.isa.decode import decode, instruction_size
+from rocjitsu.isa.encode import encode
+from rocjitsu.isa.form import OP_SEL_BITS
+from rocjitsu.isa.opcodes import opcodes
+from rocjitsu.isa.printer import assembly
+from rocjitsu.isa.targets import TARGETS
+from support.running import CHECKOUT
+from tools.subject import llvm
+
+SAMPLES_OF_EACH = 3
+ONLY_SHORT = re.compile(r"v_((fma|mad)[am]k|swap|readfirstlane|accvgpr_mov|permlane|pk_fmac|dot2acc|illegal)")
+every_mode = pytest.mark.parametrize(("target", "lanes"), MODES, ids=MODE_NAMES)
+
+
+def in_scope(target, lanes):
+    return [opcode for opcode in opcodes(target, lanes) if opcode.form.encoding.operands]
+
+
+@every_mode
+def test_every_opcode_decodes_prints_and_encodes(target, lanes):
+    wrong = []
+    for opcode in in_scope(target, lanes):
+        for data, text in samples(target, lanes, opcode, SAMPLES_OF_EACH):
+            instruction = decode(target, data, lanes=lanes)
+            assert instruction.size == instruction_size(target, data) == len(data), text
+            assert opcode.name in (instruction.name, instruction.paired and instruction.paired.name)
+            assert decode(target, encode(target, instruction, lanes), lanes=lanes) == instruction, text
+            if (ours := assembly(target, instruction)) != text:
+                wrong.append((data.hex(), ours, text))
+    assert wrong == []
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_encoding_gives_the_bytes_that_the_assembler_does(target):
+    plain = [samples(target, target.lanes, opcode, 1)[0] for opcode in in_scope(target, target.lanes)]
+    tool = llvm(target.name, target.lanes)
+    texts = [tool.disassemble(sample.data)[0] for sample in plain]
+    # It refuses some of what can be decoded, such as too many scalar sources.
+    assembled = {text: data for text, data in zip(texts, tool.assemble(texts), strict=True) if data}
+    assert len(assembled) > 0.85 * len(texts)
+    ours = {text: encode(target, decode(target, data)) for text, data in assembled.items()}
+    assert [text for text in assembled if ours[text] != assembled[text]] == []
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_short_vector_opcodes_have_long_twins(target):
+    """The generator finds an opcode only if it guesses the bits that LLVM insists on. This shows a miss."""
+    names = {encoding: set() for encoding in ("VOP1", "VOP2", "VOPC", "VOP3")}
+    for opcode in opcodes(target):
+        names.get(opcode.encoding, set()).add(opcode.name)
+    alone = sorted((names["VOP1"] | names["VOP2"] | names["VOPC"]) - names["VOP3"])
+    assert [name for name in alone if not ONLY_SHORT.match(name)] == []
+
+
+@every_mode
+def test_every_half_of_a_register_reaches_op_sel(target, lanes):
+    for opcode in in_scope(target, lanes):
+        used = sum(slot.used for slot in opcode.form.modifiers if slot.name == "op_sel")
+        assert all(used >> OP_SEL_BITS[slot.role] & 1 for slot in opcode.operands if "half" in slot.traits), (
+            opcode
+        )
+
+
+def test_the_tables_are_up_to_date():
+    command = [sys.executable, "-m", "tools.generate_tables", "--check"]
+    result = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
