@@ -16,6 +16,16 @@ print("ready", flush=True)
 print(int(signal.sigwait([int(sys.argv[1])])))
 sys.exit(7)
 """
+BROKEN_LAUNCHER = """
+from rocjitsu.cli import run
+run.Activity.add_cpu_fallback = None
+run.main()
+"""
+NOTIFY_AND_HANG = """
+import ctypes, signal
+ctypes.CDLL(None).rocjitsu_notice(b"cpu-fallback", b"anything", None, None)
+signal.pause()
+"""
 
 
 def test_the_streams_belong_to_the_command():
@@ -61,6 +71,13 @@ def test_signals_reach_the_command(number):
         process.send_signal(number)
         assert process.communicate(timeout=60)[0] == f"{int(number)}\n"
         assert process.returncode == 7
+
+
+def test_a_failure_of_the_emulator_stops_the_command():
+    run = execute(sys.executable, "-c", BROKEN_LAUNCHER, sys.executable, "-c", NOTIFY_AND_HANG, check=False)
+    assert run.status == 125
+    assert "TypeError" in run.stderr
+    assert "a bug in rocjitsu" in run.stderr
 
 
 def test_a_script_with_no_interpreter_line_runs_in_the_shell(tmp_path):

@@ -106,8 +106,8 @@ def test_two_first_runs_at_once_install_once(tmp_path):
     env = {"ROCJITSU_CACHE_DIR": tmp_path}
     command = [ROCJITSU_RUN, *MANAGED, sys.executable, "-c", "import ctypes; ctypes.CDLL('libamdhip64.so')"]
     with start(*command, env=env) as first, start(*command, env=env) as second:
-        messages = first.communicate()[1] + second.communicate()[1]
-    assert (first.returncode, second.returncode) == (0, 0), messages
+        output, messages = map("".join, zip(first.communicate(), second.communicate(), strict=True))
+    assert (first.returncode, second.returncode, output) == (0, 0, ""), messages
     assert messages.count(f"installing HIP {managed.VERSION}") == 1
 
 
@@ -133,6 +133,14 @@ def test_an_interrupted_download_leaves_nothing(number, proxy, tmp_path):
             assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == -number
     assert installed_in(tmp_path) == []
+
+
+def test_a_missing_compiler_says_what_to_install(tmp_path):
+    pretend_rocm(tmp_path / "lib")
+    variables = {"ROCJITSU_CACHE_DIR": tmp_path, "PATH": tmp_path, "CC": ""}
+    run = execute(ROCJITSU_RUN, "--rocm", tmp_path, "/bin/true", env=variables, check=False)
+    assert run.status == 125
+    assert "apt install gcc" in run.stderr
 
 
 def test_a_cache_that_cannot_be_created_is_named(tmp_path):

@@ -26,7 +26,7 @@ def test_the_doctor_runs_a_kernel_on_the_host_and_in_the_container():
 @pytest.mark.parametrize(
     ("variables", "check", "remedy"),
     [
-        ({"CC": "no-such-compiler"}, "C compiler", "Install gcc"),
+        ({"CC": "no-such-compiler"}, "C compiler", "apt install gcc"),
         ({"CC": "cc -nostdinc"}, "C compiler", "libc6-dev"),
         ({"ROCJITSU_CACHE_DIR": "/dev/null/cache"}, "cache", "Set ROCJITSU_CACHE_DIR"),
         ({"ROCJITSU_ROCM": "managed", "ROCJITSU_ARCH": "gfx950"}, "HIP runtime", "a newer ROCm"),

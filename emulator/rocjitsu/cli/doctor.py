@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from rocjitsu import cache
 from rocjitsu.cli import options, runtime, text
+from rocjitsu.driver import c_library
 from rocjitsu.driver.settings import SetupError
 
 _OPTIONS = (options.ARCH, options.ROCM)
@@ -52,8 +53,8 @@ def _cache(arguments: argparse.Namespace) -> str:
 
 
 def _c_compiler(arguments: argparse.Namespace) -> str:
-    remedy = "Install gcc and the C library's headers (`apt install gcc libc6-dev`), or set CC."
-    return _try_compiler(os.environ.get("CC") or "cc", ["-xc"], "#include <pthread.h>", remedy)
+    remedy = "Install the C library's headers (`apt install gcc libc6-dev`), or set CC."
+    return _try_compiler(c_library.find_compiler(), ["-xc"], "#include <pthread.h>", remedy)
 
 
 def _hip_runtime(arguments: argparse.Namespace) -> str:
@@ -71,9 +72,8 @@ def _torch_packages(arguments: argparse.Namespace) -> str:
 def _cxx_compiler(arguments: argparse.Namespace) -> str:
     remedy = "Install g++ and Python's headers (`apt install g++ python3-dev`), or set CXX."
     flags = ["-xc++", "-std=c++20", f"-I{sysconfig.get_path('include')}"]
-    return _try_compiler(
-        os.environ.get("CXX") or "c++", flags, "#include <Python.h>\n#include <span>", remedy
-    )
+    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
+    return _try_compiler(compiler, flags, "#include <Python.h>\n#include <span>", remedy)
 
 
 def _kernel(arguments: argparse.Namespace) -> str:
@@ -134,8 +134,7 @@ def _print(verdict: str, check: Check, detail: str) -> None:
         verdict = ""
 
 
-def _try_compiler(compiler: str, flags: list[str], source: str, remedy: str) -> str:
-    command = shlex.split(compiler)
+def _try_compiler(command: list[str], flags: list[str], source: str, remedy: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "probe.so")
         _try([*command, *flags, "-shared", "-fPIC", "-", "-o", str(output)], remedy, given=source)

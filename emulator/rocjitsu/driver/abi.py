@@ -1,5 +1,6 @@
 """The declarations of abi.h and of the shim's protocol.h, through cffi."""
 
+import contextlib
 import io
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ def _generate_bindings(declarations: str) -> bytes:
     builder.cdef(declarations)
     builder.set_source("bindings", None)
     module = io.StringIO()
-    builder.emit_python_code(module)
+    with contextlib.redirect_stdout(None):  # cffi announces its work, but the stream is the command's
+        builder.emit_python_code(module)
     return module.getvalue().encode()
 
 
