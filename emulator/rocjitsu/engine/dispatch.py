@@ -48,6 +48,7 @@ class Dispatch:
             region_count=length * 8 // Window.SIZE,
             entry=kernel.translation.link_to(kernel.entry),
             jump_table=kernel.translation.jump_table,
+            heat=kernel.translation.heat,
             grid_x=grid_x,
             grid_y=grid_y,
             grid_z=grid_z,
@@ -157,6 +158,7 @@ class Dispatch:
             self._running += 1
         try:
             outcome = self._run(group)
+            self._kernel.fuser.account(group.state.executed - executed)
         except BaseException as error:  # it is raised again on the thread that advances the dispatch
             outcome, self._error = Exit.FAULTED, error
         with self._changed:
@@ -185,6 +187,7 @@ class Dispatch:
                 wave.resume = kernel.translation.record_for(Place(wave.wanted_pc, wave.mode))
             except BadAddress:
                 break
+            kernel.fuser.account(0)
         if outcome > Exit.ENDED:
             fault = faults.after_exit(kernel, group, Exit(outcome))
             self.fault = self.fault or fault

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from rocjitsu.engine.address_space import AddressSpace
 from rocjitsu.engine.dispatch import Dispatch
+from rocjitsu.engine.fusion import WORTH_COMPILING
 from rocjitsu.engine.groups import Process
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Launch
@@ -32,12 +33,13 @@ class Engine:
         resident_waves: int = 256,
         on_status: Callable[[str], None] = _ignore,
         fast_paths: bool | None = None,
+        fuse_after: int | None = WORTH_COMPILING,
         host: Host | None = None,
     ) -> None:
         """Without `fast_paths`, which ROCJITSU_FAST_PATHS=0 also turns off, only plain definitions run."""
         if fast_paths is None:
             fast_paths = os.environ.get("ROCJITSU_FAST_PATHS") != "0"
-        self._toolkit = Toolkit(Library(host or this_host(), on_status), target, fast_paths)
+        self._toolkit = Toolkit(Library(host or this_host(), on_status), target, fast_paths, fuse_after)
         self._workers = Workers(threads, resident_waves)
 
     def context(self, space: AddressSpace, on_interrupt: Callable[[int], None] = _ignore) -> "Context":

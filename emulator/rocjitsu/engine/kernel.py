@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
 from rocjitsu.engine.address_space import AddressSpace
+from rocjitsu.engine.fusion import Fuser
 from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.scheduler import Startup, run_group
 from rocjitsu.engine.state import MAX_USER_SGPRS, SCRATCH_BUFFER
@@ -50,6 +51,7 @@ class Kernel:
         self.translation = Translation(
             space, lambda mode: toolkit.steps(self.lanes, mode), toolkit.stub_handler
         )
+        self.fuser = Fuser(toolkit.library, self.translation, toolkit.fuse_after)
 
         wanted = [(layout, values) for flag, layout, values in _USER_SGPRS if getattr(descriptor, flag)]
         self._user_layout = struct.Struct("<" + "".join(layout for layout, _ in wanted))

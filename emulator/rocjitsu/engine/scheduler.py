@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from rocjitsu.engine.handlers.threaded import call_record
 from rocjitsu.engine.native.library import routine
 from rocjitsu.engine.state import (
     MAX_USER_SGPRS,
@@ -9,13 +10,13 @@ from rocjitsu.engine.state import (
     DispatchState,
     Exit,
     GroupState,
-    Record,
     WaveState,
     Window,
 )
-from rocjitsu.ir.control import call_pointer, count, forever, leave, parameter, when
+from rocjitsu.ir.control import count, forever, leave, parameter, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, UNSIGNED, Mask, where
+from rocjitsu.ir.vectors import clear_upper_halves
 from rocjitsu.isa.instruction import Register
 
 _TURN = 20_000  # instructions after which a wave yields to the others of its workgroup
@@ -51,9 +52,14 @@ def run_group(startup: Startup) -> None:
             _start_workgroup(group, dispatch, _claim(group, dispatch), startup)
         idle_rounds.value = where(_run_round(group), idle_rounds.value + 1, 0)
         with when(idle_rounds.value == _IDLE_ROUNDS):
-            leave(U32(Exit.ASLEEP))
+            _return_to_python(U32(Exit.ASLEEP))
         with when(group.executed >= deadline):
-            leave(U32(Exit.YIELDED))
+            _return_to_python(U32(Exit.YIELDED))
+
+
+def _return_to_python(reason: U32) -> None:
+    clear_upper_halves()
+    leave(reason)
 
 
 def _adopt(group: GroupState, dispatch: DispatchState) -> None:
@@ -61,6 +67,9 @@ def _adopt(group: GroupState, dispatch: DispatchState) -> None:
     group.regions, group.region_count = dispatch.regions, dispatch.region_count
     group.lds_bytes, group.scratch_bytes = dispatch.lds_bytes, dispatch.scratch_bytes
     group.executed, group.started, group.live = 0, 0, 0
+    # One group's counts are sample enough, and more would fight over the cache lines.
+    group.heat = where(dispatch.heat.is_null(), group.ignored_heat, dispatch.heat)
+    dispatch.heat = 0
     group.windows.store(U64(0).spread(WINDOWS * Window.SIZE // 8))
 
 
@@ -68,7 +77,7 @@ def _claim(group: GroupState, dispatch: DispatchState) -> U64:
     with when(group.next_workgroup == group.claimed_until):
         first = dispatch.unclaimed.fetch_and_add(dispatch.claim)
         with when(first >= dispatch.workgroups):
-            leave(U32(Exit.ENDED))
+            _return_to_python(U32(Exit.ENDED))
         group.next_workgroup, group.claimed_until = first, (first + dispatch.claim).min(dispatch.workgroups)
     workgroup = group.next_workgroup
     group.next_workgroup = workgroup + 1
@@ -144,9 +153,9 @@ def _run_round(group: GroupState) -> Mask:
         wave = group.wave(group.turn)
         with when(wave.stopped <= Exit.ASLEEP):
             group.yield_at = group.executed + _TURN
-            reason = call_pointer(Record(wave.resume).handler, U32, wave.pointer, group.pointer, wave.resume)
+            reason = call_record(wave, group, wave.resume)
             with when(reason >= Exit.UNTRANSLATED, likely=False):
-                leave(reason)
+                _return_to_python(reason)
             wave.stopped = reason
             group.live -= (reason == Exit.ENDED).to(U32)
             group.at_barrier += (reason == Exit.AT_BARRIER).to(U32)

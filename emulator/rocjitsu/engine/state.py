@@ -19,6 +19,7 @@ _LONGEST_OPERAND = 32
 
 WINDOWS = 64
 JUMP_BUCKETS = 256
+HEAT_BYTES = 16 << 10
 # Where the buffer instructions of gfx90a find their workgroup's scratch: above what a process can map.
 SCRATCH_BUFFER = 0xF000 << 32
 
@@ -71,6 +72,7 @@ class LastRecord(Struct):
     onward = Field(Pointer)
     next_pc = Field(U64)
     instructions = Field(U64)  # in the whole block
+    counters = Field(U64)  # where in the heat it counts its runs: with all lanes active, and with fewer
 
 
 class Stub(Struct):
@@ -97,6 +99,7 @@ class DispatchState(Struct):
     region_count = Field(U64)
     entry = Field(Pointer)
     jump_table = Field(Pointer)
+    heat = Field(Pointer)
     grid_x = Field(U32)
     grid_y = Field(U32)
     grid_z = Field(U32)
@@ -134,6 +137,7 @@ class GroupState(Struct):
     regions = Field(Pointer)
     region_count = Field(U64)
     jump_table = Field(Pointer)
+    heat = Field(Pointer)
     scratch = Field(Pointer)
     next_workgroup = Field(U64)
     claimed_until = Field(U64)
@@ -158,6 +162,7 @@ class GroupState(Struct):
     staging = Area(32 << 10)
 
     work_items = Area(4 * MAX_WORKGROUP_SIZE)
+    ignored_heat = Area(HEAT_BYTES)
     lds = Area(MAX_LDS_BYTES)
     waves = Area(MAX_WAVES * WaveState.SIZE)
 

@@ -8,10 +8,11 @@ from rocjitsu.isa.targets import Target
 
 
 class Toolkit:
-    def __init__(self, library: Library, target: Target, fast_paths: bool) -> None:
+    def __init__(self, library: Library, target: Target, fast_paths: bool, fuse_after: int | None) -> None:
         self.library = library
         self.target = target
         self.stub_handler = library.address(threaded.untranslated())
+        self.fuse_after = fuse_after if fast_paths else None
         self._fast_paths = fast_paths
         self._steps: dict[Setting, Steps] = {}
 

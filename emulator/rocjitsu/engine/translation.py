@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from rocjitsu.engine.address_space import AddressSpace, BadAddress
 from rocjitsu.engine.native.linker import address_of
-from rocjitsu.engine.state import JUMP_BUCKETS, JumpTarget, LastRecord, Stub
+from rocjitsu.engine.state import HEAT_BYTES, JUMP_BUCKETS, JumpTarget, LastRecord, Stub
 from rocjitsu.engine.steps import Step, Steps
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES
 from rocjitsu.isa.semantics.definitions import Flow
 
 _LONGEST_BLOCK = 16 << 10
-_LINKS = struct.Struct("<4Q")  # the members of `LastRecord` after its handler
+_LINKS = struct.Struct("<5Q")  # the members of `LastRecord` after its handler
 
 
 class Place(NamedTuple):
@@ -30,6 +30,8 @@ class Block(NamedTuple):
     steps: list[Step]
     records: bytearray
     address: int  # of the records
+    counters: int
+    loops: bool  # whether it ends in a branch to its own start
 
     def walk(self) -> Iterator[tuple[int, int, Step]]:
         """The PC and the record's address of each step."""
@@ -42,7 +44,7 @@ class Block(NamedTuple):
 def branch_target(step: Step, next_pc: int) -> int:
     assert step.instruction is not None
     distance = step.instruction.operands["imm"].value
-    return next_pc + 4 * ((distance ^ 0x8000) - 0x8000)
+    return (next_pc + 4 * ((distance ^ 0x8000) - 0x8000)) % (1 << 64)
 
 
 class Translation:
@@ -58,7 +60,9 @@ class Translation:
         self._links_to: dict[Place, list[int]] = defaultdict(list)
         self._jump_targets: list[Any] = []
         self._buckets = (ctypes.c_uint64 * JUMP_BUCKETS)()
+        self._heat = (ctypes.c_uint64 * (HEAT_BYTES // 8))()
         self.jump_table = ctypes.addressof(self._buckets)
+        self.heat = ctypes.addressof(self._heat)
 
     def record_for(self, place: Place) -> int:
         """The first record of the block at a place. Raises BadAddress if there is no code."""
@@ -74,6 +78,14 @@ class Translation:
         return ctypes.addressof(
             self._stubs.setdefault(place, Stub.new(handler=self._stub_handler, pc=place.pc))
         )
+
+    def profile(self) -> list[tuple[Block, int, int]]:
+        """About how often each block ran with all lanes active, and with fewer."""
+        with self._lock:
+            blocks = list(self._blocks.values())
+        return [
+            (block, self._heat[block.counters // 8], self._heat[block.counters // 8 + 1]) for block in blocks
+        ]
 
     def matches_memory(self) -> bool:
         try:
@@ -107,14 +119,16 @@ class Translation:
 
         *body, last = steps
         next_pc = place.pc + offset
+        counters = 16 * len(self._blocks) % HEAT_BYTES
+        links = _LINKS.pack(0, 0, next_pc, instructions, counters)
+        taken = place._replace(pc=branch_target(last, next_pc)) if last.flow is Flow.BRANCH else None
         straight = b"".join([step.handler + step.fields for step in body])
-        records = bytearray(straight + last.handler + _LINKS.pack(0, 0, next_pc, instructions) + last.fields)
+        records = bytearray(straight + last.handler + links + last.fields)
         address = address_of(records)
         self._link(address + len(straight) + LastRecord.onward.offset, place._replace(pc=next_pc))
-        if last.flow is Flow.BRANCH:
-            taken = place._replace(pc=branch_target(last, next_pc) % (1 << 64))
+        if taken:
             self._link(address + len(straight) + LastRecord.taken.offset, taken)
-        return Block(place.pc, code[:offset], steps, records, address)
+        return Block(place.pc, code[:offset], steps, records, address, counters, loops=taken == place)
 
     def _fetch(self, pc: int) -> bytes:
         pieces = self._space.pieces(pc, _LONGEST_BLOCK)

@@ -15,22 +15,26 @@ _WEIGHTS = {
 }
 
 
-def parameter(kind: type[V]) -> V:
-    """The next parameter of the function being written."""
-    return kind(current().parameter(kind.element))
+def parameter(kind: type[V], *, exclusive: bool = False) -> V:
+    """The function's next parameter. What an `exclusive` pointer reaches is reached in no other way."""
+    return kind(current().parameter(kind.element, "noalias" * exclusive))
 
 
 def leave(result: Value) -> None:
     current().leave(result.ir_type(result.lanes), result.ir)
 
 
-def call_pointer(function: Pointer, kind: type[V], *arguments: Value) -> V:
-    return kind.emit(f"call {kind.element} {function.ir}({', '.join(map(str, arguments))})")
+def call_pointer(function: Pointer, kind: type[V], *arguments: Value, convention: str = "ccc") -> V:
+    return kind.emit(_call(function, kind, arguments, convention))
 
 
 def tail_call(function: Pointer, kind: type[Value], *arguments: Value) -> None:
     """Jump to a function with the same signature as this one."""
-    leave(kind.emit(f"musttail call {kind.element} {function.ir}({', '.join(map(str, arguments))})"))
+    leave(kind.emit(f"musttail {_call(function, kind, arguments, current().convention)}"))
+
+
+def _call(function: Pointer, kind: type[Value], arguments: Sequence[Value], convention: str) -> str:
+    return f"call {convention} {kind.element} {function.ir}({', '.join(map(str, arguments))})"
 
 
 def jump(label: str) -> None:

@@ -12,6 +12,8 @@ _current: ContextVar["Function"] = ContextVar("function")
 class Function:
     def __init__(self, vector_bits: int) -> None:
         self.vector_bits = vector_bits  # the width of the host's vector registers
+        self.optimized = False  # whether LLVM's optimiser is worth its time
+        self.convention = "ccc"
         self.block = "start"
         self._result = "void"
         self._parameters: list[str] = []
@@ -33,9 +35,9 @@ class Function:
         self._names += 1
         return f"{prefix}{self._names}"
 
-    def parameter(self, ir_type: str) -> str:
+    def parameter(self, ir_type: str, attributes: str) -> str:
         name = self.name("%parameter")
-        self._parameters.append(f"{ir_type} {name}")
+        self._parameters.append(f"{ir_type} {attributes} {name}")
         return name
 
     def value(self, instruction: str) -> str:
@@ -82,7 +84,7 @@ class Function:
 
     def text(self) -> str:
         width = f'"prefer-vector-width"="{self.vector_bits}" "min-legal-vector-width"="{self.vector_bits}"'
-        header = f"define {self._result} @{ENTRY_SYMBOL}({', '.join(self._parameters)}) nounwind {width} {{"
+        header = f"define {self.convention} {self._result} @{ENTRY_SYMBOL}({', '.join(self._parameters)}) nounwind {width} {{"
         ending = [] if self._terminated else ["ret void" if self._result == "void" else "unreachable"]
         body = ["start:", *self._allocations, *self._lines, *ending]
         return "\n".join([*self._globals.values(), header, *body, "}"])

@@ -3,11 +3,29 @@
 from collections.abc import Iterable, Sequence
 
 from rocjitsu.ir.function import current
-from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, Mask, V, Value, alike, call, where
+from rocjitsu.ir.values import (
+    I32,
+    U32,
+    U64,
+    UNSIGNED,
+    Int,
+    Mask,
+    V,
+    Value,
+    alike,
+    call,
+    call_for_effect,
+    where,
+)
 
 
 def has_mask_registers() -> bool:
     return current().vector_bits == 512
+
+
+def clear_upper_halves() -> None:
+    """Ordinary code is slow on some hosts unless this precedes it. Generated code does not need it."""
+    call_for_effect("llvm.x86.avx.vzeroupper")
 
 
 def shuffle(value: V, lanes: Iterable[int], second: V | None = None) -> V:
@@ -38,7 +56,19 @@ def interleave(values: Sequence[V]) -> V:
 
 
 def deinterleave(value: V, ways: int) -> list[V]:
+    if ways == 4 and value.bits == 32 and has_mask_registers():
+        # Two rounds of picking every other lane. LLVM would merge plain shuffles into half as many again.
+        rows = split(value.view(U32), 16)
+        for _ in range(2):
+            picks = [U32.each(range(first, 32, 2)) for first in range(2)]
+            rows = [_pick(*rows[at : at + 2], pick) for pick in picks for at in range(0, len(rows), 2)]
+        quarter = len(rows) // 4
+        return [concatenate(rows[way * quarter : (way + 1) * quarter]).view(type(value)) for way in range(4)]
     return [shuffle(value, range(first, value.lanes, ways)) for first in range(ways)]
+
+
+def _pick(low: U32, high: U32, lanes: U32) -> U32:
+    return call("llvm.x86.avx512.vpermi2var.d.512", U32, 16, low, lanes, high)
 
 
 def regroup(value: Value, kind: type[V]) -> V:

@@ -88,6 +88,12 @@ class Machine(Wave):
         else:
             raise Unsupported("with a destination that is no register")
 
+    def write_dwords(self, role: str, dwords: Sequence[Value]) -> None:
+        if self.operands[role].kind is Kind.VGPR:
+            self.write_vector(role, 0, [dword.view(U32).spread(self.lanes) for dword in dwords], self.exec)
+        else:
+            super().write_dwords(role, dwords)
+
     def number(self, name: str) -> I32:
         return self.field(name).view(I32)
 

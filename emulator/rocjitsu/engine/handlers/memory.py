@@ -6,6 +6,8 @@ pattern goes through the staging area, by a routine that all handlers share.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from rocjitsu.engine.handlers import regions
 from rocjitsu.engine.handlers.lane_copies import ROW, copy_each_lane, copy_global, copy_lds, row_leaders
@@ -169,10 +171,9 @@ class MemoryPort:
     def _rows_in_place(self, address: Address, size: int, writing: bool) -> tuple[Mask, list[Pointer]]:
         """Whether each row of lanes is one run of memory that is known to be there, and where they start."""
         offsets, base = address.low.spread(self.lanes), address.base
-        leaders = row_leaders(offsets)
-        in_runs = offsets - leaders == U32.each(lane % ROW * size for lane in range(self.lanes))
+        strays = (offsets - row_leaders(offsets)) ^ U32.each(lane % ROW * size for lane in range(self.lanes))
         if address.high is not None:
-            in_runs &= address.high == address.high[0]
+            strays |= address.high ^ address.high[0]
             base += address.high[0].to(U64) << 32
         if address.space is Space.LDS:
             origin, lowest, highest = self.group.lds, I64(0), self.group.lds_bytes.to(I64) - ROW * size
@@ -180,9 +181,10 @@ class MemoryPort:
             window = Window(self.window())
             origin = regions.host_pointer(window, base)
             lowest, highest = regions.offset_range(window, base, ROW * size, writing)
-        in_runs &= leaders - lowest.to(U32) <= (highest - lowest).to(U32)
-        starts = [offsets[first] for first in range(0, self.lanes, ROW)]
-        return every_lane(in_runs) & (lowest <= highest), [origin + start for start in starts]
+        starts = [offsets[first].to(I64) for first in range(0, self.lanes, ROW)]
+        # A start outside the range makes one of these differences negative.
+        margins = reduce(or_, [(start - lowest) | (highest - start) for start in starts])
+        return every_lane(strays == 0) & (margins >= 0), [origin + start for start in starts]
 
     def _scratch_dwords(self, address: Address, size: int) -> tuple[Mask, list[Pointer]]:
         """Whether all lanes access the same whole dwords of their scratch, and where those lie."""

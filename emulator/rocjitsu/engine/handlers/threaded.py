@@ -20,14 +20,16 @@ from rocjitsu.engine.state import (
     WaveState,
     Window,
 )
-from rocjitsu.ir.control import either, forever, leave, parameter, tail_call, when
+from rocjitsu.ir.control import call_pointer, either, forever, leave, parameter, tail_call, when
+from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, Int, IntT, Mask, Value, where
-from rocjitsu.ir.vectors import join, unpack_mask
+from rocjitsu.ir.vectors import has_mask_registers, join, unpack_mask
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.semantics.wave import Pause
 
+_CONVENTION = "preserve_nonecc"  # handlers save no registers for each other
 _PAUSES = {Pause.BARRIER: Exit.AT_BARRIER, Pause.SLEEP: Exit.ASLEEP}
 
 
@@ -36,7 +38,15 @@ def record_size(header: int, fields: int) -> int:
 
 
 def handler_parameters() -> tuple[WaveState, GroupState, Pointer]:
-    return WaveState(parameter(Pointer)), GroupState(parameter(Pointer)), parameter(Pointer)
+    current().convention = _CONVENTION
+    state, group, record = (parameter(Pointer, exclusive=True) for _ in range(3))
+    return WaveState(state), GroupState(group), record
+
+
+def call_record(state: WaveState, group: GroupState, record: Pointer) -> U32:
+    """Run a wave until it stops, and give its `Exit`."""
+    handler = Record(record).handler
+    return call_pointer(handler, U32, state.pointer, group.pointer, record, convention=_CONVENTION)
 
 
 def run_record(state: WaveState, group: GroupState, record: Pointer) -> None:
@@ -85,25 +95,32 @@ class ThreadedMachine(Machine):
 
     def write_vector(self, role: str, dword: int, values: Sequence[U32], lanes: Int) -> None:
         pointers = [self.register_pointer(role, dword + index) for index in range(len(values))]
+        for pointer, merged in zip(pointers, self._merge(pointers, values, lanes), strict=True):
+            pointer.store(merged)
 
-        def blended() -> list[U32]:
-            # A volatile load keeps LLVM from making a masked store of this, which is slow on some hosts.
-            olds = [pointer.load(U32, self.lanes, volatile=True) for pointer in pointers]
-            return [where(unpack_mask(lanes), new, old) for new, old in zip(values, olds, strict=True)]
+    def _merge(self, pointers: Sequence[Pointer], values: Sequence[U32], lanes: Int) -> Sequence[U32]:
+        """What registers hold after `lanes` of them are set."""
+        if not self.fast_paths:
+            return self._blend(pointers, values, lanes)
+        return either(lanes == -1, lambda: values, lambda: self._blend(pointers, values, lanes), likely=True)
 
-        results = either(lanes == -1, lambda: values, blended, likely=True) if self.fast_paths else blended()
-        for pointer, result in zip(pointers, results, strict=True):
-            pointer.store(result)
+    def _blend(self, pointers: Sequence[Pointer], values: Sequence[U32], lanes: Int) -> Sequence[U32]:
+        # A volatile load keeps LLVM from making a masked store of this, which is slow without mask registers.
+        olds = [pointer.load(U32, self.lanes, volatile=not has_mask_registers()) for pointer in pointers]
+        return [where(unpack_mask(lanes), new, old) for new, old in zip(values, olds, strict=True)]
 
     def read_scalar(self, role: str, dword: int, kind: type[Int]) -> Int:
-        pointer = self.state.pointer + self.field(role) + 4 * dword
+        pointer = self._scalar_pointer(role, dword)
         if kind is U32:
             return pointer.load(U32)
         # A pair is often written by halves, and one load of both would wait for them to reach the cache.
         return join(pointer.load(U32, volatile=True), (pointer + 4).load(U32, volatile=True))
 
     def write_scalar(self, role: str, dword: int, value: Value) -> None:
-        (self.state.pointer + self.field(role) + 4 * dword).store(value)
+        self._scalar_pointer(role, dword).store(value)
+
+    def _scalar_pointer(self, role: str, dword: int) -> Pointer:
+        return self.state.pointer + self.field(role) + 4 * dword
 
     def get(self, register: Register, kind: type[IntT]) -> IntT:
         return (self.state.scalars + 4 * register).load(kind)
@@ -155,10 +172,15 @@ class ThreadedMachine(Machine):
 
 @routine
 def handler(form: Form) -> None:
-    state, group, record = handler_parameters()
+    emit_handler(form, *handler_parameters())
+
+
+def emit_handler(form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
     machine = ThreadedMachine(form, state, group, record)
     if machine.ends_block:
         group.executed += LastRecord(record).instructions
+        counter = group.heat + LastRecord(record).counters + (machine.exec != -1).to(U32) * 8
+        counter.store(counter.load(U64) + 1)
     machine.definition.emit(machine)
     if not machine.ends_block:
         run_record(state, group, record + machine.record_size)

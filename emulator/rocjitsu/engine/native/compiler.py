@@ -14,20 +14,22 @@ def _machine(host: Host) -> llvm.TargetMachine:
     is_native = host.cpu == "native"
     return llvm.Target.from_default_triple().create_target_machine(
         cpu=llvm.get_host_cpu_name() if is_native else host.cpu,
-        features=llvm.get_host_cpu_features().flatten() if is_native else "",
+        features=f"{llvm.get_host_cpu_features().flatten() if is_native else '+avx2'},-vzeroupper",
         opt=2,
         reloc="pic",
         codemodel="small",
     )
 
 
-def compile_ir(ir: str, host: Host) -> bytes:
+def compile_ir(ir: str, host: Host, optimized: bool) -> bytes:
     machine = _machine(host)
     with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        # Variables go into registers. LLVM's other passes would triple the time and gain nothing.
-        with llvm.create_new_module_pass_manager() as passes:
-            passes.add_sroa_pass()
-            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+        builder = llvm.create_pass_builder(machine, options)
+        with builder.getModulePassManager() if optimized else llvm.create_new_module_pass_manager() as passes:
+            passes.add_sroa_pass()  # even plain code wants its variables in registers
+            passes.run(module, builder)
         return bytes(machine.emit_object(module))

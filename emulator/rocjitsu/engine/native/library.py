@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -69,13 +70,19 @@ class Library:
                 self._addresses[wanted] = self._arena.load(self._image(wanted), self._resolve)
             return self._addresses[wanted]
 
+    def is_cached(self, wanted: Routine) -> bool:
+        return wanted in self._addresses or os.path.exists(self._entry(wanted))
+
+    def _entry(self, wanted: Routine) -> Path:
+        return self._index / cache.fingerprint(repr(wanted))
+
     def _resolve(self, symbol: str) -> int:
         if not symbol.startswith("("):
             raise NotImplementedError(f"generated code calls the library function {symbol}")
         return self.address(Routine(*ast.literal_eval(symbol)))
 
     def _image(self, wanted: Routine) -> Image:
-        entry = self._index / cache.fingerprint(repr(wanted))
+        entry = self._entry(wanted)
         if (name := cache.load(entry)) and (stored := cache.load(self._images / name.decode())):
             return Image.deserialize(stored)
         function = Function(self._host.vector_bits)
@@ -83,16 +90,16 @@ class Library:
             _WRITERS[wanted.writer](*wanted.arguments)
         path = self._images / cache.fingerprint(ir := function.text())
         if not (stored := cache.load(path)):
-            cache.store(path, stored := self._compile(ir).serialize())
+            cache.store(path, stored := self._compile(ir, function.optimized).serialize())
         cache.store(entry, path.name.encode())
         return Image.deserialize(stored)
 
-    def _compile(self, ir: str) -> Image:
+    def _compile(self, ir: str, optimized: bool) -> Image:
         self._compiled += 1
         self._on_status(f"compiling instruction handlers ({self._compiled})")
         try:
             from rocjitsu.engine.native.compiler import compile_ir
 
-            return Image.from_object(compile_ir(ir, self._host))
+            return Image.from_object(compile_ir(ir, self._host, optimized))
         finally:
             self._on_status("")
