@@ -121,6 +121,7 @@ struct kfd_ioctl_get_dmabuf_info_args {
     uint32_t metadata_size, gpu_id, flags, dmabuf_fd;
 };
 
+struct kfd_ioctl_svm_args { uint64_t start_addr, size; uint32_t op, nattr; };
 struct kfd_ioctl_free_memory_of_gpu_args { uint64_t handle; };
 struct kfd_ioctl_get_available_memory_args { uint64_t available; uint32_t gpu_id, pad; };
 struct kfd_ioctl_import_dmabuf_args { uint64_t va_addr, handle; uint32_t gpu_id, dmabuf_fd; };

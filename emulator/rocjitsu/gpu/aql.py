@@ -94,7 +94,10 @@ class AqlQueue(Queue):
             self.ring.read_pointer - _READ_POINTER_AT,
             self._position,
         )
-        self._run = run = self._launcher.start(launch)
+        try:
+            self._run = run = self._launcher.start(launch)
+        except ValueError as error:  # the kernel needs more than a wave can have
+            raise InvalidPacket(ErrorCode.RESOURCES, str(error)) from error
         return self._advance(run) if run else None
 
     def _advance(self, run: KernelRun) -> Pace | None:

@@ -32,6 +32,7 @@ class ErrorCode(IntEnum):
     CODE = 18
     PACKET = 20
     WORKGROUP_SIZE = 21
+    RESOURCES = 22
     VENDOR_PACKET = 23
 
 

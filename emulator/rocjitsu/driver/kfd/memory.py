@@ -119,3 +119,9 @@ def import_dmabuf(call: Call, args: Struct) -> None:
     buffer = call.machine.dmabufs.find(args.dmabuf_fd, call.caller)
     allocation = Allocation(buffer.region(args.va_addr, writable=True), buffer.hold())
     args.handle = call.process.memory.add(device.gpu_id, allocation)
+
+
+@KFD.handles(0x20, "struct kfd_ioctl_svm_args")
+def svm(call: Call, args: Struct) -> None:
+    """The topology does not offer it, but the runtime asks after every memory fault."""
+    raise Refused(errno.EPERM)

@@ -1,0 +1,38 @@
+"""Our declarations against the kernel's headers, as the container has them."""
+
+import re
+from pathlib import Path
+
+from rocjitsu.driver import abi
+from rocjitsu.driver.abi import constants, ffi
+from rocjitsu.driver.drm import DRM
+from rocjitsu.driver.kfd import KFD
+from support.running import container, execute
+
+DECLARATIONS = Path(abi.__file__).with_name("abi.h").read_text()
+HEADERS = ("stddef.h", "sys/ioctl.h", "linux/kfd_ioctl.h", "drm/amdgpu_drm.h")
+
+
+def claims():
+    """C expressions, each with the value that the emulator takes it to have."""
+    for name in re.findall(r"^\s*(\w+) = ", DECLARATIONS, re.MULTILINE):
+        yield f"(unsigned){name}", getattr(constants, name)
+    for c_type in re.findall(r"^((?:struct|union) \w+) \{", DECLARATIONS, re.MULTILINE):
+        yield f"sizeof({c_type}) >= {ffi.sizeof(c_type)}", 1  # they grow at the end
+        for name, field in ffi.typeof(c_type).fields:
+            yield f"offsetof({c_type}, {name})", field.offset
+            yield f"sizeof((({c_type} *)0)->{name})", ffi.sizeof(field.type)
+    for prefix, table in (("AMDKFD_IOC_", KFD), ("DRM_IOCTL_", DRM)):
+        for number, entry in table.entries.items():
+            macro = prefix + entry.handler.__name__.upper()
+            yield f"_IOC_NR({macro})", number
+            yield f"_IOC_SIZE({macro})", f"sizeof({entry.c_type})"
+    yield "KFD_SIGNAL_EVENT_LIMIT < " + str(constants.MAX_EVENTS), 1
+    yield "offsetof(struct kfd_event_data, kfd_event_data_ext)", len(ffi.new("struct event *").details)
+
+
+def test_sizes_offsets_and_numbers_are_the_kernels():
+    checks = [f'_Static_assert(({expression}) == ({value}), "");' for expression, value in claims()]
+    assert len(checks) > 400
+    source = "\n".join([*(f"#include <{header}>" for header in HEADERS), *checks])
+    execute(*container(), "cc", "-fsyntax-only", "-xc", "-", input=source)

@@ -1,0 +1,211 @@
+"""Ioctls as no runtime would make them: each gets the kernel's errno, and the emulator goes on."""
+
+import errno
+import os
+import struct
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rocjitsu.driver.abi import ffi
+from rocjitsu.driver.drm import DRM
+from rocjitsu.driver.kfd import KFD, system
+
+VRAM, GTT, USERPTR, WRITABLE = 1, 2, 4, 1 << 31
+SET_EVENT, WAIT_EVENTS = 0x0A, 0x0C
+COMPLETE, TIMED_OUT = 0, 1
+AQL = 2
+MIB = 1 << 20
+ADDRESS = 0x1234_0000_0000  # free in every process
+UNMAPPED = 0x1000
+KERNELS_ERRORS = {"EBADF", "EFAULT", "EINVAL", "ENOENT", "ENOMEM", "ENOSPC", "EOPNOTSUPP", "EPERM"}
+
+
+def refusal(call, *arguments, **fields):
+    with pytest.raises(OSError) as caught:
+        call(*arguments, **fields)
+    return caught.value.errno
+
+
+def allocate(agent, kfd, gpu_id, size=MIB, flags=VRAM, **fields):
+    fields = {"va_addr": ADDRESS, "gpu_id": gpu_id, "size": size, "flags": flags | WRITABLE} | fields
+    return agent.call(kfd, "alloc_memory_of_gpu", **fields)
+
+
+def map_to_gpu(agent, kfd, gpu_id, handle):
+    gpu_ids = agent.place(struct.pack("I", gpu_id))
+    agent.call(kfd, "map_memory_to_gpu", handle=handle, device_ids_array_ptr=gpu_ids, n_devices=1)
+
+
+def available(agent, kfd, gpu_id):
+    return agent.call(kfd, "available_memory", gpu_id=gpu_id).available
+
+
+def wait(agent, kfd, event_id, age=0, milliseconds=0):
+    """The errno, the outcome and the event's age."""
+    events = agent.place(struct.pack("Q32xI4x", age, event_id))
+    error, argument = agent.raw(kfd, "K", WAIT_EVENTS, struct.pack("QIIII", events, 1, 1, milliseconds, 0))
+    return error, argument[20], int.from_bytes(agent.peek(events, 8), "little")
+
+
+@st.composite
+def arguments(draw, c_type, meaningful, gpu_id):
+    """Mostly numbers that mean something, so that a call gets past the first check."""
+    argument = bytearray(ffi.sizeof(c_type))
+    for name, field in ffi.typeof(c_type).fields:
+        size = ffi.sizeof(field.type)
+        value = draw(
+            st.just(gpu_id) | meaningful if name == "gpu_id" else meaningful | st.integers(0, 1 << 16)
+        )
+        argument[field.offset : field.offset + size] = (value % (1 << 8 * size)).to_bytes(size, "little")
+    return bytes(argument[: draw(st.just(len(argument)) | st.integers(1, len(argument)))])
+
+
+def test_any_argument_gets_an_answer(emulator, agent, kfd, gpu_id):
+    handle = allocate(agent, kfd, gpu_id, flags=GTT).handle
+    map_to_gpu(agent, kfd, gpu_id, handle)
+    gpu_ids = agent.place(struct.pack("I", gpu_id) * 4096)
+    dmabuf = agent.call(kfd, "export_dmabuf", handle=handle).dmabuf_fd
+    render_node = agent.open("/dev/dri/renderD128", os.O_RDWR)
+    agent.call(render_node, "prime_fd_to_handle", fd=dmabuf)
+    meaningful = st.sampled_from([0, 1, 2, 4, 32, 4096, gpu_id, handle, ADDRESS, gpu_ids, dmabuf, -1, -4096])
+    nodes = [(kfd, "K", KFD), (render_node, "d", DRM)]
+    ioctls = [
+        (*node, number, entry.c_type) for *node, table in nodes for number, entry in table.entries.items()
+    ]
+
+    @settings(max_examples=1000)
+    @given(st.data())
+    def call_with_anything(data):
+        descriptor, letter, number, c_type = data.draw(st.sampled_from(ioctls))
+        error, _ = agent.raw(descriptor, letter, number, data.draw(arguments(c_type, meaningful, gpu_id)))
+        assert emulator.failures == []
+        assert error == 0 or errno.errorcode[error] in KERNELS_ERRORS
+
+    call_with_anything()
+
+
+def test_unknown_ioctl_is_refused_and_named_once(emulator, agent, kfd):
+    assert [agent.raw(kfd, "K", 0x7E, bytes(8))[0] for _ in range(2)] == [errno.EINVAL] * 2
+    (warning,) = emulator.warnings
+    assert "KFD ioctl 0x7e" in warning
+
+
+@pytest.mark.parametrize("number", [0x01, SET_EVENT, WAIT_EVENTS])
+@pytest.mark.parametrize("pointer", [0, UNMAPPED])
+def test_argument_at_a_bad_address(agent, kfd, number, pointer):
+    request = 3 << 30 | 24 << 16 | ord("K") << 8 | number
+    assert agent.libc("ioctl", kfd, request, pointer) == (-1, errno.EFAULT)
+    assert agent.call(kfd, "get_version").major_version == 1
+
+
+def test_bad_pointers_inside_arguments(agent, kfd, gpu_id):
+    apertures = {"kfd_process_device_apertures_ptr": UNMAPPED, "num_of_nodes": 1}
+    assert refusal(agent.call, kfd, "get_process_apertures_new", **apertures) == errno.EFAULT
+    for host_address in (ADDRESS, ADDRESS + MIB):
+        assert refusal(allocate, agent, kfd, gpu_id, flags=USERPTR, mmap_offset=host_address) == errno.EFAULT
+    assert agent.raw(kfd, "K", WAIT_EVENTS, struct.pack("QIIII", UNMAPPED, 1, 0, 0, 0))[0] == errno.EFAULT
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"size": 0}, errno.EINVAL),
+        ({"flags": 0}, errno.EINVAL),
+        ({"va_addr": ADDRESS + 1}, errno.EINVAL),
+        ({"va_addr": 1 << 47}, errno.EINVAL),
+        ({"size": 257 * MIB}, errno.ENOMEM),
+        ({"size": 2**64 - 1}, errno.ENOMEM),
+        ({"size": 1 << 45, "flags": GTT}, errno.ENOMEM),
+    ],
+)
+def test_bad_allocation(agent, kfd, gpu_id, fields, expected):
+    assert refusal(allocate, agent, kfd, gpu_id, **fields) == expected
+    assert available(agent, kfd, gpu_id) == 256 * MIB
+
+
+def test_handle_is_good_for_one_free_in_one_process(emulator, agent, kfd, gpu_id):
+    handle = allocate(agent, kfd, gpu_id).handle
+    other = emulator.agent()
+    assert (
+        refusal(other.call, other.open("/dev/kfd", os.O_RDWR), "free_memory_of_gpu", handle=handle)
+        == errno.EINVAL
+    )
+    agent.call(kfd, "free_memory_of_gpu", handle=handle)
+    assert refusal(agent.call, kfd, "free_memory_of_gpu", handle=handle) == errno.EINVAL
+
+
+def test_adopted_pages_keep_their_content(agent, kfd, gpu_id):
+    content = bytes(range(256)) * 32
+    address = agent.place(content)
+    allocate(agent, kfd, gpu_id, len(content), USERPTR, va_addr=address, mmap_offset=address)
+    assert agent.peek(address, len(content)) == content
+
+
+def test_dmabuf_holds_its_buffer_until_the_last_copy_is_closed(agent, kfd, gpu_id):
+    handle = allocate(agent, kfd, gpu_id, 100 * MIB).handle
+    first = agent.call(kfd, "export_dmabuf", handle=handle).dmabuf_fd
+    second = agent.dup(first)
+    agent.call(kfd, "free_memory_of_gpu", handle=handle)
+    agent.close(first)
+    assert available(agent, kfd, gpu_id) == 156 * MIB
+    assert agent.call(kfd, "get_dmabuf_info", dmabuf_fd=second).size == 100 * MIB
+    agent.close(second)
+    assert available(agent, kfd, gpu_id) == 256 * MIB
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"ring_size": 3000}, errno.EINVAL),
+        ({"ring_size": 2 * MIB}, errno.EFAULT),
+        ({"read_pointer_address": UNMAPPED}, errno.EFAULT),
+        ({"queue_percentage": 101}, errno.EINVAL),
+        ({"queue_priority": 16}, errno.EINVAL),
+        ({"queue_type": 9}, errno.EOPNOTSUPP),
+        ({"gpu_id": 1}, errno.EINVAL),
+    ],
+)
+def test_bad_queue(agent, kfd, gpu_id, fields, expected):
+    map_to_gpu(agent, kfd, gpu_id, allocate(agent, kfd, gpu_id, flags=GTT).handle)
+    good = {
+        "gpu_id": gpu_id,
+        "queue_type": AQL,
+        "queue_percentage": 100,
+        "ring_base_address": ADDRESS,
+        "ring_size": 4096,
+        "read_pointer_address": ADDRESS + 4096,
+        "write_pointer_address": ADDRESS + 4104,
+    }
+    assert refusal(agent.call, kfd, "create_queue", **good | fields) == expected
+    agent.call(kfd, "destroy_queue", queue_id=agent.call(kfd, "create_queue", **good).queue_id)
+
+
+def test_event_that_resets_itself_wakes_one_wait(agent, kfd):
+    event = agent.call(kfd, "create_event", auto_reset=1).event_id
+    assert wait(agent, kfd, event, milliseconds=1) == (0, TIMED_OUT, 0)
+    agent.raw(kfd, "K", SET_EVENT, struct.pack("II", event, 0))
+    assert [wait(agent, kfd, event)[1] for _ in range(2)] == [COMPLETE, TIMED_OUT]
+
+
+def test_age_reveals_a_firing_that_another_wait_took(agent, kfd):
+    event = agent.call(kfd, "create_event", auto_reset=1).event_id
+    agent.raw(kfd, "K", SET_EVENT, struct.pack("II", event, 0))
+    wait(agent, kfd, event)
+    assert wait(agent, kfd, event, age=1) == (0, COMPLETE, 2)
+    assert wait(agent, kfd, event, age=2) == (0, TIMED_OUT, 2)
+
+
+def test_destroyed_event_cannot_be_awaited(agent, kfd):
+    event = agent.call(kfd, "create_event").event_id
+    agent.call(kfd, "destroy_event", event_id=event)
+    assert wait(agent, kfd, event)[0] == wait(agent, kfd, 1 << 31)[0] == errno.EINVAL
+
+
+def test_bug_in_the_emulator_ends_the_program(emulator, agent, kfd, monkeypatch):
+    monkeypatch.setattr(system, "clock", lambda: 1 / 0)
+    with pytest.raises((EOFError, OSError)):
+        agent.call(kfd, "get_clock_counters")
+    assert agent.process.wait() == 125
+    assert isinstance(emulator.failures.pop(), ZeroDivisionError)

@@ -1,0 +1,173 @@
+"""Queues on their own: packets that runtimes seldom send, and packets that nobody should."""
+
+import ctypes
+import struct
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rocjitsu.engine.address_space import Region
+from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.aql import AqlQueue
+from rocjitsu.gpu.context import Context, Host
+from rocjitsu.gpu.kernels import Launcher, Shaders
+from rocjitsu.gpu.models import find_model
+from rocjitsu.gpu.queue import Pace, Ring
+from rocjitsu.gpu.sdma import SdmaQueue
+from rocjitsu.gpu.shared_memory import SharedMemory
+
+START, SIZE = 0x10000, 0x10000  # all that the GPU has mapped
+RING_BYTES = 256
+READ, WRITE, SAVE_AREA, ERROR, SIGNAL, OTHER_SIGNAL, DATA = range(START + 0x400, START + 0x2000, 0x400)
+ERROR_EVENT = 77
+
+
+def add(address, addend):
+    ctypes.c_uint64.from_address(address).value += addend
+
+
+class Rig:
+    def __init__(self, kind, arch="gfx942"):
+        memory = SharedMemory(SIZE)
+        self.host = mock.Mock(Host, atomic_add=add)
+        self.activity = Activity()
+        context = Context(find_model(arch), 1, 1, memory, self.host)
+        self.space = context.space
+        self.space.map(Region(START, SIZE, memory.base))
+        self.put(SAVE_AREA + 24, "QI", ERROR, ERROR_EVENT)
+        ring = Ring(START, RING_BYTES, READ, WRITE, SAVE_AREA)
+        launcher = [Launcher(Shaders(self.activity, None), context)] if kind is AqlQueue else []
+        self.queue = kind(context, ring, self.activity, *launcher)
+        self._unit = 64 if kind is AqlQueue else 1
+        self._written = 0
+
+    def __del__(self):
+        self.queue.context.memory.close()
+
+    def put(self, address, layout, *values):
+        self.space.write(address, struct.pack(f"<{layout}", *values))
+
+    def get(self, address):
+        return int.from_bytes(self.space.read(address, 8), "little")
+
+    def submit(self, packet):
+        for byte in packet:
+            self.put(START + self._written % RING_BYTES, "B", byte)
+            self._written += 1
+        self.put(WRITE, "Q", self._written // self._unit)
+        return self.settle()
+
+    def settle(self):
+        for _ in range(100):
+            if (pace := self.queue.take_turn()) is not Pace.BUSY:
+                return pace
+        pytest.fail("the queue never comes to rest")
+
+
+def dispatch(dimensions=1, workgroup=(64, 1, 1), lds=0, kernel=DATA):
+    return struct.pack("<6H5I4Q", 2, dimensions, *workgroup, 0, 64, 1, 1, 0, lds, kernel, DATA, 0, SIGNAL)
+
+
+def barrier(packet_type, *signals, completion=0):
+    return struct.pack("<8Q", packet_type, *(*signals, 0, 0, 0, 0, 0, 0)[:6], completion)
+
+
+def dwords(*values):
+    return struct.pack(f"<{len(values)}I", *values)
+
+
+@pytest.mark.parametrize(
+    ("packet", "code"),
+    [
+        (dispatch(dimensions=0), 16),
+        (dispatch(lds=(64 << 10) + 1), 17),
+        (dispatch(kernel=0), 18),
+        (barrier(9), 20),
+        (dispatch(workgroup=(32, 32, 2)), 21),
+        (dispatch(workgroup=(0, 1, 1)), 21),
+        (barrier(0), 23),
+    ],
+    ids=lambda value: value if isinstance(value, int) else "",
+)
+def test_invalid_packet_stops_the_queue_with_the_drivers_code(packet, code):
+    rig = Rig(AqlQueue)
+    rig.submit(packet + dispatch())
+    assert rig.get(ERROR) == 1 << code - 1
+    rig.host.queue_failed.assert_called_once_with(ERROR_EVENT)
+    assert (rig.get(READ), rig.activity.dispatches, len(rig.activity.findings)) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "packet", [dispatch(kernel=0xBAD00), barrier(3, 0xBAD00), barrier(3, completion=0xBAD00)]
+)
+def test_wild_address_in_a_packet_is_a_memory_fault(packet):
+    rig = Rig(AqlQueue)
+    rig.submit(packet)
+    rig.host.memory_fault.assert_called_once_with(1, 0xBAD00, False)
+    assert [finding.kind for finding in rig.activity.findings] == ["memory-fault"]
+
+
+@pytest.mark.parametrize(("packet_type", "needed"), [(3, 2), (5, 1)], ids=["and", "or"])
+def test_barrier_waits_for_its_signals(packet_type, needed):
+    rig = Rig(AqlQueue)
+    for signal in (SIGNAL, OTHER_SIGNAL, DATA):
+        rig.put(signal + 8, "q", 1)
+    rig.submit(barrier(packet_type, SIGNAL, OTHER_SIGNAL, completion=DATA))
+    for signal in (SIGNAL, OTHER_SIGNAL)[:needed]:
+        assert (rig.settle(), rig.get(DATA + 8)) == (Pace.WAITING, 1)
+        rig.put(signal + 8, "q", 0)
+    assert (rig.settle(), rig.get(DATA + 8), rig.get(READ)) == (Pace.EMPTY, 0, 1)
+
+
+def test_copy_packets_wrap_around_the_ring():
+    rig = Rig(SdmaQueue)
+    for index in range(40):
+        rig.submit(dwords(2, DATA + 8 * index, 0, 1, index, 0))
+    assert [rig.get(DATA + 8 * index) for index in range(40)] == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("element", "count", "expected"), [(0, 4, b"aaaaa"), (2, 4, b"abcd" * 2), (2, 7, b"abcd" * 2)]
+)
+def test_fill(element, count, expected):
+    rig = Rig(SdmaQueue)
+    rig.submit(dwords(element << 30 | 11, DATA, 0, int.from_bytes(b"abcd", "little"), count))
+    assert rig.space.read(DATA, 16).rstrip(b"\0") == expected
+
+
+@pytest.mark.parametrize(("arch", "pitch_at"), [("gfx942", 13), ("gfx1201", 16)])
+def test_window_copy(arch, pitch_at):
+    rig = Rig(SdmaQueue, arch)
+    rig.space.write(DATA, b"abcdefghijklmnop")
+    source, destination = (DATA, 0, 1 << 16 | 1, 3 << pitch_at, 15), (SIGNAL, 0, 0, 2 << pitch_at, 5)
+    rig.submit(dwords(0x401, *source, *destination, 1 << 16 | 1, 0))
+    assert rig.space.read(SIGNAL, 6) == b"fg\0jk\0"
+
+
+def test_truncated_copy_packet_is_a_hang():
+    rig = Rig(SdmaQueue)
+    rig.put(SAVE_AREA + 24, "Q", 0)  # real copy queues have no way to report errors
+    rig.submit(dwords(1, 0, 0))
+    rig.host.hang.assert_called_once()
+    assert "past the write pointer" in rig.activity.findings[0].message
+
+
+DWORDS = st.sampled_from([0, 0, 0, 1, 2, 64, DATA, SIGNAL, 2**32 - 1]) | st.integers(0, 2**32 - 1)
+HEADERS = {
+    AqlQueue: [0x10000, 0x20000, 0x10002, 3, 4, 5],
+    SdmaQueue: [0, 1, 0x401, 2, 5, 6, 0xB000_0008, 47 << 25 | 10, 11, 0x20D, 0x111],
+}
+
+
+@pytest.mark.parametrize("kind", HEADERS)
+@settings(max_examples=300)
+@given(data=st.data())
+def test_any_packet_completes_or_waits_or_is_a_finding(kind, data):
+    rig = Rig(kind)
+    pace = rig.submit(
+        dwords(data.draw(st.sampled_from(HEADERS[kind])), *data.draw(st.tuples(*[DWORDS] * 15)))
+    )
+    is_complete = rig.get(READ) >= rig.get(WRITE)
+    assert is_complete or pace is Pace.WAITING or len(rig.activity.findings) == 1
