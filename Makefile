@@ -23,6 +23,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --editable '.[dev,torch]'
+	$(VENV)/bin/python -m compileall -q emulator plugins
 	touch $@
 
 # The tests assemble and compile their kernels with LLVM 22, and hold the decoder to it.

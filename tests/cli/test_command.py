@@ -73,6 +73,10 @@ def test_signals_reach_the_command(number):
         assert process.returncode == 7
 
 
+def test_a_signal_from_the_command_does_not_come_back_to_it():
+    assert on_host("sh", "-c", "kill -TERM $PPID; sleep 0.5; echo alive").stdout == "alive\n"
+
+
 def test_a_failure_of_the_emulator_stops_the_command():
     run = execute(sys.executable, "-c", BROKEN_LAUNCHER, sys.executable, "-c", NOTIFY_AND_HANG, check=False)
     assert run.status == 125

@@ -76,7 +76,7 @@ class TestChoice:
 
     def test_a_gpu_that_the_runtime_does_not_know_is_refused(self, tmp_path):
         pretend_rocm(tmp_path / "lib")
-        with pytest.raises(SetupError, match=r"does not know gfx950.*containers/run"):
+        with pytest.raises(SetupError, match=r"does not know gfx950.\n.*containers/run"):
             runtime.choose(str(tmp_path), GFX950, "/bin/true")
 
     def test_a_missing_rocm_is_refused(self, tmp_path):

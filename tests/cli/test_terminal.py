@@ -45,8 +45,8 @@ class Terminal:
     def type(self, keys):
         os.write(self.descriptor, keys)
 
-    def wait_for(self, wanted):
-        while not any(wanted in row for row in self.screen.display):
+    def wait_for(self, wanted, rows=slice(None)):
+        while not any(wanted in row for row in self.screen.display[rows]):
             assert select.select([self.descriptor], [], [], HUNG_AFTER_SECONDS)[0], self.screen.display
             self._stream.feed(os.read(self.descriptor, 4096))
 
@@ -91,6 +91,15 @@ def test_the_live_line_leaves_the_commands_output_whole():
     ]
     assert "0 dispatches" in summary
     assert terminal.screen.margins in (None, (0, ROWS - 1))
+
+
+def test_the_live_line_follows_a_resize():
+    with terminal_running(ROCJITSU_RUN, sys.executable, "-c", TALK_WHILE_BUSY) as terminal:
+        terminal.wait_for("compiling")
+        terminal.screen.resize(ROWS + 5)
+        termios.tcsetwinsize(terminal.descriptor, (ROWS + 5, COLUMNS))
+        terminal.wait_for("compiling", rows=slice(-1, None))
+        assert terminal.screen.display[ROWS - 1].isspace()
 
 
 def test_there_is_no_live_line_without_a_terminal():

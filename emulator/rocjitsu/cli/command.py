@@ -22,7 +22,7 @@ _FORWARDED = {
     signal.SIGUSR1,
     signal.SIGUSR2,
 }
-_AWAITED = {*_FORWARDED, signal.SIGCHLD, signal.SIGTSTP}
+_AWAITED = {*_FORWARDED, signal.SIGCHLD, signal.SIGTSTP, signal.SIGWINCH}
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _SI_KERNEL = 0x80
 
@@ -126,7 +126,7 @@ class Command:
             if ended:
                 return Ending(os.WEXITSTATUS(status))
             received = signal.sigtimedwait(_AWAITED, tick_seconds)
-            if received is None:
+            if received is None or received.si_signo == signal.SIGWINCH:
                 on_tick()
             elif received.si_signo != signal.SIGCHLD:
                 self._pass_on(received, on_suspend)
@@ -134,7 +134,7 @@ class Command:
     def _pass_on(self, received: signal.struct_siginfo, on_suspend: Callable[[], None]) -> None:
         # A key such as Ctrl-C signals the whole foreground group, and the command must not get it twice.
         from_keyboard = received.si_code == _SI_KERNEL and received.si_signo != signal.SIGHUP
-        if not from_keyboard:
+        if not from_keyboard and received.si_pid != self._pid:
             os.kill(self._pid, received.si_signo)
         if received.si_signo == signal.SIGTSTP:
             on_suspend()

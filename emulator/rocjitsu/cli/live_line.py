@@ -20,6 +20,7 @@ _RESTORE_CURSOR = "\x1b8"
 _SCROLL_IF_AT_BOTTOM = "\x1bD\x1b[A"  # down and up again; unlike a newline, this keeps the column
 _SCROLL_ALL_ROWS = "\x1b[r"
 _ERASE_ROW = "\x1b[2K"
+_ERASE_FROM_CURSOR_DOWN = "\x1b[J"
 _DIM = "\x1b[0;2m"
 _WRAP_OFF = "\x1b[?7l"
 _WRAP_ON = "\x1b[?7h"
@@ -43,6 +44,8 @@ class LiveLine:
         self._idle_ticks = 0
 
     def tick(self) -> None:
+        if self._row and self._row != _size_of_own_terminal()[1]:
+            self.hide()
         if description := describe(self._activity):
             self._busy_ticks += 1
             self._idle_ticks = 0
@@ -56,13 +59,12 @@ class LiveLine:
 
     def hide(self) -> None:
         if self._row:
-            text.write(f"{_SAVE_CURSOR}{_SCROLL_ALL_ROWS}\x1b[{self._row}H{_ERASE_ROW}{_RESTORE_CURSOR}")
+            # Not by its row: after a resize, all that is known of the line is that it lies below the cursor.
+            text.write(f"{_SAVE_CURSOR}{_SCROLL_ALL_ROWS}{_RESTORE_CURSOR}{_ERASE_FROM_CURSOR_DOWN}")
             self._row = 0
 
     def _show(self, description: str) -> None:
         columns, rows = _size_of_own_terminal()
-        if rows != self._row:
-            self.hide()
         if rows < _FEWEST_ROWS:
             return
         line = f"rocjitsu: {text.printable(description[:columns])}"[:columns]

@@ -15,8 +15,9 @@ def choose(where: str, target: Target, executable: str) -> Runtime:
     chosen = _find(where, executable)
     if not chosen.knows(target):
         raise SetupError(
-            f"{chosen} does not know {target.name}. Choose another --arch, or a newer ROCm:"
-            " give its folder to --rocm, or use containers/run from rocjitsu's source, which has ROCm 7.2."
+            f"{chosen} does not know {target.name}.\n"
+            f"Choose another --arch, or a newer ROCm: `--rocm managed` is {managed.VERSION},"
+            " `--rocm FOLDER` is your own, and containers/run in rocjitsu's source has 7.2."
         )
     return chosen
 
