@@ -31,10 +31,10 @@ def _library() -> ctypes.CDLL:
 class Llvm:
     """The assembler and disassembler of one target and wave size."""
 
-    def __init__(self, target: str, lanes: int, *, true16: bool = True) -> None:
+    def __init__(self, target: str, lanes: int) -> None:
         self._target = target
         self._features = f"+wavefrontsize{lanes}"
-        if true16 and target.startswith("gfx12"):  # by default LLVM 22 overlooks their halves of registers
+        if target.startswith("gfx12"):  # by default LLVM 22 overlooks their halves of registers
             self._features += ",+real-true16"
         self._text = ctypes.create_string_buffer(_TEXT_BYTES)
         self._context = _library().LLVMCreateDisasmCPUFeatures(
@@ -59,3 +59,6 @@ class Llvm:
         answers = dict(re.findall(r"^(line\d+):\n.*; encoding: \[(.*)\]", result.stdout, re.MULTILINE))
         encodings = (answers.get(f"line{index}") for index in range(len(lines)))
         return [bytes(int(byte, 16) for byte in each.split(",")) if each else None for each in encodings]
+
+
+llvm = cache(Llvm)

@@ -49,13 +49,24 @@ def test_filters(build):
     assert re.findall("gfx.*", chosen.stdout) == ["gfx942"]
 
 
-def test_unknown_bytes_are_data_and_names_stay_text(tmp_path):
-    source = '.type "a\x1b[2Jb",@function\n"a\x1b[2Jb": .long 0xffffffff\ns_endpgm\n.byte 1, 2'
+def disassembled(tmp_path, source):
     options = ["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj"]
     execute("llvm-mc-22", *options, "-o", tmp_path / "code", input=source)
-    listing = disasm(tmp_path / "code").stdout
+    return disasm(tmp_path / "code").stdout
+
+
+def test_unknown_bytes_are_data_and_names_stay_text(tmp_path):
+    source = '.type "a\x1b[2Jb",@function\n"a\x1b[2Jb": .long 0xffffffff\ns_endpgm\n.byte 1, 2'
+    listing = disassembled(tmp_path, source)
     assert labels(listing) == [r"a\x1b[2Jb"]
     assert re.findall(r"\t(.*?) *//", listing) == [".long 0xffffffff", "s_endpgm", ".byte 0x01, 0x02"]
+
+
+def test_branches_show_where_they_lead(tmp_path):
+    listing = disassembled(
+        tmp_path, "s_nop 1\nback: s_call_b64 s[0:1], on\ns_cbranch_scc0 back\non: s_endpgm"
+    )
+    assert [int(address, 16) for address in re.findall("-> (.*)", listing)] == [12, 4]
 
 
 def test_bad_input_exits_with_2_and_the_cause(build, tmp_path):

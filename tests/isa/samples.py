@@ -7,9 +7,9 @@ from typing import NamedTuple
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.operands import Immediate
-from rocjitsu.isa.targets import GFX1250, TARGETS, Generation
-from tools.llvm import survives_literal
-from tools.subject import DUAL_MOV, llvm, wave_sizes, with_field
+from rocjitsu.isa.targets import GFX1250, TARGETS, Generation, wave_sizes
+from tools.llvm import llvm, survives_literal
+from tools.probing.subject import DUAL_MOV
 
 MODES = [(target, lanes) for target in TARGETS.values() for lanes in wave_sizes(target)]
 MODE_NAMES = [f"{target.name}-wave{lanes}" for target, lanes in MODES]
@@ -103,7 +103,7 @@ class _Sampler:
             if whole.partner and encoding in (whole, whole.partner):
                 word |= whole.opcode.place(DUAL_MOV) | whole.partner.opcode.place(DUAL_MOV)
         literal = random.choice([random.choice(_LITERALS), random.getrandbits(64)])
-        return with_field(word, encoding.opcode, self.opcode.number) | literal << encoding.size * 8
+        return encoding.opcode.replace(word, self.opcode.number) | literal << encoding.size * 8
 
     def _modifier(self, modifier):
         field = modifier.field
@@ -149,7 +149,7 @@ class _Sampler:
         for name in sorted(slot.traits & slot.field.switches.keys()):
             bits = slot.field.switches[name]
             if name == "format":
-                word = with_field(word, bits, self.random.randrange(_MATRIX_FORMATS))
+                word = bits.replace(word, self.random.randrange(_MATRIX_FORMATS))
             elif self.random.random() < 0.3:
                 word |= bits.mask
         return word

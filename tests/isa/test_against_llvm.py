@@ -14,7 +14,7 @@ from rocjitsu.isa.opcodes import opcodes
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.targets import TARGETS
 from support.running import CHECKOUT
-from tools.subject import llvm
+from tools.llvm import llvm
 
 SAMPLES_OF_EACH = 3
 ONLY_SHORT = re.compile(r"v_((fma|mad)[am]k|swap|readfirstlane|accvgpr_mov|permlane|pk_fmac|dot2acc|illegal)")

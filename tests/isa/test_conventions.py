@@ -7,7 +7,7 @@ from rocjitsu.isa.encode import encode
 from rocjitsu.isa.instruction import DecodeError, EncodeError, Instruction, Kind, Operand, Register
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250
-from tools.llvm import Llvm
+from tools.llvm import llvm
 
 
 def v(number, dwords=1, **flags):
@@ -27,7 +27,7 @@ def literal(value, dwords=1):
 
 
 def assembled(target, line, lanes=None):
-    (data,) = Llvm(target.name, lanes or target.lanes).assemble([line])
+    (data,) = llvm(target.name, lanes or target.lanes).assemble([line])
     assert data, f"llvm-mc refuses {line}"
     return data
 

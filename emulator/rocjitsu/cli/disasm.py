@@ -13,6 +13,7 @@ from rocjitsu.code.code_object import CodeObject, Function
 from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.reading import BadCode
 from rocjitsu.gpu.models import find_model
+from rocjitsu.isa.branches import branch_distance
 from rocjitsu.isa.decode import decode, instruction_size
 from rocjitsu.isa.instruction import DecodeError
 from rocjitsu.isa.printer import assembly
@@ -83,17 +84,21 @@ def _function_lines(code: CodeObject, function: Function) -> Iterator[str]:
     while offset < len(data):
         try:
             encoded = data[offset : offset + instruction_size(target, data, offset)]
-            line = _instruction_text(target, lanes, encoded)
+            line, distance = _describe(target, lanes, encoded)
         except DecodeError:
             encoded = data[offset : offset + _DWORD.size]
-            line = _data_text(encoded)
-        yield f"\t{line:{_TEXT_COLUMNS}} // {function.address + offset:012X}: {_dwords(encoded)}\n"
+            line, distance = _data_text(encoded), None
+        address = function.address + offset
+        leads_to = "" if distance is None else f" -> {(address + distance) % (1 << 64):012X}"
+        yield f"\t{line:{_TEXT_COLUMNS}} // {address:012X}: {_dwords(encoded)}{leads_to}\n"
         offset += len(encoded)
 
 
 @lru_cache(1 << 16)
-def _instruction_text(target: Target, lanes: int, encoded: bytes) -> str:
-    return assembly(target, decode(target, encoded, lanes=lanes))
+def _describe(target: Target, lanes: int, encoded: bytes) -> tuple[str, int | None]:
+    """An instruction's text, and how far it branches."""
+    instruction = decode(target, encoded, lanes=lanes)
+    return assembly(target, instruction), branch_distance(instruction)
 
 
 def _data_text(data: bytes) -> str:

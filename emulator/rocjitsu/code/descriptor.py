@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import GFX1250, Generation, Target
+from rocjitsu.isa.targets import GFX1250, Generation, Target, wave_sizes
 
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 DESCRIPTOR_BYTES = _LAYOUT.size
@@ -83,9 +83,7 @@ class KernelDescriptor(NamedTuple):
         )
 
     def lanes(self, target: Target) -> int:
-        if target == GFX1250:  # it has no other wave size
-            return 32
-        return 32 if self.wave32 and target.generation is not Generation.GFX9 else 64
+        return min(wave_sizes(target)) if self.wave32 else max(wave_sizes(target))
 
     def vgprs(self, target: Target) -> int:
         """How many vector registers a wave is given. On GFX9 those from `accum_offset` on are its AGPRs."""

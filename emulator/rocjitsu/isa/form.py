@@ -9,7 +9,7 @@ A modifier is `FIELD[:BITS]`, where a list names the bit behind each of its entr
 The fill is what the assembler puts in the bits that the opcode does not use.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ OP_SEL_BITS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3}
 _HIGH_HALF = 0x80
 _FORMAT_BITS = (8, 8, 6, 6, 4)  # FP8, BF8, FP6, BF6 and FP4
 _STYLES_OF_64_BITS = ("64", "f64", "hex64")
+_LITERAL_MASK = (1 << 64) - 1
 _REMEMBERED = 4096
 
 
@@ -50,22 +51,23 @@ class Slot:
         self._encoding = encoding
         self._switches = {name: bits for name, bits in self.field.switches.items() if name in traits}
 
-        # The mask and value of the words in which a literal follows, and its size.
-        sizes = {selectors.LITERAL: 4}
-        if target == GFX1250 and self.style in _STYLES_OF_64_BITS:
-            sizes[selectors.LITERAL64] = 8
-        patterns = {size: self.field.pattern(selector) for selector, size in sizes.items()}
-        self.literals = [
-            (*pattern, size) for size, pattern in patterns.items() if pattern and encoding.literal
-        ]
+        self.literals = list(self._literals()) if encoding.literal else []
 
-        self.mask = self.field.mask
+        self.mask = self.field.mask  # all the bits that the operand depends on
         for bits in self._switches.values():
             self.mask |= bits.mask
         if self.literals:
-            self.mask |= (1 << 64) - 1 << encoding.size * 8
+            self.mask |= _LITERAL_MASK << encoding.size * 8
         # Programs name the same few operands over and over, so this is the whole of decoding's fast path.
         self.read = lru_cache(_REMEMBERED)(self._read)
+
+    def _literals(self) -> Iterator[tuple[int, int, int]]:
+        """The mask and value of the words in which the operand is a literal, and that literal's size."""
+        if pattern := self.field.pattern(selectors.LITERAL):
+            yield *pattern, 4
+        takes_64_bits = self._target == GFX1250 and self.style in _STYLES_OF_64_BITS
+        if takes_64_bits and (pattern := self.field.pattern(selectors.LITERAL64)):
+            yield *pattern, 8
 
     def _read(self, word: int) -> Operand | None:
         selector = self.field.selector(word)
@@ -80,9 +82,8 @@ class Slot:
         if self.names_high_half(word):
             selector -= _HIGH_HALF
         dwords = self._dwords(word, switches)
-        kind, value, *_ = selectors.operand_of(
-            self._target, selector, dwords, word >> self._encoding.size * 8
-        )
+        following = word >> self._encoding.size * 8
+        kind, value, *_ = selectors.operand_of(self._target, selector, dwords, following)
         if kind is Kind.VGPR and (switches.get("acc") or "agpr" in self.traits):
             kind = Kind.AGPR
         neg, absolute, sext = (bool(switches.get(name)) for name in ("neg", "abs", "sext"))
@@ -92,14 +93,12 @@ class Slot:
         number_format = switches.get("format", 0)
         if number_format >= len(_FORMAT_BITS):
             raise DecodeError(f"matrix format {number_format} is reserved")
-        return self.field.dwords(word, self.dwords) * _FORMAT_BITS[number_format] // 8 + switches.get(
-            "tfe", 0
-        )
+        dwords = self.field.dwords(word, self.dwords) * _FORMAT_BITS[number_format] // 8
+        return dwords + switches.get("tfe", 0)
 
     def names_high_half(self, word: int) -> bool:
-        return (
-            "narrow" in self.traits and (self.field.selector(word) or 0) >= selectors.FIRST_VGPR + _HIGH_HALF
-        )
+        selector = self.field.selector(word) if "narrow" in self.traits else None
+        return selector is not None and selector >= selectors.FIRST_VGPR + _HIGH_HALF
 
     def place(self, operand: Operand | None, op_sel: int) -> int:
         """The operand's bits. Switches that are also modifiers are left to those."""

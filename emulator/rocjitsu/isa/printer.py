@@ -29,28 +29,25 @@ def assembly(target: Target, instruction: Instruction) -> str:
     if not candidates:
         raise ValueError(f"{target.name} has no {instruction.name} in {instruction.encoding}")
     opcode, second = min(candidates, key=lambda rows: _misfit(rows[0].form, instruction))
-    text = operation_text(target, opcode, instruction)
+    text = _operation_text(target, opcode, instruction)
     if second and instruction.paired:
-        text += f" :: {operation_text(target, second, instruction.paired)}"
+        text += f" :: {_operation_text(target, second, instruction.paired)}"
     return text
 
 
 def _misfit(form: Form, instruction: Instruction) -> tuple[int, int]:
     """Ranks the layouts of an opcode: best is the one with the least to spare of those that lack nothing."""
-    offered = {slot.role for slot in form.operands if slot.field.mask} | {
-        slot.name for slot in form.modifiers
-    }
+    offered = {slot.role for slot in form.operands if slot.field.mask}
+    offered |= {slot.name for slot in form.modifiers}
     needed = {*instruction.operands, *instruction.modifiers}
     return len(needed - offered), len(offered - needed)
 
 
-def operation_text(target: Target, opcode: Opcode, instruction: Instruction) -> str:
+def _operation_text(target: Target, opcode: Opcode, instruction: Instruction) -> str:
     form = opcode.form
-    operands = ", ".join(
-        filter(None, (_slot_text(target, instruction, form, slot) for slot in form.operands))
-    )
+    operands = filter(None, (_slot_text(target, instruction, form, slot) for slot in form.operands))
     modifiers = (modifier_text(target, instruction, slot) for slot in form.modifiers)
-    return " ".join(filter(None, (opcode.name + form.suffix, operands, *modifiers)))
+    return " ".join(filter(None, (opcode.name + form.suffix, ", ".join(operands), *modifiers)))
 
 
 def _slot_text(target: Target, instruction: Instruction, form: Form, slot: Slot) -> str:
@@ -68,9 +65,9 @@ def _slot_text(target: Target, instruction: Instruction, form: Form, slot: Slot)
         return IMMEDIATE_STYLES[slot.style](target, operand.value)
     if "mix" in slot.traits:
         operand = operand._replace(neg=bit_of("neg_lo"), abs=bit_of("neg_hi"))
-    text = (
-        constant_text(operand, slot.style) if operand.kind in _CONSTANTS else register_text(target, operand)
-    )
+    if operand.kind in _CONSTANTS:
+        return _with_modifiers(operand, constant_text(operand, slot.style))
+    text = register_text(target, operand)
     if operand.kind is Kind.VGPR and slot.traits & {"half", "narrow"}:
         text += _half_suffix(target, form, high=bit_of("op_sel"))
     return _with_modifiers(operand, text)

@@ -27,3 +27,7 @@ GFX1201 = Target("gfx1201", Generation.GFX12, lanes=32, lds_bytes=64 << 10)
 GFX1250 = Target("gfx1250", Generation.GFX12, lanes=32, lds_bytes=320 << 10)
 
 TARGETS = {target.name: target for target in (GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250)}
+
+
+def wave_sizes(target: Target) -> tuple[int, ...]:
+    return (target.lanes,) if target.generation is Generation.GFX9 or target == GFX1250 else (32, 64)

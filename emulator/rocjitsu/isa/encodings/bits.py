@@ -31,3 +31,6 @@ class Bits:
         for start, ones, position in self._pieces:
             word |= (value >> position & ones) << start
         return word
+
+    def replace(self, word: int, value: int) -> int:
+        return word & ~self.mask | self.place(value)

@@ -1,6 +1,6 @@
 """The formats and fields that all generations share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings.encoding import Encoding
@@ -166,3 +166,16 @@ def data_share(opcode: str, gds: str, switches: Mapping[str, str] = {}) -> Encod
             "gds": Modifier(gds),
         },
     )
+
+
+def flat_segments(
+    layout: Callable[..., Encoding],
+    segment: str,
+    values: Mapping[str, Source],
+    addresses: Mapping[str, Mapping[str, Source]],
+) -> list[Encoding]:
+    """FLAT, SCRATCH and GLOBAL: one layout, with a field that chooses among the ways to give an address."""
+    return [
+        layout(name, where={segment: number}, operands={**values, **addresses[name]})
+        for number, name in enumerate(("FLAT", "SCRATCH", "GLOBAL"))
+    ]

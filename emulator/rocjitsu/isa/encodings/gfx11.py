@@ -1,5 +1,7 @@
 """The formats of RDNA3. Those of the vector ALU also serve GFX12."""
 
+from functools import partial
+
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import common
 from rocjitsu.isa.encodings.encoding import Encoding
@@ -37,7 +39,7 @@ def shared_with_gfx12() -> list[Encoding]:
         *common.scalar_alu(),
         *short,
         *map(common.short_dpp16, short),
-        *(variant for base in short for variant in _dpp8(base, "8:0", Vector("39:32"))),
+        *(variant for base in short for variant in _dpp8(base, 0, Vector("39:32"))),
         *long,
         *(variant for base in long for variant in _long_dpp(base)),
         _dual(),
@@ -48,23 +50,23 @@ def shared_with_gfx12() -> list[Encoding]:
     ]
 
 
-def _dpp8(base: Encoding, marker: str, src0: Source) -> list[Encoding]:
-    """Two selectors ask for DPP8. They differ in bits 0 and 1, so that bit 1 can be read as `fi`."""
+def _dpp8(base: Encoding, marker: int, src0: Source) -> list[Encoding]:
+    """Either of two selectors, in the field that starts at bit `marker`, asks for DPP8. Its bit 1 is `fi`."""
     start = base.size * 8
     modifiers = {
         "dpp8": Modifier(f"{start + 31}:{start + 8}", "dpp8"),
-        "fi": Modifier(str(int(marker.partition(":")[2]) + 1), "number"),
+        "fi": Modifier(f"{marker + 1}", "number"),
     }
     return [
-        base.extended("dpp8", {marker: selectors.DPP8}, {"src0": src0}, modifiers),
-        base.extended("dpp8_fi", {marker: selectors.DPP8_FETCHING_INACTIVE}, {"src0": src0}, modifiers),
+        base.extended(variant, {f"{marker + 8}:{marker}": selector}, {"src0": src0}, modifiers)
+        for variant, selector in {"dpp8": selectors.DPP8, "dpp8_fi": selectors.DPP8_FETCHING_INACTIVE}.items()
     ]
 
 
 def _long_dpp(base: Encoding) -> list[Encoding]:
     src0 = Vector("71:64", neg="61", sext="61", abs="8") if base.name == "VOP3" else Vector("71:64")
     dpp16 = base.extended("dpp16", {"40:32": selectors.DPP16}, {"src0": src0}, common.dpp16_controls(64))
-    return [dpp16, *_dpp8(base, "40:32", src0)]
+    return [dpp16, *_dpp8(base, 32, src0)]
 
 
 def matrix_formats(start: int) -> tuple[str, str]:
@@ -139,29 +141,21 @@ def _scalar_memory() -> Encoding:
 
 def _flat() -> list[Encoding]:
     base = OptionalScalar("54:48", off=selectors.NULL)
-    segments: dict[str, dict[str, Source]] = {
+    addresses: dict[str, dict[str, Source]] = {
         "FLAT": {"addr": Vector("39:32"), "base": base},
         "SCRATCH": {"addr": EnabledAddress("39:32", enables="55"), "base": base},
         "GLOBAL": {"addr": GlobalAddress("39:32", base), "base": base},
     }
-    return [
-        Encoding(
-            name,
-            dwords=2,
-            prefix="110111",
-            opcode="24:18",
-            where={"17:16": segment},
-            operands={"dst": Vector("63:56", returns="14"), "data": Vector("47:40"), **address},
-            modifiers={
-                "offset": Signed("12:0", "number"),
-                "offset.unsigned": Modifier("12:0", "number"),
-                "glc": Modifier("14"),
-                "slc": Modifier("15"),
-                "dlc": Modifier("13"),
-            },
-        )
-        for segment, (name, address) in enumerate(segments.items())
-    ]
+    values = {"dst": Vector("63:56", returns="14"), "data": Vector("47:40")}
+    modifiers = {
+        "offset": Signed("12:0", "number"),
+        "offset.unsigned": Modifier("12:0", "number"),
+        "glc": Modifier("14"),
+        "slc": Modifier("15"),
+        "dlc": Modifier("13"),
+    }
+    layout = partial(Encoding, dwords=2, prefix="110111", opcode="24:18", modifiers=modifiers)
+    return common.flat_segments(layout, "17:16", values, addresses)
 
 
 def _buffers() -> list[Encoding]:

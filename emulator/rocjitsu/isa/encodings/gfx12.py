@@ -1,5 +1,7 @@
 """The formats of RDNA4 and gfx1250."""
 
+from functools import partial
+
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import common, gfx11
 from rocjitsu.isa.encodings.encoding import Encoding
@@ -119,27 +121,19 @@ def _flat(target: Target) -> list[Encoding]:
     base = OptionalScalar("6:0", off=selectors.NULL)
     flat_base = OptionalScalar("6:0", off=selectors.NULL, absent="nothing")
     flat_address = GlobalAddress("71:64", base) if target == GFX1250 else Vector("71:64")
-    segments: dict[str, dict[str, Source]] = {
+    addresses: dict[str, dict[str, Source]] = {
         "FLAT": {"addr": flat_address, "base": flat_base},
         "SCRATCH": {"addr": EnabledAddress("71:64", enables="49"), "base": base},
         "GLOBAL": {"addr": GlobalAddress("71:64", base), "base": base},
     }
-    return [
-        Encoding(
-            name,
-            dwords=3,
-            prefix="111011",
-            opcode="21:14",
-            where={"25:24": segment},
-            operands={"dst": Vector("39:32", returns="52"), "data": Vector("62:55"), **address},
-            modifiers={
-                "offset": Signed("95:72", "number"),
-                "scale_offset": Modifier("48"),
-                **_cache_policy(th="54:52", scope="51:50", nv="7"),
-            },
-        )
-        for segment, (name, address) in enumerate(segments.items())
-    ]
+    values = {"dst": Vector("39:32", returns="52"), "data": Vector("62:55")}
+    modifiers = {
+        "offset": Signed("95:72", "number"),
+        "scale_offset": Modifier("48"),
+        **_cache_policy(th="54:52", scope="51:50", nv="7"),
+    }
+    layout = partial(Encoding, dwords=3, prefix="111011", opcode="21:14", modifiers=modifiers)
+    return common.flat_segments(layout, "25:24", values, addresses)
 
 
 def _buffers() -> list[Encoding]:

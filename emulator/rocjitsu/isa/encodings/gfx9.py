@@ -1,5 +1,7 @@
 """The formats of CDNA2, CDNA3 and CDNA4."""
 
+from functools import partial
+
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import common
 from rocjitsu.isa.encodings.encoding import Encoding
@@ -148,7 +150,7 @@ def _cache_policy(sc0: str, nt: str, sc1: str) -> dict[str, Modifier]:
 def _flat(target: Target) -> list[Encoding]:
     base = OptionalScalar("54:48", off=_NO_BASE)
     scratch = ExclusiveAddress("39:32", base) if target == GFX90A else EnabledAddress("39:32", enables="13")
-    segments: dict[str, dict[str, Source]] = {
+    addresses: dict[str, dict[str, Source]] = {
         "FLAT": {"addr": Vector("39:32")},
         "SCRATCH": {"addr": scratch, "base": base},
         "GLOBAL": {"addr": GlobalAddress("39:32", base), "base": base},
@@ -160,18 +162,8 @@ def _flat(target: Target) -> list[Encoding]:
         **_cache_policy(sc0="16", nt="17", sc1="25"),
         "lds": Modifier("13"),
     }
-    return [
-        Encoding(
-            name,
-            dwords=2,
-            prefix="110111",
-            opcode="24:18",
-            where={"15:14": segment},
-            operands={**values, **address},
-            modifiers=modifiers,
-        )
-        for segment, (name, address) in enumerate(segments.items())
-    ]
+    layout = partial(Encoding, dwords=2, prefix="110111", opcode="24:18", modifiers=modifiers)
+    return common.flat_segments(layout, "15:14", values, addresses)
 
 
 def _buffers() -> list[Encoding]:

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from rocjitsu.isa.selectors import FIRST_VGPR
+
 _COMPLAINT = re.compile(r"\s*/\*.*?\*/|\s*;.*")
 _SUFFIX = re.compile(r"(_e32|_e64)?(_dpp|_sdwa)?$")
 _TOP_LEVEL_COMMA = re.compile(r", (?![^(]*\))")
@@ -11,8 +13,7 @@ _OPERAND_AND_REST = re.compile(r"(\w+\(.*?\)|\S+)\s*(.*)")
 
 
 class Registers(NamedTuple):
-    file: str  # "v", "a" or "s"
-    first: int
+    selector: int  # of the first
     dwords: int
 
 
@@ -40,7 +41,16 @@ class Listing(NamedTuple):
         if not match:
             return None
         file, single, first, last = match.groups()
-        return Registers(file, int(single or first), 1 if single else int(last) - int(first) + 1)
+        selector = int(single or first) + (0 if file == "s" else FIRST_VGPR)
+        return Registers(selector, 1 if single else int(last) - int(first) + 1)
+
+    def position_of(self, selector: int | None) -> int | None:
+        """Which operand starts at a register. Register 0 does not count, since all unset fields name it."""
+        for position in range(len(self.operands)):
+            registers = self.registers(position)
+            if registers and registers.selector == selector and selector % FIRST_VGPR:
+                return position
+        return None
 
     def bit_list(self, name: str) -> list[str] | None:
         match = re.search(rf"\b{name}:\[(.*?)\]", self.text)

@@ -1,26 +1,29 @@
 """One opcode of one encoding, as something to put questions to LLVM about."""
 
 from collections.abc import Iterator
-from functools import cache, reduce
+from functools import reduce
 from itertools import product
 from operator import or_
 
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import encodings
-from rocjitsu.isa.encodings.bits import Bits
 from rocjitsu.isa.encodings.encoding import Encoding
 from rocjitsu.isa.encodings.operands import OptionalScalar
 from rocjitsu.isa.instruction import Register
-from rocjitsu.isa.targets import GFX1250, Generation, Target
-from tools.listing import Listing
-from tools.llvm import Llvm
+from rocjitsu.isa.targets import Target
+from tools.llvm import llvm
+from tools.probing.listing import Listing
 
 FOLLOWING = 0x1122334412345678  # what comes after each word, and is its literal if it takes one
 DUAL_MOV = 8  # the opcode of the other half of a VOPD word
 
 # Some opcodes are valid, or show all their operands, only with one of these modifiers.
-_MODIFIER_HINTS = {"glc": 1, "th": 1, "gds": 1, "lds": 1, "offen": 1, "op_sel_hi": 7, "dpp_ctrl": 0x151}
-_MODIFIER_HINTS["dpp8"] = 0xFAC688  # LLVM 22 misreads some small values as inline constants
+_MODIFIER_HINTS = {
+    **dict.fromkeys(("glc", "th", "gds", "lds", "offen"), 1),
+    "op_sel_hi": 7,
+    "dpp_ctrl": 0x151,  # row_newbcast, the only one for doubles
+    "dpp8": 0xFAC688,  # LLVM 22 misreads some small values as inline constants
+}
 # An unused source of the prefix, and the `abid` and `op_sel_hi` of the matrix instruction.
 _SCALED_HINTS = [1 << 58, 1 << 75, 1 << 78 | 3 << 123]
 # Others need bits that are in no field of theirs.
@@ -34,34 +37,19 @@ _BARE_HINTS = {
     "VSAMPLE": [1 << 22, 1 << 23, 3 << 24, 1 << 0],
 }
 
-llvm = cache(Llvm)
-
-
-def wave_sizes(target: Target) -> tuple[int, ...]:
-    return (target.lanes,) if target.generation is Generation.GFX9 or target == GFX1250 else (32, 64)
-
-
-def with_field(word: int, bits: Bits, value: int) -> int:
-    return word & ~bits.mask | bits.place(value)
-
 
 class Subject:
-    """`dual` is the whole VOPD encoding, where `encoding` is one of its halves."""
+    """`whole` is `encoding` itself, or VOPD's first half where that is its second."""
 
-    def __init__(
-        self, target: Target, lanes: int, encoding: Encoding, number: int, dual: Encoding | None
-    ) -> None:
+    def __init__(self, target: Target, lanes: int, whole: Encoding, encoding: Encoding, number: int) -> None:
         self.target = target
-        self._lanes = lanes
         self.encoding = encoding
         self.number = number
-        self._half = 0 if encoding.partner or not dual else 1
-        self.bare = encoding.pattern | encoding.opcode.place(number)
-        self.other_half = 0  # the bits of VOPD's other operation
-        if dual and dual.partner:
-            other = dual.partner if encoding is dual else dual
-            self.bare |= other.opcode.place(DUAL_MOV)
-            self.other_half = other.opcode.mask
+        self._lanes = lanes
+        self._half = 0 if encoding is whole else 1
+        other = encoding.partner if encoding is whole else whole
+        self.other_half = other.opcode.place(DUAL_MOV) if other else 0
+        self.bare = encoding.pattern | encoding.opcode.place(number) | self.other_half
 
         # The valid words to start from: of those that show the most operands, the plainest and the fullest.
         valid = {word: listing for word in self._hinted_words() if (listing := self.ask(word))}
@@ -81,10 +69,9 @@ class Subject:
                 hints.append(field.place(None))
             elif field.bits.width == 9:
                 hints.append(field.place(selectors.FIRST_VGPR))
-        modifiers = encoding.modifiers
-        hints += [
-            modifiers[name].place(value) for name, value in _MODIFIER_HINTS.items() if name in modifiers
-        ]
+        for name, value in _MODIFIER_HINTS.items():
+            if name in encoding.modifiers:
+                hints.append(encoding.modifiers[name].place(value))
         for choice in product(*((0, hint) for hint in dict.fromkeys(hints))):
             yield reduce(or_, choice, self.bare)
 
@@ -104,11 +91,8 @@ class Subject:
     def ask_valid(self, word: int, following: int = FOLLOWING) -> Listing | None:
         """The same, if it is still this opcode and LLVM has no new complaint."""
         listing, seed = self.ask(word, following), self.listings[0]
-        return (
-            listing
-            if listing and listing.name == seed.name and listing.complaints <= seed.complaints
-            else None
-        )
+        is_valid = listing and listing.name == seed.name and listing.complaints <= seed.complaints
+        return listing if is_valid else None
 
 
 def _commas(listing: Listing) -> int:

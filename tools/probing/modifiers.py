@@ -7,8 +7,8 @@ from rocjitsu.isa.encodings.modifiers import Modifier
 from rocjitsu.isa.form import OP_SEL_BITS, ModifierSlot
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.syntax.modifiers import modifier_text
-from tools.probe_operands import Found
-from tools.subject import Subject, with_field
+from tools.probing.operands import Found
+from tools.probing.subject import Subject
 
 _LIST_DEFAULTS = {"list": "0", "list_of_ones": "1"}
 # A modifier with no text of its own is there wherever another modifier, or an operand's trait, shows it.
@@ -75,7 +75,7 @@ def _fit(subject: Subject, seed: int, key: str, modifier: Modifier, operands: li
     slot = ModifierSlot.parse(subject.encoding, spec)
     roles = {found.role: Operand(Kind.SGPR, 0) for found in operands if _is_present(subject, seed, found)}
     fit = None
-    start = seed if entries or modifier.style in ("dpp16", "dpp8") else with_field(seed, modifier.bits, 0)
+    start = seed if entries or modifier.style in ("dpp16", "dpp8") else modifier.bits.replace(seed, 0)
     for word in (seed, *_flips(start, modifier)):
         listing = subject.ask_valid(word)
         value = modifier.read(word) & slot.used

@@ -1,30 +1,32 @@
 """Finds an opcode's operands: puts a telltale value in each field, and sees where LLVM shows it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product
 
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings.operands import Immediate, Implied, Source
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.syntax.constants import CONSTANT_STYLES, constant_text
 from rocjitsu.isa.syntax.immediates import IMMEDIATE_STYLES
-from tools.listing import Listing
+from rocjitsu.isa.targets import wave_sizes
 from tools.llvm import survives_literal
-from tools.subject import Subject, wave_sizes, with_field
+from tools.probing.listing import Listing
+from tools.probing.subject import Subject
 
 _TELLTALE = 48  # a register that suits every alignment
 _INLINES = (240, 248)
 _LITERALS = (1, 0xFFFF, 0xFFFFFFFF, 0x3C00, 0x3F80, 0x3F800000, 0x3FF00000, 0x12345678)
 _IMMEDIATES = (1, 2, 0x41, 0x91, 0x800001)
 _FP4 = 4
-_VOP3P_NEG = 1 << 61
+_VOP3P_NEG_LO = 7 << 61
 _SHORT_ENCODINGS = ("VOP1", "VOP2", "VOPC")
 
 # What LLVM's text cannot tell: which way the values go.
 _READS_ITS_DST_FIELD = re.compile(r"s_(cmpk|setreg|cbranch|waitcnt)_")
 _WRITES_ITS_DATA_FIELD = re.compile(r"load|s_mem")
-_MEMORY = ("SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF")
+_ONE_DATA_FIELD = ("SMEM", "MUBUF", "MTBUF")
 
 
 @dataclass
@@ -52,31 +54,39 @@ def find_operands(subject: Subject) -> list[Found]:
             continue
         if not isinstance(operand_field, Implied):
             probe = _immediate if isinstance(operand_field, Immediate) else _register
-            for position, found in probe(subject, key, operand_field):
-                by_position.setdefault(position, found)
-                break
+            if answer := probe(subject, key, operand_field):
+                by_position.setdefault(*answer)
     for position in range(len(subject.listings[0].operands)):
         if position not in by_position and (implied := _implied(subject, position)):
             by_position[position] = implied
     operands = [found for _, found in sorted(by_position.items())]
-    assign = _assign_memory_roles if subject.encoding.name in _MEMORY else _assign_alu_roles
-    assign(name, subject.encoding.name, operands)
+    for found in operands:
+        found.role = found.key.partition(".")[0]
+    if subject.encoding.name in _ONE_DATA_FIELD:
+        _assign_data_roles(name, operands)
+    elif subject.encoding.name.startswith(("SOP", "VOP")):
+        _assign_alu_roles(name, operands)
     return operands
 
 
-def _register(subject: Subject, key: str, source: Source) -> Iterator[tuple[int, Found]]:
-    for seed in subject.seeds:
-        for selector in (selectors.FIRST_VGPR + _TELLTALE, _TELLTALE):
-            word = seed & ~source.bits.mask | source.place(selector)
-            listing = subject.ask_valid(word)
-            vector, number = divmod(source.selector(word) or 0, selectors.FIRST_VGPR)
-            for position in range(len(listing.operands) if listing and number else 0):
-                shown = listing and listing.registers(position)
-                if shown and shown.first == number and (shown.file != "s") == vector:
-                    listings = [subject.ask(word, lanes=lanes) for lanes in wave_sizes(subject.target)]
-                    widths = [((each and each.registers(position)) or shown).dwords for each in listings]
-                    style = _constant_style(subject, source, word, position)
-                    yield position, Found(key, widths, style, _traits(subject, source, word, position))
+def _register(subject: Subject, key: str, source: Source) -> tuple[int, Found] | None:
+    for seed, selector in product(subject.seeds, (selectors.FIRST_VGPR + _TELLTALE, _TELLTALE)):
+        word = seed & ~source.bits.mask | source.place(selector)
+        listing = subject.ask_valid(word)
+        position = listing.position_of(source.selector(word)) if listing else None
+        if position is not None:
+            widths = [
+                _dwords(subject.ask(word, lanes=lanes), position) for lanes in wave_sizes(subject.target)
+            ]
+            style = _constant_style(subject, source, word, position)
+            traits = _traits(subject, source, word, position)
+            return position, Found(key, [width for width in widths if width], style, traits)
+    return None
+
+
+def _dwords(listing: Listing | None, position: int) -> int:
+    registers = listing and listing.registers(position)
+    return registers.dwords if registers else 0
 
 
 def _traits(subject: Subject, source: Source, word: int, position: int) -> list[str]:
@@ -85,9 +95,7 @@ def _traits(subject: Subject, source: Source, word: int, position: int) -> list[
         return listing.operands[position] if listing and position < len(listing.operands) else ""
 
     def dwords(word: int) -> int:
-        listing = subject.ask_valid(word)
-        registers = listing and listing.registers(position)
-        return registers.dwords if registers else 0
+        return _dwords(subject.ask_valid(word), position)
 
     def vanishes(word: int) -> bool:
         listing = subject.ask_valid(word)
@@ -107,7 +115,7 @@ def _traits(subject: Subject, source: Source, word: int, position: int) -> list[
     traits = [
         name
         for name, bits in source.switches.items()
-        if effects[name](with_field(word, bits, 0), with_field(word, bits, _FP4 if name == "format" else 1))
+        if effects[name](bits.replace(word, 0), bits.replace(word, _FP4 if name == "format" else 1))
     ]
     if subject.encoding.name == "GLOBAL" and "acc" in source.switches.keys() - traits:
         traits.insert(0, "acc")  # LLVM 22 decodes it for some atomics only if they do not return
@@ -115,7 +123,7 @@ def _traits(subject: Subject, source: Source, word: int, position: int) -> list[
         traits.append("agpr")
     if shown(word).endswith((".l", ".h")):
         traits.append("narrow" if subject.encoding.name in _SHORT_ENCODINGS else "half")
-    if subject.encoding.name == "VOP3P" and shown(word | _VOP3P_NEG * 7).startswith("-"):
+    if subject.encoding.name == "VOP3P" and shown(word | _VOP3P_NEG_LO).startswith("-"):
         traits.append("mix")
     return traits
 
@@ -137,15 +145,16 @@ def _constant_style(subject: Subject, source: Source, word: int, position: int) 
     raise LookupError(f"no style of constant fits {subject.listings[0].text}: {list(texts.values())}")
 
 
-def _immediate(subject: Subject, key: str, immediate: Source) -> Iterator[tuple[int, Found]]:
-    words = (with_field(subject.seeds[0], immediate.bits, value) for value in (*_IMMEDIATES, 0))
+def _immediate(subject: Subject, key: str, immediate: Source) -> tuple[int, Found] | None:
+    words = (immediate.bits.replace(subject.seeds[0], value) for value in (*_IMMEDIATES, 0))
     listings = {immediate.bits.read(word): listing for word in words if (listing := subject.ask(word))}
     if len({listing.text for listing in listings.values()}) < 2:
-        return
+        return None
     for style, text_of in IMMEDIATE_STYLES.items():
         positions = {_position_of(text_of(subject.target, value), each) for value, each in listings.items()}
         if len(positions) == 1 and (position := positions.pop()) is not None:
-            yield position, Found(key, [1], style)
+            return position, Found(key, [1], style)
+    return None
 
 
 def _position_of(text: str, listing: Listing) -> int | None:
@@ -178,24 +187,21 @@ def _implied(subject: Subject, position: int) -> Found | None:
     return Found(key, [1], _constant_style(subject, source, seed, position) if selector else "")
 
 
-def _assign_alu_roles(name: str, encoding: str, operands: list[Found]) -> None:
+def _assign_alu_roles(name: str, operands: list[Found]) -> None:
+    reads_dst = _READS_ITS_DST_FIELD.match(name)
     sources = 0
     for position, found in enumerate(operands):
-        found.role = found.key.partition(".")[0]
+        is_source = found.role not in ("dst", "sdst", "imm") or (found.role == "dst" and reads_dst)
         if found.role == "vcc" and position == 1:
             found.role = "sdst"
-        elif found.role not in ("dst", "sdst", "imm") or (
-            found.role == "dst" and _READS_ITS_DST_FIELD.match(name)
-        ):
+        elif is_source:
             found.role = f"src{sources}"
             sources += 1
 
 
-def _assign_memory_roles(name: str, encoding: str, operands: list[Found]) -> None:
-    for found in operands:
-        found.role = found.key.partition(".")[0]
+def _assign_data_roles(name: str, operands: list[Found]) -> None:
     data = next((found for found in operands if found.key == "data"), None)
-    if data is None or encoding not in ("SMEM", "MUBUF", "MTBUF"):
+    if data is None:
         return
     if _WRITES_ITS_DATA_FIELD.search(name):
         data.role = "dst"
