@@ -85,7 +85,10 @@ def collect(paths: Iterable[Path]) -> list[Instructions]:
             for function in code.functions() if code.targets else ():
                 lanes = code.lanes(function)
                 instructions = found[code.target].setdefault(lanes, Instructions(code.target, lanes))
-                instructions.add(bytes(function.code))
+                try:
+                    instructions.add(bytes(function.code))
+                except DecodeError as error:
+                    sys.exit(f"{path}: in the function at {function.address:#x}, {error}")
     return [each for _, by_lanes in sorted(found.items()) for _, each in sorted(by_lanes.items())]
 
 

@@ -9,7 +9,7 @@ from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.operands import Immediate
 from rocjitsu.isa.targets import GFX1250, TARGETS, Generation, wave_sizes
 from tools.llvm import llvm, survives_literal
-from tools.probing.subject import DUAL_MOV
+from tools.probing.subject import DUAL_MOV, FIXED_MODIFIERS
 
 MODES = [(target, lanes) for target in TARGETS.values() for lanes in wave_sizes(target)]
 MODE_NAMES = [f"{target.name}-wave{lanes}" for target, lanes in MODES]
@@ -66,7 +66,7 @@ def samples(target, lanes, opcode, count):
     for _ in range(_ATTEMPTS):
         data = _Sampler(random, target, opcode, wildness=0.4 if found else 0).word().to_bytes(24, "little")
         text, size = llvm(target.name, lanes).disassemble(data)
-        if size and not _UNTRUSTED.search(text):
+        if size >= opcode.form.encoding.size and not _UNTRUSTED.search(text):
             found.append(Sample(data[:size], _as_we_print(target, text)))
         if len(found) == count:
             return found
@@ -111,8 +111,8 @@ class _Sampler:
             return self.random.choice(_DPP_CONTROLS)
         if field.style == "dpp8":  # LLVM misreads some small values as inline constants
             return self.random.randrange(256, 1 << field.bits.width)
-        if (modifier.name, field.style) == ("op_sel_hi", "unshown"):
-            return 7
+        if field.style == "unshown" and modifier.name in FIXED_MODIFIERS:
+            return FIXED_MODIFIERS[modifier.name]
         value = self.random.randrange(_VALUE_COUNTS.get(field.style, 1 << field.bits.width))
         return self.random.choice([0, value & modifier.used])
 

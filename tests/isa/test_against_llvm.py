@@ -1,23 +1,31 @@
 """Every opcode of every target, held to LLVM's disassembler and assembler."""
 
-import re
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 
 from isa.samples import MODE_NAMES, MODES, samples
+from rocjitsu.isa import selectors
 from rocjitsu.isa.decode import decode, instruction_size
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.form import OP_SEL_BITS
+from rocjitsu.isa.instruction import DecodeError
 from rocjitsu.isa.opcodes import opcodes
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.targets import TARGETS
 from support.running import CHECKOUT
 from tools.llvm import llvm
+from tools.probing.listing import Listing
 
 SAMPLES_OF_EACH = 3
-ONLY_SHORT = re.compile(r"v_((fma|mad)[am]k|swap|readfirstlane|accvgpr_mov|permlane|pk_fmac|dot2acc|illegal)")
+VARIANTS = [
+    ("_e32", ""),
+    ("_e64", ""),
+    ("_sdwa", ""),
+    *product(("_dpp", "_e64_dpp"), ("row_newbcast:1", "row_share:1", "dpp8:[7,6,5,4,3,2,1,0]")),
+]
 every_mode = pytest.mark.parametrize(("target", "lanes"), MODES, ids=MODE_NAMES)
 
 
@@ -52,13 +60,32 @@ def test_encoding_gives_the_bytes_that_the_assembler_does(target):
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
-def test_short_vector_opcodes_have_long_twins(target):
-    """The generator finds an opcode only if it guesses the bits that LLVM insists on. This shows a miss."""
-    names = {encoding: set() for encoding in ("VOP1", "VOP2", "VOPC", "VOP3")}
-    for opcode in opcodes(target):
-        names.get(opcode.encoding, set()).add(opcode.name)
-    alone = sorted((names["VOP1"] | names["VOP2"] | names["VOPC"]) - names["VOP3"])
-    assert [name for name in alone if not ONLY_SHORT.match(name)] == []
+def test_every_variant_that_assembles_is_known(target):
+    """The generator finds a variant only if it guesses the bits that LLVM insists on. This shows a miss."""
+    lines = []
+    for opcode in in_scope(target, target.lanes):
+        if opcode.encoding.startswith(("VOP1", "VOP2", "VOPC", "VOP3")) and not opcode.extension:
+            operands = ", ".join(Listing.parse(plainest_text(target, opcode)).operands)
+            lines += [f"{opcode.name}{suffix} {operands} {control}" for suffix, control in VARIANTS]
+    assembled = zip(lines, llvm(target.name, target.lanes).assemble(lines), strict=True)
+    variants = {line: data for line, data in assembled if data}
+    assert len(variants) > 1000
+    assert [line for line, data in variants.items() if not decodes_whole(target, data)] == []
+
+
+def plainest_text(target, opcode):
+    form = opcode.form
+    word = form.encoding.pattern | form.encoding.opcode.place(opcode.number) | form.fill
+    for slot in form.operands:
+        word |= slot.field.place(selectors.FIRST_VGPR + 8)  # or s8, in a field with no room for that
+    return assembly(target, decode(target, word.to_bytes(24, "little")))
+
+
+def decodes_whole(target, data):
+    try:
+        return decode(target, data).size == len(data)
+    except DecodeError:
+        return False
 
 
 @every_mode

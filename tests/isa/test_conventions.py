@@ -66,6 +66,13 @@ CASES = [
         dst=v(1),
         src0=v(2, sext=True),
     ),
+    case(
+        GFX942,
+        "v_cvt_f32_fp8_sdwa v1, v2 src0_sel:BYTE_2",
+        {"dst_sel": 6, "src0_sel": 2},
+        dst=v(1),
+        src0=v(2),
+    ),
     case(GFX942, "v_add_i16 v1, v2, v3 op_sel:[0,1,1]", {"op_sel": 0b1010}, dst=v(1), src0=v(2), src1=v(3)),
     case(GFX942, "v_pk_add_f16 v1, v2, v3", {"op_sel_hi": 0b11}, dst=v(1), src0=v(2), src1=v(3)),
     case(

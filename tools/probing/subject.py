@@ -17,10 +17,12 @@ from tools.probing.listing import Listing
 FOLLOWING = 0x1122334412345678  # what comes after each word, and is its literal if it takes one
 DUAL_MOV = 8  # the opcode of the other half of a VOPD word
 
+# An opcode that offers no choice of these has the values that change nothing: the high halves, and DWORD.
+FIXED_MODIFIERS = {"op_sel_hi": 7, "dst_sel": 6}
 # Some opcodes are valid, or show all their operands, only with one of these modifiers.
 _MODIFIER_HINTS = {
     **dict.fromkeys(("glc", "th", "gds", "lds", "offen"), 1),
-    "op_sel_hi": 7,
+    **FIXED_MODIFIERS,
     "dpp_ctrl": 0x151,  # row_newbcast, the only one for doubles
     "dpp8": 0xFAC688,  # LLVM 22 misreads some small values as inline constants
 }

@@ -54,6 +54,7 @@ def _sdwa(base: Encoding) -> Encoding:
         modifiers["clamp"] = Modifier("45")
         modifiers["omod"] = Modifier("47:46", "omod")
         modifiers["dst_sel"] = Modifier("42:40", "sdwa_part")
+        modifiers["dst_sel.unshown"] = Modifier("42:40", "unshown")
         modifiers["dst_unused"] = Modifier("44:43", "sdwa_unused")
     modifiers["src0_sel"] = Modifier("50:48", "sdwa_part")
     if "src1" in base.operands:
