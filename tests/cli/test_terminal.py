@@ -58,7 +58,6 @@ class Terminal:
 
 @contextlib.contextmanager
 def terminal_running(*command):
-    execute(ROCJITSU_RUN, "true")  # whatever is installed at first use should not be on the screen
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
     *modes, local_modes, input_speed, output_speed, keys = termios.tcgetattr(theirs)
