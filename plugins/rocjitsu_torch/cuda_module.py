@@ -31,7 +31,7 @@ def supply_functions() -> None:
         _cuda_getDevice=hip.current_device,
         _cuda_setDevice=lambda device: hip.call("hipSetDevice", device),
         _cuda_exchangeDevice=_exchange_device,
-        _cuda_maybeExchangeDevice=_exchange_device,
+        _cuda_maybeExchangeDevice=lambda device: _exchange_device(device),  # Dynamo wants two functions
         _cuda_hasPrimaryContext=lambda device: torch.cuda.is_initialized(),
         _cuda_canDeviceAccessPeer=lambda *devices: bool(hip.ask("hipDeviceCanAccessPeer", *devices)),
         _cuda_synchronize=lambda: hip.call("hipDeviceSynchronize"),
@@ -61,6 +61,7 @@ def pose_as_rocm_build() -> None:
         _get_device_properties=hip.properties,
         _device_count_amdsmi=hip.device_count,
     )
+    torch.backends.mha.set_fastpath_enabled(False)  # its fused layers have no kernels here
     _allocate_storages_as_tensors()
 
 

@@ -22,11 +22,21 @@ _TOUCHING_NO_DATA = {
 }  # fmt: skip
 # PyTorch composes these of other operations, but each compiles to one kernel.
 _COMPILED_WHOLE = {
-    "_safe_softmax", "abs", "constant_pad_nd", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "_safe_softmax", "abs", "constant_pad_nd", "cummax", "cummin", "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor",
     "native_group_norm",
 }  # fmt: skip
 # An operation that takes CPU tensors beside those of the device.
-_MIXING_DEVICES = {aten.copy_, aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+_MIXING_DEVICES = {
+    aten.copy_,
+    aten.index,
+    aten.index_put,
+    aten.index_put_,
+    aten._index_put_impl_,
+    aten._ctc_loss,
+    aten._ctc_loss_backward,
+    aten._use_cudnn_ctc_loss,
+    aten._use_miopen_ctc_loss,
+}
 
 _registrations = torch.library.Library("_", "IMPL")
 

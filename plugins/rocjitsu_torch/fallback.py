@@ -19,6 +19,8 @@ _UNDECLARED_WRITES = {
 
 
 def run_on_cpu(op: OpOverload, arguments: tuple[Any, ...], keywords: dict[str, Any], reason: str) -> Any:
+    if not torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), "CPU"):
+        raise NotImplementedError(f"rocjitsu cannot run {op}, and the CPU cannot either: {reason}")
     library.spoil_recording()
     copies: dict[int, torch.Tensor] = {}
     originals: dict[int, torch.Tensor] = {}

@@ -28,8 +28,10 @@ UNPREDICTABLE = {
     "nn.functional.dropout3d", "nn.functional.feature_alpha_dropout", "nn.functional.rrelu",
     "nn.functional.fractional_max_pool2d", "nn.functional.fractional_max_pool3d",
 }  # fmt: skip
-# The plugin has no sparse tensors.
-SPARSE = {"to_sparse", "sparse.mm", "sparse.sampled_addmm"}
+# Their other results are what a backend saves for its own backward pass.
+FIRST_RESULT_ONLY = {"native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
+# The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
+LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
 
 
 def to_gpu(value):
@@ -61,11 +63,13 @@ def compare(op, sample, options):
         gpu_arguments = (gpu_arguments[0], *sample.args)
     expected = tree_leaves(evaluate(op, arguments, sample.kwargs, options.backward))
     actual = tree_leaves(evaluate(op, gpu_arguments, gpu_keywords, options.backward))
+    if op.name in FIRST_RESULT_ONLY and not options.backward:
+        actual, expected = actual[:1], expected[:1]
     tolerance = TOLERANCES.get(options.dtype, 1e-4)
     for got, wanted in zip(actual, expected, strict=True):
         if isinstance(wanted, torch.Tensor):
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), f"{got.shape} {got.dtype}"
-            got = got.cpu()
+            got, wanted = got.cpu(), wanted.cpu()
         if wanted is not None and op.name not in UNPREDICTABLE and not sample.kwargs.get("dropout_p"):
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
 
@@ -92,7 +96,12 @@ def chosen_operators(options):
     for op in op_db:
         supported = all(op.supports_dtype(options.dtype, device) for device in ("cpu", "cuda"))
         named = not options.operators or op.name in options.operators
-        if supported and named and op.name not in SPARSE and (op.supports_autograd or not options.backward):
+        if (
+            supported
+            and named
+            and not op.name.startswith(LEFT_OUT)
+            and (op.supports_autograd or not options.backward)
+        ):
             yield op
 
 

@@ -123,3 +123,81 @@ def _join(high, low):
 def _fraction(high, low, dtype: tl.constexpr):
     digits: tl.constexpr = dtype.fp_mantissa_width + 1
     return (_join(high, low) >> (64 - digits)).to(dtype) * (1.0 / (1 << digits))
+
+
+@triton.jit
+def attention(
+    out, query, key, value, bias, scale, causal, heads, heads_per_key, queries, keys,
+    out_batch_stride, out_head_stride, out_stride, query_batch_stride, query_head_stride, query_stride,
+    key_batch_stride, key_head_stride, key_stride, value_batch_stride, value_head_stride, value_stride,
+    bias_batch_stride, bias_head_stride, bias_stride, bias_key_stride,
+    BIASED: tl.constexpr, WIDTH: tl.constexpr, VALUE_WIDTH: tl.constexpr, PADDED_WIDTH: tl.constexpr,
+    PADDED_VALUE_WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
+):  # fmt: skip
+    """Some queries of one head, with a softmax that is corrected as the keys go by."""
+    tiles = tl.cdiv(queries, QUERIES)
+    first_row = tl.program_id(0) % tiles * QUERIES
+    head, batch = tl.program_id(0) // tiles % heads, tl.program_id(0) // tiles // heads
+    out += batch * out_batch_stride + head * out_head_stride
+    query += batch * query_batch_stride + head * query_head_stride
+    bias += batch * bias_batch_stride + head * bias_head_stride
+    key += batch * key_batch_stride + head // heads_per_key * key_head_stride
+    value += batch * value_batch_stride + head // heads_per_key * value_head_stride
+
+    row = first_row + tl.arange(0, QUERIES)[:, None]
+    feature, value_feature = tl.arange(0, PADDED_WIDTH), tl.arange(0, PADDED_VALUE_WIDTH)[None, :]
+    asking = tl.load(
+        query + row * query_stride + feature[None, :], (row < queries) & (feature[None, :] < WIDTH), other=0
+    )
+    highest = tl.full((QUERIES, 1), float("-inf"), tl.float32)
+    weight = tl.zeros((QUERIES, 1), tl.float32)
+    total = tl.zeros((QUERIES, PADDED_VALUE_WIDTH), tl.float32)
+    for start in range(0, tl.where(causal, tl.minimum(keys, first_row + QUERIES), keys), KEYS):
+        place = start + tl.arange(0, KEYS)
+        across, down = place[None, :], place[:, None]
+        offered = tl.load(
+            key + across * key_stride + feature[:, None],
+            (across < keys) & (feature[:, None] < WIDTH),
+            other=0,
+        )
+        scores = tl.dot(asking, offered, input_precision="ieee") * scale
+        if BIASED:
+            scores += tl.load(
+                bias + row * bias_stride + across * bias_key_stride,
+                (row < queries) & (across < keys),
+                other=0,
+            )
+        scores = tl.where((across < keys) & ((across <= row) | ~causal), scores, float("-inf"))
+        new_highest = tl.maximum(highest, tl.max(scores, 1, keep_dims=True))
+        shift = tl.where(new_highest == float("-inf"), 0, new_highest)
+        shares, decay = tl.exp(scores - shift), tl.exp(highest - shift)
+        given = tl.load(
+            value + down * value_stride + value_feature,
+            (down < keys) & (value_feature < VALUE_WIDTH),
+            other=0,
+        )
+        total = tl.dot(shares.to(given.dtype), given, total * decay, input_precision="ieee")
+        weight = weight * decay + tl.sum(shares, 1, keep_dims=True)
+        highest = new_highest
+    result = total / tl.where(weight == 0, 1, weight)  # a query that sees no key gives zeros
+    tl.store(out + row * out_stride + value_feature, result, (row < queries) & (value_feature < VALUE_WIDTH))
+
+
+@triton.jit
+def reduce_segments(out, values, bounds, count, include_out, HOW: tl.constexpr, BLOCK: tl.constexpr):
+    """Folds values[bounds[i]:bounds[i + 1]] into out[i], in order."""
+    element = tl.program_id(0).to(count.dtype) * BLOCK + tl.arange(0, BLOCK)
+    inside = element < count
+    start = tl.load(bounds + element, inside, other=0)
+    length = tl.load(bounds + element + 1, inside, other=0) - start
+    total = tl.load(out + element, inside)
+    for step in range(tl.max(length).to(tl.int32)):
+        value = tl.load(values + start + step, step < length)
+        if HOW == "amax":
+            folded = tl.where(_less(total, value), value, total)
+        elif HOW == "amin":
+            folded = tl.where((value < total) | (value != value), value, total)
+        else:
+            folded = total * value if HOW == "prod" else total + value
+        total = tl.where(step < length, tl.where(include_out | (step > 0), folded, value), total)
+    tl.store(out + element, total, inside)

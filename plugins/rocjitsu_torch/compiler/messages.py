@@ -35,11 +35,16 @@ class ProgramRequest(NamedTuple):
     symbols: list[int]  # their values in this call; the program's guard says which others it serves
 
 
+class Parameter(NamedTuple):
+    type: str  # in Triton's words
+    multiple: int = 1  # what its value is known to be a multiple of
+    small: bool = False  # a pointer to less than 2 GiB, for which buffer instructions will do
+
+
 class KernelRequest(NamedTuple):
     name: str  # in kernels.py
-    types: tuple[str, ...]  # Triton's, for the leading parameters; ":16" marks a multiple of 16
-    constants: dict[str, Any]  # the other parameters
-    waves: int
+    parameters: tuple[Parameter, ...]  # those that are not constants
+    constants: dict[str, Any]
 
 
 class Kernel(NamedTuple):
@@ -60,7 +65,7 @@ class ProgramKernel(NamedTuple):
 class Program(NamedTuple):
     guard: str  # a Python expression in L, the symbols by name
     source: str  # Inductor's `call`, which takes the symbols and then the tensors and numbers
-    kernels: dict[str, ProgramKernel]
+    kernels: tuple[ProgramKernel, ...]
     returns_one: bool
 
 

@@ -1,6 +1,7 @@
 // What Python calls in this library.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include "attention.h"
 #include "device.h"
 #include "dispatch.h"
 #include "hip.h"
@@ -45,6 +46,7 @@ ROCJITSU_EXPORT const char* rocjitsu_install(const char* hip_library) {
         Silence silence;
         hip::use_library(hip_library);
         install_device();
+        install_attention_choice();
         register_tensor_operations(aten());
         library_for("_").fallback(torch::CppFunction::makeFromBoxedFunction<run_operation>());
     });

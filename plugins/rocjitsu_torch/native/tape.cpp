@@ -34,7 +34,7 @@ void Tape::replay(const Tensors& inputs, std::vector<c10::IValue>& results) cons
             tensor.unsafeGetTensorImpl()->set_sizes_and_strides(fresh->sizes, fresh->strides, fresh->offset);
             results.emplace_back(std::move(tensor));
         } else {
-            results.emplace_back(at::Tensor());
+            results.push_back(std::get<c10::IValue>(result));
         }
     }
 }
@@ -94,9 +94,10 @@ std::optional<size_t> Recorder::buffer_at(Word address) const {
 }
 
 std::optional<Tape::Result> Recorder::describe(const c10::IValue& result) {
+    if (result.isInt()) return result;
     if (!result.isTensor()) return std::nullopt;
     const at::Tensor& tensor = result.toTensor();
-    if (!tensor.defined()) return Tape::Undefined{};
+    if (!tensor.defined()) return result;
     for (size_t index = 0; index < inputs_.size(); ++index) {
         if (tensor.is_same(inputs_[index])) return Tape::Input{index};
     }

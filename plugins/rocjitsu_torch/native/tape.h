@@ -33,7 +33,6 @@ class Tape {
         std::vector<Word> words;  // an address is kept as its distance from its buffer
         std::vector<Relocation> relocations;
     };
-    struct Undefined {};
     struct Input {
         size_t index;
     };
@@ -43,7 +42,7 @@ class Tape {
         std::vector<int64_t> sizes, strides;
         int64_t offset;
     };
-    using Result = std::variant<Undefined, Input, Fresh>;
+    using Result = std::variant<c10::IValue, Input, Fresh>;  // the first is an integer or no tensor
 
     std::vector<size_t> allocations_;
     std::vector<Step> steps_;

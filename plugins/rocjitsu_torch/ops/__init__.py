@@ -4,7 +4,20 @@ They are written as eager PyTorch. Unless one looks at the device's data, its ta
 it does not run again for that signature.
 """
 
-from rocjitsu_torch.ops import convolution, copying, creation, indexing, matmul, random, sorting
+from rocjitsu_torch.ops import (  # noqa: F401  (importing them fills the table)
+    attention,
+    convolution,
+    copying,
+    creation,
+    fourier,
+    indexing,
+    linalg,
+    matmul,
+    random,
+    scattering,
+    sorting,
+    training,
+)
 from rocjitsu_torch.ops.registry import IMPLEMENTATIONS
 
-__all__ = ["IMPLEMENTATIONS", "convolution", "copying", "creation", "indexing", "matmul", "random", "sorting"]
+__all__ = ["IMPLEMENTATIONS"]

@@ -23,13 +23,13 @@ def copy_(target: Tensor, source: Tensor | float, non_blocking: bool = False) ->
         return target.zero_()
     if source.shape != target.shape:
         source = source.expand(target.shape)
+    if target.numel() == 0:
+        return target
     if any(size > 1 and stride == 0 for size, stride in zip(target.shape, target.stride(), strict=True)):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single"
             " memory location. Please clone() the tensor before performing the operation."
         )
-    if target.numel() == 0:
-        return target
     if target.device == source.device:
         _copy_on_device(target, source)
     else:
@@ -107,7 +107,7 @@ def _assign(target: Tensor, source: Tensor | Number) -> None:
 
 @implements(aten.fill_.Scalar)
 def fill_(target: Tensor, value: Any) -> Tensor:
-    element = torch.empty((), dtype=target.dtype, device="cpu").fill_(value)  # it also checks the range
+    element = torch.full([2], value, dtype=target.dtype, device="cpu")[0]  # with two, it checks the range
     if target.is_conj() or target.is_neg() or target.itemsize not in _INTEGER_OF_SIZE:
         return copy_(target, element.cuda())
     if target.numel():

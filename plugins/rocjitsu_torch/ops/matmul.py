@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from rocjitsu_torch import programs
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.handwritten import launch, offset_type, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops import rocblas
 from rocjitsu_torch.ops.registry import aten, implements
-from rocjitsu_torch.programs import Typed
 
 _ON_MATRIX_CORES = (torch.float16, torch.bfloat16, torch.float32)
+_LARGE = 1 << 16
 
 
 @implements(aten.baddbmm.default)
@@ -70,29 +70,34 @@ def dot(one: Tensor, other: Tensor) -> Tensor:
 
 def _multiply_with_triton(out: Tensor, a: Tensor, b: Tensor, alpha: float, beta: float) -> None:
     batches, rows, columns = out.shape
-    if rows > 1 and out.dtype in _ON_MATRIX_CORES:
-        name, tile = "matrix_product", {"ROWS": 16 if rows <= 16 else 64, "COLUMNS": 64, "DEPTH": 32}
-    elif b.stride(1) == 1:
-        name, tile = "vector_product", {"COLUMNS": 8, "DEPTH": 64}
-    else:
-        name, tile = "vector_product", {"COLUMNS": 256, "DEPTH": 1}
-    workgroups = (
-        batches * blocks_covering(rows, tile.get("ROWS", 1)) * blocks_covering(columns, tile["COLUMNS"])
+    depth = a.shape[2]
+    a_strides, b_strides = (
+        _strides(a, "a_batch", "a_row", "a_depth"),
+        _strides(b, "b_batch", "b_depth", "b_column"),
     )
+    strides = a_strides | b_strides
+    if rows > 1 and out.dtype in _ON_MATRIX_CORES:
+        name, tile = "matrix_product", {"ROWS": 16 if rows <= 16 else 64, "COLUMNS": 64, "DEPTH": 64}
+    elif strides["b_depth_stride"] == 1:
+        name, tile = "vector_product", {"COLUMNS": 32, "DEPTH": 64}
+    else:
+        name, tile = "vector_product", {"COLUMNS": 64, "DEPTH": 32}
+    tiles = blocks_covering(rows, tile.get("ROWS", 1)) * blocks_covering(columns, tile["COLUMNS"])
 
-    names = ("a_batch", "a_row", "a_depth", "b_batch", "b_depth", "b_column")
-    strides = {f"{name}_stride": stride for name, stride in zip(names, a.stride() + b.stride(), strict=True)}
     # Knowing which way each matrix is contiguous lets Triton lay the lanes along it.
-    unit_strides = {
-        next((name for name in pair if strides[name] == 1), ""): 1
-        for pair in (("a_depth_stride", "a_row_stride"), ("b_depth_stride", "b_column_stride"))
-    }
-    unit_strides.pop("", None)
-    integer = "i64" if max(each.untyped_storage().nbytes() for each in (out, a, b)) >= 2**31 else "i32"
-    integers = [rows, columns, a.shape[2], *(strides[name] for name in strides if name not in unit_strides)]
-    accumulator = "fp64" if out.dtype == torch.float64 else "fp32"
-    programs.launch(
-        name, workgroups, out, a, b, Typed(alpha, accumulator), Typed(beta, accumulator),
-        *(Typed(value, integer) for value in integers),
+    unit_strides = {name: 1 for name, stride in strides.items() if stride == 1}
+    # Wide loads need a variant for each alignment. A large b is a weight, whose sizes do not change.
+    wide = batches == 1 and b.numel() >= _LARGE
+    integer, accumulator = offset_type(out, a, b), "fp64" if out.dtype == torch.float64 else "fp32"
+    integers = [columns, depth, *(stride for stride in strides.values() if stride != 1)]
+    launch(
+        name, batches * tiles, *(pointer(each, for_vectors=wide) for each in (out, a, b)),
+        scalar(alpha, accumulator), scalar(beta, accumulator), scalar(rows, integer),
+        *(scalar(value, integer, for_vectors=wide) for value in integers),
         ACCUMULATOR=accumulator, **tile, **unit_strides,
     )  # fmt: skip
+
+
+def _strides(batch: Tensor, *names: str) -> dict[str, int]:
+    dims = zip(names, batch.shape, batch.stride(), strict=True)
+    return {f"{name}_stride": stride if size > 1 else 0 for name, size, stride in dims}

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from rocjitsu_torch import hip, programs
+from rocjitsu_torch import hip
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.handwritten import launch, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops.registry import aten, implements
-from rocjitsu_torch.programs import Typed
 
 _BLOCK = 128
 _OFFSET_STEP = 4  # PyTorch keeps offsets to multiples of this
@@ -29,8 +29,8 @@ def _draw(like: Tensor, generator: Generator | None, dtype: torch.dtype, *, norm
     values = like.new_empty(like.shape, dtype=dtype)
     count = values.numel()
     seed, offset = advance(generator, count)
-    arguments = Typed(count, "i64"), Typed(seed, "u64"), Typed(offset, "u64")
-    programs.launch("philox", blocks_covering(count, _BLOCK), values, *arguments, NORMAL=normal, BLOCK=_BLOCK)
+    arguments = scalar(count, "i64"), scalar(seed, "u64"), scalar(offset, "u64")
+    launch("philox", blocks_covering(count, _BLOCK), pointer(values), *arguments, NORMAL=normal, BLOCK=_BLOCK)
     return values
 
 

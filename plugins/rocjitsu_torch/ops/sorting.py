@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor
 
-from rocjitsu_torch import programs
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.handwritten import launch, offset_type, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
-from rocjitsu_torch.programs import Typed
 
 _BLOCK = 64
 
@@ -27,11 +26,11 @@ def sort(
     places = torch.empty_like(keys, dtype=torch.int64)
     current, spare = (keys, places), (torch.empty_like(keys), torch.empty_like(places))
     count, length = keys.numel(), keys.shape[-1]
-    integer = "i32" if count < 2**29 else "i64"
+    integer = offset_type(places)
     for level in range((length - 1).bit_length()):
-        programs.launch(
-            "merge_runs", blocks_covering(count, _BLOCK), *spare, *current,
-            Typed(count, integer), Typed(length, integer), Typed(level, "i32"), Typed(descending, "i1"),
+        launch(
+            "merge_runs", blocks_covering(count, _BLOCK), *map(pointer, (*spare, *current)),
+            scalar(count, integer), scalar(length, integer), scalar(level, "i32"), scalar(descending, "i1"),
             BLOCK=_BLOCK,
         )  # fmt: skip
         current, spare = spare, current

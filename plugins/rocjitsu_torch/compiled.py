@@ -1,0 +1,65 @@
+"""Finds compiled code: in memory, else in the cache, else by asking the compiler."""
+
+import functools
+import importlib.util
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from rocjitsu_torch import settings, store
+from rocjitsu_torch.compiler import client
+from rocjitsu_torch.compiler.messages import Kernel, KernelRequest, Program, ProgramRequest, Refusal
+
+_programs: dict[str, list[Program | Refusal]] = {}
+_kernels: dict[str, Kernel] = {}
+
+
+def program(request: ProgramRequest) -> Program | Refusal:
+    known = _programs.setdefault(repr(request.call), [])
+    for answer in known:
+        if _serves(answer, request):
+            return answer
+    for answer in _stored_then_new(request):
+        if _serves(answer, request):
+            known.append(answer)
+            return answer
+    raise AssertionError(f"the code for {request} fails its own guard: {answer.guard}")
+
+
+def kernel(request: KernelRequest) -> Kernel:
+    key = repr(request)
+    if key not in _kernels:
+        path = _folder() / store.name_for(key)
+        if (answer := store.read(path)) is None:
+            answer = client.ask(request, request.name)
+            store.write(path, answer)
+        _kernels[key] = answer
+    return _kernels[key]
+
+
+def _serves(answer: Program | Refusal, request: ProgramRequest) -> bool:
+    symbols = {f"t{index}": value for index, value in enumerate(request.symbols)}
+    return bool(eval(_compile_guard(answer.guard), {"L": symbols, "math": math, "torch": torch}))
+
+
+_compile_guard = functools.cache(functools.partial(compile, filename="<guard>", mode="eval"))
+
+
+def _stored_then_new(request: ProgramRequest) -> Iterator[Program | Refusal]:
+    folder = _folder() / store.name_for(request.call)
+    yield from filter(None, map(store.read, sorted(folder.glob("*"))))
+    answer = client.ask(request, request.call.function)
+    store.write(folder / store.name_for(answer.guard), answer)
+    yield answer
+
+
+@functools.cache
+def _folder() -> Path:
+    """Its name changes with the compiler. Triton's version is read, because importing Triton takes time."""
+    sources = list(Path(client.__file__).parent.glob("*.py"))
+    if (triton := importlib.util.find_spec("triton")) and triton.origin:
+        sources.append(Path(triton.origin))
+    version = store.name_for(store.contents(sources), torch.__version__, torch.version.git_version)
+    return settings.CACHE / "programs" / f"{settings.ARCH}-{version}"

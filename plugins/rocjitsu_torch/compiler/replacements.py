@@ -1,0 +1,179 @@
+"""What is traced in place of an operation that Inductor cannot lower, or lowers wrongly."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._meta_registrations import pooling_output_shape
+
+from rocjitsu_torch.compiler import special
+
+aten = torch.ops.aten
+
+_Function = Callable[..., Any]
+
+REPLACEMENTS: dict[Any, _Function] = {
+    op: decomposition_table[op]
+    for op in (
+        aten._addmm_activation.default,
+        aten.special_spherical_bessel_j0.default,
+        aten.upsample_bicubic2d.default,
+        aten.upsample_bilinear2d.default,
+        aten.upsample_trilinear3d.default,
+    )
+}
+REPLACEMENTS |= {aten.digamma.default: special.digamma, aten.polygamma.default: special.polygamma}
+
+
+def _replaces(*ops: Any) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        REPLACEMENTS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+@_replaces(aten.var_mean.correction)
+def _var_mean(tensor: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    """Inductor takes the mean of nothing for zero."""
+    return aten.var.correction(tensor, dim, correction=correction, keepdim=keepdim), tensor.mean(dim, keepdim)
+
+
+@_replaces(aten.std_mean.correction)
+def _std_mean(*arguments: Any, **keywords: Any) -> tuple[Tensor, Tensor]:
+    variance, mean = _var_mean(*arguments, **keywords)
+    return variance.sqrt(), mean
+
+
+@_replaces(aten._cdist_forward.default)
+def _distances(these: Tensor, those: Tensor, p: float, mode: int | None) -> Any:
+    return torch.linalg.vector_norm(these[..., None, :] - those[..., None, :, :], p, dim=-1)
+
+
+@_replaces(aten._pdist_forward.default)
+def _distances_of_pairs(points: Tensor, p: float = 2) -> Any:
+    first, second = torch.triu_indices(len(points), len(points), 1, device=points.device)
+    return torch.linalg.vector_norm(points[first] - points[second], p, dim=-1)
+
+
+@_replaces(aten.hardshrink_backward.default, aten.softshrink_backward.default)
+def _shrink_backward(gradient: Tensor, tensor: Tensor, threshold: float) -> Tensor:
+    return gradient.masked_fill(tensor.abs() <= threshold, 0)
+
+
+def _window_sums(tensor: Tensor, dim: int, starts: Tensor, ends: Tensor, longest: int) -> Tensor:
+    places = starts[:, None] + torch.arange(longest, device=tensor.device)
+    inside = (places >= 0) & (places < ends[:, None].clamp(max=tensor.shape[dim]))
+    windows = tensor.transpose(dim, -1)[..., places.clamp(0, tensor.shape[dim] - 1)]
+    return windows.masked_fill(~inside, 0).sum(-1).transpose(dim, -1)
+
+
+def _along(dim: int, values: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (-dim - 1))
+
+
+@_replaces(aten._adaptive_avg_pool2d.default, aten._adaptive_avg_pool3d.default)
+def _adaptive_average(image: Tensor, sizes: Sequence[int]) -> Tensor:
+    image = _widened(image)
+    for dim, count in enumerate(sizes, -len(sizes)):
+        size, window = image.shape[dim], torch.arange(count, device=image.device)
+        starts, ends = window * size // count, ((window + 1) * size + count - 1) // count
+        image = _window_sums(image, dim, starts, ends, size // count + 2) / _along(dim, ends - starts)
+    return image
+
+
+@_replaces(aten.avg_pool3d.default)
+def _average(
+    image: Tensor, kernel: list[int], stride: Sequence[int] = (), padding: Sequence[int] = (0,),
+    ceil_mode: bool = False, count_padding: bool = True, divisor: int | None = None,
+) -> Tensor:  # fmt: skip
+    image = _widened(image)
+    settings = [list(values) * (3 // len(values)) for values in (kernel, stride or kernel, padding)]
+    for dim, (length, step, pad) in enumerate(zip(*settings, strict=True), -3):
+        size = image.shape[dim]
+        count = pooling_output_shape(size, length, pad, step, 1, ceil_mode)  # type: ignore[no-untyped-call]
+        starts = torch.arange(count, device=image.device) * step - pad
+        image = _window_sums(image, dim, starts, starts + length, length)
+        if divisor is None:
+            margin = pad if count_padding else 0
+            image = image / _along(
+                dim, (starts + length).clamp(max=size + margin) - starts.clamp(min=-margin)
+            )
+    return image if divisor is None else image / divisor
+
+
+def _max_pool_backward(dims: int, gradient: Tensor, image: Tensor, *rest: Any) -> Tensor:
+    places = rest[-1].flatten(-dims)
+    gradient = _widened(gradient).flatten(-dims)
+    planes = gradient.new_zeros(*image.shape[:-dims], math.prod(image.shape[-dims:]))
+    return planes.scatter_add(-1, places, gradient).view(image.shape)
+
+
+for _dims, _ops in {
+    2: (aten.adaptive_max_pool2d_backward, aten.fractional_max_pool2d_backward),
+    3: (
+        aten.adaptive_max_pool3d_backward,
+        aten.fractional_max_pool3d_backward,
+        aten.max_pool3d_with_indices_backward,
+    ),
+}.items():
+    _replaces(*(op.default for op in _ops))(functools.partial(_max_pool_backward, _dims))
+
+
+def _gradients(forward: Any, gradient: Tensor, inputs: list[Tensor], *settings: Any) -> tuple[Tensor, ...]:
+    """Autograd's gradients of the decomposed `forward` operation."""
+    function = REPLACEMENTS.get(forward.default) or decomposition_table[forward.default]
+    with torch.enable_grad(), torch.autograd.set_multithreading_enabled(False):
+        leaves = [_widened(each).detach().requires_grad_() for each in inputs]
+        return torch.autograd.grad(function(*leaves, *settings), leaves, _widened(gradient))
+
+
+def _backward(forward: Any, gradient: Tensor, tensor: Tensor, *settings: Any) -> Tensor:
+    return _gradients(forward, gradient, [tensor], *settings)[0]
+
+
+def _upsample_backward(
+    forward: Any, gradient: Tensor, sizes: list[int], shape: list[int], *settings: Any
+) -> Tensor:
+    return _backward(forward, gradient, gradient.new_zeros(shape), sizes, *settings)
+
+
+def _adaptive_average_backward(forward: Any, dims: int, gradient: Tensor, image: Tensor) -> Tensor:
+    return _backward(forward, gradient, image, gradient.shape[-dims:])
+
+
+for _name in (
+    "avg_pool3d",
+    "multi_margin_loss",
+    "replication_pad1d",
+    "replication_pad2d",
+    "replication_pad3d",
+):
+    _replaces(getattr(aten, f"{_name}_backward").default)(functools.partial(_backward, getattr(aten, _name)))
+for _name in (
+    "upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d", "upsample_nearest1d",
+    "upsample_nearest3d", "_upsample_nearest_exact1d", "_upsample_nearest_exact2d", "_upsample_nearest_exact3d",
+):  # fmt: skip
+    _replaces(getattr(aten, f"{_name}_backward").default)(
+        functools.partial(_upsample_backward, getattr(aten, _name))
+    )
+for _dims in (2, 3):
+    _name = f"_adaptive_avg_pool{_dims}d"
+    _replaces(getattr(aten, f"{_name}_backward").default)(
+        functools.partial(_adaptive_average_backward, getattr(aten, _name), _dims)
+    )
+
+
+@_replaces(aten.grid_sampler_2d_backward.default)
+def _grid_sampler_backward(
+    gradient: Tensor, image: Tensor, grid: Tensor, *settings: Any
+) -> tuple[Tensor, ...]:
+    return _gradients(aten.grid_sampler_2d, gradient, [image, grid], *settings[:-1])

@@ -1,0 +1,103 @@
+"""Traces one call, with symbolic sizes, to a graph that Inductor can lower. Dynamo takes no part."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch._dynamo.source import LocalSource
+from torch._subclasses.fake_tensor import UnsupportedOperatorException
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+from rocjitsu_torch.compiler import formulas
+from rocjitsu_torch.compiler.messages import Call, NumberForm, ProgramRequest, TensorForm
+from rocjitsu_torch.compiler.replacements import REPLACEMENTS
+
+_DEVICE = torch.device("cuda", 0)
+
+
+class Trace(NamedTuple):
+    module: torch.fx.GraphModule  # takes the symbols and then the tensors
+    symbols: list[Any]
+    tensors: list[torch.Tensor]
+    by_value: set[str]  # the placeholders that stand for numbers
+    returns_one: bool
+
+
+def trace(request: ProgramRequest, shapes: ShapeEnv, decompositions: Any) -> Trace:
+    """Call this in the fake mode of `shapes`."""
+    call = request.call
+    symbols = {
+        f"t{index}": _symbol(shapes, f"t{index}", value) for index, value in enumerate(request.symbols)
+    }
+    forms = _forms_in([call.arguments, *call.keywords.values()])
+    tensors = [_fake(form, symbols) for form in forms]
+    function = _function_named(call.function)
+    traced = REPLACEMENTS.get(function, function)
+
+    # Undecomposed, the operation checks its arguments and says what its results must be like.
+    try:
+        expected = _invoke(function, call, iter(tensors))
+    except UnsupportedOperatorException:
+        expected = _invoke(traced, call, iter(tensors))
+    returns_one = isinstance(expected, torch.Tensor)
+    models = [expected] if returns_one else list(expected)
+
+    def conforming(*inputs: Any) -> list[torch.Tensor | None]:
+        returned = _invoke(traced, call, iter(inputs[len(symbols) :]))
+        return [_conform(*pair) for pair in zip([returned] if returns_one else returned, models, strict=True)]
+
+    module = make_fx(conforming, decomposition_table=decompositions)(*symbols.values(), *tensors)
+    module.graph.eliminate_dead_code()
+    module.graph.output_node().meta.update(
+        user_visible_output_idxs=[index for index, model in enumerate(models) if model is not None],
+        original_output_strides=[None if model is None else model.stride() for model in models],
+    )
+    placeholders = module.graph.find_nodes(op="placeholder")[len(symbols) :]
+    by_value = {
+        node.name for node, form in zip(placeholders, forms, strict=True) if isinstance(form, NumberForm)
+    }
+    return Trace(module, list(symbols.values()), tensors, by_value, returns_one)
+
+
+def _symbol(shapes: ShapeEnv, name: str, value: int) -> Any:
+    source = LocalSource(name)
+    symbol = shapes.create_symbol(value, source, DimDynamic.DYNAMIC)
+    return shapes.create_symintnode(symbol, hint=value, source=source)
+
+
+def _forms_in(tree: Any) -> list[TensorForm | NumberForm]:
+    if isinstance(tree, list):
+        return [form for branch in tree for form in _forms_in(branch)]
+    return [tree] if isinstance(tree, (TensorForm, NumberForm)) else []
+
+
+def _fake(form: TensorForm | NumberForm, symbols: dict[str, Any]) -> torch.Tensor:
+    if isinstance(form, NumberForm):
+        return torch.empty((), dtype=form.dtype, device=_DEVICE)
+    sizes, strides = ([eval(text, {}, symbols) for text in texts] for texts in (form.sizes, form.strides))
+    return torch.empty_strided(sizes, strides, dtype=form.dtype, device=_DEVICE)
+
+
+def _function_named(name: str) -> Any:
+    return functools.reduce(getattr, name.split("."), torch.ops if "." in name else formulas)
+
+
+def _invoke(function: Callable[..., Any], call: Call, tensors: Iterator[torch.Tensor]) -> Any:
+    def fill(tree: Any) -> Any:
+        if isinstance(tree, list):
+            return [fill(branch) for branch in tree]
+        if isinstance(tree, torch.device):
+            return _DEVICE
+        return next(tensors) if isinstance(tree, (TensorForm, NumberForm)) else tree
+
+    return function(*fill(call.arguments), **{name: fill(tree) for name, tree in call.keywords.items()})
+
+
+def _conform(result: torch.Tensor | None, model: torch.Tensor | None) -> torch.Tensor | None:
+    if result is None or model is None:
+        return None
+    if result.shape != model.shape:
+        raise NotImplementedError("its decomposition gives a result of another shape")
+    return result.to(model.dtype)

@@ -1,0 +1,97 @@
+"""Reductions of many elements into chosen places."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rocjitsu_torch.errors import require
+from rocjitsu_torch.handwritten import launch, offset_type, pointer, scalar
+from rocjitsu_torch.launching import blocks_covering
+from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
+
+_BLOCK = 64
+_BAG_MODES = ("sum", "mean", "amax")
+
+
+@implements(aten.scatter_reduce.two)
+def scatter_reduce(
+    target: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """Sorting by destination needs no atomics, and gives the CPU's order of operations."""
+    require(reduce in ("sum", "prod", "mean", "amax", "amin") and target.dtype == source.dtype)
+    require(source.dim() == index.dim() and all(map(int.__ge__, source.shape, index.shape)))
+    out = target.clone(memory_format=torch.contiguous_format)
+    count = out.numel()
+    numbering = torch.arange(count + 1, device=out.device)
+    destinations, order = numbering[:-1].view(out.shape).gather(dim, index).flatten().sort()
+    values = source[tuple(map(slice, index.shape))].flatten()[order]
+    bounds = torch.searchsorted(destinations, numbering)
+    launch(
+        "reduce_segments", blocks_covering(count, _BLOCK), *map(pointer, (out, values, bounds)),
+        scalar(count, offset_type(bounds)), scalar(include_self, "i1"), HOW=reduce, BLOCK=_BLOCK,
+    )  # fmt: skip
+    if reduce == "mean":
+        counts = (bounds.diff() + include_self).clamp(min=1).view(out.shape)
+        return out / counts if out.is_floating_point() else out // counts
+    return out
+
+
+@implements(aten.index_reduce.default)
+def index_reduce(
+    target: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, **options: bool
+) -> Tensor:
+    dim = wrap_dim(dim, target)
+    shape = target.shape
+    target, source = torch.atleast_1d(target, source)  # type: ignore[no-untyped-call]
+    require(
+        index.dim() <= 1 and source.shape == (*target.shape[:dim], index.numel(), *target.shape[dim + 1 :])
+    )
+    index = index.view(-1, *[1] * (target.dim() - dim - 1)).expand(source.shape)
+    return scatter_reduce(target, dim, index.long(), source, reduce, **options).view(shape)
+
+
+@implements(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+def embedding_bag(
+    table: Tensor, indices: Tensor, offsets: Tensor, by_frequency: bool = False, mode: int = 0,
+    sparse: bool = False, weights: Tensor | None = None, include_last_offset: bool = False, padding: int = -1,
+) -> tuple[Any, ...]:  # fmt: skip
+    """Returns the bags, the bag of each index, the sizes of the bags, and where each maximum came from."""
+    require(indices.dim() == offsets.dim() == 1 and len(offsets) > include_last_offset)
+    count = len(offsets) - include_last_offset
+    positions = torch.arange(len(indices), device=table.device)
+    bag_of = torch.searchsorted(offsets.long(), positions, right=True) - 1
+    bins = bag_of.masked_fill(indices == padding, count)  # one more bag, which is thrown away
+    rows = table.index_select(0, indices)
+    rows = rows if weights is None else rows * weights[:, None]
+    spare = table.new_zeros(count + 1, table.shape[1])
+    bags = index_reduce(spare, 0, bins, rows, _BAG_MODES[mode], include_self=False)
+    sizes = bins.new_zeros(count + 1).index_put_([bins], torch.ones_like(bins), accumulate=True)[:count]
+    origins = sizes
+    if _BAG_MODES[mode] == "amax" and len(indices):
+        winners = positions[:, None].masked_fill(rows != bags[bins], len(indices) - 1)
+        origins = indices[index_reduce(spare.long(), 0, bins, winners, "amin", include_self=False)[:count]]
+    return bags[:count], *(each.to(indices.dtype, copy=True) for each in (bag_of, sizes, origins))
+
+
+@implements(aten.embedding_renorm_.default)
+def embedding_renorm_(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    rows = table[indices]
+    norms = torch.linalg.vector_norm(rows, norm_type, dim=-1, keepdim=True)
+    return table.index_put_(
+        [indices], torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    )
+
+
+@implements(aten.histc.default)
+def histc(tensor: Tensor, bins: int = 100, low: float = 0, high: float = 0) -> Tensor:
+    if low == high and tensor.numel():
+        low, high = tensor.min().item(), tensor.max().item()
+    if low == high:
+        low, high = low - 1, high + 1
+    require(bins > 0 and -math.inf < low < high < math.inf)
+    values = tensor.flatten()
+    places = ((values.double() - low) * bins / (high - low)).long().clamp(0, bins - 1)
+    counted = ((values >= low) & (values <= high)).long()
+    return counted.new_zeros(bins).index_put_([places], counted, accumulate=True).to(tensor.dtype)
