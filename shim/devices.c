@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -91,6 +92,17 @@ EXPORT int ioctl(int descriptor, unsigned long command, ...) {
     if (!device)
         return REAL(ioctl)(descriptor, command, argument);
     return with_errno(device_ioctl(descriptor, device, command, argument));
+}
+
+/* The real driver learns from the kernel when managed memory goes. Allocators call this before
+ * dlsym can work, and from within it. */
+EXPORT int munmap(void *address, size_t size) {
+    const struct attachment *self = attached();
+    uintptr_t start = (uintptr_t)address;
+    if (self && size && start % PAGE_BYTES == 0 && start < self->process->managed_end &&
+        start + size > self->process->managed_start)
+        request((struct message){UNMAPPING, self->name, start, size}, NO_PAYLOAD, NO_PAYLOAD, -1, NULL);
+    return syscall(SYS_munmap, address, size);
 }
 
 /* For plugins, which know things that the driver cannot see. Text that does not fit is cut off. */

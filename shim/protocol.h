@@ -36,6 +36,7 @@ enum message_kind {
     IOCTL,  /* first: process, second: device number, third: request. The payload is the argument,
                and so is the answer's. */
     NOTICE, /* first, second: numbers. The payload is the kind, a NUL, and the text. */
+    UNMAPPING, /* first: process, second: address, third: size. It may be managed memory. */
 
     /* Requests of the emulator: to the service thread, or to the caller during an IOCTL. */
     COPY_OUT,           /* From address `first`, `second` bytes, to offset `third` of the memory file. */
@@ -72,6 +73,7 @@ struct event {
 struct process_state {
     uint32_t wakeups;
     uint32_t faulted; /* some of its GPU work will never complete */
+    uint64_t managed_start, managed_end; /* all of its managed memory lies between these */
     struct event events[MAX_EVENTS];
 };
 

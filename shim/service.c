@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 enum {
-    PAGE_BYTES = 4096,
     EXIT_EMULATOR_GONE = 125,
 
     /* Older system headers lack these. */

@@ -36,6 +36,8 @@
 #define ADD(place, value) __atomic_add_fetch(&(place), value, __ATOMIC_SEQ_CST)
 #define EXCHANGE(place, value) __atomic_exchange_n(&(place), value, __ATOMIC_SEQ_CST)
 
+enum { PAGE_BYTES = 4096 };
+
 #define LENGTH(array) (sizeof(array) / sizeof(*(array)))
 
 /* Unless it says otherwise, a function here that can fail returns a negated errno. */

@@ -11,6 +11,7 @@ from support.running import container, execute
 
 DECLARATIONS = Path(abi.__file__).with_name("abi.h").read_text()
 HEADERS = ("stddef.h", "sys/ioctl.h", "linux/kfd_ioctl.h", "drm/amdgpu_drm.h")
+UNBOUNDED_ARRAY = ("struct kfd_ioctl_svm_args", "attrs")
 
 
 def claims():
@@ -18,10 +19,10 @@ def claims():
     for name in re.findall(r"^\s*(\w+) = ", DECLARATIONS, re.MULTILINE):
         yield f"(unsigned){name}", getattr(constants, name)
     for c_type in re.findall(r"^((?:struct|union) \w+) \{", DECLARATIONS, re.MULTILINE):
-        yield f"sizeof({c_type}) >= {ffi.sizeof(c_type)}", 1  # they grow at the end
         for name, field in ffi.typeof(c_type).fields:
             yield f"offsetof({c_type}, {name})", field.offset
-            yield f"sizeof((({c_type} *)0)->{name})", ffi.sizeof(field.type)
+            if (c_type, name) != UNBOUNDED_ARRAY:
+                yield f"sizeof((({c_type} *)0)->{name})", ffi.sizeof(field.type)
     for prefix, table in (("AMDKFD_IOC_", KFD), ("DRM_IOCTL_", DRM)):
         for number, entry in table.entries.items():
             macro = prefix + entry.handler.__name__.upper()

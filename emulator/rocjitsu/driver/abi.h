@@ -121,11 +121,38 @@ struct kfd_ioctl_get_dmabuf_info_args {
     uint32_t metadata_size, gpu_id, flags, dmabuf_fd;
 };
 
-struct kfd_ioctl_svm_args { uint64_t start_addr, size; uint32_t op, nattr; };
 struct kfd_ioctl_free_memory_of_gpu_args { uint64_t handle; };
 struct kfd_ioctl_get_available_memory_args { uint64_t available; uint32_t gpu_id, pad; };
 struct kfd_ioctl_import_dmabuf_args { uint64_t va_addr, handle; uint32_t gpu_id, dmabuf_fd; };
 struct kfd_ioctl_export_dmabuf_args { uint64_t handle; uint32_t flags, dmabuf_fd; };
+
+/* ---- KFD: shared virtual memory ---- */
+
+enum {
+    KFD_IOCTL_SVM_OP_SET_ATTR = 0,
+    KFD_IOCTL_SVM_OP_GET_ATTR = 1,
+    KFD_IOCTL_SVM_ATTR_PREFERRED_LOC = 0,
+    KFD_IOCTL_SVM_ATTR_PREFETCH_LOC = 1,
+    KFD_IOCTL_SVM_ATTR_ACCESS = 2,
+    KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE = 3,
+    KFD_IOCTL_SVM_ATTR_NO_ACCESS = 4,
+    KFD_IOCTL_SVM_ATTR_SET_FLAGS = 5,
+    KFD_IOCTL_SVM_ATTR_CLR_FLAGS = 6,
+    KFD_IOCTL_SVM_ATTR_GRANULARITY = 7,
+    KFD_IOCTL_SVM_FLAG_HOST_ACCESS = 0x1,
+    KFD_IOCTL_SVM_FLAG_COHERENT = 0x2,
+    KFD_IOCTL_SVM_FLAG_GPU_RO = 0x8,
+    KFD_IOCTL_SVM_FLAG_EXT_COHERENT = 0x80,
+    KFD_IOCTL_SVM_LOCATION_UNDEFINED = 0xffffffff,
+};
+
+struct kfd_ioctl_svm_attribute { uint32_t type, value; };
+
+struct kfd_ioctl_svm_args {
+    uint64_t start_addr, size;
+    uint32_t op, nattr;
+    struct kfd_ioctl_svm_attribute attrs[64]; /* the kernel's has no bound */
+};
 
 /* ---- DRM: queries ---- */
 

@@ -31,6 +31,19 @@ class Buffer:
             self._refund()
             raise Refused(errno.ENOMEM) from None
 
+    @classmethod
+    def adopt(
+        cls, memory: SharedMemory, device: Device, caller: Channel, address: int, size: int
+    ) -> "Buffer":
+        """Move pages that the runtime has just mapped for the GPU into the shared memory."""
+        buffer = cls(memory, device, size)
+        try:
+            caller.remap(address, size, buffer.offset)
+        except OSError:
+            buffer.release()
+            raise
+        return buffer
+
     def region(self, address: int, *, writable: bool) -> Region:
         return Region(address, self.size, self._memory.base + self.offset, writable)
 

@@ -25,13 +25,13 @@ class Events:
         self.offset = memory.allocate(_STATE_BYTES)
         self.mailboxes: Buffer | None = None
         self._memory = memory
-        self._state = ffi.cast("struct process_state *", memory.base + self.offset)
+        self.state = ffi.cast("struct process_state *", memory.base + self.offset)
         self._types: dict[int, int] = {}
         # Heaps. Id 0 is NO_EVENT, and only a signal's event needs a mailbox.
         self._free_signal_ids = list(range(1, MAILBOXES))
         self._free_other_ids = list(range(MAILBOXES, constants.MAX_EVENTS))
         self.atomic_add = shim.rocjitsu_atomic_add
-        self.fire = functools.partial(shim.rocjitsu_fire, self._state)
+        self.fire = functools.partial(shim.rocjitsu_fire, self.state)
 
     def use_mailboxes(self, page: Buffer) -> None:
         if self.mailboxes or page.size < MAILBOX_PAGE_BYTES:
@@ -45,7 +45,7 @@ class Events:
         if not free_ids:
             raise Refused(errno.ENOSPC)
         event_id = heapq.heappop(free_ids)
-        event = self._state.events[event_id]
+        event = self.state.events[event_id]
         event.age, event.signaled, event.auto_reset, event.is_signal = 1, False, auto_reset, is_signal
         event.details = bytes(len(event.details))
         event.exists = True
@@ -79,7 +79,7 @@ class Events:
                 self.fire(event_id)
 
     def queue_failed(self, event_id: int) -> None:
-        self._state.faulted = True
+        self.state.faulted = True
         self.fire(event_id)
 
     def memory_fault(self, gpu_id: int, address: int, read_only: bool) -> None:
@@ -94,13 +94,13 @@ class Events:
         )
 
     def _announce(self, event_type: int, details: bytes) -> None:
-        self._state.faulted = True
+        self.state.faulted = True
         for event_id, its_type in self._types.copy().items():
             if its_type == event_type:
-                ffi.memmove(self._state.events[event_id].details, details, len(details))
+                ffi.memmove(self.state.events[event_id].details, details, len(details))
                 self.fire(event_id)
 
     def _find(self, event_id: int) -> Struct:
         if event_id not in self._types:
             raise Refused(errno.EINVAL)
-        return self._state.events[event_id]
+        return self.state.events[event_id]

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.channel import Channel
+from rocjitsu.driver.device import ADDRESS_LIMIT
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.events import Events
 from rocjitsu.driver.machine import Machine
+from rocjitsu.driver.managed_memory import ManagedMemory
 from rocjitsu.driver.process_memory import ProcessMemory
 from rocjitsu.gpu.context import Context
 from rocjitsu.gpu.kernels import Launcher
@@ -41,6 +43,8 @@ class Process:
         self.launchers = {
             device: Launcher(machine.shaders, context) for device, context in self.contexts.items()
         }
+        spaces = {context.gpu_id: context.space for context in self.contexts.values()}
+        self.managed = ManagedMemory(service, spaces, self.events.state)
         # The runtime's stores to it go unread: the command processor polls the write pointers instead.
         self.doorbell_page = machine.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
         self._queues: dict[int, OpenQueue] = {}
@@ -75,6 +79,7 @@ class Process:
             for queue_id in list(self._queues):
                 self.destroy_queue(queue_id)
             self.memory.release_all()
+            self.managed.forget(0, ADDRESS_LIMIT)
             self.events.close()
             self.machine.memory.free(self.doorbell_page, DOORBELL_PAGE_BYTES)
             self.machine.dmabufs.release_closed()

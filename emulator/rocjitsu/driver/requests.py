@@ -1,8 +1,9 @@
 """Answers the requests of the shim."""
 
+import contextlib
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from rocjitsu.driver.abi import constants
 from rocjitsu.driver.channel import Channel, Message, ProcessError
@@ -13,6 +14,7 @@ from rocjitsu.driver.kfd import KFD
 from rocjitsu.driver.machine import KFD_NODE, Machine
 from rocjitsu.driver.process import Process
 from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.shared_memory import round_up
 
 # Each takes the text and the two numbers.
 _NOTICES: dict[str, Callable[[Activity, str, int, int], None]] = {
@@ -31,6 +33,7 @@ class Requests:
             constants.ATTACH: self._attach,
             constants.OPEN: self._open,
             constants.IOCTL: self._ioctl,
+            constants.UNMAPPING: self._unmapping,
             constants.NOTICE: self._notice,
         }
 
@@ -77,21 +80,32 @@ class Requests:
         finally:
             os.close(descriptor)
 
+    @contextlib.contextmanager
+    def _process(self, name: int) -> Iterator[Process]:
+        process = self._processes.get(name)
+        if process is None:
+            raise Refused(errno.ESRCH)
+        with process.lock:
+            if process.has_ended:
+                raise Refused(errno.ESRCH)
+            yield process
+
     def _ioctl(self, channel: Channel, message: Message) -> None:
-        machine, process = self._machine, self._processes.get(message.first)
+        machine = self._machine
         if message.second == KFD_NODE:
             table, device = KFD, machine.devices[0]
         elif message.second in machine.drm_nodes:
             table, device = DRM, machine.drm_nodes[message.second]
         else:
             raise Refused(errno.ENODEV)
-        if process is None:
-            raise Refused(errno.ESRCH)
-        with process.lock:
-            if process.has_ended:
-                raise Refused(errno.ESRCH)
+        with self._process(message.first) as process:
             result = table.call(Call(machine, process, channel, device), message.third, message.payload)
         channel.answer(0, result)
+
+    def _unmapping(self, channel: Channel, message: Message) -> None:
+        with self._process(message.first) as process:
+            process.managed.forget(message.second, message.second + round_up(message.third))
+        channel.answer(0)
 
     def _notice(self, channel: Channel, message: Message) -> None:
         kind, _, text = message.payload.decode(errors="replace").partition("\0")

@@ -11,13 +11,16 @@ from rocjitsu.gpu.models import VENDOR_ID
 _KFD = "sys/devices/virtual/kfd/kfd"
 _ACCELERATOR_CLASS, _DISPLAY_CLASS = 0x120000, 0x030000
 
+# RCCL refuses older firmware, for a fault in reclaiming scratch memory that the emulator cannot have.
+_FIRMWARE_THAT_RCCL_TRUSTS = 177
+
 
 class _Tree:
     """Paths are relative to the root."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._folders: set[str] = set()
+        self._folders = {""}
 
     def write(self, path: str, text: str) -> None:
         with open(self._prepare(path), "wb", buffering=0) as file:
@@ -26,12 +29,15 @@ class _Tree:
     def link(self, path: str, target: str) -> None:
         os.symlink("../" * path.count("/") + target, self._prepare(path))
 
+    def make_folder(self, path: str) -> None:
+        if path not in self._folders:
+            self.make_folder(os.path.dirname(path))
+            os.mkdir(f"{self._root}/{path}")
+            self._folders.add(path)
+
     def _prepare(self, path: str) -> str:
-        actual = f"{self._root}/{path}"
-        if (folder := os.path.dirname(actual)) not in self._folders:
-            os.makedirs(folder, exist_ok=True)
-            self._folders.add(folder)
-        return actual
+        self.make_folder(os.path.dirname(path))
+        return f"{self._root}/{path}"
 
 
 def write(root: Path, devices: list[Device]) -> None:
@@ -39,6 +45,7 @@ def write(root: Path, devices: list[Device]) -> None:
     tree.write("dev/kfd", "")
     tree.write("sys/module/amdgpu/initstate", "live")
     tree.link("sys/class/kfd/kfd", _KFD)
+    tree.make_folder(f"{_KFD}/proc")
     for path, text in topology.files(devices):
         tree.write(f"{_KFD}/topology/{path}", text)
     for device in devices:
@@ -47,6 +54,9 @@ def write(root: Path, devices: list[Device]) -> None:
             tree.write(f"{folder}/{path}", text)
         tree.link(f"{folder}/subsystem", "sys/bus/pci")
         tree.link(f"sys/bus/pci/devices/{device.pci_address}", folder)
+        bus = device.pci_address.rpartition(":")[0]
+        tree.make_folder(f"{os.path.dirname(folder)}/pci_bus/{bus}")
+        tree.link(f"sys/class/pci_bus/{bus}", f"{os.path.dirname(folder)}/pci_bus/{bus}")
         _write_drm_node(tree, folder, f"card{device.index}", device.index)
         _write_drm_node(tree, folder, f"renderD{device.render_minor}", device.render_minor)
 
@@ -77,5 +87,8 @@ def _pci_files(device: Device) -> dict[str, str]:
         "mem_info_vram_total": str(device.vram_bytes),
         "mem_info_vram_used": "0",
         "mem_info_gtt_total": str(host_memory_bytes()),
+        "max_link_speed": "32.0 GT/s PCIe",
+        "max_link_width": "16",
+        "fw_version/mec_fw_version": f"{_FIRMWARE_THAT_RCCL_TRUSTS:#010x}",
         "hwmon/hwmon0/name": "amdgpu",
     }

@@ -7,7 +7,7 @@ from rocjitsu.driver.device import PCI_DOMAIN, Device, host_memory_bytes
 from rocjitsu.gpu.models import COMPUTE_UNITS, MEMORY_BUS_BITS, MEMORY_CLOCK_MHZ, VENDOR_ID, Model
 
 # Later firmware reclaims scratch memory by a protocol that the engine, with its own scratch, has no use for.
-FIRMWARE_VERSION = 23
+_FIRMWARE_VERSION = 23
 
 _CPU_NODE = 0
 _FIRST_SIMD_ID = 0x8000_1000
@@ -21,6 +21,7 @@ _HIVE_ID = 0x726F636A
 _AQL_DOORBELLS = 0x2000
 _QUEUE_EXCEPTIONS = 0x2000_8000  # the runtime takes them for a part of debugger support
 _SRAM_ECC = 0x400_0000
+_SVM = 0x800_0000
 
 Properties = dict[str, int]
 
@@ -104,8 +105,8 @@ def _gpu(device: Device, *, has_peers: bool) -> Properties:
         "num_cp_queues": 24,
         "max_engine_clk_fcompute": model.clock_mhz,
         "local_mem_size": 0,
-        "fw_version": FIRMWARE_VERSION,
-        "capability": _AQL_DOORBELLS | _QUEUE_EXCEPTIONS | (_SRAM_ECC if model.is_cdna else 0),
+        "fw_version": _FIRMWARE_VERSION,
+        "capability": _AQL_DOORBELLS | _QUEUE_EXCEPTIONS | _SVM | (_SRAM_ECC if model.is_cdna else 0),
         "debug_prop": 0,
         "sdma_fw_version": 24,
         "unique_id": device.unique_id,

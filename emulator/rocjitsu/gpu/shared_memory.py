@@ -8,6 +8,7 @@ import os
 import threading
 
 PAGE_BYTES = 4096
+FILE_NAME = "rocjitsu"
 
 _FIXED_SIZE = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
 
@@ -23,7 +24,7 @@ class SharedMemory:
     """
 
     def __init__(self, size: int) -> None:
-        self.descriptor = os.memfd_create("rocjitsu", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self.descriptor = os.memfd_create(FILE_NAME, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         try:
             os.fchmod(self.descriptor, 0o600)
             os.ftruncate(self.descriptor, size)

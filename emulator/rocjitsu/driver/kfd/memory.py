@@ -21,17 +21,6 @@ _REGISTERS = constants.KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL | constants.KFD_IOC_ALLO
 _WRITABLE = constants.KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE
 
 
-def _adopt(call: Call, device: Device, address: int, size: int) -> Buffer:
-    """Move pages that the runtime has just mapped for the GPU into the shared memory."""
-    buffer = Buffer(call.machine.memory, device, size)
-    try:
-        call.caller.remap(address, size, buffer.offset)
-    except OSError:
-        buffer.release()
-        raise
-    return buffer
-
-
 def _allocate(call: Call, device: Device, args: Struct) -> Allocation:
     size, writable = round_up(args.size), bool(args.flags & _WRITABLE)
     if args.flags & (_VRAM | _GTT | _REGISTERS):
@@ -42,7 +31,7 @@ def _allocate(call: Call, device: Device, args: Struct) -> Allocation:
         raise Refused(errno.EINVAL)
     elif args.mmap_offset == args.va_addr:
         check_range(args.va_addr, size)
-        buffer = _adopt(call, device, args.va_addr, size)
+        buffer = Buffer.adopt(call.machine.memory, device, call.caller, args.va_addr, size)
     else:  # the application's own memory, which must stay where it is
         check_range(args.mmap_offset, size)
         for end in (args.mmap_offset, args.mmap_offset + size - 1):
@@ -119,9 +108,3 @@ def import_dmabuf(call: Call, args: Struct) -> None:
     buffer = call.machine.dmabufs.find(args.dmabuf_fd, call.caller)
     allocation = Allocation(buffer.region(args.va_addr, writable=True), buffer.hold())
     args.handle = call.process.memory.add(device.gpu_id, allocation)
-
-
-@KFD.handles(0x20, "struct kfd_ioctl_svm_args")
-def svm(call: Call, args: Struct) -> None:
-    """The topology does not offer it, but the runtime asks after every memory fault."""
-    raise Refused(errno.EPERM)

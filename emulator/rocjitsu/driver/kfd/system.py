@@ -8,8 +8,8 @@ from rocjitsu.driver.device import ADDRESS_LIMIT, LOWEST_ADDRESS
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
-from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 from rocjitsu.gpu.context import clock
+from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 
 _VERSION = (1, 17)
 _DRIVER_DUMPS_CORE = 1 << 31
