@@ -121,9 +121,11 @@ def test_a_closed_standard_error_changes_nothing(tmp_path):
 def test_a_nested_run_has_its_own_gpus_and_report(tmp_path):
     outer, inner = tmp_path / "outer.json", tmp_path / "inner.json"
     kernel = [sys.executable, "-m", "rocjitsu.cli.first_kernel"]
-    script = f'test -z "$ROCJITSU_REPORT" && "$@" --report {inner} {" ".join(kernel)}'
-    execute(ROCJITSU_RUN, "--arch=mi210", "sh", "-c", script, "sh", ROCJITSU_RUN, "--arch=mi300x",
-            env={"ROCJITSU_REPORT": outer})  # fmt: skip
+    inner_run = [ROCJITSU_RUN, "--arch=mi300x", "--report", inner, *kernel]
+    script = 'test -z "$ROCJITSU_REPORT" && "$@"'
+    execute(
+        ROCJITSU_RUN, "--arch=mi210", "sh", "-c", script, "sh", *inner_run, env={"ROCJITSU_REPORT": outer}
+    )
     outer_report, inner_report = json.loads(outer.read_text()), json.loads(inner.read_text())
     assert (outer_report["arch"], outer_report["dispatches"]) == ("gfx90a", 0)
     assert inner_report["arch"] == "gfx942"
@@ -131,8 +133,8 @@ def test_a_nested_run_has_its_own_gpus_and_report(tmp_path):
 
 
 def test_plugins_learn_about_the_run():
-    run = on_host("printenv", "ROCJITSU_ARCH", "ROCJITSU_STRICT", "ROCJITSU_CACHE_DIR",
-                  options=["--arch=W7900", "--strict"])  # fmt: skip
+    variables = ["ROCJITSU_ARCH", "ROCJITSU_STRICT", "ROCJITSU_CACHE_DIR"]
+    run = on_host("printenv", *variables, options=["--arch=W7900", "--strict"])
     arch, strict, cache_folder = run.stdout.splitlines()
     assert (arch, strict) == ("gfx1100", "1")
     assert os.path.isabs(cache_folder)

@@ -1,6 +1,7 @@
 """Which HIP runtime a command gets, and installing the managed one."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -48,6 +49,11 @@ def proxy():
         yield server, {"HTTPS_PROXY": address, "https_proxy": address, "NO_PROXY": "", "no_proxy": ""}
 
 
+def copy_start(source, destination):
+    with open(source, "rb") as file:
+        Path(destination).write_bytes(file.read(4096))
+
+
 def installed_in(cache_folder):
     return [entry.name for entry in (cache_folder / "runtime").iterdir() if entry.is_dir()]
 
@@ -73,6 +79,11 @@ class TestChoice:
             {"LD_LIBRARY_PATH": "/a"}
         )
         assert environment["LD_LIBRARY_PATH"] == f"{tmp_path}/lib:/a"
+
+    def test_a_folder_that_the_loader_would_split_is_refused(self, tmp_path):
+        hip = pretend_rocm(tmp_path / "a:b")
+        with pytest.raises(SetupError, match="LD_LIBRARY_PATH cannot name"):
+            runtime.choose(str(hip.parent), GFX942, "/bin/true").environment({})
 
     def test_a_gpu_that_the_runtime_does_not_know_is_refused(self, tmp_path):
         pretend_rocm(tmp_path / "lib")
@@ -102,7 +113,11 @@ def test_triton_finds_every_function_in_the_managed_runtime():
     assert run.stdout.split() == ["True", "True", "False"]
 
 
-def test_two_first_runs_at_once_install_once(tmp_path):
+def test_two_runs_at_once_replace_a_damaged_runtime_once(tmp_path):
+    damaged = tmp_path / "runtime" / f"hip-{managed.VERSION}"
+    shutil.copytree(
+        managed.ensure_installed().hip.parents[1], damaged, symlinks=True, copy_function=copy_start
+    )
     env = {"ROCJITSU_CACHE_DIR": tmp_path}
     command = [ROCJITSU_RUN, *MANAGED, sys.executable, "-c", "import ctypes; ctypes.CDLL('libamdhip64.so')"]
     with start(*command, env=env) as first, start(*command, env=env) as second:

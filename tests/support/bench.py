@@ -12,7 +12,7 @@ import numpy as np
 from rocjitsu.engine.address_space import AddressSpace, Region
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.launch import Launch, Progress
-from rocjitsu.isa.targets import GFX942
+from rocjitsu.isa.targets import GFX942, Generation
 
 USUAL_FLOAT_MODE = 0xF0  # round to nearest even, and keep denormals
 VGPRS, SGPRS = 96, 48  # how many `run_waves` sets and reads back
@@ -20,10 +20,13 @@ _MOST_SLICES = 100_000
 
 
 @functools.cache
-def assemble(source, target=GFX942):
+def assemble(source, target=GFX942, lanes=None):
+    """Halves of registers are written as v1.l and v1.h on the targets that can name them."""
     with tempfile.TemporaryDirectory() as folder:
         elf, text = Path(folder, "code.o"), Path(folder, "code.bin")
         assembler = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-filetype=obj"]
+        if target.generation is not Generation.GFX9:
+            assembler.append(f"-mattr=+real-true16,+wavefrontsize{lanes or target.lanes}")
         done = subprocess.run([*assembler, "-o", elf], input=source, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
         subprocess.run(["llvm-objcopy-22", "-O", "binary", "--only-section=.text", elf, text], check=True)
@@ -40,11 +43,14 @@ class Registers(NamedTuple):
     scc: np.ndarray
 
     @classmethod
-    def zeros(cls, waves=1):
+    def zeros(cls, waves=1, lanes=64):
+        """Every lane is active."""
+        v, s = np.zeros((waves, VGPRS, lanes), np.uint32), np.zeros((waves, SGPRS), np.uint32)
         vcc, scc = np.zeros(waves, np.uint64), np.zeros(waves, np.uint32)
-        return cls(
-            np.zeros((waves, VGPRS, 64), np.uint32), np.zeros((waves, SGPRS), np.uint32), vcc, ~vcc, scc
-        )
+        return cls(v, s, vcc, np.full(waves, (1 << lanes) - 1, np.uint64), scc)
+
+    def copy(self):
+        return Registers(*(part.copy() for part in self))
 
 
 class Faulted(Exception):
@@ -61,8 +67,8 @@ def _engine(target, **options):
 class Bench:
     """One process on a GPU. `options` go to the engine."""
 
-    def __init__(self, target=GFX942, **options):
-        self.target = target
+    def __init__(self, target=GFX942, lanes=None, **options):
+        self.target, self.lanes = target, lanes or target.lanes
         self.space = AddressSpace()
         self.interrupts = []
         self.context = _engine(target, **options).context(self.space, self.interrupts.append)
@@ -80,11 +86,16 @@ class Bench:
 
     def load(self, source, float_mode=USUAL_FLOAT_MODE, ieee=True, dx10_clamp=True, fp16_overflow=False):
         """A kernel with its arguments at s[0:1], its workgroup in s2 to s4 and its work-item in v0."""
+        if self.target.generation is Generation.GFX12:  # it has neither mode
+            ieee = dx10_clamp = False
         rsrc1 = float_mode << 12 | dx10_clamp << 21 | ieee << 23 | fp16_overflow << 26
         rsrc2 = 2 << 1 | 0b111 << 7 | 2 << 11
-        descriptor = struct.pack("<16xq24xIIH", 256, rsrc1, rsrc2, 1 << 3).ljust(256, b"\0")
-        code = source if isinstance(source, bytes) else assemble(source, self.target)
-        return self.place(np.frombuffer(descriptor + code, np.uint8))
+        properties = 1 << 3 | (self.lanes == 32) << 10
+        descriptor = struct.pack("<16xq24xIIH", 256, rsrc1, rsrc2, properties).ljust(256, b"\0")
+        return self.place(np.frombuffer(descriptor + self.code(source), np.uint8))
+
+    def code(self, source):
+        return source if isinstance(source, bytes) else assemble(source, self.target, self.lanes)
 
     def start(self, kernel, *arguments, grid=(64, 1, 1), workgroup=(64, 1, 1), **segments):
         """Each argument takes 8 bytes. An array is placed, and passed by address."""
@@ -101,9 +112,11 @@ class Bench:
         vectors, scalars = before.v.copy(), np.zeros((waves, 64), np.uint32)
         scalars[:, :SGPRS], scalars[:, SGPRS + 4] = before.s, before.scc
         scalars[:, SGPRS : SGPRS + 4] = np.stack([before.vcc, before.exec], axis=1).view(np.uint32)
-        kernel = self.load(_PROLOGUE + source + _EPILOGUE, **modes)
+        parts = (_prologue(self.target, self.lanes), source, _epilogue(self.lanes))
+        kernel = self.load(b"".join(map(self.code, parts)), **modes)
+        shape = {"grid": (self.lanes * waves, 1, 1), "workgroup": (self.lanes, 1, 1)}
         segments = {"lds_bytes": lds_bytes, "scratch_bytes": scratch_bytes}
-        finish(self.start(kernel, vectors, scalars, grid=(64 * waves, 1, 1), **segments))
+        finish(self.start(kernel, vectors, scalars, **shape, **segments))
         vcc, exec_mask = scalars[:, SGPRS : SGPRS + 4].copy().view(np.uint64).T
         return Registers(vectors, scalars[:, :SGPRS], vcc, exec_mask, scalars[:, SGPRS + 4])
 
@@ -122,28 +135,41 @@ def _each(template, count, step=1):
     return "".join(template.format(n=n, last=n + step - 1) + "\n" for n in range(0, count, step))
 
 
-_AIM = "v_add_u32 v255, 256 * {n}, v254\n"
-_PROLOGUE = f"""
-    s_load_dwordx4 s[96:99], s[0:1], 0
-    s_mul_i32 s3, s2, {VGPRS * 256}
-    s_add_u32 s96, s96, s3
-    s_addc_u32 s97, s97, 0
-    s_lshl_b32 s3, s2, 8
-    s_add_u32 s98, s98, s3
-    s_addc_u32 s99, s99, 0
-    v_lshlrev_b32 v254, 2, v0
-    {_each(_AIM + "global_load_dword v{n}, v255, s[96:97]", VGPRS)}
-    {_each("s_load_dwordx4 s[{n}:{last}], s[98:99], 4 * {n}", SGPRS + 8, 4)}
-    s_mov_b64 vcc, s[{SGPRS}:{SGPRS + 1}]
-    s_mov_b64 exec, s[{SGPRS + 2}:{SGPRS + 3}]
-    s_cmp_lg_u32 s{SGPRS + 4}, 0
-"""
-_EPILOGUE = f"""
-    s_mov_b64 s[{SGPRS}:{SGPRS + 1}], vcc
-    s_mov_b64 s[{SGPRS + 2}:{SGPRS + 3}], exec
-    s_cselect_b32 s{SGPRS + 4}, 1, 0
-    s_mov_b64 exec, -1
-    {_each("s_store_dwordx4 s[{n}:{last}], s[98:99], 4 * {n}", SGPRS + 8, 4)}
-    {_each(_AIM + "global_store_dword v255, v{n}, s[96:97]", VGPRS)}
-    s_endpgm
-"""
+def _each_vector_register(access, lanes):
+    return _each(f"v_or_b32 v255, {4 * lanes} * {{n}}, v254\n{access}", VGPRS)
+
+
+@functools.cache
+def _prologue(target, lanes):
+    workgroup = "ttmp9" if target.generation is Generation.GFX12 else "s2"
+    return f"""
+        s_load_dwordx4 s[96:99], s[0:1], 0
+        s_mul_i32 s3, {workgroup}, {VGPRS * 4 * lanes}
+        s_add_u32 s96, s96, s3
+        s_addc_u32 s97, s97, 0
+        s_lshl_b32 s3, {workgroup}, 8
+        s_add_u32 s98, s98, s3
+        s_addc_u32 s99, s99, 0
+        v_lshlrev_b32 v254, 2, v0
+        {_each_vector_register("global_load_dword v{n}, v255, s[96:97]", lanes)}
+        {_each("s_load_dwordx4 s[{n}:{last}], s[98:99], 4 * {n}", SGPRS + 8, 4)}
+        s_mov_b64 vcc, s[{SGPRS}:{SGPRS + 1}]
+        s_mov_b64 exec, s[{SGPRS + 2}:{SGPRS + 3}]
+        s_cmp_lg_u32 s{SGPRS + 4}, 0
+    """
+
+
+@functools.cache
+def _epilogue(lanes):
+    store_scalar = "v_mov_b32 v253, s{n}\nglobal_store_dword v255, v253, s[98:99] offset:4 * {n}"
+    return f"""
+        s_mov_b64 s[{SGPRS}:{SGPRS + 1}], vcc
+        s_mov_b64 s[{SGPRS + 2}:{SGPRS + 3}], exec
+        s_cselect_b32 s{SGPRS + 4}, 1, 0
+        s_mov_b64 exec, -1
+        {_each_vector_register("global_store_dword v255, v{n}, s[96:97]", lanes)}
+        s_mov_b64 exec, 1
+        v_mov_b32 v255, 0
+        {_each(store_scalar, SGPRS + 5)}
+        s_endpgm
+    """

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocjitsu.cli.runtime import triton_adapter
+from rocjitsu.driver.settings import SetupError
 from rocjitsu.isa.targets import Target
 
 # For the plugins only.
@@ -30,6 +31,8 @@ class Runtime(NamedTuple):
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environment = dict(inherited)
         if self.comes_first:
+            if set(str(self.hip.parent)) & set(":;"):
+                raise SetupError(f"LD_LIBRARY_PATH cannot name {self.hip.parent}: use a path with no : or ;")
             folders = [str(self.hip.parent), inherited.get("LD_LIBRARY_PATH")]
             environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
         environment[HIP_VARIABLE] = str(self.hip)

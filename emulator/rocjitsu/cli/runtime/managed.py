@@ -16,24 +16,30 @@ VERSION = "6.3.3"
 
 def ensure_installed() -> Runtime:
     folder = cache.root() / "runtime" / f"hip-{VERSION}"
-    hip = folder / "lib" / "libamdhip64.so"
-    if not _is_whole(hip):
+    if not _is_whole(folder):
         try:
-            _install_once(folder, hip)
+            _install_once(folder)
         except OSError as error:
             raise SetupError(
                 f"cannot install the HIP runtime in {folder}: {error.strerror}."
                 " Set ROCJITSU_CACHE_DIR to a folder that you can write to."
             ) from None
-    return Runtime("the managed HIP runtime", hip, comes_first=True)
+    return Runtime("the managed HIP runtime", folder / "lib" / "libamdhip64.so", comes_first=True)
 
 
-def _is_whole(hip: Path) -> bool:
-    """A cleaner of old files, or a cache restored in part, leaves links that lead nowhere."""
-    return hip.exists() and all(link.exists() for link in hip.parent.iterdir())
+def _is_whole(folder: Path) -> bool:
+    """A cleaner of old files, or a cache that was restored in part, leaves libraries missing or short."""
+    try:
+        return cache.load(folder / "inventory") == _inventory(folder)
+    except OSError:
+        return False
 
 
-def _install_once(folder: Path, hip: Path) -> None:
+def _inventory(folder: Path) -> bytes:
+    return repr(sorted((file.name, file.stat().st_size) for file in (folder / "lib").iterdir())).encode()
+
+
+def _install_once(folder: Path) -> None:
     cache.root().mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.parent.mkdir(exist_ok=True)
     with (folder.parent / "lock").open("w") as lock:
@@ -42,7 +48,7 @@ def _install_once(folder: Path, hip: Path) -> None:
         except BlockingIOError:
             text.say("waiting for another run that is installing the HIP runtime")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _is_whole(hip):
+        if not _is_whole(folder):
             _install(folder)
 
 
@@ -68,6 +74,7 @@ def _install(folder: Path) -> None:
                 "Check the network (HTTPS_PROXY and SSL_CERT_FILE are honoured) and the free disk space,"
                 " and run again. To use a ROCm of your own instead, give its folder to --rocm."
             )
+        cache.store(draft / "inventory", _inventory(draft))
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
