@@ -187,6 +187,7 @@ class Dispatch:
                 wave.resume = kernel.translation.record_for(Place(wave.wanted_pc, wave.mode))
             except BadAddress:
                 break
+            self._state.entry = kernel.translation.link_to(kernel.entry)
             kernel.fuser.account(0)
         if outcome > Exit.ENDED:
             fault = faults.after_exit(kernel, group, Exit(outcome))
