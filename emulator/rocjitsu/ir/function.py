@@ -15,6 +15,7 @@ class Function:
         self.optimized = False  # whether LLVM's optimiser is worth its time
         self.convention = "ccc"
         self.block = "start"
+        self.joined: dict[str, tuple[str, str]] = {}  # the halves that 64-bit values were made from
         self._result = "void"
         self._parameters: list[str] = []
         self._globals: dict[str, str] = {}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from rocjitsu.ir.function import current
 from rocjitsu.ir.values import (
     I32,
+    U8,
     U32,
     U64,
     UNSIGNED,
@@ -51,24 +52,50 @@ def split(value: V, lanes: int) -> list[V]:
 def interleave(values: Sequence[V]) -> V:
     """Lane 0 of each value, then lane 1 of each, and so on."""
     lanes = values[0].lanes
+    if len(values) == 4 and values[0].bits == 32 and not has_mask_registers():
+        eights = zip(*(split(value, 8) for value in values), strict=True)
+        rows: list[V] = []
+        for a, b, c, d in map(_transpose_fours, eights):
+            (first, third), (second, fourth) = _matching_halves(a, b), _matching_halves(c, d)
+            rows += [first, second, third, fourth]
+        return concatenate(rows)
     order = [index * lanes + lane for lane in range(lanes) for index in range(len(values))]
     return shuffle(concatenate(values), order)
 
 
 def deinterleave(value: V, ways: int) -> list[V]:
-    if ways == 4 and value.bits == 32 and has_mask_registers():
-        # Two rounds of picking every other lane. LLVM would merge plain shuffles into half as many again.
-        rows = split(value.view(U32), 16)
-        for _ in range(2):
-            picks = [U32.each(range(first, 32, 2)) for first in range(2)]
-            rows = [_pick(*rows[at : at + 2], pick) for pick in picks for at in range(0, len(rows), 2)]
-        quarter = len(rows) // 4
-        return [concatenate(rows[way * quarter : (way + 1) * quarter]).view(type(value)) for way in range(4)]
-    return [shuffle(value, range(first, value.lanes, ways)) for first in range(ways)]
+    if ways != 4 or value.bits != 32:
+        return [shuffle(value, range(first, value.lanes, ways)) for first in range(ways)]
+    # Wide loads are common enough to spell out the shuffles: left to itself, LLVM finds far more.
+    rows = split(value, current().vector_bits // 32)
+    fours = [rows[first : first + 4] for first in range(0, len(rows), 4)]
+    if has_mask_registers():
+        separated = [_unzip(_unzip(four)) for four in fours]
+    else:
+        separated = [
+            _transpose_fours(_matching_halves(a, c) + _matching_halves(b, d)) for a, b, c, d in fours
+        ]
+    return [concatenate(parts) for parts in zip(*separated, strict=True)]
 
 
-def _pick(low: U32, high: U32, lanes: U32) -> U32:
-    return call("llvm.x86.avx512.vpermi2var.d.512", U32, 16, low, lanes, high)
+def _unzip(rows: Sequence[V]) -> list[V]:
+    """The even lanes of four rows, then their odd lanes."""
+    a, b, c, d = rows
+    lanes = 2 * a.lanes
+    return [shuffle(low, range(first, lanes, 2), high) for first in (0, 1) for low, high in ((a, b), (c, d))]
+
+
+def _transpose_fours(rows: Sequence[V]) -> list[V]:
+    """Transpose the two 4 x 4 matrices that lie side by side in four rows of eight lanes."""
+    a, b, c, d = rows
+    singles = ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
+    doubles = ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
+    zipped = [(shuffle(a, order, b), shuffle(c, order, d)) for order in singles]
+    return [shuffle(upper, order, lower) for upper, lower in zipped for order in doubles]
+
+
+def _matching_halves(a: V, b: V) -> list[V]:
+    return [shuffle(a, [*range(first, first + 4), *range(first + 8, first + 12)], b) for first in (0, 4)]
 
 
 def regroup(value: Value, kind: type[V]) -> V:
@@ -79,11 +106,15 @@ def regroup(value: Value, kind: type[V]) -> V:
 
 def join(low: U32, high: U32) -> U64:
     low, high = alike(low, high)
-    return regroup(interleave([low, high]), U64) if low.lanes else low.to(U64) | high.to(U64) << 32
+    whole = regroup(interleave([low, high]), U64) if low.lanes else low.to(U64) | high.to(U64) << 32
+    current().joined[whole.ir] = (low.ir, high.ir)
+    return whole
 
 
 def halves(value: Value) -> list[U32]:
     """The low and high dword of a 64-bit value."""
+    if value.ir in current().joined:
+        return [U32(half, value.lanes) for half in current().joined[value.ir]]
     if value.lanes:
         return deinterleave(regroup(value, U32), 2)
     whole = value.view(U64)
@@ -129,3 +160,12 @@ def permute(value: U32, source: U32) -> U32:
         return where(in_upper_half, look_up(index, tables[middle:]), look_up(index, tables[:middle]))
 
     return concatenate([look_up(index, tables) for index in split(source.spread(value.lanes), width)])
+
+
+def pick_bytes(value: U32, choices: U32) -> U32:
+    """Each byte of `choices` picks a byte of the same lane's dword by its number, or zero by its top bit."""
+    bits = current().vector_bits
+    symbol = "llvm.x86.avx512.pshuf.b.512" if has_mask_registers() else "llvm.x86.avx2.pshuf.b"
+    choices += U32.each(0x0404_0404 * (lane % 4) for lane in range(value.lanes))
+    parts = zip(split(regroup(value, U8), bits // 8), split(regroup(choices, U8), bits // 8), strict=True)
+    return regroup(concatenate([call(symbol, U8, bits // 8, *part) for part in parts]), U32)

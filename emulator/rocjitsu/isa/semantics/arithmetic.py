@@ -3,6 +3,7 @@
 from functools import partial, reduce
 from operator import add as plus
 
+from rocjitsu.ir import pairs
 from rocjitsu.ir.values import I16, I32, I64, SIGNED, U16, U32, U64, UNSIGNED, Int, IntT, Mask, where
 from rocjitsu.ir.vectors import halves, join
 from rocjitsu.isa.semantics.alu import pack, packed, scalar, vector
@@ -55,14 +56,14 @@ def subtract_reversed_with_borrow_out(a: U32, b: U32, *, clamp: bool) -> tuple[U
 @vector("v_addc_co_u32")
 def add_with_carry(a: U32, b: U32, carry: Mask, *, clamp: bool) -> tuple[U32, Mask]:
     total = a + b + carry.to(U32)
-    carry_out = (total < a) | (carry & (total == a))
+    carry_out = (a & b | (a | b) & ~total).view(I32) < 0
     return where(~carry_out, total, -1) if clamp else total, carry_out
 
 
 @vector("v_subb_co_u32")
 def subtract_with_borrow(a: U32, b: U32, borrow: Mask, *, clamp: bool) -> tuple[U32, Mask]:
     difference = a - b - borrow.to(U32)
-    borrow_out = (a < b) | (borrow & (a == b))
+    borrow_out = (~a & b | ~(a ^ b) & difference).view(I32) < 0
     return where(~borrow_out, difference, 0) if clamp else difference, borrow_out
 
 
@@ -120,7 +121,7 @@ def shift_then_add(a: U32, distance: U32, c: U32) -> U32:
 
 @vector("v_lshl_add_u64")
 def shift_then_add_wide(a: U64, distance: U32, c: U64) -> U64:
-    return (a << (distance & 7)) + c
+    return pairs.add(pairs.shift_left(a, distance & 7), c)
 
 
 def shift_then_add_with_carry_out(a: U32, b: U32, *, distance: int) -> tuple[U32, Mask]:
@@ -202,15 +203,18 @@ def multiply_add_signed_shorts(a: I16, b: I16, c: I32, *, clamp: bool) -> I32:
 
 @vector("v_mad_u64_u32")
 def multiply_add_unsigned_wide(a: U32, b: U32, c: U64, *, clamp: bool) -> tuple[U64, Mask]:
-    product = a.to(U64) * b.to(U64)
-    return add(product, c, clamp=clamp), product + c < c
+    product = pairs.multiply(a, b).view(U64)
+    total = pairs.add(product, c)
+    return add(product, c, clamp=True) if clamp else total, pairs.is_less(total, c)
 
 
 @vector("v_mad_i64_i32")
 def multiply_add_signed_wide(a: I32, b: I32, c: I64, *, clamp: bool) -> tuple[I64, Mask]:
-    product = a.to(I64) * b.to(I64)
+    product = pairs.multiply(a, b).view(I64)
+    total = pairs.add(product, c)
     # The carry is bit 64 of the exact sum, which is its sign.
-    return add(product, c, clamp=clamp), add(product, c, clamp=True) < 0
+    x, y, z = (halves(term)[1].view(I32) for term in (product, c, total))
+    return add(product, c, clamp=True) if clamp else total, x & y | (x ^ y) & z < 0
 
 
 @vector("v_min_{t}", over=SHORTS + DWORDS)
@@ -261,8 +265,8 @@ def average_bytes(a: U32, b: U32, rounding: U32) -> U32:
 
 
 def _sum_of_differences(a: U32, reference: U32, width: int, masked: bool) -> U32:
-    pairs = zip(fields(a, width), fields(reference, width), strict=True)
-    return reduce(plus, (where((y != 0) | (not masked), x.max(y) - x.min(y), 0) for x, y in pairs))
+    paired = zip(fields(a, width), fields(reference, width), strict=True)
+    return reduce(plus, (where((y != 0) | (not masked), x.max(y) - x.min(y), 0) for x, y in paired))
 
 
 def add_differences(
@@ -294,5 +298,5 @@ vector("v_mqsad_pk_u16_u8")(partial(add_sliding_differences_packed, masked=True)
 
 @vector("v_mqsad_u32_u8")
 def add_sliding_differences(window: U64, b: U32, sums: list[U32], *, clamp: bool) -> list[U32]:
-    pairs = zip(_sliding_differences(window, b, masked=True), sums, strict=True)
-    return [add(difference, total, clamp=clamp) for difference, total in pairs]
+    paired = zip(_sliding_differences(window, b, masked=True), sums, strict=True)
+    return [add(difference, total, clamp=clamp) for difference, total in paired]

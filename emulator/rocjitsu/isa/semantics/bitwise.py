@@ -4,7 +4,10 @@ from collections.abc import Callable
 from functools import partial, reduce
 from operator import or_
 
+from rocjitsu.ir import pairs
+from rocjitsu.ir.control import rarely
 from rocjitsu.ir.values import F16, I8, I16, I32, I64, U8, U16, U32, U64, Int, IntT, Mask, where
+from rocjitsu.ir.vectors import pick_bytes
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.alu import pack, packed, scalar, vector
 from rocjitsu.isa.semantics.definitions import effect
@@ -139,13 +142,13 @@ def shift_right_reversed(distance: IntT, a: IntT) -> IntT:
 
 @vector("v_lshlrev_b64")
 def shift_wide_left_reversed(distance: U32, a: U64) -> U64:
-    return a << distance
+    return pairs.shift_left(a, distance)
 
 
 @vector("v_lshrrev_b{n}", over=[U64])
 @vector("v_ashrrev_{t}", over=[I64])
 def shift_wide_right_reversed(distance: U32, a: IntT) -> IntT:
-    return a >> distance
+    return pairs.shift_right(a, distance)
 
 
 @vector("v_alignbit_b32")
@@ -159,15 +162,24 @@ def align_bytes(high: U32, low: U32, distance: U32) -> U32:
 
 
 @vector("v_perm_b32")
-def permute_bytes(high: U32, low: U32, selectors: U32) -> U32:
-    def byte(selector: U32) -> U8:
-        chosen = where(selector.bit(2), high, low) >> selector * 8
-        # Selectors 8 to 11 fill the byte with the sign of one of the four words.
-        sign = (where(selector.bit(1), high, low) << (~selector & 1) * 16).view(I32) >> 31
-        filled = where(selector < 12, sign.view(U32), where(selector == 12, U32(0), 0xFF))
-        return where(selector < 8, chosen, filled).to(U8)
+def permute_bytes(high: U32, low: U32, selectors: U32, *, wave: Wave) -> U32:
+    """Selectors 0 to 7 pick a byte, 8 to 11 the sign of a word, 12 gives 0x00, and the rest give 0xFF."""
+    each_byte = 0x0101_0101
 
-    return pack(*(byte(selectors.field(lowest, 8)) for lowest in range(0, 32, 8)))
+    def at_least(bound: int) -> U32:
+        """The top bit of each byte whose selector is that high."""
+        return ((selectors & 0x7F * each_byte) + (0x80 - bound) * each_byte | selectors) & 0x80 * each_byte
+
+    def pick(source: U32, first: int) -> U32:
+        unwanted = ~at_least(first) & 0x80 * each_byte | at_least(first + 4)
+        return pick_bytes(source.spread(wave.lanes), selectors & 3 * each_byte | unwanted)
+
+    def signs() -> U32:
+        words = [word.view(I32) for dword in (low, high) for word in (dword << 16, dword)]
+        return pack(*((word >> 31).to(U8) for word in words))
+
+    picked = pick(low, 0) | pick(high, 4) | (at_least(13) >> 7) * 0xFF
+    return rarely(at_least(8) != at_least(12), lambda: picked | pick(signs(), 8), picked)
 
 
 @scalar("s_bfm_b{n}", over=WORDS)

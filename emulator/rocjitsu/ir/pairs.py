@@ -1,0 +1,46 @@
+"""64-bit arithmetic done on 32-bit halves.
+
+A GPU keeps the halves of a lane's number in two registers. Working on them as they lie is quicker
+than interleaving them for the host's 64-bit instructions and separating them again.
+"""
+
+from rocjitsu.ir.values import I32, I64, U32, U64, Int, IntT, Mask, where
+from rocjitsu.ir.vectors import halves, join
+
+
+def add(a: IntT, b: IntT) -> IntT:
+    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
+    low = a_low + b_low
+    return join(low, a_high + b_high + (low < a_low).to(U32)).view(type(a))
+
+
+def multiply(a: Int, b: Int) -> Int:
+    """The whole product of two dwords."""
+    wide = I64 if a.signed else U64
+    return join((a * b).view(U32), (a.to(wide) * b.to(wide) >> 32).to(U32)).view(wide)
+
+
+def shift_left(a: IntT, distance: U32) -> IntT:
+    low, high = halves(a)
+    near = distance & 32 == 0
+    shifted = low << distance
+    return join(where(near, shifted, 0), where(near, high.intrinsic("fshl", low, distance), shifted)).view(
+        type(a)
+    )
+
+
+def shift_right(a: IntT, distance: U32) -> IntT:
+    low, high = halves(a)
+    near = distance & 32 == 0
+    shifted = (high.view(I32 if a.signed else U32) >> distance).view(U32)
+    fill = (high.view(I32) >> 31).view(U32) if a.signed else U32(0)
+    return join(where(near, high.intrinsic("fshr", low, distance), shifted), where(near, shifted, fill)).view(
+        type(a)
+    )
+
+
+def is_less(a: U64, b: U64) -> Mask:
+    """The borrow out of `a - b`, found without combining masks, which is slow on some hosts."""
+    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
+    difference = a_high - b_high - (a_low < b_low).to(U32)
+    return (~a_high & b_high | ~(a_high ^ b_high) & difference).view(I32) < 0

@@ -1,0 +1,66 @@
+"""Compiled handlers and translated code are reused when they can be, and never when they are stale."""
+
+import numpy as np
+import pytest
+from support.bench import Bench, assemble, finish
+
+from rocjitsu.engine.address_space import AddressSpace, BadAddress, Region
+from rocjitsu.engine.engine import Engine
+from rocjitsu.isa.targets import GFX942
+
+STORE = "s_load_dwordx2 s[8:9], s[0:1], 0 \n s_movk_i32 s5, {} \n s_store_dword s5, s[8:9], 0 \n s_endpgm"
+
+
+def compilations_of_a_run():
+    statuses, bench, out = [], Bench(), np.zeros(1, np.uint32)
+    bench.context = Engine(GFX942, on_status=statuses.append).context(bench.space)
+    bench.run(STORE.format(42), out)
+    assert out[0] == 42
+    return len(list(filter(None, statuses)))
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    Bench()  # the shared engine keeps the shared cache
+    monkeypatch.setenv("ROCJITSU_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_a_second_engine_compiles_nothing(own_cache):
+    assert compilations_of_a_run() > 0
+    assert compilations_of_a_run() == 0
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: data[:20] + bytes(len(data) - 20)])
+def test_a_damaged_cache_is_rebuilt(own_cache, damage):
+    first = compilations_of_a_run()
+    for path in filter(lambda path: path.is_file(), own_cache.rglob("*")):
+        path.write_bytes(damage(path.read_bytes()))
+    assert compilations_of_a_run() == first
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(own_cache):
+    own_cache.write_text("a file where the folder should be")
+    assert compilations_of_a_run() == compilations_of_a_run() > 0
+
+
+def test_new_code_at_an_old_address_is_translated_again():
+    bench, out = Bench(), np.zeros(1, np.uint32)
+    kernel = bench.load(STORE.format(1))
+    finish(bench.start(kernel, out))
+    image = bench.space.read(kernel, 256) + assemble(STORE.format(2))
+    bench.place(np.frombuffer(image, np.uint8), kernel)
+    bench.context.code_changed()
+    finish(bench.start(kernel, out))
+    assert out[0] == 2
+
+
+def test_a_mapping_replaces_only_what_it_overlaps():
+    space, old, new = AddressSpace(), np.zeros(30, np.uint8), np.ones(10, np.uint8)
+    space.map(Region(100, 30, old.ctypes.data))
+    space.map(Region(110, 10, new.ctypes.data))
+    assert space.read(100, 30) == bytes(10) + b"\1" * 10 + bytes(10)
+    space.unmap(115, 10)
+    assert space.read(125, 5) == bytes(5)
+    with pytest.raises(BadAddress, match=hex(115)):
+        space.read(100, 30)
