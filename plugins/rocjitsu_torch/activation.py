@@ -21,7 +21,7 @@ _after: dict[str, Callable[[ModuleType], None]] = {}
 
 
 def watch_imports(after: Any) -> None:
-    """Become the finder that Python asks after this one, for the import that is under way too."""
+    """Become the finder that Python asks after this one."""
     if settings.HIP_LIBRARY:
         _before["torch"] = _prepare_for_torch
         _after["triton"] = _finish_triton

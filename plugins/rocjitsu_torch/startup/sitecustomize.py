@@ -6,15 +6,24 @@ It imports nothing that Python has not loaded already, until the application ask
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 class _Tripwire:
     """An import finder that hands over to the plugin when one of its subjects is first looked for."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name in ("torch", "triton") and "rocjitsu_torch.activation" not in sys.modules:
-            _load_plugin()
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if name not in ("torch", "triton") or "rocjitsu_torch.activation" in sys.modules:
+            return None
+        _load_plugin()
+        import importlib.util
+
+        # Afresh: since Python 3.14, a search that is under way does not see the plugin's new finder.
+        return importlib.util.find_spec(name)
 
 
 def _load_plugin() -> None:
