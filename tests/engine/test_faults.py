@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.bench import Bench, Faulted, assemble
 
 from rocjitsu.engine.launch import FaultKind, Progress
+from support.bench import Bench, Faulted, assemble
 
 ENTRY = 256
 AIM = "s_load_dwordx2 s[8:9], s[0:1], 0 \n v_lshlrev_b32 v1, 2, v0 \n"  # 12 bytes

@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from support.bench import Bench, Registers
 
 from rocjitsu.engine import fusion
 from rocjitsu.engine.native.host import AVX2
+from support.bench import Bench, Registers
 
 INSTRUCTIONS = [
     "v_add_u32 v{v}, s{s}, v{w}",
@@ -36,6 +36,10 @@ CHANGES_OF_EXEC = [
 ]
 
 
+def loop(body, rounds):
+    return f"s_mov_b32 s20, {rounds - 1} \n again: {body} \n s_sub_u32 s20, s20, 1 \n s_cbranch_scc0 again"
+
+
 def random_loop(seed):
     choose = random.Random(seed)
     templates = choose.choices(INSTRUCTIONS[: -1 if seed % 2 else None], k=16)
@@ -45,11 +49,7 @@ def random_loop(seed):
         template.format(**{name: choose.randrange(0, 8, 2 if name in "pq" else 1) for name in "vwspq"})
         for template in templates
     ]
-    return (
-        "s_mov_b32 s20, 5 \n again: \n"
-        + "\n".join(lines)
-        + "\n s_sub_u32 s20, s20, 1 \n s_cbranch_scc0 again"
-    )
+    return loop("\n".join(lines), 6)
 
 
 def random_registers(seed):
@@ -81,7 +81,6 @@ def test_a_loop_is_fused_while_it_runs_once_it_is_hot(monkeypatch, lanes):
     monkeypatch.setattr(fusion.Fuser, "_install", lambda *what: (installed.append(what), install(*what)))
     before, rounds = Registers.zeros(), 1_000_000
     before.exec[0] = lanes
-    source = f"s_mov_b32 s20, {rounds - 1} \n again: v_add_u32 v1, 3, v1 \n s_sub_u32 s20, s20, 1 \n s_cbranch_scc0 again"
-    after = Bench().run_waves(source, before)
+    after = Bench().run_waves(loop("v_add_u32 v1, 3, v1", rounds), before)
     assert len(installed) == 1
     assert list(after.v[0, 1]) == [3 * rounds * (lanes >> lane & 1) for lane in range(64)]

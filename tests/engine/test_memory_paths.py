@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.bench import Bench, Registers
 
 from rocjitsu.engine.address_space import Region
 from rocjitsu.engine.native.host import AVX2
+from support.bench import Bench, Registers
 
 MEMORY_BYTES = 1 << 14
 LANES = np.arange(64)

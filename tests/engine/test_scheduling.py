@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.bench import Bench, finish
 
 from rocjitsu.engine.launch import FaultKind, Progress
 from rocjitsu.engine.translation import Translation
+from support.bench import Bench, finish
 
 both_thread_counts = pytest.mark.parametrize("threads", [1, 3])
 
@@ -77,7 +77,13 @@ def test_python_is_asked_for_a_block_once_and_not_by_every_wave(monkeypatch):
 def test_a_block_longer_than_one_fetch_runs_whole():
     total = np.zeros(1, np.uint32)
     additions = "s_add_u32 s5, s5, 1000\n" * 5000
-    source = f"s_load_dwordx2 s[8:9], s[0:1], 0\n s_mov_b32 s5, 0\n {additions} s_store_dword s5, s[8:9], 0\n s_endpgm"
+    source = f"""
+        s_load_dwordx2 s[8:9], s[0:1], 0
+        s_mov_b32 s5, 0
+        {additions}
+        s_store_dword s5, s[8:9], 0
+        s_endpgm
+    """
     assert Bench().run(source, total).wave_instructions == 5004
     assert total[0] == 5_000_000
 

@@ -43,13 +43,30 @@ class Region(NamedTuple):
         return self._replace(start=start, size=end - start, backing=self.backing + start - self.start)
 
 
+class Table:
+    """The regions for native code: rows of (start, size, backing, writable), in order."""
+
+    COLUMNS = 4
+
+    def __init__(self, cells: "array[int]") -> None:
+        self._cells = cells[:]
+        self.address = self._cells.buffer_info()[0]
+        self.rows = len(cells) // self.COLUMNS
+
+    @staticmethod
+    def row(region: Region) -> tuple[int, ...]:
+        """A remote region looks empty, so that native code turns to Python for it."""
+        return region.start, region.size if region.remote is None else 0, region.backing, region.writable
+
+
 class AddressSpace:
     """Waves may still touch a region's backing after it is unmapped, so that must stay valid memory."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._regions: list[Region] = []
-        self._table: array[int] | None = None
+        self._cells = array("Q")
+        self._table: Table | None = None
 
     def map(self, region: Region) -> None:
         """Add a region, in place of whatever it overlaps."""
@@ -83,15 +100,11 @@ class AddressSpace:
         for piece in self.pieces(address, len(data), writing=True):
             _write(piece, data[piece.start - address : piece.end - address])
 
-    def table(self) -> "array[int]":
-        """The directly reachable regions, for native code: (start, size, backing, writable), in order.
-
-        A table never changes. The same one is returned until the address space does.
-        """
+    def table(self) -> Table:
+        """The same one is returned until the address space changes."""
         if (table := self._table) is None:
             with self._lock:
-                local = [region for region in self._regions if region.remote is None]
-                table = self._table = array("Q", [field for region in local for field in region[:4]])
+                table = self._table = Table(self._cells)
         return table
 
     def _replace(self, start: int, end: int, inserted: list[Region]) -> None:
@@ -102,9 +115,10 @@ class AddressSpace:
             overlapped = regions[first:last]
             before = [old.part(old.start, start) for old in overlapped if old.start < start]
             after = [old.part(end, old.end) for old in overlapped if old.end > end]
-            regions[first:last] = before + inserted + after
-            if any(region.remote is None for region in overlapped + inserted):
-                self._table = None
+            regions[first:last] = replacement = before + inserted + after
+            cells = array("Q", [cell for region in replacement for cell in Table.row(region)])
+            self._cells[first * Table.COLUMNS : last * Table.COLUMNS] = cells
+            self._table = None
 
 
 def _read(piece: Region) -> bytes:

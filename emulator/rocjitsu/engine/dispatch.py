@@ -2,24 +2,23 @@
 
 import ctypes
 import itertools
-import math
+import queue
 import threading
 from collections import deque
+from contextlib import suppress
 
 from rocjitsu.engine import faults
 from rocjitsu.engine.address_space import BadAddress
+from rocjitsu.engine.geometry import geometry
 from rocjitsu.engine.groups import Group, Process
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
-from rocjitsu.engine.state import DispatchState, Exit, Window
+from rocjitsu.engine.state import DispatchState, Exit
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.workers import Workers
 
 _SLICE = 300_000  # instructions
 _WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
-_LONGEST_CLAIM = 64
-_CLAIMS_PER_THREAD = 16
-_LDS_GRANULE = 512
 _PATIENCE = 0.002  # seconds to wait for helpers before other queues get a turn
 
 _serials = itertools.count(1)
@@ -28,43 +27,24 @@ _serials = itertools.count(1)
 class Dispatch:
     def __init__(self, workers: Workers, process: Process, kernel: Kernel, launch: Launch) -> None:
         self._workers, self._process, self._kernel = workers, process, kernel
-        (grid_x, grid_y, grid_z), (size_x, size_y, size_z) = launch.grid, launch.workgroup
-        self.workgroups = -(grid_x // -size_x) * -(grid_y // -size_y) * -(grid_z // -size_z)
+        scratch_bytes = max(launch.scratch_bytes, kernel.descriptor.scratch_bytes)
+        self._geometry = geometry(
+            launch.grid, launch.workgroup, launch.lds_bytes, scratch_bytes, kernel.lanes, workers.threads
+        )
+        self.workgroups = self._geometry.workgroups
         self.wave_instructions = 0
         self.workgroups_started = 0
         self.fault: Fault | None = None
 
-        waves = math.ceil(size_x * size_y * size_z / kernel.lanes)
-        lane_scratch = -(max(launch.scratch_bytes, kernel.descriptor.scratch_bytes) // -16) * 16
-        self._scratch_bytes = lane_scratch * kernel.lanes * waves
-        self._most_resident = max(workers.resident_waves // waves, workers.threads)
         self._regions = process.space.table()
-        regions, length = self._regions.buffer_info()
-        self._state = DispatchState.new(
-            serial=next(_serials),
-            workgroups=self.workgroups,
-            claim=min(self.workgroups // (workers.threads * _CLAIMS_PER_THREAD) + 1, _LONGEST_CLAIM),
-            regions=regions,
-            region_count=length * 8 // Window.SIZE,
-            entry=kernel.translation.link_to(kernel.entry),
-            jump_table=kernel.translation.jump_table,
-            heat=kernel.translation.heat,
-            grid_x=grid_x,
-            grid_y=grid_y,
-            grid_z=grid_z,
-            size_x=size_x,
-            size_y=size_y,
-            size_z=size_z,
-            lds_bytes=-(launch.lds_bytes // -_LDS_GRANULE) * _LDS_GRANULE,
-            scratch_bytes=lane_scratch,
-            mode=kernel.mode,
-        )
-        registers = kernel.user_sgprs(launch)
-        ctypes.memmove(self._state.user_sgprs, registers, len(registers))
-        self._address = ctypes.addressof(self._state)
-        self._unclaimed = ctypes.c_uint64.from_address(self._address + DispatchState.unclaimed.offset)
+        self._state = state = DispatchState.copy_of(self._geometry.state)
+        self._address = ctypes.addressof(state)
+        state.serial = next(_serials)
+        state.regions, state.region_count = self._regions.address, self._regions.rows
+        kernel.prepare(state, launch)
 
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._slices_ended: queue.SimpleQueue[None] = queue.SimpleQueue()  # on helper threads
         self._paused: deque[Group] = deque()
         self._running = 0
         self._helpers = 0
@@ -78,10 +58,8 @@ class Dispatch:
         """Run for one slice on this thread."""
         if self._helpers < self._workers.threads - 1 and self._is_worth_helping():
             self._recruit()
-        if not self._run_slice():
-            with self._changed:
-                if self._running and not self._paused:
-                    self._changed.wait(_PATIENCE)
+        if not self._run_slice() and self._running:
+            self._await_a_helper()
         return self._progress()
 
     def abort(self, kind: FaultKind, cause: str) -> None:
@@ -97,7 +75,7 @@ class Dispatch:
             if self._error:
                 raise self._error
             return Progress.FAULTED
-        with self._changed:
+        with self._lock:
             if self._running or self._paused or self._has_unstarted():
                 all_asleep = self._sleepers > len(self._paused) + self._running
                 return Progress.WAITING if all_asleep and not self._may_admit() else Progress.RUNNING
@@ -105,9 +83,14 @@ class Dispatch:
         return Progress.FINISHED
 
     def _stop(self) -> None:
-        with self._changed:
+        with self._lock:
             self._stopping = True
-            self._changed.wait_for(lambda: not self._running)
+        while self._running:
+            self._await_a_helper()
+
+    def _await_a_helper(self) -> None:
+        with suppress(queue.Empty):
+            self._slices_ended.get(timeout=_PATIENCE)
 
     def _release_paused(self) -> None:
         while self._paused:
@@ -121,7 +104,7 @@ class Dispatch:
         return is_long and self.workgroups > 1
 
     def _recruit(self) -> None:
-        with self._changed:
+        with self._lock:
             unstarted = self.workgroups - self.workgroups_started if self._has_unstarted() else 0
             useful = unstarted + len(self._paused) + self._running - 1
             recruits = max(min(useful, self._workers.threads - 1) - self._helpers, 0)
@@ -131,21 +114,23 @@ class Dispatch:
 
     def _help(self) -> bool:
         # Waves that are asleep need no second thread to watch them.
-        if self._run_slice() and not self._sleepers:
-            return True
-        with self._changed:
-            self._helpers -= 1
-        return False
+        stays = self._run_slice() and not self._sleepers
+        with self._lock:
+            self._helpers -= not stays
+        if self._slices_ended.empty():
+            self._slices_ended.put(None)
+        return stays
 
     def _has_unstarted(self) -> bool:
-        return self._unclaimed.value < self.workgroups or bool(self._given_up)
+        return self._state.unclaimed < self.workgroups or bool(self._given_up)
 
     def _may_admit(self) -> bool:
-        return self._has_unstarted() and len(self._paused) + self._running < self._most_resident
+        most = max(self._workers.resident_waves // self._geometry.waves, self._workers.threads)
+        return self._has_unstarted() and len(self._paused) + self._running < most
 
     def _run_slice(self) -> bool:
         """Say whether there was anything to run."""
-        with self._changed:
+        with self._lock:
             if self._stopping:
                 return False
             if (self._stalls or not self._paused) and self._may_admit():
@@ -161,20 +146,19 @@ class Dispatch:
             self._kernel.fuser.account(group.state.executed - executed)
         except BaseException as error:  # it is raised again on the thread that advances the dispatch
             outcome, self._error = Exit.FAULTED, error
-        with self._changed:
-            self._running -= 1
+        with self._lock:
             self.wave_instructions += group.state.executed - executed
             self.workgroups_started += group.state.started - started
             self._put_aside(group, outcome, stalled=outcome == Exit.ASLEEP or group.state.started == started)
-            self._changed.notify()
+            self._running -= 1
         return True
 
     def _admit(self) -> Group:
         self._stalls = max(self._stalls - 1, 0)
         group = self._workers.take_group()
         group.process = self._process
-        if self._scratch_bytes:
-            group.provide_scratch(self._scratch_bytes)
+        if self._geometry.scratch_bytes:
+            group.provide_scratch(self._geometry.scratch_bytes)
         if self._given_up:
             group.state.next_workgroup, group.state.claimed_until = self._given_up.pop(0)
         return group

@@ -1,6 +1,5 @@
 """The engine's entrance: give it a process's memory and a launch, and advance the dispatch until it ends."""
 
-import math
 import os
 from collections.abc import Callable
 
@@ -12,12 +11,9 @@ from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.native.host import Host, this_host
 from rocjitsu.engine.native.library import Library
-from rocjitsu.engine.state import MAX_WORKGROUP_SIZE
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.workers import Workers
 from rocjitsu.isa.targets import Target
-
-MAX_SCRATCH_BYTES = 256 << 10  # for each work-item
 
 
 def _ignore(_: object) -> None:
@@ -62,13 +58,9 @@ class Context:
 
     def start(self, launch: Launch) -> Dispatch:
         """Raises BadAddress if the descriptor or preloaded arguments cannot be read."""
-        if not 0 < math.prod(launch.workgroup) <= MAX_WORKGROUP_SIZE:
-            raise ValueError(f"a workgroup has 1 to {MAX_WORKGROUP_SIZE} work-items, not {launch.workgroup}")
         if launch.lds_bytes > (limit := self._toolkit.target.lds_bytes):
             raise ValueError(f"a workgroup has at most {limit} bytes of LDS, not {launch.lds_bytes}")
         kernel = self._checked.get(launch.descriptor) or self._check(launch.descriptor)
-        if (scratch := max(launch.scratch_bytes, kernel.descriptor.scratch_bytes)) > MAX_SCRATCH_BYTES:
-            raise ValueError(f"a work-item has at most {MAX_SCRATCH_BYTES} bytes of scratch, not {scratch}")
         return Dispatch(self._workers, self._process, kernel, launch)
 
     def _check(self, descriptor: int) -> Kernel:

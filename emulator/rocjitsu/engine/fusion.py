@@ -59,7 +59,7 @@ def _fields(step: Step) -> tuple[int, ...]:
 
 
 class Fuser:
-    """Follows one kernel. With `worth_compiling` 0, every block is fused before it runs; with None, none is."""
+    """Follows one kernel. If `worth_compiling` is 0, every block is fused at once; if None, none is."""
 
     def __init__(self, library: Library, translation: Translation, worth_compiling: int | None) -> None:
         self._library = library

@@ -3,14 +3,13 @@
 import ctypes
 import mmap
 import time
-from array import array
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
-from rocjitsu.engine.address_space import AddressSpace, BadAddress
+from rocjitsu.engine.address_space import AddressSpace, BadAddress, Table
 from rocjitsu.engine.handlers.requests import REQUEST_ARGUMENTS
 from rocjitsu.engine.native.linker import address_of, reserve
-from rocjitsu.engine.state import MAX_LANES, GroupState, Request, WaveState, Window
+from rocjitsu.engine.state import MAX_LANES, GroupState, Request, WaveState
 from rocjitsu.isa.apertures import APERTURE_BYTES, SCRATCH_APERTURE
 
 _Serve = ctypes.CFUNCTYPE(
@@ -36,7 +35,7 @@ class Group:
     def __init__(self) -> None:
         self._memory = reserve(GroupState.SIZE)
         self._scratch: mmap.mmap | None = None
-        self._table: array[int] | None = None
+        self._table: Table | None = None
         self._callback = _Serve(self._serve)
         self.address = address_of(self._memory)
         self.state = GroupState.at(self.address)
@@ -62,8 +61,7 @@ class Group:
 
     def _refresh_regions(self, *_: int) -> None:
         self._table = self.process.space.table()
-        self.state.regions, length = self._table.buffer_info()
-        self.state.region_count = length * self._table.itemsize // Window.SIZE
+        self.state.regions, self.state.region_count = self._table.address, self._table.rows
 
     def _runs(self, lanes: int, size: int) -> Iterator[tuple[int, int, slice]]:
         """Lanes that follow each other in memory: the first, its address, and their staged bytes."""

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable
+from typing import Any
 
 from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
 from rocjitsu.engine.address_space import AddressSpace
@@ -71,10 +72,14 @@ class Kernel:
         unchanged = self._space.read(self._address, DESCRIPTOR_BYTES) == self._encoded
         return unchanged and self.translation.matches_memory()
 
-    def user_sgprs(self, launch: Launch) -> bytes:
+    def prepare(self, dispatch: Any, launch: Launch) -> None:
+        """Fill in the kernel's part of a `DispatchState`."""
+        translation = self.translation
+        dispatch.entry, dispatch.mode = translation.link_to(self.entry), self.mode
+        dispatch.jump_table, dispatch.heat = translation.jump_table, translation.heat
         registers = self._user_layout.pack(
             *[value for values in self._user_values for value in values(launch)]
         )
         if dwords := self.descriptor.preload_dwords:
             registers += self._space.read(launch.kernarg + 4 * self.descriptor.preload_offset, 4 * dwords)
-        return registers[: 4 * MAX_USER_SGPRS]
+        ctypes.memmove(dispatch.user_sgprs, registers, min(len(registers), 4 * MAX_USER_SGPRS))

@@ -75,7 +75,7 @@ def _adopt(group: GroupState, dispatch: DispatchState) -> None:
 
 def _claim(group: GroupState, dispatch: DispatchState) -> U64:
     with when(group.next_workgroup == group.claimed_until):
-        first = dispatch.unclaimed.fetch_and_add(dispatch.claim)
+        first = (dispatch.pointer + DispatchState.unclaimed.offset).fetch_and_add(dispatch.claim)
         with when(first >= dispatch.workgroups):
             _return_to_python(U32(Exit.ENDED))
         group.next_workgroup, group.claimed_until = first, (first + dispatch.claim).min(dispatch.workgroups)

@@ -110,7 +110,8 @@ class DispatchState(Struct):
     scratch_bytes = Field(U32)  # for each lane
     mode = Field(U32)
     user_sgprs = Area(4 * MAX_USER_SGPRS)
-    unclaimed = Area(8)  # the first workgroup that no group has taken, alone on its cache line
+    padding = Area(64)
+    unclaimed = Field(U64)  # the first workgroup that no group has taken; far from what is only read
 
 
 class WaveState(Struct):

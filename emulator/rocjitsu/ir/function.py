@@ -85,7 +85,8 @@ class Function:
 
     def text(self) -> str:
         width = f'"prefer-vector-width"="{self.vector_bits}" "min-legal-vector-width"="{self.vector_bits}"'
-        header = f"define {self.convention} {self._result} @{ENTRY_SYMBOL}({', '.join(self._parameters)}) nounwind {width} {{"
+        signature = f"{self._result} @{ENTRY_SYMBOL}({', '.join(self._parameters)})"
+        header = f"define {self.convention} {signature} nounwind {width} {{"
         ending = [] if self._terminated else ["ret void" if self._result == "void" else "unreachable"]
         body = ["start:", *self._allocations, *self._lines, *ending]
         return "\n".join([*self._globals.values(), header, *body, "}"])

@@ -153,3 +153,7 @@ class Struct:
     def new(cls, **fields: int) -> Any:
         """A structure that lives as long as the Python object."""
         return cls._host_type(**fields)
+
+    @classmethod
+    def copy_of(cls, content: bytes) -> Any:
+        return cls._host_type.from_buffer_copy(content)

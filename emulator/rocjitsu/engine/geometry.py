@@ -1,0 +1,53 @@
+"""What follows from the shape of a launch. Programs repeat their shapes, so it is worked out once."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from rocjitsu.engine.state import MAX_WORKGROUP_SIZE, DispatchState
+
+MAX_SCRATCH_BYTES = 256 << 10  # for each work-item
+_LDS_GRANULE = 512
+_SCRATCH_GRANULE = 16
+_LONGEST_CLAIM = 64
+_CLAIMS_PER_THREAD = 16
+
+
+class Geometry(NamedTuple):
+    workgroups: int
+    waves: int  # in a workgroup
+    scratch_bytes: int  # of a workgroup
+    state: bytes  # a `DispatchState` with the shape filled in
+
+
+def _pieces(total: int, piece: int) -> int:
+    return -(total // -piece)
+
+
+@lru_cache(maxsize=4096)
+def geometry(
+    grid: tuple[int, int, int],
+    workgroup: tuple[int, int, int],
+    lds_bytes: int,
+    scratch_bytes: int,
+    lanes: int,
+    threads: int,
+) -> Geometry:
+    if not 0 < math.prod(workgroup) <= MAX_WORKGROUP_SIZE:
+        raise ValueError(f"a workgroup has 1 to {MAX_WORKGROUP_SIZE} work-items, not {workgroup}")
+    if scratch_bytes > MAX_SCRATCH_BYTES:
+        raise ValueError(f"a work-item has at most {MAX_SCRATCH_BYTES} bytes of scratch, not {scratch_bytes}")
+    workgroups = math.prod(map(_pieces, grid, workgroup))
+    if workgroups >> 63:
+        raise ValueError(f"a grid has fewer than 2**63 workgroups, not {workgroups}")
+    waves = _pieces(math.prod(workgroup), lanes)
+    lane_scratch = _pieces(scratch_bytes, _SCRATCH_GRANULE) * _SCRATCH_GRANULE
+    state = DispatchState.new(
+        workgroups=workgroups,
+        claim=min(workgroups // (threads * _CLAIMS_PER_THREAD) + 1, _LONGEST_CLAIM),
+        lds_bytes=_pieces(lds_bytes, _LDS_GRANULE) * _LDS_GRANULE,
+        scratch_bytes=lane_scratch,
+        **{f"grid_{axis}": extent for axis, extent in zip("xyz", grid, strict=True)},
+        **{f"size_{axis}": size for axis, size in zip("xyz", workgroup, strict=True)},
+    )
+    return Geometry(workgroups, waves, lane_scratch * lanes * waves, bytes(state))
