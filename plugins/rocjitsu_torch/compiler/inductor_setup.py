@@ -14,6 +14,7 @@ import torch._inductor.decomposition
 import torch._inductor.lowering
 import torch._inductor.runtime.triton_helpers
 import torch._inductor.scheduler
+import torch._inductor.utils
 import torch.utils._triton
 from torch._dynamo.device_interface import CudaInterface
 
@@ -54,6 +55,8 @@ def prepare(arch: str, lanes: int) -> dict[Any, Callable[..., Any]]:
     _pose_as_gpu(arch, lanes)
     for name, value in _CONFIGURATION.items():
         setattr(torch._inductor.config, name, value)
+    for module in (torch._inductor.lowering, torch._inductor.utils):
+        vars(module)["needs_fallback_due_to_atomic_add_limitations"] = lambda dtype: dtype.itemsize < 4
     decompositions = dict(torch._inductor.decomposition.select_decomp_table())
     for packet in _LIBRARY_OPERATIONS:
         for overload in packet.op_overloads():

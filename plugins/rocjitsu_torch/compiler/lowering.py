@@ -24,24 +24,25 @@ _INT32_MAX = 2**31 - 1
 def compile_program(request: ProgramRequest, backend: Backend) -> Program | Refusal:
     decompositions = inductor_setup.prepare(backend.target.arch, backend.target.warp_size)
     torch.set_default_dtype(request.call.default_dtype)
-    try:
-        return _compile(request, backend, decompositions)
-    except (MemoryError, OSError):
-        raise  # the machine's trouble, which must not be cached as the operation's
-    except Exception as error:
-        import os
-        import traceback
-
-        os.environ.get("RJDEBUG") and traceback.print_exc()  # XXX
-        these_sizes = f"list(L.values()) == {request.symbols}"
-        return Refusal(these_sizes, f"{type(error).__name__}: {error}".splitlines()[0])
+    for symbolic in (True, False):  # a few operations can only be traced for fixed sizes
+        try:
+            return _compile(request, backend, decompositions, symbolic)
+        except (MemoryError, OSError):
+            raise  # the machine's trouble, which must not be cached as the operation's
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+    return Refusal(_only_these_sizes(request), reason)
 
 
-def _compile(request: ProgramRequest, backend: Backend, decompositions: Any) -> Program:
+def _only_these_sizes(request: ProgramRequest) -> str:
+    return f"list(L.values()) == {request.symbols}"
+
+
+def _compile(request: ProgramRequest, backend: Backend, decompositions: Any, symbolic: bool) -> Program:
     shapes = ShapeEnv(duck_shape=False, allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False)
     fake_mode = FakeTensorMode(shape_env=shapes, allow_fallback_kernels=False)
     with fake_mode, V.set_fake_mode(fake_mode), enable_python_dispatcher(), torch.no_grad():
-        trace = tracing.trace(request, shapes, decompositions)
+        trace = tracing.trace(request, shapes if symbolic else None, decompositions)
         wrapper = _lower(trace, shapes, request.call.function)
     # Reports name kernels, so these are named after their operation.
     operation = request.call.function.removeprefix("aten.").partition(".")[0].strip("_")
@@ -49,8 +50,8 @@ def _compile(request: ProgramRequest, backend: Backend, decompositions: Any) -> 
     # Inductor makes sizes 64 bits wide to be safe. Dividing by those is slow, so they are guarded instead.
     narrow = all(bool(symbol <= _INT32_MAX) for symbol in trace.symbols)
     kernels = tuple(_compile_kernel(name, source, backend, narrow) for name, source in _kernels_in(wrapper))
-    guard = shapes.produce_guards_expression(trace.symbols) or "True"
-    return Program(guard, _call_function_in(wrapper), kernels, trace.returns_one)
+    guard = shapes.produce_guards_expression(trace.symbols) if symbolic else _only_these_sizes(request)
+    return Program(guard or "True", _call_function_in(wrapper), kernels, trace.returns_one)
 
 
 def _lower(trace: tracing.Trace, shapes: ShapeEnv, function: str) -> str:
@@ -84,8 +85,8 @@ def _call_function_in(wrapper: str) -> str:
         (r"with torch\.cuda\._DeviceGuard\(0\)", "if True"),
         (r"torch\.cuda\.set_device\(0\)", "pass"),
         (r"device\(type='cuda', index=0\)", "torch.device('cuda')"),
-        (r"assert_size_stride\((buf\d+),", r"\1 = with_layout(\1,"),
-        (r"assert_size_stride\(.*", "pass"),
+        (r"assert_(?:size_stride|tensor_metadata)\((buf\d+),", r"\1 = with_layout(\1,"),
+        (r"assert_size_stride\w*\(.*", "pass"),
     ):
         source = re.sub(pattern, replacement, source)
     return source

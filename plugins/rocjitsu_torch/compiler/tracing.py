@@ -25,8 +25,8 @@ class Trace(NamedTuple):
     returns_one: bool
 
 
-def trace(request: ProgramRequest, shapes: ShapeEnv, decompositions: Any) -> Trace:
-    """Call this in the fake mode of `shapes`."""
+def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any) -> Trace:
+    """Call this in a fake mode. Without its `shapes`, the sizes are fixed."""
     call = request.call
     symbols = {
         f"t{index}": _symbol(shapes, f"t{index}", value) for index, value in enumerate(request.symbols)
@@ -61,7 +61,9 @@ def trace(request: ProgramRequest, shapes: ShapeEnv, decompositions: Any) -> Tra
     return Trace(module, list(symbols.values()), tensors, by_value, returns_one)
 
 
-def _symbol(shapes: ShapeEnv, name: str, value: int) -> Any:
+def _symbol(shapes: ShapeEnv | None, name: str, value: int) -> Any:
+    if shapes is None:
+        return value
     source = LocalSource(name)
     symbol = shapes.create_symbol(value, source, DimDynamic.DYNAMIC)
     return shapes.create_symintnode(symbol, hint=value, source=source)

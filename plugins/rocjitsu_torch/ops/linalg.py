@@ -87,11 +87,6 @@ def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -
     return lower.mT if upper else _by_columns(lower, a.shape), info
 
 
-@implements(aten.cholesky.default)
-def cholesky(a: Tensor, upper: bool = False) -> Tensor:
-    return cholesky_ex(a, upper=upper, check_errors=True)[0]
-
-
 @implements(aten._cholesky_solve_helper.default)
 def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
     lower = factor.mT if upper else factor

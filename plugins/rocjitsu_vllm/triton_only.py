@@ -1,0 +1,78 @@
+"""The platform for a vLLM without its ROCm extensions, such as PyPI's wheel.
+
+vLLM's Triton kernels remain. Its C++ kernels give way to the PyTorch forms that it keeps beside them.
+"""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import torch
+from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
+from rocjitsu_vllm import operators
+from rocjitsu_vllm.emulated import EmulatedPlatform
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+    from vllm.config.kernel import IrOpPriorityConfig
+
+
+class TritonOnlyPlatform(EmulatedPlatform):
+    dist_backend = "gloo"  # the stock PyTorch has no RCCL
+    simple_compile_backend = "eager"  # for small helpers, which are not worth starting Inductor
+
+    @classmethod
+    def import_kernels(cls) -> None:
+        operators.define()
+
+    @classmethod
+    def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
+        from vllm.config import CUDAGraphMode
+
+        compilation = vllm_config.compilation_config
+        if compilation.cudagraph_mode not in (None, CUDAGraphMode.NONE):
+            warnings.warn("rocjitsu runs vLLM without graphs, which need ROCm's own build", stacklevel=1)
+        compilation.cudagraph_mode = CUDAGraphMode.NONE
+        if not {"all", "none"} & set(compilation.custom_ops):
+            compilation.custom_ops.append("none")
+        super().apply_config_platform_defaults(vllm_config)
+
+    @classmethod
+    def get_default_ir_op_priority(cls, vllm_config: "VllmConfig") -> "IrOpPriorityConfig":
+        from vllm.config.kernel import IrOpPriorityConfig
+
+        return IrOpPriorityConfig.with_default(["native"])
+
+    @classmethod
+    def get_valid_backends(cls, *arguments: Any, **keywords: Any) -> Any:
+        """The candidates for attention when the user names none."""
+        ranked, refused = super().get_valid_backends(*arguments, **keywords)
+        needs_extension = AttentionBackendEnum.ROCM_ATTN
+        refused[needs_extension] = ["needs vLLM's ROCm extensions"]
+        return [(backend, rank) for backend, rank in ranked if backend != needs_extension], refused
+
+    @classmethod
+    def get_compile_backend(cls) -> str:
+        return "inductor"
+
+    @classmethod
+    def support_static_graph_mode(cls) -> bool:
+        return False
+
+    @classmethod
+    def is_pin_memory_available(cls) -> bool:
+        return False  # or vLLM asks an extension for a view of it from the GPU
+
+    # vLLM asks amdsmi for these, which comes only with a full ROCm.
+
+    @classmethod
+    def get_device_name(cls, device_id: int = 0) -> str:
+        return torch.cuda.get_device_name(device_id)
+
+    @classmethod
+    def get_device_uuid(cls, device_id: int = 0) -> str:
+        return str(torch.cuda.get_device_properties(device_id).uuid)
+
+    @classmethod
+    def get_device_total_memory(cls, device_id: int = 0) -> int:
+        return int(torch.cuda.get_device_properties(device_id).total_memory)

@@ -1,0 +1,31 @@
+"""vLLM's GPU worker, less the passes over dummy batches with which it starts."""
+
+from vllm.config import set_current_vllm_config
+from vllm.utils.torch_utils import set_random_seed
+from vllm.v1.core.kv_cache_utils import max_memory_usage_bytes
+from vllm.v1.worker.gpu_worker import CompilationTimes, Worker
+
+from rocjitsu_vllm.emulated import runs_eagerly
+
+_SMALLEST_CACHE_BYTES = 64 << 20
+_ROOM_FOR_PADDING = 1.5  # vLLM pads the layers of a hybrid model into groups of one size
+
+
+class EmulatedWorker(Worker):
+    def determine_available_memory(self) -> int:
+        """The size of the KV cache. vLLM would fill VRAM with it, and that is the host's memory."""
+        if not runs_eagerly(self.vllm_config):
+            with set_current_vllm_config(self.vllm_config):
+                self.model_runner.profile_run()  # which compiles the model and sizes its workspaces
+        given: int | None = self.cache_config.kv_cache_memory_bytes
+        if given:
+            return given
+        longest_sequence = max_memory_usage_bytes(self.vllm_config, self.get_kv_cache_spec().values())
+        wanted = max(longest_sequence * _ROOM_FOR_PADDING, _SMALLEST_CACHE_BYTES)
+        return int(min(wanted, self.requested_memory - self.model_runner.model_memory_usage))
+
+    def compile_or_warm_up_model(self) -> CompilationTimes:
+        if not runs_eagerly(self.vllm_config):
+            return super().compile_or_warm_up_model()
+        set_random_seed(self.model_config.seed, self.parallel_config.data_parallel_index)
+        return CompilationTimes(language_model=0.0, encoder=0.0)

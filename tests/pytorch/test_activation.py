@@ -1,0 +1,59 @@
+"""When the plugin switches itself on, and what it says when it cannot."""
+
+import importlib.util
+import sys
+import venv
+from pathlib import Path
+
+from rocjitsu_torch import build
+from support.running import execute, on_host
+
+TORCH = Path(importlib.util.find_spec("torch").origin).parent
+
+
+def pretend_torch(folder, version):
+    (folder / "torch").mkdir()
+    (folder / "torch" / "__init__.py").write_text("from . import _C")
+    (folder / "torch" / "_C.py").touch()
+    (folder / "torch" / "version.py").write_text(version)
+
+
+def test_without_rocjitsu_run_nothing_changes():
+    script = "import rocjitsu_torch, torch; print(torch.version.hip)"
+    assert execute(sys.executable, "-c", script).stdout == "None\n"
+
+
+def test_a_python_without_torch_loads_nothing_and_keeps_its_sitecustomize(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("OWNER = 'user'")
+    script = "import sys, sitecustomize; print(sitecustomize.OWNER, sorted(sys.modules), sys.path)"
+    alone = execute(sys.executable, "-c", script, env={"PYTHONPATH": tmp_path})
+    assert on_host(sys.executable, "-c", script, env={"PYTHONPATH": tmp_path}).stdout == alone.stdout
+
+
+def test_it_works_in_an_environment_without_rocjitsu_and_in_child_processes(tmp_path):
+    venv.create(tmp_path)
+    child = "import torch; print((torch.arange(3, device='cuda') * 2).tolist())"
+    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], check=True)"
+    run = on_host(
+        tmp_path / "bin" / "python", "-c", parent, env={"PYTHONPATH": TORCH.parent}, options=["--strict"]
+    )
+    assert run.stdout == "[0, 2, 4]\n"
+
+
+def test_a_rocm_build_is_left_alone(tmp_path):
+    pretend_torch(tmp_path, "__version__ = '2.13.0+rocm7.2'; hip = '7.2.53211'")
+    script = "import sys, torch; print('rocjitsu_torch.dispatch' in sys.modules, hasattr(torch, 'cuda'))"
+    assert on_host(sys.executable, "-c", script, env={"PYTHONPATH": tmp_path}).stdout == "False False\n"
+
+
+def test_an_untested_version_warns_and_a_missing_compiler_says_what_to_install(tmp_path):
+    pretend_torch(tmp_path, "__version__ = '2.2.0'; hip = None")
+    variables = {"PYTHONPATH": tmp_path, "CXX": "no-such-compiler"}
+    run = on_host(sys.executable, "-c", "import torch", env=variables, check=False)
+    assert run.status == 1
+    assert "tested with torch 2.13 to 2.14, and this is 2.2.0" in run.stderr
+    assert "found no no-such-compiler. Install g++" in run.stderr
+
+
+def test_the_native_part_builds_without_warnings(tmp_path):
+    build.compile_library(TORCH, tmp_path / "unused", "-Werror", "-fsyntax-only")

@@ -1,0 +1,78 @@
+"""Warm starts, CPU fallbacks and faults, as a whole run shows them."""
+
+import sys
+import textwrap
+
+from support.running import on_host
+
+GROWING_ATTENTION = """
+    import sys, torch
+    from rocjitsu_torch.compiler import client
+
+    requests, ask = [], client.ask
+    client.ask = lambda request, subject: requests.append(subject) or ask(request, subject)
+    torch.manual_seed(0)
+    query, keys = torch.randn(1, 8), torch.randn(40, 8)
+    for length in range(2, 40):
+        seen = keys[:length].cuda()
+        result = ((query.cuda() @ seen.T) / length).softmax(-1) @ seen
+        assert torch.allclose(result.cpu(), ((query @ keys[:length].T) / length).softmax(-1) @ keys[:length], atol=1e-5)
+        if length == 2:
+            first_step = len(requests)
+    heavy = {"torch._dynamo", "torch._inductor", "triton", "sympy"} & set(sys.modules)
+    print(first_step, len(requests) - first_step, len(heavy))
+"""
+EIGENVALUES = """
+    import torch
+    matrix = torch.diag(torch.tensor([3.0, 1.0])).cuda()
+    for _ in range(2):
+        values = torch.linalg.eigvalsh(matrix * 2)
+    print(values.device, values.tolist())
+"""
+
+
+def run_script(script, **how):
+    return on_host(sys.executable, "-c", textwrap.dedent(script), **how)
+
+
+def test_changing_sizes_and_second_runs_compile_nothing_and_damage_is_repaired(tmp_path):
+    script = f"""
+    import pathlib, rocjitsu_torch.settings, torch
+    rocjitsu_torch.settings.CACHE = pathlib.Path({str(tmp_path)!r})
+    {GROWING_ATTENTION}"""
+
+    def counts():
+        return [int(word) for word in run_script(script, options=["--strict"]).stdout.split()]
+
+    cold = counts()
+    assert cold[0] > 0 and cold[1:] == [0, 0]
+    assert counts() == [0, 0, 0]
+    for entry in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
+        content = bytearray(entry.read_bytes())
+        content[len(content) // 2] ^= 1
+        entry.write_bytes(content)
+    assert counts() == cold
+
+
+def test_an_operation_without_a_gpu_form_runs_on_the_cpu_and_is_counted():
+    run = run_script(EIGENVALUES)
+    assert run.stdout == "cuda:0 [2.0, 6.0]\n"
+    assert run.report["cpu_fallbacks"] == {"aten._linalg_eigh": 2}
+
+
+def test_it_is_an_error_under_strict():
+    run = run_script(EIGENVALUES, options=["--strict"], check=False)
+    assert run.status == 1
+    assert "aten._linalg_eigh.default would run on the CPU" in run.stderr
+
+
+def test_an_index_out_of_range_stops_the_kernel():
+    script = """
+        import torch
+        table = torch.ones(4, 8, device="cuda")
+        print(torch.nn.functional.embedding(torch.tensor([1, -1], device="cuda"), table).tolist())
+    """
+    run = run_script(script, check=False)
+    assert run.status != 0 and "1.0" not in run.stdout
+    [finding] = run.report["findings"]
+    assert finding["kind"] == "trap" and "index_select" in finding["kernel"]
