@@ -4,15 +4,16 @@ import os
 from collections.abc import Mapping
 
 import rocjitsu_torch
+import rocjitsu_vllm
 
 
 def environment(inherited: Mapping[str, str]) -> dict[str, str]:
-    """The variables that make every Python below rocjitsu-run load the plugin when it imports torch.
+    """The variables that make every Python below rocjitsu-run load the plugins when it imports torch or vLLM.
 
-    Only a folder with a `sitecustomize` module joins the path, so that a Python of another
-    environment sees none of our dependencies.
+    Only each plugin's `startup` folder joins the path, so that a Python of another environment sees
+    none of our dependencies.
     """
-    startup = os.path.join(os.path.dirname(rocjitsu_torch.__file__), "startup")
+    ours = [os.path.join(plugin.__path__[0], "startup") for plugin in (rocjitsu_torch, rocjitsu_vllm)]
     path = inherited.get("PYTHONPATH")
-    others = [entry for entry in path.split(os.pathsep) if entry != startup] if path else []
-    return {"PYTHONPATH": os.pathsep.join([startup, *others])}
+    others = [entry for entry in path.split(os.pathsep) if entry not in ours] if path else []
+    return {"PYTHONPATH": os.pathsep.join([*ours, *others])}
