@@ -1,0 +1,52 @@
+"""Times a warm SmolLM2 on the GPU and on the CPU of one process, and prints the seconds as JSON."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROUNDS = 3
+
+
+def seconds(work: Callable[[], torch.Tensor]) -> float:
+    times = []
+    for _ in range(2 + ROUNDS):  # the first two compile and load kernels
+        start = time.perf_counter()
+        work().cpu()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[-ROUNDS:])
+
+
+def load(device: str, dtype: torch.dtype) -> Any:
+    model: Any = AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype)
+    return model.to(device)
+
+
+@torch.no_grad()
+def forward(model: Any) -> float:
+    tokens = torch.arange(1000, 1128, device=model.device)[None]
+    return seconds(lambda: model(tokens).logits[0, -1])
+
+
+def generate(model: Any) -> float:
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    prompt = tokenizer("The capital of France is", return_tensors="pt").to(model.device)
+    return seconds(lambda: model.generate(**prompt, max_new_tokens=8, do_sample=False, pad_token_id=0))
+
+
+def main() -> None:
+    on_cpu = load("cpu", torch.float32)
+    times = {
+        "forward": (forward(load("cuda", torch.float16)), forward(on_cpu)),
+        "generate": (generate(load("cuda", torch.float32)), generate(on_cpu)),
+    }
+    print(json.dumps(times))
+
+
+if __name__ == "__main__":
+    main()
