@@ -6,6 +6,7 @@ from collections.abc import Callable
 from rocjitsu.engine.address_space import AddressSpace
 from rocjitsu.engine.dispatch import Dispatch
 from rocjitsu.engine.fusion import WORTH_COMPILING
+from rocjitsu.engine.global_sync import GlobalWaveSync
 from rocjitsu.engine.groups import Process
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Launch
@@ -13,7 +14,7 @@ from rocjitsu.engine.native.host import Host, this_host
 from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.workers import Workers
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.targets import GFX1250, Target
 
 
 def _ignore(_: object) -> None:
@@ -39,7 +40,7 @@ class Engine:
         self._workers = Workers(threads, resident_waves)
 
     def context(self, space: AddressSpace, on_interrupt: Callable[[int], None] = _ignore) -> "Context":
-        return Context(self._toolkit, self._workers, Process(space, on_interrupt))
+        return Context(self._toolkit, self._workers, Process(space, on_interrupt, GlobalWaveSync()))
 
     def close(self) -> None:
         self._workers.close()
@@ -58,6 +59,8 @@ class Context:
 
     def start(self, launch: Launch) -> Dispatch:
         """Raises BadAddress if the descriptor or preloaded arguments cannot be read."""
+        if self._toolkit.target == GFX1250:
+            raise ValueError("the instructions of gfx1250 can be decoded, but not executed")
         if launch.lds_bytes > (limit := self._toolkit.target.lds_bytes):
             raise ValueError(f"a workgroup has at most {limit} bytes of LDS, not {launch.lds_bytes}")
         kernel = self._checked.get(launch.descriptor) or self._check(launch.descriptor)

@@ -5,7 +5,7 @@ import struct
 from typing import NamedTuple
 
 from rocjitsu.engine.state import FIRST_AGPR, REGISTER_BYTES, WaveState
-from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.semantics.definitions import Definition
 from rocjitsu.isa.semantics.mode import USUAL_MODE
 from rocjitsu.isa.targets import Target
@@ -15,7 +15,7 @@ INLINE_INTEGER, INLINE_FLOAT = 0, 1
 INVERSE_TAU = 1 / math.tau
 
 VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P"}
-_CACHE_POLICIES = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv"}
+_CACHE_POLICIES = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
 _INLINE_INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
 _INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1, -1, 2, -2, 4, -4, INVERSE_TAU), start=240))
 
@@ -50,7 +50,7 @@ def split(instruction: Instruction, definition: Definition, setting: Setting) ->
         for name, value in instruction.modifiers.items()
         if name not in definition.numbers and name not in _CACHE_POLICIES
     )
-    if instruction.encoding not in VECTOR_ALU:
+    if instruction.encoding not in VECTOR_ALU and not definition.follows_mode:
         setting = setting._replace(mode=USUAL_MODE)
     form = Form(instruction.name, instruction.extension, tuple(operands), modifiers, setting)
     return form, [field & 0xFFFF_FFFF for field in fields]
@@ -64,6 +64,8 @@ def _split_operand(operand: Operand, definition: Definition) -> tuple[Kind, int,
             return Kind.VGPR, 0, WaveState.vectors.offset + value * REGISTER_BYTES
         case Kind.AGPR:
             return Kind.VGPR, 0, WaveState.vectors.offset + (FIRST_AGPR + value) * REGISTER_BYTES
+        case Kind.SGPR if value == Register.NULL:
+            return Kind.SPECIAL, value, 0
         case Kind.SGPR:
             return Kind.SGPR, 0, WaveState.scalars.offset + value * 4
         case Kind.INLINE if value in _INLINE_FLOATS:

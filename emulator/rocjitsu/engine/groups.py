@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 from rocjitsu.engine.address_space import AddressSpace, BadAddress, Table
+from rocjitsu.engine.global_sync import GlobalWaveSync
 from rocjitsu.engine.handlers.requests import REQUEST_ARGUMENTS
 from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.state import MAX_LANES, GroupState, Request, WaveState
@@ -23,6 +24,7 @@ class Process(NamedTuple):
 
     space: AddressSpace
     on_interrupt: Callable[[int], None]
+    global_sync: GlobalWaveSync
 
 
 class BadAccess(Exception):
@@ -121,5 +123,6 @@ class Group:
         Request.REFRESH_REGIONS: _refresh_regions,
         Request.MISALIGNED: _misaligned,
         Request.INTERRUPT: lambda group, payload, *_: group.process.on_interrupt(payload),
+        Request.SYNCHRONIZE: lambda group, *arguments: group.process.global_sync.attempt(*arguments),
         Request.CLOCK: lambda *_: time.monotonic_ns(),
     }

@@ -14,6 +14,7 @@ from rocjitsu.engine.state import MAX_USER_SGPRS, SCRATCH_BUFFER
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.translation import Place, Translation
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, IEEE
+from rocjitsu.isa.targets import Generation
 
 # Where the hardware preloads arguments, it skips the code that would load them.
 _PRELOAD_PROLOGUE = 256
@@ -64,6 +65,7 @@ class Kernel:
             descriptor.workgroup_info,
             descriptor.private_segment,
             descriptor.workitem_dimensions,
+            ids_in_ttmps=toolkit.target.generation is Generation.GFX12,
         )
         self.run_group = _RunGroup(toolkit.library.address(run_group(startup)))
         self.instructions_per_workgroup: float | None = None  # in its last dispatch

@@ -33,6 +33,7 @@ class Startup(NamedTuple):
     workgroup_info: bool
     scratch_offset: bool
     workitem_dimensions: int
+    ids_in_ttmps: bool
 
 
 @routine
@@ -109,7 +110,10 @@ def _start_workgroup(group: GroupState, dispatch: DispatchState, workgroup: U64,
             system.append(scratch_offset)
         _set_registers(wave, group, dispatch, system, index, work_items, startup)
         wave.index, wave.mode, wave.scratch = index, dispatch.mode, group.scratch + scratch_offset
-        wave.resume, wave.stopped = dispatch.entry, Exit.YIELDED
+        wave.resume, wave.stopped, wave.has_signaled = dispatch.entry, Exit.YIELDED, 0
+        if startup.ids_in_ttmps:
+            for ttmp, value in {7: ids[1] & 0xFFFF | ids[2] << 16, 8: index << 25, 9: ids[0]}.items():
+                (wave.scalars + 4 * (Register.TTMP0 + ttmp)).store(value)
 
 
 def _number_work_items(group: GroupState, sizes: list[U32]) -> None:
@@ -162,9 +166,10 @@ def _run_round(group: GroupState) -> Mask:
             only_slept.value &= reason == Exit.ASLEEP
         group.turn += 1
     group.turn = 0
-    with when((group.at_barrier == group.live) & (group.live != 0)):
+    with when((group.at_barrier >= group.live) & (group.live != 0)):
         group.at_barrier = 0
         for index in count(group.wave_count):
             wave = group.wave(index)
             wave.stopped = where(wave.stopped == Exit.ENDED, wave.stopped, Exit.YIELDED)
+            wave.has_signaled = 0
     return only_slept.value

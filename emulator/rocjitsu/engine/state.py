@@ -47,6 +47,7 @@ class Request(IntEnum):
     MISALIGNED = 4
     INTERRUPT = 5
     CLOCK = 6
+    SYNCHRONIZE = 7
 
 
 class Window(Struct):
@@ -120,6 +121,7 @@ class WaveState(Struct):
     mode = Field(U32)
     index = Field(U32)
     stopped = Field(U32)  # an `Exit`
+    has_signaled = Field(U32)  # a split barrier that is not complete yet
     resume = Field(Pointer)  # the record to run next, or the one at fault
     wanted_pc = Field(U64)
     scratch = Field(Pointer)  # lanes are interleaved dword by dword, as on the hardware

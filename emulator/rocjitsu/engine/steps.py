@@ -11,6 +11,7 @@ from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES, decode
 from rocjitsu.isa.instruction import DecodeError, Instruction, Kind, Operand
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.dual import in_sequence
 from rocjitsu.isa.semantics.mode import VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported
 
@@ -26,6 +27,7 @@ class Step(NamedTuple):
     fields: bytes = b""
     form: Form | None = None
     problem: str = ""  # why it cannot run
+    before: tuple["Step", ...] = ()  # the other parts of a dual instruction, which have no code of their own
 
 
 class Steps:
@@ -48,7 +50,9 @@ class Steps:
             return self._illegal(code[offset : offset + MAX_INSTRUCTION_BYTES // 2], None, str(error))
         encoded = code[offset : offset + instruction.size]
         if encoded not in known:
-            known[encoded] = self._prepare(encoded, instruction)
+            *parts, last = in_sequence(instruction)
+            before = tuple(self._prepare(b"", part) for part in parts)
+            known[encoded] = self._prepare(encoded, last)._replace(before=before)
         return known[encoded]
 
     def _prepare(self, code: bytes, instruction: Instruction) -> Step:

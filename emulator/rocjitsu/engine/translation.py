@@ -104,17 +104,16 @@ class Translation:
 
     def _translate(self, place: Place) -> Block:
         steps_here, code = self._steps_for(place.mode), self._fetch(place.pc)
-        steps, offset = [], 0
+        steps, offset, instructions = [], 0, 0
         # An instruction that the fetch may have cut short is left to the next block.
         limit = _LONGEST_BLOCK - MAX_INSTRUCTION_BYTES if len(code) == _LONGEST_BLOCK else len(code)
         while offset < limit:
-            steps.append(step := steps_here.at(code, offset))
-            offset += len(step.code)
+            step = steps_here.at(code, offset)
+            steps += (*step.before, step)
+            offset, instructions = offset + len(step.code), instructions + 1
             if step.flow in (Flow.BRANCH, Flow.ELSEWHERE):
-                instructions = len(steps)
                 break
         else:
-            instructions = len(steps)
             steps.append(steps_here.fall_through)
 
         *body, last = steps

@@ -8,7 +8,7 @@ from rocjitsu.engine.handlers import matrix
 from rocjitsu.engine.handlers.memory import MemoryPort
 from rocjitsu.engine.handlers.requests import ask
 from rocjitsu.engine.state import Exit, GroupState, Request, WaveState
-from rocjitsu.ir.control import leave
+from rocjitsu.ir.control import leave, when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import F16, F32, F64, I32, U16, U32, U64, Int, Mask, V, Value, where
 from rocjitsu.ir.vectors import halves, join
@@ -16,9 +16,11 @@ from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTUR
 from rocjitsu.isa.instruction import Kind, Register, Special
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.mode import Mode
-from rocjitsu.isa.semantics.wave import Address, Product, Unsupported, Wave
+from rocjitsu.isa.semantics.small_floats import BF16
+from rocjitsu.isa.semantics.wave import Address, GlobalSync, Pause, Product, Unsupported, Wave
 
 _SPECIALS: dict[int, Callable[[Wave], U64]] = {
+    Register.NULL: lambda wave: U64(0),
     Special.SHARED_BASE: lambda wave: U64(LDS_APERTURE),
     Special.SHARED_LIMIT: lambda wave: U64(LDS_APERTURE + APERTURE_BYTES - 1),
     Special.PRIVATE_BASE: lambda wave: U64(SCRATCH_APERTURE),
@@ -85,7 +87,7 @@ class Machine(Wave):
             dwords = halves(value) if value.bits == 64 else [value.view(U32)]
             spread = [part.spread(self.lanes) for part in dwords]
             self.write_vector(role, dword, spread, self.exec if lanes is None else lanes)
-        else:
+        elif self.operands[role][:2] != (Kind.SPECIAL, Register.NULL):
             raise Unsupported("with a destination that is no register")
 
     def write_dwords(self, role: str, dwords: Sequence[Value]) -> None:
@@ -116,8 +118,24 @@ class Machine(Wave):
         return self._memory().load_uniform(address, dwords)
 
     def multiply_matrices(self, product: Product) -> None:
-        multiply = matrix.multiply_in_vectors if self.fast_paths else matrix.multiply_by_elements
-        multiply(self, product)
+        matrix.multiply_in_vectors(self, product)
+
+    def signal_barrier(self) -> Mask:
+        arrived = self.group.at_barrier
+        self.group.at_barrier, self.state.has_signaled = arrived + 1, 1
+        return arrived == 0
+
+    def await_barrier(self) -> None:
+        with when(self.state.has_signaled != 0):
+            self.group.at_barrier -= 1  # the scheduler counts every wave that pauses
+            self.pause(Pause.BARRIER)
+        self.branch(Mask(False))
+
+    def synchronize(self, operation: GlobalSync, resource: U32, value: U32) -> None:
+        ask(self.group, Request.SYNCHRONIZE, operation, resource, value, self.state.pointer.address)
+        with when(self.group.answer == 0):
+            self.stop_here(Exit.ASLEEP)
+        self.branch(Mask(False))
 
     def trap(self) -> None:
         self.stop_here(Exit.TRAPPED)
@@ -150,6 +168,8 @@ class Machine(Wave):
     def _constant(self, role: str, kind: type[Value]) -> Value:
         if kind is F16 and self._is_inline_float(role):
             return self.field(role).view(F32).to(F16).view(U16).to(U32)
+        if kind is BF16 and self._is_inline_float(role):
+            return self.field(role) >> 16
         return self.field(role)
 
     def _wide_constant(self, role: str, kind: type[Value]) -> Value:

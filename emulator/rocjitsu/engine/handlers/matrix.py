@@ -1,29 +1,23 @@
-"""Matrix products: a plain definition, and a twin that gives the same bits at the speed of the host."""
+"""The shortcut for small MFMAs: the same bits as their definition gives, unrolled and in place."""
 
 from collections.abc import Sequence
 from functools import cache
 from itertools import product as combinations
 from typing import TYPE_CHECKING
 
-from rocjitsu.ir.control import count
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import U32, Float, Number, NumberT
+from rocjitsu.ir.values import U32, Number
 from rocjitsu.ir.vectors import halves, join, shuffle
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.matrix.layouts import LANES, Slot, slot_of_a, slot_of_b, slot_of_d
 from rocjitsu.isa.semantics.modifiers import with_sign
+from rocjitsu.isa.semantics.products import SUMS_AT_ONCE, accumulate
 from rocjitsu.isa.semantics.wave import Product
 
 if TYPE_CHECKING:
     from rocjitsu.engine.handlers.machine import Machine
-
-_SUMS_AT_ONCE = 8  # enough independent sums to keep the host's multipliers busy
-
-
-def _accumulate(total: NumberT, a: NumberT, b: NumberT) -> NumberT:
-    return a.intrinsic("fma", b, total) if issubclass(type(a), Float) else a * b + total
 
 
 def _results(shape: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
@@ -33,45 +27,16 @@ def _results(shape: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
     }
 
 
-def _stage(start: Pointer, elements: Sequence[Number]) -> Pointer:
-    """Store elements one after another, and give where they end. `_place` says where a slot is."""
+def _stage(start: Pointer, elements: Sequence[Number]) -> None:
+    """Store elements one after another. `_place` says where a slot is."""
     for element in elements:
         # Were it not volatile, LLVM would turn the loads of single elements into shuffles.
         start.store(element, volatile=True)
         start += LANES * element.bits // 8
-    return start
 
 
 def _place(slot: Slot) -> int:
     return slot.element * LANES + slot.lane
-
-
-def multiply_by_elements(machine: "Machine", product: Product) -> None:
-    shape, kind = product.shape, product.kind
-    results, dwords = sorted(_results(shape).items(), key=lambda item: _place(item[0])), kind.bits // 32
-    addends = [
-        machine.read(product.addend, kind, n * dwords).spread(LANES) for n in range(len(results) // LANES)
-    ]
-    a = machine.group.staging
-    b = _stage(a, product.a)
-    d = _stage(b, product.b)
-    _stage(d, [with_sign(addend, negate=product.negate_addend) for addend in addends])
-
-    rows = Pointer.to_table(U32, [_place(slot_of_a(shape, block, i, 0)) for _, (block, i, _) in results])
-    columns = Pointer.to_table(U32, [_place(slot_of_b(shape, block, 0, j)) for _, (block, _, j) in results])
-    for place in count(len(results)):
-        row, column, total = (
-            rows.element_at(U32, place),
-            columns.element_at(U32, place),
-            d.element_at(kind, place),
-        )
-        for k in range(shape.k):
-            from_a = a.element_at(kind, row + _place(slot_of_a(shape, 0, 0, k)))
-            total = _accumulate(total, from_a, b.element_at(kind, column + _place(slot_of_b(shape, 0, k, 0))))
-        (d + place * 4 * dwords).store(total)
-    for n in range(len(addends)):
-        result = (d + n * LANES * 4 * dwords).load(kind, LANES)
-        machine.write("dst", result, n * dwords, lanes=machine.mask_type(-1))
 
 
 def multiply_in_vectors(machine: "Machine", product: Product) -> None:
@@ -104,15 +69,15 @@ def multiply_in_vectors(machine: "Machine", product: Product) -> None:
 
     # C may overlap D only if they are four registers or fewer, and then a batch takes all four.
     firsts = sorted(slot for slot in results if slot.lane % width == 0)
-    for start in range(0, len(firsts), _SUMS_AT_ONCE):
-        batch = firsts[start : start + _SUMS_AT_ONCE]
+    for start in range(0, len(firsts), SUMS_AT_ONCE):
+        batch = firsts[start : start + SUMS_AT_ONCE]
         totals = [with_sign(addend(first), negate=product.negate_addend) for first in batch]
         held = [[results[Slot(first.lane + n, first.element)] for n in range(width)] for first in batch]
         from_a.cache_clear()
         for k, (index, places) in combinations(range(shape.k), enumerate(held)):
             a = from_a(tuple(slot_of_a(shape, block, i, k) for block, i, _ in places))
             b = from_b(tuple(slot_of_b(shape, block, k, j) for block, _, j in places))
-            totals[index] = _accumulate(totals[index], a, b)
+            totals[index] = accumulate(totals[index], a, b)
         for first, total in zip(batch, totals, strict=True):
             for pointer, part in zip(
                 pointers("dst", first), halves(total) if dwords == 2 else [total], strict=True

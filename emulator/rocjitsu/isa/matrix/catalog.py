@@ -1,22 +1,22 @@
-"""One row for each matrix instruction. Each computes D = A @ B + C for every one of its blocks."""
+"""One row for each variant of a matrix instruction. Each computes D = A @ B + C for each of its blocks."""
 
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, Target
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Target
 
-ELEMENT_BITS = {
-    "f64": 64,
-    "f32": 32,
-    "xf32": 32,
-    "i32": 32,
-    "f16": 16,
-    "bf16": 16,
-    "i8": 8,
-    "fp8": 8,
-    "bf8": 8,
-}
+_ELEMENTS = {64: "f64", 32: "f32 xf32 i32", 16: "f16 bf16", 8: "i8 u8 fp8 bf8", 6: "fp6 bf6", 4: "i4 u4 fp4"}
+ELEMENT_BITS = {element: bits for bits, elements in _ELEMENTS.items() for element in elements.split()}
+SCALE_BLOCK = 32  # the elements along K that share a scale
+
+
+class Selection(NamedTuple):
+    """Some bits of a modifier, and the value that they have in one variant of an instruction."""
+
+    modifier: str
+    bits: int
+    value: int
 
 
 class MatrixInstruction(NamedTuple):
@@ -30,11 +30,20 @@ class MatrixInstruction(NamedTuple):
     b: str
     accumulator: str
     sparse: bool = False  # A holds two of every four elements along K, and an index says which
+    scaled: bool = False  # each row of A and column of B has an E8M0 scale for each block of K
+    lanes: int = 64
+    selection: tuple[Selection, ...] = ()
+
+    @property
+    def stored_k(self) -> int:
+        return self.k // 2 if self.sparse else self.k
 
 
 # The sides, the K and the blocks of the dense instructions, by the type of A and B.
 _FOUR_PER_LANE = [(32, 4, 2), (16, 4, 4), (4, 4, 16), (32, 8, 1), (16, 16, 1)]
 _EIGHT_PER_LANE = [(32, 16, 1), (16, 32, 1)]
+_SIXTEEN_PER_LANE = [(32, 32, 1), (16, 64, 1)]
+_THIRTY_TWO_PER_LANE = [(32, 64, 1), (16, 128, 1)]
 _SINGLE = [(32, 1, 2), (16, 1, 4), (4, 1, 16), (32, 2, 1), (16, 4, 1)]
 _DOUBLE = [(16, 4, 1), (4, 4, 4)]
 _SMALL_FLOAT_PAIRS = [f"{a}_{b}" for a, b in product(("bf8", "fp8"), repeat=2)]
@@ -54,9 +63,19 @@ _CDNA3 = {
     "bf16": _FOUR_PER_LANE,
     "i8": _FOUR_PER_LANE[:3] + _EIGHT_PER_LANE,
 } | dict.fromkeys(_SMALL_FLOAT_PAIRS, _EIGHT_PER_LANE)
-_CDNA3_SPARSE = dict.fromkeys(("f16", "bf16"), _EIGHT_PER_LANE) | {
-    types: [(32, 32, 1), (16, 64, 1)] for types in ("i8", *_SMALL_FLOAT_PAIRS)
-}
+_CDNA3_SPARSE = dict.fromkeys(("f16", "bf16"), _EIGHT_PER_LANE) | dict.fromkeys(
+    ("i8", *_SMALL_FLOAT_PAIRS), _SIXTEEN_PER_LANE
+)
+_CDNA4 = dict.fromkeys(("f16", "bf16"), _EIGHT_PER_LANE) | {"i8": _SIXTEEN_PER_LANE}
+_CDNA4_SPARSE = dict.fromkeys(("f16", "bf16"), _SIXTEEN_PER_LANE) | dict.fromkeys(
+    ("i8", *_SMALL_FLOAT_PAIRS), _THIRTY_TWO_PER_LANE
+)
+_CHOSEN_FORMATS = ("fp8", "bf8", "fp6", "bf6", "fp4")  # by `cbsz` for A and by `blgp` for B
+
+# The type of C and D, the types of A and B, and K. Both sides are 16.
+_RDNA_FLOATS = [("f32", "f16"), ("f32", "bf16"), ("f16", "f16"), ("bf16", "bf16")]
+_RDNA3 = [(*types, 16) for types in (*_RDNA_FLOATS, ("i32", "iu8"), ("i32", "iu4"))]
+_RDNA4 = [*_RDNA3, ("i32", "iu4", 32), *(("f32", pair, 16) for pair in _SMALL_FLOAT_PAIRS)]
 
 
 def _rows(
@@ -77,9 +96,47 @@ def _rows(
             )
 
 
+def _rows_of_chosen_formats() -> Iterator[MatrixInstruction]:
+    choices = list(enumerate(_CHOSEN_FORMATS))
+    for scaled, (side, k, _), (cbsz, a), (blgp, b) in product(
+        (False, True), _THIRTY_TWO_PER_LANE, choices, choices
+    ):
+        name = f"v_mfma{'_scale' * scaled}_f32_{side}x{side}x{k}_f8f6f4"
+        selection = (Selection("cbsz", 7, cbsz), Selection("blgp", 7, blgp))
+        yield MatrixInstruction(
+            name, (GFX950,), side, side, k, 1, a, b, "f32", scaled=scaled, selection=selection
+        )
+
+
+def _variants(types: str) -> list[tuple[str, str, tuple[Selection, ...]]]:
+    """The types of A and B. Where `neg_lo` says which integers are signed, there are four pairs."""
+    if not types.startswith("iu"):
+        return [(types.split("_")[0], types.split("_")[-1], ())]
+    kinds = (f"u{types[2:]}", f"i{types[2:]}")
+    return [(kinds[signs & 1], kinds[signs >> 1], (Selection("neg_lo", 3, signs),)) for signs in range(4)]
+
+
+def _rdna_rows(
+    target: Target, shapes: list[tuple[str, str, int]], sparse: bool = False
+) -> Iterator[MatrixInstruction]:
+    for (accumulator, types, stored_k), lanes in product(shapes, (32, 64)):
+        k = stored_k * (2 if sparse else 1)
+        name = f"v_{'swmmac' if sparse else 'wmma'}_{accumulator}_16x16x{k}_{types}"
+        for a, b, selection in _variants(types):
+            yield MatrixInstruction(
+                name, (target,), 16, 16, k, 1, a, b, accumulator, sparse, lanes=lanes, selection=selection
+            )
+
+
 CATALOG = (
     *_rows("v_mfma_{d}_{shape}{types}", (GFX90A,), _CDNA2),
     *_rows("v_mfma_{d}_{shape}{blocks}_{types}", (GFX942, GFX950), _CDNA3),
     *_rows("v_mfma_{d}_{shape}_{types}", (GFX942,), {"xf32": [(32, 4, 1), (16, 8, 1)]}),
     *_rows("v_smfmac_{d}_{shape}_{types}", (GFX942, GFX950), _CDNA3_SPARSE, sparse=True),
+    *_rows("v_mfma_{d}_{shape}_{types}", (GFX950,), _CDNA4),
+    *_rows("v_smfmac_{d}_{shape}_{types}", (GFX950,), _CDNA4_SPARSE, sparse=True),
+    *_rows_of_chosen_formats(),
+    *_rdna_rows(GFX1100, _RDNA3),
+    *_rdna_rows(GFX1201, _RDNA4),
+    *_rdna_rows(GFX1201, _RDNA4, sparse=True),
 )

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from rocjitsu.isa.matrix.catalog import MatrixInstruction
+from rocjitsu.isa.matrix.catalog import ELEMENT_BITS, MatrixInstruction
+from rocjitsu.isa.targets import Generation
 
-LANES = 64
+LANES = 64  # of every MFMA
+_RDNA_SIDE = 16
 
 
 class Slot(NamedTuple):
@@ -14,22 +16,54 @@ class Slot(NamedTuple):
     element: int
 
 
-def _input_slot(side: int, depth: int, blocks: int, block: int, index: int, k: int) -> Slot:
-    run, element = divmod(k, depth * side * blocks // LANES)
-    return Slot((run * blocks + block) * side + index, element)
+def _generation(row: MatrixInstruction) -> Generation:
+    return row.targets[0].generation
+
+
+def _in_runs(groups: int, length: int, k: int) -> tuple[int, int]:
+    """Runs along K are dealt out to groups of lanes in turn. Give the group, and the place in its lanes."""
+    run, in_run = divmod(k, length)
+    return run % groups, run // groups * length + in_run
+
+
+def _in_wave64(slot: Slot, held: int) -> Slot:
+    """On RDNA4, the upper lanes take over the second half of what the lower ones hold in wave32."""
+    upper, element = divmod(slot.element, held // 2)
+    return Slot(slot.lane + 32 * upper, element)
+
+
+def _input_slot(row: MatrixInstruction, bits: int, depth: int, block: int, index: int, k: int) -> Slot:
+    if _generation(row) is Generation.GFX11:  # every further 16 lanes hold a copy
+        return Slot(index, k)
+    if _generation(row) is Generation.GFX12:
+        held = depth // 2
+        group, element = _in_runs(2, held // 2 if bits == 16 else held, k)
+        slot = Slot(group * _RDNA_SIDE + index, element)
+        return _in_wave64(slot, held) if row.lanes == 64 and held * bits > 32 else slot
+    groups = LANES // (row.m * row.blocks)
+    held = depth // groups
+    group, element = _in_runs(groups, held // 2 if held * bits == 256 else held, k)
+    return Slot((group * row.blocks + block) * row.m + index, element)
 
 
 def slot_of_a(row: MatrixInstruction, block: int, i: int, k: int) -> Slot:
-    """For a sparse A, `k` counts only the elements that are stored."""
-    return _input_slot(row.m, row.k // 2 if row.sparse else row.k, row.blocks, block, i, k)
+    """For a sparse A, `k` counts only the elements that are stored, and its index lies as it does."""
+    return _input_slot(row, ELEMENT_BITS[row.a], row.stored_k, block, i, k)
 
 
 def slot_of_b(row: MatrixInstruction, block: int, k: int, j: int) -> Slot:
-    return _input_slot(row.n, row.k, row.blocks, block, j, k)
+    return _input_slot(row, ELEMENT_BITS[row.b], row.k, block, j, k)
 
 
 def slot_of_d(row: MatrixInstruction, block: int, i: int, j: int) -> Slot:
-    """C lies as D does. A lane holds a band of rows in consecutive elements, and bands fill lanes first."""
+    """C lies as D does. On RDNA3, an element takes a whole register even if it has only 16 bits."""
+    if _generation(row) is Generation.GFX11:
+        element, lane = divmod(i * _RDNA_SIDE + j, row.lanes)
+        return Slot(lane, element)
+    if _generation(row) is Generation.GFX12:
+        slot = Slot(i // 8 * _RDNA_SIDE + j, i % 8)
+        return _in_wave64(slot, 8) if row.lanes == 64 else slot
+    # A lane holds a band of rows in consecutive elements, and bands fill lanes first.
     height = 1 if row.accumulator == "f64" else 4
     band, in_band = divmod(i, height)
     if row.m * row.n < LANES:  # small blocks lie side by side

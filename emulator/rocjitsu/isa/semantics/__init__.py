@@ -12,15 +12,23 @@ from rocjitsu.isa.semantics import (
     conversion,
     division,
     dot_products,
+    extremes,
     flat,
     floating,
+    hardware_registers,
     lanes,
     lds,
     matrices,
     scalar_memory,
+    scaled_conversion,
+    spellings,
     transcendental,
+    transposed_loads,
+    typed_buffers,
 )
 from rocjitsu.isa.semantics.definitions import DEFINITIONS
+
+spellings.define_later_names()
 
 __all__ = [
     "DEFINITIONS",
@@ -32,11 +40,16 @@ __all__ = [
     "conversion",
     "division",
     "dot_products",
+    "extremes",
     "flat",
     "floating",
+    "hardware_registers",
     "lanes",
     "lds",
     "matrices",
     "scalar_memory",
+    "scaled_conversion",
     "transcendental",
+    "transposed_loads",
+    "typed_buffers",
 ]

@@ -9,6 +9,8 @@ Its positional parameters are the sources. It may also ask, by keyword, for:
 - `scc`, `vcc`: those condition codes       - `wave`: the rest of the machine
 - `result`: the type that it must return
 
+An integer instruction that does not ask for `clamp` ignores it.
+
 It returns the result, a condition (SCC, or a mask of lanes), both, or a list of dwords.
 """
 
@@ -18,13 +20,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from rocjitsu.ir.values import I16, I32, U16, U32, UNSIGNED, Int, Mask, Value
+from rocjitsu.ir.values import I16, I32, U16, U32, UNSIGNED, Mask, Value
 from rocjitsu.ir.vectors import unpack_mask
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.definitions import Body, Definition, define
 from rocjitsu.isa.semantics.modifiers import HighHalf
-from rocjitsu.isa.semantics.wave import Unsupported, Wave
+from rocjitsu.isa.semantics.wave import Wave
 
 
 class Signature(NamedTuple):
@@ -50,14 +52,14 @@ def _signature(body: Callable[..., Any], kind: type[Value] | None) -> Signature:
 
 
 def _decorator(
-    emit: Callable[..., None], names: Sequence[str], over: Sequence[type[Value]]
+    emit: Callable[..., None], names: Sequence[str], over: Sequence[type[Value]], follows_mode: bool = True
 ) -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
         kinds: Sequence[type[Value] | None] = over or [None]
         for kind in kinds:
             for name in names:
                 spelled = name.format(t=kind.__name__.lower(), n=kind.bits) if kind else name
-                define(spelled, Definition(partial(emit, body=body, kind=kind)))
+                define(spelled, Definition(partial(emit, body=body, kind=kind), follows_mode=follows_mode))
         return body
 
     return register
@@ -65,7 +67,7 @@ def _decorator(
 
 def scalar(*names: str, over: Sequence[type[Value]] = (), nonzero: bool = False) -> Callable[[Body], Body]:
     """A scalar instruction. With `nonzero`, SCC tells whether the result is not zero."""
-    return _decorator(partial(_emit_scalar, nonzero=nonzero), names, over)
+    return _decorator(partial(_emit_scalar, nonzero=nonzero), names, over, follows_mode=False)
 
 
 def vector(
@@ -125,20 +127,19 @@ def _emit_vector(
             keywords = {name: modifiers.flush_input(wave, value) for name, value in keywords.items()}
         result = body(*sources, **keywords)
         if isinstance(result, list):
-            wave.write_dwords("dst", result)
+            for index, dword in enumerate(result):
+                wave.write("dst", dword, index, lanes=lanes)
             return
         for part in _parts(result):
             if isinstance(part, Mask):
                 modifiers.write_mask(wave, "dst" if part is result else "sdst", part, lanes, to_exec)
             else:
-                _refuse_unhandled_clamp(wave, signature)
                 finished = modifiers.finish_result(wave, part, [*sources, *keywords.values()], raw=raw)
                 modifiers.write_result(wave, finished, lanes, high_half)
 
 
 def _emit_packed(wave: Wave, body: Callable[..., Any], kind: type[Value] | None) -> None:
     signature = _signature(body, kind)
-    _refuse_unhandled_clamp(wave, signature)
     modifiers.apply_register_indexing(wave)
 
     def compute(half: int) -> Value:
@@ -165,11 +166,6 @@ def _keywords(wave: Wave, signature: Signature, read_old: Callable[[Any], Value]
 
 def _parts(result: Any) -> tuple[Value, ...]:
     return result if isinstance(result, tuple) else () if result is None else (result,)
-
-
-def _refuse_unhandled_clamp(wave: Wave, signature: Signature) -> None:
-    if wave.modifier("clamp") and "clamp" not in signature.keywords and issubclass(signature.result, Int):
-        raise Unsupported("with clamp")
 
 
 def pack(*parts: Value) -> U32:

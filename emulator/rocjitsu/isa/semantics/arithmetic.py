@@ -99,6 +99,16 @@ def add_in_place(a: I32, *, old: I32) -> tuple[I32, Mask]:
     return add_with_overflow(old, a)
 
 
+@scalar("s_add_nc_u64")
+def add_wide(a: U64, b: U64) -> U64:
+    return a + b
+
+
+@scalar("s_sub_nc_u64")
+def subtract_wide(a: U64, b: U64) -> U64:
+    return a - b
+
+
 @vector("v_add3_u32")
 def add_three(a: U32, b: U32, c: U32) -> U32:
     return a + b + c
@@ -143,9 +153,9 @@ def absolute_of_difference(a: I32, b: I32) -> I32:
     return absolute(a - b)
 
 
-@scalar("s_mul_i32")
-@vector("v_mul_lo_u32")
-def multiply(a: U32, b: U32) -> U32:
+@scalar("s_mul_{t}", over=(I32, U64))
+@vector("v_mul_lo_{t}", over=[U32])
+def multiply(a: IntT, b: IntT) -> IntT:
     return a * b
 
 
@@ -252,6 +262,16 @@ def maximum_of_three(a: IntT, b: IntT, c: IntT) -> IntT:
 @vector("v_med3_{t}", over=SHORTS + DWORDS, high_half=HighHalf.KEPT)
 def median(a: IntT, b: IntT, c: IntT) -> IntT:
     return a.min(b).max(a.max(b).min(c))
+
+
+@vector("v_minmax_{t}", over=DWORDS)
+def minimum_then_maximum(a: IntT, b: IntT, c: IntT) -> IntT:
+    return a.min(b).max(c)
+
+
+@vector("v_maxmin_{t}", over=DWORDS)
+def maximum_then_minimum(a: IntT, b: IntT, c: IntT) -> IntT:
+    return a.max(b).min(c)
 
 
 def fields(dword: IntT, width: int) -> list[IntT]:

@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rocjitsu.ir.values import F32, F64, I32, I64, U16, U32, U64, FloatT, IntT, Number, NumberT, where
+from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, FloatT, IntT, Number, NumberT, where
 from rocjitsu.isa.semantics.alu import pack
-from rocjitsu.isa.semantics.modifiers import Halves
-from rocjitsu.isa.semantics.small_floats import from_bfloat16, to_bfloat16
+from rocjitsu.isa.semantics.modifiers import BFloats, Halves
+from rocjitsu.isa.semantics.small_floats import BF16
 
 
 class Atomic(NamedTuple):
@@ -55,9 +55,10 @@ def add_halves(old: Halves, data: Halves) -> U32:
     return pack(*map(operator.add, old.unpack(), data.unpack()))
 
 
-def add_bfloats(old: U32, data: U32) -> U32:
-    sums = (from_bfloat16(old >> lowest) + from_bfloat16(data >> lowest) for lowest in (0, 16))
-    return pack(*(to_bfloat16(total).to(U16) for total in sums))
+def add_bfloats(old: BFloats, data: BFloats) -> U32:
+    return pack(
+        *(BF16.nearest(x.widen() + y.widen()) for x, y in zip(old.unpack(), data.unpack(), strict=True))
+    )
 
 
 ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -75,10 +76,14 @@ FLOAT_ATOMICS = {
     "min_f64": Atomic(F64, float_minimum),
     "max_f64": Atomic(F64, float_maximum),
     "pk_add_f16": Atomic(Halves, add_halves),
-    "pk_add_bf16": Atomic(U32, add_bfloats),
+    "pk_add_bf16": Atomic(BFloats, add_bfloats),
+}
+LIMITED_SUBTRACTIONS = {
+    "sub_clamp_u32": Atomic(U32, lambda old, data: where(old >= data, old - data, 0)),
+    "cond_sub_u32": Atomic(U32, lambda old, data: where(old >= data, old - data, old)),
 }
 
-MEMORY_ATOMICS = dict(FLOAT_ATOMICS)
+MEMORY_ATOMICS = FLOAT_ATOMICS | LIMITED_SUBTRACTIONS | {"cmpswap_f32": Atomic(F32, swap_if_equal)}
 for _suffix, _unsigned, _signed in (("", U32, I32), ("_x2", U64, I64)):
     for _name, _operation in (ARITHMETIC | LOGIC | {"swap": swap, "cmpswap": swap_if_equal}).items():
         MEMORY_ATOMICS[f"{_name}{_suffix}"] = Atomic(_unsigned, _operation)

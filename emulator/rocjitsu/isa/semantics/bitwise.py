@@ -11,6 +11,7 @@ from rocjitsu.ir.vectors import pick_bytes
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.alu import pack, packed, scalar, vector
 from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.modifiers import HighHalf, insert, lanes_to_write, narrow, read_source
 from rocjitsu.isa.semantics.wave import Wave
 
 WORDS = (U32, U64)
@@ -43,7 +44,7 @@ def combine_into_exec(a: IntT, *, wave: Wave, operation: Callable[[Int, Int], In
 
 for _name, _operation in LOGIC.items():
     scalar(f"s_{_name}_b{{n}}", over=WORDS, nonzero=True)(partial(logic, operation=_operation))
-    vector(f"v_{_name}_b{{n}}", over=[U32])(partial(logic, operation=_operation))
+    vector(f"v_{_name}_b{{n}}", over=(U16, U32))(partial(logic, operation=_operation))
     for _form, _saves in (("saveexec", True), ("wrexec", False)):
         _body = partial(combine_into_exec, operation=_operation, saves=_saves)
         scalar(f"s_{_name}_{_form}_b{{n}}", over=WORDS)(_body)
@@ -51,7 +52,7 @@ for _name, _operation in LOGIC.items():
 
 @scalar("s_mov_b{n}", over=WORDS)
 @scalar("s_movk_{t}", over=[I32])
-@vector("v_mov_b{n}", over=WORDS)
+@vector("v_mov_b{n}", over=(U16, *WORDS))
 @vector("v_accvgpr_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32", over=[U32])
 def move(a: IntT) -> IntT:
     return a
@@ -68,8 +69,8 @@ def select_by_scc(a: IntT, b: IntT, *, scc: Mask) -> IntT:
     return where(scc, a, b)
 
 
-@vector("v_cndmask_b32")
-def select(a: U32, b: U32, second: Mask) -> U32:
+@vector("v_cndmask_b{n}", over=(U16, U32))
+def select(a: IntT, b: IntT, second: Mask) -> IntT:
     return where(second, b, a)
 
 
@@ -85,17 +86,46 @@ def swap(wave: Wave) -> None:
     wave.write("src0", first)
 
 
-@effect("s_movrels_b32", indexed="src0", kind=U32)
-@effect("s_movrels_b64", indexed="src0", kind=U64)
-@effect("s_movreld_b32", indexed="dst", kind=U32)
-@effect("s_movreld_b64", indexed="dst", kind=U64)
-def move_relative(wave: Wave, indexed: str, kind: type[Int]) -> None:
-    wave.index(indexed, wave.get(Register.M0, U32))
-    wave.write("dst", wave.read("src0", kind))
+@effect("v_swap_b16")
+def swap_halves(wave: Wave) -> None:
+    lowest = {"src0": 16 * (wave.modifier("op_sel") & 1), "dst": 16 * (wave.modifier("op_sel") >> 3)}
+    values = [narrow(wave.read(role, U32) >> lowest[role], U16) for role in lowest]
+    # Each register is read again, as the two halves may be of the same one.
+    for role, value in zip(lowest, reversed(values), strict=True):
+        wave.write(role, insert(wave.read(role, U32), value, lowest[role]))
+
+
+def _index_apart(wave: Wave) -> None:
+    m0 = wave.get(Register.M0, U32)
+    wave.index("src0", m0.field(0, 10))
+    wave.index("dst", m0.field(16, 10))
+
+
+@effect("s_movrels_b32", "v_movrels_b32", indexed=["src0"], kind=U32)
+@effect("s_movrels_b64", indexed=["src0"], kind=U64)
+@effect("s_movreld_b32", "v_movreld_b32", indexed=["dst"], kind=U32)
+@effect("s_movreld_b64", indexed=["dst"], kind=U64)
+@effect("v_movrelsd_b32", indexed=["src0", "dst"], kind=U32)
+def move_relative(wave: Wave, indexed: list[str], kind: type[Int]) -> None:
+    for role in indexed:
+        wave.index(role, wave.get(Register.M0, U32))
+    wave.write("dst", read_source(wave, 0, kind), lanes=lanes_to_write(wave))
+
+
+@effect("s_movrelsd_2_b32", "v_movrelsd_2_b32")
+def move_relative_apart(wave: Wave) -> None:
+    _index_apart(wave)
+    move_relative(wave, [], U32)
+
+
+@effect("v_swaprel_b32")
+def swap_relative(wave: Wave) -> None:
+    _index_apart(wave)
+    swap(wave)
 
 
 @scalar("s_not_b{n}", over=WORDS, nonzero=True)
-@vector("v_not_b{n}", over=[U32])
+@vector("v_not_b{n}", over=(U16, U32))
 def invert(a: IntT) -> IntT:
     return ~a
 
@@ -108,6 +138,19 @@ def and_then_or(a: U32, b: U32, c: U32) -> U32:
 @vector("v_or3_b32")
 def or_three(a: U32, b: U32, c: U32) -> U32:
     return a | b | c
+
+
+@vector("v_xor3_b32")
+def xor_three(a: U32, b: U32, c: U32) -> U32:
+    return a ^ b ^ c
+
+
+@vector("v_bitop3_b{n}", over=(U16, U32), high_half=HighHalf.KEPT)
+def by_truth_table(a: IntT, b: IntT, c: IntT, *, wave: Wave) -> IntT:
+    def row(inputs: int) -> IntT:
+        return (a if inputs & 4 else ~a) & (b if inputs & 2 else ~b) & (c if inputs & 1 else ~c)
+
+    return reduce(or_, (row(inputs) for inputs in range(8) if wave.modifier("bitop3") >> inputs & 1), a.of(0))
 
 
 @vector("v_lshl_or_b32")
@@ -152,12 +195,12 @@ def shift_wide_right_reversed(distance: U32, a: IntT) -> IntT:
 
 
 @vector("v_alignbit_b32")
-def align_bits(high: U32, low: U32, distance: U32) -> U32:
-    return high.intrinsic("fshr", low, distance)
+def align_bits(high: U32, low: U32, distance: U16) -> U32:
+    return high.intrinsic("fshr", low, distance.to(U32))
 
 
 @vector("v_alignbyte_b32")
-def align_bytes(high: U32, low: U32, distance: U32) -> U32:
+def align_bytes(high: U32, low: U32, distance: U16) -> U32:
     return align_bits(high, low, distance * 8)
 
 
@@ -264,7 +307,9 @@ def find_highest_unlike_sign(a: IntT) -> U32:
 
 
 @scalar("s_sext_i32_{t}", over=(I8, I16))
-def sign_extend(a: IntT) -> I32:
+@vector("v_cvt_i32_{t}", over=[I16])
+@vector("v_cvt_u32_{t}", over=[U16])
+def extend(a: IntT) -> I32:
     return a.to(I32)
 
 

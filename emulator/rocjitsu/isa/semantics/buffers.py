@@ -7,9 +7,11 @@ from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask, Value, where
 from rocjitsu.ir.vectors import join, pack_mask, unpack_mask
 from rocjitsu.isa.semantics.transfers import Access, define_vector_memory
-from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
 
-_SWIZZLE_ELEMENT = 4
+# RDNA's choices of what to check: the index and the offset in a record, the index, nothing, or the offset.
+_CHECK_RECORD, _CHECK_INDEX, _CHECK_NOTHING, _CHECK_OFFSET = range(4)
+_UNLIMITED = 1 << 40
 
 
 class Resource:
@@ -19,16 +21,25 @@ class Resource:
         low, high, self.records, self.settings = wave.read_dwords("base")
         self.base = join(low, high.field(0, 16))
         self.stride = high.field(16, 14)
-        self.swizzled = high.bit(31)
-        self.data_format = self.settings.field(15, 4)
+        self.format = self.settings.field(12, 7)
         self.index_stride_bits = self.settings.field(21, 2) + 3
         self.adds_lane = self.settings.bit(23)
+        if wave.is_rdna:
+            self.swizzled = high >> 30 != 0
+            self.swizzle_element = where(high.bit(31), U32(16), 4)
+            self.has_format = self.format != 0
+        else:
+            self.swizzled = high.bit(31)
+            self.swizzle_element = U32(4)
+            self.has_format = self.format >> 3 != 0
 
 
 class BufferAccess(Access):
     """Out of range, a load gives zero and a store is dropped. Each dword is checked by itself."""
 
-    def __init__(self, wave: Wave) -> None:
+    def __init__(self, wave: Wave, typed: bool = False) -> None:
+        if wave.modifier("tfe"):
+            raise Unsupported("with tfe")
         self.resource = resource = Resource(wave)
         self._indexed = bool(wave.modifier("idxen"))
         self._index = wave.read("addr", U32) if self._indexed else U32(0)
@@ -36,18 +47,23 @@ class BufferAccess(Access):
         self._immediate = wave.number("offset").view(U32)
         self._scalar_offset = wave.read("soffset", U32).to(U64)
         self._raw = ~(resource.swizzled | resource.adds_lane | self._indexed)
+        self._stride = resource.stride
+        if not (typed or wave.is_rdna):  # a scratch buffer lends its data format to the stride
+            self._stride |= where(resource.adds_lane, resource.format >> 3 << 14, 0)
+        limit, self._checks_index = self._rdna_limits() if wave.is_rdna else self._cdna_limits()
+        # A resource without a format stands for no buffer at all.
+        self._room = where(resource.has_format | resource.adds_lane, limit, 0) - self._immediate.to(I64)
         start = self._scalar_offset + self._immediate.to(U64)
-        self._room = resource.records.to(I64) - start.view(I64)
         super().__init__(wave, Address(Space.GLOBAL, resource.base + start, self._offset))
 
     def load(self, size: int) -> list[U32]:
         if size <= 4:
-            return self._zeroed(self._element(U32(0)), size)
+            return self._zeroed(self.element(U32(0), size), size)
 
         def by_dwords() -> list[U32]:
             dwords = [Variable(U32(0).spread(self.wave.lanes)) for _ in range(size // 4)]
             for position in count(size, step=4):
-                (loaded,) = self._zeroed(self._element(position), 4)
+                (loaded,) = self._zeroed(self.element(position, 4), 4)
                 for index, dword in enumerate(dwords):
                     dword.value = where(position == 4 * index, loaded, dword.value)
             return [dword.value for dword in dwords]
@@ -57,7 +73,7 @@ class BufferAccess(Access):
 
     def store(self, size: int, dwords: Sequence[U32]) -> None:
         if size <= 4:
-            self._element(U32(0)).store(size, dwords)
+            self.element(U32(0), size).store(size, dwords)
             return
 
         def by_dwords() -> None:
@@ -65,63 +81,74 @@ class BufferAccess(Access):
                 chosen = dwords[0]
                 for index, dword in enumerate(dwords):
                     chosen = where(position == 4 * index, dword, chosen)
-                self._element(position).store(4, [chosen])
+                self.element(position, 4).store(4, [chosen])
 
         whole, is_whole = self._whole(size)
         either(is_whole, lambda: whole.store(size, dwords), by_dwords, likely=True)
 
     def update(self, kind: type[Int], change: Callable[[Int, U32], Int]) -> Int:
-        first, last = self._element(U32(0)), self._element(U32(kind.bits // 8 - 4))
+        first, last = self.element(U32(0), 4), self.element(U32(kind.bits // 8 - 4), 4)
         old = Access(self.wave, first.address, last.lanes).update(kind, change)
         return where(unpack_mask(last.lanes), old, 0)
 
-    def in_range(self, position: int) -> Int:
-        """The active lanes that may access the byte at `position`."""
-        return self._element(U32(position)).lanes
+    def element(self, position: U32, size: int) -> Access:
+        """Up to a dword that lies `position` bytes into each lane's access."""
+
+        def raw() -> list[Value]:
+            base = self.address.base + position.to(U64)
+            return [base, self._offset.spread(self.wave.lanes), self._below_limit(position, size)]
+
+        base, offsets, lanes = either(self._raw, raw, lambda: self._structured(position, size), likely=True)
+        address = Address(Space.GLOBAL, base.view(U64), offsets.view(U32))
+        return Access(self.wave, address, lanes.view(self.wave.mask_type))
+
+    def _cdna_limits(self) -> tuple[I64, Mask]:
+        """The limit of an offset, and whether an index must be below the number of records."""
+        by_index = Mask(self._indexed) & (self._stride != 0)
+        unlimited = by_index if self._indexed else self.resource.adds_lane
+        return where(unlimited, I64(_UNLIMITED), self._bytes_left()), by_index
+
+    def _rdna_limits(self) -> tuple[I64, Mask]:
+        resource, check = self.resource, self.resource.settings.field(28, 2)
+        check = where(
+            (check == _CHECK_OFFSET) & resource.swizzled & (resource.stride != 0), U32(_CHECK_RECORD), check
+        )
+        by_record = where(check == _CHECK_RECORD, resource.stride.to(I64), _UNLIMITED)
+        limit = where(check == _CHECK_OFFSET, self._bytes_left(), where(resource.records != 0, by_record, 0))
+        return limit, check <= _CHECK_INDEX
+
+    def _bytes_left(self) -> I64:
+        return self.resource.records.to(I64) - self._scalar_offset.view(I64)
 
     def _zeroed(self, access: Access, size: int) -> list[U32]:
         return [where(unpack_mask(access.lanes), dword, 0) for dword in access.load(size)]
 
-    def _below_limit(self, position: U32) -> Int:
-        room = (self._room - position.to(I64)).max(0).to(U32)
-        return pack_mask((self._offset < room).spread(self.wave.lanes)) & self.lanes
+    def _below_limit(self, position: U32, size: int) -> Int:
+        """CDNA checks only where an access starts, and RDNA where it ends."""
+        room = self._room - position.to(I64) - (size - 1) * self.wave.is_rdna
+        inside = self._offset < room.max(0).min(0xFFFF_FFFF).to(U32)
+        return pack_mask(inside.spread(self.wave.lanes)) & self.lanes
 
     def _whole(self, size: int) -> tuple[Access, Mask]:
         """The access in one piece, and whether that is right: no lane may lie across the buffer's end."""
-        inside = self._below_limit(U32(0))
-        return Access(self.wave, self.address, inside), self._raw & (
-            inside == self._below_limit(U32(size - 4))
-        )
+        inside = self._below_limit(U32(0), 4)
+        is_whole = self._raw & (inside == self._below_limit(U32(size - 4), 4))
+        return Access(self.wave, self.address, inside), is_whole
 
-    def _element(self, position: U32) -> Access:
-        """The dword that lies `position` bytes into each lane's access."""
-
-        def raw() -> list[Value]:
-            base = self.address.base + position.to(U64)
-            return [base, self._offset.spread(self.wave.lanes), self._below_limit(position)]
-
-        base, offsets, lanes = either(self._raw, raw, lambda: self._structured(position), likely=True)
-        address = Address(Space.GLOBAL, base.view(U64), offsets.view(U32))
-        return Access(self.wave, address, lanes.view(self.wave.mask_type))
-
-    def _structured(self, position: U32) -> list[Value]:
+    def _structured(self, position: U32, size: int) -> list[Value]:
         resource = self.resource
         index = self._index + where(resource.adds_lane, self.wave.lane, 0)
         offset = self._offset + self._immediate + position
-        # A scratch buffer lends its data format to the stride.
-        stride = resource.stride | where(resource.adds_lane, resource.data_format << 14, 0)
         group = index >> resource.index_stride_bits
         in_group = index - (group << resource.index_stride_bits)
-        element = group * stride + offset // _SWIZZLE_ELEMENT * _SWIZZLE_ELEMENT
-        swizzled = (
-            (element << resource.index_stride_bits) + in_group * _SWIZZLE_ELEMENT + offset % _SWIZZLE_ELEMENT
-        )
-        by_index = pack_mask(index < resource.records) & self.lanes
-        checked = where(Mask(self._indexed) & (stride != 0), by_index, self._below_limit(position))
+        in_element = offset & resource.swizzle_element - 1
+        element = group * self._stride + offset - in_element
+        swizzled = (element << resource.index_stride_bits) + in_group * resource.swizzle_element + in_element
+        by_offset = where(self._room > _UNLIMITED // 2, self.lanes, self._below_limit(position, size))
         return [
             resource.base + self._scalar_offset,
-            where(resource.swizzled, swizzled, index * stride + offset),
-            where(resource.adds_lane & (not self._indexed), self.lanes, checked),
+            where(resource.swizzled, swizzled, index * self._stride + offset),
+            by_offset & pack_mask((index < resource.records) | ~self._checks_index),
         ]
 
 

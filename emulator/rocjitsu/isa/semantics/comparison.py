@@ -5,9 +5,12 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from rocjitsu.ir.values import I16, I32, I64, U16, U32, U64, FloatT, IntT, Mask, NumberT
+from rocjitsu.ir.values import F16, F32, I16, I32, I64, U16, U32, U64, Float, FloatT, IntT, Mask, NumberT
 from rocjitsu.isa.semantics.alu import scalar, vector
+from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.floating import FLOATS, is_signaling
+from rocjitsu.isa.semantics.modifiers import flush_input, read_source
+from rocjitsu.isa.semantics.wave import Wave
 
 Relation = Callable[[Any, Any], Mask]
 
@@ -46,7 +49,11 @@ def compare(a: NumberT, b: NumberT, *, relation: Relation, opposite: bool = Fals
     return ~relation(a, b) if opposite else relation(a, b)
 
 
-def is_in_classes(a: FloatT, classes: U32) -> Mask:
+def compare_scalar_floats(wave: Wave, kind: type[Float], relation: Callable[..., Mask]) -> None:
+    wave.set_scc(relation(*(flush_input(wave, read_source(wave, index, kind)) for index in range(2))))
+
+
+def is_in_classes(a: FloatT, classes: U16) -> Mask:
     magnitude, normal = abs(a), a.smallest_normal()
     by_size = [
         a.is_infinite(),
@@ -64,14 +71,17 @@ for _prefix, _to_exec in (("v_cmp", False), ("v_cmpx", True)):
     for _name, _relation in INTEGER_RELATIONS.items():
         _define = vector(f"{_prefix}_{_name}_{{t}}", over=(I16, U16, I32, U32, I64, U64), to_exec=_to_exec)
         _define(partial(compare, relation=_relation))
-    for _name in FLOAT_RELATIONS | OPPOSITES:
-        _define = vector(f"{_prefix}_{_name}_{{t}}", over=FLOATS, to_exec=_to_exec)
-        _define(
-            partial(
-                compare, relation=FLOAT_RELATIONS[OPPOSITES.get(_name, _name)], opposite=_name in OPPOSITES
-            )
-        )
     vector(f"{_prefix}_class_{{t}}", over=FLOATS, to_exec=_to_exec, raw=True)(is_in_classes)
+
+for _name in FLOAT_RELATIONS | OPPOSITES:
+    _body = partial(
+        compare, relation=FLOAT_RELATIONS[OPPOSITES.get(_name, _name)], opposite=_name in OPPOSITES
+    )
+    vector(f"v_cmp_{_name}_{{t}}", over=FLOATS)(_body)
+    vector(f"v_cmpx_{_name}_{{t}}", over=FLOATS, to_exec=True)(_body)
+    for _kind in (F16, F32):
+        _define = effect(f"s_cmp_{_name}_f{_kind.bits}", follows_mode=True, kind=_kind, relation=_body)
+        _define(compare_scalar_floats)
 
 for _name, _relation in SCALAR_RELATIONS.items():
     _define = scalar(f"s_cmp_{_name}_{{t}}", f"s_cmpk_{_name}_{{t}}", over=(I32, U32, U64))

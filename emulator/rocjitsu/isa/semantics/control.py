@@ -1,24 +1,34 @@
-"""Program flow, hardware registers, clocks and messages."""
+"""Program flow, barriers, clocks and messages."""
 
 from collections.abc import Callable
+from functools import partial
 
-from rocjitsu.ir.memory import fence
-from rocjitsu.ir.values import U32, U64, Mask, where
-from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
-from rocjitsu.isa.instruction import Register
+from rocjitsu.ir.control import when
+from rocjitsu.ir.memory import Variable, fence
+from rocjitsu.ir.values import I64, U32, U64, Int, Mask
+from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics.definitions import Flow, effect, no_effect
-from rocjitsu.isa.semantics.mode import GPR_INDEXING, VECTOR_SKIP
-from rocjitsu.isa.semantics.wave import Pause, Unsupported, Wave
+from rocjitsu.isa.semantics.wave import GlobalSync, Pause, Unsupported, Wave
+from rocjitsu.isa.targets import GFX1201
 
 _DEBUG_TRAP = 3
-_MESSAGE_INTERRUPT = 1
+_MESSAGE_INTERRUPT, _MESSAGE_FREE_VGPRS, _MESSAGE_REAL_TIME = 1, 3, 131
+_WORKGROUP_BARRIER = -1
+_PC_BITS = 48
 _REAL_TIME_TICK_NANOSECONDS = 10
 
 # Every instruction completes before the next starts and memory has no caches, so these have nothing to do.
 no_effect("s_nop", "v_nop", "ds_nop", "s_waitcnt", "s_wakeup", "s_setprio", "v_clrexcp")
 no_effect("s_icache_inv", "s_dcache_inv", "s_dcache_inv_vol", "s_dcache_wb", "s_dcache_wb_vol")
 no_effect("s_dcache_discard", "s_dcache_discard_x2", "s_atc_probe", "s_atc_probe_buffer")
-no_effect("s_incperflevel", "s_decperflevel", "s_ttracedata")
+no_effect("s_incperflevel", "s_decperflevel", "s_ttracedata", "s_ttracedata_imm", "s_version", "s_gl1_inv")
+no_effect("s_clause", "s_delay_alu", "s_set_inst_prefetch_distance", "v_pipeflush")
+no_effect("s_prefetch_inst", "s_prefetch_inst_pc_rel", "s_prefetch_data", "s_prefetch_data_pc_rel")
+no_effect(
+    "s_buffer_prefetch_data", "s_wait_idle", "s_wait_alu", "s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt"
+)
+no_effect(*(f"s_waitcnt_{counter}" for counter in ("depctr", "vscnt", "vmcnt", "expcnt", "lgkmcnt")))
+no_effect(*(f"s_wait_{counter}cnt" for counter in ("load", "store", "sample", "bvh", "exp", "ds", "km")))
 # These branch only under a debugger.
 no_effect(
     "s_cbranch_cdbgsys", "s_cbranch_cdbguser", "s_cbranch_cdbgsys_or_user", "s_cbranch_cdbgsys_and_user"
@@ -26,6 +36,7 @@ no_effect(
 
 
 @effect("buffer_wbl2", "buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol")
+@effect("buffer_gl0_inv", "buffer_gl1_inv", "global_inv", "global_wb", "global_wbinv")
 def order_memory(wave: Wave) -> None:
     fence()
 
@@ -45,34 +56,76 @@ def branch(wave: Wave, condition: Callable[[Wave], Mask]) -> None:
     wave.branch(condition(wave))
 
 
+def _return_address(wave: Wave) -> U64:
+    pc = wave.next_pc()
+    return pc if wave.target == GFX1201 else pc.view(I64).field(0, _PC_BITS).view(U64)
+
+
 @effect("s_call_b64", flow=Flow.BRANCH)
 def call(wave: Wave) -> None:
-    wave.write("dst", wave.next_pc())
+    wave.write("dst", _return_address(wave))
     wave.branch(Mask(True))
 
 
 @effect("s_getpc_b64", flow=Flow.ELSEWHERE)
 def get_pc(wave: Wave) -> None:
-    wave.write("dst", wave.next_pc())
+    wave.write("dst", _return_address(wave))
     wave.branch(Mask(False))
 
 
 @effect("s_setpc_b64", flow=Flow.ELSEWHERE)
 def set_pc(wave: Wave) -> None:
-    wave.jump(wave.read("src0", U64))
+    wave.jump(wave.read("src0", U64).field(0, _PC_BITS))
 
 
 @effect("s_swappc_b64", flow=Flow.ELSEWHERE)
 def swap_pc(wave: Wave) -> None:
-    destination = wave.read("src0", U64)
-    wave.write("dst", wave.next_pc())
+    destination = wave.read("src0", U64).field(0, _PC_BITS)
+    wave.write("dst", _return_address(wave))
     wave.jump(destination)
 
 
 @effect("s_barrier", flow=Flow.ELSEWHERE, reason=Pause.BARRIER)
-@effect("s_sleep", flow=Flow.ELSEWHERE, reason=Pause.SLEEP)
+@effect("s_sleep", "s_sleep_var", flow=Flow.ELSEWHERE, reason=Pause.SLEEP)
 def pause(wave: Wave, reason: Pause) -> None:
     wave.pause(reason)
+
+
+@effect("s_barrier_signal", tells_first=False)
+@effect("s_barrier_signal_isfirst", tells_first=True)
+def signal_barrier(wave: Wave, tells_first: bool) -> None:
+    if wave.operands["src0"].kind is Kind.SGPR:
+        raise Unsupported("of a named barrier")
+    first = Variable(Mask(False))
+    with when(
+        wave.read("src0", U32) == _WORKGROUP_BARRIER
+    ):  # the others need a trap handler or an allocation
+        first.value = wave.signal_barrier()
+    if tells_first:
+        wave.set_scc(first.value)
+
+
+@effect("s_barrier_wait", flow=Flow.ELSEWHERE, fixed_immediate=True)
+def await_barrier(wave: Wave) -> None:
+    if wave.operands["imm"].value != _WORKGROUP_BARRIER & 0xFFFF:
+        raise Unsupported("of a barrier other than the workgroup's")
+    wave.await_barrier()
+
+
+_global_sync = partial(effect, flow=Flow.ELSEWHERE, numbers=("offset",))
+
+
+@_global_sync("ds_gws_init", operation=GlobalSync.INITIALIZE)
+@_global_sync("ds_gws_barrier", operation=GlobalSync.BARRIER)
+@_global_sync("ds_gws_sema_v", "ds_gws_sema_br", operation=GlobalSync.RELEASE)
+@_global_sync("ds_gws_sema_release_all", operation=GlobalSync.RELEASE_WAITING)
+@_global_sync("ds_gws_sema_p", operation=GlobalSync.ACQUIRE)
+def synchronize_globally(wave: Wave, operation: GlobalSync) -> None:
+    resource = (wave.get(Register.M0, U32) >> 16) + wave.number("offset").view(U32) & 63
+    value = (
+        wave.read("addr", U32)[wave.exec.trailing_zeros() % wave.lanes] if "addr" in wave.operands else U32(1)
+    )
+    wave.synchronize(operation, resource, value)
 
 
 @effect("s_endpgm", "s_endpgm_saved", flow=Flow.ELSEWHERE)
@@ -99,92 +152,22 @@ def halt(wave: Wave) -> None:
 
 @effect("s_sendmsg", fixed_immediate=True)
 def send_message(wave: Wave) -> None:
-    if (message := wave.operands["imm"].value) != _MESSAGE_INTERRUPT:
+    message = wave.operands["imm"].value
+    if message == _MESSAGE_INTERRUPT:
+        wave.interrupt(wave.get(Register.M0, U32))
+    elif not (wave.is_rdna and message == _MESSAGE_FREE_VGPRS):
         raise Unsupported(f"with message {message}")
-    wave.interrupt(wave.get(Register.M0, U32))
+
+
+@effect("s_sendmsg_rtn_b32", fixed_immediate=True, kind=U32)
+@effect("s_sendmsg_rtn_b64", fixed_immediate=True, kind=U64)
+def ask_by_message(wave: Wave, kind: type[Int]) -> None:
+    if (message := wave.operands["imm"].value) != _MESSAGE_REAL_TIME:
+        raise Unsupported(f"with message {message}")
+    wave.write("dst", (wave.nanoseconds() // _REAL_TIME_TICK_NANOSECONDS).to(kind))
 
 
 @effect("s_memtime", tick=1)
 @effect("s_memrealtime", tick=_REAL_TIME_TICK_NANOSECONDS)
 def read_clock(wave: Wave, tick: int) -> None:
     wave.write("dst", wave.nanoseconds() // tick)
-
-
-def _status(wave: Wave) -> U32:
-    flags = {0: wave.get_scc(), 9: wave.exec == 0, 10: wave.get(Register.VCC, wave.mask_type) == 0}
-    status = U32(1 << 16)  # the wave is valid
-    for position, flag in flags.items():
-        status |= flag.to(U32) << position
-    return status
-
-
-_MODE = 1
-_HARDWARE_REGISTERS: dict[int, Callable[[Wave], U32]] = {
-    _MODE: lambda wave: wave.get_mode(),
-    2: _status,
-    3: lambda wave: U32(0),  # TRAPSTS: exceptions are not recorded
-    4: lambda wave: wave.wave_index() & 15,  # HW_ID
-    7: lambda wave: U32(0),  # IB_STS: nothing is ever outstanding
-    15: lambda wave: U32(LDS_APERTURE >> 32 | SCRATCH_APERTURE >> 48),  # SH_MEM_BASES
-    20: lambda wave: U32(0),  # XCC_ID
-}
-
-
-def _hardware_field(wave: Wave) -> tuple[int, int, int]:
-    """The register, lowest bit and width that the immediate names."""
-    field = wave.operands["imm"].value
-    lowest = field >> 6 & 31
-    return field & 63, lowest, min((field >> 11 & 31) + 1, 32 - lowest)
-
-
-@effect("s_getreg_b32", fixed_immediate=True)
-def get_hardware_register(wave: Wave) -> None:
-    register, lowest, width = _hardware_field(wave)
-    if register not in _HARDWARE_REGISTERS:
-        raise Unsupported(f"of hardware register {register}")
-    wave.write("dst", _HARDWARE_REGISTERS[register](wave).field(lowest, width))
-
-
-def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
-    # Code is translated for one mode, so the wave goes on in the translation for its new one.
-    wave.jump(wave.next_pc(), wave.get_mode() & ~changed | bits & changed)
-
-
-@effect("s_setreg_b32", "s_setreg_imm32_b32", flow=Flow.ELSEWHERE, fixed_immediate=True)
-def set_hardware_register(wave: Wave) -> None:
-    register, lowest, width = _hardware_field(wave)
-    if register != _MODE:
-        raise Unsupported(f"of hardware register {register}")
-    _change_mode(wave, (1 << width) - 1 << lowest, wave.read("src0", U32) << lowest)
-
-
-@effect("s_setvskip", flow=Flow.ELSEWHERE)
-def set_vector_skip(wave: Wave) -> None:
-    _change_mode(wave, VECTOR_SKIP, where(wave.read("src0", U32).bit(wave.read("src1", U32)), U32(-1), 0))
-
-
-def _set_m0_field(wave: Wave, lowest: int, width: int, value: U32) -> None:
-    field = (1 << width) - 1 << lowest
-    wave.set(Register.M0, wave.get(Register.M0, U32) & ~field | value << lowest & field)
-
-
-@effect("s_set_gpr_idx_idx")
-def set_register_index(wave: Wave) -> None:
-    _set_m0_field(wave, 0, 8, wave.read("src0", U32))
-
-
-@effect("s_set_gpr_idx_mode")
-def choose_indexed_operands(wave: Wave) -> None:
-    _set_m0_field(wave, 12, 4, wave.read("imm" if "imm" in wave.operands else "src1", U32))
-
-
-@effect("s_set_gpr_idx_on", flow=Flow.ELSEWHERE)
-def start_register_indexing(wave: Wave) -> None:
-    set_register_index(wave)
-    choose_indexed_operands(wave)
-    _change_mode(wave, GPR_INDEXING, U32(-1))
-
-
-@effect("s_set_gpr_idx_off", flow=Flow.ELSEWHERE)
-def stop_register_indexing(wave: Wave) -> None:
-    _change_mode(wave, GPR_INDEXING, U32(0))

@@ -2,11 +2,27 @@
 
 from functools import partial
 
-from rocjitsu.ir.values import F16, F32, F64, I16, I32, U8, U16, U32, Float, FloatT, Int, IntT, NumberT, where
+from rocjitsu.ir.values import (
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    U8,
+    U16,
+    U32,
+    Float,
+    FloatT,
+    Int,
+    IntT,
+    NumberT,
+    where,
+)
 from rocjitsu.isa.semantics.alu import pack, vector
 from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
-from rocjitsu.isa.semantics.modifiers import insert
-from rocjitsu.isa.semantics.small_floats import small_float
+from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, finish_result, flush_input, insert
+from rocjitsu.isa.semantics.small_floats import BF16, encode, small_float
 from rocjitsu.isa.semantics.wave import Wave
 
 
@@ -18,6 +34,16 @@ def to_half(a: NumberT) -> F16:
 @vector("v_cvt_f32_{t}", over=(F16, F64, I32, U32))
 def to_single(a: NumberT) -> F32:
     return a.to(F32)
+
+
+@vector("s_cvt_hi_f32_f16")  # like any vector definition, it also serves scalar operands
+def high_half_to_single(a: Halves, *, wave: Wave) -> F32:
+    return to_single(flush_input(wave, a.unpack()[1]))
+
+
+@vector("v_cvt_f32_bf16")
+def bfloat_to_single(a: BF16) -> F32:
+    return a.widen()
 
 
 @vector("v_cvt_f64_{t}", over=(F32, I32, U32))
@@ -35,17 +61,17 @@ def truncate(a: Float, kind: type[IntT]) -> IntT:
 
 
 @vector("v_cvt_{t}_f16", over=(I16, U16))
-def half_to_integer(a: F16, *, result: type[IntT], clamp: bool) -> IntT:
+def half_to_integer(a: F16, *, result: type[IntT]) -> IntT:
     return truncate(a, result)
 
 
 @vector("v_cvt_{t}_f32", over=(I32, U32))
-def single_to_integer(a: F32, *, result: type[IntT], clamp: bool) -> IntT:
+def single_to_integer(a: F32, *, result: type[IntT]) -> IntT:
     return truncate(a, result)
 
 
 @vector("v_cvt_{t}_f64", over=(I32, U32))
-def double_to_integer(a: F64, *, result: type[IntT], clamp: bool) -> IntT:
+def double_to_integer(a: F64, *, result: type[IntT]) -> IntT:
     return truncate(a, result)
 
 
@@ -93,19 +119,51 @@ def pack_signed_shorts(a: I32, b: I32) -> U32:
     return pack(a.saturate(I16), b.saturate(I16))
 
 
+def pack_truncated(a: F32, b: F32, *, kind: type[Int]) -> U32:
+    return pack(truncate(a, kind), truncate(b, kind))
+
+
+def shift_then_pack_bytes(a: I32, b: I32, distance: U32, *, kind: type[Int]) -> U16:
+    return pack((a >> distance).saturate(kind), (b >> distance).saturate(kind)).to(U16)
+
+
+vector("v_cvt_pk_i16_f32")(partial(pack_truncated, kind=I16))
+vector("v_cvt_pk_u16_f32")(partial(pack_truncated, kind=U16))
+vector("v_ashr_pk_i8_i32", high_half=HighHalf.KEPT)(partial(shift_then_pack_bytes, kind=I8))
+vector("v_ashr_pk_u8_i32", high_half=HighHalf.KEPT)(partial(shift_then_pack_bytes, kind=U8))
+
+
 @vector("v_sat_pk_u8_i16")
 def pack_bytes(a: U32) -> U16:
     return pack(a.to(I16).saturate(U8), (a >> 16).to(I16).saturate(U8)).to(U16)
 
 
-def _half_toward_zero(a: F32) -> F16:
+def half_toward_zero(a: F32) -> F16:
     nearest = a.to(F16)
     return (nearest.view(U16) - (abs(nearest.to(F32)) > abs(a)).to(U16)).view(F16)
 
 
 @vector("v_cvt_pkrtz_f16_f32")
-def pack_halves_toward_zero(a: F32, b: F32) -> U32:
-    return pack(_half_toward_zero(a), _half_toward_zero(b))
+def pack_halves_toward_zero(a: F32, b: F32, *, wave: Wave) -> U32:
+    return pack(*(finish_result(wave, half_toward_zero(x), [x]) for x in (a, b)))
+
+
+@vector("v_cvt_pk_f16_f32")
+def pack_nearest_halves(a: F32, b: F32, *, wave: Wave) -> U32:
+    return pack(*(finish_result(wave, x.to(F16), [x]) for x in (a, b)))
+
+
+@vector("v_cvt_pk_bf16_f32")
+def pack_nearest_bfloats(a: F32, b: F32, *, wave: Wave) -> U32:
+    return pack(*(BF16.nearest(finish_result(wave, x, [x]).view(F32)) for x in (a, b)))
+
+
+def to_short_stochastically(a: F32, noise: U32, *, wave: Wave, name: str) -> U16:
+    return encode(name, wave.target, a, saturate=bool(wave.mode & FP16_OVERFLOW), noise=noise).to(U16)
+
+
+for _name in ("f16", "bf16"):
+    vector(f"v_cvt_sr_{_name}_f32", high_half=HighHalf.KEPT)(partial(to_short_stochastically, name=_name))
 
 
 def normalize(a: Float, highest: I32, *, signed: bool) -> I32:
@@ -128,30 +186,28 @@ vector("v_cvt_pknorm_u16_{t}", over=(F16, F32))(partial(pack_normalized, kind=U1
 
 
 def from_small(a: U32, *, wave: Wave, name: str) -> F32:
-    return small_float(name, wave.target).decode(a)
+    return small_float(name, wave.target).decode(a >> 8 * wave.modifier("byte_sel"))
 
 
-def from_small_pair(a: U32, *, wave: Wave, name: str) -> list[F32]:
-    return [from_small(a >> lowest, wave=wave, name=name) for lowest in (0, 8)]
+def from_small_pair(a: U16, *, wave: Wave, name: str) -> list[F32]:
+    return [from_small(a.to(U32) >> lowest, wave=wave, name=name) for lowest in (0, 8)]
 
 
 def _to_small(a: F32, wave: Wave, name: str, noise: U32 | None = None) -> U8:
-    return (
-        small_float(name, wave.target).encode(a, saturate=bool(wave.mode & FP16_OVERFLOW), noise=noise).to(U8)
-    )
+    return encode(name, wave.target, a, saturate=bool(wave.mode & FP16_OVERFLOW), noise=noise).to(U8)
 
 
-def to_small_pair(a: F32, b: F32, *, old: U32, wave: Wave, name: str) -> U32:
-    pair = pack(_to_small(a, wave, name), _to_small(b, wave, name)).to(U16)
-    return insert(old, pair, 16 * (wave.modifier("op_sel") >> 3 & 1))
+def to_small_pair(a: F32, b: F32, *, wave: Wave, name: str) -> U16:
+    return pack(_to_small(a, wave, name), _to_small(b, wave, name)).to(U16)
 
 
 def to_small_stochastically(a: F32, noise: U32, *, old: U32, wave: Wave, name: str) -> U32:
-    return insert(old, _to_small(a, wave, name, noise), 8 * (wave.modifier("op_sel") >> 2 & 3))
+    byte = wave.modifier("byte_sel") if wave.is_rdna else wave.modifier("op_sel") >> 2
+    return insert(old, _to_small(a, wave, name, noise), 8 * byte)
 
 
 for _name in ("fp8", "bf8"):
     vector(f"v_cvt_f32_{_name}")(partial(from_small, name=_name))
     vector(f"v_cvt_pk_f32_{_name}")(partial(from_small_pair, name=_name))
-    vector(f"v_cvt_pk_{_name}_f32")(partial(to_small_pair, name=_name))
+    vector(f"v_cvt_pk_{_name}_f32", high_half=HighHalf.KEPT)(partial(to_small_pair, name=_name))
     vector(f"v_cvt_sr_{_name}_f32")(partial(to_small_stochastically, name=_name))

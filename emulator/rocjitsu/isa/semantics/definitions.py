@@ -24,6 +24,7 @@ class Definition(NamedTuple):
     flow: Flow = Flow.ONWARD
     numbers: tuple[str, ...] = ()  # modifiers that it reads with `Wave.number`, so one handler serves all
     fixed_immediate: bool = False  # whether it needs its immediate while code is generated
+    follows_mode: bool = False  # whether MODE matters to it even in a scalar encoding
 
 
 DEFINITIONS: dict[str, Definition] = {}
@@ -40,13 +41,14 @@ def effect(
     flow: Flow = Flow.ONWARD,
     numbers: tuple[str, ...] = (),
     fixed_immediate: bool = False,
+    follows_mode: bool = False,
     **arguments: Any,
 ) -> Callable[[Body], Body]:
     """Define instructions by a function that acts on the wave. It is also given `arguments`."""
 
     def register(body: Body) -> Body:
         for name in names:
-            define(name, Definition(partial(body, **arguments), flow, numbers, fixed_immediate))
+            define(name, Definition(partial(body, **arguments), flow, numbers, fixed_immediate, follows_mode))
         return body
 
     return register

@@ -1,51 +1,113 @@
-"""Dot products of the elements packed in two dwords."""
+"""Dot products of the elements packed in two dwords. Float products are fused into the sum one by one."""
 
+from collections.abc import Sequence
 from functools import partial, reduce
-from operator import add
+from itertools import product
+from operator import add, mul
 
-from rocjitsu.ir.values import F16, F32, I32, I64, U32, IntT
+from rocjitsu.ir.values import F16, F32, I16, I32, I64, U16, U32, Int, IntT, Value
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.arithmetic import fields
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.floating import fma
-from rocjitsu.isa.semantics.modifiers import Halves
-from rocjitsu.isa.semantics.wave import Unsupported, Wave
-
-_BOTH_SOURCES = 0b11
-
-
-def integer_dot(a: IntT, b: IntT, c: IntT, *, clamp: bool, wave: Wave, width: int) -> IntT:
-    if wave.modifier("op_sel") or ~wave.modifiers.get("op_sel_hi", _BOTH_SOURCES) & _BOTH_SOURCES:
-        raise Unsupported("with op_sel")
-    products = [x * y for x, y in zip(fields(a, width), fields(b, width), strict=True)]
-    if clamp:
-        return reduce(add, (term.to(I64) for term in (*products, c))).saturate(type(c))
-    return reduce(add, products, c)
+from rocjitsu.isa.semantics.modifiers import BFloats, Halves, Pair, flush
+from rocjitsu.isa.semantics.small_floats import BF16, small_float
+from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.targets import GFX90A
 
 
-def integer_dot_in_place(a: I32, b: I32, *, old: I32, clamp: bool, wave: Wave, width: int) -> I32:
-    return integer_dot(a, b, old, clamp=clamp, wave=wave, width=width)
+def _integer_dot(a: Sequence[Int], b: Sequence[Int], c: IntT, clamp: bool) -> IntT:
+    kind: type[Int] = I64 if clamp else type(c)
+    total: Int = reduce(add, map(mul, (x.to(kind) for x in a), (y.to(kind) for y in b)), c.to(kind))
+    return total.saturate(type(c)) if clamp else total.view(type(c))
 
 
-for _width in (16, 8, 4):
+def integer_dot(a: IntT, b: IntT, c: IntT, *, clamp: bool, width: int) -> IntT:
+    return _integer_dot(fields(a, width), fields(b, width), c, clamp)
+
+
+def integer_dot_in_place(a: I32, b: I32, *, old: I32, clamp: bool, width: int) -> I32:
+    return integer_dot(a, b, old, clamp=clamp, width=width)
+
+
+def dot_of_chosen_signedness(a: U32, b: U32, c: I32, *, clamp: bool, wave: Wave, width: int) -> I32:
+    """Here `neg_lo` says which sources are signed."""
+    kinds: list[type[Int]] = [I32 if wave.modifier("neg_lo") >> index & 1 else U32 for index in range(2)]
+    return _integer_dot(fields(a.view(kinds[0]), width), fields(b.view(kinds[1]), width), c, clamp)
+
+
+for _width in (8, 4):
     _stem = f"v_dot{32 // _width}"
     vector(f"{_stem}_i32_i{_width}", over=[I32])(partial(integer_dot, width=_width))
     vector(f"{_stem}_u32_u{_width}", over=[U32])(partial(integer_dot, width=_width))
-    vector(f"{_stem}c_i32_i{_width}")(partial(integer_dot_in_place, width=_width))
+    vector(f"{_stem}_i32_iu{_width}")(partial(dot_of_chosen_signedness, width=_width))
+for _width in (16, 8, 4):
+    vector(f"v_dot{32 // _width}c_i32_i{_width}")(partial(integer_dot_in_place, width=_width))
 
 
-def _half_dot(a: list[F16], b: list[F16], c: F32) -> F32:
-    return fma(a[1].to(F32), b[1].to(F32), fma(a[0].to(F32), b[0].to(F32), c))
+@effect("v_dot2_i32_i16", part=I16, kind=I32)
+@effect("v_dot2_u32_u16", part=U16, kind=U32)
+def dot_of_shorts(wave: Wave, part: type[Int], kind: type[Int]) -> None:
+    modifiers.apply_register_indexing(wave)
+    a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
+    wave.write("dst", _integer_dot(a, b, wave.read("src2", kind), bool(wave.modifier("clamp"))))
 
 
-@effect("v_dot2_f32_f16")
-def half_dot(wave: Wave) -> None:
-    a, b = ([modifiers.read_packed(wave, index, F16, half) for half in range(2)] for index in range(2))
+def widen_factor(wave: Wave, value: Value) -> F32:
+    """An f16 or bf16 as dot products and matrix instructions see it. Those of gfx90a know no denormals."""
+    if isinstance(value, BF16):
+        return flush(value.widen()) if wave.target == GFX90A else value.widen()
+    half = value.view(F16)
+    return (flush(half) if wave.target == GFX90A else half).to(F32)
+
+
+def _float_dot(a: Sequence[F32], b: Sequence[F32], c: F32) -> F32:
+    return reduce(lambda total, pair: fma(*pair, total), zip(a, b, strict=True), c)
+
+
+def _dot_of_pairs(wave: Wave, a: Sequence[Value], b: Sequence[Value], c: F32) -> F32:
+    return _float_dot([widen_factor(wave, x) for x in a], [widen_factor(wave, y) for y in b], c)
+
+
+@effect("v_dot2_f32_f16", part=F16)
+@effect("v_dot2_f32_bf16", part=BF16)
+def float_dot(wave: Wave, part: type[Value]) -> None:
+    modifiers.apply_register_indexing(wave)
+    a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
     c = modifiers.with_sign(wave.read("src2", F32), negate=bool(wave.modifier("neg_lo") & 4))
-    wave.write("dst", modifiers.finish_result(wave, _half_dot(a, b, c), [c]))
+    total = _dot_of_pairs(wave, a, b, c)
+    finished = total if wave.is_rdna else modifiers.finish_result(wave, total, [c])  # RDNA ignores clamp here
+    modifiers.write_result(wave, finished, modifiers.lanes_to_write(wave))
 
 
-@vector("v_dot2c_f32_f16")
-def half_dot_in_place(a: Halves, b: Halves, *, old: F32) -> F32:
-    return _half_dot(a.unpack(), b.unpack(), old)
+@vector("v_dot2c_f32_f16", over=[Halves])
+@vector("v_dot2c_f32_bf16", over=[BFloats])
+def float_dot_in_place(a: modifiers.PairT, b: modifiers.PairT, *, old: F32, wave: Wave) -> F32:
+    return _dot_of_pairs(wave, a.unpack(), b.unpack(), old)
+
+
+@vector("v_dot2_f16_f16", raw=True)
+def half_dot(a: Halves, b: Halves, c: F16, *, wave: Wave) -> U16:
+    """The result is no float to its caller, as it is rounded to nearest whatever the mode."""
+    return _dot_of_pairs(wave, a.unpack(), b.unpack(), c.to(F32)).to(F16).view(U16)
+
+
+@vector("v_dot2_bf16_bf16")
+def bfloat_dot(a: BFloats, b: BFloats, c: BF16) -> BF16:
+    def flushed(pair: Pair) -> list[F32]:
+        return [flush(part.widen()) for part in pair.unpack()]
+
+    return BF16.nearest(flush(_float_dot(flushed(a), flushed(b), flush(c.widen()))))
+
+
+def small_float_dot(a: U32, b: U32, c: F32, *, wave: Wave, names: tuple[str, str]) -> F32:
+    x, y = (
+        [small_float(name, wave.target).decode(code) for code in fields(dword, 8)]
+        for name, dword in zip(names, (a, b), strict=True)
+    )
+    return _float_dot(x, y, modifiers.with_addend_signs(wave, c))
+
+
+for _first, _second in product(("fp8", "bf8"), repeat=2):
+    vector(f"v_dot4_f32_{_first}_{_second}", raw=True)(partial(small_float_dot, names=(_first, _second)))

@@ -34,6 +34,8 @@ _PATTERNS: dict[range, Callable[[int, int], int | None]] = {
 
 
 def _sources(wave: Wave) -> list[int | None]:
+    if wave.extension == "dpp8":
+        return [lane & ~7 | wave.modifier("dpp8") >> 3 * (lane & 7) & 7 for lane in range(wave.lanes)]
     control = wave.modifier("dpp_ctrl")
     for controls, pattern in _PATTERNS.items():
         if control in controls:
@@ -44,13 +46,16 @@ def _sources(wave: Wave) -> list[int | None]:
 def _lanes_with_a_source(wave: Wave) -> Int:
     sources = _sources(wave)
     in_range = sum(1 << lane for lane, source in enumerate(sources) if source is not None)
+    if wave.modifier("fi"):  # inactive lanes are fetched too
+        return wave.mask_type(in_range)
     activity = where(wave.active, wave.lane.of(1), 0)
     return pack_mask(shuffle(activity, [source or 0 for source in sources]) != 0) & in_range
 
 
 def move(wave: Wave, value: IntT) -> IntT:
     moved = shuffle(value.spread(wave.lanes), [source or 0 for source in _sources(wave)])
-    return where(unpack_mask(_lanes_with_a_source(wave)), moved, 0) if wave.modifier("bound_ctrl") else moved
+    missing_is_zero = wave.modifier("bound_ctrl") or wave.extension == "dpp8"
+    return where(unpack_mask(_lanes_with_a_source(wave)), moved, 0) if missing_is_zero else moved
 
 
 def enabled_lanes(wave: Wave) -> Int:

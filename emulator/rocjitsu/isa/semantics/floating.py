@@ -9,7 +9,6 @@ from rocjitsu.ir.values import F16, F32, F64, I16, I32, SIGNED, U32, Float, Floa
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.alu import pack, packed, vector
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.mode import IEEE
 from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, flush, narrow
 from rocjitsu.isa.semantics.wave import Wave
 
@@ -59,7 +58,7 @@ def multiply_where_zero_wins(a: F32, b: F32) -> F32:
 
 @vector("v_fma_{t}", over=FLOATS, high_half=HighHalf.KEPT)
 @vector("v_fma_legacy_{t}", over=[F16])
-@vector("v_fmaak_{t}", "v_fmamk_{t}", over=[F32])
+@vector("v_fmaak_{t}", "v_fmamk_{t}", over=(F16, F32))
 @packed("v_pk_fma_{t}", over=(F16, F32))
 def fma(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     if not isinstance(a, F16):
@@ -72,9 +71,25 @@ def fma(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     return where((abs(error) > 0) & ~total.raw.bit(0), step_toward(total, error), total).to(type(a))
 
 
-@vector("v_fmac_{t}", over=(F32, F64))
+@vector("v_fmac_{t}", over=FLOATS)
 def fma_in_place(a: FloatT, b: FloatT, *, old: FloatT) -> FloatT:
     return fma(a, b, old)
+
+
+@vector("v_fma_dx9_zero_f32")
+def fma_where_zero_wins(a: F32, b: F32, c: F32) -> F32:
+    return where((a != 0) & (b != 0), fma(a, b, c), c)
+
+
+@vector("v_fmac_dx9_zero_f32")
+def fma_in_place_where_zero_wins(a: F32, b: F32, *, old: F32) -> F32:
+    return fma_where_zero_wins(a, b, old)
+
+
+@vector("v_mullit_f32")
+def multiply_for_lighting(a: F32, b: F32, c: F32) -> F32:
+    lowest = U32(0xFF7F_FFFF).view(F32)
+    return where((b > lowest) & (c > 0), multiply_where_zero_wins(a, b), lowest)
 
 
 @vector("v_pk_fmac_f16")
@@ -114,7 +129,7 @@ def fma_mixed(wave: Wave, half: int | None) -> None:
             bool(wave.modifier(name) >> index & 1) for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
         )
         kind = F16 if is_half else F32
-        value = narrow(wave.read(f"src{index}", U32, constant=kind) >> 16 * (is_half and high), kind)
+        value = narrow(modifiers.read_moved(wave, index, U32, kind) >> 16 * (is_half and high), kind)
         flushed: Float = modifiers.flush_input(wave, value)
         return modifiers.with_sign(flushed.to(F32), absolute=absolute, negate=negate)
 
@@ -123,57 +138,8 @@ def fma_mixed(wave: Wave, half: int | None) -> None:
     with modifiers.rounding(wave, result_type):
         sources = [source(index) for index in range(3)]
         result = modifiers.finish_result(wave, fma(*sources).to(result_type), sources)
-        wave.write(
-            "dst", result if half is None else modifiers.insert(wave.read("dst", U32), result, 16 * half)
-        )
-
-
-def _past_nans(ordered: FloatT, a: FloatT, b: FloatT, wave: Wave) -> FloatT:
-    """A NaN loses to a number, except that in IEEE mode a signaling one wins."""
-
-    def with_nans() -> FloatT:
-        number = where(a.is_nan(), b, a)
-        if not wave.mode & IEEE:
-            return number
-        return where(is_signaling(a), quiet(a), where(is_signaling(b), quiet(b), number))
-
-    return rarely(a.unordered(b), with_nans, ordered)
-
-
-def _by_order(a: FloatT, b: FloatT, *, lower: bool) -> FloatT:
-    # As integers, floats keep their order with -0 below +0, unless both are negative and it is reversed.
-    x, y = a.view(SIGNED[a.bits]), b.view(SIGNED[b.bits])
-    usual, reverse = (x.min(y), x.max(y)) if lower else (x.max(y), x.min(y))
-    return where(x.max(y) < 0, reverse, usual).view(type(a))
-
-
-@vector("v_min_{t}", over=FLOATS)
-@packed("v_pk_min_{t}", over=[F16])
-def minimum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
-    return _past_nans(_by_order(a, b, lower=True), a, b, wave)
-
-
-@vector("v_max_{t}", over=FLOATS)
-@packed("v_pk_max_{t}", over=[F16])
-def maximum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
-    return _past_nans(_by_order(a, b, lower=False), a, b, wave)
-
-
-@vector("v_min3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
-def minimum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
-    return minimum(minimum(a, b, wave=wave), c, wave=wave)
-
-
-@vector("v_max3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
-def maximum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
-    return maximum(maximum(a, b, wave=wave), c, wave=wave)
-
-
-@vector("v_med3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
-def median(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
-    low, high = _by_order(a, b, lower=True), _by_order(a, b, lower=False)
-    middle = _by_order(low, _by_order(high, c, lower=True), lower=False)
-    return rarely(a.unordered(b) | c.is_nan(), lambda: minimum_of_three(a, b, c, wave=wave), middle)
+        merged = result if half is None else modifiers.insert(wave.read("dst", U32), result, 16 * half)
+        wave.write("dst", merged, lanes=modifiers.lanes_to_write(wave))
 
 
 def round_to_integer(a: FloatT, *, direction: str) -> FloatT:

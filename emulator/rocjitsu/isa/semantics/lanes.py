@@ -1,12 +1,15 @@
 """Instructions that move data between lanes, or between a lane and a scalar register."""
 
+from collections.abc import Callable
+
 from rocjitsu.ir.control import set_bits
 from rocjitsu.ir.memory import Variable
-from rocjitsu.ir.values import U32, where
-from rocjitsu.ir.vectors import permute, shuffle
+from rocjitsu.ir.values import U32, Int, where
+from rocjitsu.ir.vectors import pack_mask, permute, shuffle
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.targets import Generation
 
 _SWIZZLE_QUADS, _SWIZZLE_ROTATE, _SWIZZLE_FFT = 0x8000, 0xC000, 0xE000
 
@@ -40,18 +43,66 @@ def count_high_lanes_below(mask: U32, start: U32, *, wave: Wave) -> U32:
     return (mask & _lanes_below(wave, 32)).count_ones() + start
 
 
+def _fetch(wave: Wave, role: str, move: Callable[[U32], U32], fi: int, bound_ctrl: int) -> tuple[U32, Int]:
+    """What each lane gets of another's register, and the lanes that take it. The flags act as DPP's do."""
+    if fi:
+        return move(wave.read(role, U32).spread(wave.lanes)), wave.exec
+    offering = pack_mask(move(where(wave.active, U32(1), 0)) != 0)
+    return move(_offered(wave, role)), wave.exec if bound_ctrl else wave.exec & offering
+
+
+@effect("v_permlane16_b32", "v_permlane16_var_b32", other_row=0)
+@effect("v_permlanex16_b32", "v_permlanex16_var_b32", other_row=16)
+def permute_in_rows(wave: Wave, other_row: int) -> None:
+    selects = wave.read("src1", U32)
+    if "src2" in wave.operands:  # two scalars hold four bits for each lane of a row
+        selects = where(wave.lane.bit(3), wave.read("src2", U32), selects) >> wave.lane * 4
+    sources = (wave.lane ^ other_row) & ~15 | selects & 15
+    flags = wave.modifier("op_sel")
+    value, lanes = _fetch(wave, "src0", lambda data: permute(data, sources), flags & 1, flags & 2)
+    wave.write("dst", value, lanes=lanes)
+
+
+@effect("v_permlane64_b32")
+def swap_wave_halves(wave: Wave) -> None:
+    if wave.lanes == 64:
+        wave.write("dst", shuffle(wave.read("src0", U32), [lane ^ 32 for lane in range(64)]))
+
+
+@effect("v_permlane16_swap_b32", distance=16)
+@effect("v_permlane32_swap_b32", distance=32)
+def swap_rows(wave: Wave, distance: int) -> None:
+    """The upper lanes of each pair of rows in `dst` change places with the lower ones in `src0`."""
+
+    def move(data: U32) -> U32:
+        return shuffle(data, [lane ^ distance for lane in range(wave.lanes)])
+
+    upper = sum(1 << lane for lane in range(wave.lanes) if lane & distance)
+    fetched = [
+        _fetch(wave, role, move, wave.modifier("fi"), wave.modifier("bound_ctrl")) for role in ("src0", "dst")
+    ]
+    for role, rows, (value, lanes) in zip(("dst", "src0"), (upper, ~upper), fetched, strict=True):
+        wave.write(role, value, lanes=lanes & rows)
+
+
 def _offered(wave: Wave, role: str) -> U32:
     """What other lanes see of a register: zero where its lane is inactive."""
     return where(wave.active, wave.read(role, U32), 0)
 
 
 def _addressed_lane(wave: Wave) -> U32:
-    return (wave.read("addr", U32) + wave.number("offset").view(U32) >> 2) % wave.lanes
+    reach = 32 if wave.target.generation is Generation.GFX11 else wave.lanes  # there wave64 is two halves
+    return (wave.read("addr", U32) + wave.number("offset").view(U32) >> 2) % reach | wave.lane & -reach
 
 
 @effect("ds_bpermute_b32", numbers=("offset",))
 def pull(wave: Wave) -> None:
     wave.write("dst", permute(_offered(wave, "data"), _addressed_lane(wave)))
+
+
+@effect("ds_bpermute_fi_b32", numbers=("offset",))
+def pull_from_any_lane(wave: Wave) -> None:
+    wave.write("dst", permute(wave.read("data", U32), _addressed_lane(wave)))
 
 
 @effect("ds_permute_b32", numbers=("offset",))

@@ -3,6 +3,7 @@
 from functools import partial
 
 from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, IntT, NumberT, where
+from rocjitsu.ir.vectors import halves, join
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics import atomics, transfers
 from rocjitsu.isa.semantics.atomics import Atomic
@@ -71,7 +72,8 @@ def read_pair(wave: Wave, size: int, unit: int) -> None:
 
 
 def write_pair(wave: Wave, size: int, unit: int) -> None:
-    for role, access in _pair(wave, unit).items():
+    # The first goes last, since it wins if the offsets are equal.
+    for role, access in reversed(_pair(wave, unit).items()):
         access.store(size, wave.read_dwords(role))
 
 
@@ -105,15 +107,17 @@ def wrap(old: IntT, step: IntT, refill: IntT) -> IntT:
     return where(old >= step, old - step, old + refill)
 
 
-_ATOMICS = atomics.FLOAT_ATOMICS | {"wrap_b32": Atomic(U32, wrap)}
+_ATOMICS = atomics.FLOAT_ATOMICS | atomics.LIMITED_SUBTRACTIONS | {"wrap_b32": Atomic(U32, wrap)}
 _UNTYPED = atomics.LOGIC | {
     "mskor": lambda old, mask, bits: old & ~mask | bits,
     "wrxchg": atomics.swap,
     "cmpst": compare_then_store,
+    "cmpstore": atomics.swap_if_equal,  # RDNA's takes its operands the other way round
 }
 for _unsigned, _signed, _float in ((U32, I32, F32), (U64, I64, F64)):
     _bits = _unsigned.bits
     _ATOMICS[f"cmpst_f{_bits}"] = Atomic(_float, compare_then_store)
+    _ATOMICS[f"cmpstore_f{_bits}"] = Atomic(_float, atomics.swap_if_equal)
     for _name, _operation in _UNTYPED.items():
         _ATOMICS[f"{_name}_b{_bits}"] = Atomic(_unsigned, _operation)
     for _name, _operation in (atomics.ARITHMETIC | {"rsub": lambda old, data: data - old}).items():
@@ -125,6 +129,18 @@ for _unsigned, _signed, _float in ((U32, I32, F32), (U64, I64, F64)):
 for _name, _atomic in _ATOMICS.items():
     _stem, _, _type = _name.rpartition("_")
     _with_offset(f"ds_{_name}", f"ds_{_stem}_rtn_{_type}", atomic=_atomic)(lds_atomic)
+
+
+@_with_offset("ds_condxchg32_rtn_b64")
+def exchange_marked_dwords(wave: Wave) -> None:
+    """A dword is stored, without its top bit, if that bit is set."""
+
+    def exchange(old: U64, data: U64) -> U64:
+        dwords = zip(halves(old), halves(data), strict=True)
+        return join(*(where(new.bit(31), new.field(0, 31), kept) for kept, new in dwords))
+
+    access = _at(wave, by_address(wave).address.low & 0xFFF8)
+    wave.write("dst", transfers.update(wave, access, Atomic(U64, exchange), [wave.read("data", U64)]))
 
 
 @_with_offset("ds_append", direction=1)

@@ -1,26 +1,41 @@
-"""MFMA and SMFMAC. Each element of D is C plus its products, fused one at a time in the order of K."""
+"""MFMA, SMFMAC, WMMA and SWMMAC. An element of D is C plus its products, fused in the order of K."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import product
 
-from rocjitsu.ir.values import F16, F32, F64, I32, U32, Number, where
-from rocjitsu.ir.vectors import shuffle
-from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, MatrixInstruction
+from rocjitsu.ir.arrays import Array, Bitstream
+from rocjitsu.ir.control import count
+from rocjitsu.ir.values import F16, F32, F64, I32, U32, Number, Value
+from rocjitsu.ir.vectors import join, shuffle
+from rocjitsu.isa.instruction import Kind
+from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, SCALE_BLOCK, MatrixInstruction
+from rocjitsu.isa.matrix.layouts import slot_of_d
+from rocjitsu.isa.semantics import modifiers
+from rocjitsu.isa.semantics.alu import pack
+from rocjitsu.isa.semantics.arithmetic import add
 from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.dot_products import widen_factor
 from rocjitsu.isa.semantics.modifiers import narrow, with_sign
-from rocjitsu.isa.semantics.small_floats import from_bfloat16, small_float
+from rocjitsu.isa.semantics.products import add_products
+from rocjitsu.isa.semantics.small_floats import BF16, decode, scale_factor
 from rocjitsu.isa.semantics.wave import Product, Unsupported, Wave
+from rocjitsu.isa.targets import Generation
 
-ACCUMULATORS: dict[str, type[Number]] = {"f32": F32, "f64": F64, "i32": I32}
+_SUMMED_IN: dict[str, type[Number]] = {"f32": F32, "f16": F32, "bf16": F32, "f64": F64, "i32": I32}
+_SHORT: dict[str, type[Value]] = {"f16": F16, "bf16": BF16}
+_MOST_UNROLLED_PRODUCTS = 1 << 14
 
-# From an element in the low bits of a dword to the type that it is summed in.
+# From an element in the low bits of a dword to the type that it is summed in. Small floats are the rest.
 _WIDEN: dict[str, Callable[[Wave, U32], Number]] = {
-    "f32": lambda wave, code: code.view(F32),
+    "f32": lambda wave, code: modifiers.flush_input(wave, code.view(F32)),
     "xf32": lambda wave, code: (code & ~0x1FFF).view(F32),
-    "f16": lambda wave, code: narrow(code, F16).to(F32),
-    "bf16": lambda wave, code: from_bfloat16(code),
+    "f16": lambda wave, code: widen_factor(wave, narrow(code, F16)),
+    "bf16": lambda wave, code: widen_factor(wave, narrow(code, BF16)),
     "i8": lambda wave, code: code.view(I32).field(0, 8),
-    "fp8": lambda wave, code: small_float("fp8", wave.target).decode(code),
-    "bf8": lambda wave, code: small_float("bf8", wave.target).decode(code),
+    "u8": lambda wave, code: code.field(0, 8).view(I32),
+    "i4": lambda wave, code: code.view(I32).field(0, 4),
+    "u4": lambda wave, code: code.field(0, 4).view(I32),
 }
 
 # For each value of `blgp`, the lane whose B a lane uses.
@@ -36,31 +51,27 @@ _B_LANES: list[Callable[[int], int]] = [
 ]
 
 
-def _elements(wave: Wave, role: str, element: str) -> list[Number]:
-    if element == "f64":
-        return [wave.read(role, F64).spread(wave.lanes)]
-    dwords = [dword.spread(wave.lanes) for dword in wave.read_dwords(role)]
-    return [
-        _WIDEN[element](wave, dword >> low) for dword in dwords for low in range(0, 32, ELEMENT_BITS[element])
-    ]
+def _factor_dwords(wave: Wave, row: MatrixInstruction) -> tuple[list[U32], list[U32]]:
+    """The registers of A and B, after the modifiers that move or negate their elements."""
+    a, b = ([dword.spread(wave.lanes) for dword in wave.read_dwords(role)] for role in ("src0", "src1"))
+    if row.a == "f64":  # here the bits of `blgp` negate A, B and C
+        a[1], b[1] = (
+            with_sign(x[1], negate=bool(wave.modifier("blgp") >> n & 1)) for n, x in enumerate((a, b))
+        )
+    elif wave.is_rdna and row.a in _SHORT:
+        signs = [
+            (wave.modifier("neg_lo") >> n & 1) << 15 | (wave.modifier("neg_hi") >> n & 1) << 31
+            for n in range(2)
+        ]
+        a, b = [dword ^ signs[0] for dword in a], [dword ^ signs[1] for dword in b]
+    elif not (wave.is_rdna or row.sparse or row.selection):
+        a = _broadcast_blocks(wave, row, a)
+        if pattern := wave.modifier("blgp"):
+            b = [shuffle(dword, map(_B_LANES[pattern], range(wave.lanes))) for dword in b]
+    return a, b
 
 
-def _expand_sparse(wave: Wave, stored: list[Number]) -> list[Number]:
-    """The dense elements of a lane's part of A. Two bits of the index place each stored one among four."""
-    index_bits = 2 * len(stored)
-    chosen_set = 0 if wave.modifier("cbsz") & 3 else wave.modifier("abid") % (32 // index_bits)
-    indices = wave.read("src2", U32) >> chosen_set * index_bits
-    dense = []
-    for first in range(0, len(stored), 2):
-        places = [indices.field(2 * (first + n), 2) for n in range(2)]
-        for place in range(4):
-            dense.append(
-                where(places[0] == place, stored[first], 0) + where(places[1] == place, stored[first + 1], 0)
-            )
-    return dense
-
-
-def _broadcast_blocks(wave: Wave, row: MatrixInstruction, a: list[Number]) -> list[Number]:
+def _broadcast_blocks(wave: Wave, row: MatrixInstruction, a: list[U32]) -> list[U32]:
     """`cbsz` groups the blocks, and `abid` names the one of each group whose A all of them use."""
     group, chosen = 1 << wave.modifier("cbsz"), wave.modifier("abid")
     if group == 1:
@@ -68,25 +79,147 @@ def _broadcast_blocks(wave: Wave, row: MatrixInstruction, a: list[Number]) -> li
     if group > row.blocks or chosen >= group:
         raise Unsupported("with this cbsz and abid")
     lanes = [lane + (chosen - lane // row.m % group) * row.m for lane in range(wave.lanes)]
-    return [shuffle(element, lanes) for element in a]
+    return [shuffle(dword, lanes) for dword in a]
 
 
-def multiply_accumulate(wave: Wave, row: MatrixInstruction) -> None:
-    kind, pattern = ACCUMULATORS[row.accumulator], wave.modifier("blgp")
-    a, b = _elements(wave, "src0", row.a), _elements(wave, "src1", row.b)
-    negate_c = False
-    if row.sparse:
-        a = _expand_sparse(wave, a)
-    elif kind is F64:  # here the bits of `blgp` negate A, B and C
-        a, b = [with_sign(a[0], negate=bool(pattern & 1))], [with_sign(b[0], negate=bool(pattern & 2))]
-        negate_c = bool(pattern & 4)
-    else:
-        a = _broadcast_blocks(wave, row, a)
-        b = [shuffle(element, map(_B_LANES[pattern], range(wave.lanes))) for element in b]
-    wave.multiply_matrices(
-        Product(row._replace(sparse=False), kind, a, b, "dst" if row.sparse else "src2", negate_c)
+def _widen(wave: Wave, element: str, code: U32) -> Number:
+    return _WIDEN[element](wave, code) if element in _WIDEN else decode(element, wave.target, code)
+
+
+def _elements(wave: Wave, dwords: list[U32], element: str) -> list[Number]:
+    if element == "f64":
+        return [join(*dwords).view(F64)]
+    return [
+        _widen(wave, element, dword >> low) for dword in dwords for low in range(0, 32, ELEMENT_BITS[element])
+    ]
+
+
+def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Number]:
+    bits = ELEMENT_BITS[element]
+    if bits >= 16:
+        return Array.of(_elements(wave, dwords, element), wave.lanes)
+    codes = Bitstream(dwords, wave.lanes)
+    elements: Array[Number] = Array(I32 if element in _WIDEN else F32, 32 * len(dwords) // bits, wave.lanes)
+    for index in count(elements.rows):
+        elements[index] = _widen(wave, element, codes.from_bit(index * bits))
+    return elements
+
+
+def _sparse_positions(wave: Wave, stored: int) -> Array[U32]:
+    """Two bits of the index place each stored element among four. A register may hold several indices."""
+    chosen = (
+        wave.modifier("index_key") if wave.is_rdna or wave.modifier("cbsz") & 3 else wave.modifier("abid")
     )
+    index = wave.read("src2", U32) >> chosen * 2 * stored % 32
+    return Array.of([index.field(2 * element, 2) for element in range(stored)], wave.lanes)
 
 
+def _halves_of_results(wave: Wave) -> tuple[int, ...]:
+    """Which halves of a register hold elements of a 16-bit C or D."""
+    return (wave.modifier("op_sel") >> 2 & 1,) if wave.target.generation is Generation.GFX11 else (0, 1)
+
+
+def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
+    role, kind = "dst" if row.sparse else "src2", _SUMMED_IN[row.accumulator]
+    dwords = range(0, wave.operands["dst"].dwords, kind.bits // 32)
+    addends: list[Number]
+    if short := _SHORT.get(row.accumulator):
+        distance = 16 * (wave.operands[role].kind is Kind.VGPR)  # a constant stands for both halves
+        registers = [wave.read(role, U32, dword, constant=short) for dword in dwords]
+        halves = product(registers, _halves_of_results(wave))
+        addends = [_widen(wave, row.accumulator, register >> half * distance) for register, half in halves]
+    else:
+        addends = [wave.read(role, kind, dword) for dword in dwords]
+    if kind is F64:
+        return [with_sign(addend, negate=bool(wave.modifier("blgp") & 4)) for addend in addends]
+    return [modifiers.with_addend_signs(wave, addend) for addend in addends] if kind is F32 else addends
+
+
+def _write_results(wave: Wave, row: MatrixInstruction, sums: list[Number]) -> None:
+    results: list[Value] = list(sums)
+    if row.accumulator in _SHORT:
+        shorts = [
+            total.to(F16) if row.accumulator == "f16" else BF16.nearest(total.view(F32)) for total in sums
+        ]
+        first, *second = _halves_of_results(wave)
+        if second:
+            results = [pack(*shorts[n : n + 2]) for n in range(0, len(shorts), 2)]
+        else:
+            results = [
+                modifiers.insert(wave.read("dst", U32, n), x, 16 * first) for n, x in enumerate(shorts)
+            ]
+    for index, result in enumerate(results):
+        wave.write("dst", result, index * result.bits // 32, lanes=wave.mask_type(-1))
+
+
+def _scales(wave: Wave, index: int) -> F64:
+    """Lane `block * side + n` has the scale of one block of row n of A, or of column n of B."""
+    role = f"src{3 + index}"
+    if wave.operands[role].kind is Kind.VGPR:
+        byte = wave.modifier("op_sel") >> index & 1 | (wave.modifier("op_sel_hi") >> index & 1) << 1
+        exponent = wave.read(role, U32).field(8 * byte, 8)
+    elif wave.operands[role].kind is Kind.INLINE:
+        exponent = wave.read(role, F32).exponent.view(U32).spread(wave.lanes)
+    else:
+        raise Unsupported("with a scale that is neither a vector register nor a float constant")
+    return scale_factor(exponent).to(F64)
+
+
+def _add_scaled_products(
+    wave: Wave, row: MatrixInstruction, a: Array[Number], b: Array[Number], d: Array[Number]
+) -> None:
+    """Each block of K is summed by itself, so that only the scaled sum has to be in the range of an f32."""
+    a_scales, b_scales = _scales(wave, 0), _scales(wave, 1)
+    held = {slot_of_d(row, 0, i, j): (i, j) for i, j in product(range(row.m), range(row.n))}
+    for block, first in enumerate(range(0, row.k, SCALE_BLOCK)):
+        sums: Array[Number] = Array.of([F32(0)] * d.rows, wave.lanes)
+        add_products(row, a, b, sums, range(first, first + SCALE_BLOCK))
+        for element in range(d.rows):
+            rows, columns = zip(
+                *(at for slot, at in sorted(held.items()) if slot.element == element), strict=True
+            )
+            scale = shuffle(a_scales, [block * row.m + i for i in rows])
+            scale *= shuffle(b_scales, [block * row.n + j for j in columns])
+            d[element] = (sums[element].to(F64) * scale + d[element].to(F64)).to(F32)
+
+
+def _multiply_in_loops(wave: Wave, row: MatrixInstruction, a_dwords: list[U32], b_dwords: list[U32]) -> None:
+    a, b = _staged_elements(wave, a_dwords, row.a), _staged_elements(wave, b_dwords, row.b)
+    addends, saturates = _addends(wave, row), row.accumulator == "i32" and wave.modifier("clamp")
+    d: Array[Number] = Array.of([I32(0)] * len(addends) if saturates else addends, wave.lanes)
+    if row.scaled:
+        _add_scaled_products(wave, row, a, b, d)
+    else:
+        add_products(
+            row, a, b, d, range(row.stored_k), _sparse_positions(wave, a.rows) if row.sparse else None
+        )
+    sums = d.values()
+    if saturates:
+        sums = [add(x.view(I32), c.view(I32), clamp=True) for x, c in zip(sums, addends, strict=True)]
+    _write_results(wave, row, sums)
+
+
+def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
+    row = next(
+        row
+        for row in variants
+        if wave.target in row.targets and row.lanes == wave.lanes
+        if all(wave.modifier(name) & bits == value for name, bits, value in row.selection)
+    )
+    a, b = _factor_dwords(wave, row)
+    is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
+    if wave.fast_paths and is_small and not (wave.is_rdna or row.sparse):
+        kind = _SUMMED_IN[row.accumulator]
+        negate_c = kind is F64 and bool(wave.modifier("blgp") & 4)
+        wave.multiply_matrices(
+            Product(row, kind, _elements(wave, a, row.a), _elements(wave, b, row.b), "src2", negate_c)
+        )
+    else:
+        _multiply_in_loops(wave, row, a, b)
+
+
+_VARIANTS = defaultdict(list)
 for _row in CATALOG:
-    effect(_row.name, row=_row)(multiply_accumulate)
+    _VARIANTS[_row.name].append(_row)
+for _name, _variants in _VARIANTS.items():
+    effect(_name, variants=_variants)(multiply_accumulate)

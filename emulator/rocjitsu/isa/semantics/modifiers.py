@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 from rocjitsu.ir.values import (
     F16,
@@ -13,6 +13,7 @@ from rocjitsu.ir.values import (
     Float,
     FloatT,
     Int,
+    IntT,
     Mask,
     V,
     Value,
@@ -23,7 +24,9 @@ from rocjitsu.ir.vectors import pack_mask, unpack_mask
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics import dpp
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, GPR_INDEXING, IEEE, Rounding
-from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.semantics.small_floats import BF16
+from rocjitsu.isa.semantics.wave import Unsupported, Wave
+from rocjitsu.isa.targets import Generation
 
 # The lowest bit and the width that each SDWA select stands for.
 _SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32), (0, 32))
@@ -35,17 +38,30 @@ _LARGEST_F16 = 65504
 
 
 class HighHalf(Enum):
-    """What a 16-bit result does to the high half of its register."""
+    """What a 16-bit result does to the high half of its register on CDNA. RDNA always keeps it."""
 
     ZEROED = auto()
     KEPT = auto()
 
 
-class Halves(U32):
-    """A source that holds two f16. An inline constant is an f16 in its low half."""
+class Pair(U32):
+    """A source that holds two 16-bit floats. An inline constant is in its low half, and on RDNA in both."""
 
-    def unpack(self) -> list[F16]:
-        return [narrow(self >> lowest, F16) for lowest in (0, 16)]
+    part: ClassVar[type[Value]]
+
+    def unpack(self) -> list[Any]:
+        return [narrow(self >> lowest, self.part) for lowest in (0, 16)]
+
+
+class Halves(Pair):
+    part = F16
+
+
+class BFloats(Pair):
+    part = BF16
+
+
+PairT = TypeVar("PairT", bound=Pair)
 
 
 def narrow(dword: Int, kind: type[V]) -> V:
@@ -99,37 +115,61 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
         return unpack_mask(wave.read(role, wave.mask_type))
     if kind == list[U32]:
         return wave.read_dwords(role)
-    value = wave.read(role, UNSIGNED[max(kind.bits, 32)], constant=F16 if kind is Halves else kind)
-    if wave.extension == "dpp16" and index == 0:
-        value = dpp.move(wave, value)
+    value = read_moved(
+        wave, index, UNSIGNED[max(kind.bits, 32)], kind.part if issubclass(kind, Pair) else kind
+    )
+    if issubclass(kind, Pair) and wave.is_rdna and operand.kind is Kind.INLINE:
+        value |= value << 16
     if wave.extension == "sdwa" and index < 2:
         lowest, width = _SDWA_FIELDS[wave.modifier(f"src{index}_sel")]
         value = value.view(I32 if operand.sext else U32).field(lowest, width)
-    elif kind.bits == 16 and wave.modifier("op_sel") >> index & 1:
+    elif wave.modifier("op_sel") >> index & 1:
+        if kind.bits != 16:
+            raise Unsupported(f"with op_sel on a source of {kind.bits} bits")
         value >>= 16
     return with_sign(narrow(value, kind), absolute=operand.abs, negate=operand.neg)
+
+
+def read_moved(wave: Wave, index: int, kind: type[IntT], constant: type[Value]) -> IntT:
+    """The bits of a source, which DPP may take from another lane."""
+    value = wave.read(f"src{index}", kind, constant=constant)
+    return dpp.move(wave, value) if index == 0 and wave.extension in ("dpp16", "dpp8") else value
 
 
 def read_packed(wave: Wave, index: int, kind: type[V], half: int) -> V:
     """What a packed instruction takes from a source for the low (0) or high (1) half of its result."""
     role = f"src{index}"
     selected = wave.modifier(("op_sel", "op_sel_hi")[half]) >> index & 1
+    if kind is BF16 and wave.is_rdna and wave.operands[role].kind is Kind.INLINE:
+        selected = 0
     if kind.bits == 32:
         value = wave.read(role, kind, selected)
     else:
-        value = narrow(wave.read(role, U32, constant=kind if kind is F16 else U32) >> 16 * selected, kind)
+        value = narrow(read_moved(wave, index, U32, kind) >> 16 * selected, kind)
     return with_sign(value, negate=bool(wave.modifier(("neg_lo", "neg_hi")[half]) >> index & 1))
+
+
+def with_addend_signs(wave: Wave, addend: V) -> V:
+    """Where the third source is not packed, `neg_hi` takes its absolute value."""
+    negate, absolute = (bool(wave.modifier(name) & 4) for name in ("neg_lo", "neg_hi"))
+    return with_sign(addend, absolute=absolute, negate=negate)
 
 
 def with_sign(value: V, *, absolute: bool = False, negate: bool = False) -> V:
     if not (absolute or negate):
         return value
-    sign = 1 << value.bits - 1
+    sign = 0x8000_8000 if isinstance(value, Pair) else 1 << value.bits - 1
     return (value.view(UNSIGNED[value.bits]) & ~(sign * absolute) ^ sign * negate).view(type(value))
 
 
 def read_destination(wave: Wave, kind: type[V]) -> V:
-    return narrow(wave.read("dst", UNSIGNED[max(kind.bits, 32)]), kind)
+    whole = wave.read("dst", UNSIGNED[max(kind.bits, 32)])
+    return narrow(whole >> _destination_half(wave) if kind.bits == 16 else whole, kind)
+
+
+def _destination_half(wave: Wave) -> int:
+    """The lowest bit of a 16-bit destination."""
+    return 16 * (wave.modifier("op_sel") >> _DESTINATION_SELECT & 1)
 
 
 def finish_result(wave: Wave, value: Value, sources: Sequence[Any], *, raw: bool = False) -> Value:
@@ -137,15 +177,15 @@ def finish_result(wave: Wave, value: Value, sources: Sequence[Any], *, raw: bool
         return value
     if isinstance(value, F16) and wave.mode & FP16_OVERFLOW:
         value = _limit_overflow(value, [source for source in sources if isinstance(source, Float)])
-    flushes = wave.mode.flushes_outputs(type(value))
-    # The hardware ignores the output modifier in IEEE mode, and where denormal results are allowed.
-    if wave.modifier("omod") and flushes and not wave.mode & IEEE:
-        value = value * _OUTPUT_SCALES[wave.modifier("omod")] + 0
-    if flushes and not raw:
+    flushes, is_modeless = wave.mode.flushes_outputs(type(value)), wave.target.generation >= Generation.GFX12
+    # Before GFX12, the output modifier is ignored in IEEE mode and where denormal results are allowed.
+    if wave.modifier("omod") and (is_modeless or (flushes and not wave.mode & IEEE)):
+        value = flush(value * _OUTPUT_SCALES[wave.modifier("omod")]) + 0
+    elif flushes and not raw:
         value = flush(value)
     if wave.modifier("clamp"):
         clamped = where(value > 0, where(value < 1, value, 1), 0)
-        value = clamped if wave.mode & DX10_CLAMP else where(value.is_nan(), value, clamped)
+        value = clamped if is_modeless or wave.mode & DX10_CLAMP else where(value.is_nan(), value, clamped)
     return value
 
 
@@ -156,14 +196,13 @@ def _limit_overflow(result: F16, sources: Sequence[Float]) -> F16:
     return where(overflowed, F16(_LARGEST_F16).with_sign_of(result), result)
 
 
-def write_result(wave: Wave, value: Value, lanes: Int | None, high_half: HighHalf) -> None:
+def write_result(wave: Wave, value: Value, lanes: Int | None, high_half: HighHalf = HighHalf.ZEROED) -> None:
     if wave.extension == "sdwa" and value.bits <= 32:
         value = _place_sdwa_result(wave, value.view(UNSIGNED[value.bits]).to(U32))
     elif value.bits == 16:
-        lowest = 16 * (wave.modifier("op_sel") >> _DESTINATION_SELECT & 1)
-        value = insert(
-            wave.read("dst", U32) if lowest or high_half is HighHalf.KEPT else U32(0), value, lowest
-        )
+        lowest, is_vector = _destination_half(wave), wave.operands["dst"].kind is Kind.VGPR
+        keeps_rest = lowest or (is_vector and (wave.is_rdna or high_half is HighHalf.KEPT))
+        value = insert(wave.read("dst", U32) if keeps_rest else U32(0), value, lowest)
     wave.write("dst", value, lanes=lanes)
 
 

@@ -1,10 +1,10 @@
-"""SMEM instructions: memory for the wave as a whole. They ignore the two low bits of an address."""
+"""SMEM instructions: memory for the wave as a whole. They ignore the bits of an address that misalign it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rocjitsu.ir.control import either
-from rocjitsu.ir.values import I64, U32, U64, Mask, where
+from rocjitsu.ir.values import I8, I16, I64, U8, U16, U32, U64, Int, Mask, where
 from rocjitsu.isa.semantics import transfers
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
 from rocjitsu.isa.semantics.buffers import Resource
@@ -17,39 +17,48 @@ class Place(NamedTuple):
     address: U64
     room: I64 | None = None  # the bytes left in the buffer, if there is one
 
+    @property
+    def aligned(self) -> U64:
+        return self.address & ~3
+
     def has(self, position: int) -> Mask:
         return Mask(True) if self.room is None else self.room > position
 
     def access(self, wave: Wave, position: int) -> Access:
         """A dword as the access of lane 0, if it is in range."""
         lanes = self.has(position).to(wave.mask_type)
-        return Access(wave, Address(Space.GLOBAL, self.address + position, U32(0)), lanes)
+        return Access(wave, Address(Space.GLOBAL, self.aligned + position, U32(0)), lanes)
 
 
-def _offset(wave: Wave) -> I64:
+def _offset(wave: Wave, unit: int = 1) -> I64:
     offset = wave.number("offset").to(I64)
-    return offset + wave.read("soffset", U32).to(I64) if "soffset" in wave.operands else offset
+    return offset + wave.read("soffset", U32).to(I64) * unit if "soffset" in wave.operands else offset
 
 
 def by_address(wave: Wave) -> Place:
-    return Place(wave.read("base", U64) + _offset(wave).view(U64) & ~3)
+    return Place(wave.read("base", U64) + _offset(wave).view(U64))
+
+
+def in_scratch(wave: Wave) -> Place:
+    """The register counts in units of 64 bytes."""
+    return Place(wave.read("base", U64) + _offset(wave, 64).view(U64))
 
 
 def in_buffer(wave: Wave) -> Place:
     resource, offset = Resource(wave), _offset(wave)
     size = resource.records.to(I64) * resource.stride.max(1).to(I64)
-    return Place(resource.base + offset.view(U64) & ~3, size - offset)
+    return Place(resource.base + offset.view(U64), size - offset)
 
 
 def load(wave: Wave, addressing: Callable[[Wave], Place]) -> None:
     place, dwords = addressing(wave), wave.operands["dst"].dwords
 
     def whole() -> list[U32]:
-        return wave.load_uniform(place.address, dwords)
+        return wave.load_uniform(place.aligned, dwords)
 
     def dword_or_zero(position: int) -> U32:
         return either(
-            place.has(position), lambda: wave.load_uniform(place.address + position, 1), lambda: [U32(0)]
+            place.has(position), lambda: wave.load_uniform(place.aligned + position, 1), lambda: [U32(0)]
         )[0]
 
     def partly() -> list[U32]:
@@ -58,6 +67,12 @@ def load(wave: Wave, addressing: Callable[[Wave], Place]) -> None:
     wave.write_dwords(
         "dst", whole() if place.room is None else either(place.has(4 * dwords - 4), whole, partly)
     )
+
+
+def load_narrow(wave: Wave, addressing: Callable[[Wave], Place], kind: type[Int]) -> None:
+    place = addressing(wave)
+    (dword,) = either(place.has(0), lambda: wave.load_uniform(place.aligned, 1), lambda: [U32(0)])
+    wave.write("dst", (dword >> (place.address & -kind.bits // 8) * 8).to(kind).to(U32))
 
 
 def store(wave: Wave, addressing: Callable[[Wave], Place]) -> None:
@@ -73,10 +88,12 @@ def update(wave: Wave, addressing: Callable[[Wave], Place], atomic: Atomic) -> N
         wave.write("dst", where(place.has(0), old[0], 0))
 
 
-for _prefix, _addressing in (("s", by_address), ("s_buffer", in_buffer)):
+for _prefix, _addressing in (("s", by_address), ("s_buffer", in_buffer), ("s_scratch", in_scratch)):
     _common: dict[str, Any] = {"numbers": ("offset",), "addressing": _addressing}
-    for _size in ("dword", "dwordx2", "dwordx4", "dwordx8", "dwordx16"):
+    for _size in ("dword", "dwordx2", "dwordx3", "dwordx4", "dwordx8", "dwordx16"):
         effect(f"{_prefix}_load_{_size}", **_common)(load)
         effect(f"{_prefix}_store_{_size}", **_common)(store)
+    for _kind in (U8, I8, U16, I16):
+        effect(f"{_prefix}_load_{_kind.__name__.lower()}", kind=_kind, **_common)(load_narrow)
     for _name, _atomic in MEMORY_ATOMICS.items():
         effect(f"{_prefix}_atomic_{_name}", atomic=_atomic, **_common)(update)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, Value
+from rocjitsu.ir.values import I32, U16, U32, U64, UNSIGNED, Int, Value
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
 from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.modifiers import insert
 from rocjitsu.isa.semantics.wave import Address, Space, Wave
 
 
@@ -37,18 +38,27 @@ class Transfer(NamedTuple):
 
 
 def load(wave: Wave, addressing: Addressing, transfer: Transfer, to_lds: bool = False) -> None:
-    dwords = addressing(wave).load(transfer.size)
+    deliver(wave, addressing(wave).load(transfer.size), transfer, to_lds)
+
+
+def deliver(wave: Wave, dwords: list[U32], transfer: Transfer, to_lds: bool = False) -> None:
     if transfer.signed:
         dwords = [dwords[0].view(I32).field(0, 8 * transfer.size).view(U32)]
     if transfer.half is not None:
-        # With SRAM ECC, the other half of the register is cleared.
-        dwords = [dwords[0].field(0, 16) << 16 * transfer.half]
-    if to_lds or wave.modifier("lds"):
+        write_half(wave, dwords[0].to(U16), transfer.half)
+    elif to_lds or wave.modifier("lds"):
         start = wave.get(Register.M0, U32).field(0, 18) + wave.number("offset").view(U32)
         place = start + wave.lane * (4 if transfer.size <= 4 else 16)
         wave.store(Address(Space.LDS, U64(0), place), 4 * len(dwords), wave.exec, dwords)
     else:
         wave.write_dwords("dst", dwords)
+
+
+def write_half(wave: Wave, value: U16, half: int, dword: int = 0) -> None:
+    """CDNA's registers have ECC, so there a load clears the other half."""
+    wave.write(
+        "dst", insert(wave.read("dst", U32, dword) if wave.is_rdna else U32(0), value, 16 * half), dword
+    )
 
 
 def store(wave: Wave, addressing: Addressing, transfer: Transfer) -> None:

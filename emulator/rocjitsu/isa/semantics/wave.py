@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, IntT, Mask, Number, V, Value
@@ -10,7 +10,7 @@ from rocjitsu.ir.vectors import unpack_mask
 from rocjitsu.isa.instruction import Operand, Register
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.semantics.mode import Mode
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.targets import Generation, Target
 
 
 class Unsupported(Exception):
@@ -33,7 +33,7 @@ class Address(NamedTuple):
 
 
 class Product(NamedTuple):
-    """A dense matrix product, to be added to an operand and written to `dst`."""
+    """A small dense MFMA's product, to be added to an operand and written to `dst`."""
 
     shape: MatrixInstruction
     kind: type[Number]  # of every element
@@ -48,18 +48,31 @@ class Pause(Enum):
     SLEEP = auto()
 
 
+class GlobalSync(IntEnum):
+    INITIALIZE = 0
+    BARRIER = 1
+    RELEASE = 2  # of a semaphore, `value` times
+    RELEASE_WAITING = 3
+    ACQUIRE = 4
+
+
 class Wave(ABC):
     """A wave at one instruction. Its methods emit code, and its attributes are known beforehand."""
 
     target: Target
     lanes: int
     mode: Mode
+    fast_paths: bool  # whether shortcuts may stand in for plain definitions
     extension: str
     operands: Mapping[str, Operand]  # register numbers and constants are not known: use `read`
     modifiers: Mapping[str, int]
 
     def modifier(self, name: str) -> int:
         return self.modifiers.get(name, 0)
+
+    @property
+    def is_rdna(self) -> bool:
+        return self.target.generation is not Generation.GFX9
 
     @property
     def mask_type(self) -> type[Int]:
@@ -135,7 +148,8 @@ class Wave(ABC):
     def load_uniform(self, address: U64, dwords: int) -> list[U32]: ...
 
     @abstractmethod
-    def multiply_matrices(self, product: Product) -> None: ...
+    def multiply_matrices(self, product: Product) -> None:
+        """A shortcut that gives the bits of `products.add_products`."""
 
     @abstractmethod
     def next_pc(self) -> U64:
@@ -149,6 +163,18 @@ class Wave(ABC):
 
     @abstractmethod
     def pause(self, reason: Pause) -> None: ...
+
+    @abstractmethod
+    def signal_barrier(self) -> Mask:
+        """Arrive at the workgroup's barrier without waiting, and give whether no other wave has yet."""
+
+    @abstractmethod
+    def await_barrier(self) -> None:
+        """Pause if the barrier that the wave signaled is still incomplete."""
+
+    @abstractmethod
+    def synchronize(self, operation: GlobalSync, resource: U32, value: U32) -> None:
+        """Operate on one of the GPU's GWS resources, and go on to the next instruction once that is done."""
 
     @abstractmethod
     def end(self) -> None: ...

@@ -1,0 +1,115 @@
+"""The registers that `s_getreg` reads, and the instructions that change a wave's mode."""
+
+from collections.abc import Callable
+
+from rocjitsu.ir.values import U32, Mask, where
+from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
+from rocjitsu.isa.instruction import Register
+from rocjitsu.isa.semantics.definitions import Flow, effect
+from rocjitsu.isa.semantics.mode import GPR_INDEXING, VECTOR_SKIP
+from rocjitsu.isa.semantics.wave import Unsupported, Wave
+from rocjitsu.isa.targets import Generation
+
+
+def _status(wave: Wave) -> U32:
+    flags = {0: wave.get_scc(), 9: wave.exec == 0, 10: wave.get(Register.VCC, wave.mask_type) == 0}
+    status = U32(1 << 16)  # the wave is valid
+    for position, flag in flags.items():
+        status |= flag.to(U32) << position
+    return status
+
+
+_MODE, _SCHEDULING_MODE = 1, 26
+_Readers = dict[int, Callable[[Wave], U32]]
+_EVERYWHERE: _Readers = {
+    _MODE: lambda wave: wave.get_mode(),
+    7: lambda wave: U32(0),  # IB_STS: nothing is ever outstanding
+}
+_BEFORE_GFX12: _Readers = _EVERYWHERE | {
+    2: _status,
+    3: lambda wave: U32(0),  # TRAPSTS: exceptions are not recorded
+    15: lambda wave: U32(LDS_APERTURE >> 32 | SCRATCH_APERTURE >> 48),  # SH_MEM_BASES
+}
+_CDNA: _Readers = {4: lambda wave: wave.wave_index() & 15, 20: lambda wave: U32(0)}  # HW_ID and XCC_ID
+_RDNA: _Readers = {23: lambda wave: wave.wave_index(), 24: lambda wave: U32(0)}  # HW_ID1 and HW_ID2
+_SHORT_CYCLES: _Readers = {29: lambda wave: wave.nanoseconds().to(U32).field(0, 20)}
+_CYCLES: _Readers = {
+    29: lambda wave: wave.nanoseconds().to(U32),
+    30: lambda wave: (wave.nanoseconds() >> 32).to(U32),
+}
+_HARDWARE_REGISTERS = {
+    Generation.GFX9: _BEFORE_GFX12 | _CDNA,
+    Generation.GFX11: _BEFORE_GFX12 | _RDNA | _SHORT_CYCLES,
+    Generation.GFX12: _EVERYWHERE | _RDNA | _CYCLES,
+}
+
+
+def _hardware_field(wave: Wave) -> tuple[int, int, int]:
+    """The register, lowest bit and width that the immediate names."""
+    field = wave.operands["imm"].value
+    lowest = field >> 6 & 31
+    return field & 63, lowest, min((field >> 11 & 31) + 1, 32 - lowest)
+
+
+@effect("s_getreg_b32", fixed_immediate=True)
+def get_hardware_register(wave: Wave) -> None:
+    register, lowest, width = _hardware_field(wave)
+    readers = _HARDWARE_REGISTERS[wave.target.generation]
+    if register not in readers:
+        raise Unsupported(f"of hardware register {register}")
+    wave.write("dst", readers[register](wave).field(lowest, width))
+
+
+def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
+    # Code is translated for one mode, so the wave goes on in the translation for its new one.
+    wave.jump(wave.next_pc(), wave.get_mode() & ~changed | bits & changed)
+
+
+@effect("s_setreg_b32", "s_setreg_imm32_b32", flow=Flow.ELSEWHERE, fixed_immediate=True)
+def set_hardware_register(wave: Wave) -> None:
+    register, lowest, width = _hardware_field(wave)
+    if register == _MODE:
+        absent = (GPR_INDEXING | VECTOR_SKIP) * wave.is_rdna
+        _change_mode(wave, (1 << width) - 1 << lowest & ~absent, wave.read("src0", U32) << lowest)
+    elif register == _SCHEDULING_MODE and wave.target.generation is Generation.GFX12:
+        wave.branch(Mask(False))
+    else:
+        raise Unsupported(f"of hardware register {register}")
+
+
+@effect("s_round_mode", flow=Flow.ELSEWHERE, lowest=0)
+@effect("s_denorm_mode", flow=Flow.ELSEWHERE, lowest=4)
+def set_float_mode(wave: Wave, lowest: int) -> None:
+    _change_mode(wave, 15 << lowest, wave.read("imm", U32) << lowest)
+
+
+@effect("s_setvskip", flow=Flow.ELSEWHERE)
+def set_vector_skip(wave: Wave) -> None:
+    _change_mode(wave, VECTOR_SKIP, where(wave.read("src0", U32).bit(wave.read("src1", U32)), U32(-1), 0))
+
+
+def _set_m0_field(wave: Wave, lowest: int, width: int, value: U32) -> None:
+    field = (1 << width) - 1 << lowest
+    wave.set(Register.M0, wave.get(Register.M0, U32) & ~field | value << lowest & field)
+
+
+@effect("s_set_gpr_idx_idx")
+def set_register_index(wave: Wave) -> None:
+    _set_m0_field(wave, 0, 8, wave.read("src0", U32))
+
+
+@effect("s_set_gpr_idx_mode")
+def choose_indexed_operands(wave: Wave) -> None:
+    _set_m0_field(wave, 12, 4, wave.read("imm" if "imm" in wave.operands else "src1", U32))
+
+
+@effect("s_set_gpr_idx_on", flow=Flow.ELSEWHERE)
+def start_register_indexing(wave: Wave) -> None:
+    set_register_index(wave)
+    choose_indexed_operands(wave)
+    _change_mode(wave, GPR_INDEXING, U32(-1))
+
+
+@effect("s_set_gpr_idx_off", flow=Flow.ELSEWHERE)
+def stop_register_indexing(wave: Wave) -> None:
+    _change_mode(wave, GPR_INDEXING, U32(0))

@@ -1,0 +1,58 @@
+"""Loads that transpose a tile on its way to the registers, as matrix instructions want it."""
+
+from collections.abc import Callable, Sequence
+
+from rocjitsu.ir.values import U32
+from rocjitsu.ir.vectors import concatenate, shuffle
+from rocjitsu.isa.matrix.layouts import Slot
+from rocjitsu.isa.semantics import flat, lds
+from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.wave import Wave
+
+
+def _rearrange(wave: Wave, loaded: Sequence[U32], bits: int, source: Callable[[int, int], Slot]) -> None:
+    """`source` says where the element that a lane is to hold at some place was loaded."""
+    everything = concatenate(loaded)
+    dwords = [U32(0)] * (wave.operands["dst"].dwords + 1)
+    for place in range(32 * wave.operands["dst"].dwords // bits):
+        slots = [source(lane, place) for lane in range(wave.lanes)]
+        low, high = (
+            shuffle(everything, [(element * bits + bit) // 32 * wave.lanes + lane for lane, element in slots])
+            for bit in (0, bits - 1)
+        )
+        element = high.intrinsic("fshr", low, U32.each(slot.element * bits for slot in slots)).field(0, bits)
+        dword, lowest = divmod(place * bits, 32)
+        dwords[dword] |= element << lowest
+        if lowest + bits > 32:
+            dwords[dword + 1] |= element >> 32 - lowest
+    wave.write_dwords("dst", dwords[:-1])
+
+
+@effect("ds_read_b64_tr_b16", numbers=("offset",), size=8, bits=16)
+@effect("ds_read_b64_tr_b8", numbers=("offset",), size=8, bits=8)
+@effect("ds_read_b96_tr_b6", numbers=("offset",), size=12, bits=6)
+@effect("ds_read_b64_tr_b4", numbers=("offset",), size=8, bits=4)
+def from_lds(wave: Wave, size: int, bits: int) -> None:
+    """What 16 lanes load, taken in order, is a tile with 16 columns. Each of them gets one column."""
+
+    def source(lane: int, row: int) -> Slot:
+        loader, element = divmod(16 * row + lane % 16, 8 * size // bits)
+        return Slot(lane - lane % 16 + loader, element)
+
+    _rearrange(wave, lds.by_address(wave).load(size), bits, source)
+
+
+@effect("global_load_tr_b128", numbers=("offset",), bits=16, loader=lambda lane, row: lane & ~7 | row)
+@effect(
+    "global_load_tr_b64",
+    numbers=("offset",),
+    bits=8,
+    loader=lambda lane, row: lane & 16 | (row & 4) << 1 | (lane & 8) >> 1 | row & 3,
+)
+def from_memory(wave: Wave, bits: int, loader: Callable[[int, int], int]) -> None:
+    """32 lanes load eight elements each. In wave64, the upper lanes get the second half of each column."""
+    access = flat.by_address(wave)
+    access.lanes &= 0xFFFF_FFFF
+    _rearrange(
+        wave, access.load(bits), bits, lambda lane, n: Slot(loader(lane % 32, lane // 32 * 4 + n), lane % 8)
+    )
