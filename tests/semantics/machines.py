@@ -1,0 +1,96 @@
+"""The targets and wave sizes that tests run on."""
+
+import functools
+import re
+
+import numpy as np
+import pytest
+
+from rocjitsu.isa.encode import encode
+from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.opcodes import opcodes
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
+from support.bench import Registers
+
+CDNA = [(GFX90A, 64), (GFX942, 64), (GFX950, 64)]
+RDNA = [(GFX1100, 32), (GFX1201, 32)]
+USUAL = CDNA + RDNA
+RDNA_WAVE64 = [(GFX1100, 64), (GFX1201, 64)]
+EVERY = USUAL + RDNA_WAVE64
+
+
+def label(machine):
+    target, lanes = machine
+    return target.name if lanes == target.lanes else f"{target.name}-wave{lanes}"
+
+
+def on(*machines):
+    """Runs a test with a `bench` of each machine."""
+    return pytest.mark.parametrize("bench", machines, indirect=True, ids=label)
+
+
+def on_each(cases, *machines):
+    """Runs a test with a `bench` and each `case` that `cases(target, lanes)` gives, by name, for it."""
+    rows = [
+        pytest.param(machine, case, id=f"{label(machine)}-{name}")
+        for machine in machines
+        for name, case in cases(*machine).items()
+    ]
+    return pytest.mark.parametrize(("bench", "case"), rows, indirect=["bench"])
+
+
+@functools.cache
+def forms(target, lanes):
+    """The rows of each mnemonic, without SDWA and DPP, the shortest encoding first."""
+    found = {}
+    for opcode in opcodes(target, lanes):
+        if not opcode.extension:
+            found.setdefault(opcode.name, []).append(opcode)
+    return {name: sorted(rows, key=lambda row: row.form.encoding.size) for name, rows in found.items()}
+
+
+def named(pattern):
+    """The cases of the mnemonics that match a pattern: each is its match."""
+    return lambda *machine: {
+        name: found for name in forms(*machine) if (found := re.fullmatch(pattern, name))
+    }
+
+
+def widths(bench, name):
+    """The dwords of each operand."""
+    return {slot.role: slot.dwords for slot in forms(bench.target, bench.lanes)[name][0].operands}
+
+
+def instruction(bench, name, modifiers, **operands):
+    """Machine code from operands such as `v(8, 2)`, for tests that would start the assembler too often."""
+    encoding = forms(bench.target, bench.lanes)[name][0].encoding
+    given = {key: value for key, value in modifiers.items() if value}
+    return encode(bench.target, Instruction(name, encoding, 0, operands, given), bench.lanes)
+
+
+def v(first, dwords=1):
+    return Operand(Kind.VGPR, first, dwords)
+
+
+def s(first, dwords=1):
+    return Operand(Kind.SGPR, first, dwords)
+
+
+def random_registers(bench, waves=1, seed=0):
+    """Every lane is active."""
+    registers, random = Registers.zeros(waves, bench.lanes), np.random.default_rng(seed)
+    for bank in (registers.v, registers.s):
+        bank[:] = random.integers(0, 1 << 32, bank.shape)
+    return registers
+
+
+def lanes_in(mask, lanes):
+    return (np.uint64(mask) >> np.arange(lanes, dtype=np.uint64) & np.uint64(1)).astype(bool)
+
+
+def dwords_of(number, count=2):
+    return [number >> 32 * n & 0xFFFF_FFFF for n in range(count)]
+
+
+def some_lanes(bench):
+    return 0x9D3F_70E5_A6C1_FB4D % (1 << bench.lanes)

@@ -1,0 +1,35 @@
+"""The table of meanings.
+
+A signature is `RESULTS = SOURCES`. Besides number types, a result may be `scc` or `mask`, and a source
+may be `mask`, `scc`, `vcc`, `lane`, or `old:TYPE` for what the destination held. A function gives its
+result before it is wrapped or rounded, or None where the manuals leave it open.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Meaning(NamedTuple):
+    results: list[str]
+    sources: list[str]
+    function: Callable
+    saturates: bool = False  # whether clamp acts on its integer result
+    ulps: int = 0  # the error that the manual allows
+
+
+MEANINGS = {}
+
+
+def means(names, signature, function, over="", **traits):
+    """In names and signature, {t} stands for each type in `over` and {n} for its width."""
+    for kind in over.split() or [""]:
+        spelling = {"t": kind, "n": kind.lstrip("uif")}
+        results, sources = signature.format(**spelling).split("=")
+        for name in names.format(**spelling).split():
+            assert name not in MEANINGS, name
+            MEANINGS[name] = Meaning(results.split(), sources.split(), function, **traits)
+
+
+def each(function):
+    """The same for every element of packed operands."""
+    return lambda *operands: [function(*elements) for elements in zip(*operands, strict=True)]

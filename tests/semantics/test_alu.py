@@ -1,0 +1,76 @@
+"""Every ALU instruction against its meaning in the manuals."""
+
+from zlib import crc32
+
+import pytest
+
+from rocjitsu.engine.native.host import AVX2
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201
+from semantics.machines import RDNA_WAVE64, USUAL, forms, on, on_each
+from semantics.manual import MEANINGS
+from semantics.numbers import DOWN, TOWARD_ZERO, UP
+from semantics.sweep import Case
+from support.bench import Bench
+
+
+def known(target, lanes):
+    return {name: rows for name, rows in forms(target, lanes).items() if name in MEANINGS}
+
+
+def one_in(count):
+    return lambda *machine: {n: rows for n, rows in known(*machine).items() if crc32(n.encode()) % count == 0}
+
+
+def with_modifiers(target, lanes):
+    """Relations share their operands, so one stands for all. So does a generation for its later target."""
+    earlier = {GFX950: known(GFX942, 64), GFX1201: known(GFX1100, 32)}.get(target, ())
+    return {
+        name: rows
+        for name, rows in known(target, lanes).items()
+        if rows[-1].form.modifiers and name not in earlier
+        if not name.startswith("v_cmp") or name.split("_")[2] in ("lt", "class")
+    }
+
+
+@on_each(known, *USUAL)
+def test_plain(bench, case):
+    Case(bench, case[0]).check()
+
+
+@on_each(with_modifiers, *USUAL[1:])
+def test_with_modifiers(bench, case):
+    Case(bench, case[-1], decorated=True).check()
+
+
+@on_each(one_in(12), *RDNA_WAVE64)
+def test_wave64(bench, case):
+    Case(bench, case[0], decorated=True).check()
+
+
+@pytest.mark.parametrize("options", [{"fast_paths": False}, {"host": AVX2}], ids=["plain", "avx2"])
+@on_each(one_in(15), (GFX942, 64), (GFX1201, 32))
+def test_other_code_paths(bench, case, options):
+    Case(Bench(bench.target, **options), case[0]).check()
+
+
+ROUNDED = "v_mul_f32 v_fma_f32 v_fma_f64 v_mul_f16 v_fma_f16 v_pk_fma_f16 v_pk_mul_f32 v_cvt_f16_f32"
+ROUNDED += " v_cvt_f32_f64 v_cvt_f32_i32 v_cvt_f32_u32 v_ldexp_f32 s_mul_f32 s_cvt_f16_f32"
+
+
+@pytest.mark.parametrize("rounding", [UP, DOWN, TOWARD_ZERO])
+@on((GFX942, 64), (GFX1201, 32))
+def test_rounding_modes(bench, rounding):
+    rows = forms(bench.target, bench.lanes)
+    for name in rows.keys() & ROUNDED.split():
+        Case(bench, rows[name][0], rounding=rounding).check()
+
+
+FLUSHED = "v_add_f32 v_mul_f64 v_fma_f16 v_pk_mul_f16 v_fmac_f32 v_cmp_lt_f32 v_cvt_f32_f64 s_mul_f32"
+
+
+@pytest.mark.parametrize("denormals", range(3))
+@on((GFX942, 64), (GFX1201, 32))
+def test_denormal_modes(bench, denormals):
+    rows = forms(bench.target, bench.lanes)
+    for name in rows.keys() & FLUSHED.split():
+        Case(bench, rows[name][0], denormals=denormals).check()

@@ -1,0 +1,277 @@
+"""Every matrix instruction against NumPy, with the register layouts that AMD's manuals give."""
+
+import re
+
+import numpy as np
+import pytest
+
+from rocjitsu.engine.native.host import AVX2
+from rocjitsu.isa.instruction import Kind, Operand
+from rocjitsu.isa.matrix.catalog import CATALOG
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
+from semantics import formats
+from semantics.machines import EVERY, forms, instruction, named, on, on_each, random_registers, v, widths
+from support.bench import Bench
+
+NAME = r"v_(mfma|mfma_scale|smfmac|wmma|swmmac)_([a-z]+\d+)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(\w+?)(?:_1k)?"
+CHOSEN_FORMATS = ["fp8", "bf8", "fp6", "bf6", "fp4"]
+D, C, A, B, INDEX, A_SCALES, B_SCALES = 0, 32, 64, 72, 80, 81, 82
+
+
+class Product:
+    """An instruction with operands whose sums are exact, so that the order of adding does not matter."""
+
+    def __init__(self, bench, name, **modifiers):
+        family, self.d_type, side, k, types = re.fullmatch(NAME, name).groups()
+        self.bench, self.name, self.modifiers = bench, name, modifiers
+        self.side, self.k, self.sparse = int(side), int(k), family in ("smfmac", "swmmac")
+        self.widths, self.random = widths(bench, name), np.random.default_rng(1)
+        self.a_type, self.b_type = types.split("_")[0], types.split("_")[-1]
+        if types == "f8f6f4":
+            self.a_type, self.b_type = (CHOSEN_FORMATS[modifiers.get(key, 0)] for key in ("cbsz", "blgp"))
+            self.widths |= {"src0": formats.bits(self.a_type), "src1": formats.bits(self.b_type)}
+        elif types.startswith("iu"):
+            self.a_type, self.b_type = (
+                "ui"[modifiers.get("neg_lo", 0) >> n & 1] + types[2:] for n in range(2)
+            )
+        results = self.widths["dst"] * 32 * bench.lanes // max(formats.bits(self.d_type), 32)
+        blocks = max(results // self.side**2, 1)
+        self.a = self._draw(self.a_type, (blocks, self.side, self.k // 2 if self.sparse else self.k))
+        self.b = self._draw(self.b_type, (blocks, self.side, self.k))  # transposed
+        self.c = self.random.integers(-9, 10, (blocks, self.side, self.side)).astype(float)
+        pairs = self.random.permuted(np.tile(np.arange(4), (blocks, self.side, self.k // 4 or 1, 1)), axis=-1)
+        self.positions = np.sort(pairs[..., :2]).reshape(blocks, self.side, -1)
+        self.registers, self.operands = random_registers(bench), {}
+
+    def _draw(self, name, shape):
+        if name[0] in "iu":
+            return formats.values(self.random.integers(0, 1 << formats.bits(name), shape), self._dtype(name))
+        magnitudes = [0, 1, 2] if formats.bits(self.d_type) == 16 else [0, 0.5, 1, 1.5, 2, 3, 4, 6]
+        return self.random.choice(magnitudes, shape) * self.random.choice([-1, 1], shape)
+
+    def _dtype(self, name):
+        return formats.dtype(name, self.bench.target)
+
+    def expected(self):
+        if not self.sparse:
+            return self.a @ self.b.mT + self.c
+        columns = np.arange(self.k // 2) // 2 * 4 + self.positions[0]
+        return (self.a[0] * self.b[0][:, columns]).sum(axis=-1).T + self.c
+
+    def input_places(self, shape, name):
+        """The element and the lane of each [block, row, k]."""
+        (block, i, k), (blocks, side, depth) = np.indices(shape), shape
+        bits, lanes = formats.bits(name), self.bench.lanes
+        if self.bench.target == GFX1100:
+            return k, i
+        if self.bench.target == GFX1201:
+            run = depth // 4 if bits == 16 else depth // 2
+            element, lane, half = k // (2 * run) * run + k % run, k // run % 2 * 16 + i, depth // 4
+            return (
+                (element % half, lane + element // half * 32)
+                if lanes == 64 and half * bits > 16
+                else (element, lane)
+            )
+        run = depth // (64 // (side * blocks))
+        if run * bits == 256:  # the second four registers hold the second half of K
+            return k // (depth // 2) * run // 2 + k % (run // 2), i + side * (k % (depth // 2) // (run // 2))
+        return k % run, i + side * (block + blocks * (k // run))
+
+    def output_places(self):
+        (block, i, j), side, lanes = np.indices(self.c.shape), self.side, self.bench.lanes
+        if self.bench.target == GFX1100:
+            element = i // (lanes // 16)
+            short = 2 * element + (self.modifiers.get("op_sel", 0) >> 2)
+            return short if formats.bits(self.d_type) == 16 else element, i % (lanes // 16) * 16 + j
+        if self.bench.target == GFX1201:
+            return (i % 8, i // 8 * 16 + j) if lanes == 32 else (i % 4, i // 4 % 2 * 32 + i // 8 * 16 + j)
+        if self.d_type == "f64" and side == 4:
+            return 0 * i, j + 4 * block + 16 * i
+        height = 1 if self.d_type == "f64" else 4
+        blocks_across = -(-64 * height // side**2)
+        rows_across = 64 // blocks_across // side
+        groups = side // (height * rows_across)
+        element = i % height + height * (i // (height * rows_across) + groups * (block // blocks_across))
+        return element, j + side * (i // height % rows_across + rows_across * (block % blocks_across))
+
+    def put(self, first, dwords, width, places, codes):
+        elements = formats.unpack(self.registers.v[0, first : first + dwords], width)
+        elements[places] = codes
+        if self.bench.target == GFX1100 and first in (A, B):
+            elements = np.tile(elements[:, :16], self.bench.lanes // 16)
+        self.registers.v[0, first : first + dwords] = formats.pack(elements, width)
+
+    def run(self):
+        for first, role, name, matrix in ((A, "src0", self.a_type, self.a), (B, "src1", self.b_type, self.b)):
+            codes = formats.codes(matrix.astype(self._dtype(name)))
+            self.put(
+                first, self.widths[role], formats.bits(name), self.input_places(matrix.shape, name), codes
+            )
+        d_type, d_bits, dwords = self._dtype(self.d_type), formats.bits(self.d_type), self.widths["dst"]
+        self.put(
+            D if self.sparse else C,
+            dwords,
+            d_bits,
+            self.output_places(),
+            formats.codes(self.c.astype(d_type)),
+        )
+        if self.sparse:
+            element, lane = self.input_places(self.a.shape, self.a_type)
+            chosen = self.modifiers.get("abid", 0) + self.modifiers.get("index_key", 0)
+            self.put(INDEX, 1, 2, (element + chosen * (element.max() + 1), lane), self.positions)
+        firsts = {"dst": D, "src0": A, "src1": B, "src2": INDEX if self.sparse else C}
+        firsts |= {"src3": A_SCALES, "src4": B_SCALES}
+        operands = {role: v(firsts[role], dwords) for role, dwords in self.widths.items()} | self.operands
+        after = self.bench.run_waves(
+            instruction(self.bench, self.name, self.modifiers, **operands), self.registers
+        )
+        assert np.array_equal(after.v[0, dwords:], self.registers.v[0, dwords:])
+        return formats.values(formats.unpack(after.v[0, :dwords], d_bits)[self.output_places()], d_type)
+
+    def check(self):
+        np.testing.assert_array_equal(self.run(), self.expected())
+
+
+def unscaled(target, lanes):
+    return {name: name for name in named(NAME)(target, lanes) if "scale" not in name}
+
+
+@on_each(unscaled, *EVERY)
+def test_product(bench, case):
+    Product(bench, case).check()
+
+
+@on(*EVERY)
+def test_the_catalog_has_what_llvm_has(bench):
+    listed = {row.name for row in CATALOG if bench.target in row.targets and row.lanes == bench.lanes}
+    known = {name for name in forms(bench.target, bench.lanes) if re.match(r"v_s?(mfma|w?wmma)", name)}
+    assert listed == known - {"v_mfma_ld_scale_b32"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "v_mfma_f32_16x16x16_f16",
+        "v_mfma_f32_4x4x1_16b_f32",
+        "v_mfma_f64_4x4x4_4b_f64",
+        "v_mfma_f32_32x32x2_f32",
+    ],
+)
+def test_every_code_path_rounds_alike(name):
+    def result(**options):
+        product = Product(Bench(**options), name)
+        product.a, product.b = (product.random.normal(size=x.shape) for x in (product.a, product.b))
+        return product.run()
+
+    np.testing.assert_array_equal(result(), result(fast_paths=False))
+    np.testing.assert_array_equal(result(), result(host=AVX2))
+
+
+def test_products_are_fused():
+    product = Product(Bench(), "v_mfma_f32_4x4x1_16b_f32")
+    product.a[:], product.b[:], product.c[:] = 1 + 2**-12, 1 - 2**-13, -1 - 2**-13
+    assert (product.run() == -(2**-25)).all()
+
+
+def test_xf32_drops_low_bits():
+    product = Product(Bench(), "v_mfma_f32_16x16x8_xf32")
+    expected = product.expected()
+    product.a *= 1 + 2**-11
+    np.testing.assert_array_equal(product.run(), expected)
+
+
+@pytest.mark.parametrize(
+    ("target", "name"), [(GFX90A, "v_mfma_f32_4x4x4f16"), (GFX942, "v_mfma_f32_4x4x4_16b_f16")]
+)
+def test_only_gfx90a_flushes_halves(target, name):
+    product = Product(Bench(target), name)
+    product.a[:], product.b[:], product.c[:] = 2**-20, 1, 0
+    assert (product.run() == (0 if target == GFX90A else 2**-18)).all()
+
+
+@pytest.mark.parametrize("blgp", range(1, 8))
+def test_blocks_of_integers_are_broadcast(blgp):
+    cbsz = blgp % 3
+    product = Product(
+        Bench(), "v_mfma_i32_4x4x4_16b_i8", cbsz=cbsz, abid=blgp >> 1 & (1 << cbsz) - 1, blgp=blgp
+    )
+    blocks = np.arange(16)
+    from_b = [blocks % 8, blocks % 8 + 8, (blocks + 4) % 16, *(blocks % 4 + 4 * n for n in range(4))][
+        blgp - 1
+    ]
+    from_a = (blocks >> cbsz << cbsz) + product.modifiers["abid"]
+    np.testing.assert_array_equal(product.run(), product.a[from_a] @ product.b[from_b].mT + product.c)
+
+
+@pytest.mark.parametrize("fast_paths", [True, False])
+@pytest.mark.parametrize("signs", [1, 2, 4])
+def test_doubles_are_negated(signs, fast_paths):
+    product = Product(Bench(fast_paths=fast_paths), "v_mfma_f64_4x4x4_4b_f64", blgp=signs)
+    expected = product.a @ product.b.mT - product.c
+    np.testing.assert_array_equal(product.run(), expected if signs == 4 else -expected)
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        (GFX942, "v_mfma_f32_16x16x4_f32"),
+        (GFX942, "v_mfma_f64_4x4x4_4b_f64"),
+        (GFX1100, "v_wmma_bf16_16x16x16_bf16"),
+        (GFX1201, "v_wmma_f16_16x16x16_f16"),
+    ],
+)
+def test_a_constant_addend(target, name):
+    product = Product(Bench(target), name)
+    product.c[:], product.operands["src2"] = 2, Operand(Kind.INLINE, 244, product.widths["src2"])
+    product.check()
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "modifiers"),
+    [
+        (GFX942, "v_smfmac_f32_16x16x32_f16", {"abid": 3}),
+        (GFX942, "v_smfmac_i32_16x16x64_i8", {"abid": 1}),
+        (GFX950, "v_smfmac_f32_16x16x64_bf16", {"abid": 1}),
+        (GFX1201, "v_swmmac_f32_16x16x32_f16", {"index_key": 1}),
+        (GFX1201, "v_swmmac_i32_16x16x32_iu4", {"neg_lo": 2}),
+        (GFX1201, "v_wmma_i32_16x16x16_iu8", {"neg_lo": 3}),
+        (GFX1100, "v_wmma_i32_16x16x16_iu4", {"neg_lo": 1}),
+        (GFX1100, "v_wmma_f16_16x16x16_f16", {"op_sel": 4}),
+        (GFX950, "v_mfma_f32_16x16x128_f8f6f4", {"cbsz": 1, "blgp": 4}),
+        (GFX950, "v_mfma_f32_32x32x64_f8f6f4", {"cbsz": 2, "blgp": 0}),
+        (GFX950, "v_mfma_f32_16x16x128_f8f6f4", {"cbsz": 4, "blgp": 3}),
+    ],
+)
+def test_variants(target, name, modifiers):
+    Product(Bench(target), name, **modifiers).check()
+
+
+def test_absent_elements_are_not_multiplied():
+    product = Product(Bench(), "v_smfmac_f32_16x16x32_f16")
+    product.a[:], product.b[..., 0] = 1, np.inf
+    assert np.isfinite(product.expected()).any()
+    product.check()
+
+
+@pytest.mark.parametrize("name", ["v_mfma_scale_f32_16x16x128_f8f6f4", "v_mfma_scale_f32_32x32x64_f8f6f4"])
+def test_scales(name):
+    product = Product(Bench(GFX950), name, cbsz=0, blgp=4, op_sel=0b01, op_sel_hi=0b10)
+    # Scaled by itself, A would overflow.
+    exponents = (
+        product.random.integers(-1, 2, (2, product.k // 32, product.side))
+        + np.array([126, -126])[:, None, None]
+    )
+    product.registers.v[0, A_SCALES] = exponents[0].ravel() + 127 << 8
+    product.registers.v[0, B_SCALES] = exponents[1].ravel() + 127 << 16
+    a_scales, b_scales = np.repeat(2.0**exponents, 32, axis=1).mT
+    expected = (product.a * a_scales) @ (product.b * b_scales).mT + product.c
+    np.testing.assert_array_equal(product.run(), expected)
+
+
+@on((GFX1100, 32), (GFX1201, 32))
+def test_wmma_negates_and_saturates(bench):
+    product = Product(bench, "v_wmma_f32_16x16x16_f16", neg_lo=0b101, neg_hi=0b110)
+    np.testing.assert_array_equal(product.run(), -(product.a @ product.b.mT) - abs(product.c))
+    product = Product(bench, "v_wmma_i32_16x16x16_iu8", neg_lo=3, clamp=1)
+    product.c[:] = 2**31 - 100
+    np.testing.assert_array_equal(product.run(), np.minimum(product.expected(), 2**31 - 1))
