@@ -10,10 +10,13 @@ PT_DYNAMIC = 2
 DT_STRTAB = 5
 DT_SYMTAB = 6
 DT_STRSZ = 10
+SHT_PROGBITS = 1
 SHT_SYMTAB = 2
+SHT_RELA = 4
 SHT_NOTE = 7
 SHT_NOBITS = 8
 SHT_DYNSYM = 11
+SHF_ALLOC = 2
 SHF_EXECINSTR = 4
 STT_OBJECT = 1
 STT_FUNC = 2
@@ -26,6 +29,7 @@ SECTION = struct.Struct("<IIQQQQIIQQ")
 SYMBOL = struct.Struct("<IBBHQQ")
 DYNAMIC = struct.Struct("<qQ")
 NOTE = struct.Struct("<III")
+RELOCATION = struct.Struct("<QIIq")  # its place, type, symbol and addend
 
 
 class Header(NamedTuple):

@@ -42,3 +42,12 @@ class Fault(NamedTuple):
     lane: int | None = None
     address: int | None = None
     read_only: bool = False
+
+    def describe(self, kernel: str, origin: int) -> str:
+        """`origin` is the address that the PC is counted from."""
+        instruction = f" ({self.instruction})" if self.instruction else ""
+        lane = "" if self.lane is None else f", lane {self.lane}"
+        return (
+            f"{self.cause}, in kernel {kernel} at pc {self.pc - origin:#x}{instruction}, "
+            f"workgroup {self.workgroup}, wave {self.wave}{lane}"
+        )

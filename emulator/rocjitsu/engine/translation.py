@@ -12,6 +12,7 @@ from rocjitsu.engine.address_space import AddressSpace, BadAddress
 from rocjitsu.engine.native.linker import address_of
 from rocjitsu.engine.state import HEAT_BYTES, JUMP_BUCKETS, JumpTarget, LastRecord, Stub
 from rocjitsu.engine.steps import Step, Steps
+from rocjitsu.isa.branches import branch_distance
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES
 from rocjitsu.isa.semantics.definitions import Flow
 
@@ -41,10 +42,9 @@ class Block(NamedTuple):
             pc, record = pc + len(step.code), record + len(step.handler) + len(step.fields)
 
 
-def branch_target(step: Step, next_pc: int) -> int:
-    assert step.instruction is not None
-    distance = step.instruction.operands["imm"].value
-    return (next_pc + 4 * ((distance ^ 0x8000) - 0x8000)) % (1 << 64)
+def _branch_target(step: Step, next_pc: int) -> int | None:
+    distance = branch_distance(step.instruction) if step.instruction and step.flow is Flow.BRANCH else None
+    return None if distance is None else (next_pc - len(step.code) + distance) % (1 << 64)
 
 
 class Translation:
@@ -120,14 +120,14 @@ class Translation:
         next_pc = place.pc + offset
         counters = 16 * len(self._blocks) % HEAT_BYTES
         links = _LINKS.pack(0, 0, next_pc, instructions, counters)
-        taken = place._replace(pc=branch_target(last, next_pc)) if last.flow is Flow.BRANCH else None
+        target = _branch_target(last, next_pc)
         straight = b"".join([step.handler + step.fields for step in body])
         records = bytearray(straight + last.handler + links + last.fields)
         address = address_of(records)
         self._link(address + len(straight) + LastRecord.onward.offset, place._replace(pc=next_pc))
-        if taken:
-            self._link(address + len(straight) + LastRecord.taken.offset, taken)
-        return Block(place.pc, code[:offset], steps, records, address, counters, loops=taken == place)
+        if target is not None:
+            self._link(address + len(straight) + LastRecord.taken.offset, place._replace(pc=target))
+        return Block(place.pc, code[:offset], steps, records, address, counters, loops=target == place.pc)
 
     def _fetch(self, pc: int) -> bytes:
         pieces = self._space.pieces(pc, _LONGEST_BLOCK)

@@ -129,11 +129,7 @@ class KernelRun:
     def finding(self) -> Finding:
         fault, name = self.fault, self._kernel.stats.name
         pc = fault.pc - self._kernel.origin
-        lane = "" if fault.lane is None else f", lane {fault.lane}"
-        message = (
-            f"{fault.cause}, in kernel {name} at pc {pc:#x} ({fault.instruction}), "
-            f"workgroup {fault.workgroup}, wave {fault.wave}{lane}"
-        )
+        message = fault.describe(name, self._kernel.origin)
         return Finding(
             fault.kind, message, name, pc, fault.instruction, fault.workgroup, fault.lane, fault.address
         )

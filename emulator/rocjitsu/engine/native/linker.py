@@ -11,31 +11,14 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rocjitsu.code import elf
+from rocjitsu.code.elf_file import ElfFile
 from rocjitsu.ir.function import ENTRY_SYMBOL
 
 _ALIGNMENT = 64
 _ARENA_BYTES = 1 << 30  # reserved, not used: 32-bit displacements reach across it
-_SECTION, _SYMBOL, _RELOCATION = (
-    struct.Struct("<IIQQQQIIQQ"),
-    struct.Struct("<IBBHQQ"),
-    struct.Struct("<QIIq"),
-)
 _DISPLACEMENT = struct.Struct("<i")
-_PROGRAM_BITS, _SYMBOL_TABLE, _RELOCATIONS, _ALLOCATED = 1, 2, 4, 2
 _PC_RELATIVE = {2, 4}  # R_X86_64_PC32 and R_X86_64_PLT32
-
-
-class _Section(NamedTuple):
-    name: int
-    type: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int
-    info: int
-    alignment: int
-    entry_size: int
 
 
 class Image(NamedTuple):
@@ -53,31 +36,28 @@ class Image(NamedTuple):
         return cls(*marshal.loads(data))
 
     @classmethod
-    def from_object(cls, elf: bytes) -> "Image":
-        (table,), (count,) = struct.unpack_from("<Q", elf, 0x28), struct.unpack_from("<H", elf, 0x3C)
-        sections = [_Section(*_SECTION.unpack_from(elf, table + n * _SECTION.size)) for n in range(count)]
-        contents = [elf[section.offset : section.offset + section.size] for section in sections]
-
+    def from_object(cls, data: bytes) -> "Image":
+        sections = ElfFile(memoryview(data)).sections
         code, starts = bytearray(), {}
-        for index, section in enumerate(sections):
-            if section.type == _PROGRAM_BITS and section.flags & _ALLOCATED:
-                code += bytes(-len(code) % max(section.alignment, 1))
+        for index, (_, header, content) in enumerate(sections):
+            if header.type == elf.SHT_PROGBITS and header.flags & elf.SHF_ALLOC:
+                code += bytes(-len(code) % max(header.alignment, 1))
                 starts[index] = len(code)
-                code += contents[index]
+                code += content
 
-        symbol_table = next(index for index, section in enumerate(sections) if section.type == _SYMBOL_TABLE)
-        names = contents[sections[symbol_table].link]
+        table = next(section for section in sections if section.header.type == elf.SHT_SYMTAB)
+        names = bytes(sections[table.header.link].data)
         symbols = [
             (names[name : names.index(0, name)].decode(), starts[home] + value if home in starts else None)
-            for name, _, _, home, value, _ in _SYMBOL.iter_unpack(contents[symbol_table])
+            for name, _, _, home, value, _ in elf.SYMBOL.iter_unpack(table.data)
         ]
 
         calls = []
-        for section, content in zip(sections, contents, strict=True):
-            if section.type != _RELOCATIONS or section.info not in starts:
+        for _, header, content in sections:
+            if header.type != elf.SHT_RELA or header.info not in starts:
                 continue
-            for offset, kind, symbol, addend in _RELOCATION.iter_unpack(content):
-                place, (name, definition) = starts[section.info] + offset, symbols[symbol]
+            for offset, kind, symbol, addend in elf.RELOCATION.iter_unpack(content):
+                place, (name, definition) = starts[header.info] + offset, symbols[symbol]
                 if kind not in _PC_RELATIVE:
                     raise NotImplementedError(f"relocation {kind} against {name!r}")
                 if definition is None:

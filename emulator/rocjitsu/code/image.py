@@ -1,0 +1,63 @@
+"""A code object laid out in memory, as a loader would."""
+
+import struct
+from collections.abc import Callable
+
+from rocjitsu.code import elf
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.elf_file import Section
+from rocjitsu.code.reading import BadCode, part, unpack
+
+MAX_IMAGE_BYTES = 4 << 30
+
+_SHARED_OBJECT = 3
+_DWORD, _QWORD = struct.Struct("<I"), struct.Struct("<Q")
+_RELATIVE64 = 13
+# How each absolute relocation stores an address.
+_RELOCATIONS: dict[int, Callable[[int], bytes]] = {
+    1: lambda address: _DWORD.pack(address & 0xFFFF_FFFF),  # ABS32_LO
+    2: lambda address: _DWORD.pack(address >> 32),  # ABS32_HI
+    3: _QWORD.pack,  # ABS64
+    _RELATIVE64: _QWORD.pack,
+}
+
+
+def _loaded_sections(code: CodeObject) -> list[Section]:
+    return [section for section in code.elf.sections if section.header.flags & elf.SHF_ALLOC]
+
+
+def image_size(code: CodeObject) -> int:
+    if code.elf.header.type != _SHARED_OBJECT:
+        raise BadCode("an object file that is not linked yet; link it with ld.lld -shared")
+    size = max(
+        (section.header.address + section.header.size for section in _loaded_sections(code)), default=0
+    )
+    if not 0 < size <= MAX_IMAGE_BYTES:
+        raise BadCode(f"it takes {size:,} bytes of memory, and the limit is {MAX_IMAGE_BYTES:,}")
+    return size
+
+
+def lay_out(code: CodeObject, image: memoryview, base: int) -> None:
+    """Fill `image_size` zeroed bytes, for the GPU to find at `base`."""
+    sections = _loaded_sections(code)
+    for section in sections:
+        part(image, section.header.address, len(section.data), section.name)[:] = section.data
+    for section in sections:
+        if section.header.type == elf.SHT_RELA:
+            _relocate(code, section, image, base)
+
+
+def _relocate(code: CodeObject, table: Section, image: memoryview, base: int) -> None:
+    if table.header.link >= len(code.elf.sections) or len(table.data) % elf.RELOCATION.size:
+        raise BadCode("its table of relocations is damaged")
+    symbols = code.elf.sections[table.header.link].data
+    for offset, kind, index, addend in elf.RELOCATION.iter_unpack(table.data):
+        if kind not in _RELOCATIONS:
+            raise BadCode(f"its relocations of type {kind} are not supported")
+        if kind != _RELATIVE64:
+            symbol = elf.SymbolEntry(*unpack(elf.SYMBOL, symbols, index * elf.SYMBOL.size, "a symbol"))
+            if not symbol.section:
+                raise BadCode("it uses a symbol that it does not define")
+            addend += symbol.value
+        stored = _RELOCATIONS[kind]((base + addend) % (1 << 64))
+        part(image, offset, len(stored), "a relocation")[:] = stored

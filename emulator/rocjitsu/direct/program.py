@@ -1,0 +1,199 @@
+"""A loaded code object, and launches of its kernels."""
+
+import functools
+import os
+import struct
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from rocjitsu.code import elf
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.files import code_objects, map_file
+from rocjitsu.code.image import image_size, lay_out
+from rocjitsu.code.reading import BadCode
+from rocjitsu.direct import arguments
+from rocjitsu.engine.address_space import AddressSpace, Region
+from rocjitsu.engine.dispatch import Dispatch
+from rocjitsu.engine.engine import Engine
+from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
+from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.isa.targets import TARGETS, Target
+
+_PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
+_KERNEL_DISPATCH = 2
+_KERNARG_SLACK = 64  # compilers load arguments in blocks that may reach past the last
+_DYNAMIC_STACK_BYTES = 1024  # HIP's default
+_NAP_SECONDS = 0.001
+
+Sides = int | Sequence[int]
+
+
+class KernelFault(RuntimeError):
+    """A kernel went wrong. The attributes mean what a report's findings do."""
+
+    def __init__(self, kernel: str, fault: Fault, base: int) -> None:
+        self.kind, self.kernel, self.pc = str(fault.kind), kernel, fault.pc - base
+        self.workgroup, self.lane, self.address = fault.workgroup, fault.lane, fault.address
+        super().__init__(fault.describe(kernel, base))
+
+
+def load(
+    source: str | os.PathLike[str] | bytes, arch: str | None = None, *, threads: int | None = None
+) -> "Program":
+    """Load the code for `arch` from a code object, bundle, library or program."""
+    if arch is not None and arch.lower() not in TARGETS:
+        raise ValueError(f"unknown target {arch!r}; the known ones are {', '.join(TARGETS)}")
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    codes = list(code_objects(memoryview(source) if isinstance(source, bytes) else map_file(Path(source))))
+    processors = ", ".join(dict.fromkeys(code.processor for code in codes))
+    if arch is None and len({code.processor for code in codes}) > 1:
+        raise BadCode(f"has code for {processors}; choose one with `arch`")
+    target = codes[0].target if arch is None else TARGETS[arch.lower()]
+    if not (chosen := [code for code in codes if target in code.targets]):
+        raise BadCode(f"has code for {processors}, but not for {target.name}")
+    return Program(chosen, target, threads or len(os.sched_getaffinity(0)))
+
+
+@functools.cache
+def _engine(target: Target, threads: int) -> Engine:
+    return Engine(target, threads=threads)
+
+
+class Program:
+    """Make one with `load`. Its variables keep their values from launch to launch."""
+
+    def __init__(self, codes: list[CodeObject], target: Target, threads: int) -> None:
+        self._space = AddressSpace()
+        self._context = _engine(target, threads).context(self._space)
+        self._one_launch_at_a_time = threading.Lock()
+        self._kernels: dict[str, tuple[CodeObject, int]] = {}
+        self._variables: dict[str, memoryview] = {}
+        self._images = [self._add(code) for code in codes]
+
+    @property
+    def kernels(self) -> list[str]:
+        return list(self._kernels)
+
+    def variable(self, name: str, dtype: Any = np.uint8) -> "np.ndarray[Any, Any]":
+        """A `__device__` variable as an array, through which it can be read and set."""
+        if name not in self._variables:
+            raise KeyError(f"no variable is called {name!r}")
+        return np.frombuffer(self._variables[name], dtype)
+
+    def launch(
+        self,
+        kernel: str,
+        *args: Any,
+        grid: Sides = 1,
+        block: Sides = 1,
+        lds_bytes: int = 0,
+        timeout: float | None = None,
+    ) -> int:
+        """Run `grid` workgroups of `block` work-items. Gives the wave instructions that ran."""
+        if kernel not in self._kernels:
+            raise KeyError(
+                f"no kernel is called {kernel!r}; there are {', '.join(self.kernels[:20]) or 'none'}"
+            )
+        if lds_bytes < 0:
+            raise ValueError(f"lds_bytes cannot be {lds_bytes}")
+        code, base = self._kernels[kernel]
+        shape = arguments.Shape(_three(grid), _three(block), max(np.size(grid), np.size(block)), lds_bytes)
+        with self._one_launch_at_a_time:
+            arrays: list[np.ndarray[Any, Any]] = []
+            try:
+                dispatch = self._context.start(self._prepare(code, base, kernel, args, shape, arrays))
+                _finish(dispatch, timeout)
+            finally:
+                for region in map(_region_of, arrays):
+                    self._space.unmap(region.start, region.size)
+        if dispatch.fault:
+            raise KernelFault(kernel, dispatch.fault, base)
+        return dispatch.wave_instructions
+
+    def _add(self, code: CodeObject) -> memoryview:
+        memory = reserve(image_size(code))
+        image, base = memoryview(memory), address_of(memory)
+        lay_out(code, image, base)
+        self._space.map(Region(base, len(image), base))
+        self._kernels |= dict.fromkeys(code.kernels, (code, base))
+        for symbol in code.elf.symbols((elf.STT_OBJECT,)):
+            self._variables[symbol.name] = image[symbol.address : symbol.address + symbol.size]
+        return image
+
+    def _prepare(
+        self,
+        code: CodeObject,
+        base: int,
+        name: str,
+        args: Sequence[Any],
+        shape: arguments.Shape,
+        arrays: list[Any],
+    ) -> Launch:
+        def place(array: "np.ndarray[Any, Any]") -> int:
+            if array.dtype.hasobject:
+                raise TypeError("an array of Python objects means nothing to a kernel")
+            arrays.append(array)
+            # Where arrays overlap, the memory is writable if any of them is.
+            for each in sorted(arrays, key=lambda each: bool(each.flags.writeable)):
+                if each.size:
+                    self._space.map(_region_of(each))
+            return int(array.ctypes.data)
+
+        kernel = code.kernels[name]
+        descriptor = kernel.descriptor
+        kernarg = arguments.pack(_parameters(code, name), args, shape, place)
+        x, y, z = (groups * size for groups, size in zip(shape.grid, shape.block, strict=True))
+        if max(x, y, z) >> 32 or max(shape.block) >> 16:
+            raise ValueError(f"a grid of {shape.grid} blocks of {shape.block} is too large")
+        launch = Launch(
+            base + kernel.descriptor_address,
+            (x, y, z),
+            shape.block,
+            place(np.frombuffer(kernarg + bytes(_KERNARG_SLACK), np.uint8)),
+            descriptor.lds_bytes + shape.dynamic_lds_bytes,
+            descriptor.scratch_bytes + _DYNAMIC_STACK_BYTES * descriptor.dynamic_stack,
+        )
+        segments = (launch.scratch_bytes, min(launch.lds_bytes, 0xFFFF_FFFF))
+        fields = (*shape.block, *launch.grid, *segments, launch.descriptor, launch.kernarg)
+        packet = _PACKET.pack(_KERNEL_DISPATCH, shape.dimensions, *fields)
+        return launch._replace(packet=place(np.frombuffer(packet, np.uint8)))
+
+
+def _parameters(code: CodeObject, name: str) -> list[arguments.Parameter]:
+    for description in code.metadata.get("amdhsa.kernels", []):
+        if isinstance(description, dict) and description.get(".symbol") == f"{name}.kd":
+            return arguments.parameters_of(description)
+    raise BadCode(f"its metadata does not describe the kernel {name}")
+
+
+def _region_of(array: "np.ndarray[Any, Any]") -> Region:
+    start, end = byte_bounds(array)
+    return Region(start, (end - start) * bool(array.size), start, bool(array.flags.writeable))
+
+
+def _three(sides: Sides) -> tuple[int, int, int]:
+    listed = np.atleast_1d(sides)
+    if listed.ndim != 1 or not 1 <= len(listed) <= 3 or listed.dtype.kind not in "iu" or listed.min() < 1:
+        raise ValueError(f"a grid or a block is one to three positive integers, not {sides!r}")
+    x, y, z = [*listed.tolist(), 1, 1][:3]
+    return x, y, z
+
+
+def _finish(dispatch: Dispatch, timeout: float | None) -> None:
+    start = time.monotonic()
+    try:
+        while (progress := dispatch.advance()) in (Progress.RUNNING, Progress.WAITING):
+            if timeout is not None and time.monotonic() - start > timeout:
+                return dispatch.abort(FaultKind.TIMEOUT, f"still running after {timeout:g} s")
+            if progress is Progress.WAITING:
+                time.sleep(_NAP_SECONDS)
+    except BaseException:  # such as Ctrl-C: no thread may go on using the arrays
+        dispatch.abort(FaultKind.TIMEOUT, "interrupted")
+        raise
