@@ -94,15 +94,22 @@ EXPORT int ioctl(int descriptor, unsigned long command, ...) {
     return with_errno(device_ioctl(descriptor, device, command, argument));
 }
 
-/* The real driver learns from the kernel when managed memory goes. Allocators call this before
- * dlsym can work, and from within it. */
+/* Allocators call munmap where dlsym is not safe, so the next one is found in advance. */
+static __typeof__(&munmap) next_munmap;
+
+__attribute__((constructor)) static void find_next_munmap(void) { next_munmap = REAL(munmap); }
+
+/* The real driver learns from the kernel when managed memory goes. */
 EXPORT int munmap(void *address, size_t size) {
     const struct attachment *self = attached();
     uintptr_t start = (uintptr_t)address;
-    if (self && size && start % PAGE_BYTES == 0 && start < self->process->managed_end &&
-        start + size > self->process->managed_start)
-        request((struct message){UNMAPPING, self->name, start, size}, NO_PAYLOAD, NO_PAYLOAD, -1, NULL);
-    return syscall(SYS_munmap, address, size);
+    bool is_valid = size && start % PAGE_BYTES == 0;
+    if (self && is_valid && start < self->process->managed_end &&
+        start + size > self->process->managed_start) {
+        struct message message = {UNMAPPING, self->name, start, size};
+        request(message, NO_PAYLOAD, NO_PAYLOAD, -1, NULL);
+    }
+    return next_munmap ? next_munmap(address, size) : syscall(SYS_munmap, address, size);
 }
 
 /* For plugins, which know things that the driver cannot see. Text that does not fit is cut off. */

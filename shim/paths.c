@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 /* 0ace is the emulated GPUs' PCI domain. */
@@ -119,14 +121,25 @@ WRAP(int, faccessat, (int folder, const char *path, int mode, int flags), folder
 WRAP(ssize_t, readlink, (const char *path, char *target, size_t size), path, target, size)
 WRAP(ssize_t, readlinkat, (int folder, const char *path, char *target, size_t size), folder, path,
      target, size)
-WRAP(int, statx, (int folder, const char *path, int flags, unsigned mask, struct statx *status),
-     folder, path, flags, mask, status)
+WRAP(ssize_t, getxattr, (const char *path, const char *key, void *value, size_t size), path, key,
+     value, size)
+WRAP(ssize_t, lgetxattr, (const char *path, const char *key, void *value, size_t size), path, key,
+     value, size)
+WRAP(ssize_t, llistxattr, (const char *path, char *keys, size_t size), path, keys, size)
+WRAP(int, scandir,
+     (const char *path, struct dirent ***found, int (*keep)(const struct dirent *),
+      int (*compare)(const struct dirent **, const struct dirent **)),
+     path, found, keep, compare)
 
 /* ---- Resolving: the answer must not show the run's folder ---- */
 
 EXPORT char *realpath(const char *path, char *resolved) {
+    /* Before glibc 2.36, dlsym would find an older version, which cannot allocate its answer. */
+    static __typeof__(&realpath) current;
+    if (!current && !(current = dlvsym(RTLD_NEXT, "realpath", "GLIBC_2.3")))
+        current = REAL(realpath);
     const char *actual = REDIRECT(path);
-    resolved = REAL(realpath)(actual, resolved);
+    resolved = current(actual, resolved);
     if (resolved && actual != path) {
         size_t hidden = strlen(run_folder());
         if (strncmp(resolved, run_folder(), hidden) == 0)
@@ -194,3 +207,15 @@ WRAP_STAT(fstatat, folder, (int folder, const char *path, struct stat *status, i
           actual, status, flags)
 WRAP_STAT(fstatat64, folder, (int folder, const char *path, struct stat64 *status, int flags),
           folder, actual, status, flags)
+
+EXPORT int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status) {
+    int result = REAL(statx)(folder, REDIRECT(path), flags, mask, status);
+    dev_t device = result == 0 ? device_at(path) : 0;
+    if (device) {
+        status->stx_mode = S_IFCHR | 0666;
+        status->stx_rdev_major = major(device);
+        status->stx_rdev_minor = minor(device);
+        status->stx_size = 0;
+    }
+    return result;
+}

@@ -36,7 +36,7 @@ enum message_kind {
     IOCTL,  /* first: process, second: device number, third: request. The payload is the argument,
                and so is the answer's. */
     NOTICE, /* first, second: numbers. The payload is the kind, a NUL, and the text. */
-    UNMAPPING, /* first: process, second: address, third: size. It may be managed memory. */
+    UNMAPPING, /* first: process, second: address, third: size. Some of it may be managed memory. */
 
     /* Requests of the emulator: to the service thread, or to the caller during an IOCTL. */
     COPY_OUT,           /* From address `first`, `second` bytes, to offset `third` of the memory file. */

@@ -47,12 +47,14 @@ static int64_t copy(bool is_outward, char *address, size_t size, int memory_file
 
 /* The runtime's new mappings have none, unless the process locks its memory. */
 static int64_t copy_resident_pages(char *address, size_t size, int memory_file, off_t offset) {
-    unsigned char resident[1024];
-    for (size_t page = 0; page < size / PAGE_BYTES; page++) {
-        size_t done = page * PAGE_BYTES, batch = sizeof resident * PAGE_BYTES;
-        if (done % batch == 0 && mincore(address + done, size - done < batch ? size - done : batch, resident))
+    unsigned char residency[1024];
+    const size_t batch = sizeof residency * PAGE_BYTES;
+    for (size_t done = 0; done < size; done += PAGE_BYTES) {
+        size_t left = size - done;
+        if (done % batch == 0 && mincore(address + done, left < batch ? left : batch, residency) != 0)
             return -EFAULT;
-        if (resident[page % sizeof resident] & 1 && copy(true, address + done, PAGE_BYTES, memory_file, offset + done))
+        bool is_resident = residency[done % batch / PAGE_BYTES] & 1;
+        if (is_resident && copy(true, address + done, PAGE_BYTES, memory_file, offset + done) != 0)
             return -EFAULT;
     }
     return 0;

@@ -182,6 +182,36 @@ def test_bad_queue(agent, kfd, gpu_id, fields, expected):
     agent.call(kfd, "destroy_queue", queue_id=agent.call(kfd, "create_queue", **good).queue_id)
 
 
+def svm(agent, kfd, operation, address, size, *attributes):
+    """The errno, and the attributes afterwards, each a type and a value."""
+    listed = b"".join(struct.pack("II", *attribute) for attribute in attributes)
+    error, argument = agent.raw(
+        kfd, "K", 0x20, struct.pack("QQII", address, size, operation, len(attributes)) + listed
+    )
+    return error, list(struct.iter_unpack("II", argument[24:]))
+
+
+def test_managed_pages_keep_their_own_attributes(agent, kfd, gpu_id):
+    write, read, access, no_access, granularity, page = 0, 1, 2, 4, 7, 4096
+    start, pages = agent.place(bytes(16 * page)), st.integers(0, 15)
+    ranges = st.tuples(pages, pages).map(lambda ends: range(min(ends), max(ends) + 1))
+
+    def call(operation, part, *attributes):
+        return svm(agent, kfd, operation, start + part.start * page, len(part) * page, *attributes)
+
+    @given(st.lists(st.tuples(ranges, st.integers(0, 9), st.sampled_from([access, no_access]))), ranges)
+    def matches_a_table_of_pages(changes, asked):
+        table = {}
+        for part, size, right in [(range(16), 9, no_access), *changes]:
+            assert call(write, part, (granularity, size), (right, gpu_id))[0] == 0
+            table |= dict.fromkeys(part, (size, right))
+        sizes, rights = zip(*(table[page] for page in asked), strict=True)
+        expected = [(granularity, min(sizes)), (max(rights), gpu_id)]
+        assert call(read, asked, (granularity, 0), (access, gpu_id)) == (0, expected)
+
+    matches_a_table_of_pages()
+
+
 def test_event_that_resets_itself_wakes_one_wait(agent, kfd):
     event = agent.call(kfd, "create_event", auto_reset=1).event_id
     assert wait(agent, kfd, event, milliseconds=1) == (0, TIMED_OUT, 0)

@@ -67,6 +67,26 @@ def test_null_path_is_an_error_as_ever(agent, call):
     assert agent.libc(*call) == (-1, errno.EFAULT)
 
 
+def test_common_tools_see_the_devices(emulator):
+    environment = emulator.server.environment({})
+    run = execute("ls", "-l", "/dev/kfd", "/sys/class/drm", env=environment)
+    assert run.stdout.startswith("crw") and "renderD129 ->" in run.stdout and run.stderr == ""
+
+
+def test_program_built_with_a_sanitizer_runs(emulator, tmp_path):
+    source = (
+        '#include <stdlib.h>\nint main(void) { char *root = realpath("/", 0); free(root); return !root; }'
+    )
+    execute("gcc", "-fsanitize=address", "-xc", "-", "-o", tmp_path / "program", input=source)
+    assert execute(tmp_path / "program", env=emulator.server.environment({})).stderr == ""
+
+
+def test_gpu_memory_stays_out_of_core_dumps(agent, kfd):
+    agent.call(kfd, "get_version")
+    shared_anonymous = 2
+    assert not int(Path(f"/proc/{agent.process.pid}/coredump_filter").read_text(), 16) & shared_anonymous
+
+
 def test_notices_reach_the_activity(emulator, agent):
     for count in (2, 3):
         agent.libc("rocjitsu_notice", b"cpu-fallback", b"aten.sort", count, 0)

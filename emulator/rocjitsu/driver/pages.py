@@ -1,4 +1,4 @@
-"""Asks the operating system what kind of memory a process has at an address."""
+"""What /proc can tell about the memory of a process, and do to it."""
 
 import contextlib
 from array import array
@@ -9,6 +9,7 @@ from rocjitsu.gpu.shared_memory import FILE_NAME, PAGE_BYTES
 
 _PRESENT_OR_SWAPPED = 3 << 62
 _PAGES_PER_READ = 1 << 16
+_DUMPS_SHARED_ANONYMOUS = 1 << 1
 
 
 class Pages(Enum):
@@ -27,6 +28,13 @@ def classify(pid: int, start: int, end: int) -> Pages:
             if first <= start and end <= last and access == b"rw-p" and not name:
                 return Pages.OTHER if _any_touched(pid, start, end) else Pages.FRESH
     return Pages.OTHER
+
+
+def keep_out_of_core_dumps(pid: int) -> None:
+    """As real VRAM is. Dumping the shared memory would give a page to every untouched address."""
+    setting = Path(f"/proc/{pid}/coredump_filter")
+    with contextlib.suppress(OSError, ValueError):
+        setting.write_text(hex(int(setting.read_text(), 16) & ~_DUMPS_SHARED_ANONYMOUS))
 
 
 def _any_touched(pid: int, start: int, end: int) -> bool:

@@ -5,6 +5,7 @@ import errno
 import os
 from collections.abc import Callable, Iterator
 
+from rocjitsu.driver import pages
 from rocjitsu.driver.abi import constants
 from rocjitsu.driver.channel import Channel, Message, ProcessError
 from rocjitsu.driver.drm import DRM
@@ -59,6 +60,7 @@ class Requests:
             channel.answer(-(error.errno or errno.EFAULT))
 
     def _attach(self, channel: Channel, message: Message) -> None:
+        pages.keep_out_of_core_dumps(channel.pid)
         process = Process(self._machine, channel)
         name = process.events.offset
         self._processes[name] = process

@@ -22,6 +22,10 @@ _SWITCH_INTERVAL = 200e-6
 _DRY_RUN_VARIABLES = {"HSA_CO_DMACOPY_SIZE": str(2**31 - 1)}
 
 
+def _joined(*parts: str | None) -> str:
+    return ":".join(filter(None, parts))
+
+
 class Server:
     """Serves GPUs, from threads of this process, to every process that has its environment.
 
@@ -56,9 +60,12 @@ class Server:
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """All the variables for a command that would otherwise have `inherited`."""
-        # Last, since a sanitizer's runtime insists on being first.
-        preloads = filter(None, (inherited.get("LD_PRELOAD"), str(self._shim)))
-        ours = {"LD_PRELOAD": ":".join(preloads), "_ROCJITSU_RUN_FOLDER": str(self._folder.path)}
+        ours = {
+            "_ROCJITSU_RUN_FOLDER": str(self._folder.path),
+            "LD_PRELOAD": _joined(inherited.get("LD_PRELOAD"), str(self._shim)),
+            # Otherwise a program built with AddressSanitizer refuses to start after any preloaded library.
+            "ASAN_OPTIONS": _joined("verify_asan_link_order=0", inherited.get("ASAN_OPTIONS")),
+        }
         return {**inherited, **ours, **(_DRY_RUN_VARIABLES if self._settings.dry_run else {})}
 
     def close(self) -> None:

@@ -1,0 +1,58 @@
+"""A fault is a finding that says where, and reaches the program as HIP's error."""
+
+import re
+
+import pytest
+
+from support.cases import built
+from support.running import ROCJITSU, execute, in_container
+
+ILLEGAL_ADDRESS, LAUNCH_FAILURE = "hipErrorIllegalAddress", "hipErrorLaunchFailure"
+
+FAULTS = {
+    "wild_store": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
+    "store_after_free": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
+    "store_to_unregistered_host_memory": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
+    "store_to_registered_memory_that_is_gone": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
+    "assertion": ("trap", "fail_assertion", LAUNCH_FAILURE),
+    "trap": ("trap", "trap", LAUNCH_FAILURE),
+    "illegal_instruction": ("illegal-instruction", "run_garbage", LAUNCH_FAILURE),
+    "endless_kernel": ("timeout", "spin", LAUNCH_FAILURE),
+}
+
+
+def commit(case, threads=2):
+    options = ["--threads", str(threads), *(["--kernel-timeout", "1"] if case == "endless_kernel" else [])]
+    run = in_container(built("faults"), case, options=options, check=False)
+    assert run.status == 1, run.stderr
+    assert "not supported" not in run.stderr
+    (finding,) = run.report["findings"]
+    return run, finding
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("case", FAULTS)
+def test_fault_is_placed_and_reaches_the_program(case, threads):
+    kind, kernel, error = FAULTS[case]
+    run, finding = commit(case, threads)
+    assert (finding["kind"], finding["kernel"], finding["workgroup"]) == (kind, kernel, [2, 0, 0])
+    assert run.stdout.split()[-1] == error
+
+
+def test_finding_agrees_with_the_disassembly():
+    _, finding = commit("wild_store")
+    assert (finding["address"], finding["lane"]) == (0xDEAD0000, 5)
+    assert finding["instruction"].startswith("global_store_dword")
+    listing = execute(ROCJITSU, "disasm", built("faults")).stdout
+    (line,) = [line for line in listing.splitlines() if re.search(rf"\b0*{finding['pc']:x}\b", line, re.I)]
+    assert finding["instruction"] in line
+
+
+def test_failed_assertion_is_printed():
+    run, _ = commit("assertion")
+    assert "!is_culprit()" in run.stderr
+
+
+def test_fault_reaches_only_its_own_process():
+    run, _ = commit("fault_in_a_child")
+    assert run.stdout.split() == [ILLEGAL_ADDRESS, "hipSuccess"]

@@ -1,0 +1,38 @@
+"""All that HIP asks of a driver, a tiny real program for each thing."""
+
+import pytest
+
+from support.cases import built, cases_of
+from support.running import in_container
+
+OPTIONS = {
+    "streams": [],
+    "memory": ["--vram", "1G"],
+    "kernels": [],
+    "gpus": ["--gpus", "4"],
+    "processes": [],
+}
+
+
+def check_verdicts(program, options, expected):
+    run = in_container(built(program), options=[*OPTIONS[program], *options])
+    verdicts = dict(line.split() for line in run.stdout.splitlines())
+    assert verdicts == dict.fromkeys(cases_of(program), expected), run.stderr
+    assert "not supported" not in run.stderr
+
+
+@pytest.mark.parametrize("options", [["--threads", "1"], []], ids=["one thread", "all cores"])
+@pytest.mark.parametrize("program", OPTIONS)
+def test_every_case_passes(program, options):
+    check_verdicts(program, options, "passed")
+
+
+@pytest.mark.parametrize("program", OPTIONS)
+def test_every_case_fails_if_no_kernel_runs(program):
+    check_verdicts(program, ["--dry-run"], "failed")
+
+
+def test_dry_run_still_names_the_kernels():
+    run = in_container(built("processes"), "vector_add", options=["--dry-run"], check=False)
+    assert "_Z12multiply_addPiii" in [kernel["name"] for kernel in run.report["kernels"]]
+    assert run.report["wave_instructions"] == 0
