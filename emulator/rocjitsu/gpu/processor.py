@@ -9,7 +9,7 @@ from rocjitsu.gpu.queue import Pace, Queue
 # Not every doorbell wakes the thread, and neither does a store that a queue waits for. So it naps,
 # for longer as nothing happens.
 _SHORTEST_NAP = 50e-6
-_LONGEST_NAP = {Pace.WAITING: 2e-3, Pace.EMPTY: 10e-3}
+_LONGEST_NAP = {Pace.WAITING: 2e-3, Pace.EMPTY: 25e-3}
 _NAP_PER_IDLE_SECOND = 1 / 8
 _NAP_WITH_NO_QUEUES = 3600.0
 
@@ -64,14 +64,15 @@ class CommandProcessor:
     def _take_turns(self) -> None:
         doorbell = self._doorbell
         idle_since = None
+        heard = doorbell.rings
         while True:
-            heard = doorbell.rings
+            if (rings := doorbell.rings) != heard:
+                heard, idle_since = rings, None
             if self._is_stopping:
                 return
             if self._leaving:
                 self._retire(self._leaving)
-            paces = [queue.take_turn() for queue in self._queues]
-            pace = max(paces, default=None)
+            pace = max([queue.take_turn() for queue in self._queues], default=None)
             if pace is Pace.BUSY:
                 idle_since = None
             elif pace is None:

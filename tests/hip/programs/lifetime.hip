@@ -114,13 +114,13 @@ CASE(idle_emulator_seldom_wakes) {
         return total;
     };
     check_that_the_gpu_works();
-    usleep(200000);
+    usleep(300000);
     long before = sleeps();
     auto start = std::chrono::steady_clock::now();
     sleep(1);
     long woken = sleeps() - before;
     std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    CHECK(woken > 0 && woken < 200 * seconds.count());
+    CHECK(woken > 0 && woken < 100 * seconds.count());
 }
 
 CASE(hold_vram_during_a_command) {

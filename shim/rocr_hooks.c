@@ -130,3 +130,11 @@ HOOK_WAIT(hsa_signal_wait_scacquire)
 HOOK_WAIT(hsa_signal_wait_relaxed)
 HOOK_STORE(hsa_signal_store_screlease)
 HOOK_STORE(hsa_signal_store_relaxed)
+
+/* This uploads code through ROCr's own queues, and spins until they have finished. */
+EXPORT int hsa_executable_freeze(uint64_t executable, const char *options) {
+    const struct attachment *self = attached();
+    if (self)
+        rocjitsu_ring(self->doorbell);
+    return IN_ROCR(hsa_executable_freeze)(executable, options);
+}
