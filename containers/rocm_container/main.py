@@ -6,10 +6,11 @@ import json
 import os
 import platform
 import re
+import shutil
 import signal
 from typing import NoReturn
 
-from rocm_container import debian, host, python, sandbox
+from rocm_container import debian, host, python, sandbox, vllm
 
 _OWN_FAILURE = 125
 _FORWARDED = {
@@ -40,6 +41,8 @@ def main() -> int:
         host.require("bwrap", ["bubblewrap"])
         root = debian.root_with(arguments.apt)
         environment = python.environment(root)
+        if arguments.addition == "vllm":
+            environment = vllm.added_to(environment, root)
         return _supervise(sandbox.as_user(root, environment, _with_usual_signals(arguments.command)))
     except (host.ContainerError, OSError) as error:
         host.say(str(error))
@@ -57,11 +60,12 @@ class _Parser(argparse.ArgumentParser):
 def _parse_arguments() -> argparse.Namespace:
     parser = _Parser(
         prog="containers/run",
-        usage="%(prog)s [--apt PACKAGE]... COMMAND [ARG...]",
+        usage="%(prog)s [--with vllm] [--apt PACKAGE]... COMMAND [ARG...]",
         description="Run a command where ROCm 7.2, PyTorch and this checkout are installed."
         " The first use builds that environment in rocjitsu's cache.",
         allow_abbrev=False,
     )
+    parser.add_argument("--with", dest="addition", choices=["vllm"], help="also install a tested vLLM")
     parser.add_argument(
         "--apt",
         action="append",
@@ -88,6 +92,8 @@ def _package_name(text: str) -> str:
 def _run_here(arguments: argparse.Namespace) -> NoReturn:
     if arguments.apt:
         raise host.ContainerError("already inside the container: give --apt to the outer containers/run")
+    if arguments.addition and not shutil.which(arguments.addition):
+        raise host.ContainerError("already inside the container: give --with to the outer containers/run")
     os.execvp("env", ["env", "--", *arguments.command])
 
 
