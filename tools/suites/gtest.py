@@ -1,0 +1,49 @@
+"""Programs written with GoogleTest."""
+
+import random
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tools.suites.emulated import Emulator, Verdict
+
+_STARTED = re.compile(r"^\[ RUN      \] (\S+)", re.MULTILINE)
+_ENDED = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)")
+_VERDICTS = {"OK": Verdict.PASSED, "FAILED": Verdict.FAILED, "SKIPPED": Verdict.SKIPPED}
+_CASES_PER_PROCESS = 200
+# ROCm's BLAS suites otherwise say nothing of the cases that pass.
+_VERBOSE = {"GTEST_LISTENER": "PASS_LINE_IN_LOG"}
+
+Command = Sequence[str | Path]
+
+
+def list_cases(emulator: Emulator, command: Command) -> list[str]:
+    cases, suite = [], None
+    for line in emulator.run([*command, "--gtest_list_tests"]).text.splitlines():
+        name = line.partition("#")[0].strip()
+        if re.fullmatch(r"\S+\.", name) and not line.startswith(" "):
+            suite = name
+        elif suite and line.startswith("  ") and "DISABLED_" not in suite + name:
+            cases.append(suite + name)
+    return cases
+
+
+def sample(cases: Sequence[str], most: int) -> list[str]:
+    """The same cases on every run, in their own order."""
+    return [
+        cases[index] for index in sorted(random.Random(0).sample(range(len(cases)), min(most, len(cases))))
+    ]
+
+
+def run_cases(emulator: Emulator, command: Command, cases: Sequence[str]) -> None:
+    """A case that takes its process down does not take the rest with it."""
+    waiting = list(cases)
+    while waiting:
+        batch = waiting[:_CASES_PER_PROCESS]
+        output = emulator.run([*command, f"--gtest_filter={':'.join(batch)}"], **_VERBOSE)
+        verdicts = dict.fromkeys(_STARTED.findall(output.text) or batch[:1], output.unfinished)
+        verdicts |= {case: _VERDICTS[word] for word, case in _ENDED.findall(output.text) if case in verdicts}
+        emulator.verdicts |= {
+            f"{Path(command[0]).name} {case}": verdict for case, verdict in verdicts.items()
+        }
+        waiting = [case for case in waiting if case not in verdicts]

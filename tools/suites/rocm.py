@@ -1,0 +1,51 @@
+"""The suites of ROCm's libraries, as Debian builds them."""
+
+import mmap
+import os
+import random
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from tools.suites import gtest
+from tools.suites.emulated import Emulator
+
+_PROGRAMS = Path("/usr/libexec/rocm")
+_HEADER_MARGIN = 16  # a data file starts with one record between two markers
+_ROCBLAS_RECORD = 576
+_FUNCTION, _CATEGORY = slice(0, 64), slice(128, 192)
+
+
+def _text(field: bytes) -> str:
+    return field.partition(b"\0")[0].decode()
+
+
+def rocblas(emulator: Emulator, most: int) -> None:
+    """`most` of the "quick" cases of each function, leaving out those that only pass bad arguments."""
+    header = _ROCBLAS_RECORD + _HEADER_MARGIN
+    by_function = defaultdict(list)
+    with (
+        Path("/usr/share/librocblas5-tests/data/rocblas_gtest.data").open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        tempfile.NamedTemporaryFile() as chosen,
+    ):
+        for start in range(header, len(data), _ROCBLAS_RECORD):
+            record = data[start : start + _CATEGORY.stop]
+            if _text(record[_CATEGORY]) == "quick" and not (name := _text(record[_FUNCTION])).endswith(
+                "bad_arg"
+            ):
+                by_function[name].append(start)
+        chosen.write(data[:header])
+        for name, starts in by_function.items():
+            for start in random.Random(name).sample(starts, min(most, len(starts))):
+                chosen.write(data[start : start + _ROCBLAS_RECORD])
+        chosen.flush()
+        command = (_PROGRAMS / "librocblas5-tests" / "rocblas-test", "--data", chosen.name)
+        gtest.run_cases(emulator, command, gtest.list_cases(emulator, command))
+
+
+def programs_in(emulator: Emulator, most: int, *, folder: str) -> None:
+    """`most` cases of each of a package's programs."""
+    for program in sorted((_PROGRAMS / folder).rglob("*")):
+        if program.is_file() and os.access(program, os.X_OK) and program.name != "run-tests":
+            gtest.run_cases(emulator, [program], gtest.sample(gtest.list_cases(emulator, [program]), most))
