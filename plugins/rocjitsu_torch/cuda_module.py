@@ -49,6 +49,7 @@ def supply_functions() -> None:
         _cuda_clearCublasWorkspaces=lambda: None,
         _cuda_ipc_collect=lambda: None,
         _host_emptyCache=lambda: None,
+        _accelerator_emptyHostCache=lambda: None,
     )
 
 

@@ -59,6 +59,7 @@ def test_pinned_memory():
     assert pinned.is_pinned() and pinned[1:].is_pinned() and not torch.ones(1).is_pinned()
     back = (pinned.to("cuda", non_blocking=True) * 2).to("cpu", non_blocking=True)
     torch.cuda.synchronize()
+    torch.accelerator.empty_host_cache()
     assert back.tolist() == [0, 2, 4, 6, 8]
 
 
