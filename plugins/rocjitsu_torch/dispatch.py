@@ -14,29 +14,23 @@ aten = torch.ops.aten
 _ENTRY_KEY = "TESTING_ONLY_GenericWrapper"  # as in native/dispatch.cpp
 
 _IN_NATIVE_LIBRARY = {
-    "empty.memory_format", "empty_strided", "record_stream", "resize_", "set_", "set_.source_Storage_storage_offset",
+    "empty.memory_format", "empty_strided", "record_stream", "resize_", "set_",
+    "set_.source_Storage_storage_offset",
 }  # fmt: skip
 _TOUCHING_NO_DATA = {
-    "_reshape_alias", "as_strided", "is_set_to", "set_.source_Storage", "set_.source_Tensor", "unfold", "view",
-    "view_as_complex", "view_as_real",
+    "_reshape_alias", "as_strided", "is_set_to", "set_.source_Storage", "set_.source_Tensor", "unfold",
+    "view", "view_as_complex", "view_as_real",
 }  # fmt: skip
-# PyTorch composes these of other operations, but each compiles to one kernel.
+# PyTorch composes these of other operations, but Inductor does better with each as a whole.
 _COMPILED_WHOLE = {
-    "_safe_softmax", "abs", "constant_pad_nd", "cummax", "cummin", "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "native_group_norm",
+    "_safe_softmax", "abs", "constant_pad_nd", "cummax", "cummin", "logcumsumexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "native_group_norm",
 }  # fmt: skip
-# An operation that takes CPU tensors beside those of the device.
+# These take CPU tensors beside those of the device.
 _MIXING_DEVICES = {
-    aten.copy_,
-    aten.index,
-    aten.index_put,
-    aten.index_put_,
-    aten._index_put_impl_,
-    aten._ctc_loss,
-    aten._ctc_loss_backward,
-    aten._use_cudnn_ctc_loss,
-    aten._use_miopen_ctc_loss,
-}
+    aten.copy_, aten.index, aten._index_put_impl_,
+    aten._ctc_loss, aten._ctc_loss_backward, aten._use_cudnn_ctc_loss, aten._use_miopen_ctc_loss,
+}  # fmt: skip
 
 _registrations = torch.library.Library("_", "IMPL")
 

@@ -61,7 +61,7 @@ def properties(device: int) -> DeviceProperties:
 
 
 def version() -> str:
-    """From the file's name if it tells, because asking starts the runtime, after which a process cannot fork."""
+    """From the file's name if possible: asking starts the runtime, and then the process cannot fork."""
     if named := re.search(r"\.so\.(\d+\.\d+\.\d+)", os.path.realpath(settings.HIP_LIBRARY)):
         return named[1]
     number = ask("hipRuntimeGetVersion")

@@ -52,7 +52,7 @@ def _function_of(program: Program) -> Callable[[list[Any]], Any]:
         "inf": math.inf,
         "math": math,
         "nan": math.nan,
-        "reinterpret_tensor": torch._C._dynamo.guards._reinterpret_tensor,
+        "reinterpret_tensor": vars(torch._C._dynamo.guards)["_reinterpret_tensor"],
         "torch": torch,
         "with_layout": _with_layout,
         **{each.kernel.name: _Launcher(each) for each in program.kernels},

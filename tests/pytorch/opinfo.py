@@ -119,7 +119,9 @@ def main():
         totals[outcome] += 1
         print(f"{outcome:5} {op.full_name} {detail}", flush=True)
     print(
-        f"{totals.total()} operators: {totals['gpu']} on the GPU, {totals['cpu']} used the CPU, {totals['wrong']} wrong"
+        totals.total(),
+        "operators:",
+        f"{totals['gpu']} on the GPU, {totals['cpu']} used the CPU, {totals['wrong']} wrong",
     )
     sys.exit(bool(totals["wrong"] or not totals))
 

@@ -13,10 +13,10 @@ GROWING_ATTENTION = """
     client.ask = lambda request, subject: requests.append(subject) or ask(request, subject)
     torch.manual_seed(0)
     query, keys = torch.randn(1, 8), torch.randn(40, 8)
+    attend = lambda query, keys: (query @ keys.T / len(keys)).softmax(-1) @ keys
     for length in range(2, 40):
-        seen = keys[:length].cuda()
-        result = ((query.cuda() @ seen.T) / length).softmax(-1) @ seen
-        assert torch.allclose(result.cpu(), ((query @ keys[:length].T) / length).softmax(-1) @ keys[:length], atol=1e-5)
+        result = attend(query.cuda(), keys[:length].cuda())
+        assert torch.allclose(result.cpu(), attend(query, keys[:length]), atol=1e-5)
         if length == 2:
             first_step = len(requests)
     heavy = {"torch._dynamo", "torch._inductor", "triton", "sympy"} & set(sys.modules)

@@ -82,7 +82,7 @@ def _pose_as_gpu(arch: str, lanes: int) -> None:
     vars(torch.version).update(hip="7.0.0", cuda=None)
     vars(torch.cuda).update(_lazy_init=lambda: None, current_device=lambda: 0)
     vars(torch.cuda)["get_device_properties"] = lambda device=None: properties
-    CudaInterface.get_device_properties = torch.cuda.get_device_properties  # type: ignore[method-assign]
+    CudaInterface.get_device_properties = staticmethod(torch.cuda.get_device_properties)
     vars(torch.utils._triton)["triton_hash_with_backend"] = lambda: arch
     vars(torch._inductor.runtime.triton_helpers)["set_driver_to_gpu"] = lambda: None
     vars(torch._inductor.scheduler)["has_triton"] = lambda: True

@@ -1,11 +1,14 @@
 """The Triton kernels for what Inductor leaves to libraries. Sizes are run-time arguments throughout."""
 
+# mypy: allow-untyped-decorators
+
 import triton
 import triton.language as tl
+from triton.language import constexpr, tensor
 
 
 @triton.jit
-def _finish_product(out, mask, product, alpha, beta):
+def _finish_product(out: tensor, mask: tensor, product: tensor, alpha: tensor, beta: tensor) -> None:
     """out = alpha * product + beta * out, where a beta of zero ignores even a NaN in `out`."""
     result = product * alpha.to(product.dtype)
     if beta != 0:
@@ -15,10 +18,11 @@ def _finish_product(out, mask, product, alpha, beta):
 
 @triton.jit
 def matrix_product(
-    out, a, b, alpha, beta, rows, columns, depth,
-    a_batch_stride, a_row_stride, a_depth_stride, b_batch_stride, b_depth_stride, b_column_stride,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr, ACCUMULATOR: tl.constexpr,
-):  # fmt: skip
+    out: tensor, a: tensor, b: tensor, alpha: tensor, beta: tensor, rows: tensor, columns: tensor,
+    depth: tensor, a_batch_stride: tensor, a_row_stride: tensor, a_depth_stride: tensor,
+    b_batch_stride: tensor, b_depth_stride: tensor, b_column_stride: tensor, ROWS: constexpr,
+    COLUMNS: constexpr, DEPTH: constexpr, ACCUMULATOR: constexpr,
+) -> None:  # fmt: skip
     """One tile of a contiguous `out`, on the matrix cores."""
     across, down = tl.cdiv(columns, COLUMNS), tl.cdiv(rows, ROWS)
     tile = tl.program_id(0)
@@ -41,10 +45,11 @@ def matrix_product(
 
 @triton.jit
 def vector_product(
-    out, a, b, alpha, beta, rows, columns, depth,
-    a_batch_stride, a_row_stride, a_depth_stride, b_batch_stride, b_depth_stride, b_column_stride,
-    COLUMNS: tl.constexpr, DEPTH: tl.constexpr, ACCUMULATOR: tl.constexpr,
-):  # fmt: skip
+    out: tensor, a: tensor, b: tensor, alpha: tensor, beta: tensor, rows: tensor, columns: tensor,
+    depth: tensor, a_batch_stride: tensor, a_row_stride: tensor, a_depth_stride: tensor,
+    b_batch_stride: tensor, b_depth_stride: tensor, b_column_stride: tensor, COLUMNS: constexpr,
+    DEPTH: constexpr, ACCUMULATOR: constexpr,
+) -> None:  # fmt: skip
     """Part of one row of a contiguous `out`, by plain multiplications, for any type of number."""
     across = tl.cdiv(columns, COLUMNS)
     out_row = (tl.program_id(0) // across).to(tl.int64)
@@ -63,15 +68,16 @@ def vector_product(
 
 
 @triton.jit
-def _less(a, b):
+def _less(a: tensor, b: tensor) -> tensor:
     """With NaN above every number, as PyTorch sorts."""
     return (a < b) | ((a == a) & (b != b))
 
 
 @triton.jit
 def merge_runs(
-    merged_keys, merged_places, keys, places, count, length, level, descending, BLOCK: tl.constexpr
-):  # fmt: skip
+    merged_keys: tensor, merged_places: tensor, keys: tensor, places: tensor, count: tensor, length: tensor,
+    level: tensor, descending: tensor, BLOCK: constexpr,
+) -> None:  # fmt: skip
     """One pass of a stable merge sort of rows of `length`, whose runs of 2**level keys are in order.
 
     Each key finds by bisection how many keys of the neighbouring run go before it.
@@ -99,11 +105,13 @@ def merge_runs(
 
 
 @triton.jit
-def philox(out, count, seed, offset, NORMAL: tl.constexpr, BLOCK: tl.constexpr):
+def philox(
+    out: tensor, count: tensor, seed: tensor, offset: tensor, NORMAL: constexpr, BLOCK: constexpr,
+) -> None:  # fmt: skip
     """Random 63-bit integers, or floats that are uniform in [0, 1) or normal, as the type of `out` says."""
     element = tl.program_id(0).to(count.dtype) * BLOCK + tl.arange(0, BLOCK)
     words = tl.randint4x(seed, offset + element.to(tl.uint64))
-    dtype: tl.constexpr = out.dtype.element_ty
+    dtype: constexpr = out.dtype.element_ty
     if dtype.is_int():
         value = _join(words[0], words[1]) >> 1
     elif NORMAL:
@@ -115,25 +123,27 @@ def philox(out, count, seed, offset, NORMAL: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def _join(high, low):
+def _join(high: tensor, low: tensor) -> tensor:
     return (high.to(tl.uint32).to(tl.uint64) << 32) | low.to(tl.uint32).to(tl.uint64)
 
 
 @triton.jit
-def _fraction(high, low, dtype: tl.constexpr):
-    digits: tl.constexpr = dtype.fp_mantissa_width + 1
+def _fraction(high: tensor, low: tensor, dtype: constexpr) -> tensor:
+    digits: constexpr = dtype.fp_mantissa_width + 1
     return (_join(high, low) >> (64 - digits)).to(dtype) * (1.0 / (1 << digits))
 
 
 @triton.jit
 def attention(
-    out, query, key, value, bias, scale, causal, heads, heads_per_key, queries, keys,
-    out_batch_stride, out_head_stride, out_stride, query_batch_stride, query_head_stride, query_stride,
-    key_batch_stride, key_head_stride, key_stride, value_batch_stride, value_head_stride, value_stride,
-    bias_batch_stride, bias_head_stride, bias_stride, bias_key_stride,
-    BIASED: tl.constexpr, WIDTH: tl.constexpr, VALUE_WIDTH: tl.constexpr, PADDED_WIDTH: tl.constexpr,
-    PADDED_VALUE_WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
-):  # fmt: skip
+    out: tensor, query: tensor, key: tensor, value: tensor, bias: tensor, scale: tensor, causal: tensor,
+    heads: tensor, heads_per_key: tensor, queries: tensor, keys: tensor, out_batch_stride: tensor,
+    out_head_stride: tensor, out_stride: tensor, query_batch_stride: tensor, query_head_stride: tensor,
+    query_stride: tensor, key_batch_stride: tensor, key_head_stride: tensor, key_stride: tensor,
+    value_batch_stride: tensor, value_head_stride: tensor, value_stride: tensor, bias_batch_stride: tensor,
+    bias_head_stride: tensor, bias_stride: tensor, bias_key_stride: tensor, BIASED: constexpr,
+    WIDTH: constexpr, VALUE_WIDTH: constexpr, PADDED_WIDTH: constexpr, PADDED_VALUE_WIDTH: constexpr,
+    QUERIES: constexpr, KEYS: constexpr,
+) -> None:  # fmt: skip
     """Some queries of one head, with a softmax that is corrected as the keys go by."""
     tiles = tl.cdiv(queries, QUERIES)
     first_row = tl.program_id(0) % tiles * QUERIES
@@ -184,7 +194,10 @@ def attention(
 
 
 @triton.jit
-def reduce_segments(out, values, bounds, count, include_out, HOW: tl.constexpr, BLOCK: tl.constexpr):
+def reduce_segments(
+    out: tensor, values: tensor, bounds: tensor, count: tensor, include_out: tensor, HOW: constexpr,
+    BLOCK: constexpr,
+) -> None:  # fmt: skip
     """Folds values[bounds[i]:bounds[i + 1]] into out[i], in order."""
     element = tl.program_id(0).to(count.dtype) * BLOCK + tl.arange(0, BLOCK)
     inside = element < count

@@ -99,7 +99,7 @@ def _average(
     settings = [list(values) * (3 // len(values)) for values in (kernel, stride or kernel, padding)]
     for dim, (length, step, pad) in enumerate(zip(*settings, strict=True), -3):
         size = image.shape[dim]
-        count = pooling_output_shape(size, length, pad, step, 1, ceil_mode)  # type: ignore[no-untyped-call]
+        count = pooling_output_shape(size, length, pad, step, 1, ceil_mode)
         starts = torch.arange(count, device=image.device) * step - pad
         image = _window_sums(image, dim, starts, starts + length, length)
         if divisor is None:
@@ -110,22 +110,16 @@ def _average(
     return image if divisor is None else image / divisor
 
 
-def _max_pool_backward(dims: int, gradient: Tensor, image: Tensor, *rest: Any) -> Tensor:
+def _dims_of(pooling: Any) -> int:
+    return 3 if "3d" in pooling.__name__ else 2
+
+
+def _max_pool_backward(forward: Any, gradient: Tensor, image: Tensor, *rest: Any) -> Tensor:
+    dims = _dims_of(forward)
     places = rest[-1].flatten(-dims)
     gradient = _widened(gradient).flatten(-dims)
     planes = gradient.new_zeros(*image.shape[:-dims], math.prod(image.shape[-dims:]))
     return planes.scatter_add(-1, places, gradient).view(image.shape)
-
-
-for _dims, _ops in {
-    2: (aten.adaptive_max_pool2d_backward, aten.fractional_max_pool2d_backward),
-    3: (
-        aten.adaptive_max_pool3d_backward,
-        aten.fractional_max_pool3d_backward,
-        aten.max_pool3d_with_indices_backward,
-    ),
-}.items():
-    _replaces(*(op.default for op in _ops))(functools.partial(_max_pool_backward, _dims))
 
 
 def _gradients(forward: Any, gradient: Tensor, inputs: list[Tensor], *settings: Any) -> tuple[Tensor, ...]:
@@ -146,30 +140,8 @@ def _upsample_backward(
     return _backward(forward, gradient, gradient.new_zeros(shape), sizes, *settings)
 
 
-def _adaptive_average_backward(forward: Any, dims: int, gradient: Tensor, image: Tensor) -> Tensor:
-    return _backward(forward, gradient, image, gradient.shape[-dims:])
-
-
-for _name in (
-    "avg_pool3d",
-    "multi_margin_loss",
-    "replication_pad1d",
-    "replication_pad2d",
-    "replication_pad3d",
-):
-    _replaces(getattr(aten, f"{_name}_backward").default)(functools.partial(_backward, getattr(aten, _name)))
-for _name in (
-    "upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d", "upsample_nearest1d",
-    "upsample_nearest3d", "_upsample_nearest_exact1d", "_upsample_nearest_exact2d", "_upsample_nearest_exact3d",
-):  # fmt: skip
-    _replaces(getattr(aten, f"{_name}_backward").default)(
-        functools.partial(_upsample_backward, getattr(aten, _name))
-    )
-for _dims in (2, 3):
-    _name = f"_adaptive_avg_pool{_dims}d"
-    _replaces(getattr(aten, f"{_name}_backward").default)(
-        functools.partial(_adaptive_average_backward, getattr(aten, _name), _dims)
-    )
+def _adaptive_average_backward(forward: Any, gradient: Tensor, image: Tensor) -> Tensor:
+    return _backward(forward, gradient, image, gradient.shape[-_dims_of(forward) :])
 
 
 @_replaces(aten.grid_sampler_2d_backward.default)
@@ -177,3 +149,27 @@ def _grid_sampler_backward(
     gradient: Tensor, image: Tensor, grid: Tensor, *settings: Any
 ) -> tuple[Tensor, ...]:
     return _gradients(aten.grid_sampler_2d, gradient, [image, grid], *settings[:-1])
+
+
+# The operations whose backward pass each function stands for.
+_BACKWARD_PASSES: dict[_Function, tuple[Any, ...]] = {
+    _adaptive_average_backward: (aten._adaptive_avg_pool2d, aten._adaptive_avg_pool3d),
+    _backward: (
+        aten.avg_pool3d, aten.multi_margin_loss,
+        aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d,
+    ),
+    _max_pool_backward: (
+        aten.adaptive_max_pool2d, aten.adaptive_max_pool3d, aten.max_pool3d_with_indices,
+        aten.fractional_max_pool2d, aten.fractional_max_pool3d,
+    ),
+    _upsample_backward: (
+        aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_bicubic2d, aten.upsample_trilinear3d,
+        aten.upsample_nearest1d, aten.upsample_nearest3d,
+        aten._upsample_nearest_exact1d, aten._upsample_nearest_exact2d, aten._upsample_nearest_exact3d,
+    ),
+}  # fmt: skip
+REPLACEMENTS |= {
+    getattr(aten, f"{forward.__name__}_backward").default: functools.partial(function, forward)
+    for function, forwards in _BACKWARD_PASSES.items()
+    for forward in forwards
+}

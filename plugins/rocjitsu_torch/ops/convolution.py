@@ -105,7 +105,8 @@ def _widen(narrow: Tensor, weight: Tensor, sizes: Sequence[int], axes: list[_Axi
     places = _patches_view(padded, narrow.shape[2:], axes)
     shares = torch.bmm(_as_matrices(weight, groups).mT, _by_channel(narrow, groups)).view(places.shape)
     for tap in itertools.product(*(range(axis.kernel) for axis in axes)):
-        places[(slice(None), *tap)].add_(shares[(slice(None), *tap)])
+        every_channel: tuple[slice | int, ...] = (slice(None), *tap)
+        places[every_channel].add_(shares[every_channel])
     return _interior(padded, axes)
 
 
@@ -140,8 +141,8 @@ def _interior(padded: Tensor, axes: list[_Axis]) -> Tensor:
 
 
 def _as_matrices(weight: Tensor, groups: int) -> Tensor:
-    return weight.flatten(1).unflatten(0, (groups, -1))
+    return torch.unflatten(weight.flatten(1), 0, (groups, -1))
 
 
 def _by_channel(narrow: Tensor, groups: int) -> Tensor:
-    return narrow.transpose(0, 1).flatten(1).unflatten(0, (groups, narrow.shape[1] // groups))
+    return _as_matrices(narrow.transpose(0, 1), groups)

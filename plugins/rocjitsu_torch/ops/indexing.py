@@ -47,7 +47,7 @@ def _expand_counts(counts: Tensor) -> Tensor:
 
 
 @implements(aten.masked_select.default)
-def masked_select(tensor: Tensor, mask: Tensor) -> Tensor:
+def masked_select(tensor: Tensor, mask: Tensor) -> Any:
     require(mask.dtype == torch.bool)
     tensor, mask = aten.broadcast_tensors([tensor, mask])
     return tensor.flatten()[mask.flatten()]

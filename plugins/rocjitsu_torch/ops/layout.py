@@ -56,9 +56,9 @@ class CommonLayout:
 
     def _compare_dims(self, one: int, other: int) -> int:
         for strides in self._strides:
-            if strides[one] and strides[other]:
-                if order := strides[other] - strides[one] or self._shape[other] - self._shape[one]:
-                    return order
+            order = strides[other] - strides[one] or self._shape[other] - self._shape[one]
+            if order and strides[one] and strides[other]:
+                return order
         return one - other
 
     def _continues(self, outer: int, inner: int) -> bool:

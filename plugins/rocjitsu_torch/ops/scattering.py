@@ -44,7 +44,7 @@ def index_reduce(
 ) -> Tensor:
     dim = wrap_dim(dim, target)
     shape = target.shape
-    target, source = torch.atleast_1d(target, source)  # type: ignore[no-untyped-call]
+    target, source = torch.atleast_1d(target, source)
     require(
         index.dim() <= 1 and source.shape == (*target.shape[:dim], index.numel(), *target.shape[dim + 1 :])
     )
