@@ -1,0 +1,126 @@
+"""Find a target's matrix instructions, and pack matrices into their registers. See docs/matrices.md."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rocjitsu.isa.matrix.catalog import CATALOG, MatrixInstruction
+from rocjitsu.isa.matrix.fragments import Layout, layouts
+from rocjitsu.isa.targets import TARGETS, Target
+
+__all__ = ["Variant", "find", "pair_same_k", "variants"]
+
+
+class Variant:
+    """One matrix instruction of one target, with its element types chosen."""
+
+    def __init__(self, row: MatrixInstruction, target: Target) -> None:
+        self._row, self._target = row, target
+        self.name, self.arch, self.lanes = row.name, target.name, row.lanes
+        self.shape, self.blocks = (row.m, row.n, row.k), row.blocks
+        self.a, self.b, self.accumulator = row.a, row.b, row.accumulator
+        self.sparse, self.scaled = row.sparse, row.scaled
+        self.modifiers = {choice.modifier: choice.value for choice in row.selection}
+
+    def __repr__(self) -> str:
+        return f"<{self.name} on {self.arch}, wave{self.lanes}: {self.a} x {self.b}>"
+
+    @property
+    def operands(self) -> list[str]:
+        return list(self._layouts)
+
+    def dtype(self, operand: str) -> np.dtype[Any]:
+        return self._layout(operand).dtype
+
+    def registers(self, operand: str) -> int:
+        return self._layout(operand).registers
+
+    def places(self, operand: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """For each block, row and column: the lane, and the lowest bit within that lane's registers."""
+        layout = self._layout(operand)
+        return layout.lane.copy(), layout.bit.copy()
+
+    def pack(self, operand: str, matrix: ArrayLike) -> NDArray[np.uint32]:
+        return self._layout(operand).pack(matrix)
+
+    def unpack(self, operand: str, fragment: ArrayLike) -> NDArray[Any]:
+        return self._layout(operand).unpack(fragment)
+
+    @cached_property
+    def _layouts(self) -> dict[str, Layout]:
+        return layouts(self._row, self._target)
+
+    def _layout(self, operand: str) -> Layout:
+        if operand not in self._layouts:
+            raise ValueError(f"{self.name} has no operand {operand!r}, only {', '.join(self._layouts)}")
+        return self._layouts[operand]
+
+
+def variants(arch: str, lanes: int | None = None) -> list[Variant]:
+    """All of a target's, for one wave size: by default the one that compilers use."""
+    executed = {
+        name: target for name, target in TARGETS.items() if any(target in row.targets for row in CATALOG)
+    }
+    if (target := executed.get(arch.lower())) is None:
+        raise ValueError(f"no matrix instructions are known for {arch!r}, only for {', '.join(executed)}")
+    found = [
+        Variant(row, target)
+        for row in CATALOG
+        if target in row.targets and row.lanes == (lanes or target.lanes)
+    ]
+    if not found:
+        raise ValueError(f"{target.name} has no waves of {lanes} lanes")
+    return found
+
+
+def find(
+    arch: str,
+    shape: tuple[int, int, int],
+    a: str,
+    b: str | None = None,
+    accumulator: str | None = None,
+    *,
+    blocks: int = 1,
+    sparse: bool = False,
+    scaled: bool = False,
+    lanes: int | None = None,
+) -> Variant:
+    """B has the type of A unless given, and the accumulator is the widest. A miss raises LookupError."""
+    offered = variants(arch, lanes)
+    typed = [
+        each
+        for each in offered
+        if (each.a, each.b) == (a, b or a) and accumulator in (None, each.accumulator)
+    ]
+    for each in typed:
+        if (each.shape, each.blocks, each.sparse, each.scaled) == (tuple(shape), blocks, sparse, scaled):
+            return each
+    wanted = f"{_traits(shape, blocks, sparse, scaled)} of {a} x {b or a}" + f" into {accumulator}" * bool(
+        accumulator
+    )
+    if typed:
+        choices = [_traits(each.shape, each.blocks, each.sparse, each.scaled) for each in typed]
+    else:
+        choices = [f"{each.a} x {each.b} into {each.accumulator}" for each in offered]
+    raise LookupError(f"{arch} has no {wanted}; it has {', '.join(dict.fromkeys(choices))}")
+
+
+def _traits(shape: tuple[int, int, int], blocks: int, sparse: bool, scaled: bool) -> str:
+    return (
+        "sparse " * sparse
+        + "scaled " * scaled
+        + "x".join(map(str, shape))
+        + f" in {blocks} blocks" * (blocks > 1)
+    )
+
+
+def pair_same_k(variant: Variant, for_b: Variant | None = None) -> bool:
+    """Whether A, and B as `for_b` or the same variant holds it, have each K in the same lane and slot.
+
+    If they do, a kernel may load both in any one order of K. If not, each must follow its own layout.
+    """
+    a, b = variant._layout("a"), (for_b or variant)._layout("b")
+    in_a, in_b = (a.lane, a.bit // a.bits), (b.lane.mT, b.bit.mT // b.bits)
+    return all(map(np.array_equal, in_a, in_b))

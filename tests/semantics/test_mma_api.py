@@ -1,0 +1,138 @@
+"""The catalog as users see it. Each row is held to LLVM, and run on what the API packs."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rocjitsu import mma
+from rocjitsu.isa.decode import decode
+from rocjitsu.isa.printer import assembly
+from semantics.machines import EVERY, instruction, label, on, random_registers, v
+from support.bench import Bench, assemble
+from support.running import ROCJITSU, execute
+
+FIRST_REGISTERS = {"d": 0, "c": 32, "a": 64, "b": 72, "index": 80, "a_scale": 81, "b_scale": 82}
+ROWS = [(machine, variant) for machine in EVERY for variant in mma.variants(machine[0].name, machine[1])]
+EVERY_NTH_ROW = 1 if os.environ.get("TEST_EVERY_ROW") else 11
+
+
+def machine_code(bench, variant):
+    sources = ["a", "b", "index" if variant.sparse else "c", *["a_scale", "b_scale"] * variant.scaled]
+    roles = {"dst": "d"} | {f"src{number}": operand for number, operand in enumerate(sources)}
+    operands = {role: v(FIRST_REGISTERS[name], variant.registers(name)) for role, name in roles.items()}
+    return instruction(
+        bench, variant.name, variant.modifiers | {"op_sel_hi": 7 * (bench.target.lanes == 32)}, **operands
+    ), operands
+
+
+@on(*EVERY)
+def test_llvm_takes_every_row_with_as_many_registers(bench):
+    lines = []
+    for variant in mma.variants(bench.target.name, bench.lanes):
+        code, operands = machine_code(bench, variant)
+        decoded = decode(bench.target, code, lanes=bench.lanes)
+        lines.append(assembly(bench.target, decoded._replace(operands=decoded.operands | operands)))
+    assert len(assemble("\n".join(lines), bench.target, bench.lanes)) >= 8 * len(lines) > 0
+
+
+@pytest.mark.parametrize(
+    ("machine", "variant"),
+    ROWS[::EVERY_NTH_ROW],
+    ids=[f"{label(machine)}-{row.name}-{row.a}-{row.b}" for machine, row in ROWS[::EVERY_NTH_ROW]],
+)
+def test_packed_matrices_multiply(machine, variant):
+    bench, random = Bench(*machine), np.random.default_rng(0)
+    (m, n, k), blocks = variant.shape, variant.blocks
+    given = {
+        name: random.integers(0 if "u" in element else -2, 3, (blocks, *sides))
+        for name, element, sides in (
+            ("a", variant.a, (m, k // (1 + variant.sparse))),
+            ("b", variant.b, (k, n)),
+            ("c", "", (m, n)),
+        )
+    }
+    a, b = given["a"].astype(float), given["b"].astype(float)
+    if variant.sparse:
+        given["index"] = np.sort(random.random((1, m, k // 4, 4)).argsort()[..., :2]).reshape(a.shape)
+        a = np.zeros((1, m, k))
+        np.put_along_axis(a, np.arange(k // 2) // 2 * 4 + given["index"], given["a"], axis=2)
+    if variant.scaled:
+        given["a_scale"], given["b_scale"] = (
+            2.0 ** random.integers(-2, 3, sides) for sides in ((m, k // 32), (k // 32, n))
+        )
+        a, b = a * given["a_scale"].repeat(32, axis=1), b * given["b_scale"].repeat(32, axis=0)
+
+    before = random_registers(bench)
+    for name, matrix in given.items():
+        first = FIRST_REGISTERS["d" if name == "c" and variant.sparse else name]
+        before.v[0, first : first + variant.registers(name)] = variant.pack(name, matrix)
+    after = bench.run_waves(machine_code(bench, variant)[0], before)
+    result = variant.unpack("d", after.v[0, : variant.registers("d")])
+    np.testing.assert_array_equal(result.astype(float).reshape(blocks, m, n), a @ b + given["c"])
+
+
+def test_sub_byte_elements_are_packed_low_bit_first():
+    variant, a = mma.find("gfx950", (16, 16, 128), "fp6"), np.zeros((16, 128))
+    a[0, :6] = 7.5, 0, 0, 0, 0, -7.5
+    assert list(variant.pack("a", a)[:2, 0]) == [0b11 << 30 | 0b011111, 0b1111]
+    np.testing.assert_array_equal(variant.unpack("a", variant.pack("a", a)).astype(float), a)
+
+
+def test_xf32_keeps_ten_bits_of_mantissa():
+    variant = mma.find("gfx942", (16, 16, 8), "xf32")
+    assert (variant.unpack("a", variant.pack("a", np.full((16, 8), 1 + 2**-10 + 2**-11))) == 1 + 2**-10).all()
+
+
+def test_each_target_has_its_own_fp8():
+    names = [str(mma.find(arch, (16, 16, 32), "fp8").dtype("a")) for arch in ("gfx942", "gfx950")]
+    assert names == ["float8_e4m3fnuz", "float8_e4m3fn"]
+
+
+def test_operands_of_different_widths_do_not_pair_slot_for_slot():
+    eight, four, mixed = (
+        mma.find("gfx950", (16, 16, 128), *types) for types in (["fp8"], ["fp4"], ["fp8", "fp4"])
+    )
+    assert mma.pair_same_k(eight) and mma.pair_same_k(four)
+    assert not mma.pair_same_k(mixed) and not mma.pair_same_k(eight, four)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "offer"),
+    [(((16, 16, 32), "f16"), "32x32x8, 16x16x16, sparse"), (((16, 16, 32), "fp4"), "fp8 x bf8 into f32")],
+)
+def test_a_miss_lists_what_the_target_offers(wanted, offer):
+    with pytest.raises(LookupError, match=offer):
+        mma.find("gfx942", *wanted)
+
+
+@pytest.mark.parametrize(
+    ("element", "matrix", "words"),
+    [
+        ("i4", np.full((16, 16), 8), "i4 cannot hold 8"),
+        ("i8", np.full((16, 16), 0.5), "i8 cannot hold 0.5"),
+        ("f16", np.full((16, 16), 1e6), "f16 cannot hold 1e"),
+        ("fp8", np.full((16, 16), np.nan).T[:8], "shape"),
+    ],
+)
+def test_what_does_not_fit_is_refused(element, matrix, words):
+    with pytest.raises(ValueError, match=words):
+        mma.find("gfx1201", (16, 16, 16), element).pack("a", matrix)
+
+
+def test_the_command_lists_and_draws():
+    assert re.search(
+        r"v_mfma_f32_32x32x8_f16 +32x32x8 +1 +f16 +f16 +f32 +2 2 16", execute(ROCJITSU, "mma").stdout
+    )
+    drawing = execute(ROCJITSU, "mma", "--arch=R9700", "v_wmma_f32_16x16x16_f16", "--layout=a").stdout
+    assert re.search(r"^16 +0,4 +0,5 +0,6 +0,7 +0,12 +0,13 +0,14 +0,15$", drawing, re.MULTILINE)
+    refused = execute(ROCJITSU, "mma", "--layout=a", check=False)
+    assert refused.status == 2 and "variants match" in refused.stderr
+
+
+def test_the_manual_s_example_runs():
+    manual = (Path(__file__).parents[2] / "docs" / "matrices.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
+    assert names["fragment"].shape == (2, 64)
