@@ -98,14 +98,14 @@ class Command:
         self._original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
 
     def start(self, environment: Mapping[str, str]) -> None:
+        missed = signal.sigpending() & _FORWARDED  # not even a terminal can signal a process before it exists
         try:
             self._pid = self._spawn(environment)
         except FileNotFoundError:
             raise CannotStartError(NOT_FOUND, f"{self._words[0]}: its interpreter is missing") from None
         except OSError as error:
             raise CannotStartError(CANNOT_RUN, f"{self._words[0]}: {error.strerror}") from None
-        # The terminal could not send these to a process that did not exist yet.
-        for number in signal.sigpending() & _FORWARDED:
+        for number in missed:
             signal.sigwait([number])
             os.kill(self._pid, number)
 
