@@ -10,7 +10,7 @@ import warnings
 TESTED_VERSIONS = ("0.32",)
 
 _VARIABLES = {
-    # An engine in a second process would have to import everything again, because HIP does not survive a fork.
+    # An engine in a second process would import everything again, because HIP does not survive a fork.
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     # An emulated GPU is slow, not hung. --kernel-timeout is the limit that suits it.
     "VLLM_ENGINE_READY_TIMEOUT_S": "86400",

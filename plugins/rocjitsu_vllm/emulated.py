@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # vllm.config asks for the platform while it is being importe
 class EmulatedPlatform(RocmPlatform):
     @classmethod
     def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
-        """Compiling and capturing graphs take many passes over dummy batches, which an emulator never repays."""
+        """Compiling and capturing graphs take many passes over dummy batches, which never pay off here."""
         from vllm.config import CompilationMode, CUDAGraphMode, VllmConfig
 
         compilation = vllm_config.compilation_config

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from vllm.config import VllmConfig
     from vllm.config.kernel import IrOpPriorityConfig
 
+_NEEDING_RCCL = ("pipeline_parallel_size", "data_parallel_size", "prefill_context_parallel_size")
+
 
 class TritonOnlyPlatform(EmulatedPlatform):
     dist_backend = "gloo"  # the stock PyTorch has no RCCL
@@ -40,6 +42,19 @@ class TritonOnlyPlatform(EmulatedPlatform):
         if not {"all", "none"} & set(compilation.custom_ops):
             compilation.custom_ops.append("none")
         super().apply_config_platform_defaults(vllm_config)
+
+    @classmethod
+    def check_and_update_config(cls, vllm_config: "VllmConfig") -> None:
+        parallel = vllm_config.parallel_config
+        for setting in _NEEDING_RCCL:
+            if getattr(parallel, setting) > 1:
+                raise ValueError(f"under rocjitsu, a {setting} above 1 needs ROCm's own build of vLLM")
+        parallel.disable_custom_all_reduce = True
+        super().check_and_update_config(vllm_config)
+
+    @classmethod
+    def get_device_communicator_cls(cls) -> str:
+        return "rocjitsu_vllm.communicator.HostCommunicator"
 
     @classmethod
     def get_default_ir_op_priority(cls, vllm_config: "VllmConfig") -> "IrOpPriorityConfig":
