@@ -84,7 +84,15 @@ class Bench:
         self.space.map(Region(address, array.nbytes, array.ctypes.data, writable))
         return address
 
-    def load(self, source, float_mode=USUAL_FLOAT_MODE, ieee=True, dx10_clamp=True, fp16_overflow=False):
+    def load(
+        self,
+        source,
+        float_mode=USUAL_FLOAT_MODE,
+        ieee=True,
+        dx10_clamp=True,
+        fp16_overflow=False,
+        address=None,
+    ):
         """A kernel with its arguments at s[0:1], its workgroup in s2 to s4 and its work-item in v0."""
         if self.target.generation is Generation.GFX12:  # it has neither mode
             ieee = dx10_clamp = False
@@ -92,7 +100,7 @@ class Bench:
         rsrc2 = 2 << 1 | 0b111 << 7 | 2 << 11
         properties = 1 << 3 | (self.lanes == 32) << 10
         descriptor = struct.pack("<16xq24xIIH", 256, rsrc1, rsrc2, properties).ljust(256, b"\0")
-        return self.place(np.frombuffer(descriptor + self.code(source), np.uint8))
+        return self.place(np.frombuffer(descriptor + self.code(source), np.uint8), address)
 
     def code(self, source):
         return source if isinstance(source, bytes) else assemble(source, self.target, self.lanes)
