@@ -1,4 +1,4 @@
-/* Hooks on HIP's calls into ROCr. They change when things happen, never what happens.
+/* Hooks on HIP's calls into ROCr. They change how fast things happen, never the result.
  *
  * HIP spins a whole core while it waits for a signal, and rings doorbells with plain stores. With
  * these hooks both it and the emulator can sleep.
@@ -14,7 +14,7 @@ enum {
     LONGEST_NAP_NANOSECONDS = 10000000,
 };
 
-enum { USER_SIGNAL = 1 };
+enum { USER_SIGNAL = 1, FIRST_COPY_ENGINE = 1, INVALID_ARGUMENT = 0x1001 };
 enum condition { EQUAL, NOT_EQUAL, LESS, GREATER_OR_EQUAL };
 
 /* What the handle of an hsa_signal_t points to. */
@@ -51,6 +51,12 @@ static void *find_in_rocr(const char *name, void *caller) {
         (__typeof__(&name))found;                                                                  \
     })
 
+static void wake_emulator(void) {
+    const struct attachment *self = attached();
+    if (self)
+        rocjitsu_ring(self->doorbell);
+}
+
 static uint32_t event_of(const struct signal *signal) {
     return signal->event_mailbox && signal->event_id < MAX_EVENTS ? signal->event_id : NO_EVENT;
 }
@@ -81,7 +87,7 @@ static void await_signal(const struct attachment *self, const struct signal *sig
     struct process_state *process = self->process;
     uint32_t event_id = event_of(signal);
     int64_t start = nanoseconds();
-    rocjitsu_ring(self->doorbell); /* ROCr's own doorbells, such as a copy's, have no hook */
+    wake_emulator(); /* ROCr's own doorbells have no hook */
     for (uint64_t waited = 0; waited < timeout; waited = nanoseconds() - start) {
         uint32_t wakeups = LOAD(process->wakeups);
         if (is_met(signal, condition, operand))
@@ -122,8 +128,7 @@ static void await_signal(const struct attachment *self, const struct signal *sig
         IN_ROCR(name)(signal, value);                                                              \
         if (self && lacks_event)                                                                   \
             wake_sleepers(self->process, NO_EVENT);                                                \
-        if (self)                                                                                  \
-            rocjitsu_ring(self->doorbell);                                                         \
+        wake_emulator();                                                                           \
     }
 
 HOOK_WAIT(hsa_signal_wait_scacquire)
@@ -133,8 +138,26 @@ HOOK_STORE(hsa_signal_store_relaxed)
 
 /* This uploads code through ROCr's own queues, and spins until they have finished. */
 EXPORT int hsa_executable_freeze(uint64_t executable, const char *options) {
-    const struct attachment *self = attached();
-    if (self)
-        rocjitsu_ring(self->doorbell);
+    wake_emulator();
     return IN_ROCR(hsa_executable_freeze)(executable, options);
+}
+
+int hsa_amd_memory_async_copy(void *destination, uint64_t destination_agent, const void *source,
+                              uint64_t source_agent, size_t size, uint32_t dependency_count,
+                              const void *dependencies, uint64_t completion);
+
+/* On gfx90a HIP can name an engine that ROCr keeps for the other direction. HIP would then copy with
+ * a kernel, which is slow on the application's own pages, so ROCr is asked to choose an engine. */
+EXPORT int hsa_amd_memory_async_copy_on_engine(void *destination, uint64_t destination_agent,
+                                               const void *source, uint64_t source_agent, size_t size,
+                                               uint32_t dependency_count, const void *dependencies,
+                                               uint64_t completion, int engine, bool must_use_sdma) {
+    int status = IN_ROCR(hsa_amd_memory_async_copy_on_engine)(
+        destination, destination_agent, source, source_agent, size, dependency_count, dependencies,
+        completion, engine, must_use_sdma);
+    if (status == INVALID_ARGUMENT && engine == FIRST_COPY_ENGINE)
+        status = IN_ROCR(hsa_amd_memory_async_copy)(destination, destination_agent, source, source_agent,
+                                                    size, dependency_count, dependencies, completion);
+    wake_emulator();
+    return status;
 }

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rocjitsu.driver import direct_access
 from rocjitsu.driver.abi import ffi
 from rocjitsu.driver.drm import DRM
 from rocjitsu.driver.kfd import KFD, system
@@ -100,7 +101,19 @@ def test_argument_at_a_bad_address(agent, kfd, number, pointer):
     assert agent.call(kfd, "get_version").major_version == 1
 
 
-def test_bad_pointers_inside_arguments(agent, kfd, gpu_id):
+@pytest.fixture(params=["directly", "through the shim"])
+def either_access(request, monkeypatch):
+    if request.param != "directly":
+        monkeypatch.setattr(direct_access, "transfer", lambda *arguments, writing: False)
+
+
+@pytest.mark.usefixtures("either_access")
+def test_pointers_inside_arguments(agent, kfd, gpu_id):
+    map_to_gpu(agent, kfd, gpu_id, allocate(agent, kfd, gpu_id).handle)
+    record = agent.place(bytes(56))
+    agent.call(kfd, "get_process_apertures_new", kfd_process_device_apertures_ptr=record, num_of_nodes=1)
+    assert agent.peek(record + 48, 4) == struct.pack("I", gpu_id)
+
     apertures = {"kfd_process_device_apertures_ptr": UNMAPPED, "num_of_nodes": 1}
     assert refusal(agent.call, kfd, "get_process_apertures_new", **apertures) == errno.EFAULT
     for host_address in (ADDRESS, ADDRESS + MIB):

@@ -36,3 +36,14 @@ def test_dry_run_still_names_the_kernels():
     run = in_container(built("processes"), "vector_add", options=["--dry-run"], check=False)
     assert "_Z12multiply_addPiii" in [kernel["name"] for kernel in run.report["kernels"]]
     assert run.report["wave_instructions"] == 0
+
+
+def test_large_copies_on_gfx90a_need_no_kernel():
+    program = built("memory", "gfx90a")
+    run = in_container(program, "large_copies_of_unaligned_pageable_memory", options=["--arch", "gfx90a"])
+    assert run.report["wave_instructions"] < 100_000
+
+
+def test_kernels_copy_when_the_copy_engines_are_off():
+    run = in_container(built("memory"), "copy_from_read_only_pages", env={"HSA_ENABLE_SDMA": 0})
+    assert run.report["wave_instructions"] > 10_000

@@ -8,6 +8,7 @@ import struct
 import threading
 from typing import NamedTuple
 
+from rocjitsu.driver import direct_access
 from rocjitsu.driver.abi import constants, ffi
 from rocjitsu.gpu.shared_memory import SharedMemory
 
@@ -33,6 +34,16 @@ class ProcessError(OSError):
     """The process could not do what it was asked, or has gone."""
 
 
+def _gone() -> ProcessError:
+    return ProcessError(errno.ESRCH, "the process has gone")
+
+
+def _watch_for_hang_up(connection: socket.socket) -> "select.poll":
+    watch = select.poll()
+    watch.register(connection, select.POLLRDHUP)
+    return watch
+
+
 class Channel:
     """As the memory of its process, it may be used from any thread while the shim waits on it."""
 
@@ -41,6 +52,7 @@ class Channel:
         self._memory = memory
         self._staging = memory.allocate(_STAGING_BYTES)
         self._turn = threading.RLock()
+        self._hang_ups = _watch_for_hang_up(connection)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         self.pid: int = _CREDENTIALS.unpack(credentials)[0]
 
@@ -48,9 +60,9 @@ class Channel:
         try:
             data = self._socket.recv(_HEADER.size + constants.MAX_PAYLOAD_BYTES)
         except OSError as error:
-            raise ProcessError(errno.ESRCH, "the process has gone") from error
+            raise _gone() from error
         if len(data) < _HEADER.size:
-            raise ProcessError(errno.ESRCH, "the process has gone")
+            raise _gone()
         kind, first, second, third = _HEADER.unpack_from(data)
         return Message(kind, first, second, third, data[_HEADER.size :])
 
@@ -58,9 +70,7 @@ class Channel:
         self._send(_HEADER.pack(constants.DONE, result & _WORD, 0, 0) + payload, descriptor)
 
     def wait_until_closed(self) -> None:
-        watch = select.poll()
-        watch.register(self._socket, select.POLLRDHUP)
-        watch.poll()
+        _watch_for_hang_up(self._socket).poll()
 
     def hang_up(self) -> None:
         """End every wait on this channel, from any thread."""
@@ -74,20 +84,20 @@ class Channel:
     def read(self, address: int, size: int) -> bytes:
         parts = []
         with self._turn:
+            self._check_alive()
             for done in range(0, size, _STAGING_BYTES):
                 step = min(size - done, _STAGING_BYTES)
-                self._ask(constants.COPY_OUT, address + done, step, self._staging)
+                self._stage(address + done, step, writing=False)
                 parts.append(bytes(self._memory.octets[self._staging : self._staging + step]))
         return b"".join(parts)
 
     def write(self, address: int, data: bytes) -> None:
         with self._turn:
-            if self._socket.fileno() < 0:  # and so the staging area is no longer ours
-                raise ProcessError(errno.ESRCH, "the process has gone")
+            self._check_alive()
             for done in range(0, len(data), _STAGING_BYTES):
                 part = data[done : done + _STAGING_BYTES]
                 self._memory.octets[self._staging : self._staging + len(part)] = part
-                self._ask(constants.COPY_IN, address + done, len(part), self._staging)
+                self._stage(address + done, len(part), writing=True)
 
     def compare_and_swap(self, address: int, size: int, expected: int, desired: int) -> int:
         return self._ask(_COMPARE_AND_SWAP[size], address, expected, desired).second
@@ -111,6 +121,17 @@ class Channel:
         """Give the process a copy of a descriptor, and return its number there."""
         return self._ask(constants.INSTALL, descriptor=descriptor).first
 
+    def _check_alive(self) -> None:
+        """After an exec its pid means another program, and after `close` the staging area is not ours."""
+        if self._socket.fileno() < 0 or self._hang_ups.poll(0):
+            raise _gone()
+
+    def _stage(self, address: int, size: int, *, writing: bool) -> None:
+        if not direct_access.transfer(
+            self.pid, address, size, self._memory.base + self._staging, writing=writing
+        ):
+            self._ask(constants.COPY_IN if writing else constants.COPY_OUT, address, size, self._staging)
+
     def _ask(
         self, kind: int, first: int = 0, second: int = 0, third: int = 0, descriptor: int | None = None
     ) -> Message:
@@ -129,4 +150,4 @@ class Channel:
                 rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", descriptor))
                 self._socket.sendmsg([data], [rights], socket.MSG_NOSIGNAL)
         except OSError as error:
-            raise ProcessError(errno.ESRCH, "the process has gone") from error
+            raise _gone() from error
