@@ -4,6 +4,7 @@ import functools
 import math
 import re
 from fractions import Fraction
+from random import Random
 from typing import NamedTuple
 
 NEAREST_EVEN, UP, DOWN, TOWARD_ZERO = range(4)
@@ -67,11 +68,12 @@ class Float(NamedTuple):
         if isinstance(value, float) and not (math.isfinite(value) and value):
             magnitude = self.nan if math.isnan(value) else self.infinity if value else 0
             return magnitude | self.sign * (math.copysign(1, value) < 0)
-        value = Fraction(value)
-        exponent = value.numerator.bit_length() - value.denominator.bit_length()
-        exponent -= abs(value) < Fraction(2) ** exponent
+        numerator, denominator = value.as_integer_ratio()
+        exponent = numerator.bit_length() - denominator.bit_length()
+        exponent -= abs(numerator) << max(-exponent, 0) < denominator << max(exponent, 0)
         exponent = max(exponent, 1 - self.bias) if value else 1 - self.bias
-        steps = abs(_ROUNDERS[rounding](value / Fraction(2) ** (exponent - self.mantissa_bits)))
+        shift = exponent - self.mantissa_bits
+        steps = abs(_ROUNDERS[rounding](Fraction(numerator << max(-shift, 0), denominator << max(shift, 0))))
         overflows = rounding in (NEAREST_EVEN, DOWN if value < 0 else UP)
         magnitude = min(
             (exponent + self.bias - 1 << self.mantissa_bits) + steps, self.infinity - 1 + overflows
@@ -111,6 +113,12 @@ class Type(NamedTuple):
 
     def join(self, codes):
         return sum(code << n * self.element.bits for n, code in enumerate(codes))
+
+
+@functools.cache
+def samples(element):
+    random = Random(0)
+    return [element.sample(random) for _ in range(4096)]
 
 
 @functools.cache

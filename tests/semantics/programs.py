@@ -133,9 +133,8 @@ class Writer:
         for place, kind in enumerate(TYPES):
             words = [f"item + {2 * place}", f"item + {2 * place + 1}", f"group * {WORDS} + {2 * place}"]
             for number, word in enumerate(words):
-                lines.append(
-                    f"{kind} {kind}_{number}; __builtin_memcpy(&{kind}_{number}, &in[{word}], sizeof({kind}));"
-                )
+                name = f"{kind}_{number}"
+                lines.append(f"{kind} {name}; __builtin_memcpy(&{name}, &in[{word}], sizeof {name});")
         lines.append(self.block(statements, depth=2))
         for word, name in enumerate(f"{kind}_{number}" for kind in TYPES for number in range(2)):
             lines.append(

@@ -9,8 +9,9 @@ from rocjitsu.isa.encode import encode
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.targets import Generation
+from semantics.machines import dwords_of
 from semantics.manual import MEANINGS
-from semantics.numbers import DOWN, NEAREST_EVEN, Float, Type, parse
+from semantics.numbers import DOWN, NEAREST_EVEN, Float, Type, parse, samples
 from support.bench import Registers
 
 _FIRST_REGISTER = {"dst": 8, "src0": 12, "src1": 16, "src2": 20}
@@ -126,9 +127,7 @@ class Case:
                     if role in _FIRST_REGISTER and self.operands[role].kind in (Kind.VGPR, Kind.SGPR):
                         filled = Type(kind.element, math.ceil(max(kind.bits, 32) / kind.element.bits))
                         if kind not in drawn or random.random() < 0.9:  # some operands are equal
-                            drawn[kind] = filled.join(
-                                kind.element.sample(random) for _ in range(filled.count)
-                            )
+                            drawn[kind] = filled.join(random.choices(samples(kind.element), k=filled.count))
                         self._set_bits(registers, role, wave, lane, drawn[kind])
         return registers
 
@@ -143,8 +142,7 @@ class Case:
         return int.from_bytes(self._cells(registers, role, wave, lane).tobytes(), "little")
 
     def _set_bits(self, registers, role, wave, lane, bits):
-        cells = self._cells(registers, role, wave, lane)
-        cells[:] = [bits >> 32 * n & 0xFFFF_FFFF for n in range(len(cells))]
+        self._cells(registers, role, wave, lane)[:] = dwords_of(bits, self.operands[role].dwords)
 
     def _flag(self, modifier, role):
         return self.modifiers.get(modifier, 0) >> {"src0": 0, "src1": 1, "src2": 2}.get(role, 3) & 1

@@ -74,7 +74,8 @@ def test_scratch_addresses(bench):
 
 @on(*RDNA)
 def test_s102_and_s103_are_ordinary(bench):
-    source = "s_mov_b64 s[102:103], -3\nscratch_store_b32 off, v2, off\nscratch_load_b32 v8, off, off\ns_mov_b32 s0, s102"
+    source = "s_mov_b64 s[102:103], -3\nscratch_store_b32 off, v2, off\n"
+    source += "scratch_load_b32 v8, off, off\ns_mov_b32 s0, s102"
     after = bench.run_waves(source, random_registers(bench), scratch_bytes=16)
     assert (after.s[0, 0], list(after.v[0, 8])) == (2**32 - 3, list(after.v[0, 2]))
 

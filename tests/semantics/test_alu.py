@@ -47,7 +47,9 @@ def test_wave64(bench, case):
     Case(bench, case[0], decorated=True).check()
 
 
-@pytest.mark.parametrize("options", [{"fast_paths": False}, {"host": AVX2}], ids=["plain", "avx2"])
+@pytest.mark.parametrize(
+    "options", [{"fast_paths": False}, {"host": AVX2}, {"fuse_after": 0}], ids=["plain", "avx2", "fused"]
+)
 @on_each(one_in(15), (GFX942, 64), (GFX1201, 32))
 def test_other_code_paths(bench, case, options):
     Case(Bench(bench.target, **options), case[0]).check()

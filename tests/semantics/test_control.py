@@ -7,10 +7,12 @@ from rocjitsu.engine.launch import FaultKind
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX1100, GFX1201, GFX1250, Generation
 from semantics.machines import (
+    CDNA,
     EVERY,
     USUAL,
     dwords_of,
     instruction,
+    lanes_in,
     named,
     on,
     on_each,
@@ -63,6 +65,33 @@ def test_logic_into_exec(bench, case):
         assert list(after.s[wave, 8 : 8 + bits // 32]) == dwords_of(
             old if case[2] == "save" else new, bits // 32
         )
+
+
+@on(*CDNA)
+def test_forks_run_each_side_once(bench):
+    source = """
+        s_getreg_b32 s20, hwreg(HW_REG_MODE, 29, 3)
+        s_cbranch_i_fork s[16:17], taken
+        v_add_u32 v8, 1, v8
+        s_branch outer_join
+    taken:
+        s_getreg_b32 s21, hwreg(HW_REG_MODE, 29, 3)
+        s_call_b64 s[22:23], inner_fork
+        v_add_u32 v8, 4, v8
+        s_branch inner_join
+    inner_fork:
+        s_cbranch_g_fork s[18:19], s[22:23]
+        v_add_u32 v8, 2, v8
+    inner_join:
+        s_cbranch_join s21
+    outer_join:
+        s_cbranch_join s20
+    """
+    before = Registers.zeros(4)
+    masks = np.array([[0xFF, 0x0F], [2**64 - 2, 2**63], [0, 5], [2**64 - 1, 2**64 - 1]], np.uint64)
+    before.s[:, 16:20] = masks.view(np.uint32)
+    for found, (outer, inner) in zip(bench.run_waves(source, before).v[:, 8], masks, strict=True):
+        np.testing.assert_array_equal(found, np.where(lanes_in(outer, 64), 2 + 2 * lanes_in(inner, 64), 1))
 
 
 @on(*USUAL)
@@ -176,7 +205,8 @@ def test_global_barriers():
     bench, counts = Bench(GFX90A), np.zeros(1 + 5, np.uint32)
     bench.run(GLOBAL_SYNC.format(value=4, body="ds_gws_init v2 offset:1 gds"), 0)
     step = "global_atomic_add v0, v4, s[0:1]\nds_gws_barrier v2 offset:1 gds\n"
-    record = "global_load_dword v1, v0, s[0:1]\nv_lshlrev_b32 v0, 2, s2\nglobal_store_dword v0, v1, s[0:1] offset:4"
+    record = "global_load_dword v1, v0, s[0:1]\nv_lshlrev_b32 v0, 2, s2\n"
+    record += "global_store_dword v0, v1, s[0:1] offset:4"
     bench.run(GLOBAL_SYNC.format(value=4, body=2 * step + record), counts, grid=(5 * 64, 1, 1))
     assert list(counts) == [10] * 6
 
@@ -214,6 +244,19 @@ def test_clocks_go_forward(bench):
         source = clock.format("s[0:1]") + "\ns_sleep 1\n" + clock.format("s[2:3]")
         earlier, later = bench.run_waves(source, random_registers(bench)).s[0, :4].view(np.uint64)
         assert 0 < earlier < later
+
+
+@on(*USUAL)
+def test_hardware_registers(bench):
+    before = Registers.zeros(lanes=bench.lanes)
+    before.scc[0] = 1
+    if bench.target == GFX1201:
+        source = "s_setreg_imm32_b32 hwreg(26), 2\ns_getreg_b32 s0, hwreg(HW_REG_SHADER_CYCLES_HI)\n"
+        source += "s_getreg_b32 s1, hwreg(HW_REG_SHADER_CYCLES_LO)\ns_sendmsg_rtn_b32 s2, sendmsg(131)"
+        assert bench.run_waves(source + "\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)", before).s[0, 1:3].all()
+    else:
+        source = "s_getreg_b32 s0, hwreg(HW_REG_STATUS, 0, 11)\ns_getreg_b32 s1, hwreg(HW_REG_SH_MEM_BASES)"
+        assert list(bench.run_waves(source, before).s[0, :2]) == [1 | 1 << 10, 0x1_0002]  # SCC and VCCZ
 
 
 @on(*USUAL)

@@ -27,7 +27,7 @@ from semantics.machines import (
     widths,
 )
 from semantics.manual.floating import add, least, most
-from semantics.numbers import Float, parse
+from semantics.numbers import Float, parse, samples
 from support.bench import Bench
 
 CELL, OFFSET = 32, 8  # each lane has a cell of memory, and accesses it at an offset
@@ -36,9 +36,8 @@ SIZES = {"byte": 1, "ubyte": 1, "sbyte": 1, "short": 2, "ushort": 2, "sshort": 2
 SIZES |= {f"dwordx{n}": 4 * n for n in (2, 3, 4, 8, 16)}
 SIZES |= {f"{kind}{8 * size}": size for kind in "bui" for size in (1, 2, 4, 8, 12, 16, 32, 64)}
 SIZE = "|".join(SIZES)
-TRANSFER = (
-    rf"(?P<space>flat|global|scratch|buffer|ds)_(?:%s)_(?:d16_(?:hi_)?)?(?P<size>{SIZE})(?:_d16(?:_hi)?)?"
-)
+TRANSFER = r"(?P<space>flat|global|scratch|buffer|ds)_(?:%s)_"
+TRANSFER += rf"(?:d16_(?:hi_)?)?(?P<size>{SIZE})(?:_d16(?:_hi)?)?"
 EVERY_LANE = "s_mov_b64 s[40:41], exec\ns_mov_b64 exec, -1\n{}\ns_mov_b64 exec, s[40:41]"
 FILL = EVERY_LANE.format("flat_store_dwordx4 v[2:3], v[32:35]\nflat_store_dwordx4 v[2:3], v[36:39] offset:16")
 FETCH = EVERY_LANE.format("flat_load_dwordx4 v[32:35], v[2:3]\nflat_load_dwordx4 v[36:39], v[2:3] offset:16")
@@ -54,7 +53,7 @@ def resource(bench, address, records):
 
 
 class Cells:
-    """Cells that start as v[32:39] and end up there again. Wave 0 is dense, and wave 1 scattered and partial."""
+    """Cells that come from v[32:39] and go back there. Wave 0 is dense, and wave 1 sparse and scattered."""
 
     def __init__(self, bench, space):
         self.bench, self.before = bench, random_registers(bench, waves=2)
@@ -179,7 +178,7 @@ class Atomic:
     def draw(self):
         """The dwords of three values, which are often equal. NaNs are left out, as their bits are open."""
         element = self.kind.element
-        codes = [element.sample(self.random) for _ in range(20)]
+        codes = self.random.choices(samples(element), k=12)
         codes = [code for code in codes if math.isfinite(element.decode(code))][:3]
         values = [self.kind.join(self.random.choices(codes, k=self.kind.count)) for _ in range(3)]
         return [dwords_of(value, self.dwords) for value in values]

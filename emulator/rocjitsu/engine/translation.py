@@ -104,7 +104,8 @@ class Translation:
 
     def _translate(self, place: Place) -> Block:
         steps_here, code = self._steps_for(place.mode), self._fetch(place.pc)
-        steps, offset, instructions = [], 0, 0
+        steps: list[Step] = []
+        offset = instructions = 0
         # An instruction that the fetch may have cut short is left to the next block.
         limit = _LONGEST_BLOCK - MAX_INSTRUCTION_BYTES if len(code) == _LONGEST_BLOCK else len(code)
         while offset < limit:

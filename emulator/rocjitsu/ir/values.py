@@ -159,6 +159,9 @@ class Number(Value):
     def __ge__(self, other: Self | float) -> Mask:
         return self._compare("ge", other)
 
+    def is_zero(self) -> Mask:
+        return self._compare("eq", 0)
+
     def to(self, kind: type[V]) -> V:
         """The same number as another type."""
         raise NotImplementedError

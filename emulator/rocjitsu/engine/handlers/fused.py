@@ -43,11 +43,11 @@ class FusedMachine(ThreadedMachine):
     def _load_field(self, index: int) -> U32:
         return U32(self._constants[index])
 
-    def get(self, register: Register, kind: type[IntT]) -> IntT:
+    def get(self, register: int, kind: type[IntT]) -> IntT:
         is_known = self.all_active and register is Register.EXEC and kind is self.mask_type
         return kind(-1) if is_known else super().get(register, kind)
 
-    def set(self, register: Register, value: Int) -> None:
+    def set(self, register: int, value: Int) -> None:
         self.all_active &= register is not Register.EXEC
         super().set(register, value)
 

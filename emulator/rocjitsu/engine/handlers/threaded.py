@@ -122,10 +122,10 @@ class ThreadedMachine(Machine):
     def _scalar_pointer(self, role: str, dword: int) -> Pointer:
         return self.state.pointer + self.field(role) + 4 * dword
 
-    def get(self, register: Register, kind: type[IntT]) -> IntT:
+    def get(self, register: int, kind: type[IntT]) -> IntT:
         return (self.state.scalars + 4 * register).load(kind)
 
-    def set(self, register: Register, value: Int) -> None:
+    def set(self, register: int, value: Int) -> None:
         (self.state.scalars + 4 * register).store(value)
 
     def get_scc(self) -> Mask:

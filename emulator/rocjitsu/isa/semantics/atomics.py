@@ -32,7 +32,7 @@ def increment(old: IntT, limit: IntT) -> IntT:
 
 
 def decrement(old: IntT, limit: IntT) -> IntT:
-    return where((old == 0) | (old > limit), limit, old - 1)
+    return where(old.is_zero() | (old > limit), limit, old - 1)
 
 
 def minimum(old: IntT, data: IntT) -> IntT:
@@ -68,6 +68,8 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "dec": decrement,
 }
 LOGIC: dict[str, Callable[..., Any]] = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+EXTREMES: dict[str, Callable[..., Any]] = {"min": minimum, "max": maximum}
+_SWAPS: dict[str, Callable[..., Any]] = {"swap": swap, "cmpswap": swap_if_equal}
 FLOAT_ATOMICS = {
     "add_f32": Atomic(F32, operator.add),
     "min_f32": Atomic(F32, float_minimum),
@@ -85,8 +87,8 @@ LIMITED_SUBTRACTIONS = {
 
 MEMORY_ATOMICS = FLOAT_ATOMICS | LIMITED_SUBTRACTIONS | {"cmpswap_f32": Atomic(F32, swap_if_equal)}
 for _suffix, _unsigned, _signed in (("", U32, I32), ("_x2", U64, I64)):
-    for _name, _operation in (ARITHMETIC | LOGIC | {"swap": swap, "cmpswap": swap_if_equal}).items():
+    for _name, _operation in (ARITHMETIC | LOGIC | _SWAPS).items():
         MEMORY_ATOMICS[f"{_name}{_suffix}"] = Atomic(_unsigned, _operation)
-    for _name, _operation in {"min": minimum, "max": maximum}.items():
+    for _name, _operation in EXTREMES.items():
         MEMORY_ATOMICS[f"u{_name}{_suffix}"] = Atomic(_unsigned, _operation)
         MEMORY_ATOMICS[f"s{_name}{_suffix}"] = Atomic(_signed, _operation)

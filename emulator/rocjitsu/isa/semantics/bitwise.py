@@ -285,7 +285,7 @@ def add_count_of_ones(a: U32, b: U32) -> U32:
 @scalar("s_ff1_i32_b{n}", over=WORDS)
 @vector("v_ffbl_b{n}", over=[U32])
 def find_lowest_one(a: IntT) -> U32:
-    return where(a != 0, a.trailing_zeros().to(U32), -1)
+    return where(~a.is_zero(), a.trailing_zeros().to(U32), -1)
 
 
 @scalar("s_ff0_i32_b{n}", over=WORDS)
@@ -296,7 +296,7 @@ def find_lowest_zero(a: IntT) -> U32:
 @scalar("s_flbit_i32_b{n}", over=WORDS)
 @vector("v_ffbh_{t}", over=[U32])
 def find_highest_one(a: IntT) -> U32:
-    return where(a != 0, a.leading_zeros().to(U32), -1)
+    return where(~a.is_zero(), a.leading_zeros().to(U32), -1)
 
 
 @scalar("s_flbit_{t}", over=[I32])

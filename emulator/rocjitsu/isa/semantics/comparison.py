@@ -58,8 +58,8 @@ def is_in_classes(a: FloatT, classes: U16) -> Mask:
     by_size = [
         a.is_infinite(),
         a.is_finite() & (magnitude >= normal),
-        (magnitude < normal) & (a != 0),
-        a == 0,
+        (magnitude < normal) & ~a.is_zero(),
+        a.is_zero(),
     ]
     negative = [size & a.is_negative() for size in by_size]
     positive = [size & ~a.is_negative() for size in reversed(by_size)]

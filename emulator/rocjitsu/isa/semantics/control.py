@@ -24,9 +24,8 @@ no_effect("s_dcache_discard", "s_dcache_discard_x2", "s_atc_probe", "s_atc_probe
 no_effect("s_incperflevel", "s_decperflevel", "s_ttracedata", "s_ttracedata_imm", "s_version", "s_gl1_inv")
 no_effect("s_clause", "s_delay_alu", "s_set_inst_prefetch_distance", "v_pipeflush")
 no_effect("s_prefetch_inst", "s_prefetch_inst_pc_rel", "s_prefetch_data", "s_prefetch_data_pc_rel")
-no_effect(
-    "s_buffer_prefetch_data", "s_wait_idle", "s_wait_alu", "s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt"
-)
+no_effect("s_buffer_prefetch_data", "s_wait_idle", "s_wait_alu")
+no_effect("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt")
 no_effect(*(f"s_waitcnt_{counter}" for counter in ("depctr", "vscnt", "vmcnt", "expcnt", "lgkmcnt")))
 no_effect(*(f"s_wait_{counter}cnt" for counter in ("load", "store", "sample", "bvh", "exp", "ds", "km")))
 # These branch only under a debugger.
@@ -57,6 +56,7 @@ def branch(wave: Wave, condition: Callable[[Wave], Mask]) -> None:
 
 
 def _return_address(wave: Wave) -> U64:
+    """Only RDNA4 fills the bits above a PC with zeros rather than its sign."""
     pc = wave.next_pc()
     return pc if wave.target == GFX1201 else pc.view(I64).field(0, _PC_BITS).view(U64)
 
@@ -97,9 +97,8 @@ def signal_barrier(wave: Wave, tells_first: bool) -> None:
     if wave.operands["src0"].kind is Kind.SGPR:
         raise Unsupported("of a named barrier")
     first = Variable(Mask(False))
-    with when(
-        wave.read("src0", U32) == _WORKGROUP_BARRIER
-    ):  # the others need a trap handler or an allocation
+    # The trap barrier and unallocated ones ignore a signal.
+    with when(wave.read("src0", U32) == _WORKGROUP_BARRIER):
         first.value = wave.signal_barrier()
     if tells_first:
         wave.set_scc(first.value)
@@ -122,10 +121,8 @@ _global_sync = partial(effect, flow=Flow.ELSEWHERE, numbers=("offset",))
 @_global_sync("ds_gws_sema_p", operation=GlobalSync.ACQUIRE)
 def synchronize_globally(wave: Wave, operation: GlobalSync) -> None:
     resource = (wave.get(Register.M0, U32) >> 16) + wave.number("offset").view(U32) & 63
-    value = (
-        wave.read("addr", U32)[wave.exec.trailing_zeros() % wave.lanes] if "addr" in wave.operands else U32(1)
-    )
-    wave.synchronize(operation, resource, value)
+    value = wave.read("addr", U32) if "addr" in wave.operands else U32(1)
+    wave.synchronize(operation, resource, value[wave.exec.trailing_zeros() % wave.lanes])
 
 
 @effect("s_endpgm", "s_endpgm_saved", flow=Flow.ELSEWHERE)

@@ -32,7 +32,7 @@ def prescale(a: FloatT, denominator: FloatT, numerator: FloatT, *, wave: Wave) -
     def scaled() -> list[Value]:
         tiny_quotient = abs(numerator / denominator) < a.smallest_normal()
         cases = [
-            ((numerator == 0) | (denominator == 0), a.of(math.nan), False),
+            (numerator.is_zero() | denominator.is_zero(), a.of(math.nan), False),
             (huge_quotient, where(a == denominator, a * scale, a), True),
             (tiny_denominator, a * scale, False),
             (huge_denominator & tiny_quotient, where(a == denominator, a / scale, a), True),
@@ -61,7 +61,7 @@ def fma_then_unscale(a: FloatT, b: FloatT, quotient: FloatT, *, vcc: Mask) -> Fl
         # A denormal is rounded a second time. A tie that only the first rounding made must not count.
         error = fma(a, b, quotient - result)
         half_denormal = math.ldexp(a.smallest_normal() * scale, -a.mantissa_bits - 1)
-        false_tie = (abs(result - result / scale * scale) == half_denormal) & (error != 0)
+        false_tie = (abs(result - result / scale * scale) == half_denormal) & ~error.is_zero()
         shrunk = where(false_tie, step_toward(result, error), result) / scale
         return where(abs(quotient) >= 1, result * scale, shrunk)
 
@@ -73,7 +73,7 @@ def fma_then_unscale(a: FloatT, b: FloatT, quotient: FloatT, *, vcc: Mask) -> Fl
 def fix_up(quotient: FloatT, denominator: FloatT, numerator: FloatT) -> FloatT:
     sign = (denominator.raw ^ numerator.raw).view(type(quotient))
     underflows = numerator.exponent - denominator.exponent < -(quotient.bias + quotient.mantissa_bits)
-    special = ~(denominator.is_finite() & (denominator != 0) & numerator.is_finite() & (numerator != 0))
+    special = ~(denominator.is_finite() & numerator.is_finite()) | denominator.is_zero() | numerator.is_zero()
 
     def exceptional() -> FloatT:
         # Finite operands give no finite quotient only if it overflows.

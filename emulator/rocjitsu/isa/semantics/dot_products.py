@@ -63,7 +63,7 @@ def widen_factor(wave: Wave, value: Value) -> F32:
 
 
 def _float_dot(a: Sequence[F32], b: Sequence[F32], c: F32) -> F32:
-    return reduce(lambda total, pair: fma(*pair, total), zip(a, b, strict=True), c)
+    return reduce(lambda total, pair: fma(pair[0], pair[1], total), zip(a, b, strict=True), c)
 
 
 def _dot_of_pairs(wave: Wave, a: Sequence[Value], b: Sequence[Value], c: F32) -> F32:

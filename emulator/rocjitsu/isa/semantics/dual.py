@@ -20,11 +20,15 @@ def in_sequence(instruction: Instruction) -> list[Instruction]:
     return [saving, first, second._replace(operands=operands)]
 
 
+def name_alone(name: str) -> str:
+    return name.replace("v_dual_", "v_")
+
+
 def _alone(half: Instruction) -> Instruction:
     operands = dict(half.operands)
     if half.name == "v_dual_cndmask_b32":
         operands["src2"] = Operand(Kind.SGPR, Register.VCC)
-    return Instruction(half.name.replace("_dual", ""), "VOP2", 0, operands, half.modifiers)
+    return Instruction(name_alone(half.name), "VOP2", 0, operands, half.modifiers)
 
 
 def _reads_result(reader: Instruction, writer: Instruction) -> bool:

@@ -1,6 +1,8 @@
 """DS instructions: the local data share of a workgroup."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, IntT, NumberT, where
 from rocjitsu.ir.vectors import halves, join
@@ -108,7 +110,7 @@ def wrap(old: IntT, step: IntT, refill: IntT) -> IntT:
 
 
 _ATOMICS = atomics.FLOAT_ATOMICS | atomics.LIMITED_SUBTRACTIONS | {"wrap_b32": Atomic(U32, wrap)}
-_UNTYPED = atomics.LOGIC | {
+_UNTYPED: dict[str, Callable[..., Any]] = atomics.LOGIC | {
     "mskor": lambda old, mask, bits: old & ~mask | bits,
     "wrxchg": atomics.swap,
     "cmpst": compare_then_store,
@@ -122,7 +124,7 @@ for _unsigned, _signed, _float in ((U32, I32, F32), (U64, I64, F64)):
         _ATOMICS[f"{_name}_b{_bits}"] = Atomic(_unsigned, _operation)
     for _name, _operation in (atomics.ARITHMETIC | {"rsub": lambda old, data: data - old}).items():
         _ATOMICS[f"{_name}_u{_bits}"] = Atomic(_unsigned, _operation)
-    for _name, _operation in {"min": atomics.minimum, "max": atomics.maximum}.items():
+    for _name, _operation in atomics.EXTREMES.items():
         _ATOMICS[f"{_name}_u{_bits}"] = Atomic(_unsigned, _operation)
         _ATOMICS[f"{_name}_i{_bits}"] = Atomic(_signed, _operation)
 

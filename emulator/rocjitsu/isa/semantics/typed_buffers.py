@@ -31,7 +31,7 @@ class Numbers(IntEnum):
     FLOAT = 7
 
 
-_INTEGERS = [kind for kind in Numbers if kind is not Numbers.FLOAT]
+_INTEGERS: list[Numbers] = [kind for kind in Numbers if kind is not Numbers.FLOAT]
 _WORDS = [Numbers.UINT, Numbers.SINT, Numbers.FLOAT]
 # The widths of the components from x on, in the order of GFX9's data formats, and what RDNA has them with.
 _DATA_FORMATS: dict[tuple[int, ...], list[Numbers]] = {

@@ -115,10 +115,11 @@ class Wave(ABC):
         """A modifier that the definition lists among its `numbers`."""
 
     @abstractmethod
-    def get(self, register: Register, kind: type[IntT]) -> IntT: ...
+    def get(self, register: int, kind: type[IntT]) -> IntT:
+        """A scalar register that no operand names: a `Register`, or one by its number."""
 
     @abstractmethod
-    def set(self, register: Register, value: Int) -> None: ...
+    def set(self, register: int, value: Int) -> None: ...
 
     @abstractmethod
     def get_scc(self) -> Mask: ...

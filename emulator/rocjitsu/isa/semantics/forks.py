@@ -1,0 +1,40 @@
+"""CDNA's branches with a stack: lanes that part ways run one side after the other, the fewer first.
+
+Each entry takes four scalar registers from s0 on: the lanes that wait, and where they go on.
+"""
+
+from rocjitsu.ir.control import when
+from rocjitsu.ir.values import I16, U32, U64, Mask, where
+from rocjitsu.isa.instruction import Register
+from rocjitsu.isa.semantics.definitions import Flow, effect
+from rocjitsu.isa.semantics.wave import Wave
+
+_DEPTH_BIT, _MOST_ENTRIES = 29, 8  # the top of MODE holds the stack's depth
+
+
+@effect("s_cbranch_i_fork", "s_cbranch_g_fork", flow=Flow.ELSEWHERE, follows_mode=True)
+def fork(wave: Wave) -> None:
+    mask, active, onward = wave.read("src0", U64), wave.exec.view(U64), wave.next_pc()
+    if "imm" in wave.operands:
+        target = onward + wave.read("imm", U32).to(I16).to(U64) * 4
+    else:
+        target = wave.read("src1", U64)
+    taking, staying = active & mask, active & ~mask
+    with when(taking.is_zero() | staying.is_zero()):
+        wave.jump(where(staying.is_zero(), target, onward))
+    jumps, entry = taking.count_ones() <= staying.count_ones(), 4 * (wave.mode >> _DEPTH_BIT)
+    wave.set(entry, where(jumps, staying, taking))
+    wave.set(entry + 2, where(jumps, onward, target))
+    wave.set(Register.EXEC, where(jumps, taking, staying))
+    wave.jump(where(jumps, target, onward), wave.get_mode() + (1 << _DEPTH_BIT))
+
+
+@effect("s_cbranch_join", flow=Flow.ELSEWHERE, follows_mode=True)
+def join(wave: Wave) -> None:
+    """The source is the depth before the fork."""
+    depth = wave.mode >> _DEPTH_BIT
+    with when(wave.read("src0", U32) == depth):
+        wave.branch(Mask(False))
+    entry = 4 * ((depth - 1) % _MOST_ENTRIES)
+    wave.set(Register.EXEC, wave.get(entry, U64))
+    wave.jump(wave.get(entry + 2, U64), wave.get_mode() - (1 << _DEPTH_BIT))
