@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: example test lint install llvm
+.PHONY: example test test-vllm lint install llvm
 
 example: install
 	$(VENV)/bin/rocjitsu-run python examples/infer.py
@@ -12,6 +12,10 @@ example: install
 test: install llvm
 	containers/run true
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
+
+# Too long for CI. docs/vllm.md describes its parts.
+test-vllm:
+	containers/run --with vllm pytest tests/vllm_plugin/check_*.py
 
 lint: install
 	$(VENV)/bin/ruff check

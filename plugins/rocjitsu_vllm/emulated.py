@@ -7,8 +7,20 @@ from vllm.platforms.rocm import RocmPlatform
 if TYPE_CHECKING:  # vllm.config asks for the platform while it is being imported
     from vllm.config import VllmConfig
 
+# vLLM allocates and zeroes buffers for its largest batch, which by default is 1,024 sequences.
+_BATCH_TOKENS = 2048
+_BATCH_SEQUENCES = 32
+
 
 class EmulatedPlatform(RocmPlatform):
+    @classmethod
+    def pre_register_and_update(cls, parser: object = None) -> None:
+        # Not through super(), which sets GPU_PINNED_MIN_XFER_SIZE: at that value, HIP 6 finds no device.
+        from vllm.engine.arg_utils import EngineArgs
+
+        # No later hook can tell a default from the user's choice.
+        EngineArgs.get_batch_defaults = staticmethod(_batch_defaults)
+
     @classmethod
     def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
         """Compiling and capturing graphs take many passes over dummy batches, which never pay off here."""
@@ -22,6 +34,9 @@ class EmulatedPlatform(RocmPlatform):
                 compilation.mode = CompilationMode.NONE
         if runs_eagerly(vllm_config):
             vllm_config.kernel_config.enable_jit_warmup = False
+        # Later versions than 0.32 would size the cache from the warm-up that our worker skips.
+        if getattr(vllm_config.cache_config, "enable_extensible_kv_cache", False) is None:
+            vllm_config.cache_config.enable_extensible_kv_cache = False
         super().apply_config_platform_defaults(vllm_config)
 
     @classmethod
@@ -29,6 +44,12 @@ class EmulatedPlatform(RocmPlatform):
         if vllm_config.parallel_config.worker_cls == "auto":
             vllm_config.parallel_config.worker_cls = "rocjitsu_vllm.worker.EmulatedWorker"
         super().check_and_update_config(vllm_config)
+
+
+def _batch_defaults(world_size: int) -> tuple[dict[object, int], dict[object, int]]:
+    from vllm.usage.usage_lib import UsageContext
+
+    return dict.fromkeys(UsageContext, _BATCH_TOKENS), dict.fromkeys(UsageContext, _BATCH_SEQUENCES)
 
 
 def runs_eagerly(vllm_config: "VllmConfig") -> bool:

@@ -28,10 +28,6 @@ class TritonOnlyPlatform(EmulatedPlatform):
         operators.define()
 
     @classmethod
-    def pre_register_and_update(cls, parser: object = None) -> None:
-        """Leave GPU_PINNED_MIN_XFER_SIZE alone: at vLLM's value, HIP 6 asks for 4 TiB and finds no device."""
-
-    @classmethod
     def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
         from vllm.config import CUDAGraphMode
 

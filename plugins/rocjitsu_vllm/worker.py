@@ -2,13 +2,12 @@
 
 from vllm.config import set_current_vllm_config
 from vllm.utils.torch_utils import set_random_seed
-from vllm.v1.core.kv_cache_utils import max_memory_usage_bytes
 from vllm.v1.worker.gpu_worker import CompilationTimes, Worker
 
 from rocjitsu_vllm.emulated import runs_eagerly
 
 _SMALLEST_CACHE_BYTES = 64 << 20
-_ROOM_FOR_PADDING = 1.5  # vLLM pads the layers of a hybrid model into groups of one size
+_SPARE_TOKENS = 4096  # for partly filled blocks, an encoder's output, and other requests
 
 
 class EmulatedWorker(Worker):
@@ -20,8 +19,10 @@ class EmulatedWorker(Worker):
         given: int | None = self.cache_config.kv_cache_memory_bytes
         if given:
             return given
-        longest_sequence = max_memory_usage_bytes(self.vllm_config, self.get_kv_cache_spec().values())
-        wanted = max(longest_sequence * _ROOM_FOR_PADDING, _SMALLEST_CACHE_BYTES)
+        model, parallel = self.model_config, self.parallel_config
+        heads = model.get_num_layers(parallel) * model.get_num_kv_heads(parallel)
+        token_bytes = 2 * heads * model.get_head_size() * model.dtype.itemsize  # a key and a value
+        wanted = max((model.max_model_len + _SPARE_TOKENS) * token_bytes, _SMALLEST_CACHE_BYTES)
         return int(min(wanted, self.requested_memory - self.model_runner.model_memory_usage))
 
     def compile_or_warm_up_model(self) -> CompilationTimes:
