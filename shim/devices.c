@@ -78,7 +78,10 @@ static int64_t device_ioctl(int descriptor, dev_t device, uint32_t command, void
     struct message message = {IOCTL, self->name, device, command};
     struct iovec whole = {argument, _IOC_SIZE(command)};
     struct iovec received = _IOC_DIR(command) & _IOC_READ ? whole : NO_PAYLOAD;
-    return request(message, whole, received, descriptor, NULL);
+    int64_t result = request(message, whole, received, descriptor, NULL);
+    if (result == -ENODEV)
+        exit_without_emulator();
+    return result;
 }
 
 EXPORT int ioctl(int descriptor, unsigned long command, ...) {

@@ -137,6 +137,15 @@ static bool introduce_process(int socket, int *memory_file) {
     return attachment.doorbell != MAP_FAILED && attachment.process != MAP_FAILED;
 }
 
+/* Or else the runtime would wait for its GPU for ever. */
+void exit_without_emulator(void) {
+    static const char farewell[] = "rocjitsu: the emulator has gone, so this process has lost its GPU\n";
+    static pthread_mutex_t only_once = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&only_once);
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, farewell, sizeof farewell - 1));
+    _exit(EXIT_EMULATOR_GONE);
+}
+
 static void *run_service(void *started) {
     unshare_descriptors();
     int socket = connect_to_emulator();
@@ -151,11 +160,7 @@ static void *run_service(void *started) {
         return NULL;
     }
     await_result(socket, memory_file, NO_PAYLOAD, NULL);
-
-    /* The runtime would wait for its GPU for ever. */
-    static const char farewell[] = "rocjitsu: the emulator has gone, so this process has lost its GPU\n";
-    TEMP_FAILURE_RETRY(write(STDERR_FILENO, farewell, sizeof farewell - 1));
-    _exit(EXIT_EMULATOR_GONE);
+    exit_without_emulator();
 }
 
 static void start_service(void) {

@@ -51,7 +51,7 @@ dev_t device_of(int descriptor);
 bool may_be_device(mode_t mode, off_t size);
 int open_device(dev_t device, int flags);
 
-/* connection.c */
+/* connection.c. ENODEV means that there is no emulator. */
 #define NO_PAYLOAD ((struct iovec){NULL, 0})
 int connect_to_emulator(void);
 int send_message(int socket, struct message message, struct iovec payload);
@@ -69,6 +69,7 @@ struct attachment {
 };
 const struct attachment *attach(void);   /* NULL if there is no emulator */
 const struct attachment *attached(void); /* NULL until then */
+_Noreturn void exit_without_emulator(void);
 struct message serve(struct message asked, int memory_file, int descriptor);
 bool is_writable(void *start, size_t size);
 

@@ -12,10 +12,15 @@ OPTIONS = {
     "gpus": ["--gpus", "4"],
     "processes": [],
 }
+VLLM_IMAGE_VARIABLES = {
+    "HIP_FORCE_DEV_KERNARG": 1,
+    "HSA_ENABLE_IPC_MODE_LEGACY": 1,
+    "HSA_NO_SCRATCH_RECLAIM": 1,
+}
 
 
-def check_verdicts(program, options, expected):
-    run = in_container(built(program), options=[*OPTIONS[program], *options])
+def check_verdicts(program, options, expected, env=None):
+    run = in_container(built(program), options=[*OPTIONS[program], *options], env=env)
     verdicts = dict(line.split() for line in run.stdout.splitlines())
     assert verdicts == dict.fromkeys(cases_of(program), expected), run.stderr
     assert "not supported" not in run.stderr
@@ -25,6 +30,11 @@ def check_verdicts(program, options, expected):
 @pytest.mark.parametrize("program", OPTIONS)
 def test_every_case_passes(program, options):
     check_verdicts(program, options, "passed")
+
+
+@pytest.mark.parametrize("program", OPTIONS)
+def test_every_case_passes_with_the_variables_of_vllms_rocm_image(program):
+    check_verdicts(program, [], "passed", env=VLLM_IMAGE_VARIABLES)
 
 
 @pytest.mark.parametrize("program", OPTIONS)
@@ -47,3 +57,9 @@ def test_large_copies_on_gfx90a_need_no_kernel():
 def test_kernels_copy_when_the_copy_engines_are_off():
     run = in_container(built("memory"), "copy_from_read_only_pages", env={"HSA_ENABLE_SDMA": 0})
     assert run.report["wave_instructions"] > 10_000
+
+
+@pytest.mark.parametrize("legacy", [0, 1])
+def test_ipc_in_either_mode(legacy):
+    run = in_container(built("processes"), "ipc_memory", env={"HSA_ENABLE_IPC_MODE_LEGACY": legacy})
+    assert "not supported" not in run.stderr

@@ -126,6 +126,13 @@ struct kfd_ioctl_get_available_memory_args { uint64_t available; uint32_t gpu_id
 struct kfd_ioctl_import_dmabuf_args { uint64_t va_addr, handle; uint32_t gpu_id, dmabuf_fd; };
 struct kfd_ioctl_export_dmabuf_args { uint64_t handle; uint32_t flags, dmabuf_fd; };
 
+/* These two are not in the mainline kernel. */
+struct kfd_ioctl_ipc_export_handle_args { uint64_t handle; uint32_t share_handle[4], gpu_id, flags; };
+struct kfd_ioctl_ipc_import_handle_args {
+    uint64_t handle, va_addr, mmap_offset;
+    uint32_t share_handle[4], gpu_id, flags;
+};
+
 /* ---- KFD: shared virtual memory ---- */
 
 enum {

@@ -20,6 +20,8 @@ class Buffer:
         self.size = size
         self.is_vram = is_vram
         self.metadata = b""  # whatever its exporter wants importers to know
+        self.ipc_name = b""
+        self.ipc_flags = 0
         self._memory = memory
         self._holders = 1
         self._lock = threading.Lock()
@@ -49,6 +51,8 @@ class Buffer:
 
     def hold(self) -> "Buffer":
         with self._lock:
+            if self._holders == 0:  # another process has just freed it
+                raise Refused(errno.EINVAL)
             self._holders += 1
         return self
 

@@ -3,9 +3,10 @@
 import errno
 import os
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from rocjitsu.driver.abi import constants, ffi
-from rocjitsu.driver.buffers import DmaBufs
+from rocjitsu.driver.buffers import Buffer, DmaBufs
 from rocjitsu.driver.device import Device
 from rocjitsu.driver.doorbell import SharedDoorbell
 from rocjitsu.driver.errors import Refused
@@ -26,6 +27,7 @@ class Machine:
         self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim))
         self.shaders = Shaders(activity, settings.kernel_timeout)
         self.dmabufs = DmaBufs()
+        self.named_buffers: WeakValueDictionary[bytes, Buffer] = WeakValueDictionary()
         self.devices = [
             Device(index, settings.model, settings.vram_bytes, root) for index in range(settings.gpus)
         ]

@@ -99,7 +99,7 @@ class Requests:
         elif message.second in machine.drm_nodes:
             table, device = DRM, machine.drm_nodes[message.second]
         else:
-            raise Refused(errno.ENODEV)
+            raise Refused(errno.ENXIO)
         with self._process(message.first) as process:
             result = table.call(Call(machine, process, channel, device), message.third, message.payload)
         channel.answer(0, result)

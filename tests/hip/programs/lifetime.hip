@@ -58,15 +58,19 @@ CASE(soak) {
         for (auto &thread : threads)
             thread.join();
     };
-    int rounds = atoi(getenv("ALLOCATIONS")) / std::size(streams);
-    churn_in_threads(rounds / 5);
+    constexpr int LAPS = 5;
+    int rounds = atoi(getenv("ALLOCATIONS")) / std::size(streams) / LAPS;
+    churn_in_threads(5);
     size_t shared = shared_bytes();
-    long private_kib = status_field(emulator(), "RssAnon");
     long descriptors = descriptors_of(emulator()) + descriptors_of("/proc/self");
-    churn_in_threads(rounds - rounds / 5);
-    fprintf(stderr, "the emulator grew by %ld KiB\n", status_field(emulator(), "RssAnon") - private_kib);
+    int laps_that_grew = 0;
+    for (int lap = 0; lap < LAPS; lap++) {
+        long kib = status_field(emulator(), "RssAnon");
+        churn_in_threads(rounds);
+        laps_that_grew += status_field(emulator(), "RssAnon") > kib + 128;
+    }
+    CHECK(laps_that_grew <= 2); // a leak shows in every lap; compiling a kernel that has become hot does not
     CHECK(shared_bytes() < shared + 16 * MIB);
-    CHECK(status_field(emulator(), "RssAnon") < private_kib + 2048);
     CHECK(descriptors_of(emulator()) + descriptors_of("/proc/self") == descriptors);
 }
 
