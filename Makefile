@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: example test test-vllm lint install llvm
+.PHONY: example test test-vllm test-clients lint install llvm
 
 example: install
 	$(VENV)/bin/rocjitsu-run python examples/infer.py
@@ -16,6 +16,10 @@ test: install llvm
 # Too long for CI. docs/vllm.md describes its parts.
 test-vllm:
 	containers/run --with vllm pytest tests/vllm_plugin/check_*.py
+
+# CuPy, JAX, IREE, OpenCL, the C++ kernels of PyTorch and vLLM, and the Containerfile: see docs/clients.md.
+test-clients: install
+	THOROUGH=1 $(VENV)/bin/pytest tests/clients --durations 0
 
 lint: install
 	$(VENV)/bin/ruff check
