@@ -69,7 +69,8 @@ def test_another_checkout_shares_the_environment_and_sees_its_own_source(tmp_pat
 
 
 @pytest.mark.parametrize(
-    "words", [[], ["--apt", "-y", "true"], ["--apt=a;b", "true"], ["--unheard-of", "true"]]
+    "words",
+    [[], ["--apt", "-y", "true"], ["--apt=a;b", "true"], ["--unheard-of", "true"], ["--with=jax", "true"]],
 )
 def test_a_malformed_command_line_is_refused(words):
     run = execute(CONTAINER, *words, check=False)
