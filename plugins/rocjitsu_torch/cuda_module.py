@@ -8,12 +8,18 @@ import torch
 
 from rocjitsu_torch import hip, library, settings, streams
 
+_MARKING_FUNCTIONS = ("markA", "rangePushA", "rangePop", "rangeStartA", "rangeEnd")
+
 _in_bad_fork = False
 
 
 class _Graph:
     def __new__(cls, *arguments: object) -> "_Graph":
         raise NotImplementedError("rocjitsu's PyTorch plugin does not support CUDA graphs")
+
+
+def _ignore(*arguments: object) -> int:
+    return 0
 
 
 def supply_functions() -> None:
@@ -45,6 +51,8 @@ def supply_functions() -> None:
         _cuda_memoryStats=torch._C._accelerator_getDeviceStats,
         _cuda_resetAccumulatedMemoryStats=torch._C._accelerator_resetAccumulatedStats,
         _cuda_resetPeakMemoryStats=torch._C._accelerator_resetPeakStats,
+        # No profiler listens to marks.
+        _nvtx=types.SimpleNamespace(**dict.fromkeys(_MARKING_FUNCTIONS, _ignore)),
         # There are no such workspaces, shared blocks or caches to free.
         _cuda_clearCublasWorkspaces=lambda: None,
         _cuda_ipc_collect=lambda: None,

@@ -58,7 +58,8 @@ def run_on_cpu(op: OpOverload, arguments: tuple[Any, ...], keywords: dict[str, A
 def _written(op: OpOverload, named: dict[str, Any]) -> list[torch.Tensor]:
     declared = [argument.name for argument in op._schema.arguments if argument.is_write]
     names = [*declared, *_UNDECLARED_WRITES.get(op._schema.name, ())]
-    return [tensor for tensor in tree_leaves([named.get(name) for name in names]) if tensor is not None]
+    tensors = tree_leaves([named.get(name) for name in names])
+    return [tensor for tensor in tensors if tensor is not None and tensor.is_cuda]
 
 
 @contextlib.contextmanager

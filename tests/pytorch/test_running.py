@@ -66,6 +66,19 @@ def test_it_is_an_error_under_strict():
     assert "aten._linalg_eigh.default would run on the CPU" in run.stderr
 
 
+def test_two_gpus():
+    script = """
+        import torch
+        first = torch.arange(6.0, device="cuda:0").view(2, 3)
+        second = first.T.to("cuda:1", torch.float64)
+        print((first * 2).device, (second * 2).device, (second @ second.T).to("cuda:0").sum().item())
+        first + second.T
+    """
+    run = run_script(script, options=["--strict", "--gpus", "2"], check=False)
+    assert run.stdout == "cuda:0 cuda:1 153.0\n"
+    assert "same device, but found cuda:1 and cuda:0" in run.stderr
+
+
 def test_an_index_out_of_range_stops_the_kernel():
     script = """
         import torch

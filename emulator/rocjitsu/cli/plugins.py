@@ -5,6 +5,10 @@ from collections.abc import Mapping
 
 import rocjitsu_torch
 import rocjitsu_vllm
+from rocjitsu import cache
+
+# What the application compiles for itself joins our cache, so that CI has one folder to keep.
+_CACHES = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor"}
 
 
 def environment(inherited: Mapping[str, str]) -> dict[str, str]:
@@ -16,4 +20,7 @@ def environment(inherited: Mapping[str, str]) -> dict[str, str]:
     ours = [os.path.join(plugin.__path__[0], "startup") for plugin in (rocjitsu_torch, rocjitsu_vllm)]
     path = inherited.get("PYTHONPATH")
     others = [entry for entry in path.split(os.pathsep) if entry not in ours] if path else []
-    return {"PYTHONPATH": os.pathsep.join([*ours, *others])}
+    caches = {
+        name: inherited.get(name, str(cache.root() / "torch" / folder)) for name, folder in _CACHES.items()
+    }
+    return {"PYTHONPATH": os.pathsep.join([*ours, *others]), **caches}

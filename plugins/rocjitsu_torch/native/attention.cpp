@@ -20,9 +20,8 @@ bool suits_fused_kernel(const at::Tensor& tensor) {
 bool shapes_suit_fused_kernel(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                               bool grouped) {
     for (const at::Tensor* each : {&query, &key, &value}) {
-        if (each->dim() != 4 || !each->numel() || each->size(0) != query.size(0) || each->size(3) > kWidestHead) {
-            return false;
-        }
+        if (each->dim() != 4 || !each->numel()) return false;
+        if (each->size(0) != query.size(0) || each->size(3) > kWidestHead) return false;
     }
     bool heads_match = grouped ? query.size(1) % key.size(1) == 0 : query.size(1) == key.size(1);
     return heads_match && key.size(1) == value.size(1) && key.size(2) == value.size(2) &&

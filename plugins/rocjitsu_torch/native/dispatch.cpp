@@ -76,7 +76,7 @@ void record(const c10::OperatorHandle& op, torch::jit::Stack* stack, const Signa
     std::vector<c10::IValue> arguments = torch::jit::last(*stack, op.schema().arguments().size()).vec();
     Recorder recorder(signature.inputs());
     run_in_python(op, stack);
-    std::shared_ptr<const Tape> tape = recorder.finish(torch::jit::last(*stack, op.schema().returns().size()));
+    auto tape = recorder.finish(torch::jit::last(*stack, op.schema().returns().size()));
     bool resized_an_argument = Signature(op, arguments).bytes() != signature.bytes();
     if (tape && !resized_an_argument) tapes.keep(signature.bytes(), std::move(tape));
 }

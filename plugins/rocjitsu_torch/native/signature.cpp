@@ -63,8 +63,8 @@ void Signature::add_tensor(const at::Tensor& tensor) {
         add(Tag::kHostScalar, tensor.scalar_type(), tensor.unsafeGetTensorImpl()->is_wrapped_number());
         bytes_.append(static_cast<const char*>(tensor.const_data_ptr()), tensor.itemsize());
     } else if (plain && tensor.is_cuda() && inputs_.size() < kMostInputs) {
-        bool aligned = address_of(tensor.const_data_ptr()) % kWidestAccess == 0;
-        add(Tag::kTensor, tensor.scalar_type(), tensor.device().index(), aligned, tensor.dim());
+        auto misalignment = static_cast<char>(address_of(tensor.const_data_ptr()) % kWidestAccess);
+        add(Tag::kTensor, tensor.scalar_type(), tensor.device().index(), misalignment, tensor.dim());
         for (int64_t size : tensor.sizes()) add(size);
         for (int64_t stride : tensor.strides()) add(stride);
         add_aliasing(tensor);

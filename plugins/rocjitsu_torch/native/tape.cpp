@@ -5,23 +5,31 @@
 namespace rocjitsu {
 
 void Tape::replay(const Tensors& inputs, std::vector<c10::IValue>& results) const {
-    c10::SmallVector<Word, 16> origins;
-    for (const at::Tensor& input : inputs) origins.push_back(address_of(input.const_data_ptr()));
-    c10::SmallVector<c10::Storage, 8> storages;
-    for (size_t bytes : allocations_) {
-        storages.emplace_back(c10::Storage::use_byte_size_t(), bytes, &device_allocator(), true);
-        origins.push_back(address_of(storages.back().data()));
-    }
+    c10::SmallVector<c10::Storage, 8> storages(allocations_.size());
+    auto storage = [&](size_t allocation) -> const c10::Storage& {
+        if (!storages[allocation]) {
+            size_t bytes = allocations_[allocation].bytes;
+            storages[allocation] = {c10::Storage::use_byte_size_t(), bytes, &device_allocator(), true};
+        }
+        return storages[allocation];
+    };
 
-    for (const Step& step : steps_) {
+    for (size_t index = 0; index < steps_.size(); ++index) {
+        const Step& step = steps_[index];
         c10::SmallVector<Word, 32> words(step.words.begin(), step.words.end());
         c10::SmallVector<size_t, 16> address_words;
         for (auto [word, buffer] : step.relocations) {
-            words[word] += origins[buffer];
+            words[word] += address_of(buffer < inputs.size() ? inputs[buffer].const_data_ptr()
+                                                             : storage(buffer - inputs.size()).data());
             address_words.push_back(word);
         }
         Recorder::note_step(step.action, words, address_words);
         submit(step.action, words);
+        for (auto [word, buffer] : step.relocations) {
+            if (buffer >= inputs.size() && allocations_[buffer - inputs.size()].last_step == index) {
+                storages[buffer - inputs.size()] = {};
+            }
+        }
     }
 
     for (const Result& result : results_) {
@@ -29,7 +37,7 @@ void Tape::replay(const Tensors& inputs, std::vector<c10::IValue>& results) cons
             results.emplace_back(inputs[input->index]);
         } else if (auto* fresh = std::get_if<Fresh>(&result)) {
             auto tensor = at::detail::make_tensor<c10::TensorImpl>(
-                c10::Storage(storages[fresh->allocation]), c10::DispatchKeySet(c10::DispatchKey::CUDA),
+                c10::Storage(storage(fresh->allocation)), c10::DispatchKeySet(c10::DispatchKey::CUDA),
                 fresh->dtype);
             tensor.unsafeGetTensorImpl()->set_sizes_and_strides(fresh->sizes, fresh->strides, fresh->offset);
             results.emplace_back(std::move(tensor));
@@ -55,7 +63,7 @@ void Recorder::note_allocation(const void* address, size_t bytes) {
     if (!bytes) return;
     for (Recorder* recorder = innermost_; recorder; recorder = recorder->outer_) {
         recorder->buffers_.push_back({address_of(address), address_of(address) + bytes, address_of(address)});
-        recorder->tape_.allocations_.push_back(bytes);
+        recorder->tape_.allocations_.push_back({bytes});
     }
 }
 
@@ -80,6 +88,9 @@ void Recorder::add_step(Action action, c10::ArrayRef<Word> words, c10::ArrayRef<
         }
         step.words[word] -= buffers_[*buffer].origin;
         step.relocations.push_back({word, *buffer});
+        if (*buffer >= inputs_.size()) {
+            tape_.allocations_[*buffer - inputs_.size()].last_step = tape_.steps_.size();
+        }
     }
     tape_.steps_.push_back(std::move(step));
 }
@@ -101,7 +112,8 @@ std::optional<Tape::Result> Recorder::describe(const c10::IValue& result) {
     for (size_t index = 0; index < inputs_.size(); ++index) {
         if (tensor.is_same(inputs_[index])) return Tape::Input{index};
     }
-    if (!tensor.is_cuda() || !tensor.has_storage() || tensor.is_conj() || tensor.is_neg()) return std::nullopt;
+    bool plain = tensor.is_cuda() && tensor.has_storage() && !tensor.is_conj() && !tensor.is_neg();
+    if (!plain) return std::nullopt;
 
     size_t allocation = tape_.allocations_.size();
     if (tensor.storage().nbytes()) {
@@ -109,8 +121,9 @@ std::optional<Tape::Result> Recorder::describe(const c10::IValue& result) {
         if (!buffer || *buffer < inputs_.size()) return std::nullopt;
         allocation = *buffer - inputs_.size();
     } else {
-        tape_.allocations_.push_back(0);
+        tape_.allocations_.push_back({0});
     }
+    tape_.allocations_[allocation].last_step = SIZE_MAX;
     return Tape::Fresh{allocation, tensor.dtype(), tensor.sizes().vec(), tensor.strides().vec(),
                        tensor.storage_offset()};
 }

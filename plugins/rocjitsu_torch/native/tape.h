@@ -28,6 +28,10 @@ class Tape {
     struct Relocation {
         size_t word, buffer;
     };
+    struct Allocation {
+        size_t bytes;
+        size_t last_step = 0;  // after which a replay frees it
+    };
     struct Step {
         Action action;
         std::vector<Word> words;  // an address is kept as its distance from its buffer
@@ -44,7 +48,7 @@ class Tape {
     };
     using Result = std::variant<c10::IValue, Input, Fresh>;  // the first is an integer or no tensor
 
-    std::vector<size_t> allocations_;
+    std::vector<Allocation> allocations_;
     std::vector<Step> steps_;
     std::vector<Result> results_;
 };

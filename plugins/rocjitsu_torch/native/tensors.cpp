@@ -32,8 +32,8 @@ Tensor empty_strided(IntArrayRef size, IntArrayRef stride, optional<c10::ScalarT
 }
 
 void grow_storage_to_fit(const Tensor& self) {
-    size_t bytes =
-        at::detail::computeStorageNbytes(self.sizes(), self.strides(), self.itemsize(), self.storage_offset());
+    size_t bytes = at::detail::computeStorageNbytes(self.sizes(), self.strides(), self.itemsize(),
+                                                    self.storage_offset());
     const c10::Storage& storage = self.storage();
     if (bytes <= storage.nbytes()) return;
     TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
@@ -52,7 +52,8 @@ void set_geometry(const Tensor& self, IntArrayRef size, IntArrayRef stride, int6
         stride.empty() ? impl->set_sizes_contiguous(size) : impl->set_sizes_and_strides(size, stride);
         impl->set_storage_offset(offset);
     };
-    Tensor trial = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(self.storage()), kDeviceKeys, self.dtype());
+    Tensor trial =
+        at::detail::make_tensor<c10::TensorImpl>(c10::Storage(self.storage()), kDeviceKeys, self.dtype());
     apply(trial);
     grow_storage_to_fit(trial);
     apply(self);
@@ -67,7 +68,8 @@ const Tensor& resize(const Tensor& self, IntArrayRef size, optional<c10::MemoryF
     return self;
 }
 
-Tensor& set_storage(Tensor& self, c10::Storage storage, int64_t offset, IntArrayRef size, IntArrayRef stride) {
+Tensor& set_storage(Tensor& self, c10::Storage storage, int64_t offset, IntArrayRef size,
+                    IntArrayRef stride) {
     at::native::checkSetStorage(self, std::move(storage), offset, size, stride, false);
     set_geometry(self, size, stride, offset);
     return self;

@@ -58,10 +58,10 @@ def _copy_between_devices(target: Tensor, source: Tensor) -> None:
         target.copy_(arrived)
     else:
         dense = torch.empty_like(target, device="cpu").copy_(source)
-        arrived = torch.empty_like(dense, device=target.device)
-        if is_dense(target) and _same_bytes(target, dense):
+        if _same_bytes(target, dense):
             hip.transfer(target, dense)
         else:
+            arrived = torch.empty_like(dense, device=target.device)
             hip.transfer(arrived, dense)
             target.copy_(arrived)
 

@@ -1,4 +1,4 @@
-"""Operations whose integer arguments change from token to token."""
+"""Ranges, triangles and zeros. Their integer arguments change from token to token."""
 
 import math
 from typing import Any
@@ -37,6 +37,11 @@ def arange_from(start: float, end: float, **options: Any) -> Tensor:
 @implements(aten.arange.default)
 def arange_to(end: float, **options: Any) -> Tensor:
     return arange(0, end, **options)
+
+
+@implements(aten._efficientzerotensor.default)
+def zeros(size: list[int], *, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
+    return torch.zeros(size, dtype=dtype, device="cuda")
 
 
 @implements(aten.triu.default)

@@ -33,6 +33,15 @@ def test_the_allocator_counts_and_reuses():
     assert "Allocated memory" in torch.cuda.memory_summary()
 
 
+def test_a_replay_frees_its_temporaries_as_it_goes():
+    matrix, peaks = torch.eye(40, device="cuda"), []
+    for _ in range(2):
+        torch.cuda.reset_peak_memory_stats()
+        torch.linalg.solve_triangular(matrix, matrix, upper=True)
+        peaks.append(torch.cuda.max_memory_allocated())
+    assert peaks[1] <= peaks[0]
+
+
 def test_out_of_memory_is_survived():
     with pytest.raises(torch.OutOfMemoryError, match="--vram"):
         torch.empty(2 * torch.cuda.mem_get_info()[1], dtype=torch.uint8, device="cuda")

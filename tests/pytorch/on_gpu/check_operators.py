@@ -37,7 +37,7 @@ UNARY = {
     "pooling": lambda x: (functional.max_pool2d(x, 2), functional.adaptive_avg_pool2d(x, (2, 3))),
     "in_place_on_a_view": lambda x: (x[1, :, ::3].mul_(3), x),
     "out": lambda x: torch.mul(x, x, out=x.new_empty(0)),
-    "shifted_copy": lambda x: (x.view(-1)[1:].copy_(x.view(-1)[:-1].clone() * 2), x),
+    "copy_within_a_tensor": lambda x: (x[0].copy_(x[1]), x),
 }
 
 
