@@ -46,12 +46,12 @@ class Agent:
         )
 
     def call(self, descriptor, name, **fields):
-        """Make an ioctl by its handler's name, and return its argument. Raises OSError."""
+        """Make an ioctl by its name, and return its argument. Raises OSError."""
         ((letter, number, c_type),) = [
             (letter, number, entry.c_type)
             for letter, table in (("K", KFD), ("d", DRM))
             for number, entry in table.entries.items()
-            if entry.handler.__name__ == name
+            if entry.name == name
         ]
         error, argument = self.raw(descriptor, letter, number, packed(c_type, fields))
         if error:

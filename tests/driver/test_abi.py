@@ -25,7 +25,7 @@ def claims():
                 yield f"sizeof((({c_type} *)0)->{name})", ffi.sizeof(field.type)
     for prefix, table in (("AMDKFD_IOC_", KFD), ("DRM_IOCTL_", DRM)):
         for number, entry in table.entries.items():
-            macro = prefix + entry.handler.__name__.upper()
+            macro = prefix + entry.name.upper()
             yield f"_IOC_NR({macro})", number
             yield f"_IOC_SIZE({macro})", f"sizeof({entry.c_type})"
     yield "KFD_SIGNAL_EVENT_LIMIT < " + str(constants.MAX_EVENTS), 1

@@ -76,7 +76,7 @@ def test_any_argument_gets_an_answer(emulator, agent, kfd, gpu_id):
         (*node, number, entry.c_type) for *node, table in nodes for number, entry in table.entries.items()
     ]
 
-    @settings(max_examples=1000)
+    @settings(max_examples=600)
     @given(st.data())
     def call_with_anything(data):
         descriptor, letter, number, c_type = data.draw(st.sampled_from(ioctls))

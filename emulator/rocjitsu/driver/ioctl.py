@@ -24,22 +24,26 @@ Handler = Callable[[Call, Struct], None]
 
 
 class Entry(NamedTuple):
+    name: str  # as in the kernel's headers, less the prefix
     handler: Handler
     c_type: str
     size: int
 
 
 class IoctlTable:
-    """A handler has the name that the kernel's headers give its ioctl, less the prefix."""
-
     def __init__(self, name: str, letter: str) -> None:
         self.entries: dict[int, Entry] = {}
         self._name = name
         self._letter = ord(letter)
 
+    def add(self, number: int, name: str, c_type: str, handler: Handler) -> None:
+        self.entries[number] = Entry(name, handler, c_type, ffi.sizeof(c_type))
+
     def handles(self, number: int, c_type: str) -> Callable[[Handler], Handler]:
+        """Decorates a handler that has its ioctl's name."""
+
         def register(handler: Handler) -> Handler:
-            self.entries[number] = Entry(handler, c_type, ffi.sizeof(c_type))
+            self.add(number, handler.__name__, c_type, handler)
             return handler
 
         return register
@@ -52,7 +56,7 @@ class IoctlTable:
             raise Refused(errno.ENOTTY)
         if number not in self.entries:
             raise Refused(errno.EINVAL, f"{self._name} ioctl {number:#04x}")
-        handler, c_type, size = self.entries[number]
+        _, handler, c_type, size = self.entries[number]
         padded = bytearray(argument.ljust(size, b"\0"))
         handler(call, ffi.from_buffer(f"{c_type} *", padded))
         return bytes(padded[: len(argument)])

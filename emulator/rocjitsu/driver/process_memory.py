@@ -21,11 +21,8 @@ class Allocation:
 
 
 def check_range(address: int, size: int) -> None:
-    if (
-        address % PAGE_BYTES
-        or size % PAGE_BYTES
-        or not LOWEST_ADDRESS <= address < address + size <= ADDRESS_LIMIT
-    ):
+    is_aligned = address % PAGE_BYTES == size % PAGE_BYTES == 0
+    if not (is_aligned and LOWEST_ADDRESS <= address < address + size <= ADDRESS_LIMIT):
         raise Refused(errno.EINVAL)
 
 

@@ -55,11 +55,8 @@ class Window(NamedTuple):
 
     @classmethod
     def parse(cls, fields: Packet, widths: WindowFormat, element: int) -> "Window":
-        x, y, z = (
-            _bits(fields[2], 0, widths.xy),
-            _bits(fields[2], 16, widths.xy),
-            _bits(fields[3], 0, widths.z),
-        )
+        x, y = _bits(fields[2], 0, widths.xy), _bits(fields[2], 16, widths.xy)
+        z = _bits(fields[3], 0, widths.z)
         pitch = (_bits(fields[3], 32 - widths.pitch, widths.pitch) + 1) * element
         slice_pitch = (_bits(fields[4], 0, widths.slice_pitch) + 1) * element
         return cls(_qword(fields, 0) + x * element + y * pitch + z * slice_pitch, pitch, slice_pitch)

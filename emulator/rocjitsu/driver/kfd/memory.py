@@ -2,6 +2,7 @@
 
 import errno
 import struct
+from collections.abc import Callable
 
 from rocjitsu.driver.abi import Struct, constants
 from rocjitsu.driver.buffers import Buffer
@@ -63,27 +64,24 @@ def available_memory(call: Call, args: Struct) -> None:
     args.available = device.vram_bytes - call.machine.vram_used(device)
 
 
-def _listed_spaces(call: Call, args: Struct) -> list[AddressSpace]:
+def _on_listed_gpus(call: Call, args: Struct, change: Callable[[Allocation, AddressSpace], None]) -> None:
     if not 0 < args.n_devices <= MAX_GPUS or args.n_success > args.n_devices:
         raise Refused(errno.EINVAL)
+    allocation = call.process.memory.find(args.handle)
     listed = call.caller.read(args.device_ids_array_ptr, 4 * args.n_devices)
-    return [call.process.context(gpu_id).space for (gpu_id,) in struct.iter_unpack("<I", listed)]
+    for (gpu_id,) in struct.iter_unpack("<I", listed):
+        change(allocation, call.process.context(gpu_id).space)
+    args.n_success = args.n_devices
 
 
 @KFD.handles(0x18, "struct kfd_ioctl_map_memory_to_gpu_args")
 def map_memory_to_gpu(call: Call, args: Struct) -> None:
-    memory = call.process.memory
-    for space in _listed_spaces(call, args):
-        memory.map(memory.find(args.handle), space)
-    args.n_success = args.n_devices
+    _on_listed_gpus(call, args, call.process.memory.map)
 
 
 @KFD.handles(0x19, "struct kfd_ioctl_unmap_memory_from_gpu_args")
 def unmap_memory_from_gpu(call: Call, args: Struct) -> None:
-    memory = call.process.memory
-    for space in _listed_spaces(call, args):
-        memory.unmap(memory.find(args.handle), space)
-    args.n_success = args.n_devices
+    _on_listed_gpus(call, args, call.process.memory.unmap)
 
 
 @KFD.handles(0x24, "struct kfd_ioctl_export_dmabuf_args")

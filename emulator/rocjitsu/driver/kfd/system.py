@@ -14,6 +14,23 @@ from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTUR
 _VERSION = (1, 17)
 _DRIVER_DUMPS_CORE = 1 << 31
 
+_APERTURES = {
+    "lds_base": LDS_APERTURE,
+    "lds_limit": LDS_APERTURE + APERTURE_BYTES - 1,
+    "scratch_base": SCRATCH_APERTURE,
+    "scratch_limit": SCRATCH_APERTURE + APERTURE_BYTES - 1,
+    "gpuvm_base": LOWEST_ADDRESS,
+    "gpuvm_limit": ADDRESS_LIMIT - 1,
+}
+
+# Settings that an emulated GPU accepts and has no use for.
+_NEEDLESS = {
+    0x04: "set_memory_policy",  # all memory is coherent
+    0x11: "set_scratch_backing_va",  # the engine has scratch memory of its own
+    0x13: "set_trap_handler",  # a queue reports a trap just as the runtime's handler would
+    0x15: "acquire_vm",  # a process has its address spaces from its first call
+}
+
 
 @KFD.handles(0x01, "struct kfd_ioctl_get_version_args")
 def get_version(call: Call, args: Struct) -> None:
@@ -33,40 +50,10 @@ def get_process_apertures_new(call: Call, args: Struct) -> None:
     devices = call.machine.devices
     if args.num_of_nodes:  # else the caller only wants the count
         devices = devices[: args.num_of_nodes]
-        bounds = (
-            *(LDS_APERTURE, LDS_APERTURE + APERTURE_BYTES - 1),
-            *(SCRATCH_APERTURE, SCRATCH_APERTURE + APERTURE_BYTES - 1),
-            *(LOWEST_ADDRESS, ADDRESS_LIMIT - 1),
-        )
-        records = [
-            packed("struct kfd_process_device_apertures", (*bounds, device.gpu_id)) for device in devices
-        ]
+        each = [_APERTURES | {"gpu_id": device.gpu_id} for device in devices]
+        records = [packed("struct kfd_process_device_apertures", fields) for fields in each]
         call.caller.write(args.kfd_process_device_apertures_ptr, b"".join(records))
     args.num_of_nodes = len(devices)
-
-
-@KFD.handles(0x15, "struct kfd_ioctl_acquire_vm_args")
-def acquire_vm(call: Call, args: Struct) -> None:
-    """A process has had an address space on each GPU from its first call."""
-    call.machine.device(args.gpu_id)
-
-
-@KFD.handles(0x04, "struct kfd_ioctl_set_memory_policy_args")
-def set_memory_policy(call: Call, args: Struct) -> None:
-    """All memory is coherent."""
-    call.machine.device(args.gpu_id)
-
-
-@KFD.handles(0x11, "struct kfd_ioctl_set_scratch_backing_va_args")
-def set_scratch_backing_va(call: Call, args: Struct) -> None:
-    """The engine has scratch memory of its own."""
-    call.machine.device(args.gpu_id)
-
-
-@KFD.handles(0x13, "struct kfd_ioctl_set_trap_handler_args")
-def set_trap_handler(call: Call, args: Struct) -> None:
-    """The queue reports a trap by itself, just as the runtime's handler would."""
-    call.machine.device(args.gpu_id)
 
 
 @KFD.handles(0x12, "struct kfd_ioctl_get_tile_config_args")
@@ -87,3 +74,11 @@ def set_xnack_mode(call: Call, args: Struct) -> None:
 def runtime_enable(call: Call, args: Struct) -> None:
     # Otherwise the runtime tries to dump the waves of a faulted queue, through the debugger's ioctls.
     args.capabilities_mask = _DRIVER_DUMPS_CORE
+
+
+def _check_gpu(call: Call, args: Struct) -> None:
+    call.machine.device(args.gpu_id)
+
+
+for _number, _name in _NEEDLESS.items():
+    KFD.add(_number, _name, f"struct kfd_ioctl_{_name}_args", _check_gpu)
