@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import select
 import subprocess
 import tempfile
@@ -18,6 +19,13 @@ class Verdict(StrEnum):
     SKIPPED = "skipped"
     CRASHED = "crashed"
     TIMED_OUT = "timed out"
+
+
+def sample(cases: Sequence[str], most: int) -> list[str]:
+    """The same cases on every run, in their own order."""
+    return [
+        cases[index] for index in sorted(random.Random(0).sample(range(len(cases)), min(most, len(cases))))
+    ]
 
 
 @dataclass

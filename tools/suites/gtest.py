@@ -1,6 +1,5 @@
 """Programs written with GoogleTest."""
 
-import random
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,22 +16,15 @@ _VERBOSE = {"GTEST_LISTENER": "PASS_LINE_IN_LOG"}
 Command = Sequence[str | Path]
 
 
-def list_cases(emulator: Emulator, command: Command) -> list[str]:
+def list_cases(emulator: Emulator, command: Command, pattern: str = "*") -> list[str]:
     cases, suite = [], None
-    for line in emulator.run([*command, "--gtest_list_tests"]).text.splitlines():
+    for line in emulator.run([*command, "--gtest_list_tests", f"--gtest_filter={pattern}"]).text.splitlines():
         name = line.partition("#")[0].strip()
         if re.fullmatch(r"\S+\.", name) and not line.startswith(" "):
             suite = name
         elif suite and line.startswith("  ") and "DISABLED_" not in suite + name:
             cases.append(suite + name)
     return cases
-
-
-def sample(cases: Sequence[str], most: int) -> list[str]:
-    """The same cases on every run, in their own order."""
-    return [
-        cases[index] for index in sorted(random.Random(0).sample(range(len(cases)), min(most, len(cases))))
-    ]
 
 
 def run_cases(emulator: Emulator, command: Command, cases: Sequence[str]) -> None:

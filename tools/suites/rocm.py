@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from tools.suites import gtest
-from tools.suites.emulated import Emulator
+from tools.suites.emulated import Emulator, sample
 
 _PROGRAMS = Path("/usr/libexec/rocm")
 _HEADER_MARGIN = 16  # a data file starts with one record between two markers
@@ -48,4 +48,12 @@ def programs_in(emulator: Emulator, most: int, *, folder: str) -> None:
     """`most` cases of each of a package's programs."""
     for program in sorted((_PROGRAMS / folder).rglob("*")):
         if program.is_file() and os.access(program, os.X_OK) and program.name != "run-tests":
-            gtest.run_cases(emulator, [program], gtest.sample(gtest.list_cases(emulator, [program]), most))
+            gtest.run_cases(emulator, [program], sample(gtest.list_cases(emulator, [program]), most))
+
+
+def hipblaslt(emulator: Emulator, most: int) -> None:
+    """`most` of the "quick" and "smoke" matrix products."""
+    command = [_PROGRAMS / "libhipblaslt1-tests" / "hipblaslt-test"]
+    gtest.run_cases(
+        emulator, command, sample(gtest.list_cases(emulator, command, "*matmul/quick*:*matmul/smoke*"), most)
+    )
