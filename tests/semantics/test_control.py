@@ -307,6 +307,22 @@ def test_what_is_not_emulated_fails_by_name(target, source, cause):
     assert caught.value.fault.kind is FaultKind.ILLEGAL_INSTRUCTION and cause in caught.value.fault.cause
 
 
+def test_a_mask_in_a_vector_register_is_refused():
+    bench = Bench(GFX1201)
+    code = bench.code("v_cndmask_b32_e64 v0, v1, v2, s3\ns_endpgm")
+    with pytest.raises(Faulted, match="as its mask"):
+        bench.run((int.from_bytes(code, "little") | 256 << 50).to_bytes(len(code), "little"))
+
+
+def test_a_dual_instruction_is_one_in_counts_and_faults():
+    bench, dual = Bench(GFX1201), "v_dual_dot2acc_f32_bf16 v0, v1, v2 :: v_dual_mov_b32 v1, v0"
+    assert bench.run(f"{dual}\ns_endpgm", grid=(32, 1, 1)).wave_instructions == 2
+    dispatch = bench.start(bench.load(f"again:\n{dual}\ns_branch again"))
+    dispatch.advance()
+    dispatch.abort(FaultKind.TIMEOUT, "")
+    assert dispatch.fault.instruction == dual
+
+
 def test_gfx1250_is_refused():
     with pytest.raises(ValueError, match="gfx1250"):
         Bench(GFX1250).run("s_endpgm")

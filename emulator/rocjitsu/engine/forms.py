@@ -14,7 +14,7 @@ from rocjitsu.isa.targets import Target
 INLINE_INTEGER, INLINE_FLOAT = 0, 1
 INVERSE_TAU = 1 / math.tau
 
-VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P"}
+VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P", "VOPD"}
 _CACHE_POLICIES = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
 _INLINE_INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
 _INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1, -1, 2, -2, 4, -4, INVERSE_TAU), start=240))

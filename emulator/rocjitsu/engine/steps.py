@@ -51,8 +51,8 @@ class Steps:
         encoded = code[offset : offset + instruction.size]
         if encoded not in known:
             *parts, last = in_sequence(instruction)
-            before = tuple(self._prepare(b"", part) for part in parts)
-            known[encoded] = self._prepare(encoded, last)._replace(before=before)
+            before = tuple(self._prepare(b"", part)._replace(instruction=instruction) for part in parts)
+            known[encoded] = self._prepare(encoded, last)._replace(instruction=instruction, before=before)
         return known[encoded]
 
     def _prepare(self, code: bytes, instruction: Instruction) -> Step:

@@ -112,6 +112,8 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
     role = f"src{index}"
     operand = wave.operands[role]
     if kind is Mask:
+        if operand.kind is Kind.VGPR:
+            raise Unsupported("with a vector register as its mask")
         return unpack_mask(wave.read(role, wave.mask_type))
     if kind == list[U32]:
         return wave.read_dwords(role)
