@@ -28,7 +28,7 @@ class Case:
     def __init__(self, bench, opcode, decorated=False, rounding=NEAREST_EVEN, denormals=3):
         self.bench, self.opcode, self.meaning = bench, opcode, MEANINGS[opcode.name]
         self.rounding, self.denormals = rounding, denormals
-        self.random = Random(opcode.name)
+        self.random = Random(opcode.name)  # the same modifiers on every target, so that handlers are shared
         self.is_scalar = opcode.name.startswith(("s_", "v_s_"))
         self.is_packed = opcode.encoding == "VOP3P"
         roles = [slot.role for slot in opcode.operands if slot.role not in ("dst", "sdst")]
@@ -115,8 +115,8 @@ class Case:
         return {name: int(value) for name, value in modifiers.items() if value}
 
     def _inputs(self):
-        lanes, random = self.bench.lanes, self.random
-        registers = Registers.zeros(48 if self.is_scalar else 192 // lanes, lanes)
+        lanes, random = self.bench.lanes, Random(self.bench.target.name + self.opcode.name)
+        registers = Registers.zeros(32 if self.is_scalar else 128 // lanes, lanes)
         registers.exec[-1] = random.getrandbits(lanes)
         kinds = {role: parse(name) for role, name in self.types.items() if name not in ("mask", "scc")}
         for wave in range(len(registers.v)):

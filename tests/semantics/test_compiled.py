@@ -11,6 +11,7 @@ import pytest
 from semantics import programs
 from semantics.machines import EVERY, USUAL, on
 from semantics.numbers import parse
+from support.bench import Bench
 
 GROUPS = 3
 SEEDS = int(os.environ.get("RANDOM_PROGRAMS", "1"))  # for each target and level of optimization
@@ -21,6 +22,14 @@ SEEDS = int(os.environ.get("RANDOM_PROGRAMS", "1"))  # for each target and level
 @on(*EVERY)
 def test_random_program(bench, level, statements, number, tmp_path):
     seed = crc32(f"{bench.target.name} {bench.lanes} {level} {number}".encode())
+    compare_with_host(bench, seed, statements, tmp_path, level)
+
+
+def test_random_program_with_preloaded_arguments(tmp_path):
+    compare_with_host(Bench(), 0, 4, tmp_path, "-O2", "-mllvm", "-amdgpu-kernarg-preload-count=2")
+
+
+def compare_with_host(bench, seed, statements, folder, *flags):
     source, random = programs.Writer(seed).program(statements), Random(seed)
     kinds = [parse(name).element for name in programs.TYPES for _ in range(2)]
     inputs = np.array(
@@ -28,10 +37,10 @@ def test_random_program(bench, level, statements, number, tmp_path):
     )
     expected, found = np.zeros_like(inputs), np.zeros_like(inputs)
     pointers = (ctypes.c_void_p(array.ctypes.data) for array in (inputs, expected))
-    programs.for_host(source, tmp_path).run(*pointers, len(inputs))
-    programs.for_gpu(source, tmp_path, bench, level).launch(
-        "run", inputs, found, grid=GROUPS, block=programs.GROUP
-    )
+    programs.for_host(source, folder).run(*pointers, len(inputs))
+    program = programs.for_gpu(source, folder, bench, *flags)
+    program.launch("run", inputs, found, grid=GROUPS, block=programs.GROUP)
+    assert (expected != inputs).any() and expected.any()
     np.testing.assert_array_equal(found, expected)
 
 
@@ -57,7 +66,7 @@ def hard_operands(dtype):
 
 
 @pytest.mark.parametrize("flushes", [False, True])
-@on(*USUAL[1::2], USUAL[-1])
+@on(*USUAL)
 @np.errstate(all="ignore")
 def test_division_and_roots_round_correctly(bench, flushes, tmp_path):
     flags = ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"] * flushes

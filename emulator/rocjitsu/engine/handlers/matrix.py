@@ -62,9 +62,9 @@ def multiply_in_vectors(machine: "Machine", product: Product) -> None:
         ]
 
     def addend(first: Slot) -> Number:
-        if machine.operands[product.addend].kind is not Kind.VGPR:
-            return machine.read(product.addend, kind).spread(width)
-        parts = [pointer.load(U32, width) for pointer in pointers(product.addend, first)]
+        if machine.operands["src2"].kind is not Kind.VGPR:
+            return machine.read("src2", kind).spread(width)
+        parts = [pointer.load(U32, width) for pointer in pointers("src2", first)]
         return (join(*parts) if dwords == 2 else parts[0]).view(kind)
 
     # C may overlap D only if they are four registers or fewer, and then a batch takes all four.

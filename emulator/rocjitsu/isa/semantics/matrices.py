@@ -212,7 +212,7 @@ def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
         kind = _SUMMED_IN[row.accumulator]
         negate_c = kind is F64 and bool(wave.modifier("blgp") & 4)
         wave.multiply_matrices(
-            Product(row, kind, _elements(wave, a, row.a), _elements(wave, b, row.b), "src2", negate_c)
+            Product(row, kind, _elements(wave, a, row.a), _elements(wave, b, row.b), negate_c)
         )
     else:
         _multiply_in_loops(wave, row, a, b)

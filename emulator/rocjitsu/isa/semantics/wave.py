@@ -33,13 +33,12 @@ class Address(NamedTuple):
 
 
 class Product(NamedTuple):
-    """A small dense MFMA's product, to be added to an operand and written to `dst`."""
+    """A small dense MFMA's product, to be added to `src2` and written to `dst`."""
 
     shape: MatrixInstruction
     kind: type[Number]  # of every element
     a: list[Number]  # what each lane holds of A, element by element
     b: list[Number]
-    addend: str  # the role of C
     negate_addend: bool
 
 
