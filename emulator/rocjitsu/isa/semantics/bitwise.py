@@ -76,7 +76,7 @@ def select(a: IntT, b: IntT, second: Mask) -> IntT:
 
 @effect("v_pk_mov_b32")
 def move_pair(wave: Wave) -> None:
-    wave.write_dwords("dst", [wave.read(f"src{n}", U32, wave.modifier("op_sel") >> n & 1) for n in range(2)])
+    wave.write_dwords("dst", [wave.read(f"src{n}", U32, wave.flag("op_sel", n)) for n in range(2)])
 
 
 @effect("v_swap_b32")
@@ -88,7 +88,7 @@ def swap(wave: Wave) -> None:
 
 @effect("v_swap_b16")
 def swap_halves(wave: Wave) -> None:
-    lowest = {"src0": 16 * (wave.modifier("op_sel") & 1), "dst": 16 * (wave.modifier("op_sel") >> 3)}
+    lowest = {"src0": 16 * wave.flag("op_sel", 0), "dst": 16 * wave.flag("op_sel", 3)}
     values = [narrow(wave.read(role, U32) >> lowest[role], U16) for role in lowest]
     # Each register is read again, as the two halves may be of the same one.
     for role, value in zip(lowest, reversed(values), strict=True):
@@ -150,7 +150,7 @@ def by_truth_table(a: IntT, b: IntT, c: IntT, *, wave: Wave) -> IntT:
     def row(inputs: int) -> IntT:
         return (a if inputs & 4 else ~a) & (b if inputs & 2 else ~b) & (c if inputs & 1 else ~c)
 
-    return reduce(or_, (row(inputs) for inputs in range(8) if wave.modifier("bitop3") >> inputs & 1), a.of(0))
+    return reduce(or_, (row(inputs) for inputs in range(8) if wave.flag("bitop3", inputs)), a.of(0))
 
 
 @vector("v_lshl_or_b32")

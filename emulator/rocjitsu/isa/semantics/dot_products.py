@@ -33,7 +33,7 @@ def integer_dot_in_place(a: I32, b: I32, *, old: I32, clamp: bool, width: int) -
 
 def dot_of_chosen_signedness(a: U32, b: U32, c: I32, *, clamp: bool, wave: Wave, width: int) -> I32:
     """Here `neg_lo` says which sources are signed."""
-    kinds: list[type[Int]] = [I32 if wave.modifier("neg_lo") >> index & 1 else U32 for index in range(2)]
+    kinds: list[type[Int]] = [I32 if wave.flag("neg_lo", index) else U32 for index in range(2)]
     return _integer_dot(fields(a.view(kinds[0]), width), fields(b.view(kinds[1]), width), c, clamp)
 
 
@@ -75,7 +75,7 @@ def _dot_of_pairs(wave: Wave, a: Sequence[Value], b: Sequence[Value], c: F32) ->
 def float_dot(wave: Wave, part: type[Value]) -> None:
     modifiers.apply_register_indexing(wave)
     a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
-    c = modifiers.with_sign(wave.read("src2", F32), negate=bool(wave.modifier("neg_lo") & 4))
+    c = modifiers.with_sign(wave.read("src2", F32), negate=wave.flag("neg_lo", 2))
     total = _dot_of_pairs(wave, a, b, c)
     finished = total if wave.is_rdna else modifiers.finish_result(wave, total, [c])  # RDNA ignores clamp here
     modifiers.write_result(wave, finished, modifiers.lanes_to_write(wave))

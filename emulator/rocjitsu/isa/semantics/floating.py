@@ -126,7 +126,7 @@ def fma_mixed(wave: Wave, half: int | None) -> None:
 
     def source(index: int) -> F32:
         is_half, high, negate, absolute = (
-            bool(wave.modifier(name) >> index & 1) for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
+            wave.flag(name, index) for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
         )
         kind = F16 if is_half else F32
         value = narrow(modifiers.read_moved(wave, index, U32, kind) >> 16 * (is_half and high), kind)

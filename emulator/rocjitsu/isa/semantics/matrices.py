@@ -1,7 +1,7 @@
 """MFMA, SMFMAC, WMMA and SWMMAC. An element of D is C plus its products, fused in the order of K."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 
 from rocjitsu.ir.arrays import Array, Bitstream
@@ -10,7 +10,7 @@ from rocjitsu.ir.values import F16, F32, F64, I32, U32, Number, Value
 from rocjitsu.ir.vectors import join, shuffle
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, SCALE_BLOCK, MatrixInstruction
-from rocjitsu.isa.matrix.layouts import slot_of_d
+from rocjitsu.isa.matrix.layouts import Slot, slot_of_d
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.alu import pack
 from rocjitsu.isa.semantics.arithmetic import add
@@ -55,14 +55,10 @@ def _factor_dwords(wave: Wave, row: MatrixInstruction) -> tuple[list[U32], list[
     """The registers of A and B, after the modifiers that move or negate their elements."""
     a, b = ([dword.spread(wave.lanes) for dword in wave.read_dwords(role)] for role in ("src0", "src1"))
     if row.a == "f64":  # here the bits of `blgp` negate A, B and C
-        a[1], b[1] = (
-            with_sign(x[1], negate=bool(wave.modifier("blgp") >> n & 1)) for n, x in enumerate((a, b))
-        )
+        a[1] = with_sign(a[1], negate=wave.flag("blgp", 0))
+        b[1] = with_sign(b[1], negate=wave.flag("blgp", 1))
     elif wave.is_rdna and row.a in _SHORT:
-        signs = [
-            (wave.modifier("neg_lo") >> n & 1) << 15 | (wave.modifier("neg_hi") >> n & 1) << 31
-            for n in range(2)
-        ]
+        signs = [wave.flag("neg_lo", n) << 15 | wave.flag("neg_hi", n) << 31 for n in range(2)]
         a, b = [dword ^ signs[0] for dword in a], [dword ^ signs[1] for dword in b]
     elif not (wave.is_rdna or row.sparse or row.selection):
         a = _broadcast_blocks(wave, row, a)
@@ -89,9 +85,8 @@ def _widen(wave: Wave, element: str, code: U32) -> Number:
 def _elements(wave: Wave, dwords: list[U32], element: str) -> list[Number]:
     if element == "f64":
         return [join(*dwords).view(F64)]
-    return [
-        _widen(wave, element, dword >> low) for dword in dwords for low in range(0, 32, ELEMENT_BITS[element])
-    ]
+    places = range(0, 32, ELEMENT_BITS[element])
+    return [_widen(wave, element, dword >> lowest) for dword in dwords for lowest in places]
 
 
 def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Number]:
@@ -107,16 +102,14 @@ def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Numbe
 
 def _sparse_positions(wave: Wave, stored: int) -> Array[U32]:
     """Two bits of the index place each stored element among four. A register may hold several indices."""
-    chosen = (
-        wave.modifier("index_key") if wave.is_rdna or wave.modifier("cbsz") & 3 else wave.modifier("abid")
-    )
+    chosen = 0 if wave.modifier("cbsz") & 3 else wave.modifier("index_key" if wave.is_rdna else "abid")
     index = wave.read("src2", U32) >> chosen * 2 * stored % 32
     return Array.of([index.field(2 * element, 2) for element in range(stored)], wave.lanes)
 
 
 def _halves_of_results(wave: Wave) -> tuple[int, ...]:
     """Which halves of a register hold elements of a 16-bit C or D."""
-    return (wave.modifier("op_sel") >> 2 & 1,) if wave.target.generation is Generation.GFX11 else (0, 1)
+    return (wave.flag("op_sel", 2),) if wave.target.generation is Generation.GFX11 else (0, 1)
 
 
 def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
@@ -131,32 +124,23 @@ def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
     else:
         addends = [wave.read(role, kind, dword) for dword in dwords]
     if kind is F64:
-        return [with_sign(addend, negate=bool(wave.modifier("blgp") & 4)) for addend in addends]
+        return [with_sign(addend, negate=wave.flag("blgp", 2)) for addend in addends]
     return [modifiers.with_addend_signs(wave, addend) for addend in addends] if kind is F32 else addends
 
 
-def _write_results(wave: Wave, row: MatrixInstruction, sums: list[Number]) -> None:
-    results: list[Value] = list(sums)
-    if row.accumulator in _SHORT:
-        shorts = [
-            total.to(F16) if row.accumulator == "f16" else BF16.nearest(total.view(F32)) for total in sums
-        ]
-        first, *second = _halves_of_results(wave)
-        if second:
-            results = [pack(*shorts[n : n + 2]) for n in range(0, len(shorts), 2)]
-        else:
-            results = [
-                modifiers.insert(wave.read("dst", U32, n), x, 16 * first) for n, x in enumerate(shorts)
-            ]
-    for index, result in enumerate(results):
-        wave.write("dst", result, index * result.bits // 32, lanes=wave.mask_type(-1))
+def _pack_short_results(wave: Wave, row: MatrixInstruction, sums: list[Number]) -> list[U32]:
+    shorts = [x.to(F16) if row.accumulator == "f16" else BF16.nearest(x.view(F32)) for x in sums]
+    first, *second = _halves_of_results(wave)
+    if second:
+        return [pack(*shorts[n : n + 2]) for n in range(0, len(shorts), 2)]
+    return [modifiers.insert(wave.read("dst", U32, n), short, 16 * first) for n, short in enumerate(shorts)]
 
 
 def _scales(wave: Wave, index: int) -> F64:
     """Lane `block * side + n` has the scale of one block of row n of A, or of column n of B."""
     role = f"src{3 + index}"
     if wave.operands[role].kind is Kind.VGPR:
-        byte = wave.modifier("op_sel") >> index & 1 | (wave.modifier("op_sel_hi") >> index & 1) << 1
+        byte = wave.flag("op_sel", index) | wave.flag("op_sel_hi", index) << 1
         exponent = wave.read(role, U32).field(8 * byte, 8)
     elif wave.operands[role].kind is Kind.INLINE:
         exponent = wave.read(role, F32).exponent.view(U32).spread(wave.lanes)
@@ -175,11 +159,9 @@ def _add_scaled_products(
         sums: Array[Number] = Array.of([F32(0)] * d.rows, wave.lanes)
         add_products(row, a, b, sums, range(first, first + SCALE_BLOCK))
         for element in range(d.rows):
-            rows, columns = zip(
-                *(at for slot, at in sorted(held.items()) if slot.element == element), strict=True
-            )
-            scale = shuffle(a_scales, [block * row.m + i for i in rows])
-            scale *= shuffle(b_scales, [block * row.n + j for j in columns])
+            places = [held[Slot(lane, element)] for lane in range(wave.lanes)]
+            scale = shuffle(a_scales, [block * row.m + i for i, _ in places])
+            scale *= shuffle(b_scales, [block * row.n + j for _, j in places])
             d[element] = (sums[element].to(F64) * scale + d[element].to(F64)).to(F32)
 
 
@@ -190,13 +172,14 @@ def _multiply_in_loops(wave: Wave, row: MatrixInstruction, a_dwords: list[U32], 
     if row.scaled:
         _add_scaled_products(wave, row, a, b, d)
     else:
-        add_products(
-            row, a, b, d, range(row.stored_k), _sparse_positions(wave, a.rows) if row.sparse else None
-        )
+        positions = _sparse_positions(wave, a.rows) if row.sparse else None
+        add_products(row, a, b, d, range(row.stored_k), positions)
     sums = d.values()
     if saturates:
         sums = [add(x.view(I32), c.view(I32), clamp=True) for x, c in zip(sums, addends, strict=True)]
-    _write_results(wave, row, sums)
+    results: Sequence[Value] = _pack_short_results(wave, row, sums) if row.accumulator in _SHORT else sums
+    for index, result in enumerate(results):
+        wave.write("dst", result, index * result.bits // 32, lanes=wave.mask_type(-1))
 
 
 def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
@@ -209,11 +192,8 @@ def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
     a, b = _factor_dwords(wave, row)
     is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
     if wave.fast_paths and is_small and not (wave.is_rdna or row.sparse):
-        kind = _SUMMED_IN[row.accumulator]
-        negate_c = kind is F64 and bool(wave.modifier("blgp") & 4)
-        wave.multiply_matrices(
-            Product(row, kind, _elements(wave, a, row.a), _elements(wave, b, row.b), negate_c)
-        )
+        kind, factors = _SUMMED_IN[row.accumulator], (_elements(wave, a, row.a), _elements(wave, b, row.b))
+        wave.multiply_matrices(Product(row, kind, *factors, kind is F64 and wave.flag("blgp", 2)))
     else:
         _multiply_in_loops(wave, row, a, b)
 

@@ -125,7 +125,7 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
     if wave.extension == "sdwa" and index < 2:
         lowest, width = _SDWA_FIELDS[wave.modifier(f"src{index}_sel")]
         value = value.view(I32 if operand.sext else U32).field(lowest, width)
-    elif wave.modifier("op_sel") >> index & 1:
+    elif wave.flag("op_sel", index):
         if kind.bits != 16:
             raise Unsupported(f"with op_sel on a source of {kind.bits} bits")
         value >>= 16
@@ -141,20 +141,19 @@ def read_moved(wave: Wave, index: int, kind: type[IntT], constant: type[Value]) 
 def read_packed(wave: Wave, index: int, kind: type[V], half: int) -> V:
     """What a packed instruction takes from a source for the low (0) or high (1) half of its result."""
     role = f"src{index}"
-    selected = wave.modifier(("op_sel", "op_sel_hi")[half]) >> index & 1
+    selected = wave.flag(("op_sel", "op_sel_hi")[half], index)
     if kind is BF16 and wave.is_rdna and wave.operands[role].kind is Kind.INLINE:
-        selected = 0
+        selected = False
     if kind.bits == 32:
         value = wave.read(role, kind, selected)
     else:
         value = narrow(read_moved(wave, index, U32, kind) >> 16 * selected, kind)
-    return with_sign(value, negate=bool(wave.modifier(("neg_lo", "neg_hi")[half]) >> index & 1))
+    return with_sign(value, negate=wave.flag(("neg_lo", "neg_hi")[half], index))
 
 
 def with_addend_signs(wave: Wave, addend: V) -> V:
     """Where the third source is not packed, `neg_hi` takes its absolute value."""
-    negate, absolute = (bool(wave.modifier(name) & 4) for name in ("neg_lo", "neg_hi"))
-    return with_sign(addend, absolute=absolute, negate=negate)
+    return with_sign(addend, absolute=wave.flag("neg_hi", 2), negate=wave.flag("neg_lo", 2))
 
 
 def with_sign(value: V, *, absolute: bool = False, negate: bool = False) -> V:
@@ -171,7 +170,7 @@ def read_destination(wave: Wave, kind: type[V]) -> V:
 
 def _destination_half(wave: Wave) -> int:
     """The lowest bit of a 16-bit destination."""
-    return 16 * (wave.modifier("op_sel") >> _DESTINATION_SELECT & 1)
+    return 16 * wave.flag("op_sel", _DESTINATION_SELECT)
 
 
 def finish_result(wave: Wave, value: Value, sources: Sequence[Any], *, raw: bool = False) -> Value:

@@ -42,17 +42,23 @@ def from_lds(wave: Wave, size: int, bits: int) -> None:
     _rearrange(wave, lds.by_address(wave).load(size), bits, source)
 
 
-@effect("global_load_tr_b128", numbers=("offset",), bits=16, loader=lambda lane, row: lane & ~7 | row)
-@effect(
-    "global_load_tr_b64",
-    numbers=("offset",),
-    bits=8,
-    loader=lambda lane, row: lane & 16 | (row & 4) << 1 | (lane & 8) >> 1 | row & 3,
-)
+def _loader_of_shorts(lane: int, row: int) -> int:
+    return lane & ~7 | row
+
+
+def _loader_of_bytes(lane: int, row: int) -> int:
+    """Four lanes load the left halves of four rows, and the next four the right halves."""
+    return lane & 16 | (row & 4) << 1 | (lane & 8) >> 1 | row & 3
+
+
+@effect("global_load_tr_b128", numbers=("offset",), bits=16, loader=_loader_of_shorts)
+@effect("global_load_tr_b64", numbers=("offset",), bits=8, loader=_loader_of_bytes)
 def from_memory(wave: Wave, bits: int, loader: Callable[[int, int], int]) -> None:
     """32 lanes load eight elements each. In wave64, the upper lanes get the second half of each column."""
+
+    def source(lane: int, place: int) -> Slot:
+        return Slot(loader(lane % 32, lane // 32 * 4 + place), lane % 8)
+
     access = flat.by_address(wave)
     access.lanes &= 0xFFFF_FFFF
-    _rearrange(
-        wave, access.load(bits), bits, lambda lane, n: Slot(loader(lane % 32, lane // 32 * 4 + n), lane % 8)
-    )
+    _rearrange(wave, access.load(bits), bits, source)

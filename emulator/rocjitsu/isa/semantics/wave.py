@@ -69,6 +69,10 @@ class Wave(ABC):
     def modifier(self, name: str) -> int:
         return self.modifiers.get(name, 0)
 
+    def flag(self, name: str, position: int) -> bool:
+        """One bit of a modifier, such as that of a source."""
+        return bool(self.modifier(name) >> position & 1)
+
     @property
     def is_rdna(self) -> bool:
         return self.target.generation is not Generation.GFX9
