@@ -4,6 +4,7 @@ This is an ordinary transformers script. With no GPU, run it as: rocjitsu-run py
 """
 
 import argparse
+from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -12,6 +13,20 @@ PROMPT = "The capital of France is"
 NEW_TOKENS = 8
 
 
+def continue_greedily(model: Any, prompt: torch.Tensor) -> torch.Tensor:
+    """The logits that chose each new token.
+
+    `model.generate` works too, but it asks the GPU when to stop, so under --dry-run it never does.
+    """
+    tokens, cache, steps = prompt.to(model.device), None, []
+    for _ in range(NEW_TOKENS):
+        output = model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
+        tokens, cache = output.logits.argmax(-1), output.past_key_values
+        steps.append(output.logits[0, 0].cpu())
+    return torch.stack(steps)
+
+
+@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -20,26 +35,17 @@ def main() -> None:
     options = parser.parse_args()
 
     tokenizer = AutoTokenizer.from_pretrained(options.model)
-    prompt = tokenizer(PROMPT, return_tensors="pt").to(options.device)
-    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=getattr(torch, options.dtype))
-    generated = model.to(options.device).generate(
-        **prompt,
-        max_new_tokens=NEW_TOKENS,
-        do_sample=False,
-        pad_token_id=tokenizer.eos_token_id,
-        output_logits=True,
-        return_dict_in_generate=True,
-    )
-    tokens = generated.sequences.cpu()
-    logits = torch.cat(generated.logits).cpu()
-    print(tokenizer.decode(tokens[0]))
+    prompt = tokenizer(PROMPT, return_tensors="pt").input_ids
+    model: Any = AutoModelForCausalLM.from_pretrained(options.model, dtype=getattr(torch, options.dtype))
+    logits = continue_greedily(model.to(options.device), prompt)
+    chosen = logits.argmax(-1)
+    text = torch.cat([prompt[0], chosen])
+    print(tokenizer.decode(text))
 
-    # One pass over the same tokens gives the CPU's logits for every step.
+    # One pass over the same text gives the CPU's logits for every step.
     reference = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
-    with torch.no_grad():
-        expected = reference(tokens[:, :-1]).logits[0, -len(logits) :]
-    agreeing = int((expected.argmax(-1) == tokens[0, -len(logits) :]).sum())
-    print(f"Tokens that the CPU would choose too: {agreeing} of {len(logits)}")
+    expected = reference(text[None, :-1]).logits[0, -NEW_TOKENS:]
+    print(f"Tokens that the CPU would choose too: {(expected.argmax(-1) == chosen).sum()} of {NEW_TOKENS}")
     print(f"Largest difference from the CPU's float32 logits: {(logits - expected).abs().max():.2e}")
 
 

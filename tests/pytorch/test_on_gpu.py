@@ -10,11 +10,18 @@ from support.running import in_container, on_host
 
 CHECKS = Path(__file__).with_name("on_gpu")
 PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--confcutdir", CHECKS)
+HUNG_AFTER_SECONDS = 900
 
 
 @pytest.mark.parametrize("subject", ["operators", "device", "training", "compilers"])
 def test_on_the_host(subject):
-    run = on_host(sys.executable, *PYTEST, CHECKS / f"check_{subject}.py", options=["--strict"])
+    run = on_host(
+        sys.executable,
+        *PYTEST,
+        CHECKS / f"check_{subject}.py",
+        options=["--strict"],
+        timeout=HUNG_AFTER_SECONDS,
+    )
     assert run.report["dispatches"] > 0
     assert run.report["findings"] == []
 

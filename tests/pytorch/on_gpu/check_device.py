@@ -7,6 +7,7 @@ import threading
 
 import pytest
 import torch
+import transformers
 
 
 def test_it_looks_like_a_rocm_build():
@@ -117,6 +118,15 @@ def test_modes_see_operations_but_not_their_insides():
     with Watch():
         tensor.sort()
     assert seen == ["aten.sort.default"]
+
+
+def test_transformers_generates_for_a_padded_batch():
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=99, num_hidden_layers=1, pad_token_id=0, **sizes)
+    model, prompts = transformers.LlamaForCausalLM(config), torch.tensor([[5, 6, 7], [0, 8, 9]])
+    expected = model.generate(prompts, attention_mask=prompts != 0, max_new_tokens=4)
+    actual = model.cuda().generate(prompts.cuda(), attention_mask=(prompts != 0).cuda(), max_new_tokens=4)
+    assert actual.tolist() == expected.tolist()
 
 
 def test_threads_share_the_device():
