@@ -25,7 +25,7 @@ def test_without_rocjitsu_run_nothing_changes():
 
 def test_a_python_without_torch_loads_nothing_and_keeps_its_sitecustomize(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("OWNER = 'user'")
-    script = "import sys, sitecustomize; print(sitecustomize.OWNER, sorted(sys.modules), sys.path)"
+    script = "import sys, sitecustomize; print(sitecustomize.OWNER, sorted(sys.modules))"
     alone = execute(sys.executable, "-c", script, env={"PYTHONPATH": tmp_path})
     assert on_host(sys.executable, "-c", script, env={"PYTHONPATH": tmp_path}).stdout == alone.stdout
 

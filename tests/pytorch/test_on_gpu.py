@@ -43,7 +43,7 @@ def test_every_check_of_results_fails_if_no_kernel_runs(tmp_path):
         "--tb=no",
         f"--junitxml={results}",
         *files,
-        options=["--dry-run"],
+        options=["--dry-run", "--strict"],
         check=False,
     )
     cases = list(ElementTree.parse(results).iter("testcase"))

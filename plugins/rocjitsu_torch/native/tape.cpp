@@ -9,7 +9,8 @@ void Tape::replay(const Tensors& inputs, std::vector<c10::IValue>& results) cons
     auto storage = [&](size_t allocation) -> const c10::Storage& {
         if (!storages[allocation]) {
             size_t bytes = allocations_[allocation].bytes;
-            storages[allocation] = {c10::Storage::use_byte_size_t(), bytes, &device_allocator(), true};
+            storages[allocation] =
+                c10::Storage(c10::Storage::use_byte_size_t(), bytes, &device_allocator(), true);
         }
         return storages[allocation];
     };

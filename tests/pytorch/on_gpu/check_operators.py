@@ -73,6 +73,16 @@ def test_convolution_and_its_gradients(transposed, agree):
     agree(convolve, torch.randn(2, 4, 9, 8), torch.randn(4, 2, 3, 2), torch.randn(4), tolerance=1e-3)
 
 
+def test_gradients_that_inductor_lacks(agree):
+    def gradient(image):
+        image.requires_grad_()
+        resized = functional.interpolate(image, size=(7, 9), mode="bilinear")
+        pooled = functional.adaptive_avg_pool2d(resized, (3, 4))
+        return torch.autograd.grad(functional.adaptive_max_pool2d(pooled, (1, 2)).square().sum(), image)
+
+    agree(gradient, torch.randn(2, 3, 4, 5))
+
+
 @pytest.mark.parametrize("queries", [1, 70])
 @pytest.mark.parametrize("masking", ["none", "causal", "boolean", "additive"])
 def test_attention(queries, masking, agree):
