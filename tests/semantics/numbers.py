@@ -116,7 +116,10 @@ class Type(NamedTuple):
 
 
 @functools.cache
-def samples(element):
+def samples(element, exact=False):
+    """Sums of a few products of `exact` samples need no rounding in any type."""
+    if exact:
+        return [element.encode(halves / 2) for halves in range(-7, 8)]
     random = Random(0)
     return [element.sample(random) for _ in range(4096)]
 

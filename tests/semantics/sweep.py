@@ -68,7 +68,7 @@ class Case:
                         self._set_bits(expected, "dst", wave, lane, found)
             if "mask" in self.meaning.results:
                 self._set_mask(expected, wave, mask)
-        assert known
+        assert known >= 32  # the manual must decide enough of the cases
         for name, found, wanted in zip(Registers._fields, after, expected, strict=True):
             assert np.array_equal(found, wanted), f"{assembly(bench.target, instruction)} leaves {name} wrong"
 
@@ -126,8 +126,9 @@ class Case:
                 for role, kind in kinds.items():
                     if role in _FIRST_REGISTER and self.operands[role].kind in (Kind.VGPR, Kind.SGPR):
                         filled = Type(kind.element, math.ceil(max(kind.bits, 32) / kind.element.bits))
+                        pool = samples(kind.element, self.meaning.needs_exact_inputs)
                         if kind not in drawn or random.random() < 0.9:  # some operands are equal
-                            drawn[kind] = filled.join(random.choices(samples(kind.element), k=filled.count))
+                            drawn[kind] = filled.join(random.choices(pool, k=filled.count))
                         self._set_bits(registers, role, wave, lane, drawn[kind])
         return registers
 

@@ -3,11 +3,11 @@
 import math
 import operator
 from fractions import Fraction
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
-from semantics.manual.integer import ORDERINGS
+from semantics.manual.integer import ORDERINGS, dot
 from semantics.manual.table import each, means
 from semantics.numbers import BF16, F16, F32, F64, TOWARD_ZERO, exactly, parse
 
@@ -163,17 +163,10 @@ for place, stem in enumerate(("id", "sc", "tc", "ma")):
     means(f"v_cube{stem}_f32", "f32 = f32 f32 f32", lambda *xyz, place=place: cube(*xyz)[place])
 
 
-def short_dot(a, b, c):
-    """The manuals leave open how a sum is rounded on the way, so this knows only those that need none."""
-    terms = [c, *map(multiply, a, b)]
-    if not all(abs(term) < 1 << 12 and term * 1024 % 1 == 0 for term in terms):
-        return None
-    return reduce(add, terms) or None
-
-
-means("v_dot2_f32_{t}", "f32 = 2{t} 2{t} f32", short_dot, "f16 bf16")
-means("v_dot2c_f32_{t} v_dot2acc_f32_{t}", "f32 = 2{t} 2{t} old:f32", short_dot, "f16 bf16")
-means("v_dot2_{t}_{t}", "{t} = 2{t} 2{t} {t}", short_dot, "f16 bf16")
+float_dot = partial(means, function=lambda *sources: dot(*sources) or None, needs_exact_inputs=True)
+float_dot("v_dot2_f32_{t}", "f32 = 2{t} 2{t} f32", over="f16 bf16")
+float_dot("v_dot2c_f32_{t} v_dot2acc_f32_{t}", "f32 = 2{t} 2{t} old:f32", over="f16 bf16")
+float_dot("v_dot2_{t}_{t}", "{t} = 2{t} 2{t} {t}", over="f16 bf16")
 
 
 def integer(a, to, rounding=math.trunc):

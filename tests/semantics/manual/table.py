@@ -15,6 +15,7 @@ class Meaning(NamedTuple):
     function: Callable
     saturates: bool = False  # whether clamp acts on its integer result
     ulps: int = 0  # the error that the manual allows
+    needs_exact_inputs: bool = False  # as the manual does not say how it rounds on the way
 
 
 MEANINGS = {}
