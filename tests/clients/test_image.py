@@ -47,12 +47,17 @@ def import_debian(buildah, archive, suites, *packages):
     buildah("config", f"--env=PIP_CERT={CERTIFICATES}", f"--env=SSL_CERT_FILE={CERTIFICATES}", "base")
 
 
-def build(buildah, *arguments, check=True):
-    """Build on the container named base."""
+def build(buildah, *arguments):
+    """Build on the container named base. Returns a function that runs commands in the result."""
     buildah("commit", "--disable-compression", "base", "localhost/base")
     options = [f"--build-arg={argument}" for argument in ("BASE=localhost/base", *arguments)]
     containerfile = CHECKOUT / "containers" / "Containerfile"
-    return buildah("build", "--file", containerfile, *options, "--tag=localhost/built", CHECKOUT, check=check)
+    buildah("build", "--file", containerfile, *options, "--tag=localhost/built", CHECKOUT)
+    return partial(buildah, "run", buildah("from", "localhost/built").stdout.strip(), "--")
+
+
+def has_managed_runtime(inside):
+    return "runtime" in inside("ls", inside("rocjitsu", "cache", "path").stdout.strip()).stdout.split()
 
 
 def assert_runs_a_kernel(inside):
@@ -63,10 +68,9 @@ def assert_runs_a_kernel(inside):
 
 def test_a_bare_base_gets_tools_and_a_runtime(buildah, tmp_path):
     import_debian(buildah, tmp_path / "base.tar", ["bookworm"], "hostname")
-    build(buildah)
-    inside = partial(buildah, "run", buildah("from", "localhost/built").stdout.strip(), "--")
+    inside = build(buildah)
 
-    assert "runtime" in inside("rocjitsu", "cache").stdout
+    assert has_managed_runtime(inside)
     assert_runs_a_kernel(inside)
     assert inside("python3", "-c", "import llvmlite", check=False).status == 1
 
@@ -79,12 +83,11 @@ def test_a_base_with_rocm_keeps_its_runtime_packages_user_and_entry_point(builda
     in_base("apt-get", "install", "--yes", "--no-install-recommends", "--target-release=experimental", *rocm)
     in_base("useradd", "--create-home", "tester")
     buildah("config", "--user=tester", '--entrypoint=["rocminfo"]', "base")
-    build(buildah, "RUN_AS=tester")
-    inside = partial(buildah, "run", buildah("from", "localhost/built").stdout.strip(), "--")
+    inside = build(buildah, "RUN_AS=tester")
 
     settings = json.loads(buildah("inspect", "--type=image", "localhost/built").stdout)["OCIv1"]["config"]
     assert (settings["User"], settings["Entrypoint"]) == ("tester", ["rocminfo"])
     assert inside("dpkg", "--list").stdout == in_base("dpkg", "--list").stdout
-    assert "runtime" not in inside("rocjitsu", "cache").stdout
+    assert not has_managed_runtime(inside)
     assert "gfx942" in inside("rocjitsu-run", "rocminfo").stdout
     assert_runs_a_kernel(inside)
