@@ -1,0 +1,47 @@
+"""The plugin's defaults, and that the user's settings win. check_settings.py runs this under rocjitsu-run."""
+
+import os
+
+import pytest
+from vllm import EngineArgs
+from vllm.config import CompilationMode, CUDAGraphMode
+from vllm.usage.usage_lib import UsageContext
+
+from vllm_plugin.common import SMOLLM
+
+
+def configure(**settings):
+    return EngineArgs(SMOLLM, **settings).create_engine_config(UsageContext.LLM_CLASS)
+
+
+def test_the_defaults():
+    config = configure()
+    assert config.compilation_config.mode == CompilationMode.NONE
+    assert config.compilation_config.cudagraph_mode == CUDAGraphMode.NONE
+    assert config.scheduler_config.max_num_seqs == 32
+    assert config.parallel_config.worker_cls == "rocjitsu_vllm.worker.EmulatedWorker"
+    assert "GPU_PINNED_MIN_XFER_SIZE" not in os.environ  # or no later process would find the GPU
+
+
+@pytest.mark.parametrize("settings", [{"compilation_config": {"mode": 3}}, {"optimization_level": 3}])
+def test_compiling_can_be_asked_for(settings):
+    compilation = configure(**settings).compilation_config
+    assert (compilation.mode, compilation.backend) == (CompilationMode.VLLM_COMPILE, "inductor")
+
+
+def test_other_settings_win():
+    config = configure(max_num_seqs=1024, worker_cls="my.Worker", compilation_config={"custom_ops": ["all"]})
+    assert config.scheduler_config.max_num_seqs == 1024
+    assert config.parallel_config.worker_cls == "my.Worker"
+    assert "none" not in config.compilation_config.custom_ops
+
+
+def test_asking_for_graphs_warns():
+    with pytest.warns(UserWarning, match="without graphs"):
+        config = configure(compilation_config={"cudagraph_mode": "FULL"})
+    assert config.compilation_config.cudagraph_mode == CUDAGraphMode.NONE
+
+
+def test_what_needs_rccl_is_refused():
+    with pytest.raises(ValueError, match="pipeline_parallel_size above 1"):
+        configure(pipeline_parallel_size=2)
