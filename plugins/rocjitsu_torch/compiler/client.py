@@ -13,8 +13,8 @@ from typing import Any
 from rocjitsu_torch import notices, settings
 from rocjitsu_torch.compiler.messages import KernelRequest, ProgramRequest
 
-# It finds modules as the application does. Without a HIP library its torch stays as it came.
-_MAIN = "import sys; sys.path[:] = sys.argv[2:]; import torch; from rocjitsu_torch.compiler import server"
+# It finds modules as the application does. Without a HIP library, the plugin gives it no GPU.
+_MAIN = "import sys; sys.path[:] = sys.argv[2:]; from rocjitsu_torch.compiler import server"
 _UNWANTED_VARIABLES = ("ROCJITSU_INTERNAL_HIP_", "TORCHINDUCTOR_", "TORCH_LOGS", "TRITON_", "AMDGCN_")
 
 _lock = threading.Lock()

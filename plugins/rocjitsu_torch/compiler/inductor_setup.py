@@ -5,7 +5,6 @@ import logging
 import types
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -77,7 +76,6 @@ def _pose_as_gpu(arch: str, lanes: int) -> None:
         max_threads_per_multi_processor=2048,
         regs_per_multiprocessor=65536,
     )
-    library.load(Path(torch.__file__).parent)
     library.install_idle_device()
     vars(torch.version).update(hip="7.0.0", cuda=None)
     vars(torch.cuda).update(_lazy_init=lambda: None, current_device=lambda: 0)

@@ -165,6 +165,7 @@ _BACKWARD_PASSES: dict[_Function, tuple[Any, ...]] = {
     _upsample_backward: (
         aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_bicubic2d, aten.upsample_trilinear3d,
         aten.upsample_nearest1d, aten.upsample_nearest3d,
+        aten.upsample_nearest2d,  # Inductor's backward pass ignores the scale factors
         aten._upsample_nearest_exact1d, aten._upsample_nearest_exact2d, aten._upsample_nearest_exact3d,
     ),
 }  # fmt: skip

@@ -1,14 +1,16 @@
 """The compiler's process: pickled requests come in, and pickled answers go out."""
 
+import importlib.util
 import os
 import pickle
 import shutil
 import signal
 import sys
 import tempfile
+from pathlib import Path
 from typing import BinaryIO
 
-from rocjitsu_torch.compiler.messages import KernelRequest
+from rocjitsu_torch import library
 
 
 def serve(arch: str) -> None:
@@ -29,8 +31,13 @@ def serve(arch: str) -> None:
 
 
 def _answer_requests(arch: str, answers: BinaryIO) -> None:
+    # Autograd asks for the device's hooks, which must be there before torch is imported.
+    torch = importlib.util.find_spec("torch")
+    assert torch and torch.origin
+    library.load(Path(torch.origin).parent)
     try:
         from rocjitsu_torch.compiler.code_objects import Backend
+        from rocjitsu_torch.compiler.messages import KernelRequest
     except ModuleNotFoundError as error:
         sys.exit(f"rocjitsu: {error}. PyTorch's GPU operations need Triton: pip install triton")
     backend = Backend(arch)

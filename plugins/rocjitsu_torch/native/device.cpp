@@ -116,6 +116,13 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     }
 };
 
+struct IdleGuard final : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
+    // Autograd orders its streams with events.
+    Stream getStream(Device) const noexcept override { return Stream(Stream::DEFAULT, {c10::kCUDA, 0}); }
+    void record(void**, const Stream&, DeviceIndex, c10::EventFlag) const override {}
+    void block(void*, const Stream&) const override {}
+};
+
 // A Philox key and counter. The kernels that use them are in ops/random.py.
 class Generator final : public c10::GeneratorImpl {
   public:
@@ -201,6 +208,8 @@ void install_device() {
     c10::impl::registerDeviceGuard(c10::kCUDA, new Guard);
     c10::SetAllocator(c10::kCUDA, &device_allocator(), kHighestPriority);
 }
+
+void install_idle_device() { c10::impl::registerDeviceGuard(c10::kCUDA, new IdleGuard); }
 
 void add_default_generator(c10::GeneratorImpl* generator) {
     default_generators.emplace_back(c10::intrusive_ptr<c10::GeneratorImpl>::reclaim_copy(generator));

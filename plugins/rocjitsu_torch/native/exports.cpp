@@ -1,6 +1,4 @@
 // What Python calls in this library.
-#include <c10/core/impl/DeviceGuardImplInterface.h>
-
 #include "attention.h"
 #include "device.h"
 #include "dispatch.h"
@@ -52,10 +50,7 @@ ROCJITSU_EXPORT const char* rocjitsu_install(const char* hip_library) {
     });
 }
 
-// For the compiler's process, which traces tensors of the device and never touches it.
-ROCJITSU_EXPORT void rocjitsu_install_idle_device() {
-    c10::impl::registerDeviceGuard(c10::kCUDA, new c10::impl::NoOpDeviceGuardImpl<c10::kCUDA>);
-}
+ROCJITSU_EXPORT void rocjitsu_install_idle_device() { install_idle_device(); }
 
 ROCJITSU_EXPORT const char* rocjitsu_register(const char* operation, bool with_cpu_kernel) {
     return message_of([&] {

@@ -77,7 +77,7 @@ def test_gradients_that_inductor_lacks(agree):
     def gradient(image):
         image.requires_grad_()
         resized = functional.interpolate(image, size=(7, 9), mode="bilinear")
-        pooled = functional.adaptive_avg_pool2d(resized, (3, 4))
+        pooled = functional.adaptive_avg_pool2d(functional.interpolate(resized, scale_factor=1.7), (3, 4))
         return torch.autograd.grad(functional.adaptive_max_pool2d(pooled, (1, 2)).square().sum(), image)
 
     agree(gradient, torch.randn(2, 3, 4, 5))
