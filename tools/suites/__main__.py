@@ -26,9 +26,7 @@ SUITES = {
     "rocblas": Suite(("librocblas5-tests",), rocm.rocblas, 7),
     "rocrand": Suite(("librocrand1-tests",), partial(rocm.programs_in, folder="librocrand1-tests"), 4),
     "rocprim": Suite(("librocprim-tests",), partial(rocm.programs_in, folder="librocprim-tests"), 2),
-    "rocwmma": Suite(
-        ("librocwmma-tests-validate",), partial(rocm.programs_in, folder="librocwmma-tests-validate"), 2
-    ),
+    "rocwmma": Suite(("librocwmma-tests-validate",), partial(rocm.programs_in, folder="librocwmma-tests"), 2),
     "hipblaslt": Suite(("libhipblaslt1-tests",), rocm.hipblaslt, 100),
     "llama-ops": Suite(_LLAMA, llama.operations, 4),
     "llama-model": Suite(_LLAMA, llama.architecture, 1),

@@ -47,7 +47,12 @@ def rocblas(emulator: Emulator, most: int) -> None:
 def programs_in(emulator: Emulator, most: int, *, folder: str) -> None:
     """`most` cases of each of a package's programs."""
     for program in sorted((_PROGRAMS / folder).rglob("*")):
-        if program.is_file() and os.access(program, os.X_OK) and program.name != "run-tests":
+        if (
+            program.is_file()
+            and os.access(program, os.X_OK)
+            and program.name != "run-tests"
+            and program.suffix != ".so"
+        ):
             gtest.run_cases(emulator, [program], sample(gtest.list_cases(emulator, [program]), most))
 
 
