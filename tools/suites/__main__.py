@@ -23,7 +23,7 @@ class Suite(NamedTuple):
 
 
 SUITES = {
-    "rocblas": Suite(("librocblas5-tests",), rocm.rocblas, 7),
+    "rocblas": Suite(("librocblas5-tests",), rocm.rocblas, 8),
     "rocrand": Suite(("librocrand1-tests",), partial(rocm.programs_in, folder="librocrand1-tests"), 4),
     "rocprim": Suite(("librocprim-tests",), partial(rocm.programs_in, folder="librocprim-tests"), 2),
     "rocwmma": Suite(("librocwmma-tests-validate",), partial(rocm.programs_in, folder="librocwmma-tests"), 2),

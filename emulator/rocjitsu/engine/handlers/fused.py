@@ -44,11 +44,11 @@ class FusedMachine(ThreadedMachine):
         return U32(self._constants[index])
 
     def get(self, register: int, kind: type[IntT]) -> IntT:
-        is_known = self.all_active and register is Register.EXEC and kind is self.mask_type
+        is_known = self.all_active and register == Register.EXEC and kind is self.mask_type
         return kind(-1) if is_known else super().get(register, kind)
 
     def set(self, register: int, value: Int) -> None:
-        self.all_active &= register is not Register.EXEC
+        self.all_active &= register < Register.EXEC
         super().set(register, value)
 
     def index(self, role: str, registers: U32) -> None:

@@ -25,7 +25,7 @@ from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, Int, IntT, Mask, Value, where
 from rocjitsu.ir.vectors import has_mask_registers, join, unpack_mask
-from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.semantics.wave import Pause
 

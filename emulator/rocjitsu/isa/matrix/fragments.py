@@ -83,7 +83,8 @@ class Layout(NamedTuple):
         if self.element[0] in "iue":  # integers and scales are never rounded
             lost = elements.astype(np.float64) != numbers
         else:
-            too_large = np.isfinite(numbers) & (abs(numbers) > float(ml_dtypes.finfo(self.dtype).max))
+            largest = float(ml_dtypes.finfo(self.dtype).max)  # type: ignore[no-untyped-call]
+            too_large = np.isfinite(numbers) & (abs(numbers) > largest)
             lost = too_large | (np.isfinite(elements.astype(np.float64)) != np.isfinite(numbers))
         if lost.any():
             raise ValueError(f"{self.element} cannot hold {numbers[lost][0]:g}")
