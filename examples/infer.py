@@ -18,10 +18,12 @@ def continue_greedily(model: Any, prompt: torch.Tensor) -> torch.Tensor:
 
     `model.generate` works too, but it asks the GPU when to stop, so under --dry-run it never does.
     """
-    tokens, cache, steps = prompt.to(model.device), None, []
+    tokens, steps = prompt.to(model.device), []
+    cache: dict[str, Any] = {}
     for _ in range(NEW_TOKENS):
-        output = model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
-        tokens, cache = output.logits.argmax(-1), output.past_key_values
+        output = model(tokens, use_cache=True, logits_to_keep=1, **cache)
+        tokens = output.logits.argmax(-1)
+        cache = {name: value for name, value in output.items() if name != "logits"}
         steps.append(output.logits[0, 0].cpu())
     return torch.stack(steps)
 
