@@ -29,12 +29,13 @@ class TritonOnlyPlatform(EmulatedPlatform):
 
     @classmethod
     def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
-        from vllm.config import CUDAGraphMode
+        from vllm.config import CompilationMode, CUDAGraphMode
 
         compilation = vllm_config.compilation_config
-        if compilation.cudagraph_mode not in (None, CUDAGraphMode.NONE):
-            warnings.warn("rocjitsu runs vLLM without graphs, which need ROCm's own build", stacklevel=1)
-        compilation.cudagraph_mode = CUDAGraphMode.NONE
+        compiled = compilation.mode not in (None, CompilationMode.NONE)
+        if compiled or compilation.cudagraph_mode not in (None, CUDAGraphMode.NONE):
+            warnings.warn("vLLM runs eagerly: compilation and graphs need its ROCm build", stacklevel=1)
+        compilation.mode, compilation.cudagraph_mode = CompilationMode.NONE, CUDAGraphMode.NONE
         if not {"all", "none"} & set(compilation.custom_ops):
             compilation.custom_ops.append("none")
         super().apply_config_platform_defaults(vllm_config)
@@ -65,10 +66,6 @@ class TritonOnlyPlatform(EmulatedPlatform):
         needs_extension = AttentionBackendEnum.ROCM_ATTN
         refused[needs_extension] = ["needs vLLM's ROCm extensions"]
         return [(backend, rank) for backend, rank in ranked if backend != needs_extension], refused
-
-    @classmethod
-    def get_compile_backend(cls) -> str:
-        return "inductor"
 
     @classmethod
     def support_static_graph_mode(cls) -> bool:

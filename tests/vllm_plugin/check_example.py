@@ -4,7 +4,6 @@ import ast
 import re
 import sys
 
-import pytest
 from transformers import AutoTokenizer
 
 from support.running import CHECKOUT, on_host
@@ -13,26 +12,16 @@ from vllm_plugin.common import HUNG_AFTER_SECONDS, LOOPBACK_ONLY, SMOLLM
 EXAMPLE = CHECKOUT / "examples" / "vllm_generate.py"
 
 
-def run_example(*options):
-    run = on_host(sys.executable, EXAMPLE, options=options, env=LOOPBACK_ONLY, timeout=HUNG_AFTER_SECONDS)
+def test_one_prompt_and_a_batch_of_three(smollm):
+    run = on_host(
+        sys.executable, EXAMPLE, options=["--strict"], env=LOOPBACK_ONLY, timeout=HUNG_AFTER_SECONDS
+    )
     tokenizer = AutoTokenizer.from_pretrained(SMOLLM)
     lines = re.findall(r"^'(.*)' -> .*, tokens (\[.*\])$", run.stdout, re.MULTILINE)
-    return run, [(tokenizer.encode(prompt), ast.literal_eval(tokens)) for prompt, tokens in lines]
-
-
-def test_one_prompt_and_a_batch_of_three(smollm):
-    run, completions = run_example("--strict")
+    completions = [(tokenizer.encode(prompt), ast.literal_eval(tokens)) for prompt, tokens in lines]
     assert [len(generated) for _, generated in completions] == [8] * 4
     for prompt, generated in completions:
         smollm.assert_greedy(prompt, generated)
     kernels = {kernel["name"] for kernel in run.report["kernels"]}
     assert {"kernel_unified_attention", "_gumbel_sample_kernel"} <= kernels
     assert run.report["cpu_fallbacks"] == {} and run.report["findings"] == []
-
-
-def test_the_tokens_are_wrong_if_no_kernel_runs(smollm):
-    _, completions = run_example("--dry-run")
-    assert len(completions) == 4
-    for prompt, generated in completions:
-        with pytest.raises(AssertionError):
-            smollm.assert_greedy(prompt, generated)

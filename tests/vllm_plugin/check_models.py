@@ -32,11 +32,6 @@ MIXTRAL = transformers.MixtralConfig(**SMALL, num_local_experts=4, num_experts_p
 CASES = {
     "experts": (MIXTRAL, {}, "fused_moe_kernel"),
     "two-gpus": (LLAMA, {"tensor_parallel_size": 2}, "kernel_unified_attention"),
-    "compiled": (
-        LLAMA,
-        {"compilation_config": {"mode": 3}, "max_num_batched_tokens": 64},
-        "triton_red_fused",
-    ),
 }
 
 

@@ -23,12 +23,6 @@ def test_the_defaults():
     assert "GPU_PINNED_MIN_XFER_SIZE" not in os.environ  # or no later process would find the GPU
 
 
-@pytest.mark.parametrize("settings", [{"compilation_config": {"mode": 3}}, {"optimization_level": 3}])
-def test_compiling_can_be_asked_for(settings):
-    compilation = configure(**settings).compilation_config
-    assert (compilation.mode, compilation.backend) == (CompilationMode.VLLM_COMPILE, "inductor")
-
-
 def test_other_settings_win():
     config = configure(max_num_seqs=1024, worker_cls="my.Worker", compilation_config={"custom_ops": ["all"]})
     assert config.scheduler_config.max_num_seqs == 1024
@@ -36,10 +30,11 @@ def test_other_settings_win():
     assert "none" not in config.compilation_config.custom_ops
 
 
-def test_asking_for_graphs_warns():
-    with pytest.warns(UserWarning, match="without graphs"):
-        config = configure(compilation_config={"cudagraph_mode": "FULL"})
-    assert config.compilation_config.cudagraph_mode == CUDAGraphMode.NONE
+@pytest.mark.parametrize("asked", [{"mode": 3}, {"cudagraph_mode": "FULL"}])
+def test_asking_for_compilation_or_graphs_warns(asked):
+    with pytest.warns(UserWarning, match="runs eagerly"):
+        compilation = configure(compilation_config=asked).compilation_config
+    assert (compilation.mode, compilation.cudagraph_mode) == (CompilationMode.NONE, CUDAGraphMode.NONE)
 
 
 def test_what_needs_rccl_is_refused():
