@@ -67,7 +67,7 @@ def test_everything_ends(victim, number, seed):
         time.sleep(random.Random(seed).uniform(0, 0.2))
         {"program": program, "emulator": emulator}[victim].send_signal(number)
 
-        assert int(shell.stdout.readline()) == 128 + number
         eventually(lambda: all(map(has_ended, everything)) and not Path(folder).exists())
+        assert int(shell.stdout.readline()) == 128 + number
         _, complaints = shell.communicate("\n")
     assert ("the emulator has gone" in complaints) == ((victim, number) == ("emulator", signal.SIGKILL))
