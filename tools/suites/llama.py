@@ -48,5 +48,5 @@ def architecture(emulator: Emulator, _: int) -> None:
     emulator.verdicts = dict.fromkeys(("Dense", "MoE"), output.unfinished)
     for line in _COLOUR.sub("", output.text).splitlines():
         cells = [cell.strip() for cell in line.split("|")]
-        if len(cells) > 4 and re.search("Instinct|Radeon", cells[2]):
+        if len(cells) > 4 and re.search("Instinct|Radeon", cells[2]) and cells[4].startswith(("OK", "FAIL")):
             emulator.verdicts[cells[3]] = Verdict.FAILED if "FAIL" in line else Verdict.PASSED
