@@ -84,3 +84,12 @@ def test_a_loop_is_fused_while_it_runs_once_it_is_hot(monkeypatch, lanes):
     after = Bench().run_waves(loop("v_add_u32 v1, 3, v1", rounds), before)
     assert len(installed) == 1
     assert list(after.v[0, 1]) == [3 * rounds * (lanes >> lane & 1) for lane in range(64)]
+
+
+@pytest.mark.parametrize("source", ["0", "v{above}"])
+def test_clearing_or_copying_many_registers_calls_no_library_function(monkeypatch, source):
+    monkeypatch.setattr(fusion, "LibraryCall", ())  # so that the fuser cannot pass over it
+    before = random_registers(0)
+    moves = "\n".join(f"v_mov_b32 v{n}, {source.format(above=n + 40)}" for n in range(40))
+    after = Bench(fuse_after=0).run_waves(loop(moves, 2), before)
+    assert (after.v[0, :40] == (0 if source == "0" else before.v[0, 40:80])).all()

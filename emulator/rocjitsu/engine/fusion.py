@@ -5,12 +5,13 @@ import math
 import struct
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
 from rocjitsu.engine.forms import VECTOR_ALU
 from rocjitsu.engine.handlers.fused import Part, fused
-from rocjitsu.engine.native.library import Library, Routine
+from rocjitsu.engine.native.library import Library, LibraryCall, Routine
 from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Block, Translation
 from rocjitsu.isa.matrix.catalog import CATALOG
@@ -94,4 +95,6 @@ class Fuser:
             self._install(self._waiting[block.address].pop())
 
     def _install(self, candidate: Candidate) -> None:
-        ctypes.c_uint64.from_address(candidate.record).value = self._library.address(candidate.handler)
+        # What LLVM's optimiser makes of a run cannot be foreseen, and the run is right without it.
+        with suppress(LibraryCall):
+            ctypes.c_uint64.from_address(candidate.record).value = self._library.address(candidate.handler)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 ENTRY_SYMBOL = "entry"
+_ATTRIBUTES = 'nounwind "no-builtins"'  # or a row of stores would become a call of memset
 
 _current: ContextVar["Function"] = ContextVar("function")
 
@@ -86,7 +87,7 @@ class Function:
     def text(self) -> str:
         width = f'"prefer-vector-width"="{self.vector_bits}" "min-legal-vector-width"="{self.vector_bits}"'
         signature = f"{self._result} @{ENTRY_SYMBOL}({', '.join(self._parameters)})"
-        header = f"define {self.convention} {signature} nounwind {width} {{"
+        header = f"define {self.convention} {signature} {_ATTRIBUTES} {width} {{"
         ending = [] if self._terminated else ["ret void" if self._result == "void" else "unreachable"]
         body = ["start:", *self._allocations, *self._lines, *ending]
         return "\n".join([*self._globals.values(), header, *body, "}"])

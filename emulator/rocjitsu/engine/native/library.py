@@ -19,6 +19,10 @@ _WRITING_SOURCES = ("ir/*.py", "isa/*.py", "isa/semantics/*.py", "isa/matrix/*.p
 _COMPILING_SOURCES = ("engine/native/compiler.py", "engine/native/linker.py")
 
 
+class LibraryCall(NotImplementedError):
+    """LLVM left an operation to a C library, which generated code cannot reach."""
+
+
 class Routine(NamedTuple):
     """A native function, named by the Python that writes it and the arguments that that is given."""
 
@@ -78,7 +82,7 @@ class Library:
 
     def _resolve(self, symbol: str) -> int:
         if not symbol.startswith("("):
-            raise NotImplementedError(f"generated code calls the library function {symbol}")
+            raise LibraryCall(f"generated code calls the library function {symbol}")
         return self.address(Routine(*ast.literal_eval(symbol)))
 
     def _image(self, wanted: Routine) -> Image:
