@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include <climits>
 #include <filesystem>
 #include <fstream>
 #include <thread>
@@ -24,6 +25,17 @@ static long status_field(const std::filesystem::path &task, const std::string &n
 static long descriptors_of(const std::filesystem::path &process) {
     std::filesystem::directory_iterator entries(process / "fd");
     return std::distance(begin(entries), end(entries));
+}
+
+// The emulator opens a file for a moment whenever VRAM is freed, which the runtime may still be doing.
+// A leaked descriptor is there at every look.
+static long lasting_descriptors() {
+    long fewest = LONG_MAX;
+    for (int look = 0; look < 30; look++) {
+        fewest = std::min(fewest, descriptors_of(emulator()) + descriptors_of("/proc/self"));
+        usleep(10000);
+    }
+    return fewest;
 }
 
 static size_t shared_bytes() {
@@ -62,7 +74,7 @@ CASE(soak) {
     int rounds = atoi(getenv("ALLOCATIONS")) / std::size(streams) / LAPS;
     churn_in_threads(5);
     size_t shared = shared_bytes();
-    long descriptors = descriptors_of(emulator()) + descriptors_of("/proc/self");
+    long descriptors = lasting_descriptors();
     int laps_that_grew = 0;
     for (int lap = 0; lap < LAPS; lap++) {
         long kib = status_field(emulator(), "RssAnon");
@@ -71,7 +83,7 @@ CASE(soak) {
     }
     CHECK(laps_that_grew <= 2); // a leak shows in every lap; compiling a kernel that has become hot does not
     CHECK(shared_bytes() < shared + 16 * MIB);
-    CHECK(descriptors_of(emulator()) + descriptors_of("/proc/self") == descriptors);
+    CHECK(lasting_descriptors() == descriptors);
 }
 
 CASE(vram_costs_memory_only_while_in_use) {
