@@ -56,13 +56,14 @@ class CodeObject:
             raise BadCode(f"built for {self.processor}, not for {target.name}")
 
     @cached_property
-    def _symbols(self) -> list[Symbol]:
+    def symbols(self) -> list[Symbol]:
+        """Its variables and functions."""
         return list(self.elf.symbols((elf.STT_OBJECT, elf.STT_FUNC)))
 
     @cached_property
     def kernels(self) -> dict[str, Kernel]:
         kernels = {}
-        for symbol in self._symbols:
+        for symbol in self.symbols:
             if symbol.type == elf.STT_OBJECT and symbol.name.endswith(_DESCRIPTOR_SUFFIX):
                 name = symbol.name.removesuffix(_DESCRIPTOR_SUFFIX)
                 section = self.elf.sections[symbol.section]
@@ -93,7 +94,7 @@ class CodeObject:
     def functions(self) -> Iterator[Function]:
         """All the code, in order, cut where functions start and end."""
         by_section: dict[int, list[Symbol]] = {}
-        for symbol in self._symbols:
+        for symbol in self.symbols:
             if symbol.type == elf.STT_FUNC:
                 by_section.setdefault(symbol.section, []).append(symbol)
         for index, section in enumerate(self.elf.sections):

@@ -20,6 +20,7 @@ SHF_ALLOC = 2
 SHF_EXECINSTR = 4
 STT_OBJECT = 1
 STT_FUNC = 2
+R_AMDGPU_RELATIVE64 = 13
 
 MAX_NAME_BYTES = 64 << 10  # our limit; the format has none
 

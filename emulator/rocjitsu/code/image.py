@@ -1,7 +1,7 @@
 """A code object laid out in memory, as a loader would."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from rocjitsu.code import elf
 from rocjitsu.code.code_object import CodeObject
@@ -12,13 +12,12 @@ MAX_IMAGE_BYTES = 4 << 30
 
 _SHARED_OBJECT = 3
 _DWORD, _QWORD = struct.Struct("<I"), struct.Struct("<Q")
-_RELATIVE64 = 13
 # How each absolute relocation stores an address.
 _RELOCATIONS: dict[int, Callable[[int], bytes]] = {
     1: lambda address: _DWORD.pack(address & 0xFFFF_FFFF),  # ABS32_LO
     2: lambda address: _DWORD.pack(address >> 32),  # ABS32_HI
     3: _QWORD.pack,  # ABS64
-    _RELATIVE64: _QWORD.pack,
+    elf.R_AMDGPU_RELATIVE64: _QWORD.pack,
 }
 
 
@@ -42,22 +41,31 @@ def lay_out(code: CodeObject, image: memoryview, base: int) -> None:
     sections = _loaded_sections(code)
     for section in sections:
         part(image, section.header.address, len(section.data), section.name)[:] = section.data
-    for section in sections:
-        if section.header.type == elf.SHT_RELA:
-            _relocate(code, section, image, base)
-
-
-def _relocate(code: CodeObject, table: Section, image: memoryview, base: int) -> None:
-    if table.header.link >= len(code.elf.sections) or len(table.data) % elf.RELOCATION.size:
-        raise BadCode("its table of relocations is damaged")
-    symbols = code.elf.sections[table.header.link].data
-    for offset, kind, index, addend in elf.RELOCATION.iter_unpack(table.data):
+    for place, kind, address in _relocations(code):
         if kind not in _RELOCATIONS:
             raise BadCode(f"its relocations of type {kind} are not supported")
-        if kind != _RELATIVE64:
-            symbol = elf.SymbolEntry(*unpack(elf.SYMBOL, symbols, index * elf.SYMBOL.size, "a symbol"))
-            if not symbol.section:
-                raise BadCode("it uses a symbol that it does not define")
-            addend += symbol.value
-        stored = _RELOCATIONS[kind]((base + addend) % (1 << 64))
-        part(image, offset, len(stored), "a relocation")[:] = stored
+        if address is None:
+            raise BadCode("it uses a symbol that it does not define")
+        stored = _RELOCATIONS[kind]((base + address) % (1 << 64))
+        part(image, place, len(stored), "a relocation")[:] = stored
+
+
+def stored_pointers(code: CodeObject) -> dict[int, int]:
+    """The addresses within the object that a loader stores in it, by their places."""
+    return {place: address for place, _, address in _relocations(code) if address is not None}
+
+
+def _relocations(code: CodeObject) -> Iterator[tuple[int, int, int | None]]:
+    """The place, type and address of each. An undefined symbol has no address."""
+    for table in _loaded_sections(code):
+        if table.header.type != elf.SHT_RELA:
+            continue
+        if table.header.link >= len(code.elf.sections) or len(table.data) % elf.RELOCATION.size:
+            raise BadCode("its table of relocations is damaged")
+        symbols = code.elf.sections[table.header.link].data
+        for place, kind, index, addend in elf.RELOCATION.iter_unpack(table.data):
+            if kind == elf.R_AMDGPU_RELATIVE64:
+                yield place, kind, addend
+            else:
+                symbol = elf.SymbolEntry(*unpack(elf.SYMBOL, symbols, index * elf.SYMBOL.size, "a symbol"))
+                yield place, kind, symbol.value + addend if symbol.section else None

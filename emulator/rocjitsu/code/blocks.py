@@ -1,0 +1,187 @@
+"""Basic blocks, and the decoding of code into them as it is found to be reachable."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from rocjitsu.isa.branches import TRANSFERS, Transfer, branch_distance
+from rocjitsu.isa.decode import decode, instruction_size
+from rocjitsu.isa.effects import Effects, effects
+from rocjitsu.isa.instruction import DecodeError, Instruction
+from rocjitsu.isa.targets import Target
+
+_REMEMBERED = 1 << 18
+
+
+class Step(NamedTuple):
+    """An instruction in its place. A PC is an address in the code object, as a disassembly shows it."""
+
+    pc: int
+    instruction: Instruction
+    effects: Effects
+    data: bytes
+
+
+class Exit(Enum):
+    """How a block ends."""
+
+    ONWARD = auto()  # into the next block
+    BRANCH = auto()  # its successors are the next block, and then the target
+    JUMP = auto()  # also a long one through registers, and a tail call
+    CALL = auto()  # its successor is the block that the callee returns to
+    INDIRECT_CALL = auto()  # its callees are all the functions whose address is taken
+    INDIRECT_JUMP = (
+        auto()
+    )  # in a function: a tail call of one of those, which are its successors, or a return
+    RETURN = auto()
+    END = auto()
+    UNRESOLVED = auto()  # a jump to an address that is computed
+    ILLEGAL = auto()  # the bytes at its `end` are no instruction
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    start: int
+    end: int
+    lanes: int
+    steps: list[Step]  # empty only if the block is ILLEGAL, or is the END where a function has no more code
+    exit: Exit = Exit.ONWARD
+    successors: tuple[int, ...] = ()
+    callees: tuple[int, ...] = ()
+    problem: str = ""  # why it is UNRESOLVED or ILLEGAL
+
+    @property
+    def writes(self) -> int:
+        written = 0
+        for step in self.steps:
+            written |= step.effects.writes
+        return written
+
+
+class Text(NamedTuple):
+    """A section of code."""
+
+    address: int
+    data: bytes
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.data)
+
+
+@lru_cache(_REMEMBERED)
+def _decoded(target: Target, lanes: int, data: bytes) -> tuple[Instruction, Effects, bytes]:
+    instruction = decode(target, data, lanes=lanes)
+    return instruction, effects(target, instruction, lanes), data
+
+
+class Explorer:
+    """Follows the branches that name their targets. Jumps through registers are left UNRESOLVED.
+
+    No block runs on past a PC in `limits`, or starts where `is_dead_end` says that no wave can be.
+    """
+
+    def __init__(
+        self, target: Target, texts: list[Text], limits: set[int], is_dead_end: Callable[[int], bool]
+    ) -> None:
+        self.blocks: dict[int, Block] = {}
+        self._target, self._texts, self._is_dead_end = target, texts, is_dead_end
+        self._limits = sorted(limits | {text.end for text in texts})
+        self._starts: list[int] = []
+        self._known: dict[int, dict[bytes, tuple[Instruction, Effects, bytes]]] = {32: {}, 64: {}}
+
+    def explore(self, entry: int, lanes: int) -> None:
+        waiting = [entry]
+        while waiting:
+            start = waiting.pop()
+            if start not in self.blocks:
+                block = self.blocks[start] = self._split_off(start) or self._scan(start, lanes)
+                insort(self._starts, start)
+                waiting += (*block.callees, *reversed(block.successors))
+
+    def _split_off(self, start: int) -> Block | None:
+        """The rest of the block that a PC is in the middle of."""
+        before = bisect_left(self._starts, start) - 1
+        if before < 0 or start >= (head := self.blocks[self._starts[before]]).end:
+            return None
+        index = bisect_left(head.steps, start, key=lambda step: step.pc)
+        if index == len(head.steps) or head.steps[index].pc != start:
+            return Block(start, start, head.lanes, [], Exit.ILLEGAL, problem=_OVERLAP)
+        steps, ending = head.steps[index:], (head.exit, head.successors, head.callees, head.problem)
+        tail = Block(start, head.end, head.lanes, steps, *ending)
+        del head.steps[index:]
+        head.end, head.exit, head.successors, head.callees, head.problem = (
+            start,
+            Exit.ONWARD,
+            (start,),
+            (),
+            "",
+        )
+        return tail
+
+    def _scan(self, start: int, lanes: int) -> Block:
+        block = Block(start, start, lanes, [])
+        if self._is_dead_end(start):
+            block.exit = Exit.END
+            return block
+        try:
+            block.steps.extend(self._steps(start, lanes))
+        except DecodeError as error:
+            block.exit, block.problem = Exit.ILLEGAL, str(error)
+        if block.steps:
+            block.end = block.steps[-1].pc + len(block.steps[-1].data)
+        if block.exit is not Exit.ILLEGAL:
+            _link(block)
+        return block
+
+    def _steps(self, pc: int, lanes: int) -> Iterator[Step]:
+        text = next((text for text in self._texts if text.address <= pc < text.end), None)
+        if text is None or pc % 4:
+            raise DecodeError("control reaches an address that is outside the code, or is misaligned")
+        following = self._starts[(index := bisect_right(self._starts, pc)) : index + 1]
+        stop = min([self._limits[bisect_right(self._limits, pc)], *following])
+        (base, code), known = text, self._known[lanes]
+        while pc < stop:
+            at = pc - base
+            # No instruction is the start of another, so a match of either usual size is the instruction.
+            found = (
+                known.get(code[at : at + 8]) or known.get(code[at : at + 4]) or self._read(code, at, lanes)
+            )
+            if pc + len(found[2]) > stop:
+                raise DecodeError(_OVERLAP)
+            yield tuple.__new__(Step, (pc, *found))
+            pc += len(found[2])
+            if found[0].name in TRANSFERS:
+                return
+
+    def _read(self, code: bytes, offset: int, lanes: int) -> tuple[Instruction, Effects, bytes]:
+        data = code[offset : offset + instruction_size(self._target, code, offset)]
+        found = _decoded(self._target, lanes, data)
+        if "dst" in found[0].operands or found[0].encoding != "VOP3P":  # else it may be a prefix of scales
+            self._known[lanes][data] = found
+        return found
+
+
+_OVERLAP = "control reaches the middle of an instruction"
+
+
+def _link(block: Block) -> None:
+    pc, instruction, *_ = block.steps[-1]
+    transfer, distance = TRANSFERS.get(instruction.name), branch_distance(instruction)
+    if transfer is None:
+        block.successors = (block.end,)
+    elif transfer is Transfer.END:
+        block.exit = Exit.END
+    elif transfer is Transfer.CALL_TO_REGISTER:
+        block.exit, block.successors = Exit.INDIRECT_CALL, (block.end,)
+    elif distance is None or transfer is Transfer.OBSCURE:
+        block.exit, block.problem = Exit.UNRESOLVED, f"it is not known where {instruction.name} leads"
+    elif transfer is Transfer.CALL:
+        block.exit, block.successors, block.callees = Exit.CALL, (block.end,), (pc + distance,)
+    elif transfer is Transfer.BRANCH:
+        block.exit, block.successors = Exit.BRANCH, (block.end, pc + distance)
+    else:
+        block.exit, block.successors = Exit.JUMP, (pc + distance,)

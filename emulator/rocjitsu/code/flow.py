@@ -1,0 +1,197 @@
+"""The control flow of a code object: the basic blocks that its kernels can reach, and how they link."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from rocjitsu.code import elf
+from rocjitsu.code.blocks import Block, Exit, Explorer, Step, Text
+from rocjitsu.code.code_object import CodeObject, Kernel
+from rocjitsu.code.image import stored_pointers
+from rocjitsu.code.pointers import Pointers, Unknown
+from rocjitsu.code.references import Reference, references
+from rocjitsu.isa.branches import TRANSFERS, Transfer
+from rocjitsu.isa.instruction import Kind, Operand
+
+__all__ = ["PRELOAD_PROLOGUE", "Block", "Exit", "Flow", "Step", "entries"]
+
+PRELOAD_PROLOGUE = 256  # hardware that preloads arguments starts this far in
+_RETURN_ADDRESS = Operand(Kind.SGPR, 30, 2)  # by the calling convention
+_PADDING = (bytes.fromhex("000080bf"), bytes.fromhex("00009fbf"))  # s_nop 0 and s_code_end
+_THROUGH_REGISTERS = (Transfer.JUMP_TO_REGISTER, Transfer.CALL_TO_REGISTER)
+
+
+def entries(kernel: Kernel) -> tuple[int, ...]:
+    """Where a kernel's waves may start."""
+    first = kernel.descriptor_address + kernel.descriptor.entry_offset
+    return (first, first + PRELOAD_PROLOGUE) if kernel.descriptor.preload_dwords else (first,)
+
+
+class Flow:
+    """The flow of some kernels, or of all. Bad instructions raise nothing: they make ILLEGAL blocks.
+
+    With `whole`, it also covers the functions that have a symbol or whose address is taken, called or not.
+    """
+
+    def __init__(
+        self, code: CodeObject, kernels: Iterable[str] | None = None, *, whole: bool = False
+    ) -> None:
+        self.code, self.target = code, code.target
+        self.kernels = code.kernels if kernels is None else {name: code.kernels[name] for name in kernels}
+        self.texts = [
+            Text(section.header.address, bytes(section.data))
+            for section in code.elf.sections
+            if section.header.flags & elf.SHF_EXECINSTR
+        ]
+        self.references: dict[int, Reference] = {}  # by the PC of the last step of each
+        self._entries = {entry for kernel in self.kernels.values() for entry in entries(kernel)}
+        symbols = [symbol for symbol in code.symbols if self.holds_code(symbol.address)]
+        self._data = [
+            range(each.address, each.address + each.size) for each in symbols if each.type != elf.STT_FUNC
+        ]
+        functions = [symbol for symbol in symbols if symbol.type == elf.STT_FUNC]
+        self._all_entries = {entry for kernel in code.kernels.values() for entry in entries(kernel)}
+        self.functions = {symbol.address for symbol in functions} - self._all_entries  # where they start
+        self._ends = {symbol.address + symbol.size for symbol in functions if symbol.size}
+        self._explorer = Explorer(self.target, self.texts, self._ends | self._all_entries, self._is_dead_end)
+        self.blocks = self._explorer.blocks
+
+        lanes = self.target.lanes
+        for kernel in self.kernels.values():
+            lanes = kernel.descriptor.lanes(self.target)
+            for entry in entries(kernel):
+                self._explorer.explore(entry, lanes)
+        self._resolve()
+        if whole and (uncalled := (self.functions | self._stored_addresses) - self.blocks.keys()):
+            for entry in sorted(uncalled):
+                self._explorer.explore(entry, lanes)
+            self._resolve()
+
+    def holds_code(self, address: int) -> bool:
+        return any(text.address <= address < text.end for text in self.texts)
+
+    def reachable(self, kernel: str, *, calls: bool = True) -> list[Block]:
+        """A kernel's blocks in order of address, with those of the functions that it may call."""
+        return self.reachable_from(entries(self.kernels[kernel]), calls=calls)
+
+    def reachable_from(self, starts: Iterable[int], *, calls: bool = True) -> list[Block]:
+        waiting = list(starts)
+        seen = set(waiting)
+        while waiting:
+            block = self.blocks[waiting.pop()]
+            for start in block.successors + block.callees * calls:
+                if start not in seen:
+                    seen.add(start)
+                    waiting.append(start)
+        return [self.blocks[start] for start in sorted(seen)]
+
+    def _is_dead_end(self, pc: int) -> bool:
+        """A compiler emits nothing for code that is never reached, so a function may just stop."""
+        if pc not in self._ends or pc in self.functions or pc in self._all_entries:
+            return False
+        words = (
+            text.data[pc - text.address : pc - text.address + 4]
+            for text in self.texts
+            if text.address <= pc < text.end
+        )
+        return all(word in _PADDING for word in words)
+
+    def _resolve(self) -> None:
+        """Link the jumps and calls through registers, and explore where they lead, until nothing is new."""
+        searched: set[tuple[int, int]] = set()
+        changed = True
+        while changed:
+            self._find_references(searched)
+            pointers = self._survey()
+            taken = self._taken_addresses(pointers)
+            own = set(self.reachable_from(self._entries, calls=False))
+            changed = False
+            for block in [block for block in self.blocks.values() if _leaves_through_register(block)]:
+                before = block.successors, block.callees
+                self._link(block, pointers, taken, in_kernel=block in own)
+                changed |= before != (block.successors, block.callees)
+            for block in list(self.blocks.values()):
+                for start in block.successors + block.callees:
+                    self._explorer.explore(start, block.lanes)
+
+    def _find_references(self, searched: set[tuple[int, int]]) -> None:
+        for block in self.blocks.values():
+            if (block.start, block.end) not in searched:
+                searched.add((block.start, block.end))
+                for step in block.steps if self.references else ():  # the block may have been split
+                    self.references.pop(step.pc, None)
+                self.references |= {reference.steps[-1].pc: reference for reference in references(block)}
+
+    def _survey(self) -> Pointers:
+        self.predecessors: dict[int, list[Block]] = {start: [] for start in self.blocks}  # but for callers
+        starts = self._entries | self.functions
+        for block in self.blocks.values():
+            if block.exit in (Exit.ONWARD, Exit.CALL, Exit.INDIRECT_CALL) and self._runs_out(block):
+                block.successors = ()
+                block.exit = Exit.END if block.exit is Exit.ONWARD else block.exit
+            starts.update(block.callees)
+            for start in block.successors:
+                self.predecessors[start].append(block)
+        return Pointers(self.predecessors, starts, self.references, self._loader_table)
+
+    def _runs_out(self, block: Block) -> bool:
+        """Whether a trap, or a call that never returns, is the last that its function holds."""
+        stops = block.exit is not Exit.ONWARD or block.steps[-1].instruction.name == "s_trap"
+        return stops and block.end in self._ends and not self._is_dead_end(block.end)
+
+    def _link(self, block: Block, pointers: Pointers, taken: set[int], in_kernel: bool) -> None:
+        instruction = block.steps[-1].instruction
+        pair = instruction.operands["src0"]
+        origins = pointers.origins(block, len(block.steps) - 1, pair)
+        known = {origin for origin in origins if isinstance(origin, int)}
+        is_call, is_direct = TRANSFERS[instruction.name] is Transfer.CALL_TO_REGISTER, known == origins
+        problem = f"it is not known where {instruction.name} leads"
+        if Unknown.COMPUTED in origins and not is_direct:
+            block.exit = Exit.UNRESOLVED
+        elif is_call:
+            block.exit = Exit.CALL if is_direct else Exit.INDIRECT_CALL
+        elif is_direct or in_kernel:
+            block.exit = Exit.JUMP if is_direct else Exit.UNRESOLVED
+        elif not known and (origins == {Unknown.GIVEN} or pair == _RETURN_ADDRESS):
+            block.exit = Exit.RETURN
+        else:
+            block.exit = Exit.INDIRECT_JUMP
+        known |= taken if block.exit in (Exit.INDIRECT_CALL, Exit.INDIRECT_JUMP) else set()
+        block.problem = problem if block.exit is Exit.UNRESOLVED else ""
+        # Targets are only ever added, so that the search ends.
+        if is_call:
+            block.callees = tuple(sorted(known.union(block.callees)))
+        else:
+            block.successors = tuple(sorted(known.union(block.successors)))
+
+    def _taken_addresses(self, pointers: Pointers) -> set[int]:
+        """The code that a pointer may lead to: any whose address is made, but for a long jump's target."""
+        made = {each.address for each in self.references.values() if each.address is not None}
+        for block in self.blocks.values():
+            if _leaves_through_register(block) and "dst" not in (
+                operands := block.steps[-1].instruction.operands
+            ):
+                made -= pointers.origins(block, len(block.steps) - 1, operands["src0"]) - self.functions
+        return self._stored_addresses.union(self._code_among(made))
+
+    def _code_among(self, addresses: Iterable[int]) -> Iterator[int]:
+        for address in addresses:
+            is_data = any(address in data for data in self._data)
+            if self.holds_code(address) and not is_data and address not in self._all_entries:
+                yield address
+
+    @cached_property
+    def _stored_addresses(self) -> set[int]:
+        return set(self._code_among(stored_pointers(self.code).values()))
+
+    @cached_property
+    def _loader_table(self) -> dict[int, int]:
+        got = [section.header for section in self.code.elf.sections if section.name == ".got"]
+        return {
+            place: address
+            for place, address in stored_pointers(self.code).items()
+            if any(table.address <= place < table.address + table.size for table in got)
+        }
+
+
+def _leaves_through_register(block: Block) -> bool:
+    return bool(block.steps) and TRANSFERS.get(block.steps[-1].instruction.name) in _THROUGH_REGISTERS

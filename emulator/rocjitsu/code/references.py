@@ -1,0 +1,97 @@
+"""Addresses that code makes from its own PC: `s_getpc_b64`, and then the addition of a constant."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from rocjitsu.code.blocks import Block, Step
+from rocjitsu.isa.branches import READS_PC, signed
+from rocjitsu.isa.effects import SCC, named_by
+from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.selectors import INLINE_INTEGERS
+
+_DWORD = 0xFFFF_FFFF
+# The sign with which each instruction applies its constant.
+_LOW = {"s_add_u32": 1, "s_add_co_u32": 1, "s_sub_u32": -1, "s_sub_co_u32": -1}
+_HIGH = {"s_addc_u32": 1, "s_add_co_ci_u32": 1, "s_subb_u32": -1, "s_sub_co_ci_u32": -1}
+_WHOLE = {"s_add_nc_u64": 1, "s_sub_nc_u64": -1}
+# Hand-written code works out the constant in a register first.
+_FOLDED: dict[str, Callable[..., int]] = {
+    "s_mov_b32": lambda a: a,
+    "s_movk_i32": lambda a: signed(a, 16),
+    "s_abs_i32": lambda a: abs(signed(a, 32)),
+    **{f"s_add_{kind}": operator.add for kind in ("i32", "u32", "co_i32", "co_u32")},
+    **{f"s_sub_{kind}": operator.sub for kind in ("i32", "u32", "co_i32", "co_u32")},
+}
+
+
+class Reference(NamedTuple):
+    steps: tuple[Step, ...]  # those that write the pair of registers, from the one that reads the PC on
+    register: int
+    address: int | None  # what the last of them leaves there, or None if the PC is used in another way
+
+
+def references(block: Block) -> Iterator[Reference]:
+    for index, step in enumerate(block.steps):
+        if step.instruction.name in READS_PC and (reference := _follow(block.steps, index)):
+            yield reference
+
+
+def _follow(steps: Sequence[Step], first: int) -> Reference | None:
+    """None if the PC is overwritten before anything uses it."""
+    pair = steps[first].instruction.operands["dst"]
+    low, high = Operand(Kind.SGPR, pair.value), Operand(Kind.SGPR, pair.value + 1)
+    parts, address, carry_sign = [steps[first]], steps[first].pc + 4, 0
+    constants: dict[Operand, int] = {}
+    for index, step in enumerate(steps):
+        name, (reads, writes, *_) = step.instruction.name, step.effects
+        if index <= first or not (reads | writes) & (named_by(pair) | SCC * abs(carry_sign)):
+            _fold(step, constants)
+            continue
+        parts.append(step)
+        if name in _LOW and not carry_sign and (added := _addend(step, low, constants)) is not None:
+            carry_sign = _LOW[name]
+            address += carry_sign * added
+        elif _HIGH.get(name) == carry_sign and (added := _addend(step, high, constants)) is not None:
+            return Reference(tuple(parts), pair.value, signed(address + carry_sign * (added << 32), 64))
+        elif name in _WHOLE and not carry_sign and (added := _addend(step, pair, constants)) is not None:
+            return Reference(tuple(parts), pair.value, signed(address + _WHOLE[name] * added, 64))
+        elif name in READS_PC and step.instruction.operands["dst"] == pair:
+            return None
+        elif (name, *step.instruction.operands.values()) != ("s_sext_i32_i16", high, high):
+            break
+    return Reference((steps[first],), pair.value, None)
+
+
+def _addend(step: Step, register: Operand, constants: dict[Operand, int]) -> int | None:
+    """The constant that an instruction applies to a register in place."""
+    name, operands = step.instruction.name, step.instruction.operands
+    if operands["dst"] != register:
+        return None
+    if operands["src0"] == register:
+        return _value(operands["src1"], constants)
+    commutes = (_LOW | _HIGH | _WHOLE)[name] > 0
+    return _value(operands["src0"], constants) if commutes and operands["src1"] == register else None
+
+
+def _value(operand: Operand, constants: dict[Operand, int]) -> int | None:
+    if operand.kind is Kind.INLINE and operand.value in INLINE_INTEGERS:
+        return INLINE_INTEGERS[operand.value] % (1 << 32 * operand.dwords)
+    if operand.kind in (Kind.LITERAL, Kind.LITERAL64, Kind.IMMEDIATE):
+        return operand.value
+    return constants.get(operand)
+
+
+def _fold(step: Step, constants: dict[Operand, int]) -> None:
+    result = _result(step.instruction, constants)
+    for register in [each for each in constants if named_by(each) & step.effects.writes]:
+        del constants[register]
+    if result is not None:
+        constants[step.instruction.operands["dst"]] = result & _DWORD
+
+
+def _result(instruction: Instruction, constants: dict[Operand, int]) -> int | None:
+    if instruction.name not in _FOLDED:
+        return None
+    sources = [_value(each, constants) for role, each in instruction.operands.items() if role != "dst"]
+    return None if None in sources else _FOLDED[instruction.name](*sources)

@@ -1,0 +1,166 @@
+"""What `effects` says of each opcode is what its definition does to a wave."""
+
+import os
+from random import Random
+
+import pytest
+
+from isa.samples import MODE_NAMES, MODES, samples
+from rocjitsu.engine.forms import Setting, split
+from rocjitsu.engine.handlers.threaded import ThreadedMachine, handler_parameters
+from rocjitsu.ir.function import Function
+from rocjitsu.ir.values import U32
+from rocjitsu.isa import effects as sets
+from rocjitsu.isa.decode import decode
+from rocjitsu.isa.effects import effects, members, named_by, registers
+from rocjitsu.isa.instruction import DecodeError, Kind, Operand, Special
+from rocjitsu.isa.opcodes import opcodes
+from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.semantics.dual import in_sequence
+from rocjitsu.isa.semantics.mode import USUAL_MODE
+from rocjitsu.isa.semantics.wave import Unsupported
+from rocjitsu.isa.targets import GFX942, GFX1201
+from support.bench import assemble
+
+THOROUGH = bool(os.environ.get("THOROUGH"))
+
+
+class Recorder(ThreadedMachine):
+    """Notes the registers that a definition touches while it emits its code."""
+
+    def __init__(self, target, lanes, instruction):
+        setting = Setting(target, lanes, USUAL_MODE, fast_paths=False)
+        super().__init__(split(instruction, DEFINITIONS[instruction.name], setting)[0], *handler_parameters())
+        self.named = instruction.operands
+        self.reads = self.writes = self.in_some_lanes = 0
+        self.indexed = False
+
+    def _of(self, role, dword, count):
+        return registers(self.named[role].kind, self.named[role].value + dword, count)
+
+    def read_vector(self, role, dword):
+        self.reads |= self._of(role, dword, 1)
+        return super().read_vector(role, dword)
+
+    def write_vector(self, role, dword, values, lanes):
+        self.writes |= self._of(role, dword, len(values))
+
+    def write(self, role, value, dword=0, *, lanes=None):
+        if lanes is not None:
+            self.in_some_lanes |= named_by(self.named[role]) & sets.VECTORS
+        super().write(role, value, dword, lanes=lanes)
+
+    def read_scalar(self, role, dword, kind):
+        self.reads |= self._of(role, dword, kind.bits // 32)
+        return super().read_scalar(role, dword, kind)
+
+    def write_scalar(self, role, dword, value):
+        self.writes |= self._of(role, dword, value.bits // 32)
+
+    def get(self, register, kind):
+        self.reads |= registers(Kind.SGPR, register, kind.bits // 32)
+        return super().get(register, kind)
+
+    def set(self, register, value):
+        self.writes |= registers(Kind.SGPR, register, value.bits // 32)
+
+    def get_scc(self):
+        self.reads |= sets.SCC
+        return super().get_scc()
+
+    def set_scc(self, value):
+        self.writes |= sets.SCC
+
+    def index(self, role, registers):
+        self.indexed = True
+
+    def load(self, address, size, lanes):
+        return [U32(0).spread(self.lanes)] * -(-size // 4)
+
+    def store(self, address, size, lanes, dwords):
+        pass
+
+    def update(self, address, kind, lanes, change):
+        return kind(0).spread(self.lanes)
+
+
+def differences(target, lanes, instruction):
+    said = effects(target, instruction, lanes)
+    reads = writes = in_some_lanes = 0
+    for part in in_sequence(instruction):
+        with Function(256).writing():
+            wave = Recorder(target, lanes, part)
+            wave.definition.emit(wave)
+        reads, writes = reads | wave.reads, writes | wave.writes
+        in_some_lanes |= wave.in_some_lanes
+        if wave.indexed and not said.inexact:
+            yield "is indexed"
+    if said.inexact:
+        return
+    spare = sets.AGPRS if instruction.paired else 0
+    for what, extra in {
+        "also reads": reads & ~(said.reads | said.kept),
+        "also writes": writes & ~said.writes,
+        "does not write": said.writes & ~(writes | said.kept),
+        "writes only some lanes of": in_some_lanes & ~(said.kept | -said.across_lanes),
+    }.items():
+        if extra & ~spare:
+            yield f"{what} {[(each.kind.name, each.value) for each in members(extra)]}"
+
+
+@pytest.mark.parametrize(("target", "lanes"), MODES[:-1], ids=MODE_NAMES[:-1])
+def test_definitions_touch_what_effects_names(target, lanes):
+    rows = [row for row in opcodes(target, lanes) if row.name in DEFINITIONS or row.encoding == "VOPD"]
+    chosen = rows if THOROUGH else Random(target.name).sample(rows, len(rows) // 5)
+    wrong, compared = [], 0
+    for opcode in chosen:
+        try:
+            instruction = decode(target, samples(target, lanes, opcode, 1)[0].data, lanes=lanes)
+            wrong += [f"{opcode.name}: {each}" for each in differences(target, lanes, instruction)]
+            compared += 1
+        except (Unsupported, DecodeError):
+            continue
+    assert not wrong, "\n".join(sorted(set(wrong)))
+    assert compared > len(chosen) * 0.8
+
+
+def _v(first, count=1):
+    return registers(Kind.VGPR, first, count)
+
+
+def _s(first, count=1):
+    return registers(Kind.SGPR, first, count)
+
+
+EXEC_LO, VCC_LO = _s(126), _s(106)
+
+
+@pytest.mark.parametrize(
+    ("target", "source", "reads", "writes", "kept"),
+    [
+        (GFX942, "v_add_f32 v1, s2, v3", _s(2) | _v(3) | sets.EXEC, _v(1), 0),
+        (GFX942, "v_fmac_f32 v1, v2, v3", _v(1, 3) | sets.EXEC, _v(1), 0),
+        (GFX942, "v_cmpx_eq_u32 vcc, 0, v1", _v(1) | sets.EXEC, sets.VCC | sets.EXEC, 0),
+        (GFX942, "v_writelane_b32 v1, s2, 3", _s(2), _v(1), _v(1)),
+        (GFX942, "s_cmov_b32 s1, s2", _s(2) | sets.SCC, _s(1), _s(1)),
+        (GFX942, "global_load_lds_dword v[2:3], off", _v(2, 2) | sets.M0 | sets.EXEC, 0, 0),
+        (GFX1201, "s_and_saveexec_b32 s1, s2", _s(2) | EXEC_LO, _s(1) | EXEC_LO | sets.SCC, 0),
+        (GFX1201, "v_add_co_u32 v1, null, v2, 1", _v(2) | EXEC_LO, _v(1), 0),
+        (GFX1201, "v_mov_b16 v1.h, v2.l", _v(2) | EXEC_LO, _v(1), _v(1)),
+        (
+            GFX1201,
+            "v_dual_mov_b32 v0, v2 :: v_dual_cndmask_b32 v1, v3, v4",
+            _v(2, 3) | VCC_LO | EXEC_LO,
+            _v(0, 2),
+            0,
+        ),
+    ],
+)
+def test_nothing_more_is_named_than_the_manual_gives(target, source, reads, writes, kept):
+    assert effects(target, decode(target, assemble(source, target)))[:3] == (reads, writes, kept)
+
+
+def test_members_of_a_set():
+    found = list(members(_s(3) | sets.SCC | registers(Kind.AGPR, 255) | _v(0)))
+    kinds = [(Kind.SGPR, 3), (Kind.SPECIAL, Special.SCC), (Kind.AGPR, 255), (Kind.VGPR, 0)]
+    assert found == [Operand(*each) for each in kinds]
