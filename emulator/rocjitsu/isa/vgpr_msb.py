@@ -11,7 +11,8 @@ MODE_BITS = 0xFF << _LOWEST_IN_MODE
 
 # The scales of a WMMA, which are src3 and src4, are always in the first bank.
 _ALU_SHIFTS = {"src0": 0, "src1": 2, "src2": 4, "dst": 6}
-_SHIFTS = dict.fromkeys(("DS", "FLAT", "GLOBAL", "SCRATCH"), {"addr": 0, "data": 2, "data1": 4, "dst": 6})
+_MEMORY_SHIFTS = {"addr": 0, "data": 2, "data1": 4, "dst": 6}
+_SHIFTS = dict.fromkeys(("DS", "FLAT", "GLOBAL", "SCRATCH"), _MEMORY_SHIFTS)
 _SHIFTS["MUBUF"] = {"addr": 0, "data": 6, "dst": 6}
 
 
