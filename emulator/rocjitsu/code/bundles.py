@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import zstandard
 
+from rocjitsu.code import elf
 from rocjitsu.code.reading import BadCode, part, starts_with, unpack
 
 MAX_ENTRIES = 1024
 MAX_UNCOMPRESSED_BYTES = 2 << 30
 
 _MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_ALIGNMENT = 4096
 _COUNT = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")  # offset, size, and the size of the identifier that follows
 
@@ -30,13 +32,18 @@ class Entry(NamedTuple):
     identifier: str  # such as "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+"
     data: memoryview
 
+    @property
+    def is_code_object(self) -> bool:
+        """The other entries are the host's, or bitcode and SPIR-V that have yet to be compiled."""
+        return "amdgcn" in self.identifier and starts_with(self.data, elf.MAGIC)
+
 
 def is_bundle(data: memoryview) -> bool:
     return starts_with(data, _MAGIC) or starts_with(data, _COMPRESSED_MAGIC)
 
 
-def bundle_entries(data: memoryview) -> Iterator[Entry]:
-    """The entries of one bundle, or of the run of them with zeros between that a linker makes."""
+def bundles(data: memoryview) -> Iterator[list[Entry]]:
+    """One bundle, or the run of them with zeros between that a linker makes."""
     while start := _NOT_PADDING.search(data):
         data = data[start.start() :]
         if starts_with(data, _COMPRESSED_MAGIC):
@@ -44,8 +51,21 @@ def bundle_entries(data: memoryview) -> Iterator[Entry]:
             entries, _ = _read_bundle(content)
         else:
             entries, size = _read_bundle(data)
-        yield from entries
+        yield entries
         data = data[size:]
+
+
+def bundle_of(entries: list[Entry]) -> bytes:
+    """A plain bundle. Its entries and its end are aligned to pages, as HIP wants."""
+    names = [entry.identifier.encode() for entry in entries]
+    head, body = _MAGIC + _COUNT.pack(len(entries)), bytearray()
+    start = len(head) + sum(_ENTRY.size + len(name) for name in names)
+    start += -start % _ALIGNMENT
+    for name, entry in zip(names, entries, strict=True):
+        head += _ENTRY.pack(start + len(body), len(entry.data), len(name)) + name
+        body += entry.data
+        body += bytes(-len(body) % _ALIGNMENT)
+    return head.ljust(start, b"\0") + body
 
 
 def _read_bundle(data: memoryview) -> tuple[list[Entry], int]:

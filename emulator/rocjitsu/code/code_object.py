@@ -15,7 +15,6 @@ from rocjitsu.code.reading import BadCode, part
 from rocjitsu.isa.targets import TARGETS, Target
 
 MAX_METADATA_BYTES = 64 << 20
-_METADATA_NOTE = (b"AMDGPU", 32)
 _DESCRIPTOR_SUFFIX = ".kd"
 
 
@@ -76,7 +75,7 @@ class CodeObject:
     def metadata(self) -> dict[str, Any]:
         """The compiler's description of the kernels and their arguments, which may be empty."""
         merged: dict[str, Any] = {}
-        notes = [note.data for note in self.elf.notes() if (note.owner, note.type) == _METADATA_NOTE]
+        notes = [note.data for note in self.elf.notes() if (note.owner, note.type) == elf.METADATA_NOTE]
         if sum(map(len, notes)) > MAX_METADATA_BYTES:
             raise BadCode(f"its metadata is larger than the limit of {MAX_METADATA_BYTES:,} bytes")
         kernels = []

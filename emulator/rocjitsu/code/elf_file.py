@@ -74,13 +74,18 @@ class ElfFile:
 
     def notes(self) -> Iterator[Note]:
         for section in self.sections:
-            offset = 0
-            while section.header.type == elf.SHT_NOTE and offset < len(section.data):
-                owner_size, size, kind = unpack(elf.NOTE, section.data, offset, "a note's header")
-                owner = part(section.data, offset + elf.NOTE.size, owner_size, "a note's owner")
-                offset += elf.NOTE.size + _padded(owner_size)
-                yield Note(bytes(owner).rstrip(b"\0"), kind, part(section.data, offset, size, "a note"))
-                offset += _padded(size)
+            if section.header.type == elf.SHT_NOTE:
+                yield from notes_in(section.data)
+
+
+def notes_in(data: memoryview) -> Iterator[Note]:
+    offset = 0
+    while offset < len(data):
+        owner_size, size, kind = unpack(elf.NOTE, data, offset, "a note's header")
+        owner = part(data, offset + elf.NOTE.size, owner_size, "a note's owner")
+        offset += elf.NOTE.size + _padded(owner_size)
+        yield Note(bytes(owner).rstrip(b"\0"), kind, part(data, offset, size, "a note"))
+        offset += _padded(size)
 
 
 def _padded(size: int) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rocjitsu.code import elf
-from rocjitsu.code.bundles import bundle_entries, is_bundle
+from rocjitsu.code.bundles import Entry, bundles, is_bundle
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.elf_file import ElfFile
 from rocjitsu.code.reading import BadCode, starts_with
@@ -28,30 +28,35 @@ def map_file(path: Path) -> memoryview:
 
 def code_objects(data: memoryview) -> Iterator[CodeObject]:
     """The code objects for every processor, in order. Raises BadCode on damage, or if there are none."""
-    if is_bundle(data):
-        yield from _bundled([data])
-        return
+    if is_code_object(data):
+        yield CodeObject(data)
+    else:
+        yield from (
+            CodeObject(entry.data) for bundle in bundles_in(data) for entry in bundle if entry.is_code_object
+        )
+
+
+def is_code_object(data: memoryview) -> bool:
+    return starts_with(data, elf.MAGIC) and ElfFile(data).header.machine == elf.EM_AMDGPU
+
+
+def bundles_in(data: memoryview) -> Iterator[list[Entry]]:
+    """The bundles of a file that is no bare code object."""
+    found = False
+    for run in [data] if is_bundle(data) else _fat_binaries(data):
+        for bundle in bundles(run):
+            found |= any(entry.is_code_object for entry in bundle)
+            yield bundle
+    if not found:
+        raise BadCode("holds no GPU code: its offload bundles have no compiled code for an AMD GPU")
+
+
+def _fat_binaries(data: memoryview) -> list[memoryview]:
     if not starts_with(data, elf.MAGIC):
         raise BadCode("holds no GPU code: it is neither an ELF file nor an offload bundle")
-    file = ElfFile(data)
-    if file.header.machine == elf.EM_AMDGPU:
-        yield CodeObject(data)
-        return
-    fat_binaries = [section.data for section in file.sections if section.name == _FAT_BINARY_SECTION]
+    fat_binaries = [section.data for section in ElfFile(data).sections if section.name == _FAT_BINARY_SECTION]
     if not fat_binaries:
         raise BadCode(
             f"holds no GPU code: it is an ELF file for the host, with no {_FAT_BINARY_SECTION} section"
         )
-    yield from _bundled(fat_binaries)
-
-
-def _bundled(runs: list[memoryview]) -> Iterator[CodeObject]:
-    found = False
-    for run in runs:
-        for entry in bundle_entries(run):
-            # The other entries are the host's, or bitcode and SPIR-V that have yet to be compiled.
-            if "amdgcn" in entry.identifier and starts_with(entry.data, elf.MAGIC):
-                found = True
-                yield CodeObject(entry.data)
-    if not found:
-        raise BadCode("holds no GPU code: its offload bundles have no compiled code for an AMD GPU")
+    return fat_binaries

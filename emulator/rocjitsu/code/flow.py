@@ -45,7 +45,7 @@ class Flow:
         self.references: dict[int, Reference] = {}  # by the PC of the last step of each
         self._entries = {entry for kernel in self.kernels.values() for entry in entries(kernel)}
         symbols = [symbol for symbol in code.symbols if self.holds_code(symbol.address)]
-        self._data = [
+        self.data_in_code = [
             range(each.address, each.address + each.size) for each in symbols if each.type != elf.STT_FUNC
         ]
         functions = [symbol for symbol in symbols if symbol.type == elf.STT_FUNC]
@@ -175,7 +175,7 @@ class Flow:
 
     def _code_among(self, addresses: Iterable[int]) -> Iterator[int]:
         for address in addresses:
-            is_data = any(address in data for data in self._data)
+            is_data = any(address in data for data in self.data_in_code)
             if self.holds_code(address) and not is_data and address not in self._all_entries:
                 yield address
 

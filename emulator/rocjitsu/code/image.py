@@ -10,7 +10,6 @@ from rocjitsu.code.reading import BadCode, part, unpack
 
 MAX_IMAGE_BYTES = 4 << 30
 
-_SHARED_OBJECT = 3
 _DWORD, _QWORD = struct.Struct("<I"), struct.Struct("<Q")
 # How each absolute relocation stores an address.
 _RELOCATIONS: dict[int, Callable[[int], bytes]] = {
@@ -26,7 +25,7 @@ def _loaded_sections(code: CodeObject) -> list[Section]:
 
 
 def image_size(code: CodeObject) -> int:
-    if code.elf.header.type != _SHARED_OBJECT:
+    if code.elf.header.type != elf.ET_DYN:
         raise BadCode("an object file that is not linked yet; link it with ld.lld -shared")
     size = max(
         (section.header.address + section.header.size for section in _loaded_sections(code)), default=0

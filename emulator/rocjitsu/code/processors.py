@@ -1,8 +1,9 @@
 """The processors that code is built for, of which rocjitsu's targets are a few."""
 
-from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, TARGETS, Target
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, TARGETS, Generation, Target
 
 _MACHINE_MASK = 0xFF
+_ANY_XNACK_AND_SRAMECC = 0x500
 _NAMES = {
     0x28: "gfx801",
     0x29: "gfx802",
@@ -60,3 +61,9 @@ def processor_name(elf_flags: int) -> str:
 
 def targets_that_run(processor: str) -> tuple[Target, ...]:
     return (TARGETS[processor],) if processor in TARGETS else _FAMILIES.get(processor, ())
+
+
+def flags_for(target: Target) -> int:
+    """The ELF flags of code that runs on a target however it is set up."""
+    machine = next(number for number, name in _NAMES.items() if name == target.name)
+    return machine | _ANY_XNACK_AND_SRAMECC * (target.generation is Generation.GFX9)

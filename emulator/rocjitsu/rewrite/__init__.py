@@ -1,0 +1,1 @@
+"""Rewrites code objects. See docs/instrument.md."""

@@ -1,0 +1,1 @@
+"""Edits a linked code object as its linker might have made it."""

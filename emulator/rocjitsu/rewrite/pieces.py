@@ -1,0 +1,141 @@
+"""What new code is made of. Its final addresses are not known yet, so some pieces stand in for them."""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import NamedTuple
+
+from rocjitsu.isa.encode import encode
+from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.selectors import INLINE_INTEGERS
+from rocjitsu.isa.targets import GFX1201, GFX1250, Generation, Target
+
+_DWORD = 0xFFFF_FFFF
+_INLINE_SELECTORS = {value: selector for selector, value in INLINE_INTEGERS.items()}
+_SCALAR_RESULTS = 0xFF9E  # a wait for sa_sdst alone
+
+
+class Label(NamedTuple):
+    """A place in new code. Any name will do, such as `object()`, if it stands once in the whole patch."""
+
+    name: Hashable
+
+
+Place = int | Label  # an integer is an address in the original, of code or of data
+Locate = Callable[[Place], int]
+
+
+class Branch(NamedTuple):
+    """A branch or `s_call`, whose `imm` is filled in. It may lead any distance, and needs no register."""
+
+    instruction: Instruction
+    to: Place
+
+
+class Late(NamedTuple):
+    """Bytes that are made once every address is known: `make(their own address, locate)`."""
+
+    size: int
+    make: Callable[[int, Locate], bytes]
+
+
+Piece = bytes | Instruction | Label | Branch | Late
+
+
+def sgpr(number: int, dwords: int = 1) -> Operand:
+    return Operand(Kind.SGPR, number, dwords)
+
+
+def vgpr(number: int, dwords: int = 1) -> Operand:
+    return Operand(Kind.VGPR, number, dwords)
+
+
+def literal(value: int, dwords: int = 1) -> Operand:
+    return Operand(Kind.LITERAL, value & _DWORD, dwords)
+
+
+def constant(value: int, dwords: int = 1) -> Operand:
+    """An integer, inline if it can be."""
+    return (
+        Operand(Kind.INLINE, _INLINE_SELECTORS[value], dwords)
+        if value in _INLINE_SELECTORS
+        else literal(value, dwords)
+    )
+
+
+def make(name: str, encoding: str, **parts: Operand | int) -> Instruction:
+    """An instruction of its operands, by role, and its modifiers, which are the integers."""
+    operands = {role: part for role, part in parts.items() if isinstance(part, Operand)}
+    modifiers = {role: part for role, part in parts.items() if isinstance(part, int) and part}
+    return Instruction(name, encoding, 0, operands, modifiers)
+
+
+def control(name: str, imm: int = 0) -> Instruction:
+    """A SOPP instruction."""
+    return make(name, "SOPP", imm=Operand(Kind.IMMEDIATE, imm))
+
+
+def jump(to: Place) -> Branch:
+    return Branch(control("s_branch"), to)
+
+
+def encoded(target: Target, instruction: Instruction, lanes: int | None = None) -> bytes:
+    """Like `encode`, but quick for an instruction that it has met."""
+    if instruction.paired:
+        return encode(target, instruction, lanes)
+    name, encoding, _, operands, modifiers, extension, _ = instruction
+    return _encoded(
+        target, lanes, name, encoding, extension, tuple(operands.items()), tuple(modifiers.items())
+    )
+
+
+@lru_cache(1 << 16)
+def _encoded(
+    target: Target,
+    lanes: int | None,
+    name: str,
+    encoding: str,
+    extension: str,
+    operands: tuple[tuple[str, Operand], ...],
+    modifiers: tuple[tuple[str, int], ...],
+) -> bytes:
+    return encode(target, Instruction(name, encoding, 0, dict(operands), dict(modifiers), extension), lanes)
+
+
+def await_scalar_results(target: Target) -> list[Instruction]:
+    """On RDNA, a scalar result may be read stale if a vector instruction has lately read its register."""
+    names = {Generation.GFX11: "s_waitcnt_depctr", Generation.GFX12: "s_wait_alu"}
+    needed = target.generation in names and target != GFX1250
+    return [control(names[target.generation], _SCALAR_RESULTS)] if needed else []
+
+
+def read_pc(target: Target, register: int) -> list[Instruction]:
+    """Set a pair of registers to the address of the second dword of this code."""
+    name = "s_get_pc_i64" if target == GFX1250 else "s_getpc_b64"
+    high, wait = sgpr(register + 1), await_scalar_results(target)
+    sign = [make("s_sext_i32_i16", "SOP1", dst=high, src0=high), *wait] if target == GFX1201 else []
+    return [make(name, "SOP1", dst=sgpr(register, 2)), *wait, *sign]
+
+
+def address_of(target: Target, register: int, place: Place) -> Late:
+    """Set a pair of scalar registers to an address. Before GFX12 this changes SCC."""
+
+    def code(distance: int) -> bytes:
+        instructions = [
+            *read_pc(target, register),
+            *_add(target, register, distance),
+            *await_scalar_results(target),
+        ]
+        return b"".join(encoded(target, each) for each in instructions)
+
+    return Late(len(code(0)), lambda pc, locate: code(locate(place) - (pc + 4)))
+
+
+def _add(target: Target, register: int, distance: int) -> list[Instruction]:
+    pair, low, high = sgpr(register, 2), sgpr(register), sgpr(register + 1)
+    if target.generation is Generation.GFX12:
+        name = "s_sub_nc_u64" if distance < 0 else "s_add_nc_u64"
+        return [make(name, "SOP2", dst=pair, src0=pair, src1=literal(abs(distance), 2))]
+    return [
+        make("s_add_u32", "SOP2", dst=low, src0=low, src1=literal(distance)),
+        make("s_addc_u32", "SOP2", dst=high, src0=high, src1=literal(distance >> 32)),
+    ]

@@ -1,0 +1,138 @@
+"""Code objects to rewrite, what their kernels compute on the host, and LLVM's opinion of a result."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from rocjitsu import direct
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.isa.targets import TARGETS, Generation
+from support.running import execute
+
+HERE = Path(__file__).parent
+ITEMS, BLOCK, ROUNDS = 192, 96, 5  # a workgroup has one wave that is not full
+PRELOAD = ("-mllvm", "-amdgpu-kernarg-preload-count=2")
+WAVE64 = ("-mwavefrontsize64",)
+_CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "-O2", "-w")
+
+_TABLE = [3, 1, 4, 1, 5, 9, 2, 6] + [0] * 55 + [77]
+_PRIMES = [2, 3, 5, 7, 11, 13, 17, 19]
+
+
+@cache
+def compiled(arch, *flags, source="kernels.hip"):
+    with tempfile.TemporaryDirectory() as folder:
+        only_device = ("--offload-device-only", "--no-gpu-bundle-output", f"--offload-arch={arch}")
+        execute(*_CLANG, *only_device, *flags, HERE / source, "-o", path := Path(folder, "code"))
+        return path.read_bytes()
+
+
+@cache
+def assembled(arch, body, *, after="", vgprs=16, sgprs=32, accum_offset=None, workgroup=256, directives=""):
+    """The kernel `k(int *data, int rounds)`, with its arguments at s[0:1]. `after` follows its code."""
+    is_cdna = TARGETS[arch].generation is Generation.GFX9
+    source = f"""
+        .text
+        .globl k
+        .protected k
+        .p2align 8
+        .type k,@function
+        k: {body}
+        .size k, .-k
+        {after}
+        .rodata
+        .p2align 6
+        .amdhsa_kernel k
+            .amdhsa_user_sgpr_kernarg_segment_ptr 1
+            .amdhsa_kernarg_size 12
+            .amdhsa_next_free_vgpr {vgprs}
+            .amdhsa_next_free_sgpr {sgprs}
+            {f".amdhsa_accum_offset {accum_offset or min(vgprs, 256)}" if is_cdna else ""}
+            {directives}
+        .end_amdhsa_kernel
+        .amdgpu_metadata
+amdhsa.version: [1, 2]
+amdhsa.target: amdgcn-amd-amdhsa--{arch}
+amdhsa.kernels:
+- {{.name: k, .symbol: k.kd, .kernarg_segment_size: 12, .kernarg_segment_align: 8, .sgpr_count: {sgprs},
+   .vgpr_count: {vgprs}, .group_segment_fixed_size: 0, .private_segment_fixed_size: 0,
+   .wavefront_size: {TARGETS[arch].lanes}, .max_flat_workgroup_size: {workgroup},
+   .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global}},
+           {{.offset: 8, .size: 4, .value_kind: by_value}}]}}
+        .end_amdgpu_metadata
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        unlinked, linked = Path(folder, "code.o"), Path(folder, "code")
+        assembler = ("llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-filetype=obj")
+        execute(*assembler, "-o", unlinked, input=source)
+        execute("ld.lld-22", "-shared", "--build-id", unlinked, "-o", linked)
+        return linked.read_bytes()
+
+
+def launch(program, kernel, rounds=ROUNDS):
+    data = np.arange(ITEMS, dtype=np.int32)
+    program.launch(kernel, data, np.int32(rounds), grid=ITEMS // BLOCK, block=BLOCK, timeout=60)
+    return data.tolist()
+
+
+def assert_computes_as_the_host(code):
+    program = direct.load(code, threads=1)
+    for kernel, function in ON_HOST.items():
+        assert launch(program, kernel) == [function(item) for item in range(ITEMS)], kernel
+    assert program.variable("launches", np.int32)[0] == 1
+    return program
+
+
+def read_by_llvm(code):
+    """Its disassembly, once LLVM has found nothing wrong with its tables or its instructions."""
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(code)
+        tables = execute("llvm-readelf-22", "--all", "--hash-symbols", file.name)
+        listing = execute("llvm-objdump-22", "-d", f"--mcpu={CodeObject(code).processor}", file.name)
+    assert (tables.stderr, listing.stderr) == ("", "")
+    assert "<unknown>" not in listing.stdout and ".long" not in listing.stdout
+    return listing.stdout
+
+
+def _look_up(x):
+    for i in range(ROUNDS):
+        x += _TABLE[x & 63] + _PRIMES[i & 7]
+    return x
+
+
+def _collatz(x):
+    steps = 0
+    while x > 1 and steps < ROUNDS:
+        x, steps = 3 * x + 1 if x & 1 else x // 2, steps + 1
+    return steps * 1000 + x
+
+
+def _scale(x):
+    return x * _TABLE[x & 7]
+
+
+def _either(x):
+    return _scale(x) + _scale(x + 1) if x & 1 else _scale(x + 7)
+
+
+def _calls(x):
+    for i in range(ROUNDS):
+        x = _either(x) + _scale(i + 2) & 0xFFFF
+    return x
+
+
+def _shares(item):
+    first, lane = item - item % BLOCK, item % BLOCK
+    return sum(first + (lane + i) % BLOCK + i * lane for i in range(ROUNDS))
+
+
+ON_HOST = {
+    "look_up": _look_up,
+    "collatz": _collatz,
+    "calls": _calls,
+    "recurses": lambda x: [0, 1, 1, 2, 3, 5][x % 6] + ROUNDS,
+    "calls_by_pointer": _either,
+    "shares": _shares,
+}
