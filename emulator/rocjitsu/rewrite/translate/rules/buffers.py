@@ -1,0 +1,75 @@
+"""Buffer accesses. The program builds resources for the source, so each is converted where it is used."""
+
+from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.rewrite.translate.emitter import Emitter
+from rocjitsu.rewrite.translate.operands import NULL, constant, dwords_of, part, with_operands
+from rocjitsu.rewrite.translate.rules.memory import access, load_to_lds
+from rocjitsu.rewrite.translate.rules.table import FORMAT_RULES, refuse, spelled
+
+_DATA_FORMAT = 15 << 15  # in GFX9's last dword; without one there is no buffer
+_ADDS_LANE = 23
+_SWIZZLED = 31  # in its second dword
+_STRIDE = 0x3FFF << 16
+# GFX12's last dword: the components in order, 32-bit floats, and which bound to check.
+_UNTYPED = 0xFAC | 22 << 12
+_CHECK_INDEX, _CHECK_OFFSET = _UNTYPED | 1 << 28, _UNTYPED | 3 << 28
+_NARROW_BYTES = {
+    **dict.fromkeys(spelled("buffer_{}", "load_ubyte load_sbyte store_byte store_byte_d16_hi"), 1),
+    **dict.fromkeys(spelled("buffer_{}", "load_ushort load_sshort store_short store_short_d16_hi"), 2),
+}
+
+refuse(
+    "converts data by a buffer format, and the target numbers those differently",
+    *spelled(
+        "{}_{}_format_{}", "buffer tbuffer", "load store", "x xy xyz xyzw d16_x d16_xy d16_xyz d16_xyzw"
+    ),
+    *spelled("buffer_{}_format_d16_hi_x", "load store"),
+)
+
+
+def _convert(out: Emitter, resource: Operand, size: int, indexed: bool) -> Operand:
+    converted = out.scalar(4)
+    _, high, records, settings = dwords_of(resource)
+    *_, limit, check = dwords_of(converted)
+    with out.temporaries(), out.keeping_scc():
+        # Resources that interleave lanes are known only now, and have no equivalent.
+        out.emit("s_lshl_b32", check, settings, _SWIZZLED - _ADDS_LANE)
+        out.emit("s_or_b32", check, check, high)
+        out.emit("s_bitcmp1_b32", check, _SWIZZLED)
+        out.trap_if_scc()
+        out.emit("s_mov_b64", part(converted, 0, 2), part(resource, 0, 2))
+        out.emit("s_bitset0_b32", part(converted, 1), _SWIZZLED - 1)  # a cache hint here, but not there
+
+        # CDNA checks where an access starts and RDNA where it ends, so the limit moves by its size.
+        out.emit("s_min_u32", limit, records, -size)
+        out.emit("s_add_co_u32", limit, limit, size - 1)
+        if indexed:
+            out.emit("s_and_b32", check, high, _STRIDE)
+            out.emit("s_cselect_b32", limit, records, limit)
+        out.emit("s_and_b32", check, settings, _DATA_FORMAT)
+        out.emit("s_cselect_b32", limit, limit, 0)
+        if indexed:
+            out.emit("s_and_b32", NULL, high, _STRIDE)
+            out.emit("s_mov_b32", check, _CHECK_OFFSET)
+            out.emit("s_cselect_b32", check, _CHECK_INDEX, check)
+        else:
+            out.emit("s_mov_b32", check, _CHECK_OFFSET)
+    return converted
+
+
+def _access_buffer(out: Emitter, instruction: Instruction) -> None:
+    operands, name = instruction.operands, instruction.name
+    if instruction.modifiers.get("lds"):
+        load_to_lds(out, instruction, name, {"buffer_load_dwordx3": 3, "buffer_load_dwordx4": 4}.get(name, 1))
+        return
+    resource = _convert(out, operands["base"], _NARROW_BYTES.get(name, 4), "idxen" in instruction.modifiers)
+    offset = operands["soffset"]
+    if offset == constant(0):
+        offset = NULL
+    elif offset.kind is not Kind.SGPR:  # GFX12 has no room for a constant
+        offset = out.scalar()
+        out.emit("s_mov_b32", offset, operands["soffset"])
+    access(out, with_operands(instruction, base=resource, soffset=offset))
+
+
+FORMAT_RULES["MUBUF"] = _access_buffer

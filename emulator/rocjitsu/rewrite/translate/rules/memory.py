@@ -1,0 +1,125 @@
+"""Loads, stores and atomics by address, and the order in which others see them."""
+
+from rocjitsu.isa.instruction import Instruction, Operand
+from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS
+from rocjitsu.rewrite.translate.emitter import Emitter
+from rocjitsu.rewrite.translate.operands import M0, constant, dwords_of, with_operands, without
+from rocjitsu.rewrite.translate.rules.shuffles import lane_number
+from rocjitsu.rewrite.translate.rules.table import FORMAT_RULES, apply_rule, equivalent, rule, spelled
+
+_UNIT, _ENGINE, _DEVICE, _SYSTEM = range(4)  # GFX12's scopes
+_RETURNS, _ATOMIC_NONTEMPORAL, _NONTEMPORAL = 1, 2, 1  # its temporal hints
+_SPACES = "flat global scratch buffer"
+_ATOMICS = frozenset(spelled("{}_atomic_{}", _SPACES, " ".join(MEMORY_ATOMICS)))
+_LOADED_DWORDS = {"dwordx3": 3, "dwordx4": 4} | dict.fromkeys(
+    ("dword", "ubyte", "sbyte", "ushort", "sshort"), 1
+)
+
+
+def _scope(out: Emitter, instruction: Instruction) -> int:
+    sc0, sc1 = (instruction.modifiers.get(bit, 0) for bit in ("sc0", "sc1"))
+    if instruction.name in _ATOMICS:  # their sc0 asks for the old value
+        return _SYSTEM if sc1 else _DEVICE
+    if sc1:
+        return _SYSTEM if sc0 else _DEVICE
+    return _ENGINE if out.setting.spread and instruction.encoding != "SCRATCH" else _UNIT
+
+
+def access(out: Emitter, instruction: Instruction) -> None:
+    """Re-encode a vector memory instruction with the target's cache policy."""
+    operands, modifiers = instruction.operands, instruction.modifiers
+    if instruction.name in _ATOMICS:
+        hint = _RETURNS * ("dst" in operands) | _ATOMIC_NONTEMPORAL * modifiers.get("nt", 0)
+    else:
+        hint = _NONTEMPORAL * modifiers.get("nt", 0)
+    # A write that may release needs no wait on CDNA for accesses that the same cache keeps in order.
+    if instruction.name in _ATOMICS or ("data" in operands and modifiers.keys() & {"sc0", "sc1"}):
+        for counter in ("load", "store", "km"):
+            out.emit(f"s_wait_{counter}cnt", 0)
+    kept = without(instruction, "sc0", "sc1", "nt").modifiers
+    policy = {"th": hint, "scope": _scope(out, instruction)}
+    out.put(equivalent(out, instruction.name), operands, {**kept, **policy})
+
+
+FORMAT_RULES.update(dict.fromkeys(("FLAT", "GLOBAL", "SCRATCH"), access))
+
+
+@rule("buffer_wbl2", name="global_wb")
+@rule("buffer_inv", name="global_inv")
+def control_cache(out: Emitter, instruction: Instruction, name: str) -> None:
+    out.emit("s_wait_storecnt", 0)
+    out.emit(name, scope=_scope(out, instruction))
+
+
+def load_half(out: Emitter, instruction: Instruction, whole: str, signed: bool, high: bool) -> None:
+    """CDNA clears the other half of the register, where RDNA would keep it."""
+    apply_rule(out, instruction._replace(name=whole))
+    destination = instruction.operands["dst"]
+    if high:
+        out.emit("v_lshlrev_b32", destination, 16, destination)
+    elif signed:
+        out.emit("v_and_b32", destination, 0xFFFF, destination)
+
+
+for _half, _high in (("d16", False), ("d16_hi", True)):
+    for _space in _SPACES.split():
+        for _size, _whole in {"ubyte": "ubyte", "sbyte": "sbyte", "short": "ushort"}.items():
+            _load = {"whole": f"{_space}_load_{_whole}", "signed": _size == "sbyte", "high": _high}
+            rule(f"{_space}_load_{_size}_{_half}", **_load)(load_half)
+    for _size in ("u8", "i8", "u16"):
+        rule(f"ds_read_{_size}_{_half}", whole=f"ds_read_{_size}", signed=_size == "i8", high=_high)(
+            load_half
+        )
+
+
+def load_to_lds(out: Emitter, instruction: Instruction, load: str, dwords: int) -> None:
+    """The data passes through registers. It has arrived before anything else runs, as no wait is for it."""
+    data = out.vector(dwords)
+    apply_rule(out, with_operands(without(instruction, "lds"), dst=data)._replace(name=load))
+    address = lane_number(out)
+    start = out.compute("v_bfe_u32", M0, 0, 18)
+    out.emit("v_lshl_add_u32", address, address, 2 if dwords == 1 else 4, start)
+    if offset := instruction.modifiers.get("offset", 0):
+        out.emit("v_add_nc_u32", address, offset, address)
+    out.emit(f"ds_store_b{32 * dwords}", address, data)
+    out.emit("s_wait_dscnt", 0)
+
+
+for _space in ("global", "scratch"):
+    for _size, _dwords in _LOADED_DWORDS.items():
+        rule(f"{_space}_load_lds_{_size}", load=f"{_space}_load_{_size}", dwords=_dwords)(load_to_lds)
+
+
+def _load_scalars(out: Emitter, instruction: Instruction) -> None:
+    modifiers = {"offset": instruction.modifiers.get("offset", 0)}
+    if instruction.modifiers.get("glc") and "dst" in instruction.operands:
+        modifiers["scope"] = _SYSTEM
+    out.put(equivalent(out, instruction.name), instruction.operands, modifiers)
+
+
+FORMAT_RULES["SMEM"] = _load_scalars
+
+
+def write_from_scalars(out: Emitter, instruction: Instruction, name: str) -> None:
+    """The target cannot write memory from scalar registers, so one lane does."""
+    operands = instruction.operands
+    with out.in_lanes(1):
+        offset: Operand = out.compute("v_and_b32", ~3, operands.get("soffset", constant(0)))
+        by_lane = {"addr": offset, "data": out.copy(operands["data"]), "base": operands["base"]}
+        if "dst" in operands:
+            by_lane["dst"] = out.vector(operands["dst"].dwords)
+        modifiers = {"offset": instruction.modifiers.get("offset", 0) & ~3, "sc0": 1, "sc1": 1}
+        access(out, Instruction(name, "GLOBAL", 0, by_lane, modifiers))
+        if "dst" in operands:
+            for into, old in zip(dwords_of(operands["dst"]), dwords_of(by_lane["dst"]), strict=True):
+                out.emit("v_readfirstlane_b32", into, old)
+    out.emit("s_wait_storecnt", 0)
+    out.emit("s_dcache_inv")
+    out.emit("s_wait_kmcnt", 0)
+
+
+for _operation in (
+    *spelled("store_{}", "dword dwordx2 dwordx4"),
+    *(f"atomic_{each}" for each in MEMORY_ATOMICS),
+):
+    rule(f"s_{_operation}", name=f"global_{_operation}")(write_from_scalars)

@@ -1,0 +1,135 @@
+"""Packed arithmetic and dot products."""
+
+from rocjitsu.isa.instruction import Instruction, Operand
+from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
+from rocjitsu.rewrite.translate.operands import (
+    CONSTANTS,
+    bits_of,
+    constant,
+    dwords_of,
+    flag,
+    part,
+    plain,
+    sources_of,
+)
+from rocjitsu.rewrite.translate.rules.table import rule
+
+_HALVES = (("op_sel", "neg_lo"), ("op_sel_hi", "neg_hi"))
+_USUAL_HALVES = {"op_sel_hi": 7}
+_BOTH_SIGNED = 3
+
+
+def _dword(source: Operand, high: bool) -> Operand:
+    """A constant stands for both dwords of a pair."""
+    return source._replace(dwords=1) if source.kind in CONSTANTS else part(source, high)
+
+
+def _in_two(out: Emitter, name: str, into: Operand, sources: list[list[Operand]], **modifiers: int) -> None:
+    """Compute each half of a pair, in an order that overwrites no source of the other."""
+    halves = list(zip(dwords_of(into), sources, strict=True))
+    if halves[0][0] in map(plain, halves[1][1]):
+        halves.reverse()
+    (first, first_sources), (second, second_sources) = halves
+    held = out.vector() if first in map(plain, second_sources) else first
+    out.emit(name, held, *first_sources, **modifiers)
+    out.emit(name, second, *second_sources, **modifiers)
+    out.move(first, held)
+
+
+@rule("v_pk_add_f32", name="v_add_f32")
+@rule("v_pk_mul_f32", name="v_mul_f32")
+@rule("v_pk_fma_f32", name="v_fma_f32")
+def on_singles(out: Emitter, instruction: Instruction, name: str) -> None:
+    sources = [
+        [
+            _dword(source, flag(instruction, select, n))._replace(neg=flag(instruction, negate, n))
+            for n, source in enumerate(sources_of(instruction))
+        ]
+        for select, negate in _HALVES
+    ]
+    _in_two(out, name, instruction.operands["dst"], sources, clamp=instruction.modifiers.get("clamp", 0))
+
+
+@rule("v_pk_mov_b32")
+def move_pair(out: Emitter, instruction: Instruction) -> None:
+    sources = [
+        [_dword(each, flag(instruction, "op_sel", n))] for n, each in enumerate(sources_of(instruction))
+    ]
+    _in_two(out, "v_mov_b32", instruction.operands["dst"], sources)
+
+
+@rule("v_pk_minimum3_f16", name="v_pk_minimum_f16")
+@rule("v_pk_maximum3_f16", name="v_pk_maximum_f16")
+def on_three(out: Emitter, instruction: Instruction, name: str) -> None:
+    a, b, c = sources_of(instruction)
+    bits = {key: instruction.modifiers.get(key, 0) for half in _HALVES for key in half}
+    of_first = {key: value & 3 for key, value in bits.items()}
+    of_third = {key: value >> 1 & 2 | (key == "op_sel_hi") for key, value in bits.items()}
+    first = out.compute(name, a, b, **of_first)
+    out.emit(name, instruction.operands["dst"], first, c, clamp=flag(instruction, "clamp", 0), **of_third)
+
+
+def _as_bits(out: Emitter, source: Operand, kind: str) -> Operand:
+    """On RDNA an inline float may fill both halves of a pair, so it goes to a register."""
+    return out.copy(constant(bits_of(source, kind))) if source.kind in CONSTANTS else plain(source)
+
+
+def _signed_pair(out: Emitter, source: Operand, kind: str) -> Operand:
+    pair = _as_bits(out, source, kind)
+    if source.abs:
+        pair = out.compute("v_and_b32", 0x7FFF_7FFF, pair)
+    return out.compute("v_xor_b32", 0x8000_8000, pair) if source.neg else pair
+
+
+@rule("v_pk_fmac_f16")
+def fma_pair_in_place(out: Emitter, instruction: Instruction) -> None:
+    destination = instruction.operands["dst"]
+    a, b = (_signed_pair(out, source, "f16") for source in sources_of(instruction))
+    out.emit("v_pk_fma_f16", destination, a, b, destination, **_USUAL_HALVES, **instruction.modifiers)
+
+
+@rule("v_dot2_f32_f16", "v_dot2c_f32_f16", kind="f16")
+@rule("v_dot2_f32_bf16", "v_dot2c_f32_bf16", kind="bf16")
+def float_dot(out: Emitter, instruction: Instruction, kind: str) -> None:
+    destination = instruction.operands["dst"]
+    a, b, c = [*sources_of(instruction), destination][:3]
+    modifiers = dict(instruction.modifiers if "src2" in instruction.operands else _USUAL_HALVES)
+    modifiers.pop("clamp", None)  # which RDNA ignores here
+    factors = [_signed_pair(out, source, kind) for source in (a, b)]
+    out.emit(f"v_dot2_f32_{kind}", destination, *factors, c, **modifiers)
+    if instruction.modifiers.get("clamp"):
+        out.emit("v_max_num_f32", destination, destination, destination, clamp=1)
+
+
+@rule("v_dot4_i32_i8", "v_dot4c_i32_i8", name="v_dot4_i32_iu8")
+@rule("v_dot8_i32_i4", "v_dot8c_i32_i4", name="v_dot8_i32_iu4")
+def signed_dot(out: Emitter, instruction: Instruction, name: str) -> None:
+    destination, clamp = instruction.operands["dst"], instruction.modifiers.get("clamp", 0)
+    sources = map(plain, [*sources_of(instruction), destination][:3])
+    out.emit(name, destination, *sources, neg_lo=_BOTH_SIGNED, clamp=clamp, **_USUAL_HALVES)
+
+
+@rule("v_dot2_i32_i16", "v_dot2c_i32_i16", name="v_mad_i32_i16")
+@rule("v_dot2_u32_u16", name="v_mad_u32_u16")
+def dot_of_shorts(out: Emitter, instruction: Instruction, name: str) -> None:
+    destination = instruction.operands["dst"]
+    a, b, c = map(plain, [*sources_of(instruction), destination][:3])
+    modifiers = instruction.modifiers if "src2" in instruction.operands else _USUAL_HALVES
+    if modifiers.get("neg_lo") or modifiers.get("neg_hi"):
+        raise Untranslatable("negates integers")
+    a, b = _as_bits(out, a, "f32"), _as_bits(out, b, "f32")
+    low, high = (modifiers.get(select, 0) & 3 for select, _ in _HALVES)
+    if not instruction.modifiers.get("clamp"):
+        out.emit(name, destination, a, b, out.compute(name, a, b, c, op_sel=low), op_sel=high)
+        return
+    # Only the whole sum may saturate, so terms of opposite signs are added first.
+    first, second = (out.compute(name, a, b, 0, op_sel=halves) for halves in (low, high))
+    if name == "v_mad_u32_u16":
+        out.emit("v_add_nc_u32", first, first, c, clamp=1)
+        out.emit("v_add_nc_u32", destination, first, second, clamp=1)
+        return
+    lowest, middle, highest = (
+        out.compute(f"v_{each}3_i32", first, second, c) for each in ("min", "med", "max")
+    )
+    out.emit("v_add_nc_i32", lowest, lowest, highest, clamp=1)
+    out.emit("v_add_nc_i32", destination, lowest, middle, clamp=1)

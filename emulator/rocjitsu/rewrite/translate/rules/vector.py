@@ -1,0 +1,130 @@
+"""Vector arithmetic that the target lacks, or does differently."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.rewrite.translate.emitter import Emitter
+from rocjitsu.rewrite.translate.operands import (
+    EXEC,
+    NO_MASK,
+    bits_of,
+    constant,
+    dwords_of,
+    flag,
+    sources_of,
+    with_operands,
+)
+from rocjitsu.rewrite.translate.rules.fields import half_of, insert
+from rocjitsu.rewrite.translate.rules.table import apply_rule, as_it_is, rule, spelled
+
+_DESTINATION = 3  # its bit in op_sel
+_SHORT_DENORMALS = 1 | 6 << 6 | 1 << 11  # hwreg(MODE, 6, 2)
+_FLOATS, _INTEGERS = "f16 f32 f64", "i16 u16 i32 u32 i64 u64"
+
+
+@rule("v_mov_b64")
+def move_wide(out: Emitter, instruction: Instruction) -> None:
+    destination, source = instruction.operands["dst"], instruction.operands["src0"]
+    if source.kind is Kind.SPECIAL:
+        source = out.scalar(2)
+        out.emit("s_mov_b64", source, instruction.operands["src0"])
+    out.move(destination, source)
+
+
+@rule("v_lshl_add_u64")
+def shift_then_add_wide(out: Emitter, instruction: Instruction) -> None:
+    value, distance, addend = sources_of(instruction)
+    if distance.kind is not Kind.INLINE:
+        value = out.compute("v_lshlrev_b64", out.compute("v_and_b32", 7, distance), value)
+    elif bits := bits_of(distance) & 7:
+        value = out.compute("v_lshlrev_b64", bits, value)
+    low, high = zip(*map(dwords_of, (instruction.operands["dst"], value, addend)), strict=True)
+    carry = out.scalar(2)
+    out.emit("v_add_co_u32", low[0], carry, *low[1:])
+    out.emit("v_add_co_ci_u32", high[0], NO_MASK, *high[1:], carry)
+
+
+@rule("v_fmac_f64")
+def fma_in_place(out: Emitter, instruction: Instruction) -> None:
+    as_it_is(out, with_operands(instruction, src2=instruction.operands["dst"])._replace(name="v_fma_f64"))
+
+
+@rule("v_subrev_u16")
+def subtract_reversed(out: Emitter, instruction: Instruction) -> None:
+    a, b = sources_of(instruction)
+    as_it_is(out, with_operands(instruction, src0=b, src1=a)._replace(name="v_sub_u16"))
+
+
+@contextmanager
+def _flushing_halves(out: Emitter) -> Iterator[None]:
+    saved = out.scalar()
+    out.emit("s_getreg_b32", saved, _SHORT_DENORMALS)
+    out.emit("s_setreg_imm32_b32", _SHORT_DENORMALS, Operand(Kind.LITERAL, 0))
+    yield
+    out.emit("s_setreg_b32", _SHORT_DENORMALS, saved)
+
+
+@rule("v_mad_f16", "v_mac_f16", "v_madak_f16", "v_madmk_f16", keep=True)
+@rule("v_mad_legacy_f16", keep=False)
+def multiply_then_add(out: Emitter, instruction: Instruction, keep: bool) -> None:
+    """It rounds twice, and knows no denormals."""
+    destination = instruction.operands["dst"]
+    sources = [*sources_of(instruction), destination][:3]
+    a, b, c = (half_of(out, each, flag(instruction, "op_sel", n), "f16") for n, each in enumerate(sources))
+    with _flushing_halves(out):
+        result = out.compute("v_mul_f16", a, b)
+        out.emit("v_add_f16", result, result, c, clamp=instruction.modifiers.get("clamp", 0))
+    insert(out, destination, result, 16 * flag(instruction, "op_sel", _DESTINATION), 16, keep=keep)
+
+
+@rule("v_bitop3_b32", short=False)
+@rule("v_bitop3_b16", short=True)
+def by_truth_table(out: Emitter, instruction: Instruction, short: bool) -> None:
+    sources = [
+        half_of(out, each, flag(instruction, "op_sel", n)) for n, each in enumerate(sources_of(instruction))
+    ]
+
+    def choose(table: int, inputs: list[Operand]) -> Operand:
+        """The first input chooses, bit by bit, between the two halves of the table."""
+        if not inputs:
+            return constant(-table)
+        rows = 1 << len(inputs) - 1
+        if (upper := table >> rows) == (lower := table % (1 << rows)):
+            return choose(lower, inputs[1:])
+        if_set, if_clear = choose(upper, inputs[1:]), choose(lower, inputs[1:])
+        if (if_set, if_clear) == (constant(-1), constant(0)):
+            return inputs[0]
+        return out.compute("v_bfi_b32", inputs[0], if_set, if_clear)
+
+    destination, result = instruction.operands["dst"], choose(instruction.modifiers.get("bitop3", 0), sources)
+    if short:
+        insert(out, destination, result, 16 * flag(instruction, "op_sel", _DESTINATION), 16, keep=True)
+    else:
+        out.move(destination, result)
+
+
+@rule("v_prng_b32")
+def next_noise(out: Emitter, instruction: Instruction) -> None:
+    (noise,) = sources_of(instruction)
+    feedback = out.compute("v_and_b32", 197, out.compute("v_ashrrev_i32", 31, noise))
+    out.emit("v_xor_b32", instruction.operands["dst"], feedback, out.compute("v_lshlrev_b32", 1, noise))
+
+
+@rule(*spelled("v_cmp_f_{}", f"{_FLOATS} {_INTEGERS}"), mask=constant(0))
+@rule(*spelled("v_cmp_tru_{}", _FLOATS), *spelled("v_cmp_t_{}", _INTEGERS), mask=EXEC)
+def compare_trivially(out: Emitter, instruction: Instruction, mask: Operand) -> None:
+    out.emit("s_mov_b64", instruction.operands["dst"], mask)
+
+
+def compare_into_exec(out: Emitter, instruction: Instruction, compare: str) -> None:
+    """RDNA's own would write EXEC alone."""
+    apply_rule(out, instruction._replace(name=compare))
+    out.emit("s_mov_b64", EXEC, instruction.operands["dst"])
+
+
+for _test in (
+    *spelled("{}_{}", "f lt eq le gt lg ge o u nge nlg ngt nle neq nlt tru class", _FLOATS),
+    *spelled("{}_{}", "f lt eq le gt ne ge t", _INTEGERS),
+):
+    rule(f"v_cmpx_{_test}", compare=f"v_cmp_{_test}")(compare_into_exec)

@@ -1,0 +1,165 @@
+"""The waits that GFX12 needs before a register is used. They are worked out anew for the translated code.
+
+- A load's result needs a wait on its counter, also before another load overwrites it.
+- Once the vector ALU has read a pair of scalar registers, an ALU's write to it needs `s_wait_alu` before
+  an ALU reads it.
+- A WMMA's result cannot be the A or B of the very next vector instruction.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from rocjitsu.isa.branches import TRANSFERS, Transfer
+from rocjitsu.isa.effects import SCALAR, SGPRS, VCC, VECTOR_ALU, named_by
+from rocjitsu.isa.matrix.catalog import CATALOG
+from rocjitsu.isa.targets import Target
+from rocjitsu.rewrite.translate.emitter import Step, step
+
+_LARGEST_COUNT = 63
+_NO_ALU_WAIT, _SCALAR_RESULTS, _VECTOR_VCC, _VECTOR_MASKS = 0xFF9F, 1, 1 << 1, 7 << 9  # fields of s_wait_alu
+_EVEN_REGISTERS = int("01" * 54, 2)
+_EVERY_REGISTER = -1
+_IN_ORDER = ("GLOBAL", "SCRATCH", "MUBUF")
+_MATRICES = frozenset(row.name for row in CATALOG)
+_BETWEEN_FUNCTIONS = (Transfer.CALL, Transfer.CALL_TO_REGISTER, Transfer.JUMP_TO_REGISTER)
+_LEAVE = frozenset(name for name, transfer in TRANSFERS.items() if transfer in _BETWEEN_FUNCTIONS)
+
+
+class Pending(NamedTuple):
+    """The registers whose writes may be under way."""
+
+    loads: tuple[int, ...] = ()  # for each instruction that completes in order, the newest first
+    lds: tuple[int, ...] = ()
+    flat_loads: int = 0  # a FLAT load has both counters, and keeps the order of neither
+    flat_lds: int = 0
+    scalar_loads: int = 0
+    from_scalar_alu: int = 0
+    from_vector_alu: int = 0
+    from_matrix: int = 0
+
+    def joined(self, other: "Pending") -> "Pending":
+        loads, lds = (
+            tuple(a | b for a, b in zip_longest(ours, theirs, fillvalue=0))
+            for ours, theirs in ((self.loads, other.loads), (self.lds, other.lds))
+        )
+        return Pending(loads, lds, *(a | b for a, b in zip(self[2:], other[2:], strict=True)))
+
+
+def exposed_scalars(steps: Iterable[Step]) -> int:
+    """The pairs of scalar registers that the vector ALU reads."""
+    read = 0
+    for each in steps:
+        if each.instruction.encoding in VECTOR_ALU:
+            read |= each.effects.reads
+    read &= SGPRS | VCC
+    return ((read | read >> 1) & _EVEN_REGISTERS) * 3
+
+
+class _Counter:
+    def __init__(self, ordered: Sequence[int] = (), unordered: int = 0) -> None:
+        self.ordered, self.unordered = list(ordered), unordered
+        self.registers = 0
+        self.wait(_LARGEST_COUNT + 1)
+
+    def add(self, written: int, in_order: bool) -> None:
+        self.registers |= written
+        if not in_order:
+            self.unordered |= written
+        elif self.registers:
+            self.ordered.insert(0, written)
+            if len(self.ordered) > _LARGEST_COUNT:
+                oldest = self.ordered.pop()
+                self.ordered[-1] |= oldest
+
+    def count_for(self, used: int) -> int:
+        return 0 if used & self.unordered else next(n for n, each in enumerate(self.ordered) if each & used)
+
+    def wait(self, count: int) -> None:
+        del self.ordered[count:]
+        self.registers = self.unordered = self.unordered if count else 0
+        for written in self.ordered:
+            self.registers |= written
+
+
+class Waiter:
+    """Follows straight code, and adds waits to it."""
+
+    def __init__(self, target: Target, exposed: int, pending: Pending) -> None:
+        self._target, self._exposed = target, exposed
+        self._loads = _Counter(pending.loads, pending.flat_loads)
+        self._lds = _Counter(pending.lds, pending.flat_lds)
+        self._scalars = _Counter((), pending.scalar_loads)
+        self._counters = {
+            "s_wait_loadcnt": self._loads,
+            "s_wait_dscnt": self._lds,
+            "s_wait_kmcnt": self._scalars,
+        }
+        self._from_scalar_alu, self._from_vector_alu, self._from_matrix = pending[5:]
+
+    @property
+    def pending(self) -> Pending:
+        loads, lds = self._loads, self._lds
+        unordered = loads.unordered, lds.unordered, self._scalars.unordered
+        results = self._from_scalar_alu, self._from_vector_alu, self._from_matrix
+        return Pending(tuple(loads.ordered), tuple(lds.ordered), *unordered, *results)
+
+    def follow(self, steps: Sequence[Step]) -> list[bytes]:
+        """The code of each step, with its waits in front."""
+        codes: list[bytes] = []
+        for each in steps:
+            waits = self._waits_for(each)
+            if each.back:
+                distance = len(waits) + len(each.code) + sum(map(len, codes[-each.back :]))
+                each = step(self._target, each.instruction.name, -distance // 4)
+            codes.append(waits + each.code)
+            self._issue(each)
+        return codes
+
+    def _waits_for(self, each: Step) -> bytes:
+        reads, writes = each.effects[:2]
+        name, encoding = each.instruction[:2]
+        is_vector = encoding in VECTOR_ALU
+        if each.back or name in _LEAVE:  # what follows knows nothing of what is pending
+            reads, is_vector = _EVERY_REGISTER, True
+        waits, used = b"", reads | writes
+        if used & (self._loads.registers | self._lds.registers | self._scalars.registers):
+            for wait, counter in self._counters.items():
+                if used & counter.registers:
+                    counter.wait(count := counter.count_for(used))
+                    waits += step(self._target, wait, count).code
+        if reads & (self._from_scalar_alu | self._from_vector_alu) and (is_vector or encoding in SCALAR):
+            waits += self._alu_wait(reads, is_vector)
+        if self._from_matrix and name in _MATRICES:
+            factors = named_by(each.instruction.operands["src0"]) | named_by(
+                each.instruction.operands["src1"]
+            )
+            waits += step(self._target, "v_nop").code if factors & self._from_matrix else b""
+        return waits
+
+    def _alu_wait(self, reads: int, is_vector: bool) -> bytes:
+        fields = 0
+        if reads & self._from_scalar_alu:
+            fields, self._from_scalar_alu = _SCALAR_RESULTS, 0
+        for field, covered in ((_VECTOR_VCC, VCC), (_VECTOR_MASKS, SGPRS)):
+            if is_vector and reads & self._from_vector_alu & covered:
+                fields |= field
+                self._from_vector_alu &= ~covered
+        return step(self._target, "s_wait_alu", _NO_ALU_WAIT & ~fields).code if fields else b""
+
+    def _issue(self, each: Step) -> None:
+        (name, encoding, _, operands, *_), writes = each.instruction, each.effects.writes
+        if encoding in VECTOR_ALU:
+            self._from_vector_alu |= writes & self._exposed
+            self._from_matrix = writes if name in _MATRICES else 0
+        elif encoding == "SMEM" or name == "s_sendmsg_rtn_b64":
+            self._scalars.add(writes, in_order=False)
+        elif name in self._counters:
+            self._counters[name].wait(operands["imm"].value)
+        elif encoding in SCALAR:
+            self._from_scalar_alu |= writes & self._exposed if name not in _LEAVE else 0
+        elif encoding == "DS":
+            self._lds.add(writes, in_order=True)
+        elif writes:
+            self._loads.add(writes, in_order=encoding in _IN_ORDER)
+            self._lds.add(writes if encoding == "FLAT" else 0, in_order=False)

@@ -1,0 +1,22 @@
+"""Translations that others have looked over."""
+
+from functools import cache
+
+from rewrite.objects import read_by_llvm
+from rocjitsu import direct
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.rewrite.translate import translate
+
+
+@cache
+def vetted(code):
+    """The translation of a code object, which LLVM reads and in which the linter finds nothing."""
+    output = translate(code, "gfx1201")
+    assert CodeObject(output).processor == "gfx1201"
+    read_by_llvm(output)
+    return output
+
+
+def both(code):
+    """The original and its translation, loaded."""
+    return [direct.load(each, threads=1) for each in (code, vetted(code))]
