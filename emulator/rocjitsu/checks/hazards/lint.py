@@ -1,0 +1,84 @@
+"""The hazards of a code object, found without running it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from rocjitsu.checks.hazards.actions import Mode
+from rocjitsu.checks.hazards.paths import Paths, unseen
+from rocjitsu.checks.hazards.rules import State
+from rocjitsu.checks.hazards.wording import Finding, describe
+from rocjitsu.code import elf
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.flow import Block, Exit, Flow, entries
+
+_KERNELS_AT_ONCE = 64  # a library's object has thousands, and decoded code is large
+
+
+class Part(NamedTuple):
+    """Some of a code object, which can be checked by itself."""
+
+    kind: str  # "kernel" or "function"
+    names: list[str]
+
+
+class Gap(NamedTuple):
+    """A place beyond which code was not checked."""
+
+    pc: int
+    problem: str
+    is_illegal: bool  # rather than a jump to an address that only a run knows
+
+
+class Verdict(NamedTuple):
+    """On a kernel or a function, with all that it calls."""
+
+    name: str
+    findings: list[Finding]
+    gaps: list[Gap]
+
+
+def parts(code: CodeObject, is_wanted: Callable[[str], bool]) -> Iterator[Part]:
+    kernels = list(filter(is_wanted, code.kernels))
+    for first in range(0, len(kernels), _KERNELS_AT_ONCE):
+        yield Part("kernel", kernels[first : first + _KERNELS_AT_ONCE])
+    if functions := list(filter(is_wanted, _functions(code))):
+        yield Part("function", functions)
+
+
+def lint(code: CodeObject, part: Part) -> list[Verdict]:
+    if part.kind == "kernel":
+        flow = Flow(code, part.names)
+        return [_verdict(name, flow, entries(kernel), State()) for name, kernel in flow.kernels.items()]
+    flow = Flow(code, list(code.kernels)[:1], whole=True)  # one kernel tells the wave size
+    starts = _functions(code)
+    return [_verdict(name, flow, [starts[name]], unseen(Mode())) for name in part.names]
+
+
+def _functions(code: CodeObject) -> dict[str, int]:
+    """Where those start that are no kernels."""
+    kernels = {entry for kernel in code.kernels.values() for entry in entries(kernel)}
+    texts = [each.header for each in code.elf.sections if each.header.flags & elf.SHF_EXECINSTR]
+    return {
+        symbol.name: symbol.address
+        for symbol in code.symbols
+        if symbol.type == elf.STT_FUNC
+        and symbol.address not in kernels
+        and any(text.address <= symbol.address < text.address + text.size for text in texts)
+    }
+
+
+def _verdict(name: str, flow: Flow, starts: Sequence[int], state: State) -> Verdict:
+    # Compilers wait on every path, possible or not, so for their code the quick look is the last.
+    for discerning in (False, True):
+        paths = Paths(flow, discerning=discerning)
+        for start in starts:
+            paths.follow(start, state)
+        if not paths.hazards:
+            break
+    findings = [describe(flow.target, lanes, hazard) for _, (hazard, lanes) in sorted(paths.hazards.items())]
+    return Verdict(name, findings, sorted(map(_gap, paths.dead_ends)))
+
+
+def _gap(block: Block) -> Gap:
+    is_illegal = block.exit is Exit.ILLEGAL
+    return Gap(block.end if is_illegal else block.steps[-1].pc, block.problem, is_illegal)

@@ -1,0 +1,380 @@
+"""Kernels in assembly that each lack one wait, and kernels that only look as if they did.
+
+In a body, `fix:` starts the line that the repaired twin has and the planted one lacks. `early:` marks the
+instruction that is still unfinished, and `late:` the one that comes too soon. s[2:3] points to memory, v0 is
+the work-item's number, v1 is four times that, and v[2:3] is its address in that memory.
+"""
+
+import re
+from typing import NamedTuple
+
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, Generation, Target
+from support.running import CHECKOUT, execute
+
+EXPERT = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2"
+WMMA = "v_wmma_f32_16x16x16_f16 v[16:23], v[8:11], v[12:15], v[16:23]"
+
+
+class Case(NamedTuple):
+    name: str
+    target: Target
+    body: str
+    says: str = ""  # the start of its finding
+    times: int = 1  # that a wave does it
+
+    def __repr__(self):
+        return f"{self.name}-{self.target.name}".replace(" ", "_")
+
+    @property
+    def fix(self):
+        return re.search(r"fix: (.*?)(;|$)", self.body, re.MULTILINE)[1]
+
+
+def _same(name, target, load, wait, use="v_add_f32 v5, v4, v4", says="v4 is read"):
+    return Case(name, target, f"early: {load}; fix: {wait}; late: {use}", says)
+
+
+PLANTED = [
+    _same("global load", GFX90A, "global_load_dword v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
+    _same("global load", GFX1100, "global_load_b32 v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
+    _same("global load", GFX1201, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0"),
+    _same("global load", GFX1250, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0"),
+    _same("LDS load", GFX950, "ds_read_b32 v4, v1", "s_waitcnt lgkmcnt(0)"),
+    _same("LDS load", GFX1201, "ds_load_b32 v4, v1", "s_wait_dscnt 0"),
+    _same("permute", GFX1100, "ds_bpermute_b32 v4, v1, v0", "s_waitcnt lgkmcnt(0)"),
+    _same("atomic", GFX942, "global_atomic_add v4, v1, v0, s[2:3] sc0", "s_waitcnt vmcnt(0)"),
+    _same(
+        "scalar load", GFX1201, "s_load_b32 s4, s[2:3], 0", "s_wait_kmcnt 0", "v_mov_b32 v4, s4", "s4 is read"
+    ),
+    _same("clock", GFX942, "s_memtime s[4:5]", "s_waitcnt lgkmcnt(0)", "s_mov_b32 s6, s5", "s5 is read"),
+    _same(
+        "message",
+        GFX1100,
+        "s_sendmsg_rtn_b64 s[4:5], sendmsg(MSG_RTN_GET_REALTIME)",
+        "s_waitcnt lgkmcnt(0)",
+        "s_mov_b64 s[6:7], s[4:5]",
+        "s[4:5] is read",
+    ),
+    _same(
+        "overwritten",
+        GFX942,
+        "global_load_dwordx4 v[4:7], v1, s[2:3]",
+        "s_waitcnt vmcnt(0)",
+        "v_mov_b32 v6, 0",
+        "v6 is overwritten",
+    ),
+    _same(
+        "accumulator",
+        GFX90A,
+        "global_load_dwordx4 a[0:3], v1, s[2:3]",
+        "s_waitcnt vmcnt(0)",
+        "v_mfma_f32_4x4x1f32 a[4:7], v0, v0, a[0:3]",
+        "a[0:3] is read",
+    ),
+    _same(
+        "implied VCC",
+        GFX942,
+        "s_load_dwordx2 vcc, s[2:3], 0",
+        "s_waitcnt lgkmcnt(0)",
+        "s_cbranch_vccz 0",
+        "vcc is read",
+    ),
+    _same(
+        "second of a pair",
+        GFX1100,
+        "ds_load_b32 v4, v1",
+        "s_waitcnt lgkmcnt(0)",
+        "v_dual_mov_b32 v6, v1 :: v_dual_mov_b32 v7, v4",
+    ),
+    _same(
+        "loads that land in any order",
+        GFX1201,
+        "global_load_b32 v4, v1, s[2:3]",
+        "s_wait_loadcnt 0",
+        "global_load_b32 v4, v1, s[2:3] offset:4",
+        "v4 is overwritten",
+    ),
+    _same(
+        "half",
+        GFX1100,
+        "ds_load_u16_d16_hi v4, v1",
+        "s_waitcnt lgkmcnt(0)",
+        "v_mov_b16 v5.l, v4.h",
+        "v4 is read",
+    ),
+    Case(
+        "count one too high",
+        GFX942,
+        """global_load_dword v4, v1, s[2:3]; early: global_load_dword v5, v1, s[2:3]
+        global_store_dword v1, v0, s[2:3]; s_waitcnt vmcnt(2); v_mov_b32 v6, v4
+        fix: s_waitcnt vmcnt(1); late: v_mov_b32 v7, v5""",
+        "v5 is read",
+    ),
+    Case(
+        "stores have their own counter",
+        GFX1100,
+        """early: global_load_b32 v4, v1, s[2:3]; global_store_b32 v1, v0, s[2:3]
+        s_waitcnt vmcnt(1); s_waitcnt_vscnt null, 0; fix: s_waitcnt vmcnt(0); late: v_mov_b32 v5, v4""",
+        "v4 is read",
+    ),
+    Case(
+        "wrong counter",
+        GFX1250,
+        """early: ds_load_b32 v4, v1; ds_load_b32 v5, v1; s_wait_kmcnt 0; s_wait_loadcnt_dscnt 0x2
+        fix: s_wait_dscnt 1; late: v_mov_b32 v6, v4""",
+        "v4 is read",
+    ),
+    Case(
+        "scalar loads return in any order",
+        GFX950,
+        """early: s_load_dword s4, s[2:3], 0; s_load_dword s5, s[2:3], 4; s_waitcnt lgkmcnt(1)
+        fix: s_waitcnt lgkmcnt(0); late: s_add_u32 s6, s4, 1""",
+        "s4 is read",
+    ),
+    Case(
+        "a scalar load may overtake",
+        GFX1100,
+        """early: ds_load_b32 v4, v1; s_load_b32 s4, s[2:3], 0; s_waitcnt lgkmcnt(1)
+        fix: s_waitcnt lgkmcnt(0); late: v_mov_b32 v5, v4""",
+        "v4 is read",
+    ),
+    Case(
+        "flat loads return in any order",
+        GFX942,
+        """early: flat_load_dword v4, v[2:3]; flat_load_dword v5, v[2:3]; s_waitcnt vmcnt(1) lgkmcnt(0)
+        fix: s_waitcnt vmcnt(0); late: v_mov_b32 v6, v4""",
+        "v4 is read",
+    ),
+    Case(
+        "flat loads have two counters",
+        GFX1201,
+        "early: flat_load_b32 v4, v[2:3]; s_wait_loadcnt 0; fix: s_wait_dscnt 0; late: v_mov_b32 v5, v4",
+        "v4 is read",
+    ),
+    Case(
+        "one short of a full counter",
+        GFX90A,
+        """early: ds_read_b32 v4, v1; .rept 14; ds_write_b32 v1, v0; .endr; s_waitcnt lgkmcnt(15)
+        fix: s_waitcnt lgkmcnt(14); late: v_mov_b32 v5, v4""",
+        "v4 is read",
+    ),
+    Case(
+        "around a loop",
+        GFX942,
+        """s_mov_b32 s4, 5; again:; fix: s_waitcnt vmcnt(0); late: v_add_u32 v5, v5, v4
+        s_sub_u32 s4, s4, 1; early: global_load_dword v4, v1, s[2:3]
+        s_cmp_lg_u32 s4, 0; s_cbranch_scc1 again""",
+        "v4 is read",
+        times=4,
+    ),
+    Case(
+        "a branch skips the wait",
+        GFX1100,
+        """early: global_load_b32 v4, v1, s[2:3]; s_cbranch_execnz join; s_waitcnt vmcnt(0)
+        join:; fix: s_waitcnt vmcnt(0); late: v_mov_b32 v5, v4""",
+        "v4 is read",
+    ),
+    Case(
+        "a counter that changes between its tests",
+        GFX942,
+        """s_mov_b32 s4, 1; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 loaded; early: global_load_dword v4, v1, s[2:3]
+        loaded:; s_sub_u32 s4, s4, 1; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 waited; s_waitcnt vmcnt(0)
+        waited:; fix: s_waitcnt vmcnt(0); late: v_mov_b32 v5, v4""",
+        "v4 is read",
+    ),
+    Case(
+        "into a call",
+        GFX950,
+        """early: global_load_dword v4, v1, s[2:3]; s_call_b64 s[30:31], callee; s_endpgm
+        callee:; s_nop 0; fix: s_waitcnt vmcnt(0); late: v_mov_b32 v5, v4; s_setpc_b64 s[30:31]""",
+        "v4 is read",
+    ),
+    Case(
+        "out of a call",
+        GFX1201,
+        """s_call_b64 s[30:31], callee; fix: s_wait_dscnt 0; late: v_mov_b32 v5, v4; s_endpgm
+        callee:; early: ds_load_b32 v4, v1; s_setpc_b64 s[30:31]""",
+        "v4 is read",
+    ),
+    Case(
+        "load to LDS",
+        GFX950,
+        """s_mov_b32 m0, 0; s_nop 0; early: global_load_lds_dword v1, s[2:3]; fix: s_waitcnt vmcnt(0)
+        s_barrier; late: ds_read_b32 v4, v1""",
+        "the LDS is read",
+    ),
+    Case(
+        "asynchronous load to LDS",
+        GFX1250,
+        """early: global_load_async_to_lds_b32 v1, v1, s[2:3]; s_wait_loadcnt 0; fix: s_wait_asynccnt 0
+        late: ds_load_b32 v4, v1""",
+        "the LDS is read",
+    ),
+    Case(
+        "high registers",
+        GFX1250,
+        """s_set_vgpr_msb 0x40; early: ds_load_b32 v4, v1; s_set_vgpr_msb 0; v_mov_b32 v5, v4
+        s_set_vgpr_msb 1; fix: s_wait_dscnt 0; late: v_mov_b32 v5, v4""",
+        "v260 is read",
+    ),
+    Case(
+        "store of a result",
+        GFX1201,
+        f"""{EXPERT}; early: v_add_f32 v4, v0, v0; v_add_f32 v5, v0, v0; fix: s_wait_alu depctr_va_vdst(1)
+        late: global_store_b32 v1, v4, s[2:3]""",
+        "v4 is read",
+    ),
+    Case(
+        "load over a result",
+        GFX1250,
+        f"{EXPERT}; early: v_mov_b32 v4, 0; fix: s_wait_alu depctr_va_vdst(0); late: ds_load_b32 v4, v1",
+        "v4 is overwritten",
+    ),
+    *(
+        Case(
+            f"{kind} arithmetic is overtaken",
+            GFX1201,
+            f"""{EXPERT}; early: {early}; v_add_f32 v6, v0, v0; s_wait_alu depctr_va_vdst(1)
+            fix: s_wait_alu depctr_va_vdst(0); late: ds_store_b32 v1, {result}""",
+            f"{result} is read",
+        )
+        for kind, early, result in [
+            ("transcendental", "v_exp_f32 v4, v0", "v4"),
+            ("double", "v_fma_f64 v[4:5], v[2:3], v[2:3], v[2:3]", "v4"),
+            ("matrix", WMMA, "v17"),
+        ]
+    ),
+    *(
+        Case(
+            f"load over a source of {kind}",
+            GFX1201,
+            f"{EXPERT}; early: {early}; fix: s_wait_alu depctr_va_vdst(0); late: ds_load_b32 v12, v1",
+            "v12 is overwritten",
+        )
+        for kind, early in [("WMMA", WMMA), ("DOT", "v_dot4_u32_u8 v4, v12, v0, v0")]
+    ),
+    Case(
+        "data of a store",
+        GFX1201,
+        f"""{EXPERT}; early: global_store_b32 v1, v0, s[2:3]; ds_store_b32 v1, v1
+        s_wait_alu depctr_vm_vsrc(1); fix: s_wait_alu depctr_vm_vsrc(0); late: v_mov_b32 v0, 0""",
+        "v0 is overwritten",
+    ),
+]
+
+_SKIPPED_TWICE = """s_cmp_eq_u32 s4, 0; s_cbranch_scc1 loaded; global_load_dword v4, v1, s[2:3]
+    loaded:; s_cmp_lg_u32 s4, 0; s_cbranch_scc0 waited; s_waitcnt vmcnt(0); waited:; v_mov_b32 v5, v4"""
+# Each half of the loop loads what the other uses, and the count's parity tells which of them came last.
+_TWO_HALVES = """s_mov_b32 s4, 5; s_mov_b32 s5, s4
+    again:; s_waitcnt vmcnt(0); global_load_dword v4, v1, s[2:3]
+    s_sub_u32 s4, s4, 1; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 done
+    s_waitcnt vmcnt(0); global_load_dword v5, v1, s[2:3]
+    s_sub_u32 s4, s4, 1; s_cmp_eq_u32 s4, 0; s_cbranch_scc0 again
+    done:; s_and_b32 s6, s5, 1; s_cbranch_scc0 even; v_mov_b32 v6, v5; s_endpgm; even:; v_mov_b32 v6, v4"""
+
+SOUND = [
+    Case("loads in order", GFX942, "global_load_dword v4, v1, s[2:3]; global_load_dword v4, v1, s[2:3]"),
+    Case("address reused", GFX1201, "global_load_b32 v4, v1, s[2:3]; v_mov_b32 v1, 0"),
+    Case(
+        "full counter", GFX90A, "ds_read_b32 v4, v1; .rept 15; ds_write_b32 v1, v0; .endr; v_mov_b32 v5, v4"
+    ),
+    Case(
+        "LDS in order beside a scalar load",
+        GFX942,
+        """s_load_dword s4, s[2:3], 0; ds_read_b32 v4, v1; ds_read_b32 v5, v1
+        s_waitcnt lgkmcnt(1); v_mov_b32 v6, v4""",
+    ),
+    Case(
+        "flat loads in order",
+        GFX1100,
+        "flat_load_b32 v4, v[2:3]; flat_load_b32 v5, v[2:3]; s_waitcnt vmcnt(1) lgkmcnt(1); v_mov_b32 v6, v4",
+    ),
+    Case(
+        "other half",
+        GFX1100,
+        """global_load_d16_hi_b16 v4, v1, s[2:3]
+        ds_store_b16 v1, v4; v_mov_b16 v5.l, v4.l; ds_load_u16_d16 v4, v1""",
+    ),
+    Case("skipped twice", GFX942, _SKIPPED_TWICE),
+    Case("two halves", GFX942, _TWO_HALVES),
+    Case(
+        "double buffer",
+        GFX942,
+        """s_mov_b32 m0, 0; s_nop 0; global_load_lds_dword v1, s[2:3]; s_mov_b32 m0, 1024; s_nop 0
+        global_load_lds_dword v1, s[2:3]; s_waitcnt vmcnt(1); s_barrier; ds_read_b32 v4, v1""",
+    ),
+    Case("no expert", GFX1201, f"{WMMA}; ds_load_b32 v12, v1; ds_store_b32 v1, v16; v_mov_b32 v1, 0"),
+    Case("expert no more", GFX1201, f"{EXPERT}; {EXPERT[:-1]}0; v_mov_b32 v4, 0; ds_store_b32 v1, v4"),
+    Case("read after read", GFX1201, f"{EXPERT}; {WMMA}; ds_store_b32 v1, v12; v_add_f32 v4, v16, v12"),
+    Case("ordinary source", GFX1201, f"{EXPERT}; v_add_f32 v4, v5, v5; ds_load_b32 v5, v1"),
+    Case(
+        "finished, so read",
+        GFX1201,
+        f"{EXPERT}; global_store_b32 v1, v0, s[2:3]; s_wait_storecnt 0; v_mov_b32 v0, 0",
+    ),
+]
+
+_START = {
+    Generation.GFX9: "s_load_dwordx2 s[2:3], s[0:1], 0; s_waitcnt lgkmcnt(0)",
+    Generation.GFX11: "s_load_b64 s[2:3], s[0:1], 0; s_waitcnt lgkmcnt(0)",
+    Generation.GFX12: "s_load_b64 s[2:3], s[0:1], 0; s_wait_kmcnt 0",
+}
+_SETTINGS = {
+    Generation.GFX9: ".amdhsa_accum_offset 32",
+    Generation.GFX11: ".amdhsa_wavefront_size32 1",
+    Generation.GFX12: "",
+}
+_KERNEL = """
+.text; .globl {name}; .p2align 8; .type {name},@function
+{name}:; {start}; v_lshlrev_b32 v1, 2, v0; v_mov_b32 v2, s2; v_mov_b32 v3, s3
+{body}
+s_endpgm
+.rodata; .p2align 6
+.amdhsa_kernel {name}
+.amdhsa_user_sgpr_kernarg_segment_ptr 1; .amdhsa_kernarg_size 8; {settings}
+.amdhsa_next_free_vgpr {vgprs}; .amdhsa_next_free_sgpr 32; .amdhsa_group_segment_fixed_size 4096
+.end_amdhsa_kernel
+.amdgpu_metadata
+amdhsa.version: [1, 2]
+amdhsa.kernels:
+- {{.name: {name}, .symbol: {name}.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8,
+   .wavefront_size: {lanes},
+   .group_segment_fixed_size: 4096, .private_segment_fixed_size: 0, .sgpr_count: 32, .vgpr_count: {vgprs},
+   .max_flat_workgroup_size: 256, .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer}}]}}
+.end_amdgpu_metadata
+"""
+
+
+def build(case, path, *, repaired=False, linked=True, name="k"):
+    """Write the code object of a kernel, and give the PCs of its labels, as LLVM has them."""
+    target = case.target
+    body = re.sub(r"fix: ([^;\n]*)", r"\1" if repaired else "", case.body)
+    stand_in = name if name.isidentifier() else "Q" * len(name.encode())  # the assembler takes no odd names
+    source = _KERNEL.format(
+        name=stand_in,
+        start=_START[target.generation],
+        body=body,
+        settings=_SETTINGS[target.generation],
+        vgprs=512 if target == GFX1250 else 48,
+        lanes=target.lanes,
+    )
+    _assemble(source.replace(";", "\n"), target, path, linked)
+    symbols = execute("llvm-nm-22", "--defined-only", path).stdout
+    path.write_bytes(path.read_bytes().replace(stand_in.encode(), name.encode()))
+    return {line.split()[-1]: int(line[:16], 16) for line in symbols.splitlines()}
+
+
+def build_wmma_overwrite(path, *, repaired=False, linked=True):
+    """What LLVM 22 makes of wmma_source_overwrite.ll, to which the wait that it omits may be added."""
+    compiler = ["llc-22", "-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-amdgpu-expert-scheduling-mode"]
+    text = execute(*compiler, CHECKOUT / "tests/hazards/wmma_source_overwrite.ll", "-o", "-").stdout
+    if repaired:
+        text = re.sub(r"v_wmma.*\n", r"\g<0>s_wait_alu depctr_va_vdst(0)\n", text)
+    _assemble(text, GFX1201, path, linked)
+
+
+def _assemble(text, target, path, linked):
+    options = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-filetype=obj", "-o", path]
+    execute("llvm-mc-22", *options, *["-mattr=+real-true16"] * (target == GFX1100), input=text)
+    if linked:
+        execute("ld.lld-22", "-shared", path, "-o", path)
