@@ -35,8 +35,8 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 # The tests assemble and compile their kernels with LLVM 22, and hold the decoder to it.
-LLVM_TOOLS := clang-22 ld.lld-22 llvm-mc-22
-LLVM_PACKAGES := clang-22 lld-22 llvm-22
+LLVM_TOOLS := clang-22 clang-offload-bundler-22 ld.lld-22 llvm-mc-22
+LLVM_PACKAGES := clang-22 clang-tools-22 lld-22 llvm-22
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
 llvm:

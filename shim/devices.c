@@ -115,12 +115,17 @@ EXPORT int munmap(void *address, size_t size) {
     return next_munmap ? next_munmap(address, size) : syscall(SYS_munmap, address, size);
 }
 
-/* For plugins, which know things that the driver cannot see. Text that does not fit is cut off. */
-EXPORT void rocjitsu_notice(const char *kind, const char *text, uint64_t first, uint64_t second) {
+/* For plugins, which know things that the driver cannot see. Text that does not fit is cut off.
+ * Returns the emulator's number, or for a question a descriptor to read the answer from. */
+EXPORT int64_t rocjitsu_notice(const char *kind, const char *text, uint64_t first, uint64_t second) {
     char payload[MAX_PAYLOAD_BYTES];
     char *text_start = stpncpy(payload, kind, sizeof payload / 2);
     *text_start++ = '\0';
     char *end = stpncpy(text_start, text ? text : "", payload + sizeof payload - text_start);
     struct message message = {.kind = NOTICE, .first = first, .second = second};
-    request(message, (struct iovec){payload, end - payload}, NO_PAYLOAD, -1, NULL);
+    const struct attachment *self = attached();
+    message.third = self ? self->name : 0;
+    int answer = -1;
+    int64_t number = request(message, (struct iovec){payload, end - payload}, NO_PAYLOAD, -1, &answer);
+    return answer >= 0 ? answer : number;
 }

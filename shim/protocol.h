@@ -35,7 +35,8 @@ enum message_kind {
     OPEN,   /* first: device number. Brings the descriptor. */
     IOCTL,  /* first: process, second: device number, third: request. The payload is the argument,
                and so is the answer's. */
-    NOTICE, /* first, second: numbers. The payload is the kind, a NUL, and the text. */
+    NOTICE, /* first, second: numbers, third: process, if there is one. The payload is the kind, a NUL,
+               and the text. A question brings a descriptor that holds the answer. */
     UNMAPPING, /* first: process, second: address, third: size. Some of it may be managed memory. */
 
     /* Requests of the emulator: to the service thread, or to the caller during an IOCTL. */
@@ -74,6 +75,7 @@ struct process_state {
     uint32_t wakeups;
     uint32_t faulted; /* some of its GPU work will never complete */
     uint64_t managed_start, managed_end; /* all of its managed memory lies between these */
+    uint64_t red_zone_bytes; /* if its allocations are checked, the least to leave unused after each */
     struct event events[MAX_EVENTS];
 };
 

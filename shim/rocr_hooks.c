@@ -26,7 +26,7 @@ struct signal {
 };
 
 /* When ROCr came with a dlopen, it is among the caller's libraries and not after ours. */
-static void *find_in_rocr(const char *name, void *caller) {
+void *find_in_rocr(const char *name, void *caller) {
     void *function = dlsym(RTLD_NEXT, name);
     Dl_info origin = {0};
     dladdr(caller, &origin);
@@ -42,14 +42,6 @@ static void *find_in_rocr(const char *name, void *caller) {
     }
     return function;
 }
-
-#define IN_ROCR(name)                                                                              \
-    ({                                                                                             \
-        static void *found;                                                                        \
-        if (!found)                                                                                \
-            found = find_in_rocr(#name, __builtin_return_address(0));                              \
-        (__typeof__(&name))found;                                                                  \
-    })
 
 static void wake_emulator(void) {
     const struct attachment *self = attached();

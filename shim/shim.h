@@ -50,6 +50,7 @@ dev_t device_at(const char *path); /* 0 if it is none of ours */
 dev_t device_of(int descriptor);
 bool may_be_device(mode_t mode, off_t size);
 int open_device(dev_t device, int flags);
+EXPORT int64_t rocjitsu_notice(const char *kind, const char *text, uint64_t first, uint64_t second);
 
 /* connection.c. ENODEV means that there is no emulator. */
 #define NO_PAYLOAD ((struct iovec){NULL, 0})
@@ -72,6 +73,18 @@ const struct attachment *attached(void); /* NULL until then */
 _Noreturn void exit_without_emulator(void);
 struct message serve(struct message asked, int memory_file, int descriptor);
 bool is_writable(void *start, size_t size);
+
+/* rocr_hooks.c */
+void *find_in_rocr(const char *name, void *caller);
+
+/* The function of ROCr's that a hook hides. Only an exported hook knows its caller, and may use this. */
+#define IN_ROCR(name)                                                                              \
+    ({                                                                                             \
+        static void *found;                                                                        \
+        if (!found)                                                                                \
+            found = find_in_rocr(#name, __builtin_return_address(0));                              \
+        (__typeof__(&name))found;                                                                  \
+    })
 
 /* waiting.c */
 int64_t nanoseconds(void);

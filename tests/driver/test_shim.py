@@ -1,6 +1,7 @@
 """The shim as a guest in other people's processes, and how it is built."""
 
 import errno
+import json
 import os
 import re
 import stat
@@ -10,6 +11,7 @@ import pytest
 
 from rocjitsu.driver import shim_library
 from rocjitsu.driver.settings import SetupError
+from rocjitsu.gpu.activity import Finding
 from support.running import container, execute
 
 CURRENT_FOLDER = -100
@@ -93,6 +95,22 @@ def test_notices_reach_the_activity(emulator, agent):
     agent.libc("rocjitsu_notice", b"status", b"\xff" + b"long" * 10_000, 0, 0)
     assert emulator.activity.cpu_fallbacks == {"aten.sort": 5}
     assert emulator.activity.status.startswith("\N{REPLACEMENT CHARACTER}longlong")
+
+
+def test_a_question_is_answered_with_the_findings_of_a_process_and_its_descendants(emulator, agent, kfd):
+    def ask(pid, mark):
+        descriptor, _ = agent.libc("rocjitsu_notice", b"findings", b"", pid, mark)
+        answer = json.loads(agent.read(descriptor, 4096))
+        return [finding["message"] for finding in answer["findings"]], answer["mark"]
+
+    agent.call(kfd, "get_version")
+    finding = Finding("trap", "stopped", pid=agent.getpid())
+    emulator.activity.add_finding(finding)
+    messages, mark = ask(agent.getpid(), 0)
+    assert messages == ask(os.getpid(), 0)[0] == ["stopped"]
+    assert ask(emulator.agent().getpid(), 0)[0] == ask(agent.getpid(), mark)[0] == []
+    emulator.activity.add_finding(finding)
+    assert ask(agent.getpid(), mark)[0] == ["stopped"]
 
 
 def test_run_belongs_to_its_user_alone_and_leaves_nothing(emulator):

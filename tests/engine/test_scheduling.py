@@ -65,8 +65,8 @@ def test_instructions_are_counted_exactly(threads):
 
 
 def test_python_is_asked_for_a_block_once_and_not_by_every_wave(monkeypatch):
-    asked, record_for = [], Translation.record_for
-    monkeypatch.setattr(Translation, "record_for", lambda *place: asked.append(place) or record_for(*place))
+    asked, block_at = [], Translation.block_at
+    monkeypatch.setattr(Translation, "block_at", lambda *place: asked.append(place) or block_at(*place))
     Bench().run(
         "s_branch 0 \n s_getpc_b64 s[8:9] \n s_add_u32 s8, s8, 8 \n s_setpc_b64 s[8:9] \n s_endpgm",
         grid=(6400, 1, 1),

@@ -12,6 +12,7 @@ _TOOLS = {
     "doctor": ("doctor", "check that this machine can run ROCm programs, and run one kernel"),
     "cache": ("cache_tool", "show or clear the cache"),
     "disasm": ("disasm", "disassemble the GPU code in a file"),
+    "lint": ("lint", "find registers that the GPU code in a file uses before it has waited for them"),
     "mma": ("mma_tool", "list the matrix instructions of a GPU, or draw the layout of one"),
 }
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from rocjitsu.checks import CHECKS, parse_checks
 from rocjitsu.cli import text
 from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, Settings
 from rocjitsu.gpu.models import MODELS, find_model
@@ -25,6 +26,7 @@ class Options(NamedTuple):
     rocm: str
     report: Path | None
     strict: bool
+    checks: frozenset[str]
 
 
 class Option(NamedTuple):
@@ -106,6 +108,7 @@ OPTIONS = (
     ),
     ROCM,
     REPORT,
+    Option("--check", "LIST", parse_checks, "none", f"look for bugs in kernels: {', '.join(CHECKS)} or all"),
     Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),
     Option("--strict", None, _switch, "0", "an operation that a plugin would run on the CPU is an error"),
     Option(
@@ -183,7 +186,7 @@ def parse(words: Sequence[str]) -> Options:
         dry_run=arguments.dry_run,
         kernel_timeout=arguments.kernel_timeout,
     )
-    return Options(command, settings, arguments.rocm, arguments.report, arguments.strict)
+    return Options(command, settings, arguments.rocm, arguments.report, arguments.strict, arguments.check)
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

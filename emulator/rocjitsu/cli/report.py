@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from rocjitsu.checks.checker import Checks
 from rocjitsu.cli.command import Ending
 from rocjitsu.cli.options import Options
 from rocjitsu.cli.text import counted
 from rocjitsu.driver.settings import SetupError
-from rocjitsu.gpu.activity import Activity, Finding
+from rocjitsu.gpu.activity import Activity, Finding, KernelStats
 
 FORMAT = 1
 
@@ -22,6 +23,7 @@ _SHARED_WITH_COMMAND = (Path("/dev/stdout"), Path("/dev/stderr"))
 class Outcome(NamedTuple):
     options: Options
     activity: Activity
+    checks: Checks
     ending: Ending
     seconds: float
 
@@ -55,14 +57,29 @@ def _document(outcome: Outcome) -> dict[str, object]:
         "arch": settings.model.target.name,
         "gpus": settings.gpus,
         "dry_run": settings.dry_run,
+        "checks": sorted(outcome.checks.names),
         "exit_status": outcome.ending.status,
         "seconds": outcome.seconds,
         "dispatches": activity.dispatches,
         "wave_instructions": activity.wave_instructions,
-        "kernels": [dataclasses.asdict(kernel) for kernel in activity.kernels],
+        "kernels": [_kernel_entry(kernel, outcome.checks) for kernel in activity.kernels],
         "cpu_fallbacks": activity.cpu_fallbacks,
-        "findings": [finding._asdict() for finding in activity.findings],
+        "findings": [_finding_entry(finding) for finding in activity.findings],
     }
+
+
+def _kernel_entry(kernel: KernelStats, checks: Checks) -> dict[str, object]:
+    loads = checks.counts.get(kernel.name, [])
+    return dataclasses.asdict(kernel) | {
+        "instruction_mix": sum((counts.instruction_mix() for counts in loads), Counter[str]()),
+        "bytes_moved": sum((counts.bytes_moved() for counts in loads), Counter[str]()),
+    }
+
+
+def _finding_entry(finding: Finding) -> dict[str, object]:
+    entry = finding._asdict()
+    entry["count"] = entry.pop("times")
+    return entry
 
 
 def describe_finding(finding: Finding) -> str:
@@ -82,8 +99,14 @@ def summary(outcome: Outcome) -> Iterator[str]:
     yield f"{gpus}: {work}, {outcome.seconds:.2f} s in all"
     if fallbacks := Counter(activity.cpu_fallbacks):
         yield f"ran on the CPU instead: {_tally(fallbacks, _FALLBACKS_NAMED)}"
+    for finding in activity.findings:
+        if finding.times > 1:
+            place = finding.source or f"pc {finding.pc:#x}"
+            yield f"{finding.kind} in {finding.kernel} at {place}: {finding.times:,} times"
     if kinds := Counter(finding.kind for finding in activity.findings):
         yield f"{counted(kinds.total(), 'finding')}: {_tally(kinds, len(kinds))}"
+    elif checks := sorted(outcome.checks.names):
+        yield f"no findings from checking {', '.join(checks)}"
 
 
 def _tally(counts: Counter[str], most: int) -> str:

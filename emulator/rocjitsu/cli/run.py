@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from rocjitsu import cache
+from rocjitsu.checks.checker import Checks
 from rocjitsu.cli import live_line, plugins, report, runtime, text
 from rocjitsu.cli.command import CannotStartError, Command, Ending, Interrupted, interrupt_on_signals, locate
 from rocjitsu.cli.options import OWN_FAILURE, REPORT, Options, parse
@@ -38,9 +39,10 @@ def _run_and_report(options: Options) -> Ending:
     started = time.monotonic()
     report_file = report.ReportFile(options.report) if options.report else None
     activity = Activity(on_finding=lambda finding: text.say(report.describe_finding(finding)))
+    checks = Checks(options.checks, counting=report_file is not None)
     command_ran = False
     try:
-        ending = _run(options, activity)
+        ending = _run(options, activity, checks)
         command_ran = True
     except CannotStartError as error:
         text.say(str(error))
@@ -53,7 +55,7 @@ def _run_and_report(options: Options) -> Ending:
     if activity.findings and ending.status == 0:
         ending = Ending(_KERNEL_AT_FAULT)
 
-    outcome = report.Outcome(options, activity, ending, time.monotonic() - started)
+    outcome = report.Outcome(options, activity, checks, ending, time.monotonic() - started)
     if command_ran:
         for line in report.summary(outcome):
             text.say(line)
@@ -62,7 +64,7 @@ def _run_and_report(options: Options) -> Ending:
     return ending
 
 
-def _run(options: Options, activity: Activity) -> Ending:
+def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
     interrupt_on_signals()
     executable = locate(options.command[0])
     chosen = runtime.choose(options.rocm, options.settings.model.target, executable)
@@ -78,7 +80,8 @@ def _run(options: Options, activity: Activity) -> Ending:
     from rocjitsu.driver.server import Server
 
     line = live_line.LiveLine(activity)
-    with Server(options.settings, activity, on_failure, on_warning=text.say) as server:
+    settings = options.settings._replace(new_checker=checks.for_process)
+    with Server(settings, activity, on_failure, on_warning=text.say) as server:
         command.start(server.environment(environment))
         try:
             ending = command.wait(live_line.TICK_SECONDS, on_tick=line.tick, on_suspend=line.hide)
@@ -99,6 +102,8 @@ def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[s
     environment["ROCJITSU_ARCH"] = options.settings.model.target.name
     environment["ROCJITSU_STRICT"] = str(int(options.strict))
     environment["ROCJITSU_CACHE_DIR"] = str(cache.root())
+    if "memory" in options.checks:  # then every tensor is an allocation of its exact size
+        environment |= {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "PYTORCH_NO_HIP_MEMORY_CACHING": "1"}
     return environment | plugins.environment(environment)
 
 

@@ -5,24 +5,30 @@ import os
 import struct
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from rocjitsu.checks import parse_checks
+from rocjitsu.checks.checker import Checks
 from rocjitsu.code import elf
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.image import image_size, lay_out
+from rocjitsu.code.lines import LineTable
 from rocjitsu.code.reading import BadCode
 from rocjitsu.direct import arguments
 from rocjitsu.engine.address_space import AddressSpace, Region
 from rocjitsu.engine.dispatch import Dispatch
 from rocjitsu.engine.engine import Engine
+from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
 from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.engine.watching import Watcher
 from rocjitsu.isa.targets import TARGETS, Target
 
 _PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
@@ -37,20 +43,27 @@ Sides = int | Sequence[int]
 class KernelFault(RuntimeError):
     """A kernel went wrong. The attributes mean what a report's findings do."""
 
-    def __init__(self, kernel: str, fault: Fault, base: int) -> None:
+    def __init__(self, kernel: str, fault: Fault, base: int, lines: LineTable) -> None:
         self.kind, self.kernel, self.pc = str(fault.kind), kernel, fault.pc - base
         self.workgroup, self.lane, self.address = fault.workgroup, fault.lane, fault.address
-        super().__init__(fault.describe(kernel, base))
+        self.instruction, self.source, self.count = fault.instruction, lines.at(self.pc), fault.times
+        self.findings = [self]  # all those of the launch
+        super().__init__(fault.describe(kernel, base, lines.at))
 
 
 def load(
-    source: str | os.PathLike[str] | bytes, arch: str | None = None, *, threads: int | None = None
+    source: str | os.PathLike[str] | bytes,
+    arch: str | None = None,
+    *,
+    threads: int | None = None,
+    check: str = "none",
 ) -> "Program":
     """Load the code for `arch` from a code object, bundle, library or program."""
     if arch is not None and arch.lower() not in TARGETS:
         raise ValueError(f"unknown target {arch!r}; the known ones are {', '.join(TARGETS)}")
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
+    checks = Checks(parse_checks(check))
     codes = list(code_objects(memoryview(source) if isinstance(source, bytes) else map_file(Path(source))))
     processors = ", ".join(dict.fromkeys(code.processor for code in codes))
     if arch is None and len({code.processor for code in codes}) > 1:
@@ -58,7 +71,7 @@ def load(
     target = codes[0].target if arch is None else TARGETS[arch.lower()]
     if not (chosen := [code for code in codes if target in code.targets]):
         raise BadCode(f"has code for {processors}, but not for {target.name}")
-    return Program(chosen, target, threads or len(os.sched_getaffinity(0)))
+    return Program(chosen, target, threads or len(os.sched_getaffinity(0)), checks)
 
 
 @functools.cache
@@ -69,9 +82,10 @@ def _engine(target: Target, threads: int) -> Engine:
 class Program:
     """Make one with `load`. Its variables keep their values from launch to launch."""
 
-    def __init__(self, codes: list[CodeObject], target: Target, threads: int) -> None:
+    def __init__(self, codes: list[CodeObject], target: Target, threads: int, checks: Checks) -> None:
         self._space = AddressSpace()
-        self._context = _engine(target, threads).context(self._space)
+        self._checker = checks.for_process()
+        self._context = _engine(target, threads).context(self._space, watching=self._watchers)
         self._one_launch_at_a_time = threading.Lock()
         self._kernels: dict[str, tuple[CodeObject, int]] = {}
         self._variables: dict[str, memoryview] = {}
@@ -108,14 +122,40 @@ class Program:
         with self._one_launch_at_a_time:
             arrays: list[np.ndarray[Any, Any]] = []
             try:
-                dispatch = self._context.start(self._prepare(code, base, kernel, args, shape, arrays))
-                _finish(dispatch, timeout)
+                launch = self._prepare(code, base, kernel, args, shape, arrays)
+                with self._tracked(arg for arg in args if isinstance(arg, np.ndarray)):
+                    dispatch = self._context.start(launch)
+                    _finish(dispatch, timeout)
             finally:
                 for region in map(_region_of, arrays):
                     self._space.unmap(region.start, region.size)
-        if dispatch.fault:
-            raise KernelFault(kernel, dispatch.fault, base)
+        if faults := [*dispatch.findings, *filter(None, [dispatch.fault])]:
+            lines = LineTable(code.data)
+            first, *others = (KernelFault(kernel, fault, base, lines) for fault in faults)
+            for other in others:
+                first.findings.append(other)
+                first.add_note(f"also {other.kind}: {other}")
+            raise first
         return dispatch.wave_instructions
+
+    def _watchers(self, kernel: Kernel) -> list[Watcher]:
+        for name, (code, base) in self._kernels.items():
+            if base + code.kernels[name].descriptor_address == kernel.address:
+                return self._checker.watchers(kernel, name, base)
+        raise AssertionError("a kernel is launched that was never loaded")
+
+    @contextmanager
+    def _tracked(self, arrays: "Iterable[np.ndarray[Any, Any]]") -> Iterator[None]:
+        """Let the memory check name the array that an address has missed."""
+        if not (ledger := self._checker.ledger):
+            yield
+            return
+        for start, end in _merged(map(_region_of, arrays)):
+            ledger.allocated(start, end - start, Region(start, end - start, start), is_vram=False)
+        try:
+            yield
+        finally:
+            ledger.forget_all()
 
     def _add(self, code: CodeObject) -> memoryview:
         memory = reserve(image_size(code))
@@ -176,6 +216,17 @@ def _parameters(code: CodeObject, name: str) -> list[arguments.Parameter]:
 def _region_of(array: "np.ndarray[Any, Any]") -> Region:
     start, end = byte_bounds(array)
     return Region(start, (end - start) * bool(array.size), start, bool(array.flags.writeable))
+
+
+def _merged(regions: Iterable[Region]) -> list[tuple[int, int]]:
+    """The start and end of each stretch that overlapping regions cover."""
+    stretches: list[tuple[int, int]] = []
+    for region in sorted(regions):
+        if stretches and region.start < stretches[-1][1]:
+            stretches[-1] = stretches[-1][0], max(stretches[-1][1], region.end)
+        else:
+            stretches.append((region.start, region.end))
+    return stretches
 
 
 def _three(sides: Sides) -> tuple[int, int, int]:

@@ -22,6 +22,7 @@ KFD_NODE = os.makedev(constants.KFD_MAJOR, 0)
 class Machine:
     def __init__(self, settings: Settings, activity: Activity, root: Path, shim_path: Path) -> None:
         self.activity = activity
+        self.new_checker = settings.new_checker
         self.shim = ffi.dlopen(str(shim_path))
         self.memory = SharedMemory(constants.MEMORY_FILE_BYTES)
         self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim))

@@ -1,4 +1,4 @@
-"""What /proc can tell about the memory of a process, and do to it."""
+"""What /proc can tell about a process and its memory, and do to it."""
 
 import contextlib
 from array import array
@@ -35,6 +35,15 @@ def keep_out_of_core_dumps(pid: int) -> None:
     setting = Path(f"/proc/{pid}/coredump_filter")
     with contextlib.suppress(OSError, ValueError):
         setting.write_text(hex(int(setting.read_text(), 16) & ~_DUMPS_SHARED_ANONYMOUS))
+
+
+def lineage(pid: int) -> set[int]:
+    """A process, its parent, and so on."""
+    found = {pid}
+    with contextlib.suppress(OSError):
+        while pid := int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]):
+            found.add(pid)
+    return found
 
 
 def _any_touched(pid: int, start: int, end: int) -> bool:

@@ -18,6 +18,7 @@ from rocjitsu.gpu.queue import Queue
 
 DOORBELL_BYTES = 8
 MAX_QUEUES = 1024
+RED_ZONE_BYTES = 4096
 DOORBELL_PAGE_BYTES = MAX_QUEUES * DOORBELL_BYTES
 
 
@@ -36,8 +37,12 @@ class Process:
         self.has_ended = False
         self.memory = ProcessMemory()
         self.events = Events(machine.memory, machine.shim)
+        self.checker = machine.new_checker()
+        self.events.state.red_zone_bytes = RED_ZONE_BYTES if self.checker.ledger else 0
         self.contexts = {
-            device: Context(device.model, device.gpu_id, service.pid, machine.memory, self.events)
+            device: Context(
+                device.model, device.gpu_id, service.pid, machine.memory, self.events, self.checker
+            )
             for device in machine.devices
         }
         self.launchers = {
@@ -56,7 +61,11 @@ class Process:
         queue_id = next((number for number in range(MAX_QUEUES) if number not in self._queues), None)
         if queue_id is None:
             raise Refused(errno.ENOMEM)
-        buffers = self.memory.buffers_at([queue.ring.start, queue.ring.read_pointer])
+        buffers = [
+            buffer
+            for at in (queue.ring.start, queue.ring.read_pointer)
+            for _, buffer in self.memory.holding(at)
+        ]
         self._queues[queue_id] = OpenQueue(queue, [buffer.hold() for buffer in buffers])
         self.machine.processor.add(queue)
         return queue_id
@@ -65,6 +74,10 @@ class Process:
         if queue_id not in self._queues:
             raise Refused(errno.EINVAL)
         return self._queues[queue_id].queue
+
+    def has_work(self) -> bool:
+        with self.lock:
+            return any(opened.queue.has_work() for opened in self._queues.values())
 
     def destroy_queue(self, queue_id: int) -> None:
         self.machine.processor.remove(self.queue(queue_id))

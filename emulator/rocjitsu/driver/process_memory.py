@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rocjitsu.driver.buffers import Buffer
@@ -53,13 +54,11 @@ class ProcessMemory:
             raise Refused(errno.EINVAL)
         return buffer
 
-    def buffers_at(self, addresses: list[int]) -> list[Buffer]:
-        return [
-            allocation.buffer
-            for allocation in self._allocations.values()
-            if allocation.buffer
-            and any(allocation.region.start <= at < allocation.region.end for at in addresses)
-        ]
+    def holding(self, address: int) -> Iterator[tuple[Region, Buffer]]:
+        """The buffers that were allocated at an address, latest first."""
+        for allocation in reversed(self._allocations.values()):
+            if allocation.buffer and allocation.region.start <= address < allocation.region.end:
+                yield allocation.region, allocation.buffer
 
     def free(self, handle: int) -> None:
         allocation = self.find(handle)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import json
 import os
 from collections.abc import Callable, Iterator
 
@@ -13,15 +14,9 @@ from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd import KFD
 from rocjitsu.driver.machine import KFD_NODE, Machine
+from rocjitsu.driver.notices import OF_ALLOCATIONS, OF_THE_RUN, Questions
 from rocjitsu.driver.process import Process
-from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.shared_memory import round_up
-
-# Each takes the text and the two numbers.
-_NOTICES: dict[str, Callable[[Activity, str, int, int], None]] = {
-    "cpu-fallback": lambda activity, operation, count, _: activity.add_cpu_fallback(operation, count),
-    "status": lambda activity, text, _, __: activity.set_status(text),
-}
 
 
 class Requests:
@@ -30,6 +25,7 @@ class Requests:
         self._on_warning = on_warning
         self._warned_of: set[str] = set()
         self._processes: dict[int, Process] = {}
+        self._questions = Questions(machine.activity, self._processes)
         self._handlers = {
             constants.ATTACH: self._attach,
             constants.OPEN: self._open,
@@ -61,6 +57,7 @@ class Requests:
 
     def _attach(self, channel: Channel, message: Message) -> None:
         pages.keep_out_of_core_dumps(channel.pid)
+        self._questions.meet(channel.pid)
         process = Process(self._machine, channel)
         name = process.events.offset
         self._processes[name] = process
@@ -111,7 +108,18 @@ class Requests:
 
     def _notice(self, channel: Channel, message: Message) -> None:
         kind, _, text = message.payload.decode(errors="replace").partition("\0")
-        if kind not in _NOTICES:
+        if kind in OF_THE_RUN:
+            OF_THE_RUN[kind](self._machine.activity, text, message.first, message.second)
+            channel.answer(0)
+        elif kind in OF_ALLOCATIONS:
+            with self._process(message.third) as process:
+                ledger = process.checker.ledger
+                number = ledger and OF_ALLOCATIONS[kind](process, ledger, message.first, message.second)
+            channel.answer(int(number or 0))
+        elif kind in self._questions.answers:
+            with open(os.memfd_create("rocjitsu-answer"), "w") as answer:
+                json.dump(self._questions.answers[kind](message.first, message.second), answer)
+                answer.seek(0)
+                channel.answer(0, descriptor=answer.fileno())
+        else:
             raise Refused(errno.EINVAL, f"a notice of kind {kind!r}")
-        _NOTICES[kind](self._machine.activity, text, message.first, message.second)
-        channel.answer(0)

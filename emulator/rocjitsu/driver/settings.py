@@ -1,7 +1,9 @@
 """What a run may choose about its GPUs."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from rocjitsu.gpu.checking import Checker, Unchecked
 from rocjitsu.gpu.models import Model
 
 MAX_GPUS = 8
@@ -16,6 +18,7 @@ class Settings(NamedTuple):
     threads: int = 1
     dry_run: bool = False
     kernel_timeout: float | None = None  # seconds
+    new_checker: Callable[[], Checker] = Unchecked  # for each process
 
     @property
     def vram_bytes(self) -> int:

@@ -35,6 +35,7 @@ class Dispatch:
         self.wave_instructions = 0
         self.workgroups_started = 0
         self.fault: Fault | None = None
+        self.findings: list[Fault] = []  # of its watchers, once it has ended
 
         self._regions = process.space.table()
         self._state = state = DispatchState.copy_of(self._geometry.state)
@@ -42,6 +43,8 @@ class Dispatch:
         state.serial = next(_serials)
         state.regions, state.region_count = self._regions.address, self._regions.rows
         kernel.prepare(state, launch)
+        self.watches = [watcher.begin(launch) for watcher in kernel.watchers]
+        self._is_watched = bool(self.watches)
 
         self._lock = threading.Lock()
         self._slices_ended: queue.SimpleQueue[None] = queue.SimpleQueue()  # on helper threads
@@ -67,6 +70,7 @@ class Dispatch:
         if self.fault is None:
             self.fault = faults.while_running(self._kernel, self._paused, kind, cause)
         self._release_paused()
+        self._end_watches()
 
     def _progress(self) -> Progress:
         if self._stopping:
@@ -74,13 +78,20 @@ class Dispatch:
             self._release_paused()
             if self._error:
                 raise self._error
+            self._end_watches()
             return Progress.FAULTED
         with self._lock:
             if self._running or self._paused or self._has_unstarted():
                 all_asleep = self._sleepers > len(self._paused) + self._running
                 return Progress.WAITING if all_asleep and not self._may_admit() else Progress.RUNNING
         self._kernel.instructions_per_workgroup = self.wave_instructions / max(self.workgroups, 1)
+        self._end_watches()
         return Progress.FINISHED
+
+    def _end_watches(self) -> None:
+        if self._is_watched:
+            self._is_watched = False
+            self.findings = [finding for watch in self.watches for finding in watch.end(self.fault)]
 
     def _stop(self) -> None:
         with self._lock:
@@ -157,6 +168,8 @@ class Dispatch:
         self._stalls = max(self._stalls - 1, 0)
         group = self._workers.take_group()
         group.process = self._process
+        if self._is_watched:
+            group.come_under(self.watches)
         if self._geometry.scratch_bytes:
             group.provide_scratch(self._geometry.scratch_bytes)
         if self._given_up:
@@ -168,11 +181,13 @@ class Dispatch:
         while (outcome := kernel.run_group(group.address, self._address, _SLICE)) == Exit.UNTRANSLATED:
             wave = group.wave(group.state.turn)
             try:
-                wave.resume = kernel.translation.record_for(Place(wave.wanted_pc, wave.mode))
+                wave.resume = kernel.translation.block_at(Place(wave.wanted_pc, wave.mode)).address
             except BadAddress:
                 break
-            self._state.entry = kernel.translation.link_to(kernel.entry)
+            self._state.entry = kernel.translation.entrance()
             kernel.fuser.account(0)
+        if self._is_watched and group.error and outcome <= Exit.ENDED:
+            raise RuntimeError("a watcher failed") from group.error
         if outcome > Exit.ENDED:
             fault = faults.after_exit(kernel, group, Exit(outcome))
             self.fault = self.fault or fault

@@ -13,6 +13,7 @@ from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.native.host import Host, this_host
 from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.toolkit import Toolkit
+from rocjitsu.engine.watching import Watching
 from rocjitsu.engine.workers import Workers
 from rocjitsu.isa.targets import GFX1250, Target
 
@@ -39,8 +40,13 @@ class Engine:
         self._toolkit = Toolkit(Library(host or this_host(), on_status), target, fast_paths, fuse_after)
         self._workers = Workers(threads, resident_waves)
 
-    def context(self, space: AddressSpace, on_interrupt: Callable[[int], None] = _ignore) -> "Context":
-        return Context(self._toolkit, self._workers, Process(space, on_interrupt, GlobalWaveSync()))
+    def context(
+        self,
+        space: AddressSpace,
+        on_interrupt: Callable[[int], None] = _ignore,
+        watching: Watching = lambda kernel: (),
+    ) -> "Context":
+        return Context(self._toolkit, self._workers, Process(space, on_interrupt, GlobalWaveSync()), watching)
 
     def close(self) -> None:
         self._workers.close()
@@ -49,8 +55,8 @@ class Engine:
 class Context:
     """The kernels of one process."""
 
-    def __init__(self, toolkit: Toolkit, workers: Workers, process: Process) -> None:
-        self._toolkit, self._workers, self._process = toolkit, workers, process
+    def __init__(self, toolkit: Toolkit, workers: Workers, process: Process, watching: Watching) -> None:
+        self._toolkit, self._workers, self._process, self._watching = toolkit, workers, process, watching
         self._kernels: dict[int, Kernel] = {}
         self._checked: dict[int, Kernel] = {}  # those known to match the code in memory
 
@@ -70,6 +76,7 @@ class Context:
         checked = self._checked
         kernel = self._kernels.get(descriptor)
         if kernel is None or not kernel.matches_memory():
-            kernel = self._kernels[descriptor] = Kernel(self._toolkit, self._process.space, descriptor)
+            kernel = Kernel(self._toolkit, self._process.space, descriptor, self._watching)
+            self._kernels[descriptor] = kernel
         checked[descriptor] = kernel
         return kernel

@@ -41,10 +41,10 @@ def _at(kernel: Kernel, group: Group, index: int, kind: FaultKind, cause: str) -
     workgroup = (group.state.x, group.state.y, group.state.z)
     if step is None:
         return Fault(kind, cause, pc, "", workgroup, index)
-    return Fault(kind, cause or step.problem, pc, _text(kernel, step), workgroup, index)
+    return Fault(kind, cause or step.problem, pc, text_of(kernel, step), workgroup, index)
 
 
-def _text(kernel: Kernel, step: Step) -> str:
+def text_of(kernel: Kernel, step: Step) -> str:
     from rocjitsu.isa.printer import assembly
 
     if step.instruction is None:

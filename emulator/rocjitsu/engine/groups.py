@@ -3,8 +3,8 @@
 import ctypes
 import mmap
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from rocjitsu.engine.address_space import AddressSpace, BadAddress, Table
 from rocjitsu.engine.global_sync import GlobalWaveSync
@@ -12,6 +12,9 @@ from rocjitsu.engine.handlers.requests import REQUEST_ARGUMENTS
 from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.state import MAX_LANES, GroupState, Request, WaveState
 from rocjitsu.isa.apertures import APERTURE_BYTES, SCRATCH_APERTURE
+
+if TYPE_CHECKING:
+    from rocjitsu.engine.watching import Watch
 
 _Serve = ctypes.CFUNCTYPE(
     ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint32, *[ctypes.c_uint64] * REQUEST_ARGUMENTS
@@ -43,12 +46,18 @@ class Group:
         self.state = GroupState.at(self.address)
         self.state.serve = ctypes.cast(self._callback, ctypes.c_void_p).value
         self.process: Process
+        self.watches: Sequence[Watch] = ()
         self.error: BaseException | None = None  # why the last request was refused
 
     def provide_scratch(self, size: int) -> None:
         if self._scratch is None or not size <= len(self._scratch) <= max(size, _KEPT_SCRATCH_BYTES):
             self._scratch = reserve(size)
             self.state.scratch = address_of(self._scratch)
+
+    def come_under(self, watches: "Sequence[Watch]") -> None:
+        self.watches, self.error = watches, None
+        notes = (ctypes.c_uint64 * len(watches)).from_buffer(self.state.notes)
+        notes[:] = [watch.admit(self) for watch in watches]
 
     def wave(self, index: int) -> Any:
         return WaveState.at(self.address + GroupState.waves.offset + index * WaveState.SIZE)
@@ -124,5 +133,6 @@ class Group:
         Request.MISALIGNED: _misaligned,
         Request.INTERRUPT: lambda group, payload, *_: group.process.on_interrupt(payload),
         Request.SYNCHRONIZE: lambda group, *arguments: group.process.global_sync.attempt(*arguments),
+        Request.WATCH: lambda group, watcher, *arguments: group.watches[watcher].answer(group, *arguments),
         Request.CLOCK: lambda *_: time.monotonic_ns(),
     }

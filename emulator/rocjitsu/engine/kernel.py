@@ -13,6 +13,7 @@ from rocjitsu.engine.scheduler import Startup, run_group
 from rocjitsu.engine.state import MAX_USER_SGPRS, SCRATCH_BUFFER
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.translation import Place, Translation
+from rocjitsu.engine.watching import Watching
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, IEEE
 from rocjitsu.isa.targets import Generation
 
@@ -36,9 +37,9 @@ _RunGroup = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint64, 
 
 
 class Kernel:
-    def __init__(self, toolkit: Toolkit, space: AddressSpace, address: int) -> None:
-        self._space, self._address = space, address
-        self.target = toolkit.target
+    def __init__(self, toolkit: Toolkit, space: AddressSpace, address: int, watching: Watching) -> None:
+        self.space, self.address = space, address
+        self.target, self.library = toolkit.target, toolkit.library
         self._encoded = space.read(address, DESCRIPTOR_BYTES)
         self.descriptor = descriptor = KernelDescriptor.parse(self._encoded, toolkit.target)
         self.lanes = descriptor.lanes(toolkit.target)
@@ -50,9 +51,8 @@ class Kernel:
         )
         entry = address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(descriptor.preload_dwords)
         self.entry = Place(entry % (1 << 64), self.mode)
-        self.translation = Translation(
-            space, lambda mode: toolkit.steps(self.lanes, mode), toolkit.stub_handler
-        )
+        self.watchers = watching(self)
+        self.translation = Translation(space, toolkit, self.lanes, self.entry, self.watchers)
         self.fuser = Fuser(toolkit.library, self.translation, toolkit.fuse_after)
 
         wanted = [(layout, values) for flag, layout, values in _USER_SGPRS if getattr(descriptor, flag)]
@@ -71,17 +71,17 @@ class Kernel:
         self.instructions_per_workgroup: float | None = None  # in its last dispatch
 
     def matches_memory(self) -> bool:
-        unchanged = self._space.read(self._address, DESCRIPTOR_BYTES) == self._encoded
+        unchanged = self.space.read(self.address, DESCRIPTOR_BYTES) == self._encoded
         return unchanged and self.translation.matches_memory()
 
     def prepare(self, dispatch: Any, launch: Launch) -> None:
         """Fill in the kernel's part of a `DispatchState`."""
         translation = self.translation
-        dispatch.entry, dispatch.mode = translation.link_to(self.entry), self.mode
+        dispatch.entry, dispatch.mode = translation.entrance(), self.mode
         dispatch.jump_table, dispatch.heat = translation.jump_table, translation.heat
         registers = self._user_layout.pack(
             *[value for values in self._user_values for value in values(launch)]
         )
         if dwords := self.descriptor.preload_dwords:
-            registers += self._space.read(launch.kernarg + 4 * self.descriptor.preload_offset, 4 * dwords)
+            registers += self.space.read(launch.kernarg + 4 * self.descriptor.preload_offset, 4 * dwords)
         ctypes.memmove(dispatch.user_sgprs, registers, min(len(registers), 4 * MAX_USER_SGPRS))

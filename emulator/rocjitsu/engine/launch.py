@@ -1,5 +1,6 @@
 """What the engine is asked to run, and how that can end."""
 
+from collections.abc import Callable
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -30,6 +31,31 @@ class FaultKind(StrEnum):
     TRAP = "trap"
     ILLEGAL_INSTRUCTION = "illegal-instruction"
     TIMEOUT = "timeout"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    USE_AFTER_FREE = "use-after-free"
+    UNINITIALIZED = "uninitialized"
+    RACE = "race"
+    HAZARD = "hazard"
+
+
+# Only checks find these, and the kernel runs on.
+CHECKED_KINDS = {
+    FaultKind.OUT_OF_BOUNDS,
+    FaultKind.USE_AFTER_FREE,
+    FaultKind.UNINITIALIZED,
+    FaultKind.RACE,
+    FaultKind.HAZARD,
+}
+
+
+class Related(NamedTuple):
+    """A second instruction that has a part in a fault."""
+
+    part: str  # such as "the other access"
+    pc: int
+    instruction: str
+    workgroup: tuple[int, int, int] | None = None
+    wave: int | None = None
 
 
 class Fault(NamedTuple):
@@ -42,12 +68,19 @@ class Fault(NamedTuple):
     lane: int | None = None
     address: int | None = None
     read_only: bool = False
+    times: int = 1  # that a wave did it there
+    related: Related | None = None
+    allocation: tuple[int, int] | None = None  # the address and size of the one that `cause` speaks of
 
-    def describe(self, kernel: str, origin: int) -> str:
-        """`origin` is the address that the PC is counted from."""
-        instruction = f" ({self.instruction})" if self.instruction else ""
+    def describe(self, kernel: str, origin: int, source_of: Callable[[int], str | None]) -> str:
+        """PCs are counted from `origin`, and `source_of` gives the file and line of one."""
+
+        def place(at: Fault | Related) -> str:
+            instruction = f" ({at.instruction})" if at.instruction else ""
+            source = f" from {line}" if (line := source_of(at.pc - origin)) else ""
+            wave = f", workgroup {at.workgroup}, wave {at.wave}" if at.workgroup else ""
+            return f"at pc {at.pc - origin:#x}{instruction}{source}{wave}"
+
         lane = "" if self.lane is None else f", lane {self.lane}"
-        return (
-            f"{self.cause}, in kernel {kernel} at pc {self.pc - origin:#x}{instruction}, "
-            f"workgroup {self.workgroup}, wave {self.wave}{lane}"
-        )
+        related = f"; {self.related.part} is {place(self.related)}" if self.related else ""
+        return f"{self.cause}, in kernel {kernel} {place(self)}{lane}{related}"

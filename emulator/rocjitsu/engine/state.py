@@ -18,6 +18,7 @@ REGISTER_BYTES = 4 * MAX_LANES
 _LONGEST_OPERAND = 32
 
 WINDOWS = 64
+MAX_WATCHERS = 8
 JUMP_BUCKETS = 256
 HEAT_BYTES = 16 << 10
 # Where the buffer instructions of gfx90a find their workgroup's scratch: above what a process can map.
@@ -48,6 +49,7 @@ class Request(IntEnum):
     INTERRUPT = 5
     CLOCK = 6
     SYNCHRONIZE = 7
+    WATCH = 8
 
 
 class Window(Struct):
@@ -157,6 +159,7 @@ class GroupState(Struct):
     at_barrier = Field(U32)
     turn = Field(U32)  # the wave that runs next, or that needs Python
 
+    notes = Area(8 * MAX_WATCHERS)  # a pointer for each
     windows = Area(WINDOWS * Window.SIZE)
     # A memory instruction's addresses and data, lane after lane, on their way to or from a routine.
     low = Area(4 * MAX_LANES)

@@ -4,7 +4,7 @@ import ctypes
 import struct
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,11 +12,14 @@ from rocjitsu.engine.address_space import AddressSpace, BadAddress
 from rocjitsu.engine.native.linker import address_of
 from rocjitsu.engine.state import HEAT_BYTES, JUMP_BUCKETS, JumpTarget, LastRecord, Stub
 from rocjitsu.engine.steps import Step, Steps
+from rocjitsu.engine.toolkit import Toolkit
+from rocjitsu.engine.watching import CLOSELY_WATCHED, Watcher, step_of
 from rocjitsu.isa.branches import branch_distance
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES
 from rocjitsu.isa.semantics.definitions import Flow
 
 _LONGEST_BLOCK = 16 << 10
+_ENDS_BLOCK = (Flow.BRANCH, Flow.ELSEWHERE)
 _LINKS = struct.Struct("<5Q")  # the members of `LastRecord` after its handler
 
 
@@ -50,10 +53,11 @@ def _branch_target(step: Step, next_pc: int) -> int | None:
 class Translation:
     """Running waves read its records while it grows, so it only ever adds to them and redirects links."""
 
-    def __init__(self, space: AddressSpace, steps_for: Callable[[int], Steps], stub_handler: int) -> None:
-        self._space = space
-        self._steps_for = steps_for
-        self._stub_handler = stub_handler
+    def __init__(
+        self, space: AddressSpace, toolkit: Toolkit, lanes: int, entry: Place, watchers: Sequence[Watcher]
+    ) -> None:
+        self._space, self._toolkit, self._lanes, self._entry = space, toolkit, lanes, entry
+        self._watchers = list(enumerate(watchers))
         self._lock = threading.Lock()
         self._blocks: dict[Place, Block] = {}
         self._stubs: dict[Place, Any] = {}
@@ -63,20 +67,25 @@ class Translation:
         self._heat = (ctypes.c_uint64 * (HEAT_BYTES // 8))()
         self.jump_table = ctypes.addressof(self._buckets)
         self.heat = ctypes.addressof(self._heat)
+        self._prologue = self._make_prologue()
 
-    def record_for(self, place: Place) -> int:
-        """The first record of the block at a place. Raises BadAddress if there is no code."""
+    def entrance(self) -> int:
+        """The record at which waves start."""
+        return self._prologue.address if self._prologue else self._link_to(self._entry)
+
+    def block_at(self, place: Place) -> Block:
+        """Raises BadAddress if there is no code."""
         with self._lock:
             if place not in self._blocks:
                 self._publish(place, self._translate(place))
-            return self._blocks[place].address
+            return self._blocks[place]
 
-    def link_to(self, place: Place) -> int:
+    def _link_to(self, place: Place) -> int:
         """A record that leads to a place, without translating it yet."""
         if block := self._blocks.get(place):
             return block.address
         return ctypes.addressof(
-            self._stubs.setdefault(place, Stub.new(handler=self._stub_handler, pc=place.pc))
+            self._stubs.setdefault(place, Stub.new(handler=self._toolkit.stub_handler, pc=place.pc))
         )
 
     def profile(self) -> list[tuple[Block, int, int]]:
@@ -99,26 +108,47 @@ class Translation:
         with self._lock:
             for block in self._blocks.values():
                 if 0 <= record - block.address < len(block.records):
-                    return next((pc, step) for pc, at, step in block.walk() if at == record and step.handler)
+                    # A probe stands for the instruction that it goes before.
+                    places = ((pc, step) for pc, at, step in block.walk() if at >= record and step.handler)
+                    return next((pc, step) for pc, step in places if step.instruction or step.problem)
         return Stub.at(record).pc, None
 
     def _translate(self, place: Place) -> Block:
         steps_here, code = self._steps_for(place.mode), self._fetch(place.pc)
-        steps: list[Step] = []
-        offset = instructions = 0
+        located: list[tuple[int, Step]] = []
+        offset = 0
         # An instruction that the fetch may have cut short is left to the next block.
         limit = _LONGEST_BLOCK - MAX_INSTRUCTION_BYTES if len(code) == _LONGEST_BLOCK else len(code)
         while offset < limit:
             step = steps_here.at(code, offset)
-            steps += (*step.before, step)
-            offset, instructions = offset + len(step.code), instructions + 1
-            if step.flow in (Flow.BRANCH, Flow.ELSEWHERE):
+            located.append((place.pc + offset, step))
+            offset += len(step.code)
+            if step.flow in _ENDS_BLOCK:
                 break
-        else:
-            steps.append(steps_here.fall_through)
 
+        probes: dict[int, list[Step]] = defaultdict(list)
+        for index, watcher in self._watchers:
+            for pc, probe in watcher.in_block(located, place.mode):
+                probes[pc].append(step_of(probe, index, self._toolkit.library))
+        steps = [part for pc, step in located for part in (*probes.get(pc, ()), *step.before, step)]
+        return self._assemble(place, code[:offset], steps, len(located))
+
+    def _make_prologue(self) -> Block | None:
+        steps = [
+            step_of(probe, index, self._toolkit.library)
+            for index, watcher in self._watchers
+            for probe in watcher.at_start()
+        ]
+        return self._assemble(self._entry, b"", steps, 0) if steps else None
+
+    def _steps_for(self, mode: int) -> Steps:
+        return self._toolkit.steps(self._lanes, mode & ~CLOSELY_WATCHED)
+
+    def _assemble(self, place: Place, code: bytes, steps: list[Step], instructions: int) -> Block:
+        if steps[-1].flow not in _ENDS_BLOCK:
+            steps.append(self._steps_for(place.mode).fall_through)
         *body, last = steps
-        next_pc = place.pc + offset
+        next_pc = place.pc + len(code)
         counters = 16 * len(self._blocks) % HEAT_BYTES
         links = _LINKS.pack(0, 0, next_pc, instructions, counters)
         target = _branch_target(last, next_pc)
@@ -128,7 +158,7 @@ class Translation:
         self._link(address + len(straight) + LastRecord.onward.offset, place._replace(pc=next_pc))
         if target is not None:
             self._link(address + len(straight) + LastRecord.taken.offset, place._replace(pc=target))
-        return Block(place.pc, code[:offset], steps, records, address, counters, loops=target == place.pc)
+        return Block(place.pc, code, steps, records, address, counters, loops=target == place.pc)
 
     def _fetch(self, pc: int) -> bytes:
         pieces = self._space.pieces(pc, _LONGEST_BLOCK)
@@ -139,7 +169,7 @@ class Translation:
         return self._space.read(pc, size)
 
     def _link(self, link: int, place: Place) -> None:
-        ctypes.c_uint64.from_address(link).value = self.link_to(place)
+        ctypes.c_uint64.from_address(link).value = self._link_to(place)
         if place not in self._blocks:
             self._links_to[place].append(link)
 

@@ -2,9 +2,11 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from rocjitsu.engine.launch import CHECKED_KINDS, Fault, FaultKind
 
 
 class Finding(NamedTuple):
@@ -19,6 +21,30 @@ class Finding(NamedTuple):
     lane: int | None = None
     address: int | None = None
     pid: int | None = None
+    source: str | None = None  # file:line
+    times: int = 1
+    allocation: dict[str, int] | None = None
+    related: dict[str, object] | None = None
+
+    @classmethod
+    def of(cls, fault: Fault, kernel: str, origin: int, source_of: Callable[[int], str | None]) -> "Finding":
+        """PCs are counted from `origin`."""
+        pc, other = fault.pc - origin, fault.related
+        message = fault.describe(kernel, origin, source_of)
+        where = (kernel, pc, fault.instruction, fault.workgroup, fault.lane, fault.address)
+        allocation = fault.allocation and dict(zip(("address", "size"), fault.allocation, strict=True))
+        related = other and other._asdict() | {
+            "pc": other.pc - origin,
+            "source": source_of(other.pc - origin),
+        }
+        return cls(fault.kind, message, *where, None, source_of(pc), fault.times, allocation, related)
+
+    @property
+    def site(self) -> Hashable:
+        """Findings of a check are the same if this is. A race is the same whichever access comes first."""
+        if self.kind == FaultKind.RACE and self.related:
+            return self.kind, self.kernel, frozenset((self.pc, self.related["pc"]))
+        return self.kind, self.kernel, self.pc
 
 
 @dataclass(slots=True)
@@ -44,8 +70,11 @@ class Activity:
         self.status = ""  # slow work other than a kernel, such as compiling
         self.running: RunningKernel | None = None  # a kernel that has outlasted its first slice
         self._on_finding = on_finding
+        self._sites: dict[Hashable, int] = {}  # to indices of findings
         self._kernels: dict[str, KernelStats] = {}
         self._cpu_fallbacks: Counter[str] = Counter()
+        self._hits = 0
+        self._last_hits: dict[Hashable, tuple[int, Finding]] = {}  # for each site and process
         self._lock = threading.Lock()
 
     @property
@@ -71,7 +100,22 @@ class Activity:
         with self._lock:
             return self._kernels.setdefault(kernel, KernelStats(kernel))
 
+    def hits_since(self, mark: int) -> tuple[list[Finding], int]:
+        """The findings that have happened since `mark`, for the first time or again, and the next mark."""
+        with self._lock:
+            return [finding for number, finding in self._last_hits.values() if number > mark], self._hits
+
     def add_finding(self, finding: Finding) -> None:
+        """What a check finds again at the same site is only counted."""
+        with self._lock:
+            self._hits += 1
+            self._last_hits[finding.site, finding.pid] = self._hits, finding
+        index = len(self.findings)
+        if finding.kind in CHECKED_KINDS and (first := self._sites.setdefault(finding.site, index)) != index:
+            self.findings[first] = self.findings[first]._replace(
+                times=self.findings[first].times + finding.times
+            )
+            return
         self.findings.append(finding)
         self._on_finding(finding)
 

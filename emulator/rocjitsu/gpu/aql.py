@@ -51,6 +51,7 @@ class AqlQueue(Queue):
     def retire(self) -> None:
         if self._run:
             self._run.abandon()
+            self._report_findings(self._run)
 
     def _work(self) -> Pace:
         octets, qwords = self._octets, self._qwords
@@ -102,15 +103,18 @@ class AqlQueue(Queue):
 
     def _advance(self, run: KernelRun) -> Pace | None:
         progress = run.advance()
+        if progress is Progress.RUNNING or progress is Progress.WAITING:
+            return Pace.BUSY if progress is Progress.RUNNING else Pace.WAITING
+        self._run = None
+        self._report_findings(run)
         if progress is Progress.FINISHED:
-            self._run = None
             return None
-        if progress is Progress.FAULTED:
-            self._run = None
-            self._report(run.finding())
-            self._raise_fault(run.fault)
-            return Pace.EMPTY
-        return Pace.BUSY if progress is Progress.RUNNING else Pace.WAITING
+        self._raise_fault(run.fault)
+        return Pace.EMPTY
+
+    def _report_findings(self, run: KernelRun) -> None:
+        for finding in run.findings(self.context.source_lines):
+            self._report(finding)
 
     def _raise_fault(self, fault: Fault) -> None:
         if fault.kind is FaultKind.MEMORY:

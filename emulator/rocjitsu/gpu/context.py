@@ -2,9 +2,11 @@
 
 import struct
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from rocjitsu.engine.address_space import AddressSpace, BadAddress
+from rocjitsu.gpu.checking import Checker, Unchecked
 from rocjitsu.gpu.models import Model
 from rocjitsu.gpu.shared_memory import SharedMemory
 
@@ -42,14 +44,28 @@ class Host(Protocol):
     def hang(self, gpu_id: int) -> None: ...
 
 
+# Takes the address of a loaded code object and a PC in it. Gives the file and line, if they are known.
+SourceLines = Callable[[int, int], str | None]
+
+
 class Context:
-    def __init__(self, model: Model, gpu_id: int, pid: int, memory: SharedMemory, host: Host) -> None:
+    def __init__(
+        self,
+        model: Model,
+        gpu_id: int,
+        pid: int,
+        memory: SharedMemory,
+        host: Host,
+        checker: Checker | None = None,
+    ) -> None:
         self.model = model
         self.gpu_id = gpu_id
         self.pid = pid
         self.memory = memory
         self.host = host
+        self.checker = checker or Unchecked()
         self.space = AddressSpace()
+        self.source_lines: SourceLines = lambda origin, pc: None
         self.is_halted = False  # by a memory fault or a hang, for good
 
     def offset_of(self, address: int, size: int) -> int:

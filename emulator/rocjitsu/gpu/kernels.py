@@ -1,19 +1,23 @@
 """Gives dispatches to the engine, and keeps account of them by kernel name."""
 
 import time
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from rocjitsu.code.loaded import locate_kernel
 from rocjitsu.engine.address_space import BadAddress
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
-from rocjitsu.gpu.context import Context
+from rocjitsu.gpu.context import Context, SourceLines
 from rocjitsu.gpu.models import Model
 
 if TYPE_CHECKING:
     from rocjitsu.engine.dispatch import Dispatch
     from rocjitsu.engine.engine import Context as EngineContext
     from rocjitsu.engine.engine import Engine
+    from rocjitsu.engine.kernel import Kernel as EngineKernel
+    from rocjitsu.engine.watching import Watcher
 
 # ROCr's own copy and fill shaders are bare code, with no symbols.
 UNNAMED_KERNEL = "(unnamed)"
@@ -79,8 +83,14 @@ class Launcher:
         if engine is None or 0 in launch.grid:
             return None
         if self._engine_context is None:
-            self._engine_context = engine.context(self._context.space, self._context.host.interrupt)
+            self._engine_context = engine.context(
+                self._context.space, self._context.host.interrupt, self._watchers
+            )
         return KernelRun(self._shaders, kernel, self._engine_context.start(launch))
+
+    def _watchers(self, translated: "EngineKernel") -> "Sequence[Watcher]":
+        kernel = self._kernels[translated.address]
+        return self._context.checker.watchers(translated, kernel.stats.name, kernel.origin)
 
     def _identify(self, descriptor: int) -> Kernel:
         space = self._context.space
@@ -124,15 +134,14 @@ class KernelRun:
 
     def abandon(self) -> None:
         self._dispatch.abort(FaultKind.TIMEOUT, "its queue was destroyed")
+        self._dispatch.fault = None  # that is not the kernel's fault
         self._settle(self._shaders.seconds() - self._started)
 
-    def finding(self) -> Finding:
-        fault, name = self.fault, self._kernel.stats.name
-        pc = fault.pc - self._kernel.origin
-        message = fault.describe(name, self._kernel.origin)
-        return Finding(
-            fault.kind, message, name, pc, fault.instruction, fault.workgroup, fault.lane, fault.address
-        )
+    def findings(self, source_lines: SourceLines) -> list[Finding]:
+        """What the checks found, and then the fault that ended the dispatch, if one did."""
+        dispatch, (stats, origin) = self._dispatch, self._kernel
+        faults = [*dispatch.findings, dispatch.fault] if dispatch.fault else dispatch.findings
+        return [Finding.of(fault, stats.name, origin, partial(source_lines, origin)) for fault in faults]
 
     def _settle(self, seconds: float) -> None:
         stats = self._kernel.stats

@@ -69,10 +69,13 @@ class Queue(ABC):
         self._write_pointer = context.offset_of(ring.write_pointer, 8) // 8
         self._position = 0  # in the pointers' unit; it never wraps
 
-    def take_turn(self) -> Pace:
+    def has_work(self) -> bool:
         if self._qwords[self._write_pointer] <= self._position:
-            return Pace.EMPTY
-        if self.is_paused or self._has_failed or self.context.is_halted:
+            return False
+        return not (self.is_paused or self._has_failed or self.context.is_halted)
+
+    def take_turn(self) -> Pace:
+        if not self.has_work():
             return Pace.EMPTY
         try:
             return self._work()

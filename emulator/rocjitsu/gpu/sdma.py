@@ -97,8 +97,20 @@ class SdmaQueue(Queue):
     def _ignore(self, packet: Packet) -> None:
         pass
 
+    def _copy(self, destination: int, source: int, size: int) -> None:
+        copy(self.context.space, destination, source, size)
+        self._note_written(destination, size)
+
+    def _store(self, address: int, data: bytes) -> None:
+        self.context.space.write(address, data)
+        self._note_written(address, len(data))
+
+    def _note_written(self, address: int, size: int) -> None:
+        if ledger := self.context.checker.ledger:
+            ledger.written(address, size)
+
     def _copy_linear(self, packet: Packet) -> None:
-        copy(self.context.space, _qword(packet, 5), _qword(packet, 3), _bits(packet[1], 0, 30) + 1)
+        self._copy(_qword(packet, 5), _qword(packet, 3), _bits(packet[1], 0, 30) + 1)
 
     def _copy_window(self, packet: Packet) -> None:
         widths = _GFX12_WINDOW if self.context.model.target.generation >= Generation.GFX12 else _WINDOW
@@ -111,11 +123,11 @@ class SdmaQueue(Queue):
             row_bytes, rows = row_bytes * rows, 1
         for z in range(_bits(packet[12], 0, widths.z) + 1):
             for y in range(rows):
-                copy(self.context.space, destination.row(y, z), source.row(y, z), row_bytes)
+                self._copy(destination.row(y, z), source.row(y, z), row_bytes)
 
     def _write(self, packet: Packet) -> None:
         data = b"".join(dword.to_bytes(4, "little") for dword in packet[4:])
-        self.context.space.write(_qword(packet, 1), data)
+        self._store(_qword(packet, 1), data)
 
     def _fence(self, packet: Packet) -> None:
         self.context.space.write(_qword(packet, 1), packet[3].to_bytes(4, "little"))
@@ -148,7 +160,7 @@ class SdmaQueue(Queue):
         size = (_bits(packet[4], 0, 30) // len(pattern) + 1) * len(pattern)
         chunk = pattern * (min(size, _FILL_CHUNK_BYTES) // len(pattern))
         for done in range(0, size, len(chunk)):
-            self.context.space.write(_qword(packet, 1) + done, chunk[: size - done])
+            self._store(_qword(packet, 1) + done, chunk[: size - done])
 
     def _timestamp(self, packet: Packet) -> None:
         self.context.space.write(_qword(packet, 1), clock().to_bytes(8, "little"))

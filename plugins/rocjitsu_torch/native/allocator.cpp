@@ -3,6 +3,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -23,11 +24,15 @@ constexpr size_t kLargestSmall = 1 << 20;    // where its statistics divide smal
 constexpr size_t kLargestRequest = 1ULL << 60;
 constexpr size_t kClassesPerDoubling = 8;
 
+// As in PyTorch's own allocator, this makes each tensor an allocation that a memory checker can see.
+const bool kIsCaching = !std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+
 size_t round_up(size_t bytes, size_t step) { return (bytes + step - 1) / step * step; }
 
 // Blocks are never split or joined. They come in a few sizes, so that a tensor which grows a
 // little at each step finds the block of the step before.
 size_t size_class(size_t bytes) {
+    if (!kIsCaching) return bytes;
     return round_up(bytes, std::max(kGranule, std::bit_floor(bytes) / kClassesPerDoubling));
 }
 
@@ -71,6 +76,7 @@ class Pool {
         Block block = live_.extract(address).mapped();
         idle_[{block.device, size_class(block.requested)}].push_back(address);
         count_use(block, &Stat::decrease);
+        if (!kIsCaching) release_at_once(block);
     }
 
     void empty_cache() {
@@ -119,6 +125,14 @@ class Pool {
         ++stats_[block.device].num_device_alloc;
         count_reservation(block.device, size, &Stat::increase);
         return address;
+    }
+
+    // It runs in destructors, so an error is left for the next call to report.
+    void release_at_once(const Block& block) {
+        idle_.erase({block.device, block.requested});
+        release_(block.address);
+        ++stats_[block.device].num_device_free;
+        count_reservation(block.device, block.requested, &Stat::decrease);
     }
 
     void release_idle() {

@@ -8,6 +8,7 @@ from rocjitsu.driver.device import ADDRESS_LIMIT, LOWEST_ADDRESS
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
+from rocjitsu.driver.source_lines import SourceLines
 from rocjitsu.gpu.context import clock
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 
@@ -74,6 +75,9 @@ def set_xnack_mode(call: Call, args: Struct) -> None:
 def runtime_enable(call: Call, args: Struct) -> None:
     # Otherwise the runtime tries to dump the waves of a faulted queue, through the debugger's ioctls.
     args.capabilities_mask = _DRIVER_DUMPS_CORE
+    source_lines = SourceLines(call.process.service, args.r_debug)
+    for context in call.process.contexts.values():
+        context.source_lines = source_lines
 
 
 def _check_gpu(call: Call, args: Struct) -> None:

@@ -20,13 +20,18 @@ from rocjitsu.ir.vectors import concatenate, deinterleave, every_lane, interleav
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 from rocjitsu.isa.semantics.wave import Address, Space
 
-_APERTURES = {Space.GLOBAL: 0, Space.LDS: LDS_APERTURE, Space.SCRATCH: SCRATCH_APERTURE}
+APERTURES = {Space.GLOBAL: 0, Space.LDS: LDS_APERTURE, Space.SCRATCH: SCRATCH_APERTURE}
 
 
 def _load_row(pointer: Pointer, size: int) -> list[U32]:
     if size < 4:
         return [pointer.load(UNSIGNED[8 * size], ROW, volatile=True).to(U32)]
     return deinterleave(pointer.load(U32, ROW * size // 4, volatile=True), size // 4)
+
+
+def _load_rows(pointers: Sequence[Pointer], size: int) -> list[U32]:
+    rows = [_load_row(pointer, size) for pointer in pointers]
+    return [concatenate(parts) for parts in zip(*rows, strict=True)]
 
 
 def _store_rows(pointers: Sequence[Pointer], size: int, dwords: Sequence[U32]) -> None:
@@ -49,8 +54,7 @@ class MemoryPort:
             return self._staged_rows(size)
 
         def from_rows(pointers: list[Pointer]) -> list[U32]:
-            rows = [_load_row(pointer, size) for pointer in pointers]
-            return [concatenate(parts) for parts in zip(*rows, strict=True)]
+            return _load_rows(pointers, size)
 
         if not self.fast_paths:
             return from_rows(staged())
@@ -67,7 +71,7 @@ class MemoryPort:
         dwords = [dword.spread(self.lanes) for dword in dwords]
 
         def staged() -> None:
-            _store_rows(self._staged_rows(size), size, dwords)
+            self.stage(size, dwords)
             self._copy_lanes(address, size, chosen, writing=True)
 
         if not self.fast_paths:
@@ -108,7 +112,7 @@ class MemoryPort:
         self, address: Address, kind: type[Int], chosen: Int, change: Callable[[Int, U32], Int]
     ) -> Int:
         size = kind.bits // 8
-        self._spill(address)
+        self.spill(address)
         for lane in set_bits(chosen):
             low = self.group.low.element_at(U32, lane)
             if address.space is Space.LDS:
@@ -117,7 +121,7 @@ class MemoryPort:
                 offset = (
                     low.to(U64) if address.high is None else join(low, self.group.high.element_at(U32, lane))
                 )
-                where_to = address.base + _APERTURES[address.space] + offset
+                where_to = address.base + APERTURES[address.space] + offset
                 old = self._update_shared(where_to, kind, lane, change)
             (self.group.staging + lane * size).store(old)
         return self.group.staging.load(kind, self.lanes)
@@ -198,13 +202,19 @@ class MemoryPort:
     def _staged_rows(self, size: int) -> list[Pointer]:
         return [self.group.staging + first * size for first in range(0, self.lanes, ROW)]
 
-    def _spill(self, address: Address) -> None:
+    def stage(self, size: int, dwords: Sequence[U32]) -> None:
+        _store_rows(self._staged_rows(size), size, [dword.spread(self.lanes) for dword in dwords])
+
+    def staged(self, size: int) -> list[U32]:
+        return _load_rows(self._staged_rows(size), size)
+
+    def spill(self, address: Address) -> None:
         self.group.low.store(address.low.spread(self.lanes))
         if address.high is not None:
             self.group.high.store(address.high.spread(self.lanes))
 
     def _copy_lanes(self, address: Address, size: int, chosen: Int, writing: bool) -> None:
-        self._spill(address)
+        self.spill(address)
         state, group = self.state.pointer, self.group.pointer
         if self.fast_paths and address.space is Space.LDS:
             copied = copy_lds(size, writing, self.lanes).call(U32, state, group, chosen)
@@ -212,7 +222,7 @@ class MemoryPort:
             copy = copy_global if self.fast_paths and address.space is Space.GLOBAL else copy_each_lane
             routine = copy(size, writing, address.high is not None, self.lanes)
             copied = routine.call(
-                U32, state, group, self.window(), address.base + _APERTURES[address.space], chosen
+                U32, state, group, self.window(), address.base + APERTURES[address.space], chosen
             )
         self._check(copied != 0)
 

@@ -36,6 +36,20 @@ def scratch_pointer(state: WaveState, offset: U32, lane: U32, lanes: int) -> Poi
     return state.scratch + (offset // 4 * lanes + lane) * 4 + offset % 4
 
 
+def rows_up_to(table: Pointer, rows: U64, address: U64) -> U64:
+    """How many rows of an address space's table start at or below an address."""
+    below, above = Variable(U64(0)), Variable(rows)
+    with forever() as loop:
+        loop.stop_if(below.value == above.value)
+        middle = (below.value + above.value) // 2
+        is_below = Window(table + middle * Window.SIZE).start <= address
+        below.value, above.value = (
+            where(is_below, middle + 1, below.value),
+            where(is_below, above.value, middle),
+        )
+    return below.value
+
+
 def aim_unless_it_holds(group: GroupState, window: Window, address: U64, lanes: int) -> None:
     with when(~holds(window, address, 1, writing=False), likely=False):
         aim(lanes).call(U32, group.pointer, window.pointer, address)
@@ -56,17 +70,9 @@ def aim(lanes: int) -> None:
         size = (group.scratch_bytes * lanes).to(U64) * group.wave_count.to(U64)
         show(SCRATCH_BUFFER, size, group.scratch, U64(1))
 
-    below, above = Variable(U64(0)), Variable(group.region_count)
-    with forever() as loop:
-        loop.stop_if(below.value == above.value)
-        middle = (below.value + above.value) // 2
-        is_below = Window(group.regions + middle * Window.SIZE).start <= address
-        below.value, above.value = (
-            where(is_below, middle + 1, below.value),
-            where(is_below, above.value, middle),
-        )
-    with when(below.value != 0):
-        row = Window(group.regions + (below.value - 1) * Window.SIZE)
+    below = rows_up_to(group.regions, group.region_count, address)
+    with when(below != 0):
+        row = Window(group.regions + (below - 1) * Window.SIZE)
         show(row.start, row.readable, row.backing, row.writable)
     leave(U32(0))
 

@@ -15,7 +15,14 @@ from rocjitsu.engine.native.linker import Arena, Image
 from rocjitsu.ir.function import Function
 from rocjitsu.ir.values import V, Value, call
 
-_WRITING_SOURCES = ("ir/*.py", "isa/*.py", "isa/semantics/*.py", "isa/matrix/*.py", "engine/**/*.py")
+_WRITING_SOURCES = (
+    "ir/*.py",
+    "isa/*.py",
+    "isa/semantics/*.py",
+    "isa/matrix/*.py",
+    "engine/**/*.py",
+    "checks/**/*.py",
+)
 _COMPILING_SOURCES = ("engine/native/compiler.py", "engine/native/linker.py")
 
 

@@ -1,0 +1,61 @@
+"""Puts together the watchers that a run has asked for. Each is imported only when a kernel needs it."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rocjitsu.checks.counts import Counts
+    from rocjitsu.checks.memory.ledger import Ledger
+    from rocjitsu.checks.races.history import History
+    from rocjitsu.engine.kernel import Kernel
+    from rocjitsu.engine.watching import Watcher
+
+# The runtime's kernels copy and fill for the application, so moving a value is no use of it.
+_RUNTIME_KERNELS = ("__amd_rocclr_", "(unnamed)")
+
+
+class Checks:
+    """Those of a whole run."""
+
+    def __init__(self, names: frozenset[str], counting: bool = False) -> None:
+        self.names = names
+        self.is_counting = counting
+        self.counts: dict[str, list[Counts]] = defaultdict(list)  # by kernel name
+
+    def for_process(self) -> "Checker":
+        return Checker(self)
+
+    @cached_property
+    def history(self) -> "History":
+        from rocjitsu.checks.races.history import History
+
+        return History()
+
+
+class Checker:
+    def __init__(self, checks: Checks) -> None:
+        self._checks = checks
+        self.ledger: Ledger | None = None
+        if "memory" in checks.names:
+            from rocjitsu.checks.memory import ledger
+
+            self.ledger = ledger.Ledger()
+
+    def watchers(self, kernel: "Kernel", name: str, origin: int) -> "list[Watcher]":
+        checks = self._checks
+        watchers: list[Watcher] = []
+        if checks.is_counting:
+            from rocjitsu.checks.counts import CountingWatcher, Counts
+
+            checks.counts[name].append(counts := Counts(origin))
+            watchers.append(CountingWatcher(kernel, counts))
+        if "races" in checks.names:
+            from rocjitsu.checks.races.watcher import RaceWatcher
+
+            watchers.append(RaceWatcher(kernel, checks.history))
+        if self.ledger:
+            from rocjitsu.checks.memory.watcher import MemoryWatcher
+
+            watchers.append(MemoryWatcher(kernel, self.ledger, only_copies=name.startswith(_RUNTIME_KERNELS)))
+        return watchers

@@ -1,0 +1,1 @@
+"""`--check memory`: accesses outside an allocation or after its end of life, and uses of unwritten memory."""

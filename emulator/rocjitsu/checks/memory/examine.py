@@ -1,0 +1,254 @@
+"""The native code that holds an access to its zone, and keeps the zone's shadow."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import and_
+
+from rocjitsu.checks.memory.notes import AIMS, Complaint, Notes, Origin
+from rocjitsu.checks.memory.zones import Byte, Zone
+from rocjitsu.checks.onlooker import SITE, Examined
+from rocjitsu.checks.sites import complain
+from rocjitsu.checks.traffic import Direction
+from rocjitsu.engine.handlers.regions import in_aperture, rows_up_to
+from rocjitsu.engine.native.library import routine
+from rocjitsu.engine.state import SCRATCH_BUFFER, WaveState, Window
+from rocjitsu.ir.control import count, either, forever, leave, parameter, set_bits, when
+from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, Int, Mask, where
+from rocjitsu.ir.vectors import any_lane, every_lane, unpack_mask
+from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
+
+_STRIDE = 64  # bytes of shadow that are compared or filled at once
+
+
+def fill(shadow: Pointer, size: U32, byte: int) -> None:
+    """It may fill a little more."""
+    for at in count(size, _STRIDE):
+        (shadow + at).store(U8(byte).spread(_STRIDE))
+
+
+def _holds(zone: Zone, address: U64, size: int, limit: U64) -> Mask:
+    offset = address - zone.start
+    return (offset < limit) & (offset + size <= limit)
+
+
+@routine
+def find_zone() -> None:
+    """The zone that an address is in, or is just outside."""
+    notes, state, address = Notes(parameter(Pointer)), WaveState(parameter(Pointer)), parameter(U64)
+    with when(in_aperture(address, LDS_APERTURE)):
+        leave(notes.lds)
+    with when(in_aperture(address, SCRATCH_APERTURE) | in_aperture(address, SCRATCH_BUFFER)):
+        leave(notes.wave(state.index).scratch)
+    index = rows_up_to(notes.zones, notes.zone_count, address)
+    gap_start = Variable(U64(0))
+    with when(index != 0):
+        row = Window(notes.zones + (index - 1) * Window.SIZE)
+        with when(address - row.start < row.readable):
+            leave(where(row.writable != 0, row.backing, notes.nowhere))
+        gap_start.value = row.start + row.readable
+    following = Window(notes.zones + index * Window.SIZE)
+    (gap_end,) = either(index == notes.zone_count, lambda: [U64(SCRATCH_BUFFER)], lambda: [following.start])
+    gap = Zone(notes.unchecked)
+    gap.start, gap.size, gap.clean = gap_start.value, gap_end - gap_start.value, gap_end - gap_start.value
+    leave(gap.pointer)
+
+
+@routine
+def extend_clean() -> None:
+    zone = Zone(parameter(Pointer))
+    shadow, size, clean = zone.shadow, zone.size, Variable(zone.clean)
+    with when(shadow.is_null()):
+        leave(U32(0))
+    for step in (_STRIDE, 1):
+        with forever() as loop:
+            loop.stop_if(clean.value + step > size)
+            loop.stop_if(~every_lane((shadow + clean.value).load(U8, step) == Byte.WRITTEN))
+            clean.value += step
+    zone.clean = clean.value
+    leave(U32(0))
+
+
+class _Examination:
+    def __init__(self, shape: tuple[int, bool, int], direction: Direction) -> None:
+        self.access = access = Examined.parameters(shape)
+        self.direction, self.size = direction, access.shape.size
+        self.notes = Notes(access.probe.notes)
+        self.aim = self.notes.aims + access.probe.field(SITE) % AIMS * 8
+
+    def zone_at(self, address: U64) -> Zone:
+        def find() -> list[Pointer]:
+            found = find_zone().call(Pointer, self.notes.pointer, self.access.probe.state.pointer, address)
+            is_the_waves = found.address == self.notes.wave(self.access.probe.state.index).scratch.address
+            self.aim.store(where(is_the_waves, self.notes.nowhere, found))
+            return [found]
+
+        last = Zone(self.aim.load(Pointer))
+        (zone,) = either(_holds(last, address, 1, last.size), lambda: [last.pointer], find, likely=True)
+        return Zone(zone)
+
+    def leave_if_all_is_well(self) -> None:
+        """The shortcut: all lanes are in one zone, and read nothing unwritten."""
+        access, group, size = self.access, self.access.probe.group, self.size
+        first = access.chosen.trailing_zeros().to(U32)
+        lows, idle = group.low.load(U32, access.shape.lanes), ~unpack_mask(access.chosen)
+        address = access.address(first)
+        zone = self.zone_at(address)
+        base = address - group.low.element_at(U32, first).to(U64)
+        near = Mask(True)
+        if access.shape.far:
+            near = group.high.load(U32, access.shape.lanes) == group.high.element_at(U32, first)
+
+        def all_within(limit: U64) -> Mask:
+            # The first lane is inside, so both ends are at a known side of it.
+            below = (address - zone.start).min(address - base).to(U32)
+            lowest = (address - base).to(U32) - below
+            room = (zone.start + limit - size - address).min(0xFFFF_FFFF - (address - base)).to(U32)
+            inside = (lows - lowest <= below + room) & near
+            return _holds(zone, address, size, limit) & every_lane(inside | idle)
+
+        with when(all_within(zone.clean), likely=True):
+            leave(U32(0))
+        shadow = zone.shadow
+        with when(all_within(zone.size) & ~shadow.is_null() & (zone.lane_stride == 0)):
+            origin = shadow + (base - zone.start)
+            is_well = (
+                self._mark_all(origin) if self.direction is Direction.WRITE else self._all_written(origin)
+            )
+            with when(is_well):
+                with when((shadow + zone.clean).load(U8) == Byte.WRITTEN):
+                    extend_clean().call(U32, zone.pointer)
+                leave(U32(0))
+
+    def _for_each_lane(self, origin: Pointer, act: Callable[[list[Pointer]], None]) -> None:
+        access = self.access
+
+        def shadow(lane: U32 | int) -> Pointer:
+            return origin + (access.probe.group.low + lane * 4).load(U32, volatile=True)
+
+        def some() -> None:
+            for lane in set_bits(access.chosen):
+                act([shadow(lane)])
+
+        either(access.chosen == -1, lambda: act([shadow(n) for n in range(access.shape.lanes)]), some)
+
+    def _mark_all(self, origin: Pointer) -> Mask:
+        def mark(shadows: list[Pointer]) -> None:
+            for shadow in shadows:
+                shadow.store(U8(Byte.WRITTEN).spread(self.size))
+
+        self._for_each_lane(origin, mark)
+        return Mask(True)
+
+    def _all_written(self, origin: Pointer) -> Mask:
+        kind: type[Int] = UNSIGNED[8 * min(self.size, 4)]
+        dwords = self.size // 4 if self.size > 4 else 0
+        written = kind(int.from_bytes(bytes([Byte.WRITTEN]) * 4)).spread(dwords)
+        common = Variable(written)
+
+        def gather(shadows: list[Pointer]) -> None:
+            common.value = reduce(and_, [shadow.load(kind, dwords) for shadow in shadows], common.value)
+
+        self._for_each_lane(origin, gather)
+        return every_lane(common.value == written)
+
+    def each_lane(self, act: Callable[[U32, U64, Zone, Pointer], None], slack: int = 0) -> None:
+        """Complain of lanes outside their zone, and `act` on those whose zone has a shadow."""
+        has_complained = Variable(Mask(False))
+        for lane in set_bits(self.access.chosen):
+            address = self.access.address(lane)
+            zone = self.zone_at(address)
+            shadow = zone.shadow
+            with when(_holds(zone, address, self.size, zone.size) & ~shadow.is_null()):
+                act(lane, address, zone, shadow + (address - zone.start + zone.lane_stride * lane.to(U64)))
+            with when(~_holds(zone, address, self.size - slack, zone.size) & ~has_complained.value):
+                has_complained.value = Mask(True)
+                self.complain(Complaint.OUTSIDE, lane, address)
+
+    def complain(self, complaint: Complaint, lane: U32, address: U64) -> None:
+        complain(self.access.probe, self.notes.tallies, complaint, lane | self.size << 8, address)
+
+    def unwritten(self, zone: Zone, address: U64, shadow: Pointer) -> Mask:
+        """For each byte."""
+        is_clean = _holds(zone, address, self.size, zone.clean)
+        return (shadow.load(U8, self.size) != Byte.WRITTEN) & ~is_clean
+
+
+@routine
+def examine_read(shape: tuple[int, bool, int], is_scalar: bool, fast_paths: bool) -> None:
+    """Give 1 if some byte is unwritten, and then leave 0xFF for each such in the notes' `states`."""
+    examination = _Examination(shape, Direction.READ)
+    access, notes, size = examination.access, examination.notes, examination.size
+    with when(access.chosen == 0):
+        leave(U32(0))
+    if fast_paths:
+        examination.leave_if_all_is_well()
+    is_doubtful = Variable(U32(0))
+    notes.states.store(U8(0).spread(size if is_scalar else size * access.shape.lanes))
+
+    def read(lane: U32, address: U64, zone: Zone, shadow: Pointer) -> None:
+        unwritten = examination.unwritten(zone, address, shadow)
+        with when(any_lane(unwritten)):
+            is_doubtful.value = U32(1)
+            (notes.states + lane * size).store(where(unwritten, U8(0xFF), 0))
+            own = Origin(notes.wave(access.probe.state.index).origins + lane * Origin.SIZE)
+            with when(any_lane(shadow.load(U8, size) == Byte.NEVER_WRITTEN)):
+                for origin in (own, Origin(notes.latest_origin)):
+                    origin.address, origin.site, origin.size = address, access.probe.field(SITE) + 1, size
+                    origin.wave, origin.lane = access.probe.state.index, lane
+
+    # For the scalar unit, compilers round bytes up to a dword, and three dwords up to four.
+    examination.each_lane(read, slack=0 if not is_scalar else 4 if size == 16 else 3)
+    leave(is_doubtful.value)
+
+
+@routine
+def examine_write(shape: tuple[int, bool, int], may_be_tainted: bool, fast_paths: bool) -> None:
+    """If it may be tainted, the staged bytes that are not zero are. Give 1 + a lane that lets one escape."""
+    examination = _Examination(shape, Direction.WRITE)
+    access, notes, size = examination.access, examination.notes, examination.size
+    with when(access.chosen == 0):
+        leave(U32(0))
+    if fast_paths and not may_be_tainted:
+        examination.leave_if_all_is_well()
+    escaping = Variable(U32(0))
+
+    def tainted(lane: U32) -> Mask:
+        return (access.staged(lane).load(U8, size) != 0) if may_be_tainted else Mask(False).spread(size)
+
+    def is_private(address: U64) -> Mask:
+        return address >= SCRATCH_BUFFER
+
+    def write(lane: U32, address: U64, zone: Zone, shadow: Pointer) -> None:
+        # A use of memory that a copy has filled from unwritten memory is blamed on the load from the copy.
+        elsewhere = where(notes.only_copies != 0, U8(Byte.NEVER_WRITTEN), Byte.WRITTEN)
+        state = where(is_private(address), U8(Byte.TAINTED), elsewhere)
+        shadow.store(where(tainted(lane), state, Byte.WRITTEN))
+        with when(any_lane(tainted(lane)) & (state != Byte.WRITTEN)):
+            zone.clean = zone.clean.min(address - zone.start)
+
+    examination.each_lane(write)
+    if may_be_tainted:
+        for lane in set_bits(access.chosen):
+            escapes = any_lane(tainted(lane)) & ~is_private(access.address(lane)) & (notes.only_copies == 0)
+            escaping.value = where(escapes & (escaping.value == 0), lane + 1, escaping.value)
+    leave(escaping.value)
+
+
+@routine
+def examine_update(shape: tuple[int, bool, int], is_swap: bool, fast_paths: bool) -> None:
+    examination = _Examination(shape, Direction.UPDATE)
+    with when(examination.access.chosen == 0):
+        leave(U32(0))
+    if fast_paths:
+        examination.leave_if_all_is_well()
+    has_complained = Variable(Mask(is_swap))
+
+    def update(lane: U32, address: U64, zone: Zone, shadow: Pointer) -> None:
+        with when(any_lane(examination.unwritten(zone, address, shadow)) & ~has_complained.value):
+            has_complained.value = Mask(True)
+            examination.complain(Complaint.UPDATES_UNWRITTEN, lane, address)
+        shadow.store(U8(Byte.WRITTEN).spread(examination.size))
+
+    examination.each_lane(update)
+    leave(U32(0))

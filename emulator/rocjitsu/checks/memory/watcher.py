@@ -1,0 +1,198 @@
+"""Places the memory check's probes, and turns their complaints into findings."""
+
+import ctypes
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from rocjitsu.checks.memory import twin, wording
+from rocjitsu.checks.memory.ledger import Allocation, Ledger
+from rocjitsu.checks.memory.notes import AIMS, Complaint, Notes, Origin, WaveNotes
+from rocjitsu.checks.memory.probes import check_access, start_wave
+from rocjitsu.checks.memory.zones import Zone
+from rocjitsu.checks.notes import NotePool, Sheets
+from rocjitsu.checks.sites import MOST_COMPLAINTS, MOST_SITES, Complaints, Site, Sites
+from rocjitsu.checks.traffic import Direction, access_in_words, traffic_of
+from rocjitsu.engine.groups import Group
+from rocjitsu.engine.kernel import Kernel
+from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
+from rocjitsu.engine.native.library import Routine
+from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.engine.state import MAX_LANES, SCRATCH_BUFFER
+from rocjitsu.engine.steps import Step
+from rocjitsu.engine.translation import Place
+from rocjitsu.engine.watching import CLOSELY_WATCHED, Probe, Watch, Watcher
+from rocjitsu.isa.apertures import LDS_APERTURE
+from rocjitsu.isa.semantics import atomics
+from rocjitsu.isa.semantics.definitions import Flow
+
+_POOL = NotePool(Notes.SIZE)
+# These go onward, but running them a second time would be seen or would give something else.
+_UNREPEATABLE = {"s_sendmsg", "s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64", "s_barrier_signal", "s_getreg_b32"}
+_UNREPEATABLE |= {"s_barrier_signal_isfirst", "s_memtime", "s_memrealtime", "s_get_shader_cycles_u64"}
+_JUMPS = {"s_setpc_b64", "s_swappc_b64"}
+
+
+def _is_arithmetic(step: Step) -> bool:
+    if step.flow is Flow.NO_EFFECT:
+        return True
+    name = step.form and step.form.name
+    return step.flow is Flow.ONWARD and name not in _UNREPEATABLE and not traffic_of(step)
+
+
+class MemoryWatcher(Watcher):
+    def __init__(self, kernel: Kernel, ledger: Ledger, only_copies: bool) -> None:
+        self.kernel, self.ledger, self.only_copies = kernel, ledger, only_copies
+        self.sites = Sites(kernel)
+        self.detours = reserve(8 * MOST_SITES)
+        self._repetitions: list[bytearray] = []
+
+    def at_start(self) -> Iterable[Probe]:
+        return [Probe(start_wave(self.kernel.lanes, bool(self.kernel.descriptor.private_segment_buffer)))]
+
+    def in_block(self, block: Sequence[tuple[int, Step]], mode: int) -> Iterator[tuple[int, Probe]]:
+        place = Place(block[0][0], mode)
+        for is_arithmetic, members in groupby(block, key=lambda member: _is_arithmetic(member[1])):
+            stretch = list(members)
+            if not is_arithmetic:
+                for pc, step in stretch:
+                    if routine := self._routine_for(step, mode):
+                        yield pc, self.sites.probe(routine, Site(pc, step, place))
+            elif mode & CLOSELY_WATCHED:
+                yield stretch[0][0], self._repetition([step for _, step in stretch])
+
+    def begin(self, launch: Launch) -> Watch:
+        return _MemoryWatch(self, launch)
+
+    def detour(self, site: Site) -> int:
+        """The record of a site's probe in the closely watched form of its block."""
+        place = site.block._replace(mode=site.block.mode | CLOSELY_WATCHED)
+        routine = self._routine_for(site.step, place.mode)
+        assert routine
+        handler = self.kernel.library.address(routine).to_bytes(8, "little")
+        steps = self.kernel.translation.block_at(place).walk()
+        return next(record for pc, record, step in steps if pc == site.pc and step.handler == handler)
+
+    def _routine_for(self, step: Step, mode: int) -> Routine | None:
+        if step.form is None:
+            return None
+        traffic = traffic_of(step)
+        is_swap = bool(traffic and traffic.operation is atomics.swap)
+        if not mode & CLOSELY_WATCHED:
+            return traffic and check_access(step.form, is_swap)
+        if traffic:
+            return twin.follow_access(step.form, traffic.direction.value, is_swap)
+        return twin.follow_control(step.form, step.flow is Flow.BRANCH or step.form.name in _JUMPS)
+
+    def _repetition(self, steps: list[Step]) -> Probe:
+        end = self.kernel.library.address(twin.end_of_arithmetic()).to_bytes(8, "little")
+        records = [part.handler + part.fields for step in steps for part in (*step.before, step)]
+        self._repetitions.append(bytearray(b"".join([*records, end])))
+        high, low = divmod(address_of(self._repetitions[-1]), 1 << 32)
+        return Probe(twin.repeat_arithmetic(self.kernel.lanes), [low, high])
+
+
+class _MemoryWatch(Watch):
+    def __init__(self, watcher: MemoryWatcher, launch: Launch) -> None:
+        self._watcher, self._sites, self._ledger = watcher, watcher.sites, watcher.ledger
+        self._lds_bytes = launch.lds_bytes
+        self._scratch_bytes = max(launch.scratch_bytes, watcher.kernel.descriptor.scratch_bytes)
+        self._sheets = Sheets(_POOL)
+        self._complaints = Complaints(lambda group: self._sheets.of(group) + Notes.tallies.offset)
+        self._in_use: list[object] = []
+
+    def admit(self, group: Group) -> int:
+        address, notes = self._sheets.of(group), self._notes(group)
+        notes.detours, notes.only_copies = address_of(self._watcher.detours), self._watcher.only_copies
+        notes.scratch_bytes = self._scratch_bytes + -self._scratch_bytes % 4
+        lds = Zone.at(address + Notes.lds.offset)
+        lds.start, lds.size, lds.shadow = LDS_APERTURE, self._lds_bytes, address + Notes.lds_shadow.offset
+        self._show_zones(group)
+        return address
+
+    def answer(self, group: Group, first: int, second: int, third: int) -> int:
+        site, complaint = divmod(first, MOST_COMPLAINTS)
+        size, lane = divmod(second, 1 << 8)
+        match Complaint(complaint):
+            case Complaint.WANTS_TWIN:
+                return self._watcher.detour(self._sites[site])
+            case Complaint.OUTSIDE:
+                fault = self._outside(group, site, third, size)
+            case Complaint.UPDATES_UNWRITTEN:
+                fault = self._unwritten(group, site, third, size)
+            case Complaint.USES_UNWRITTEN:
+                return self._complaints.uphold(group, first, self._use(group, site, lane % MAX_LANES))
+        return self._complaints.uphold(group, first, fault and fault._replace(lane=lane, address=third))
+
+    def end(self, fault: Fault | None) -> list[Fault]:
+        findings = list(self._complaints.close())
+        self._sheets.give_back()
+        if fault and fault.kind is FaultKind.MEMORY and fault.pc not in {each.pc for each in findings}:
+            findings += self._explain(fault)
+        return findings
+
+    def _notes(self, group: Group) -> Any:
+        return Notes.at(self._sheets.of(group))
+
+    def _show_zones(self, group: Group) -> None:
+        notes = self._notes(group)
+        table, allocations = self._ledger.snapshot()
+        self._in_use += table, allocations
+        notes.zones, notes.zone_count = table.address, table.rows
+        nowhere = (ctypes.c_uint64 * AIMS).from_buffer(notes.aims)
+        nowhere[:] = [ctypes.addressof(notes.nowhere)] * AIMS
+
+    def _outside(self, group: Group, site: int, address: int, size: int) -> Fault | None:
+        access = access_in_words(self._sites[site].step, size)
+        if address >= SCRATCH_BUFFER:
+            place = wording.outside_private(address, self._lds_bytes, self._scratch_bytes)
+            return self._sites.fault(site, group, FaultKind.OUT_OF_BOUNDS, f"{access} {place}")
+        allocation = self._ledger.nearest(address)
+        if allocation is None or allocation.holds(address, size):  # it is newer than the dispatch
+            self._show_zones(group)
+            return None
+        kind, place = wording.outside(allocation, address, size)
+        return _of(allocation, self._sites.fault(site, group, kind, f"{access} {place}"))
+
+    def _explain(self, fault: Fault) -> Iterator[Fault]:
+        """Say which allocation an access was meant for that found no memory at all."""
+        address = fault.address or 0
+        allocation = self._ledger.nearest(address)
+        if allocation and not allocation.holds(address, 1) and fault.lane is not None:
+            kind, place = wording.outside(allocation, address, 1)
+            yield _of(
+                allocation, fault._replace(kind=kind, cause=f"{fault.cause.partition(' at ')[0]} {place}")
+            )
+
+    def _unwritten(self, group: Group, site: int, address: int, size: int) -> Fault | None:
+        allocation = self._ledger.nearest(address) if address < SCRATCH_BUFFER else None
+        if allocation and allocation.was_written_unseen(address):
+            allocation.trust()
+            return None
+        cause = f"{access_in_words(self._sites[site].step, size)} {wording.unwritten(allocation, address)}"
+        return _of(allocation, self._sites.fault(site, group, FaultKind.UNINITIALIZED, cause))
+
+    def _use(self, group: Group, site: int, lane: int) -> Fault | None:
+        """Blame the latest read of unwritten bytes: that of the same lane, if it has made one."""
+        notes = self._sheets.of(group)
+        own = notes + Notes.waves.offset + group.state.turn * WaveNotes.SIZE + WaveNotes.origins.offset
+        origin = Origin.at(own + lane * Origin.SIZE)
+        if not origin.site:
+            origin = Origin.at(notes + Notes.latest_origin.offset)
+        fault = self._unwritten(group, origin.site - 1, origin.address, origin.size)
+        if fault is None:
+            return None
+        traffic = traffic_of(self._sites[site].step)
+        part = (
+            "the branch"
+            if not traffic
+            else "the load"
+            if traffic.direction is Direction.READ
+            else "the store"
+        )
+        use = Related(f"{part} that depends on it", self._sites[site].pc, self._sites.text(site))
+        return fault._replace(wave=origin.wave, lane=origin.lane, address=origin.address, related=use)
+
+
+def _of(allocation: Allocation | None, fault: Fault) -> Fault:
+    return fault._replace(allocation=(allocation.start, allocation.size)) if allocation else fault

@@ -1,0 +1,1 @@
+"""`--check races`: accesses of two waves to the same bytes, with nothing to say which comes first."""

@@ -1,0 +1,82 @@
+"""The probes of the race check: at accesses, and at whatever orders them."""
+
+from rocjitsu.checks.onlooker import Access, Onlooker, fields_of
+from rocjitsu.checks.races.examine import examine, progress_of
+from rocjitsu.checks.races.history import Kind, Notes, Shared
+from rocjitsu.checks.traffic import Direction
+from rocjitsu.engine.forms import Form
+from rocjitsu.engine.native.library import routine
+from rocjitsu.engine.watching import Probing, probing
+from rocjitsu.ir.control import when
+from rocjitsu.ir.values import U64, Mask
+from rocjitsu.isa.semantics.wave import Space
+
+
+@routine
+def start_wave_for_races() -> None:
+    with probing(fields=0) as probe:
+        notes, group = Notes(probe.notes), probe.group
+        own = notes.wave(probe.state.index)
+        own.arrived, own.passed, own.signaled_at, own.observed_at = 0, 0, 0, 0
+        with when(probe.state.index == 0):  # which runs first
+            row = group.z.to(U64) * notes.across_y.to(U64) + group.y.to(U64)
+            notes.workgroup = row * notes.across_x.to(U64) + group.x.to(U64)
+            notes.next_lds_event += 1
+            notes.first_lds_event, notes.fenced, notes.observed_at = notes.next_lds_event, 0, 0
+
+
+@routine
+def count_barrier(arrives: bool, waits: bool) -> None:
+    with probing(fields=0) as probe:
+        own = Notes(probe.notes).wave(probe.state.index)
+        if arrives:
+            own.arrived += 1
+        if waits:
+            own.passed = own.arrived
+
+
+@routine
+def note_fence() -> None:
+    with probing(fields=0) as probe:
+        notes = Notes(probe.notes)
+        notes.fenced = notes.next_event
+
+
+def _signal(probe: Probing, is_global: Mask) -> None:
+    notes = Notes(probe.notes)
+    clock = (notes.shared + Shared.clock.offset).fetch_and_add(U64(1)) + 1
+    notes.wave(probe.state.index).signaled_at = clock
+    with when(is_global):
+        progress = progress_of(notes, notes.workgroup)
+        progress.signaled, progress.published = notes.next_event, notes.fenced
+
+
+@routine
+def check_for_races(form: Form, kind: int, is_flat: bool, signals: bool) -> None:
+    with probing(fields_of(form)) as probe:
+
+        def see(onlooker: Onlooker, access: Access) -> None:
+            space = access.address.space
+            if space is Space.SCRATCH:
+                return
+            # A load to the LDS is a read and then a write, of values that no probe has seen.
+            is_passed_on = access.direction is Direction.WRITE and Kind(kind) in (Kind.READ, Kind.ATOMIC_READ)
+            how = Kind.WRITE if is_passed_on else Kind(kind)
+            spaces = (space is Space.LDS or is_flat, space is Space.GLOBAL)
+            is_global = onlooker.hand_over(access, lambda shape: examine(shape, int(how), *spaces)) != 0
+            if signals:
+                with when(access.lanes != 0):
+                    _signal(probe, is_global)
+
+        Onlooker(form, probe, see).look()
+
+
+@routine
+def note_observation(is_global: bool) -> None:
+    """It goes after an atomic read, since the write that the read sees may come after any probe before."""
+    with probing(fields=0) as probe:
+        notes = Notes(probe.notes)
+        clock = Shared(notes.shared).clock
+        notes.wave(probe.state.index).observed_at = clock
+        if is_global:
+            notes.observed_at = clock

@@ -1,0 +1,99 @@
+"""Places the race check's probes, and turns their complaints into findings."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rocjitsu.checks.notes import Sheets
+from rocjitsu.checks.races import ordering, probes
+from rocjitsu.checks.races.history import GLOBAL_EVENTS, LDS_EVENTS, Event, History, Kind, Notes, Shared
+from rocjitsu.checks.sites import MOST_COMPLAINTS, Complaints, Site, Sites
+from rocjitsu.checks.traffic import access_in_words, traffic_of
+from rocjitsu.engine.groups import Group
+from rocjitsu.engine.kernel import Kernel
+from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
+from rocjitsu.engine.steps import Step
+from rocjitsu.engine.translation import Place
+from rocjitsu.engine.watching import Probe, Watch, Watcher
+from rocjitsu.isa.apertures import LDS_APERTURE
+
+_PAST = {Kind.READ: "read", Kind.ATOMIC_READ: "read atomically", Kind.WRITE: "wrote"}
+
+
+class RaceWatcher(Watcher):
+    def __init__(self, kernel: Kernel, history: History) -> None:
+        self.target, self.history, self.sites = kernel.target, history, Sites(kernel)
+        self.conflicts = ordering.conflicts(kernel.target)
+
+    def at_start(self) -> Iterable[Probe]:
+        return [Probe(probes.start_wave_for_races())]
+
+    def in_block(self, block: Sequence[tuple[int, Step]], mode: int) -> Iterator[tuple[int, Probe]]:
+        for pc, step in block:
+            if (instruction := step.instruction) is None:
+                continue
+            if instruction.name in ordering.BARRIERS:
+                yield pc, Probe(probes.count_barrier(*ordering.BARRIERS[instruction.name]))
+            elif ordering.is_release_fence(self.target, instruction):
+                yield pc, Probe(probes.note_fence())
+            elif (traffic := traffic_of(step)) and traffic.encoding != "SCRATCH":
+                kind = ordering.kind_of(self.target, instruction, traffic)
+                signals = ordering.may_signal(self.target, kind, traffic)
+                routine = probes.check_for_races(step.form, int(kind), traffic.encoding == "FLAT", signals)
+                yield pc, self.sites.probe(routine, Site(pc, step, Place(block[0][0], mode)))
+                if ordering.observes(instruction, kind):
+                    yield pc + len(step.code), Probe(probes.note_observation(traffic.encoding != "DS"))
+
+    def begin(self, launch: Launch) -> Watch:
+        return _RaceWatch(self, launch)
+
+
+class _RaceWatch(Watch):
+    def __init__(self, watcher: RaceWatcher, launch: Launch) -> None:
+        self._watcher, self._history, self._sites = watcher, watcher.history, watcher.sites
+        self._across = [-(items // -side) for items, side in zip(launch.grid, launch.workgroup, strict=True)]
+        self._dispatch, self._first_event = (
+            next(self._history.dispatches),
+            self._history.shared.events_reserved,
+        )
+        self._sheets = Sheets(self._history.sheets)
+        self._complaints = Complaints(lambda group: self._sheets.of(group) + Notes.tallies.offset)
+
+    def admit(self, group: Group) -> int:
+        notes = Notes.at(self._sheets.of(group))
+        notes.shared, notes.conflicts = self._history.address, self._watcher.conflicts
+        notes.dispatch, notes.first_event, notes.next_event = self._dispatch, self._first_event, 0
+        notes.across_x, notes.across_y, _ = self._across
+        return self._sheets.of(group)
+
+    def answer(self, group: Group, first: int, second: int, third: int) -> int:
+        (site, in_lds), address = divmod(first, MOST_COMPLAINTS), third
+        number, lane, size = second >> 16, second >> 8 & 0xFF, second & 0xFF
+        if in_lds:
+            events, place = (
+                self._sheets.of(group) + Notes.lds_events.offset,
+                f"offset {address - LDS_APERTURE} of the LDS",
+            )
+        else:
+            events, place = self._history.address + Shared.events.offset, f"{address:#x}"
+        event = Event.at(events + number % (LDS_EVENTS if in_lds else GLOBAL_EVENTS) * Event.SIZE)
+        rival, (kind, wave) = Event.copy_of(bytes(event)), divmod(event.kind_and_wave, 1 << 8)
+        if event.number != number:  # it has just been forgotten
+            return 0
+
+        rest, x = divmod(rival.workgroup, self._across[0])
+        z, y = divmod(rest, self._across[1])
+        fault = self._sites.fault(site, group, FaultKind.RACE, "")
+        who, remedy = (
+            ("wave", "barrier") if (x, y, z) == fault.workgroup else ("workgroup", "fence and atomic")
+        )
+        access, done = access_in_words(self._sites[site].step, size), _PAST.get(kind, "changed atomically")
+        cause = f"{access} at {place}, which another {who} {done} with no {remedy} between"
+        other = Related(
+            "the other access", self._sites[rival.site].pc, self._sites.text(rival.site), (x, y, z), wave
+        )
+        fault = fault._replace(cause=cause, lane=lane, address=address, related=other)
+        return self._complaints.uphold(group, first, fault)
+
+    def end(self, fault: Fault | None) -> list[Fault]:
+        findings = list(self._complaints.close())
+        self._sheets.give_back()
+        return findings

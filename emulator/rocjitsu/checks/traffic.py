@@ -1,0 +1,62 @@
+"""What an instruction does to memory, as far as that is known before it runs."""
+
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from rocjitsu.engine.steps import Step
+from rocjitsu.isa.semantics import DEFINITIONS, atomics, control, lanes
+from rocjitsu.isa.semantics.definitions import Flow
+
+_MEMORY_ENCODINGS = {"SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"}
+_WITHOUT_ACCESSES = {control.__name__, lanes.__name__}  # fences, clocks and shuffles have such encodings too
+_EXCHANGES = (atomics.swap, atomics.swap_if_equal)
+
+
+class Direction(Enum):
+    READ = auto()
+    WRITE = auto()
+    UPDATE = auto()
+
+
+_NOUNS = {Direction.READ: "read", Direction.WRITE: "write", Direction.UPDATE: "atomic access"}
+
+
+class Traffic(NamedTuple):
+    direction: Direction
+    size: int  # bytes for each lane
+    encoding: str
+    operation: Any = None  # of an atomic
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.encoding == "SMEM"
+
+    @property
+    def is_exchange(self) -> bool:
+        return self.operation in _EXCHANGES
+
+
+def traffic_of(step: Step) -> Traffic | None:
+    instruction = step.instruction
+    if instruction is None or step.flow is not Flow.ONWARD or instruction.encoding not in _MEMORY_ENCODINGS:
+        return None
+    emit: Any = DEFINITIONS[instruction.name].emit
+    if emit.func.__module__ in _WITHOUT_ACCESSES:
+        return None
+    if atomic := emit.keywords.get("atomic"):
+        return Traffic(Direction.UPDATE, 4 * atomic.dwords, instruction.encoding, atomic.operation)
+    dwords = {role: operand.dwords for role, operand in instruction.operands.items()}
+    loaded, stored = dwords.get("dst", 0), dwords.get("data", 0) + dwords.get("data1", 0)
+    direction = Direction.READ if not stored else Direction.UPDATE if loaded else Direction.WRITE
+    transfer = emit.keywords.get("transfer")
+    return Traffic(direction, getattr(transfer, "size", 4 * (loaded or stored)), instruction.encoding)
+
+
+def bytes_in_words(size: int) -> str:
+    return "1 byte" if size == 1 else f"{size:,} bytes"
+
+
+def access_in_words(step: Step, size: int) -> str:
+    traffic = traffic_of(step)
+    assert traffic
+    return f"{_NOUNS[traffic.direction]} of {bytes_in_words(size)}"

@@ -1,0 +1,75 @@
+// Kernels that look guilty and are not. They run like those of planted.hip.
+#define REPAIRED
+#include "planted.hip"
+
+KERNEL(unwritten_lds_is_read_and_discarded) {
+  SHARED int tile[256];
+  if (thread < n) tile[thread] = in[global];
+  barrier();
+  int value = *(volatile int *)&tile[thread] * 3 + 1;
+  out[global] = thread < n ? value : 0;
+}
+
+KERNEL(unwritten_lds_is_passed_on_and_discarded) {
+  SHARED int first[256], second[256];
+  if (thread < n) first[thread] = 1;
+  barrier();
+  second[255 - thread] = first[thread] + 1;
+  barrier();
+  if (thread >= 256 - n) out[global] = second[thread];
+}
+
+KERNEL(unwritten_half_is_masked) {
+  SHARED short pairs[512];
+  pairs[2 * thread + n % 2] = 1;
+  barrier();
+  out[global] = ((volatile int *)pairs)[thread] & (n * 327 + 135);
+}
+
+__attribute__((device, noinline)) int first_unless(bool second, int a, int b) { return second ? b : a; }
+
+KERNEL(unwritten_lds_goes_through_a_call_and_a_clock) {
+  SHARED int tile[256];
+  if (thread < n) tile[thread] = in[global];
+  barrier();
+  int value = first_unless(thread >= n, tile[thread], 7);
+  out[global] = value + __builtin_readcyclecounter();
+}
+
+KERNEL(every_wave_writes_the_same_value) {
+  SHARED int shared;
+  *(volatile int *)&shared = n;
+  out[0] = *(volatile int *)&shared;
+}
+
+KERNEL(workgroups_take_a_lock) {
+  if (thread != 0) return;
+  while (__hip_atomic_exchange(out, 1, __ATOMIC_ACQUIRE, 4)) __builtin_amdgcn_s_sleep(1);
+  out[1] += in[block];
+  __hip_atomic_store(out, 0, __ATOMIC_RELEASE, 4);
+}
+
+KERNEL(waves_take_a_lock_in_the_lds) {
+  SHARED int lock, sum;
+  if (thread == 0) lock = sum = 0;
+  barrier();
+  if (thread % 64 == 0) {
+    while (__hip_atomic_exchange(&lock, 1, __ATOMIC_ACQUIRE, 3)) __builtin_amdgcn_s_sleep(1);
+    sum += thread;
+    while (!__hip_atomic_exchange(&lock, 0, __ATOMIC_RELEASE, 3)) {}
+  }
+  barrier();
+  out[global] = sum;
+}
+
+KERNEL(workgroups_meet_at_a_barrier_of_their_own) {
+  out[4 + global % 1000] = 1;
+  fence();
+  barrier();
+  if (thread == 0) {
+    add_atomically(out, 1);
+    while (__hip_atomic_load(out, __ATOMIC_ACQUIRE, 4) < 4) __builtin_amdgcn_s_sleep(1);
+  }
+  barrier();
+  if (out[4 + (global + 300) % 1000] != 1) __builtin_trap();
+}

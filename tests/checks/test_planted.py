@@ -1,0 +1,73 @@
+"""Each planted bug is found with its kind and line, and nothing is found once it is repaired."""
+
+import functools
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rocjitsu import direct
+from support.cases import IS_THOROUGH
+
+HERE = Path(__file__).parent
+CLANG = (
+    "clang-22",
+    "-x",
+    "hip",
+    "-nogpuinc",
+    "-nogpulib",
+    "--offload-device-only",
+    "--no-gpu-bundle-output",
+    "-g",
+)
+BUILDS = [("gfx942", "-O2"), ("gfx1201", "-O2")]
+if IS_THOROUGH:
+    BUILDS += [(arch, "-O2") for arch in ("gfx90a", "gfx950", "gfx1100")]
+    BUILDS += [(arch, "-O0") for arch in ("gfx90a", "gfx942", "gfx1100")]
+
+
+def planted():
+    """Each kernel's name, with the kind of its bug and the line to blame."""
+    bugs = {}
+    for number, line in enumerate((HERE / "planted.hip").read_text().splitlines(), start=1):
+        if match := re.match(r"KERNEL\((\w+)", line):
+            name = match[1]
+        elif match := re.search(r"  // (out-of-bounds|uninitialized|race)$", line):
+            bugs[name] = match[1], number
+    return bugs
+
+
+BUGS = planted()
+INNOCENT = re.findall(r"^KERNEL\((\w+)", (HERE / "innocent.hip").read_text(), re.MULTILINE)
+
+
+@functools.cache
+def program(source, arch, optimization, check="memory,races"):
+    command = [*CLANG, f"--offload-arch={arch}", optimization, HERE / source, "-o", "-"]
+    return direct.load(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout, check=check)
+
+
+def findings(program, kernel):
+    try:
+        arrays = np.arange(1024, dtype=np.int32), np.zeros(1024, np.int32)
+        program.launch(kernel, *arrays, 200, grid=4, block=256, timeout=60)
+    except direct.KernelFault as fault:
+        return fault.findings
+    return []
+
+
+@pytest.mark.parametrize("build", BUILDS, ids=" ".join)
+@pytest.mark.parametrize("kernel", BUGS)
+def test_planted_bug_is_found(kernel, build):
+    kind, line = BUGS[kernel]
+    found = findings(program("planted.hip", *build), kernel)
+    assert [each for each in found if each.kind == kind and f"planted.hip:{line}," in str(each)], found
+    assert {each.kind for each in found} <= {kind, "memory-fault"}, found
+
+
+@pytest.mark.parametrize("build", BUILDS, ids=" ".join)
+@pytest.mark.parametrize("kernel", [*BUGS, *INNOCENT])
+def test_sound_kernel_is_clean(kernel, build):
+    assert findings(program("innocent.hip", *build), kernel) == []
