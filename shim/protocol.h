@@ -38,6 +38,8 @@ enum message_kind {
     NOTICE, /* first, second: numbers, third: process, if there is one. The payload is the kind, a NUL,
                and the text. A question brings a descriptor that holds the answer. */
     UNMAPPING, /* first: process, second: address, third: size. Some of it may be managed memory. */
+    LOADING_CODE, /* first: process, second: address, third: size. The result is 0, or the size of the code
+                     object to load instead, which is in the descriptor that it brings. */
 
     /* Requests of the emulator: to the service thread, or to the caller during an IOCTL. */
     COPY_OUT,           /* From address `first`, `second` bytes, to offset `third` of the memory file. */

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from rocjitsu.driver import pages
 from rocjitsu.driver.abi import constants
 from rocjitsu.driver.channel import Channel, Message, ProcessError
+from rocjitsu.driver.code_loading import Rewriter, offer_replacement
 from rocjitsu.driver.drm import DRM
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
@@ -20,7 +21,10 @@ from rocjitsu.gpu.shared_memory import round_up
 
 
 class Requests:
-    def __init__(self, machine: Machine, on_warning: Callable[[str], None]) -> None:
+    def __init__(
+        self, machine: Machine, on_warning: Callable[[str], None], rewriter: Rewriter | None
+    ) -> None:
+        self._rewriter = rewriter
         self._machine = machine
         self._on_warning = on_warning
         self._warned_of: set[str] = set()
@@ -32,6 +36,7 @@ class Requests:
             constants.IOCTL: self._ioctl,
             constants.UNMAPPING: self._unmapping,
             constants.NOTICE: self._notice,
+            constants.LOADING_CODE: self._loading_code,
         }
 
     def serve(self, channel: Channel) -> None:
@@ -105,6 +110,14 @@ class Requests:
         with self._process(message.first) as process:
             process.managed.forget(message.second, message.second + round_up(message.third))
         channel.answer(0)
+
+    def _loading_code(self, channel: Channel, message: Message) -> None:
+        if self._rewriter is None:
+            channel.answer(0)
+            return
+        with self._process(message.first) as process:
+            memory = process.service
+        offer_replacement(channel, memory, message.second, message.third, self._rewriter)
 
     def _notice(self, channel: Channel, message: Message) -> None:
         kind, _, text = message.payload.decode(errors="replace").partition("\0")

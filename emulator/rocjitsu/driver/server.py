@@ -9,6 +9,7 @@ from typing import Self
 
 from rocjitsu.driver import shim_library, sysfs
 from rocjitsu.driver.channel import Channel
+from rocjitsu.driver.code_loading import Rewriter
 from rocjitsu.driver.machine import Machine
 from rocjitsu.driver.requests import Requests
 from rocjitsu.driver.run_folder import RunFolder
@@ -32,6 +33,7 @@ class Server:
     Raises SetupError if it cannot start. `on_failure` is called at most once, from any thread, with
     an unexpected exception of the emulator: the GPUs are then gone, and the run should end.
     `on_warning` gets a line about something that the application asked for and was refused.
+    `rewriter` gets each code object that is about to be loaded, and gives the one to load.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Server:
         activity: Activity,
         on_failure: Callable[[BaseException], None],
         on_warning: Callable[[str], None],
+        rewriter: Rewriter | None = None,
     ) -> None:
         self._settings = settings
         self._on_failure = on_failure
@@ -53,7 +56,7 @@ class Server:
             except OSError as error:
                 raise SetupError(f"cannot set up the emulated GPU: {error}") from error
             self._cleanup = cleanup.pop_all()
-        self._requests = Requests(self._machine, on_warning)
+        self._requests = Requests(self._machine, on_warning, rewriter)
         sys.setswitchinterval(_SWITCH_INTERVAL)
         self._start_thread("listener", self._accept_connections)
         self._start_thread("command processor", self._run_gpus)
