@@ -30,10 +30,17 @@ class Flow:
     """The flow of some kernels, or of all. Bad instructions raise nothing: they make ILLEGAL blocks.
 
     With `whole`, it also covers the functions that have a symbol or whose address is taken, called or not.
+    `roots` are further functions to cover. Uncalled functions have `lanes`, or else the last kernel's.
     """
 
     def __init__(
-        self, code: CodeObject, kernels: Iterable[str] | None = None, *, whole: bool = False
+        self,
+        code: CodeObject,
+        kernels: Iterable[str] | None = None,
+        *,
+        whole: bool = False,
+        roots: Iterable[int] = (),
+        lanes: int | None = None,
     ) -> None:
         self.code, self.target = code, code.target
         self.kernels = code.kernels if kernels is None else {name: code.kernels[name] for name in kernels}
@@ -55,15 +62,16 @@ class Flow:
         self._explorer = Explorer(self.target, self.texts, self._ends | self._all_entries, self._is_dead_end)
         self.blocks = self._explorer.blocks
 
-        lanes = self.target.lanes
+        last_lanes = self.target.lanes
         for kernel in self.kernels.values():
-            lanes = kernel.descriptor.lanes(self.target)
+            last_lanes = kernel.descriptor.lanes(self.target)
             for entry in entries(kernel):
-                self._explorer.explore(entry, lanes)
+                self._explorer.explore(entry, last_lanes)
         self._resolve()
-        if whole and (uncalled := (self.functions | self._stored_addresses) - self.blocks.keys()):
+        wanted = {*roots, *(self.functions | self._stored_addresses if whole else ())}
+        if uncalled := wanted - self.blocks.keys():
             for entry in sorted(uncalled):
-                self._explorer.explore(entry, lanes)
+                self._explorer.explore(entry, lanes or last_lanes)
             self._resolve()
 
     def holds_code(self, address: int) -> bool:

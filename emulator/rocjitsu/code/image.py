@@ -15,7 +15,7 @@ _DWORD, _QWORD = struct.Struct("<I"), struct.Struct("<Q")
 _RELOCATIONS: dict[int, Callable[[int], bytes]] = {
     1: lambda address: _DWORD.pack(address & 0xFFFF_FFFF),  # ABS32_LO
     2: lambda address: _DWORD.pack(address >> 32),  # ABS32_HI
-    3: _QWORD.pack,  # ABS64
+    elf.R_AMDGPU_ABS64: _QWORD.pack,
     elf.R_AMDGPU_RELATIVE64: _QWORD.pack,
 }
 
@@ -40,7 +40,7 @@ def lay_out(code: CodeObject, image: memoryview, base: int) -> None:
     sections = _loaded_sections(code)
     for section in sections:
         part(image, section.header.address, len(section.data), section.name)[:] = section.data
-    for place, kind, address in _relocations(code):
+    for place, kind, address in relocations(code):
         if kind not in _RELOCATIONS:
             raise BadCode(f"its relocations of type {kind} are not supported")
         if address is None:
@@ -51,10 +51,10 @@ def lay_out(code: CodeObject, image: memoryview, base: int) -> None:
 
 def stored_pointers(code: CodeObject) -> dict[int, int]:
     """The addresses within the object that a loader stores in it, by their places."""
-    return {place: address for place, _, address in _relocations(code) if address is not None}
+    return {place: address for place, _, address in relocations(code) if address is not None}
 
 
-def _relocations(code: CodeObject) -> Iterator[tuple[int, int, int | None]]:
+def relocations(code: CodeObject) -> Iterator[tuple[int, int, int | None]]:
     """The place, type and address of each. An undefined symbol has no address."""
     for table in _loaded_sections(code):
         if table.header.type != elf.SHT_RELA:

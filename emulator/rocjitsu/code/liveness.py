@@ -47,9 +47,11 @@ class Liveness:
     """Calls are followed into their callees, and a return leads back to every caller.
 
     Everything is live before a jump that is not known, and throughout a kernel that indexes registers.
+    `after_return` is what matters once a function that nothing here calls has returned.
     """
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, after_return: Live = _ALL) -> None:
+        self._after_return = after_return
         self._blocks = flow.blocks
         self._next = {block: block.callees or block.successors for block in flow.blocks.values()}
         self._opaque = {block for block in flow.blocks.values() if _leads_anywhere(block)}
@@ -71,7 +73,7 @@ class Liveness:
     def leaving(self, block: Block) -> Live:
         if block in self._opaque or block in self._unknown:
             return _ALL
-        active = inactive = 0
+        active, inactive = self._after_return if block in self._uncalled else _NONE
         for start in self._next[block]:
             active |= self._entering[start].active
             inactive |= self._entering[start].inactive
@@ -90,12 +92,11 @@ class Liveness:
             for callee in block.callees:
                 continuations[callee].update(block.successors)
         returning = {block for block in flow.blocks.values() if block.exit is Exit.RETURN}
-        uncalled = set(returning)
+        self._uncalled = set(returning)
         for callee, places in continuations.items():
             for block in returning.intersection(flow.reachable_from([callee], calls=False)):
                 self._next[block] += tuple(places)
-                uncalled.discard(block)
-        self._opaque |= uncalled
+                self._uncalled.discard(block)
 
     def _solve(self) -> None:
         earlier: dict[int, list[Block]] = defaultdict(list)

@@ -9,12 +9,12 @@ from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import bundles_in, is_code_object, map_file
 from rocjitsu.code.reading import BadCode
 
-Source = str | os.PathLike[str] | bytes
+Source = str | os.PathLike[str] | bytes | memoryview
 Rewriter = Callable[[CodeObject], bytes | None]  # None for an object that is not for it
 
 
 def read(source: Source) -> memoryview:
-    return memoryview(source) if isinstance(source, bytes) else map_file(Path(source))
+    return memoryview(source) if isinstance(source, bytes | memoryview) else map_file(Path(source))
 
 
 def rewrite_all(data: memoryview, rewriter: Rewriter, wanted: str) -> bytes:

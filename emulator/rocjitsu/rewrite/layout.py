@@ -41,7 +41,10 @@ class Layout:
         self._flow, self._target, self._edits, self._editor = flow, target, edits, editor
         self._blocks = {block.start: block for block in blocks}
         self._assembly = Assembly(target)
-        self._section, *self._other_sections = [section for section in editor.sections if section.is_code]
+        starts = {text.address for text in flow.texts}
+        self._section, *self._other_sections = [
+            section for section in editor.sections if section.is_code and section.original.address in starts
+        ]
         kernels = flow.code.kernels
         self._preloads = {
             entries(kernels[name])[0]: bool(KernelDescriptor.parse(data, target).preload_dwords)
@@ -95,8 +98,10 @@ class Layout:
         return self.locate(self._marks[index] if index < len(self._marks) else _end(self._ends[-1]))
 
     def extent(self, address: int, size: int) -> tuple[int, int]:
-        if not self._flow.holds_code(address):  # a label at the very end
+        if any(address == text.end for text in self._flow.texts) and not size:  # a label at the very end
             return self._section.address + self._section.size, 0
+        if not self._flow.holds_code(address):
+            return self._moved(address), size
         start = self.locate(_entry(address) if address in self._preloads else address)
         if any(address in data for data in self._flow.data_in_code):
             return start, size

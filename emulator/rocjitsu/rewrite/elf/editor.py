@@ -23,7 +23,7 @@ _READABLE, _WRITABLE, _EXECUTABLE = 4, 2, 1
 
 class ElfEditor:
     def __init__(self, code: CodeObject) -> None:
-        self.end = image_size(code)
+        self.original, self.end = code, image_size(code)
         stored_pointers(code)  # which checks the relocations
         self.header = code.elf.header
         self.sections = [Section(*section) for section in code.elf.sections]
@@ -93,14 +93,13 @@ class ElfEditor:
         self.sections += sections
         self.end = sections[-1].original.address + sections[-1].size
 
-    def add_variable(self, name: str, section_name: str, content: bytes | int) -> int:
-        """A global variable in a section of its own: constant bytes, or so many zeros. Gives its address."""
-        data, size = (b"", content) if isinstance(content, int) else (content, len(content))
-        kind, flags = (elf.SHT_PROGBITS, 0) if data else (elf.SHT_NOBITS, elf.SHF_WRITE)
-        header = elf.SectionHeader(0, kind, elf.SHF_ALLOC | flags, self.free_address(), 0, size, 0, 0, 8, 0)
-        self.add_segment([section := Section(section_name, header, data)])
-        self.add_symbol(name, elf.STT_OBJECT, section, header.address, size)
-        return header.address
+    def add_variable(self, name: str, section_name: str, content: bytes) -> int:
+        """A global variable in a section of its own. Gives its address."""
+        address, flags = self.free_address(), elf.SHF_ALLOC | elf.SHF_WRITE
+        header = elf.SectionHeader(0, elf.SHT_PROGBITS, flags, address, 0, len(content), 0, 0, 8, 0)
+        self.add_segment([section := Section(section_name, header, content)])
+        self.add_symbol(name, elf.STT_OBJECT, section, address, len(content))
+        return address
 
     def add_symbol(self, name: str, kind: int, section: Section, address: int, size: int) -> None:
         for table, symbols in self.symbols.items():

@@ -1,0 +1,1 @@
+"""Places a probe in every basic block."""

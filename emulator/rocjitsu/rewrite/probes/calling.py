@@ -1,0 +1,117 @@
+"""A user's probe: a compiled function, which is linked into the object and called from every block."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rocjitsu.code import elf
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.files import code_objects
+from rocjitsu.code.flow import Exit, Flow
+from rocjitsu.code.liveness import Live, Liveness
+from rocjitsu.code.reading import BadCode
+from rocjitsu.isa.effects import AGPRS, EXEC, SCC, SGPRS, VGPRS, registers
+from rocjitsu.isa.instruction import Kind
+from rocjitsu.isa.targets import wave_sizes
+from rocjitsu.rewrite.elf.linking import link
+from rocjitsu.rewrite.files import Source, read
+from rocjitsu.rewrite.patch import Patch
+from rocjitsu.rewrite.pieces import Branch, Label, Piece, address_of, constant, control, make, sgpr
+from rocjitsu.rewrite.probes import spelling
+from rocjitsu.rewrite.probes.room import NoRoom, Room
+from rocjitsu.rewrite.probes.saving import Saver
+
+# The calling convention.
+_RETURN_ADDRESS, _STACK_POINTER = 30, 32
+_ARGUMENTS = registers(Kind.VGPR, 0, 2)
+_IMPLICIT_ARGUMENTS = registers(Kind.SGPR, 4, 12) | registers(Kind.VGPR, 31)
+_UNFOLLOWED = (Exit.ILLEGAL, Exit.UNRESOLVED, Exit.INDIRECT_CALL, Exit.INDIRECT_JUMP)
+MAX_STACK_BYTES = 64 << 10
+
+
+class Probe(NamedTuple):
+    """The function `extern "C" __device__ void NAME(uint64_t pc)` in a code object or a bundle."""
+
+    source: Source
+    name: str = "probe"
+    lanes: int | None = None  # the wave size that it was compiled for, if not the target's usual one
+    stack_bytes: int = 1024  # for each work-item, if it uses a stack
+
+
+class Caller:
+    def __init__(self, patch: Patch, probe: Probe) -> None:
+        self._target, self._stack_bytes = patch.target, probe.stack_bytes
+        self._lanes = probe.lanes or patch.target.lanes
+        if self._lanes not in wave_sizes(patch.target) or not 0 <= probe.stack_bytes <= MAX_STACK_BYTES:
+            raise ValueError(
+                f"a probe for {patch.target.name} has {' or '.join(map(str, wave_sizes(patch.target)))} lanes"
+                f" and at most {MAX_STACK_BYTES:,} bytes of stack"
+            )
+        code = _code_for(probe, patch.code.processor)
+        entry = _entry(code, probe.name)
+        flow = Flow(code, (), roots=[entry], lanes=self._lanes)
+        self._changed = _touched(flow) | registers(Kind.SGPR, _RETURN_ADDRESS, 2) | _ARGUMENTS | SCC
+        given = Liveness(flow, after_return=Live(0, 0)).entering(flow.blocks[entry]).active
+        if given & _IMPLICIT_ARGUMENTS:
+            raise BadCode("the probe uses the ids of its work-item or its dispatch, which it is not given")
+        if self._changed & AGPRS:
+            raise BadCode("the probe uses AGPRs, which are not saved")
+        if self._lanes == 32 and self._changed & EXEC == EXEC:
+            raise BadCode("the probe was compiled for waves of 64 lanes; say so with lanes=64")
+        self._has_stack = bool(given & registers(Kind.SGPR, _STACK_POINTER))
+        self._entry = link(patch.elf, code) + entry
+
+    def wants_liveness(self, room: Room) -> bool:
+        return True
+
+    def code(self, block: int, room: Room, live: int) -> Sequence[Piece]:
+        if room.lanes != self._lanes:
+            raise NoRoom(f"its waves have {room.lanes} lanes, and the probe is for {self._lanes}")
+        if self._changed & (SGPRS | VGPRS) & ~room.usable:
+            raise NoRoom("with the probe's registers, its largest workgroup would not fit")
+        saver = Saver(self._target, room, live, self._changed)
+        link_register, done = sgpr(_RETURN_ADDRESS, 2), Label(object())
+        stack = [constant(saver.stack(self._stack_bytes))] if self._has_stack else []
+        call: list[Piece] = [
+            spelling.scalar_move(spelling.exec_mask(room.lanes), saver.exec),
+            Branch(control("s_cbranch_execz"), done),  # compiled code counts on having an active lane
+            *(spelling.scalar_move(sgpr(_STACK_POINTER), start) for start in stack),
+            spelling.vector_move(0, constant(block & 0xFFFF_FFFF)),
+            spelling.vector_move(1, constant(block >> 32)),
+            address_of(self._target, _RETURN_ADDRESS, self._entry),
+            *spelling.drain(self._target),
+            make("s_swappc_b64", "SOP1", dst=link_register, src0=link_register),
+            done,
+        ]
+        return saver.around(call, is_light=False)
+
+
+def _code_for(probe: Probe, processor: str) -> CodeObject:
+    try:
+        codes = list(code_objects(read(probe.source)))
+    except BadCode as error:
+        raise BadCode(f"the probe's file: {error}") from None
+    for code in codes:
+        if code.processor == processor:
+            return code
+    raise BadCode(
+        f"the probe is built for {', '.join(code.processor for code in codes)}, not for {processor}"
+    )
+
+
+def _entry(code: CodeObject, name: str) -> int:
+    for symbol in code.symbols:
+        if (symbol.name, symbol.type) == (name, elf.STT_FUNC) and name not in code.kernels:
+            return symbol.address
+    raise BadCode(
+        f'the probe\'s file has no device function {name}; make it extern "C" and give it the attribute used'
+    )
+
+
+def _touched(flow: Flow) -> int:
+    touched = 0
+    for block in flow.blocks.values():
+        if block.exit in _UNFOLLOWED or any(step.effects.inexact for step in block.steps):
+            raise BadCode(f"the registers of the probe's block at {block.start:#x} cannot all be known")
+        for step in block.steps:
+            touched |= step.effects.reads | step.effects.writes
+    return touched
