@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
+from rocjitsu.ir.memory import Field, Struct
 from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, IntT, Mask, Number, V, Value
 from rocjitsu.ir.vectors import unpack_mask
 from rocjitsu.isa.instruction import Operand, Register
@@ -40,6 +41,19 @@ class Product(NamedTuple):
     a: list[Number]  # what each lane holds of A, element by element
     b: list[Number]
     negate_addend: bool
+
+
+class NamedBarrier(Struct):
+    members = Field(U32)
+    signals = Field(U32)
+    completions = Field(U32)
+
+
+class Membership(Struct):
+    """The named barrier that a wave has joined, or 0."""
+
+    barrier = Field(U32)
+    completions_seen = Field(U32)
 
 
 class Pause(Enum):
