@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import GFX1250, Generation, Target, wave_sizes
+from rocjitsu.isa.targets import GFX1201, GFX1250, Generation, Target, wave_sizes
 
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 DESCRIPTOR_BYTES = _LAYOUT.size
@@ -45,10 +45,12 @@ class KernelDescriptor(NamedTuple):
     private_segment: bool
     workitem_dimensions: int
     dynamic_stack: bool
+    dynamic_vgprs: bool  # GFX12
+    named_barriers: int  # gfx1250
 
     @classmethod
     def parse(cls, data: bytes, target: Target | None = None) -> "KernelDescriptor":
-        """Only gfx1250 needs its `target` given: it counts user SGPRs in a wider field."""
+        """Only GFX12 needs its `target` given: some of its fields are wider, or new."""
         if len(data) != DESCRIPTOR_BYTES:
             raise ValueError(f"a kernel descriptor has {DESCRIPTOR_BYTES} bytes, not {len(data)}")
         lds, scratch, kernarg, entry, rsrc3, rsrc1, rsrc2, properties, preload = _LAYOUT.unpack(data)
@@ -80,6 +82,10 @@ class KernelDescriptor(NamedTuple):
             private_segment=bool(_field(rsrc2, 0)),
             workitem_dimensions=min(_field(rsrc2, 11, 2) + 1, 3),
             dynamic_stack=bool(_field(properties, 11)),
+            dynamic_vgprs=bool(
+                _field(rsrc3, 17) if target == GFX1250 else target == GFX1201 and _field(rsrc2, 6)
+            ),
+            named_barriers=min(4 * _field(rsrc3, 14, 3), 16) if target == GFX1250 else 0,
         )
 
     def lanes(self, target: Target) -> int:

@@ -10,8 +10,8 @@ from rocjitsu.code.flow import Exit, Flow
 from rocjitsu.code.liveness import Live, Liveness
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.effects import AGPRS, EXEC, SCC, SGPRS, VGPRS, registers
-from rocjitsu.isa.instruction import Kind
-from rocjitsu.isa.targets import wave_sizes
+from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.targets import GFX90A, wave_sizes
 from rocjitsu.rewrite.elf.linking import link
 from rocjitsu.rewrite.files import Source, read
 from rocjitsu.rewrite.patch import Patch
@@ -114,4 +114,5 @@ def _touched(flow: Flow) -> int:
             raise BadCode(f"the registers of the probe's block at {block.start:#x} cannot all be known")
         for step in block.steps:
             touched |= step.effects.reads | step.effects.writes
-    return touched
+    # On gfx90a any FLAT instruction may read this, but the probe has no scratch there.
+    return touched & ~registers(Kind.SGPR, Register.FLAT_SCRATCH, 2) if flow.target == GFX90A else touched
