@@ -47,7 +47,7 @@ class Layout:
         ]
         kernels = flow.code.kernels
         self._preloads = {
-            entries(kernels[name])[0]: bool(KernelDescriptor.parse(data, target).preload_dwords)
+            entries(kernels[name])[0]: KernelDescriptor.parse(data, target).has_preload_prologue
             for name, data in descriptors.items()
         }
         self._remade = {pc: pieces for each in flow.references.values() for pc, pieces in self._remake(each)}

@@ -59,6 +59,8 @@ def _holds_code(block: Block) -> bool:
 
 def _check(patch: Patch, kernel: str, blocks: list[Block]) -> None:
     patch.check(blocks, kernel)
+    if patch.code.kernels[kernel].descriptor.dynamic_vgprs:
+        raise Refused(kernel, blocks[0].start, "it allocates its vector registers while it runs")
     for block in blocks:
         if block.exit is Exit.INDIRECT_CALL and not block.callees:
             raise Refused(
