@@ -16,7 +16,7 @@ from rocjitsu.rewrite.translate.operands import (
     with_operands,
     without,
 )
-from rocjitsu.rewrite.translate.rules.shuffles import Shuffler, lanes_where
+from rocjitsu.rewrite.translate.rules.shuffles import Shuffler, lanes_where, pattern_of
 from rocjitsu.rewrite.translate.rules.table import RULES, apply_rule, as_it_is, refusal, rule
 
 _ALL_LANES = (1 << 64) - 1
@@ -60,7 +60,7 @@ def _fetcher(out: Emitter, control: int) -> Callable[[Operand, Operand], None]:
     crossing, shuffler = _CROSSINGS[control], Shuffler(out)
 
     def across_rows(into: Operand, source: Operand) -> None:
-        shuffler.pull(into, source, crossing.source)
+        shuffler.pull(into, source, pattern_of(crossing.source))
         if crossing.readers != _ALL_LANES:
             with out.temporaries():
                 out.emit("v_cndmask_b32", into, 0, into, out.mask(crossing.readers))
@@ -118,7 +118,7 @@ def swap_rows(out: Emitter, instruction: Instruction, distance: int) -> None:
     modifiers, shuffler = instruction.modifiers, Shuffler(out)
 
     def fetch(into: Operand, source: Operand) -> None:
-        shuffler.pull(into, source, lambda lane: lane ^ distance)
+        shuffler.pull(into, source, pattern_of(lambda lane: lane ^ distance))
 
     from_first, from_second = out.vector(), out.vector()
     with out.temporaries(), out.in_lanes(-1 if modifiers.get("fi") else EXEC):

@@ -1,12 +1,21 @@
 """Moving values between lanes in a pattern that is known beforehand."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
 
 from rocjitsu.isa.instruction import Operand
 from rocjitsu.rewrite.translate.catalog import LANES
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
+from rocjitsu.rewrite.translate.operands import dwords_of
 
+Pattern = tuple[int, ...]  # the lane that each lane reads
+IN_PLACE = tuple(range(LANES))
 _LANE_BITS = 6
+
+
+def pattern_of(source: Callable[[int], int]) -> Pattern:
+    return tuple(source(lane) % LANES for lane in range(LANES))
 
 
 def lanes_where(test: Callable[[int], object]) -> int:
@@ -19,14 +28,19 @@ def lane_number(out: Emitter) -> Operand:
     return lane
 
 
-def _fields(weights: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """The lowest bit, width and weight of each run of bits whose weights double."""
-    lowest = 0
-    for bit in range(1, _LANE_BITS + 1):
-        if bit == _LANE_BITS or weights[bit] != weights[lowest] * (1 << bit - lowest) % LANES:
-            if weights[lowest]:
-                yield lowest, bit - lowest, weights[lowest]
-            lowest = bit
+@cache
+def _fields(pattern: Pattern) -> tuple[tuple[int, int, int], ...]:
+    """The lowest bit, width and weight of each field of a lane's number, in the sum that gives its source."""
+    weights = [(pattern[1 << bit] - pattern[0]) % LANES for bit in range(_LANE_BITS)]
+    for lane, source in enumerate(pattern):
+        if (
+            pattern[0] + sum(weight for bit, weight in enumerate(weights) if lane >> bit & 1)
+        ) % LANES != source:
+            raise Untranslatable("moves data between lanes in a pattern that has no translation")
+    starts = [bit for bit in range(_LANE_BITS) if bit == 0 or weights[bit] != 2 * weights[bit - 1] % LANES]
+    return tuple(
+        (low, end - low, weights[low]) for low, end in pairwise([*starts, _LANE_BITS]) if weights[low]
+    )
 
 
 class Shuffler:
@@ -39,26 +53,22 @@ class Shuffler:
     def __init__(self, out: Emitter) -> None:
         self._out = out
         self._address = out.vector()
-        self._weights: list[int] | None = None
+        self._aimed_by: tuple[tuple[int, int, int], ...] | None = None
 
-    def pull(self, into: Operand, source: Operand, pattern: Callable[[int], int]) -> None:
-        lanes = [pattern(lane) % LANES for lane in range(LANES)]
-        weights = [(lanes[1 << bit] - lanes[0]) % LANES for bit in range(_LANE_BITS)]
-        for lane, wanted in enumerate(lanes):
-            if sum(weight for bit, weight in enumerate(weights) if lane >> bit & 1) + lanes[0] - wanted & 63:
-                raise Untranslatable("moves data between lanes in a pattern that has no translation")
-        if lanes == list(range(LANES)):
+    def pull(self, into: Operand, source: Operand, pattern: Pattern) -> None:
+        if pattern == IN_PLACE:
             self._out.move(into, source)
             return
-        if weights != self._weights:
-            self._aim(weights)
-        self._out.emit("ds_bpermute_b32", into, self._address, source, offset=4 * lanes[0])
+        if _fields(pattern) != self._aimed_by:
+            self._aim(_fields(pattern))
+        for to, dword in zip(dwords_of(into), dwords_of(source), strict=True):
+            self._out.emit("ds_bpermute_b32", to, self._address, dword, offset=4 * pattern[0])
 
-    def _aim(self, weights: list[int]) -> None:
-        out, self._weights = self._out, weights
+    def _aim(self, fields: tuple[tuple[int, int, int], ...]) -> None:
+        out, self._aimed_by = self._out, fields
         with out.temporaries():
             lane, field = lane_number(out), out.vector()
             out.emit("v_mov_b32", self._address, 0)
-            for lowest, width, weight in _fields(weights):
+            for lowest, width, weight in fields:
                 out.emit("v_bfe_u32", field, lane, lowest, width)
                 out.emit("v_mad_u32_u24", self._address, field, 4 * weight, self._address)

@@ -3,10 +3,15 @@
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import dwords_of
-from rocjitsu.rewrite.translate.rules.shuffles import Shuffler, lane_number
+from rocjitsu.rewrite.translate.rules.shuffles import Pattern, Shuffler, lane_number, pattern_of
 from rocjitsu.rewrite.translate.rules.table import rule
 
 _COLUMNS = 16
+
+
+def _loaders(row: int, per_lane: int) -> Pattern:
+    """The lane that addresses each lane's element of a row."""
+    return pattern_of(lambda lane: lane - lane % _COLUMNS + (_COLUMNS * row + lane % _COLUMNS) // per_lane)
 
 
 @rule("ds_read_b64_tr_b16", bits=16)
@@ -23,10 +28,7 @@ def load_column(out: Emitter, instruction: Instruction, bits: int) -> None:
     out.emit("v_and_b32", bit, 7, bit)
     element = out.vector()
     for row in range(per_lane):
-        loaders = [
-            lane - lane % _COLUMNS + (_COLUMNS * row + lane % _COLUMNS) // per_lane for lane in range(64)
-        ]
-        shuffler.pull(element, addresses, loaders.__getitem__)
+        shuffler.pull(element, addresses, _loaders(row, per_lane))
         out.emit("v_add_nc_u32", element, element, byte)
         out.emit("ds_load_u16" if bits == 16 else "ds_load_u8", element, element, offset=offset)
         if bits < 8:
