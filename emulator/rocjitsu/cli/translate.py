@@ -3,8 +3,8 @@
 import argparse
 
 from rocjitsu.cli import rewriting
+from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.rewrite.translate import translate
-from rocjitsu.rewrite.translate.pairs import SOURCES, source_names, target_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,11 +2,11 @@
 
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.reading import BadCode
+from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.files import Source, read, rewrite_all
 from rocjitsu.rewrite.refusal import Refused
 from rocjitsu.rewrite.translate.objects import Translation
-from rocjitsu.rewrite.translate.pairs import SOURCES, source_names, target_named
 
 __all__ = ["BadCode", "Refused", "translate"]
 
