@@ -22,6 +22,7 @@ class Kernel(NamedTuple):
     name: str
     descriptor: KernelDescriptor
     descriptor_address: int
+    target: Target
 
 
 class Function(NamedTuple):
@@ -68,7 +69,8 @@ class CodeObject:
                 section = self.elf.sections[symbol.section]
                 offset = symbol.address - section.header.address
                 data = part(section.data, offset, DESCRIPTOR_BYTES, f"the descriptor of {name}")
-                kernels[name] = Kernel(name, KernelDescriptor.parse(bytes(data), self.target), symbol.address)
+                descriptor = KernelDescriptor.parse(bytes(data), self.target)
+                kernels[name] = Kernel(name, descriptor, symbol.address, self.target)
         return kernels
 
     @cached_property

@@ -39,7 +39,6 @@ class KernelDescriptor(NamedTuple):
     private_segment_size: bool
     preload_dwords: int
     preload_offset: int  # in dwords
-    has_preload_prologue: bool  # code that loads the same arguments, for firmware that cannot
 
     workgroup_ids: tuple[bool, bool, bool]
     workgroup_info: bool
@@ -77,7 +76,6 @@ class KernelDescriptor(NamedTuple):
             flat_scratch_init=bool(_field(properties, 5)),
             private_segment_size=bool(_field(properties, 6)),
             preload_dwords=_field(preload, 0, 7),
-            has_preload_prologue=bool(_field(preload, 0, 7)) and target != GFX1250,
             preload_offset=_field(preload, 7, 9),
             workgroup_ids=(bool(_field(rsrc2, 7)), bool(_field(rsrc2, 8)), bool(_field(rsrc2, 9))),
             workgroup_info=bool(_field(rsrc2, 10)),
@@ -89,6 +87,10 @@ class KernelDescriptor(NamedTuple):
             ),
             named_barriers=min(4 * _field(rsrc3, 14, 3), 16) if target == GFX1250 else 0,
         )
+
+    def has_preload_prologue(self, target: Target) -> bool:
+        """Whether its code starts by loading the arguments itself, for firmware that does not."""
+        return bool(self.preload_dwords) and target != GFX1250
 
     def lanes(self, target: Target) -> int:
         return min(wave_sizes(target)) if self.wave32 else max(wave_sizes(target))

@@ -23,7 +23,8 @@ _THROUGH_REGISTERS = (Transfer.JUMP_TO_REGISTER, Transfer.CALL_TO_REGISTER)
 def entries(kernel: Kernel) -> tuple[int, ...]:
     """Where a kernel's waves may start."""
     first = kernel.descriptor_address + kernel.descriptor.entry_offset
-    return (first, first + PRELOAD_PROLOGUE) if kernel.descriptor.has_preload_prologue else (first,)
+    has_prologue = kernel.descriptor.has_preload_prologue(kernel.target)
+    return (first, first + PRELOAD_PROLOGUE) if has_prologue else (first,)
 
 
 class Flow:

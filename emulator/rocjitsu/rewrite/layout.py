@@ -47,7 +47,7 @@ class Layout:
         ]
         kernels = flow.code.kernels
         self._preloads = {
-            entries(kernels[name])[0]: KernelDescriptor.parse(data, target).has_preload_prologue
+            entries(kernels[name])[0]: KernelDescriptor.parse(data, target).has_preload_prologue(target)
             for name, data in descriptors.items()
         }
         self._remade = {pc: pieces for each in flow.references.values() for pc, pieces in self._remake(each)}
