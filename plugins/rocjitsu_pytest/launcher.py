@@ -1,0 +1,81 @@
+"""Turns the pytest that the user started into one run of pytest under rocjitsu-run for each target."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rocjitsu_pytest import children
+from rocjitsu_pytest.plugin import INSIDE
+
+# -P keeps the suite's own modules from hiding ours.
+_MODULE = (sys.executable, "-P", "-m")
+
+
+class Launcher:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._options = config.known_args_namespace
+        self._targets = list(dict.fromkeys(name.strip() for name in self._options.rocjitsu.split(",")))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self) -> int:
+        for target in self._targets:
+            self._try_out(target)
+        if len(self._targets) == 1:
+            return children.run(self._command(self._targets[0])).status
+
+        statuses = {}
+        for target in self._targets:
+            ending = children.run(self._command(target))
+            statuses[target] = ending.status
+            if ending.was_interrupted or (ending.status and self._options.maxfail == 1):
+                break
+        outcomes = (f"{target} {_describe(statuses.get(target))}" for target in self._targets)
+        print(f"rocjitsu: {', '.join(outcomes)}")
+        return next(filter(None, statuses.values()), pytest.ExitCode.OK)
+
+    def _try_out(self, target: str) -> None:
+        """So that a mistake in the last target does not show only after the others' tests."""
+        trial = subprocess.run(
+            [*self._emulator(target), "--report", os.devnull, "true"], stderr=subprocess.PIPE, text=True
+        )
+        if trial.returncode:
+            raise pytest.UsageError(trial.stderr.strip())
+
+    def _emulator(self, target: str) -> list[str]:
+        check = self._options.rocjitsu_check
+        return [*_MODULE, "rocjitsu.cli.run", f"--arch={target}", *[f"--check={check}"] * (check is not None)]
+
+    def _command(self, target: str) -> list[str]:
+        emulator, added = self._emulator(target), [INSIDE]
+        if len(self._targets) > 1:  # each gets files of its own
+            if report := os.environ.get("ROCJITSU_REPORT"):
+                emulator.append(f"--report={_named_for(target, report)}")
+            if trace := os.environ.get("ROCJITSU_TRACE"):
+                emulator.append(f"--trace={_named_for(target, trace)}")
+            if junit := getattr(self._options, "xmlpath", None):
+                added.append(f"--junitxml={_named_for(target, junit)}")
+            if self._config.pluginmanager.has_plugin("cacheprovider"):
+                added.append(f"--override-ini=cache_dir={self._config.getini('cache_dir')}/{target}")
+        given = list(self._config.invocation_params.args)
+        end = given.index("--") if "--" in given else len(given)
+        arguments = [*given[:end], *added, *given[end:]]
+        return [*emulator, *_MODULE, "rocjitsu_pytest.supervisor", *_pytest(), *arguments]
+
+
+def _pytest() -> list[str]:
+    """`python -m pytest` can import from the current folder, and `pytest` cannot."""
+    return [sys.executable, "-m", "pytest"] if {"", os.getcwd()} & set(sys.path) else [*_MODULE, "pytest"]
+
+
+def _named_for(target: str, file: str) -> Path:
+    path = Path(file)
+    return path if path.is_relative_to("/dev") else path.with_stem(f"{path.stem}-{target}")
+
+
+def _describe(status: int | None) -> str:
+    words = {None: "not run", 0: "passed", 1: "failed"}
+    return words.get(status, f"ended with status {status}")
