@@ -72,6 +72,7 @@ def _prepare_for_torch(spec: ModuleSpec) -> None:
     # By then torch has loaded what its libraries need, but has not yet looked for a device.
     _before["torch._C"] = lambda _: library.load(folder)
     _before["torch.cuda"] = _prepare_for_cuda_module
+    _before["torch.distributed.distributed_c10d"] = _prepare_for_process_groups
     _after["torch"] = _finish_torch
     _after["torch._inductor.config"] = _finish_inductor
 
@@ -80,6 +81,12 @@ def _prepare_for_cuda_module(spec: ModuleSpec) -> None:
     from rocjitsu_torch import cuda_module
 
     cuda_module.supply_functions()
+
+
+def _prepare_for_process_groups(spec: ModuleSpec) -> None:
+    from rocjitsu_torch.distributed import backend
+
+    backend.supply()
 
 
 def _finish_torch(torch: ModuleType) -> None:

@@ -72,6 +72,7 @@ def pose_as_rocm_build() -> None:
     )
     torch.backends.mha.set_fastpath_enabled(False)  # its fused layers have no kernels here
     _allocate_storages_as_tensors()
+    _resize_storages_natively()
 
 
 def supply_for_inductor(config: Any) -> None:
@@ -121,3 +122,18 @@ def _allocate_storages_as_tensors() -> None:
         return create(content, dtype=torch.uint8, device=device).untyped_storage()
 
     torch.UntypedStorage.__new__ = staticmethod(new)  # type: ignore[method-assign, assignment]
+
+
+def _resize_storages_natively() -> None:
+    """FSDP frees its parameters by resizing their storages, which asks no registered allocator either."""
+    resize_elsewhere = torch.UntypedStorage.resize_
+
+    def resize(storage: torch.UntypedStorage, size: int) -> Any:
+        if not storage.is_cuda:
+            return resize_elsewhere(storage, size)
+        if size < 0:
+            raise RuntimeError(f"a storage cannot have {size} bytes")
+        library.resize_storage(storage._cdata, size)
+        return storage
+
+    torch.UntypedStorage.resize_ = resize  # type: ignore[method-assign, assignment]

@@ -38,7 +38,9 @@ _registrations = torch.library.Library("_", "IMPL")
 def install() -> None:
     library.install()
     _registrations.fallback(_run, _ENTRY_KEY)
-    ours = _COMPILED_WHOLE | {op.name().removeprefix("aten::") for op in ops.IMPLEMENTATIONS}
+    ours = _COMPILED_WHOLE | {
+        op.name().removeprefix("aten::") for op in ops.IMPLEMENTATIONS if op.namespace == "aten"
+    }
     on_cpu, on_cuda = _aten_names_with_kernel("CPU"), _aten_names_with_kernel("CUDA")
     composite = _aten_names_with_kernel("CompositeImplicitAutograd")
     composite |= _aten_names_with_kernel("CompositeExplicitAutograd") - on_cpu
@@ -48,6 +50,16 @@ def install() -> None:
         library.register(name, with_cpu_kernel=True)
     for name in (ours | ((on_cpu | on_cuda) - composite)) - borrowed - _IN_NATIVE_LIBRARY:
         library.register(name)
+    if torch.distributed.is_available():
+        _install_collectives()
+
+
+def _install_collectives() -> None:
+    from rocjitsu_torch.distributed import operations  # noqa: F401 (importing it adds to the table)
+
+    for op in ops.IMPLEMENTATIONS:
+        if op.namespace == "c10d":
+            library.register(op.name().removeprefix("c10d::"), namespace="c10d")
 
 
 def _aten_names_with_kernel(key: str) -> set[str]:
@@ -59,7 +71,7 @@ def _run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
     if op.overloadpacket not in _MIXING_DEVICES:
         _check_devices(op, [*arguments, *keywords.values()])
     try:
-        require(op.namespace == "aten", "it has no kernel for the device")
+        require(op.namespace == "aten" or op in ops.IMPLEMENTATIONS, "it has no kernel for the device")
         if op not in ops.IMPLEMENTATIONS and variants.functional_form(op):
             return variants.run(op, _evaluate, *arguments, **keywords)
         return _evaluate(op, *arguments, **keywords)

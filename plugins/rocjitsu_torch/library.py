@@ -27,8 +27,8 @@ def load(torch_folder: Path) -> None:
     path = build.library_for(torch_folder)
     ctypes.CDLL(str(torch_folder / "lib" / "libtorch.so"))  # ours finds PyTorch's libraries by name alone
     _library = ctypes.CDLL(str(path))
-    for function in (_library.rocjitsu_install, _library.rocjitsu_register, _library.rocjitsu_submit):
-        function.restype = ctypes.c_char_p
+    for name in ("install", "register", "resize_storage", "submit"):
+        getattr(_library, f"rocjitsu_{name}").restype = ctypes.c_char_p
 
 
 def install() -> None:
@@ -39,14 +39,18 @@ def install_idle_device() -> None:
     _library.rocjitsu_install_idle_device()
 
 
-def register(operation: str, *, with_cpu_kernel: bool = False) -> None:
+def register(operation: str, *, namespace: str = "aten", with_cpu_kernel: bool = False) -> None:
     """Give the operation a kernel for the device: dispatch.py's, or else the one that the CPU has."""
-    _check(_library.rocjitsu_register(operation.encode(), with_cpu_kernel))
+    _check(_library.rocjitsu_register(namespace.encode(), operation.encode(), with_cpu_kernel))
 
 
 def submit(action: Action, words: Sequence[int]) -> None:
     addresses = [index for index, word in enumerate(words) if isinstance(word, Address)]
     _check(_library.rocjitsu_submit(action, *_array(words), *_array(addresses)))
+
+
+def resize_storage(implementation: int, size: int) -> None:
+    _check(_library.rocjitsu_resize_storage(ctypes.c_void_p(implementation), ctypes.c_size_t(size)))
 
 
 def add_default_generator(implementation: int) -> None:

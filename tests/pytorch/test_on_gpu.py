@@ -34,6 +34,38 @@ def test_products_through_rocblas():
     assert not kernels & {"matrix_product", "vector_product"}
 
 
+def torchrun(launch, python, *chosen, ranks=2, options=(), **how):
+    """Each rank runs check_distributed.py."""
+    launcher = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
+    command = (python, *launcher, f"--nproc-per-node={ranks}", *PYTEST, CHECKS / "check_distributed.py")
+    options = ["--strict", f"--gpus={ranks}", *options]
+    env = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    return launch(*command, *chosen, options=options, env=env, timeout=HUNG_AFTER_SECONDS, **how)
+
+
+def test_data_parallel_training_on_two_ranks():
+    assert torchrun(on_host, sys.executable, "-k", "ddp").stdout.count("1 passed") == 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_collectives_by_way_of_the_host(ranks):
+    assert torchrun(on_host, sys.executable, ranks=ranks).stdout.count(" passed") == ranks
+
+
+@pytest.mark.long
+def test_collectives_through_rccl():
+    run = torchrun(in_container, "python", apt=["librccl-dev"])
+    assert run.stdout.count(" passed") == 2
+    assert any("ncclDevKernel" in kernel["name"] for kernel in run.report["kernels"])
+
+
+@pytest.mark.long
+def test_data_parallel_training_fails_if_no_kernel_runs():
+    run = torchrun(on_host, sys.executable, "-k", "ddp", options=["--dry-run"], check=False)
+    assert run.status != 0 and " passed" not in run.stdout and "test_training_matches" in run.stdout
+
+
 def test_every_check_of_results_fails_if_no_kernel_runs(tmp_path):
     files = [CHECKS / f"check_{subject}.py" for subject in ("operators", "training")]
     results = tmp_path / "results.xml"

@@ -4,6 +4,7 @@
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
 #include <atomic>
 #include <cstring>
@@ -207,6 +208,9 @@ void install_device() {
     constexpr uint8_t kHighestPriority = 255;
     c10::impl::registerDeviceGuard(c10::kCUDA, new Guard);
     c10::SetAllocator(c10::kCUDA, &device_allocator(), kHighestPriority);
+    // DistributedDataParallel insists on a timer for its statistics.
+    auto host_timer = [](Device) { return c10d::TimerRegistry()->Create(c10::kCPU, Device(c10::kCPU)); };
+    c10d::TimerRegistry()->Register(c10::kCUDA, host_timer, c10::REGISTRY_PREFERRED);
 }
 
 void install_idle_device() { c10::impl::registerDeviceGuard(c10::kCUDA, new IdleGuard); }

@@ -1,4 +1,6 @@
 // What Python calls in this library.
+#include <map>
+
 #include "attention.h"
 #include "device.h"
 #include "dispatch.h"
@@ -11,13 +13,11 @@
 namespace rocjitsu {
 namespace {
 
-torch::Library& library_for(const char* name_space) {
-    return *new torch::Library(torch::Library::IMPL, name_space, c10::DispatchKey::CUDA, __FILE__, __LINE__);
-}
-
-torch::Library& aten() {
-    static torch::Library& library = library_for("aten");
-    return library;
+torch::Library& library_for(const std::string& name_space) {
+    static auto& libraries = *new std::map<std::string, torch::Library>;
+    return libraries
+        .try_emplace(name_space, torch::Library::IMPL, name_space, c10::DispatchKey::CUDA, __FILE__, __LINE__)
+        .first->second;
 }
 
 // Registering over the kernels of a CUDA build is the point, and not worth a warning.
@@ -45,18 +45,19 @@ ROCJITSU_EXPORT const char* rocjitsu_install(const char* hip_library) {
         hip::use_library(hip_library);
         install_device();
         install_attention_choice();
-        register_tensor_operations(aten());
+        register_tensor_operations(library_for("aten"));
         library_for("_").fallback(torch::CppFunction::makeFromBoxedFunction<run_operation>());
     });
 }
 
 ROCJITSU_EXPORT void rocjitsu_install_idle_device() { install_idle_device(); }
 
-ROCJITSU_EXPORT const char* rocjitsu_register(const char* operation, bool with_cpu_kernel) {
+ROCJITSU_EXPORT const char* rocjitsu_register(const char* name_space, const char* operation, bool with_cpu_kernel) {
     return message_of([&] {
         Silence silence;
-        aten().impl(operation, with_cpu_kernel ? torch::CppFunction::makeFromBoxedFunction<run_cpu_kernel>()
-                                               : torch::CppFunction::makeFromBoxedFunction<run_operation>());
+        auto kernel = with_cpu_kernel ? torch::CppFunction::makeFromBoxedFunction<run_cpu_kernel>()
+                                      : torch::CppFunction::makeFromBoxedFunction<run_operation>();
+        library_for(name_space).impl(operation, std::move(kernel));
     });
 }
 
@@ -66,6 +67,10 @@ ROCJITSU_EXPORT const char* rocjitsu_submit(Action action, const Word* words, si
         Recorder::note_step(action, {words, word_count}, {address_words, address_count});
         submit(action, {words, word_count});
     });
+}
+
+ROCJITSU_EXPORT const char* rocjitsu_resize_storage(c10::StorageImpl* storage, size_t bytes) {
+    return message_of([&] { resize_storage(*storage, bytes); });
 }
 
 ROCJITSU_EXPORT void rocjitsu_add_default_generator(c10::GeneratorImpl* generator) {

@@ -35,13 +35,7 @@ void grow_storage_to_fit(const Tensor& self) {
     size_t bytes = at::detail::computeStorageNbytes(self.sizes(), self.strides(), self.itemsize(),
                                                     self.storage_offset());
     const c10::Storage& storage = self.storage();
-    if (bytes <= storage.nbytes()) return;
-    TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
-    c10::DeviceGuard guard(self.device());
-    c10::DataPtr grown = device_allocator().allocate(bytes);
-    if (storage.nbytes()) device_allocator().copy_data(grown.get(), storage.data(), storage.nbytes());
-    storage.set_data_ptr_noswap(std::move(grown));
-    storage.set_nbytes(bytes);
+    if (bytes > storage.nbytes()) resize_storage(*storage.unsafeGetStorageImpl(), bytes);
 }
 
 // Without strides the tensor becomes contiguous. If the storage cannot grow, the tensor stays as it was.
@@ -81,6 +75,16 @@ Tensor& set_nothing(Tensor& self) {
 }
 
 }  // namespace
+
+void resize_storage(c10::StorageImpl& storage, size_t bytes) {
+    TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+    c10::DeviceGuard guard(storage.device());
+    c10::DataPtr resized = device_allocator().allocate(bytes);
+    if (size_t kept = std::min(bytes, storage.nbytes()))
+        device_allocator().copy_data(resized.get(), storage.data(), kept);
+    storage.set_data_ptr_noswap(std::move(resized));
+    storage.set_nbytes(bytes);
+}
 
 void register_tensor_operations(torch::Library& aten) {
     aten.impl("empty.memory_format", empty);

@@ -5,6 +5,7 @@
 
 namespace rocjitsu {
 
+void resize_storage(c10::StorageImpl& storage, size_t bytes);
 void register_tensor_operations(torch::Library& aten);
 
 }  // namespace rocjitsu
