@@ -1,5 +1,6 @@
 """Builds native/ against the installed PyTorch, once for each version of either."""
 
+import contextlib
 import fcntl
 import os
 import shlex
@@ -12,19 +13,20 @@ from rocjitsu_torch import notices, settings, store
 
 _SOURCES = Path(__file__).with_name("native")
 _FLAGS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-s")
+_ROOM_NEEDED = 4 << 20
 
 
 def library_for(torch_folder: Path) -> Path:
     # Hosts and containers may share the cache, but not a library that was linked with a newer glibc.
     glibc = os.confstr("CS_GNU_LIBC_VERSION")
     sources = store.contents([*_SOURCES.iterdir(), torch_folder / "version.py"])
-    folder = settings.CACHE / "native" / store.name_for(sources, _FLAGS, glibc)
+    name = store.name_for(sources, _FLAGS, glibc)
+    folder = settings.CACHE / "native" / name
     if built := _intact_library(folder):
         return built
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock, notices.status("building the PyTorch plugin"):
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return _intact_library(folder) or _build(folder, torch_folder)
+    with contextlib.suppress(OSError):
+        return _build_once(folder, torch_folder)
+    return _build_once(settings.RUN_FOLDER / f"torch-{name}", torch_folder)  # the cache is full or read-only
 
 
 def compile_library(torch_folder: Path, output: Path, *extra_flags: str) -> None:
@@ -61,10 +63,20 @@ def _compiler() -> list[str]:
     )
 
 
-def _build(folder: Path, torch_folder: Path) -> Path:
-    draft = folder / "draft"
-    compile_library(torch_folder, draft)
-    return draft.replace(folder / _name_by_checksum(draft))
+def _build_once(folder: Path, torch_folder: Path) -> Path:
+    """Raises OSError if the folder cannot take the library."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock, notices.status("building the PyTorch plugin"):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if built := _intact_library(folder):
+            return built
+        draft = folder / "draft"
+        try:
+            draft.write_bytes(bytes(_ROOM_NEEDED))  # the linker would not say plainly that there is none
+            compile_library(torch_folder, draft)
+            return draft.replace(folder / _name_by_checksum(draft))
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _intact_library(folder: Path) -> Path | None:

@@ -1,6 +1,7 @@
 """Switches on the plugins that run inside the application."""
 
 import os
+import shutil
 from collections.abc import Mapping
 
 import rocjitsu_torch
@@ -9,6 +10,7 @@ from rocjitsu import cache
 
 # What the application compiles for itself joins our cache, so that CI has one folder to keep.
 _CACHES = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor"}
+_ROOM_NEEDED = 64 << 20
 
 
 def environment(inherited: Mapping[str, str]) -> dict[str, str]:
@@ -20,7 +22,17 @@ def environment(inherited: Mapping[str, str]) -> dict[str, str]:
     ours = [os.path.join(plugin.__path__[0], "startup") for plugin in (rocjitsu_torch, rocjitsu_vllm)]
     path = inherited.get("PYTHONPATH")
     others = [entry for entry in path.split(os.pathsep) if entry not in ours] if path else []
-    caches = {
-        name: inherited.get(name, str(cache.root() / "torch" / folder)) for name, folder in _CACHES.items()
-    }
-    return {"PYTHONPATH": os.pathsep.join([*ours, *others]), **caches}
+    return {"PYTHONPATH": os.pathsep.join([*ours, *others]), **_caches(inherited)}
+
+
+def _caches(inherited: Mapping[str, str]) -> dict[str, str]:
+    """Triton and Inductor fail if they cannot write, so they keep their own places if ours has no room."""
+    parent = cache.root() / "torch"
+    nearest = next(folder for folder in (parent, *parent.parents) if os.path.exists(folder))
+    if (
+        not os.access(nearest, os.W_OK)
+        or not nearest.is_dir()
+        or shutil.disk_usage(nearest).free < _ROOM_NEEDED
+    ):
+        return {}
+    return {name: inherited.get(name, str(parent / folder)) for name, folder in _CACHES.items()}

@@ -1,5 +1,7 @@
 """Builds triton_adapter.c, which only old runtimes need."""
 
+import atexit
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -16,7 +18,16 @@ def built_for(hip: Path) -> Path:
     linking = (str(hip.resolve()), "-Xlinker", f"-rpath={hip.parent}")
     with tempfile.TemporaryDirectory() as scratch_folder:
         library = c_library.build([_SOURCE], (*_FLAGS, *linking), Path(scratch_folder))
-    adapter = library.stored.with_suffix(".triton") / "libamdhip64.so"
-    adapter.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return _place(library, library.stored.with_suffix(".triton"))
+    except OSError:  # the cache is full or read-only
+        folder = tempfile.mkdtemp(prefix="rocjitsu-adapter-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        return _place(library, Path(folder))
+
+
+def _place(library: c_library.Library, folder: Path) -> Path:
+    adapter = folder / "libamdhip64.so"
+    folder.mkdir(parents=True, exist_ok=True)
     library.write_to(adapter)
     return adapter
