@@ -13,6 +13,8 @@ from support.cases import IS_THOROUGH, built
 from support.running import HUNG_AFTER_SECONDS, container, in_container, start
 
 KILLS = 100 if IS_THOROUGH else 2
+# The promise is 5 s. Every commit only checks for a hang, so that a busy machine cannot fail it.
+SECONDS_TO_END = 5 if IS_THOROUGH else HUNG_AFTER_SECONDS
 ALLOCATIONS = 10_000 if IS_THOROUGH else 1_000
 
 
@@ -34,11 +36,12 @@ def test_resources(case):
     assert in_container(built("lifetime"), case).report["dispatches"] > 0
 
 
-def eventually(condition):
-    deadline = time.monotonic() + HUNG_AFTER_SECONDS
-    while not condition():
+def within(seconds, condition):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.005)
+    return result
 
 
 def has_ended(process):
@@ -67,7 +70,26 @@ def test_everything_ends(victim, number, seed):
         time.sleep(random.Random(seed).uniform(0, 0.2))
         {"program": program, "emulator": emulator}[victim].send_signal(number)
 
-        eventually(lambda: all(map(has_ended, everything)) and not Path(folder).exists())
+        within(SECONDS_TO_END, lambda: all(map(has_ended, everything)) and not Path(folder).exists())
         assert int(shell.stdout.readline()) == 128 + number
         _, complaints = shell.communicate("\n")
     assert ("the emulator has gone" in complaints) == ((victim, number) == ("emulator", signal.SIGKILL))
+
+
+@pytest.mark.skipif(not IS_THOROUGH, reason="set THOROUGH=1 to run it")
+@pytest.mark.parametrize("seed", range(KILLS))
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["emulator killed", "interrupted"])
+def test_everything_ends_during_the_start_too(number, seed, tmp_path):
+    def processes():
+        everyone = psutil.process_iter(["environ"])
+        return [
+            process for process in everyone if (process.info["environ"] or {}).get("TMPDIR") == str(tmp_path)
+        ]
+
+    script = 'TMPDIR="$1" rocjitsu-run "$0" work_for_ever >/dev/null; echo $?; read done'
+    with start(*container(), "sh", "-c", script, built("lifetime"), tmp_path) as shell:
+        emulator = min(within(HUNG_AFTER_SECONDS, processes), key=psutil.Process.create_time)
+        time.sleep(random.Random(seed).uniform(0, 1))
+        emulator.send_signal(number)
+        within(SECONDS_TO_END, lambda: not processes() and not any(tmp_path.iterdir()))
+        assert int(shell.stdout.readline()) != 0

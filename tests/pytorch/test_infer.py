@@ -9,6 +9,7 @@ from support.running import CHECKOUT, in_container, on_host
 
 EXAMPLE = CHECKOUT / "examples" / "infer.py"
 SMOLLM2, DISTILGPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
+MANAGED_TARGETS = ("gfx90a", "gfx1100", "gfx1201")
 TOLERANCES = {"float32": 1e-3, "float16": 0.3}
 HUNG_AFTER_SECONDS = 900
 
@@ -45,6 +46,31 @@ def test_the_model_agrees_with_the_cpu(environment, model, dtype):
         assert not {"matrix_product", "vector_product"} & {kernel["name"] for kernel in run.report["kernels"]}
     if (model, dtype) == (SMOLLM2, "float32"):
         assert "The capital of France is Paris. Paris is the largest city in\n" in run.stdout
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(
+    ("environment", "arch"),
+    [
+        *(("host", arch) for arch in MANAGED_TARGETS),
+        *(("container", arch) for arch in (*MANAGED_TARGETS, "gfx950")),
+    ],
+)
+def test_on_the_other_targets(environment, arch, dtype):
+    run = infer(environment, SMOLLM2, dtype, "--arch", arch)
+    print(run.stdout, run.stderr.splitlines()[-1])
+    check_against_the_cpu(run, dtype)
+
+
+@pytest.mark.long
+def test_the_opt_architecture_on_gfx950():
+    models = CHECKOUT / "tests" / "pytorch" / "models.py"
+    run = in_container(
+        "python", models, "opt", options=["--strict", "--arch", "gfx950"], timeout=HUNG_AFTER_SECONDS
+    )
+    print(run.stdout, run.stderr.splitlines()[-1])
+    assert run.report["dispatches"] > 0
 
 
 def test_it_does_not_if_no_kernel_runs():
