@@ -1,13 +1,17 @@
 """Code objects to rewrite, what their kernels compute on the host, and LLVM's opinion of a result."""
 
 import tempfile
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from rocjitsu import direct
+from rocjitsu.checks.checker import Checks
+from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.flow import Flow
 from rocjitsu.isa.targets import TARGETS, Generation
 from support.running import execute
 
@@ -94,6 +98,29 @@ def read_by_llvm(code):
     assert (tables.stderr, listing.stderr) == ("", "")
     assert "<unknown>" not in listing.stdout and ".long" not in listing.stdout
     return listing.stdout
+
+
+def watched(code, kernels):
+    """Their results, and how often the emulator saw a wave run each PC."""
+    checks, parsed = Checks(frozenset(), counting=True), CodeObject(code)
+    program = direct.Program([parsed], parsed.target, 1, checks)
+    results = [launch(program, kernel) for kernel in kernels]
+    return results, sum((counts.by_pc() for each in checks.counts.values() for counts in each), Counter())
+
+
+def counted(program):
+    return dict(program.variable("rocjitsu_blocks", np.uint64).reshape(-1, 2).tolist())
+
+
+def block_starts(code):
+    flow = Flow(CodeObject(code))
+    return [start for start, block in flow.blocks.items() if block.steps]
+
+
+def hazards(code):
+    parsed = CodeObject(code)
+    verdicts = [verdict for part in parts(parsed, lambda name: True) for verdict in lint(parsed, part)]
+    return [finding for verdict in verdicts for finding in verdict.findings]
 
 
 def _look_up(x):

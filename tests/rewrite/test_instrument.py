@@ -12,13 +12,15 @@ from rewrite.objects import (
     WAVE64,
     assembled,
     assert_computes_as_the_host,
+    block_starts,
     compiled,
+    counted,
+    hazards,
     launch,
     read_by_llvm,
+    watched,
 )
 from rocjitsu import direct
-from rocjitsu.checks.checker import Checks
-from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Flow, entries
 from rocjitsu.isa.targets import TARGETS, Generation
@@ -34,29 +36,6 @@ BUILDS = [
     ("gfx1201", *WAVE64),
 ]
 PLACES = 1 << 14
-
-
-def watched(code, kernels):
-    """Their results, and how often the emulator saw a wave run each PC."""
-    checks, parsed = Checks(frozenset(), counting=True), CodeObject(code)
-    program = direct.Program([parsed], parsed.target, 1, checks)
-    results = [launch(program, kernel) for kernel in kernels]
-    return results, sum((counts.by_pc() for each in checks.counts.values() for counts in each), Counter())
-
-
-def counted(program):
-    return dict(program.variable("rocjitsu_blocks", np.uint64).reshape(-1, 2).tolist())
-
-
-def block_starts(code):
-    flow = Flow(CodeObject(code))
-    return [start for start, block in flow.blocks.items() if block.steps]
-
-
-def hazards(code):
-    parsed = CodeObject(code)
-    verdicts = [verdict for part in parts(parsed, lambda name: True) for verdict in lint(parsed, part)]
-    return [finding for verdict in verdicts for finding in verdict.findings]
 
 
 def assert_counts_exactly(original):

@@ -38,18 +38,19 @@ class _Tally(NamedTuple):
 
 
 class BlockCounts:
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    """A rewriter. `then` is another, which gets what this one has made and must keep its symbols."""
+
+    def __init__(self, warn: Callable[[str], None], then: Callable[[bytes], bytes] | None = None) -> None:
+        self._warn, self._then = warn, then or bytes
         self._rewritten: dict[bytes, bytes] = {}  # each process and each GPU loads a library again
         self._one_at_a_time = threading.Lock()
         self._tallies: dict[str, list[_Tally]] = defaultdict(list)
         self._tables: WeakValueDictionary[tuple[AddressSpace, int, int], _Table] = WeakValueDictionary()
 
-    def rewrite(self, data: bytes, then: Callable[[bytes], bytes] = lambda data: data) -> bytes:
-        """`then` may rewrite the result further, if it keeps the symbols."""
+    def __call__(self, data: bytes) -> bytes:
         with self._one_at_a_time:
             if data not in self._rewritten:
-                self._rewritten[data] = self._instrumented(data, then)
+                self._rewritten[data] = self._instrumented(data)
             return self._rewritten[data]
 
     def watchers(self, kernel: Kernel, name: str, origin: int) -> list[Watcher]:
@@ -68,13 +69,13 @@ class BlockCounts:
             total.update(dict(zip(tally.pcs[tally.rows].tolist(), tally.counts.tolist(), strict=True)))
         return dict(sorted(total.items()))
 
-    def _instrumented(self, data: bytes, then: Callable[[bytes], bytes]) -> bytes:
+    def _instrumented(self, data: bytes) -> bytes:
         try:
             result, blocks = instrument_object(CodeObject(data))
         except (BadCode, Refused) as error:
             self._warn(f"a code object runs without probes, so its blocks are not counted: {error}")
-            return then(data)
-        code = CodeObject(result := then(result))
+            return self._then(data)
+        code = CodeObject(result := self._then(result))
         pcs = np.array(sorted({pc for own in blocks.values() for pc in own}), np.uint64)
         for table in (symbol.address for symbol in code.symbols if symbol.name == VARIABLE):
             for name, own in blocks.items():
