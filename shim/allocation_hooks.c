@@ -1,4 +1,4 @@
-/* Hooks on HIP's allocations, for --check memory. Without it they only call ROCr.
+/* Hooks on ROCr's allocations, for --check memory. Without it they only call ROCr.
  *
  * ROCr packs allocations into large blocks, so the driver never learns their sizes. These tell it,
  * leave a red zone after each, and hold freed memory back from reuse for as long as it asks.
@@ -10,7 +10,7 @@ enum { RED_ZONE_SHARE = 8, LARGEST_RED_ZONE = 1 << 20 };
 
 EXPORT int hsa_amd_memory_pool_free(void *address);
 
-static size_t with_red_zone(size_t size) {
+size_t with_red_zone(size_t size) {
     const struct attachment *self = attached();
     size_t least = self ? self->process->red_zone_bytes : 0;
     if (!least || !size || size > SIZE_MAX / 2)
@@ -19,7 +19,7 @@ static size_t with_red_zone(size_t size) {
     return size + least + (share < LARGEST_RED_ZONE ? share : LARGEST_RED_ZONE);
 }
 
-static bool is_checked(void) { return with_red_zone(1) != 1; }
+bool is_checked(void) { return with_red_zone(1) != 1; }
 
 static void release_held_memory(__typeof__(&hsa_amd_memory_pool_free) release, bool urgently) {
     for (int64_t address; (address = rocjitsu_notice("releasing", NULL, urgently, 0)) > 0;)

@@ -30,7 +30,8 @@ void *find_in_rocr(const char *name, void *caller) {
     void *function = dlsym(RTLD_NEXT, name);
     Dl_info origin = {0};
     dladdr(caller, &origin);
-    const char *const libraries[] = {origin.dli_fname, "libhsa-runtime64.so.1"};
+    const char *const libraries[] = {origin.dli_fname, "libhsa-runtime64.so.1", "libamdhip64.so.7",
+                                     "libamdhip64.so.6"};
     for (size_t i = 0; !function && i < LENGTH(libraries); i++) {
         bool is_named = libraries[i] && libraries[i][0];
         void *library = is_named ? dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;

@@ -86,6 +86,10 @@ void *find_in_rocr(const char *name, void *caller);
         (__typeof__(&name))found;                                                                  \
     })
 
+/* allocation_hooks.c */
+bool is_checked(void);
+size_t with_red_zone(size_t size);
+
 /* waiting.c */
 int64_t nanoseconds(void);
 void spin_pause(void);

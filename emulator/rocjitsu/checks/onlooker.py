@@ -8,7 +8,7 @@ from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers.memory import APERTURES
 from rocjitsu.engine.handlers.threaded import ThreadedMachine
 from rocjitsu.engine.native.library import Routine
-from rocjitsu.engine.state import GroupState, WaveState
+from rocjitsu.engine.state import WaveState
 from rocjitsu.engine.watching import Probing
 from rocjitsu.ir.control import parameter
 from rocjitsu.ir.memory import Pointer
@@ -60,9 +60,7 @@ class ProbeMachine(ThreadedMachine):
             port.stage(access.size, access.dwords)
         base = address.base + APERTURES[address.space]
         examine = routine((access.size, address.high is not None, self.lanes))
-        return examine.call(
-            U32, self.probe.state.pointer, self.group.pointer, self.record, base, access.lanes
-        )
+        return examine.call(U32, *self.probe.arguments, base, access.lanes)
 
 
 class Onlooker(ProbeMachine):
@@ -118,8 +116,7 @@ class Examined(NamedTuple):
 
     @classmethod
     def parameters(cls, shape: tuple[int, bool, int]) -> "Examined":
-        probe = Probing(WaveState(parameter(Pointer)), GroupState(parameter(Pointer)), parameter(Pointer))
-        return cls(probe, Shape(*shape), parameter(U64), parameter(UNSIGNED[shape[2]]))
+        return cls(Probing.parameters(), Shape(*shape), parameter(U64), parameter(UNSIGNED[shape[2]]))
 
     def address(self, lane: U32) -> U64:
         group = self.probe.group

@@ -21,7 +21,7 @@ from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U64, Int
 
 MOST_SITES = 1 << 20
-MOST_COMPLAINTS = 4  # kinds of them, at one site
+MOST_COMPLAINTS = 8  # kinds of them, at one site
 TALLY_BYTES = 8 * MOST_COMPLAINTS * MOST_SITES
 
 

@@ -25,6 +25,7 @@ class Options(NamedTuple):
     settings: Settings
     rocm: str
     report: Path | None
+    trace: Path | None
     strict: bool
     checks: frozenset[str]
 
@@ -99,6 +100,7 @@ ROCM = Option(
     " or auto, which is system if there is one (default: auto)",
 )
 REPORT = Option("--report", "FILE", Path, None, "write a JSON report, even if the command dies")
+TRACE = Option("--trace", "FILE", Path, None, "write a timeline of kernels and copies, for Perfetto")
 OPTIONS = (
     ARCH,
     Option("--gpus", "N", _count_up_to(MAX_GPUS), "1", f"how many GPUs, at most {MAX_GPUS} (default: 1)"),
@@ -108,6 +110,7 @@ OPTIONS = (
     ),
     ROCM,
     REPORT,
+    TRACE,
     Option("--check", "LIST", parse_checks, "none", f"look for bugs in kernels: {', '.join(CHECKS)} or all"),
     Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),
     Option("--strict", None, _switch, "0", "an operation that a plugin would run on the CPU is an error"),
@@ -178,6 +181,8 @@ def parse(words: Sequence[str]) -> Options:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         parser.error("give a command to run, as in `rocjitsu-run python model.py`; --help lists the options")
+    if arguments.report and arguments.trace and arguments.report.resolve() == arguments.trace.resolve():
+        parser.error("--report and --trace name the same file")
     settings = Settings(
         model=arguments.arch,
         gpus=arguments.gpus,
@@ -186,7 +191,15 @@ def parse(words: Sequence[str]) -> Options:
         dry_run=arguments.dry_run,
         kernel_timeout=arguments.kernel_timeout,
     )
-    return Options(command, settings, arguments.rocm, arguments.report, arguments.strict, arguments.check)
+    return Options(
+        command,
+        settings,
+        arguments.rocm,
+        arguments.report,
+        arguments.trace,
+        arguments.strict,
+        arguments.check,
+    )
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

@@ -4,20 +4,18 @@ import dataclasses
 import json
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from rocjitsu.checks.checker import Checks
 from rocjitsu.cli.command import Ending
 from rocjitsu.cli.options import Options
+from rocjitsu.cli.outputs import OutputFile
 from rocjitsu.cli.text import counted
-from rocjitsu.driver.settings import SetupError
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats
 
 FORMAT = 1
 
 _FALLBACKS_NAMED = 8
-_SHARED_WITH_COMMAND = (Path("/dev/stdout"), Path("/dev/stderr"))
 
 
 class Outcome(NamedTuple):
@@ -28,26 +26,9 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-class ReportFile:
-    """Opened before the run, so that a bad path costs no time and an old report cannot pass for new."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        mode = "a" if path in _SHARED_WITH_COMMAND else "w"
-        try:
-            self._file = path.open(mode, encoding="ascii")
-        except OSError as error:
-            raise self._refusal(error) from None
-
-    def write(self, outcome: Outcome) -> None:
-        try:
-            with self._file:
-                self._file.write(json.dumps(_document(outcome), indent=2) + "\n")
-        except OSError as error:
-            raise self._refusal(error) from None
-
-    def _refusal(self, error: OSError) -> SetupError:
-        return SetupError(f"cannot write the report to {self._path}: {error.strerror}")
+def write(outcome: Outcome, file: OutputFile) -> None:
+    file.write(json.dumps(_document(outcome), indent=2) + "\n")
+    file.close()
 
 
 def _document(outcome: Outcome) -> dict[str, object]:

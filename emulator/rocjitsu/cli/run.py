@@ -10,7 +10,9 @@ from rocjitsu import cache
 from rocjitsu.checks.checker import Checks
 from rocjitsu.cli import live_line, plugins, report, runtime, text
 from rocjitsu.cli.command import CannotStartError, Command, Ending, Interrupted, interrupt_on_signals, locate
-from rocjitsu.cli.options import OWN_FAILURE, REPORT, Options, parse
+from rocjitsu.cli.options import OWN_FAILURE, REPORT, TRACE, Options, parse
+from rocjitsu.cli.outputs import OutputFile
+from rocjitsu.cli.trace import Trace
 from rocjitsu.driver.settings import SetupError
 from rocjitsu.gpu.activity import Activity
 
@@ -37,8 +39,12 @@ def _reserve_standard_descriptors() -> None:
 
 def _run_and_report(options: Options) -> Ending:
     started = time.monotonic()
-    report_file = report.ReportFile(options.report) if options.report else None
-    activity = Activity(on_finding=lambda finding: text.say(report.describe_finding(finding)))
+    report_file = OutputFile(options.report, "report") if options.report else None
+    trace = Trace(options.trace) if options.trace else None
+    activity = Activity(
+        on_finding=lambda finding: text.say(report.describe_finding(finding)),
+        on_span=trace.add if trace else None,
+    )
     checks = Checks(options.checks, counting=report_file is not None)
     command_ran = False
     try:
@@ -60,7 +66,9 @@ def _run_and_report(options: Options) -> Ending:
         for line in report.summary(outcome):
             text.say(line)
     if report_file:
-        report_file.write(outcome)
+        report.write(outcome, report_file)
+    if trace:
+        trace.close()
     return ending
 
 
@@ -98,7 +106,8 @@ def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
 
 def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[str, str]) -> dict[str, str]:
     environment = chosen.environment(inherited)
-    environment.pop(REPORT.variable, None)  # or a nested run would write to the same file
+    for option in (REPORT, TRACE):  # or a nested run would write to the same file
+        environment.pop(option.variable, None)
     environment["ROCJITSU_ARCH"] = options.settings.model.target.name
     environment["ROCJITSU_STRICT"] = str(int(options.strict))
     environment["ROCJITSU_CACHE_DIR"] = str(cache.root())

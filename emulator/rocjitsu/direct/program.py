@@ -29,7 +29,8 @@ from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
 from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.watching import Watcher
-from rocjitsu.isa.targets import TARGETS, Target
+from rocjitsu.isa.steppings import STEPPINGS
+from rocjitsu.isa.targets import GFX1250, TARGETS, Target
 
 _PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
 _KERNEL_DISPATCH = 2
@@ -57,6 +58,7 @@ def load(
     *,
     threads: int | None = None,
     check: str = "none",
+    stepping: str | None = None,
 ) -> "Program":
     """Load the code for `arch` from a code object, bundle, library or program."""
     if arch is not None and arch.lower() not in TARGETS:
@@ -71,21 +73,24 @@ def load(
     target = codes[0].target if arch is None else TARGETS[arch.lower()]
     if not (chosen := [code for code in codes if target in code.targets]):
         raise BadCode(f"has code for {processors}, but not for {target.name}")
-    return Program(chosen, target, threads or len(os.sched_getaffinity(0)), checks)
+    if stepping is not None and (target != GFX1250 or stepping.lower() not in STEPPINGS):
+        raise ValueError(f"{target.name} has no stepping {stepping!r}; gfx1250 has {' and '.join(STEPPINGS)}")
+    engine = _engine(target, threads or len(os.sched_getaffinity(0)), stepping and stepping.lower())
+    return Program(chosen, engine, checks)
 
 
 @functools.cache
-def _engine(target: Target, threads: int) -> Engine:
-    return Engine(target, threads=threads)
+def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
+    return Engine(target, threads=threads, stepping=stepping)
 
 
 class Program:
     """Make one with `load`. Its variables keep their values from launch to launch."""
 
-    def __init__(self, codes: list[CodeObject], target: Target, threads: int, checks: Checks) -> None:
+    def __init__(self, codes: list[CodeObject], engine: Engine, checks: Checks) -> None:
         self._space = AddressSpace()
         self._checker = checks.for_process()
-        self._context = _engine(target, threads).context(self._space, watching=self._watchers)
+        self._context = engine.context(self._space, watching=self._watchers)
         self._one_launch_at_a_time = threading.Lock()
         self._kernels: dict[str, tuple[CodeObject, int]] = {}
         self._variables: dict[str, memoryview] = {}
@@ -209,6 +214,8 @@ class Program:
 def _parameters(code: CodeObject, name: str) -> list[arguments.Parameter]:
     for description in code.metadata.get("amdhsa.kernels", []):
         if isinstance(description, dict) and description.get(".symbol") == f"{name}.kd":
+            if description.get(".cluster_dims", [1, 1, 1]) != [1, 1, 1]:
+                raise BadCode(f"the kernel {name} runs in clusters, which are not supported")
             return arguments.parameters_of(description)
     raise BadCode(f"its metadata does not describe the kernel {name}")
 

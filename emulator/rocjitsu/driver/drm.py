@@ -160,6 +160,8 @@ def amdgpu_gem_va(call: Call, args: Struct) -> None:
     buffer = _buffer(call, args.handle)
     if args.operation == constants.AMDGPU_VA_OP_UNMAP:
         memory.unmap_gem(space, args.va_address)
+        if ledger := call.process.checker.ledger:
+            ledger.unmapped(args.va_address, args.va_address + args.map_size)
         return
     if args.operation != constants.AMDGPU_VA_OP_MAP:
         raise Refused(errno.EINVAL, f"GEM address operation {args.operation}")

@@ -8,6 +8,7 @@ from rocjitsu.driver.abi import Struct, constants
 from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.channel import Channel
 from rocjitsu.engine.address_space import AddressSpace, Region
+from rocjitsu.gpu.checking import Ledger
 
 NO_ACCESS = constants.KFD_IOCTL_SVM_ATTR_NO_ACCESS
 
@@ -33,11 +34,14 @@ class Span:
 
 
 class ManagedMemory:
-    def __init__(self, service: Channel, spaces: dict[int, AddressSpace], state: Struct) -> None:
+    def __init__(
+        self, service: Channel, spaces: dict[int, AddressSpace], state: Struct, ledger: Ledger | None
+    ) -> None:
         """The shim reads in `state` which addresses it must not unmap without telling."""
         self._service = service
         self._spaces = spaces
         self._state = state
+        self._ledger = ledger
         self._spans: list[Span] = []  # in order
 
     def attributes(self, start: int, end: int) -> list[Attributes]:
@@ -74,6 +78,8 @@ class ManagedMemory:
                 self._spaces[gpu_id].map(region)
 
     def forget(self, start: int, end: int) -> None:
+        if self._ledger and self._spans[self._overlap(start, end)]:
+            self._ledger.unmapped(start, end)
         for span in self._cut_out(start, end):
             for gpu_id in span.attributes.access:
                 self._spaces[gpu_id].unmap(span.region.start, span.region.size)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from rocjitsu.driver import pages
-from rocjitsu.driver.process import Process
+from rocjitsu.driver.process import RED_ZONE_BYTES, Process
+from rocjitsu.engine.address_space import Region
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.checking import Ledger
 from rocjitsu.gpu.models import MODELS
@@ -21,9 +22,17 @@ def _allocated(process: Process, ledger: Ledger, address: int, size: int) -> Non
         ledger.allocated(address, size, block, buffer.is_vram)
 
 
+def _carved_out(process: Process, ledger: Ledger, address: int, size: int) -> None:
+    """Of memory that has other users too, so only the least red zone is known to be nobody's."""
+    if any(context.space.find(address) for context in process.contexts.values()):
+        ledger.allocated(address, size, Region(address, size + RED_ZONE_BYTES, 0), is_vram=False)
+
+
 # Each takes the two numbers, and may answer with one.
 OF_ALLOCATIONS: dict[str, Callable[[Process, Ledger, int, int], int | None]] = {
     "allocated": _allocated,
+    "carved-out": _carved_out,
+    "put-back": lambda _, ledger, address, __: ledger.freed(address, may_hold=False),
     "freed": lambda _, ledger, address, __: ledger.freed(address),
     "releasing": lambda _, ledger, urgently, __: ledger.next_to_release(bool(urgently)),
     "shared": lambda _, ledger, address, __: ledger.shared(address),

@@ -45,11 +45,13 @@ class Process:
             )
             for device in machine.devices
         }
+        for device, context in self.contexts.items():
+            context.gpu_index = device.index
         self.launchers = {
             device: Launcher(machine.shaders, context) for device, context in self.contexts.items()
         }
         spaces = {context.gpu_id: context.space for context in self.contexts.values()}
-        self.managed = ManagedMemory(service, spaces, self.events.state)
+        self.managed = ManagedMemory(service, spaces, self.events.state, self.checker.ledger)
         # The runtime's stores to it go unread: the command processor polls the write pointers instead.
         self.doorbell_page = machine.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
         self._queues: dict[int, OpenQueue] = {}

@@ -15,7 +15,7 @@ from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.watching import Watching
 from rocjitsu.engine.workers import Workers
-from rocjitsu.isa.targets import GFX1250, Target
+from rocjitsu.isa.targets import Target
 
 
 def _ignore(_: object) -> None:
@@ -33,11 +33,13 @@ class Engine:
         fast_paths: bool | None = None,
         fuse_after: int | None = WORTH_COMPILING,
         host: Host | None = None,
+        stepping: str | None = None,
     ) -> None:
         """Without `fast_paths`, which ROCJITSU_FAST_PATHS=0 also turns off, only plain definitions run."""
         if fast_paths is None:
             fast_paths = os.environ.get("ROCJITSU_FAST_PATHS") != "0"
-        self._toolkit = Toolkit(Library(host or this_host(), on_status), target, fast_paths, fuse_after)
+        library = Library(host or this_host(), on_status)
+        self._toolkit = Toolkit(library, target, fast_paths, fuse_after, stepping)
         self._workers = Workers(threads, resident_waves)
 
     def context(
@@ -65,8 +67,6 @@ class Context:
 
     def start(self, launch: Launch) -> Dispatch:
         """Raises BadAddress if the descriptor or preloaded arguments cannot be read."""
-        if self._toolkit.target == GFX1250:
-            raise ValueError("the instructions of gfx1250 can be decoded, but not executed")
         if launch.lds_bytes > (limit := self._toolkit.target.lds_bytes):
             raise ValueError(f"a workgroup has at most {limit} bytes of LDS, not {launch.lds_bytes}")
         kernel = self._checked.get(launch.descriptor) or self._check(launch.descriptor)

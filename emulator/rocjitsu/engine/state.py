@@ -4,14 +4,16 @@ from enum import IntEnum
 
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct
 from rocjitsu.ir.values import U32, U64
+from rocjitsu.isa.semantics.wave import Membership, NamedBarrier
 
 MAX_LANES = 64
 MAX_WORKGROUP_SIZE = 1024
 MAX_WAVES = MAX_WORKGROUP_SIZE // 32
 MAX_LDS_BYTES = 320 << 10
 MAX_USER_SGPRS = 32
+MAX_NAMED_BARRIERS = 16
 SCALAR_REGISTERS = 128
-VECTOR_REGISTERS = 512
+VECTOR_REGISTERS = 1024
 FIRST_AGPR = 256
 REGISTER_BYTES = 4 * MAX_LANES
 # An operand may start at the last register, so there is room for the longest one after that.
@@ -127,6 +129,7 @@ class WaveState(Struct):
     resume = Field(Pointer)  # the record to run next, or the one at fault
     wanted_pc = Field(U64)
     scratch = Field(Pointer)  # lanes are interleaved dword by dword, as on the hardware
+    membership = Area(Membership.SIZE)
     vectors = Area(REGISTER_BYTES * (VECTOR_REGISTERS + _LONGEST_OPERAND))
     # Keeps the same register of different waves out of the same cache set.
     stagger = Area(0x240)
@@ -157,6 +160,7 @@ class GroupState(Struct):
     wave_count = Field(U32)
     live = Field(U32)
     at_barrier = Field(U32)
+    named_barrier_count = Field(U32)
     turn = Field(U32)  # the wave that runs next, or that needs Python
 
     notes = Area(8 * MAX_WATCHERS)  # a pointer for each
@@ -168,6 +172,7 @@ class GroupState(Struct):
     staging = Area(32 << 10)
 
     work_items = Area(4 * MAX_WORKGROUP_SIZE)
+    named_barriers = Area(MAX_NAMED_BARRIERS * NamedBarrier.SIZE)
     ignored_heat = Area(HEAT_BYTES)
     lds = Area(MAX_LDS_BYTES)
     waves = Area(MAX_WAVES * WaveState.SIZE)

@@ -14,6 +14,8 @@ from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.semantics.dual import in_sequence
 from rocjitsu.isa.semantics.mode import VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported
+from rocjitsu.isa.targets import GFX1250
+from rocjitsu.isa.vgpr_msb import msbs_in, with_msbs
 
 _SCALAR_ENCODINGS = {"SOP1", "SOP2", "SOPK", "SOPC", "SOPP", "SMEM"}
 _FALL_THROUGH = Instruction("s_branch", "SOPP", 0, {"imm": Operand(Kind.IMMEDIATE, 0)}, {})
@@ -33,9 +35,11 @@ class Step(NamedTuple):
 class Steps:
     """Makes the steps for one setting. Kernels repeat themselves and each other, so it remembers them."""
 
-    def __init__(self, library: Library, setting: Setting) -> None:
+    def __init__(self, library: Library, setting: Setting, lacking: frozenset[str]) -> None:
         self._library = library
         self._setting = setting
+        self._lacking = lacking
+        self._msbs = msbs_in(setting.mode) if setting.target == GFX1250 else 0
         self._known: dict[bytes, Step] = {}
         self.fall_through = self._prepare(b"", _FALL_THROUGH)
 
@@ -50,7 +54,7 @@ class Steps:
             return self._illegal(code[offset : offset + MAX_INSTRUCTION_BYTES // 2], None, str(error))
         encoded = code[offset : offset + instruction.size]
         if encoded not in known:
-            *parts, last = in_sequence(instruction)
+            *parts, last = in_sequence(with_msbs(instruction, self._msbs))
             before = tuple(self._prepare(b"", part)._replace(instruction=instruction) for part in parts)
             known[encoded] = self._prepare(encoded, last)._replace(instruction=instruction, before=before)
         return known[encoded]
@@ -59,6 +63,8 @@ class Steps:
         definition = DEFINITIONS.get(instruction.name)
         if definition is None:
             return self._illegal(code, instruction, f"{instruction.name} is not supported")
+        if instruction.name in self._lacking:
+            return self._illegal(code, instruction, f"{instruction.name} needs stepping B0; hotswap the code")
         skipped = self._setting.mode & VECTOR_SKIP and instruction.encoding not in _SCALAR_ENCODINGS
         if definition.flow is Flow.NO_EFFECT or skipped:
             return Step(code, instruction, Flow.NO_EFFECT)

@@ -15,7 +15,7 @@ from rocjitsu.engine.launch import Fault, Launch
 from rocjitsu.engine.native.library import Library, Routine
 from rocjitsu.engine.state import GroupState, Record, Request, WaveState
 from rocjitsu.engine.steps import Step
-from rocjitsu.ir.control import when
+from rocjitsu.ir.control import parameter, when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64, Int
 from rocjitsu.isa.semantics.definitions import Flow
@@ -82,6 +82,15 @@ class Probing(NamedTuple):
     state: WaveState
     group: GroupState
     record: Pointer
+
+    @classmethod
+    def parameters(cls) -> "Probing":
+        """Of a routine that a probe calls with its `arguments`."""
+        return cls(WaveState(parameter(Pointer)), GroupState(parameter(Pointer)), parameter(Pointer))
+
+    @property
+    def arguments(self) -> tuple[Pointer, Pointer, Pointer]:
+        return self.state.pointer, self.group.pointer, self.record
 
     @property
     def notes(self) -> Pointer:

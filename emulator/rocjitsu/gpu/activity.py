@@ -55,6 +55,22 @@ class KernelStats:
     seconds: float = 0.0
 
 
+class Track(NamedTuple):
+    """A queue, as a line of the timeline."""
+
+    pid: int
+    name: str
+
+
+class Span(NamedTuple):
+    track: Track
+    category: str
+    name: str
+    start: int  # on the monotonic clock, in nanoseconds
+    end: int
+    details: dict[str, object]
+
+
 class RunningKernel(NamedTuple):
     name: str
     seconds: float
@@ -65,7 +81,12 @@ class RunningKernel(NamedTuple):
 class Activity:
     """The emulator's threads write this, and any thread may read it at any time."""
 
-    def __init__(self, on_finding: Callable[[Finding], None] = lambda finding: None) -> None:
+    def __init__(
+        self,
+        on_finding: Callable[[Finding], None] = lambda finding: None,
+        on_span: Callable[[Span], None] | None = None,
+    ) -> None:
+        self.on_span = on_span  # only the command processor calls it
         self.findings: list[Finding] = []
         self.status = ""  # slow work other than a kernel, such as compiling
         self.running: RunningKernel | None = None  # a kernel that has outlasted its first slice

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
 from rocjitsu.gpu.activity import Activity
-from rocjitsu.gpu.context import Context, clock
+from rocjitsu.gpu.context import TICK_NANOSECONDS, Context, clock
 from rocjitsu.gpu.kernels import KernelRun, Launcher
 from rocjitsu.gpu.queue import ErrorCode, InvalidPacket, Pace, Queue, Ring
 
@@ -39,7 +39,7 @@ Handler = Callable[["AqlQueue", int], Pace | None]
 class AqlQueue(Queue):
     """Its packets run one after another, which is an order that any barrier bits allow."""
 
-    kind = "a compute"
+    kind = "compute"
 
     def __init__(self, context: Context, ring: Ring, activity: Activity, launcher: Launcher) -> None:
         super().__init__(context, ring, activity)
@@ -51,7 +51,7 @@ class AqlQueue(Queue):
     def retire(self) -> None:
         if self._run:
             self._run.abandon()
-            self._report_findings(self._run)
+            self._account_for(self._run)
 
     def _work(self) -> Pace:
         octets, qwords = self._octets, self._qwords
@@ -64,8 +64,12 @@ class AqlQueue(Queue):
             else:
                 self._started = clock()
                 pace = _HANDLERS.get(octets[packet], AqlQueue._unknown)(self, packet)
+            if pace is Pace.WAITING and not self._run:
+                self._waiting_since = self._waiting_since or self._started * TICK_NANOSECONDS
             if pace is not None:
                 return Pace.BUSY if completed else pace
+            if self._waiting_since:
+                self._trace_wait()
             signal = qwords[packet // 8 + _COMPLETION_SIGNAL]
             octets[packet] = _INVALID
             qwords[self._read_pointer] = self._position = self._position + 1
@@ -106,13 +110,15 @@ class AqlQueue(Queue):
         if progress is Progress.RUNNING or progress is Progress.WAITING:
             return Pace.BUSY if progress is Progress.RUNNING else Pace.WAITING
         self._run = None
-        self._report_findings(run)
+        self._account_for(run)
         if progress is Progress.FINISHED:
             return None
         self._raise_fault(run.fault)
         return Pace.EMPTY
 
-    def _report_findings(self, run: KernelRun) -> None:
+    def _account_for(self, run: KernelRun) -> None:
+        if self._activity.on_span:
+            self._trace("kernel", run.name, self._started * TICK_NANOSECONDS, **run.details())
         for finding in run.findings(self.context.source_lines):
             self._report(finding)
 

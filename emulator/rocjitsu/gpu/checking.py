@@ -15,8 +15,10 @@ class Ledger(Protocol):
 
     def allocated(self, address: int, size: int, block: Region, is_vram: bool) -> None: ...
 
-    def freed(self, address: int) -> bool:
+    def freed(self, address: int, may_hold: bool = True) -> bool:
         """Say whether to hold the memory back from reuse."""
+
+    def unmapped(self, start: int, end: int) -> None: ...
 
     def next_to_release(self, urgently: bool) -> int:
         """The address of memory that need not be held back any longer, or 0."""
@@ -25,7 +27,7 @@ class Ledger(Protocol):
         """By a copy engine."""
 
     def shared(self, address: int) -> None:
-        """With another process, whose writes go unseen."""
+        """With a writer that goes unseen, such as another process."""
 
 
 class Checker(Protocol):

@@ -11,6 +11,7 @@ from rocjitsu.gpu.models import Model
 from rocjitsu.gpu.shared_memory import SharedMemory
 
 CLOCK_HZ = 100_000_000
+TICK_NANOSECONDS = 1_000_000_000 // CLOCK_HZ
 NO_EVENT = 0
 
 # amd_signal_t
@@ -23,7 +24,7 @@ _MINUS_ONE = (1 << 64) - 1
 
 
 def clock() -> int:
-    return time.monotonic_ns() // (1_000_000_000 // CLOCK_HZ)
+    return time.monotonic_ns() // TICK_NANOSECONDS
 
 
 class Host(Protocol):
@@ -63,6 +64,7 @@ class Context:
         self.pid = pid
         self.memory = memory
         self.host = host
+        self.gpu_index = 0  # in the order that the runtime lists them
         self.checker = checker or Unchecked()
         self.space = AddressSpace()
         self.source_lines: SourceLines = lambda origin, pc: None

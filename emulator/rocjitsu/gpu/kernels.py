@@ -86,7 +86,7 @@ class Launcher:
             self._engine_context = engine.context(
                 self._context.space, self._context.host.interrupt, self._watchers
             )
-        return KernelRun(self._shaders, kernel, self._engine_context.start(launch))
+        return KernelRun(self._shaders, kernel, launch, self._engine_context.start(launch))
 
     def _watchers(self, translated: "EngineKernel") -> "Sequence[Watcher]":
         kernel = self._kernels[translated.address]
@@ -105,13 +105,30 @@ class Launcher:
 class KernelRun:
     """A dispatch that is under way."""
 
-    __slots__ = ("_dispatch", "_kernel", "_shaders", "_started")
+    __slots__ = ("_dispatch", "_kernel", "_launch", "_shaders", "_started")
 
-    def __init__(self, shaders: Shaders, kernel: Kernel, dispatch: "Dispatch") -> None:
+    def __init__(self, shaders: Shaders, kernel: Kernel, launch: Launch, dispatch: "Dispatch") -> None:
         self._shaders = shaders
         self._kernel = kernel
+        self._launch = launch
         self._dispatch = dispatch
         self._started = shaders.seconds()
+
+    @property
+    def name(self) -> str:
+        return self._kernel.stats.name
+
+    def details(self) -> dict[str, object]:
+        launch = self._launch
+        return {
+            "workgroups": [
+                -(items // -side) for items, side in zip(launch.grid, launch.workgroup, strict=True)
+            ],
+            "workgroup_size": launch.workgroup,
+            "lds_bytes": launch.lds_bytes,
+            "scratch_bytes": launch.scratch_bytes,
+            "wave_instructions": self._dispatch.wave_instructions,
+        }
 
     @property
     def fault(self) -> Fault:

@@ -1,17 +1,22 @@
 """What every kind of queue has: a ring of packets, and ways to fail."""
 
+import itertools
 import struct
+import time
 from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import NamedTuple
 
 from rocjitsu.engine.address_space import BadAddress
 from rocjitsu.engine.launch import FaultKind
-from rocjitsu.gpu.activity import Activity, Finding
+from rocjitsu.gpu.activity import Activity, Finding, Span, Track
 from rocjitsu.gpu.context import Context
 
 # The end of the header of a queue's context save area: where to note an error, and whom to tell.
 _ERROR_REPORTING, _ERROR_REPORTING_AT = struct.Struct("<QI"), 24
+
+
+_numbers = itertools.count(1)
 
 
 class Pace(IntEnum):
@@ -63,10 +68,12 @@ class Queue(ABC):
         self.is_paused = False
         self._has_failed = False
         self._activity = activity
+        self._track = Track(context.pid, f"GPU {context.gpu_index}, {self.kind} queue {next(_numbers)}")
         self._ring_offset = context.offset_of(ring.start, ring.size)
         self._qwords = context.memory.qwords
         self._read_pointer = context.offset_of(ring.read_pointer, 8) // 8  # indices into those
         self._write_pointer = context.offset_of(ring.write_pointer, 8) // 8
+        self._waiting_since = 0  # the nanosecond, if the packet at the head has had to wait
         self._position = 0  # in the pointers' unit; it never wraps
 
     def has_work(self) -> bool:
@@ -80,11 +87,11 @@ class Queue(ABC):
         try:
             return self._work()
         except BadAddress as error:
-            message = f"memory fault in a packet of {self.kind} queue: {error}"
+            message = f"memory fault in a packet of a {self.kind} queue: {error}"
             self._report(Finding(FaultKind.MEMORY, message, address=error.address))
             self._raise_memory_fault(error.address, error.read_only)
         except InvalidPacket as error:
-            message = f"invalid packet in {self.kind} queue: {error}"
+            message = f"invalid packet in a {self.kind} queue: {error}"
             self._report(Finding(FaultKind.ILLEGAL_INSTRUCTION, message))
             self._raise_queue_error(error.code)
         return Pace.EMPTY
@@ -98,6 +105,17 @@ class Queue(ABC):
 
     def _report(self, finding: Finding) -> None:
         self._activity.add_finding(finding._replace(pid=self.context.pid))
+        self._trace("finding", finding.kind, None, message=finding.message)
+
+    def _trace(self, category: str, name: str, since: int | None, **details: object) -> None:
+        """Put on the timeline what ends now, and began at some nanosecond unless it took no time."""
+        if on_span := self._activity.on_span:
+            now = time.monotonic_ns()
+            on_span(Span(self._track, category, name, since or now, now, details))
+
+    def _trace_wait(self) -> None:
+        self._trace("wait", "waiting for a signal", self._waiting_since)
+        self._waiting_since = 0
 
     def _raise_memory_fault(self, address: int, read_only: bool) -> None:
         self.context.is_halted = True

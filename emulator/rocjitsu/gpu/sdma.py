@@ -1,6 +1,7 @@
 """Copy queues, whose packets are those of the System DMA engine."""
 
 import operator
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -68,7 +69,8 @@ class Window(NamedTuple):
 class SdmaQueue(Queue):
     """Its pointers count bytes."""
 
-    kind = "a copy"
+    kind = "copy"
+    _bytes_written = 0  # by the packet at the head
 
     def _work(self) -> Pace:
         for completed in range(_PACKETS_PER_TURN):
@@ -81,8 +83,14 @@ class SdmaQueue(Queue):
             packet = self._peek(command.dwords)
             if extra := command.extra_dwords(packet):
                 packet = self._peek(command.dwords + extra)
+            started, self._bytes_written = time.monotonic_ns(), 0
             if command.run(self, packet) is Pace.WAITING:
+                self._waiting_since = self._waiting_since or started
                 return Pace.BUSY if completed else Pace.WAITING
+            if self._waiting_since:
+                self._trace_wait()
+            if self._bytes_written:
+                self._trace("copy", command.name, started, bytes=self._bytes_written)
             self._qwords[self._read_pointer] = self._position = self._position + 4 * len(packet)
         return Pace.BUSY
 
@@ -106,6 +114,7 @@ class SdmaQueue(Queue):
         self._note_written(address, len(data))
 
     def _note_written(self, address: int, size: int) -> None:
+        self._bytes_written += size
         if ledger := self.context.checker.ledger:
             ledger.written(address, size)
 
@@ -170,6 +179,7 @@ class Command(NamedTuple):
     run: Callable[[SdmaQueue, Packet], Pace | None]
     dwords: int
     extra_dwords: Callable[[Packet], int] = lambda packet: 0
+    name: str = "copy"  # on the timeline, if it writes data
 
 
 # By sub-operation << 8 | operation.
@@ -177,12 +187,12 @@ _COMMANDS = {
     0x000: Command(SdmaQueue._ignore, 1, lambda packet: _bits(packet[0], 16, 14)),  # NOP
     0x001: Command(SdmaQueue._copy_linear, 7),
     0x401: Command(SdmaQueue._copy_window, 13),
-    0x002: Command(SdmaQueue._write, 4, lambda packet: _bits(packet[3], 0, 20) + 1),
+    0x002: Command(SdmaQueue._write, 4, lambda packet: _bits(packet[3], 0, 20) + 1, "write"),
     0x005: Command(SdmaQueue._fence, 4),
     0x006: Command(SdmaQueue._trap, 2),
     0x008: Command(SdmaQueue._poll, 6),
     0x00A: Command(SdmaQueue._atomic, 8),
-    0x00B: Command(SdmaQueue._fill, 5),
+    0x00B: Command(SdmaQueue._fill, 5, name="fill"),
     0x20D: Command(SdmaQueue._timestamp, 3),
     0x111: Command(SdmaQueue._ignore, 5),  # a cache flush
 }

@@ -197,6 +197,7 @@ CASE(two_dimensional_copies) {
     int *values;
     size_t pitch, row = WIDTH * sizeof(int);
     OK(hipMallocPitch((void **)&values, &pitch, row, HEIGHT));
+    OK(hipMemset(values, 0, pitch * HEIGHT)); // the kernel works on the padding too
     OK(hipMemcpy2D(values, pitch, &sent[2], HOST_WIDTH * sizeof(int), row, HEIGHT, hipMemcpyHostToDevice));
     multiply_add<<<HEIGHT, pitch / sizeof(int)>>>(values, 2, 1);
     OK(hipMemcpy2D(received.data(), row, values, pitch, row, HEIGHT, hipMemcpyDeviceToHost));
@@ -213,6 +214,7 @@ CASE(three_dimensional_copies) {
     in.srcPtr = make_hipPitchedPtr(sent.data(), SIDE * sizeof(int), SIDE, SIDE);
     in.kind = out.kind = hipMemcpyDefault;
     OK(hipMalloc3D(&in.dstPtr, in.extent));
+    OK(hipMemset(in.dstPtr.ptr, 0, in.dstPtr.pitch * SIDE * SIDE)); // the kernel works on the padding too
     OK(hipMemcpy3D(&in));
     multiply_add<<<SIDE * SIDE, in.dstPtr.pitch / sizeof(int)>>>((int *)in.dstPtr.ptr, 3, 0);
     out.extent = make_hipExtent(PART * sizeof(int), PART, PART);

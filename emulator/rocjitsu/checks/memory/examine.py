@@ -11,7 +11,8 @@ from rocjitsu.checks.sites import complain
 from rocjitsu.checks.traffic import Direction
 from rocjitsu.engine.handlers.regions import in_aperture, rows_up_to
 from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import SCRATCH_BUFFER, WaveState, Window
+from rocjitsu.engine.state import SCRATCH_BUFFER, Window
+from rocjitsu.engine.watching import Probing
 from rocjitsu.ir.control import count, either, forever, leave, parameter, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, Int, Mask, where
@@ -35,11 +36,17 @@ def _holds(zone: Zone, address: U64, size: int, limit: U64) -> Mask:
 @routine
 def find_zone() -> None:
     """The zone that an address is in, or is just outside."""
-    notes, state, address = Notes(parameter(Pointer)), WaveState(parameter(Pointer)), parameter(U64)
+    probe, address = Probing.parameters(), parameter(U64)
+    notes, state = Notes(probe.notes), probe.state
+    gap = Zone(notes.unchecked)
     with when(in_aperture(address, LDS_APERTURE)):
         leave(notes.lds)
     with when(in_aperture(address, SCRATCH_APERTURE) | in_aperture(address, SCRATCH_BUFFER)):
         leave(notes.wave(state.index).scratch)
+    with when(notes.changes.load(U64) != notes.changes_seen, likely=False):
+        probe.ask(Complaint.WANTS_ZONES)
+    with when(_holds(gap, address, 1, gap.size)):
+        leave(gap.pointer)
     index = rows_up_to(notes.zones, notes.zone_count, address)
     gap_start = Variable(U64(0))
     with when(index != 0):
@@ -49,7 +56,6 @@ def find_zone() -> None:
         gap_start.value = row.start + row.readable
     following = Window(notes.zones + index * Window.SIZE)
     (gap_end,) = either(index == notes.zone_count, lambda: [U64(SCRATCH_BUFFER)], lambda: [following.start])
-    gap = Zone(notes.unchecked)
     gap.start, gap.size, gap.clean = gap_start.value, gap_end - gap_start.value, gap_end - gap_start.value
     leave(gap.pointer)
 
@@ -78,9 +84,12 @@ class _Examination:
 
     def zone_at(self, address: U64) -> Zone:
         def find() -> list[Pointer]:
-            found = find_zone().call(Pointer, self.notes.pointer, self.access.probe.state.pointer, address)
-            is_the_waves = found.address == self.notes.wave(self.access.probe.state.index).scratch.address
-            self.aim.store(where(is_the_waves, self.notes.nowhere, found))
+            probe, notes = self.access.probe, self.notes
+            found = find_zone().call(Pointer, *probe.arguments, address)
+            # The next wave has other scratch, and a new allocation may appear in a gap.
+            is_fleeting = found.address == notes.wave(probe.state.index).scratch.address
+            is_fleeting |= found.address == notes.unchecked.address
+            self.aim.store(where(is_fleeting, notes.nowhere, found))
             return [found]
 
         last = Zone(self.aim.load(Pointer))

@@ -48,6 +48,12 @@ class Allocation:
         states = self.shadow[first : first + size]
         return any(byte and state != Byte.WRITTEN for byte, state in zip(content, states, strict=True))
 
+    def die(self) -> None:
+        self.is_freed = True
+        self.zone.size = self.zone.clean = 0
+        if self.shadow:
+            self.shadow.madvise(mmap.MADV_DONTNEED)
+
     def trust(self) -> None:
         """From now on, count all of it as written."""
         self.zone.shadow, self.zone.clean = 0, self.zone.size
@@ -62,8 +68,9 @@ class Ledger:
 
     def __init__(self) -> None:
         self.zones = AddressSpace()
+        self.changes = ctypes.c_uint64()  # counts allocations, for kernels that are running meanwhile
         self._allocations: list[Allocation] = []  # in order, with those in quarantine
-        self._tenants: Counter[int] = Counter()  # by the start of their block
+        self._tenants: Counter[Region] = Counter()  # of each block
         self._quarantine: deque[Allocation] = deque()
         self._quarantined_bytes = 0
         self._released: deque[Allocation] = deque(maxlen=_REMEMBERED)
@@ -79,28 +86,34 @@ class Ledger:
             pages = ctypes.c_size_t(size + -size % mmap.PAGESIZE)
             _libc.madvise(ctypes.c_void_p(first), pages, mmap.MADV_REMOVE)
         with self._lock:
-            for outdated in self._overlapping(address, address + size):
-                self._remove(outdated)
-            if not self._tenants[block.start]:
+            self.unmapped(address, address + size)
+            if not self._tenants[block]:
                 self._fence_off(block.start, block.end)
-            self._tenants[block.start] += 1
+            self._tenants[block] += 1
             bisect.insort(self._allocations, allocation, key=lambda each: each.start)
             self.zones.map(Region(address, size, ctypes.addressof(allocation.zone)))
+            self.changes.value += 1
 
-    def freed(self, address: int) -> bool:
+    def freed(self, address: int, may_hold: bool = True) -> bool:
         with self._lock:
             allocation = self._at(address)
             if allocation is None or allocation.start != address or allocation.is_freed:
                 return False
-            allocation.is_freed = True
-            allocation.zone.size = allocation.zone.clean = 0
+            allocation.die()
+            if not may_hold:  # it stays on record until its addresses are used again
+                return False
             if allocation.size > QUARANTINE_BYTES:
                 self._remove(allocation)
                 return False
             self._quarantine.append(allocation)
             self._quarantined_bytes += max(allocation.size, _SMALLEST_HELD)
-            self._drop_shadow(allocation)
             return True
+
+    def unmapped(self, start: int, end: int) -> None:
+        with self._lock:
+            for allocation in self._overlapping(start, end):
+                allocation.die()
+                self._remove(allocation)
 
     def next_to_release(self, urgently: bool) -> int:
         with self._lock:
@@ -128,8 +141,7 @@ class Ledger:
 
     def forget_all(self) -> None:
         with self._lock:
-            while self._allocations:
-                self._remove(self._allocations[-1])
+            self.unmapped(0, 1 << 64)
             self._released.clear()
 
     def nearest(self, address: int) -> Allocation | None:
@@ -164,14 +176,8 @@ class Ledger:
         block = allocation.block
         del self._allocations[self._index_after(allocation.start) - 1]
         self._released.append(allocation)
-        self._drop_shadow(allocation)
         self._fence_off(allocation.start, allocation.end)
-        self._tenants[block.start] -= 1
-        if not self._tenants[block.start]:
-            del self._tenants[block.start]
+        self._tenants[block] -= 1
+        if not self._tenants[block]:
+            del self._tenants[block]
             self.zones.unmap(block.start, block.size)
-
-    @staticmethod
-    def _drop_shadow(allocation: Allocation) -> None:
-        if allocation.shadow:
-            allocation.shadow.madvise(mmap.MADV_DONTNEED)

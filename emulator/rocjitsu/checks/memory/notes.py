@@ -16,7 +16,9 @@ class Complaint(IntEnum):
     OUTSIDE = 0
     UPDATES_UNWRITTEN = 1
     USES_UNWRITTEN = 2
-    WANTS_TWIN = 3  # no finding: it asks where the closely watched code is
+    # These two are only requests: for the closely watched code, and for the ledger's latest table.
+    WANTS_TWIN = 3
+    WANTS_ZONES = 4
 
 
 class Origin(Struct):
@@ -42,8 +44,11 @@ class WaveNotes(Struct):
 class Notes(Struct):
     zones = Field(Pointer)  # the ledger's table
     zone_count = Field(U64)
+    changes = Field(Pointer)  # to the ledger's count of new allocations
+    changes_seen = Field(U64)  # that the table has
     detours = Field(Pointer)  # for each site, its record in the closely watched code, once that is known
     scratch_bytes = Field(U32)  # for each lane
+    state_bytes = Field(U32)  # of a wave, up to the last register that the kernel has
     only_copies = Field(U32)
     aims = Area(8 * AIMS)  # the zone that each site accessed last
     lds = Area(Zone.SIZE)

@@ -9,7 +9,7 @@ from rocjitsu.checks.traffic import Direction
 from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers.threaded import run_record
 from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import MAX_LANES, SCRATCH_BUFFER, WaveState
+from rocjitsu.engine.state import MAX_LANES, SCRATCH_BUFFER
 from rocjitsu.engine.watching import CLOSELY_WATCHED, Probing, probing
 from rocjitsu.ir.control import count, leave, parameter, when
 from rocjitsu.ir.memory import Pointer
@@ -46,8 +46,8 @@ def start_wave(lanes: int, scratch_is_a_buffer: bool) -> None:
 
 @routine
 def copy_state() -> None:
-    twin, state = parameter(Pointer), parameter(Pointer)
-    for at in count(WaveState.SIZE, _CHUNK):
+    twin, state, size = parameter(Pointer), parameter(Pointer), parameter(U32)
+    for at in count(size, _CHUNK):
         (twin + at).store((state + at).load(U8, _CHUNK))
     leave(U32(0))
 
@@ -85,7 +85,7 @@ def _watch_closely(probe: Probing, lanes: int) -> None:
         detour.store(probe.ask(probe.field(SITE) * MOST_COMPLAINTS + Complaint.WANTS_TWIN))
     with when(~detour.load(Pointer).is_null()):
         state.mode |= CLOSELY_WATCHED
-        copy_state().call(U32, own.twin, state.pointer)
+        copy_state().call(U32, own.twin, state.pointer, notes.state_bytes)
         own.adopted_count = 0
         fill(own.origins, U32(MAX_LANES * Origin.SIZE), 0)
         scratch, size = Zone(own.scratch), notes.scratch_bytes * lanes

@@ -72,8 +72,10 @@ def repeat_arithmetic(lanes: int) -> None:
 
 
 def _report_use(probe: Probing, own: WaveNotes, lane: U32) -> None:
-    complain(probe, Notes(probe.notes).tallies, Complaint.USES_UNWRITTEN, lane)
-    copy_state().call(U32, own.twin, probe.state.pointer)  # so that one cause is not found again and again
+    """The twin then starts afresh, so that one cause is not found again and again."""
+    notes = Notes(probe.notes)
+    complain(probe, notes.tallies, Complaint.USES_UNWRITTEN, lane)
+    copy_state().call(U32, own.twin, probe.state.pointer, notes.state_bytes)
 
 
 def _adopt_result(machine: ProbeMachine, own: WaveNotes) -> None:

@@ -18,13 +18,14 @@ from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
 from rocjitsu.engine.native.library import Routine
 from rocjitsu.engine.native.linker import address_of, reserve
-from rocjitsu.engine.state import MAX_LANES, SCRATCH_BUFFER
+from rocjitsu.engine.state import FIRST_AGPR, MAX_LANES, REGISTER_BYTES, SCRATCH_BUFFER, WaveState
 from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.watching import CLOSELY_WATCHED, Probe, Watch, Watcher
 from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.semantics import atomics
 from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.targets import Generation
 
 _POOL = NotePool(Notes.SIZE)
 # These go onward, but running them a second time would be seen or would give something else.
@@ -40,11 +41,18 @@ def _is_arithmetic(step: Step) -> bool:
     return step.flow is Flow.ONWARD and name not in _UNREPEATABLE and not traffic_of(step)
 
 
+def _registers_of(kernel: Kernel) -> int:
+    count, first_agpr = kernel.descriptor.vgprs(kernel.target), kernel.descriptor.accum_offset
+    has_agprs = kernel.target.generation is Generation.GFX9 and count > first_agpr
+    return FIRST_AGPR + count - first_agpr if has_agprs else count
+
+
 class MemoryWatcher(Watcher):
     def __init__(self, kernel: Kernel, ledger: Ledger, only_copies: bool) -> None:
         self.kernel, self.ledger, self.only_copies = kernel, ledger, only_copies
         self.sites = Sites(kernel)
         self.detours = reserve(8 * MOST_SITES)
+        self.state_bytes = WaveState.vectors.offset + REGISTER_BYTES * _registers_of(kernel)
         self._repetitions: list[bytearray] = []
 
     def at_start(self) -> Iterable[Probe]:
@@ -99,11 +107,13 @@ class _MemoryWatch(Watch):
         self._scratch_bytes = max(launch.scratch_bytes, watcher.kernel.descriptor.scratch_bytes)
         self._sheets = Sheets(_POOL)
         self._complaints = Complaints(lambda group: self._sheets.of(group) + Notes.tallies.offset)
-        self._in_use: list[object] = []
+        self._in_use: dict[Group, object] = {}
+        self._ledger.shared(launch.kernarg)  # the host writes arguments straight into VRAM
 
     def admit(self, group: Group) -> int:
         address, notes = self._sheets.of(group), self._notes(group)
         notes.detours, notes.only_copies = address_of(self._watcher.detours), self._watcher.only_copies
+        notes.state_bytes = self._watcher.state_bytes
         notes.scratch_bytes = self._scratch_bytes + -self._scratch_bytes % 4
         lds = Zone.at(address + Notes.lds.offset)
         lds.start, lds.size, lds.shadow = LDS_APERTURE, self._lds_bytes, address + Notes.lds_shadow.offset
@@ -116,6 +126,9 @@ class _MemoryWatch(Watch):
         match Complaint(complaint):
             case Complaint.WANTS_TWIN:
                 return self._watcher.detour(self._sites[site])
+            case Complaint.WANTS_ZONES:
+                self._show_zones(group)
+                return 0
             case Complaint.OUTSIDE:
                 fault = self._outside(group, site, third, size)
             case Complaint.UPDATES_UNWRITTEN:
@@ -136,8 +149,10 @@ class _MemoryWatch(Watch):
 
     def _show_zones(self, group: Group) -> None:
         notes = self._notes(group)
-        table, allocations = self._ledger.snapshot()
-        self._in_use += table, allocations
+        notes.changes, notes.changes_seen = ctypes.addressof(self._ledger.changes), self._ledger.changes.value
+        table, _ = self._in_use[group] = self._ledger.snapshot()
+        gap = Zone.at(ctypes.addressof(notes.unchecked))
+        gap.size = gap.clean = 0
         notes.zones, notes.zone_count = table.address, table.rows
         nowhere = (ctypes.c_uint64 * AIMS).from_buffer(notes.aims)
         nowhere[:] = [ctypes.addressof(notes.nowhere)] * AIMS
@@ -148,8 +163,7 @@ class _MemoryWatch(Watch):
             place = wording.outside_private(address, self._lds_bytes, self._scratch_bytes)
             return self._sites.fault(site, group, FaultKind.OUT_OF_BOUNDS, f"{access} {place}")
         allocation = self._ledger.nearest(address)
-        if allocation is None or allocation.holds(address, size):  # it is newer than the dispatch
-            self._show_zones(group)
+        if allocation is None or allocation.holds(address, size):  # the ledger has changed meanwhile
             return None
         kind, place = wording.outside(allocation, address, size)
         return _of(allocation, self._sites.fault(site, group, kind, f"{access} {place}"))

@@ -50,7 +50,8 @@ def outside_private(address: int, lds_bytes: int, scratch_bytes: int) -> str:
 
 def unwritten(allocation: Allocation | None, address: int) -> str:
     if allocation:
-        return f"never written, at {address:#x}, {address - allocation.start:,} into {_named(allocation)}"
+        depth = bytes_in_words(address - allocation.start)
+        return f"never written, at {address:#x}, {depth} into {_named(allocation)}"
     if _is_in(LDS_APERTURE, address):
         return f"never written, at offset {address - LDS_APERTURE} of the LDS"
     return "of scratch that came from memory never written"

@@ -55,6 +55,9 @@ def alloc_memory_of_gpu(call: Call, args: Struct) -> None:
 
 @KFD.handles(0x17, "struct kfd_ioctl_free_memory_of_gpu_args")
 def free_memory_of_gpu(call: Call, args: Struct) -> None:
+    allocation = call.process.memory.find(args.handle)
+    if (ledger := call.process.checker.ledger) and allocation.buffer:
+        ledger.unmapped(allocation.region.start, allocation.region.end)
     call.process.memory.free(args.handle)
 
 
