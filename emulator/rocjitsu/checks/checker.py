@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from rocjitsu.checks.counts import Counts
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 _RUNTIME_KERNELS = ("__amd_rocclr_", "(unnamed)")
 
 
+class Blocks(Protocol):
+    """Collects what probes in the GPU's own code count."""
+
+    def watchers(self, kernel: "Kernel", name: str, origin: int) -> "list[Watcher]": ...
+
+    def of(self, kernel: str) -> dict[int, int]: ...
+
+
 class Checks:
     """Those of a whole run."""
 
@@ -22,6 +30,7 @@ class Checks:
         self.names = names
         self.is_counting = counting
         self.counts: dict[str, list[Counts]] = defaultdict(list)  # by kernel name
+        self.blocks: Blocks | None = None  # if the code is instrumented
 
     def for_process(self) -> "Checker":
         return Checker(self)
@@ -44,7 +53,7 @@ class Checker:
 
     def watchers(self, kernel: "Kernel", name: str, origin: int) -> "list[Watcher]":
         checks = self._checks
-        watchers: list[Watcher] = []
+        watchers = checks.blocks.watchers(kernel, name, origin) if checks.blocks else []
         if checks.is_counting:
             from rocjitsu.checks.counts import CountingWatcher, Counts
 

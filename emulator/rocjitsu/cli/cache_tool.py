@@ -17,6 +17,7 @@ PARTS = {
     "runtime": "the managed HIP runtime",
     "shim": "the library that is loaded into applications",
     "torch": "the PyTorch plugin and its kernels",
+    "translations": "code translated by --translate-to",
 }
 
 _BLOCK_BYTES = 512

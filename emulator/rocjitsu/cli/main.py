@@ -13,6 +13,8 @@ _TOOLS = {
     "cache": ("cache_tool", "show or clear the cache"),
     "disasm": ("disasm", "disassemble the GPU code in a file"),
     "lint": ("lint", "find registers that the GPU code in a file uses before it has waited for them"),
+    "translate": ("translate", "translate the GPU code in a file for another GPU"),
+    "instrument": ("instrument", "make the GPU code in a file count the runs of its basic blocks"),
     "mma": ("mma_tool", "list the matrix instructions of a GPU, or draw the layout of one"),
 }
 

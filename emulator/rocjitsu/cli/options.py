@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from rocjitsu.checks import CHECKS, parse_checks
 from rocjitsu.cli import text
+from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, Settings
 from rocjitsu.gpu.models import MODELS, find_model
 
@@ -28,6 +29,7 @@ class Options(NamedTuple):
     trace: Path | None
     strict: bool
     checks: frozenset[str]
+    instrument: bool
 
 
 class Option(NamedTuple):
@@ -113,9 +115,17 @@ OPTIONS = (
     TRACE,
     Option("--check", "LIST", parse_checks, "none", f"look for bugs in kernels: {', '.join(CHECKS)} or all"),
     Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),
+    Option("--instrument", None, _switch, "0", "count runs of every basic block with real probe code"),
     Option("--strict", None, _switch, "0", "an operation that a plugin would run on the CPU is an error"),
     Option(
         "--dry-run", None, _switch, "0", "dispatches complete without running: a test that passes is blind"
+    ),
+    Option(
+        "--translate-to",
+        "NAME",
+        target_named,
+        None,
+        "the program sees --arch; its code is translated to NAME",
     ),
 )
 
@@ -183,6 +193,8 @@ def parse(words: Sequence[str]) -> Options:
         parser.error("give a command to run, as in `rocjitsu-run python model.py`; --help lists the options")
     if arguments.report and arguments.trace and arguments.report.resolve() == arguments.trace.resolve():
         parser.error("--report and --trace name the same file")
+    if (target := arguments.translate_to) and arguments.arch.target not in SOURCES[target]:
+        parser.error(f"--translate-to {target.name} needs --arch {source_names(target)}")
     settings = Settings(
         model=arguments.arch,
         gpus=arguments.gpus,
@@ -190,6 +202,7 @@ def parse(words: Sequence[str]) -> Options:
         threads=arguments.threads or usable_cores(),
         dry_run=arguments.dry_run,
         kernel_timeout=arguments.kernel_timeout,
+        translate_to=arguments.translate_to,
     )
     return Options(
         command,
@@ -199,6 +212,7 @@ def parse(words: Sequence[str]) -> Options:
         arguments.trace,
         arguments.strict,
         arguments.check,
+        arguments.instrument,
     )
 
 

@@ -51,9 +51,10 @@ def _document(outcome: Outcome) -> dict[str, object]:
 
 def _kernel_entry(kernel: KernelStats, checks: Checks) -> dict[str, object]:
     loads = checks.counts.get(kernel.name, [])
-    return dataclasses.asdict(kernel) | {
+    return {name: value for name, value in dataclasses.asdict(kernel).items() if value is not None} | {
         "instruction_mix": sum((counts.instruction_mix() for counts in loads), Counter[str]()),
         "bytes_moved": sum((counts.bytes_moved() for counts in loads), Counter[str]()),
+        **({"blocks": checks.blocks.of(kernel.name)} if checks.blocks else {}),
     }
 
 
@@ -72,6 +73,8 @@ def summary(outcome: Outcome) -> Iterator[str]:
     gpus = f"{settings.model.marketing_name} ({settings.model.target.name})"
     if settings.gpus > 1:
         gpus = f"{settings.gpus} x {gpus}"
+    if settings.translate_to:
+        gpus += f", translated to {settings.translate_to.name}"
     dispatches = counted(activity.dispatches, "dispatch", "dispatches")
     if settings.dry_run:
         work = f"{dispatches} skipped by --dry-run"

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from rocjitsu import cache
@@ -89,7 +89,16 @@ def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
 
     line = live_line.LiveLine(activity)
     settings = options.settings._replace(new_checker=checks.for_process)
-    with Server(settings, activity, on_failure, on_warning=text.say) as server:
+    rewriter: Callable[[bytes], bytes] | None = None
+    if settings.translate_to:
+        from rocjitsu.rewrite.translate.loading import Translator
+
+        rewriter = Translator(settings.model.target, settings.translate_to, activity.set_status, text.say)
+    if options.instrument:
+        from rocjitsu.cli.block_counts import BlockCounts
+
+        checks.blocks = rewriter = BlockCounts(text.say, then=rewriter)
+    with Server(settings, activity, on_failure, text.say, rewriter) as server:
         command.start(server.environment(environment))
         try:
             ending = command.wait(live_line.TICK_SECONDS, on_tick=line.tick, on_suspend=line.hide)

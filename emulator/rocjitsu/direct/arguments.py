@@ -12,6 +12,7 @@ from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 MAX_KERNARG_BYTES = 1 << 20
 _FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
 _HIDDEN = "hidden_"
+_VALUES = ("by_value", "dynamic_shared_pointer")  # a pointer to the LDS is an offset in it
 
 
 class Shape(NamedTuple):
@@ -77,7 +78,7 @@ def _encode(parameter: Parameter, value: Any, place: Callable[[Any], int]) -> by
         if value is not None and not isinstance(value, np.ndarray):
             raise TypeError(f"a pointer takes a NumPy array or None, not {type(value).__name__}")
         value = 0 if value is None else place(value)
-    elif parameter.kind != "by_value" and not parameter.kind.startswith(_HIDDEN):
+    elif parameter.kind not in _VALUES and not parameter.kind.startswith(_HIDDEN):
         raise TypeError(f"arguments of the kind {parameter.kind} are not supported")
 
     if isinstance(value, np.generic | bytes):

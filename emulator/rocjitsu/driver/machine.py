@@ -26,7 +26,7 @@ class Machine:
         self.shim = ffi.dlopen(str(shim_path))
         self.memory = SharedMemory(constants.MEMORY_FILE_BYTES)
         self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim))
-        self.shaders = Shaders(activity, settings.kernel_timeout)
+        self.shaders = Shaders(activity, settings.kernel_timeout, settings.translate_to)
         self.dmabufs = DmaBufs()
         self.named_buffers: WeakValueDictionary[bytes, Buffer] = WeakValueDictionary()
         self.devices = [

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rocjitsu.gpu.checking import Checker, Unchecked
 from rocjitsu.gpu.models import Model
+from rocjitsu.isa.targets import Target
 
 MAX_GPUS = 8
 MIN_VRAM = 256 << 20  # the runtime takes about this much for itself
@@ -18,6 +19,7 @@ class Settings(NamedTuple):
     threads: int = 1
     dry_run: bool = False
     kernel_timeout: float | None = None  # seconds
+    translate_to: Target | None = None  # what runs the kernels that a rewriter has marked as translated
     new_checker: Callable[[], Checker] = Unchecked  # for each process
 
     @property

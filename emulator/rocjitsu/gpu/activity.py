@@ -53,6 +53,7 @@ class KernelStats:
     dispatches: int = 0
     wave_instructions: int = 0
     seconds: float = 0.0
+    executed_on: str | None = None  # only in a run that translates
 
 
 class Track(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.context import TICK_NANOSECONDS, Context, clock
-from rocjitsu.gpu.kernels import KernelRun, Launcher
+from rocjitsu.gpu.kernels import KernelRun, Launcher, Untranslated
 from rocjitsu.gpu.queue import ErrorCode, InvalidPacket, Pace, Queue, Ring
 
 PACKET_BYTES = 64
@@ -101,6 +101,10 @@ class AqlQueue(Queue):
         )
         try:
             self._run = run = self._launcher.start(launch)
+        except Untranslated as error:
+            self._report(error.finding)
+            self._raise_queue_error(ErrorCode.ILLEGAL_INSTRUCTION)
+            return Pace.EMPTY
         except ValueError as error:  # the kernel needs more than a wave can have
             raise InvalidPacket(ErrorCode.RESOURCES, str(error)) from error
         return self._advance(run) if run else None

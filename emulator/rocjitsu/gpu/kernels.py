@@ -6,11 +6,13 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from rocjitsu.code.loaded import locate_kernel
+from rocjitsu.code.translation_mark import Mark, read_mark
 from rocjitsu.engine.address_space import BadAddress
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
 from rocjitsu.gpu.context import Context, SourceLines
 from rocjitsu.gpu.models import Model
+from rocjitsu.isa.targets import Target
 
 if TYPE_CHECKING:
     from rocjitsu.engine.dispatch import Dispatch
@@ -26,28 +28,41 @@ UNNAMED_KERNEL = "(unnamed)"
 class Kernel(NamedTuple):
     stats: KernelStats
     origin: int  # the address that its PCs are counted from
+    target: Target
+    refusal: Mark | None = None
+
+
+class Untranslated(Exception):
+    """A launch that the target of the run's translation cannot take."""
+
+    def __init__(self, kernel: Kernel, reason: str, pc: int | None = None) -> None:
+        name, place = kernel.stats.name, "" if pc is None else f" at pc {pc:#x}"
+        message = f"kernel {name} is refused for {kernel.target.name}{place}: {reason}"
+        self.finding = Finding(FaultKind.ILLEGAL_INSTRUCTION, message, name, pc)
 
 
 class Shaders:
     """The compute units of all the GPUs. Only the command processor's thread uses them."""
 
-    def __init__(self, activity: Activity, timeout: float | None) -> None:
+    def __init__(self, activity: Activity, timeout: float | None, translate_to: Target | None = None) -> None:
         self.activity = activity
         self.timeout = timeout
-        self.engine: Engine | None = None  # as it stays in a dry run
+        self.translate_to = translate_to
+        self.engines: dict[Target, Engine] = {}  # there are none in a dry run
         self._compile_seconds = 0.0
         self._compiling_since: float | None = None
 
     def power_on(self, model: Model, threads: int) -> None:
         from rocjitsu.engine.engine import Engine
 
-        self.engine = Engine(
-            model.target, threads=threads, resident_waves=model.resident_waves, on_status=self._on_status
-        )
+        for target in filter(None, (model.target, self.translate_to)):
+            self.engines[target] = Engine(
+                target, threads=threads, resident_waves=model.resident_waves, on_status=self._on_status
+            )
 
     def power_off(self) -> None:
-        if self.engine:
-            self.engine.close()
+        for engine in self.engines.values():
+            engine.close()
 
     def seconds(self) -> float:
         """A clock that stops while the engine compiles, which is no kernel's doing."""
@@ -68,25 +83,31 @@ class Launcher:
         self._shaders = shaders
         self._context = context
         self._kernels: dict[int, Kernel] = {}
-        self._engine_context: EngineContext | None = None
+        self._engine_contexts: dict[Target, EngineContext] = {}
 
     def code_changed(self) -> None:
         self._kernels.clear()
-        if self._engine_context:
-            self._engine_context.code_changed()
+        for engine_context in self._engine_contexts.values():
+            engine_context.code_changed()
 
     def start(self, launch: Launch) -> "KernelRun | None":
-        """Returns None if there is nothing to run."""
+        """Returns None if there is nothing to run. Raises Untranslated."""
         kernel = self._kernels.get(launch.descriptor) or self._identify(launch.descriptor)
+        if kernel.refusal:
+            raise Untranslated(kernel, kernel.refusal.refusal, kernel.refusal.pc or None)
+        if launch.lds_bytes > (limit := kernel.target.lds_bytes):
+            raise Untranslated(
+                kernel, f"it is given {launch.lds_bytes:,} bytes of LDS, and the limit is {limit:,}"
+            )
         kernel.stats.dispatches += 1
-        engine = self._shaders.engine
+        engine = self._shaders.engines.get(kernel.target)
         if engine is None or 0 in launch.grid:
             return None
-        if self._engine_context is None:
-            self._engine_context = engine.context(
+        if kernel.target not in self._engine_contexts:
+            self._engine_contexts[kernel.target] = engine.context(
                 self._context.space, self._context.host.interrupt, self._watchers
             )
-        return KernelRun(self._shaders, kernel, launch, self._engine_context.start(launch))
+        return KernelRun(self._shaders, kernel, launch, self._engine_contexts[kernel.target].start(launch))
 
     def _watchers(self, translated: "EngineKernel") -> "Sequence[Watcher]":
         kernel = self._kernels[translated.address]
@@ -98,7 +119,14 @@ class Launcher:
         if region is None:
             raise BadAddress(descriptor)
         name, origin = locate_kernel(space.read, descriptor, region.start) or (UNNAMED_KERNEL, descriptor)
-        kernel = self._kernels[descriptor] = Kernel(self._shaders.activity.stats_of(name), origin)
+        kernel = Kernel(self._shaders.activity.stats_of(name), origin, self._context.model.target)
+        if target := self._shaders.translate_to:
+            mark = read_mark(space.read, descriptor)
+            if mark or name != UNNAMED_KERNEL:
+                mark = mark or Mark("its code object was not translated when it was loaded")
+                kernel = kernel._replace(target=target, refusal=mark if mark.refusal else None)
+            kernel.stats.executed_on = None if kernel.refusal else kernel.target.name
+        self._kernels[descriptor] = kernel
         return kernel
 
 
@@ -156,7 +184,7 @@ class KernelRun:
 
     def findings(self, source_lines: SourceLines) -> list[Finding]:
         """What the checks found, and then the fault that ended the dispatch, if one did."""
-        dispatch, (stats, origin) = self._dispatch, self._kernel
+        dispatch, (stats, origin, *_) = self._dispatch, self._kernel
         faults = [*dispatch.findings, dispatch.fault] if dispatch.fault else dispatch.findings
         return [Finding.of(fault, stats.name, origin, partial(source_lines, origin)) for fault in faults]
 
