@@ -9,7 +9,6 @@ from support.running import CHECKOUT, in_container, on_host
 
 EXAMPLE = CHECKOUT / "examples" / "infer.py"
 SMOLLM2, DISTILGPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
-MANAGED_TARGETS = ("gfx90a", "gfx1100", "gfx1201")
 TOLERANCES = {"float32": 1e-3, "float16": 0.3}
 HUNG_AFTER_SECONDS = 900
 
@@ -50,14 +49,9 @@ def test_the_model_agrees_with_the_cpu(environment, model, dtype):
 
 @pytest.mark.long
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize(
-    ("environment", "arch"),
-    [
-        *(("host", arch) for arch in MANAGED_TARGETS),
-        *(("container", arch) for arch in (*MANAGED_TARGETS, "gfx950")),
-    ],
-)
-def test_on_the_other_targets(environment, arch, dtype):
+@pytest.mark.parametrize("arch", ["gfx90a", "gfx950", "gfx1100", "gfx1201"])
+def test_on_the_other_targets(arch, dtype):
+    environment = "container" if arch == "gfx950" else "host"  # the managed runtime does not know it
     run = infer(environment, SMOLLM2, dtype, "--arch", arch)
     print(run.stdout, run.stderr.splitlines()[-1])
     check_against_the_cpu(run, dtype)

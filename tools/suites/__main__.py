@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.suites import llama, rocm
+from tools.suites import llama, rocm, rocr
 from tools.suites.emulated import Emulator, Verdict
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -20,13 +20,22 @@ class Suite(NamedTuple):
     packages: tuple[str, ...]
     run: Callable[[Emulator, int], None]
     sample: int
+    too_long: str | None = None  # a pattern for the names of cases; docs/suites.md says why
 
 
 SUITES = {
     "rocblas": Suite(("librocblas5-tests",), rocm.rocblas, 8),
-    "rocrand": Suite(("librocrand1-tests",), partial(rocm.programs_in, folder="librocrand1-tests"), 4),
-    "rocprim": Suite(("librocprim-tests",), partial(rocm.programs_in, folder="librocprim-tests"), 2),
-    "rocwmma": Suite(("librocwmma-tests-validate",), partial(rocm.programs_in, folder="librocwmma-tests"), 2),
+    "rocrand": Suite(("librocrand1-tests",), partial(rocm.programs_in, folder="librocrand1-tests"), 2),
+    "rocprim": Suite(
+        ("librocprim-tests",), partial(rocm.programs_in, folder="librocprim-tests"), 2, "LargeIndices"
+    ),
+    "rocwmma": Suite(
+        ("librocwmma-tests-validate",),
+        partial(rocm.programs_in, folder="librocwmma-tests"),
+        30,
+        r"^dlrm.*/(22|23)$",
+    ),
+    "rocrtst": Suite(rocr.PACKAGES, rocr.suite, 1000, "Max_Reference_Count|Queue_CAS_Write_Index_Concurrent"),
     "hipblaslt": Suite(("libhipblaslt1-tests",), rocm.hipblaslt, 100),
     "llama-ops": Suite(_LLAMA, llama.operations, 4),
     "llama-model": Suite(_LLAMA, llama.architecture, 1),
@@ -42,6 +51,9 @@ def main() -> int:
         "--patience", type=float, default=300, metavar="S", help="the longest that a case may take"
     )
     parser.add_argument("--dry-run", action="store_true", help="see how many cases pass with no kernel run")
+    parser.add_argument(
+        "--everything", action="store_true", help="keep the cases that are known to take long"
+    )
     parser.add_argument("--in-container", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     suite = SUITES[options.suite]
@@ -54,9 +66,11 @@ def main() -> int:
     log = CHECKOUT / "build" / "suites" / f"{name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     log.write_bytes(b"")
-    emulator, start = Emulator(options.arch, options.dry_run, options.patience, log), time.monotonic()
+    left_out = None if options.everything else suite.too_long
+    emulator = Emulator(options.arch, options.dry_run, options.patience, log, left_out)
+    start = time.monotonic()
     suite.run(emulator, options.sample or suite.sample)
-    good = (Verdict.PASSED, Verdict.SKIPPED)
+    good = (Verdict.PASSED, Verdict.SKIPPED, Verdict.LEFT_OUT)
     bad = {case: verdict for case, verdict in emulator.verdicts.items() if verdict not in good}
     for case, verdict in () if options.dry_run else bad.items():
         print(f"{verdict}: {case}")

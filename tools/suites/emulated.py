@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import select
 import subprocess
 import tempfile
@@ -19,6 +20,7 @@ class Verdict(StrEnum):
     SKIPPED = "skipped"
     CRASHED = "crashed"
     TIMED_OUT = "timed out"
+    LEFT_OUT = "left out"
 
 
 def sample(cases: Sequence[str], most: int) -> list[str]:
@@ -47,6 +49,7 @@ class Emulator:
     dry_run: bool
     patience: float  # seconds without output after which a program is stopped
     log: Path
+    left_out: str | None  # a pattern for the names of cases that take too long
     dispatches: int = 0
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
@@ -56,6 +59,12 @@ class Emulator:
             output = self._watch(["rocjitsu-run", *options, *command], variables)
             self.dispatches += json.loads(report.read() or "{}").get("dispatches", 0)
         return output
+
+    def wants(self, case: str) -> bool:
+        if self.left_out and re.search(self.left_out, case):
+            self.verdicts[case] = Verdict.LEFT_OUT
+            return False
+        return True
 
     def tally(self) -> str:
         counts = Counter(self.verdicts.values())

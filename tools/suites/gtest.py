@@ -8,6 +8,8 @@ from tools.suites.emulated import Emulator, Verdict
 
 _STARTED = re.compile(r"^\[ RUN      \] (\S+)", re.MULTILINE)
 _ENDED = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)")
+# rocWMMA passes a case that the target cannot run, and says so in a row of its own.
+_SKIPPED_BUT_OK = re.compile(r", SKIPPED\n\[ +OK \] (\S+)")
 _VERDICTS = {"OK": Verdict.PASSED, "FAILED": Verdict.FAILED, "SKIPPED": Verdict.SKIPPED}
 _CASES_PER_PROCESS = 200
 # ROCm's BLAS suites otherwise say nothing of the cases that pass.
@@ -27,15 +29,17 @@ def list_cases(emulator: Emulator, command: Command, pattern: str = "*") -> list
     return cases
 
 
-def run_cases(emulator: Emulator, command: Command, cases: Sequence[str]) -> None:
+def run_cases(
+    emulator: Emulator, command: Command, cases: Sequence[str], per_process: int = _CASES_PER_PROCESS
+) -> None:
     """A case that takes its process down does not take the rest with it."""
-    waiting = list(cases)
+    program = Path(command[0]).name
+    waiting = [case for case in cases if emulator.wants(f"{program} {case}")]
     while waiting:
-        batch = waiting[:_CASES_PER_PROCESS]
+        batch = waiting[:per_process]
         output = emulator.run([*command, f"--gtest_filter={':'.join(batch)}"], **_VERBOSE)
         verdicts = dict.fromkeys(_STARTED.findall(output.text) or batch[:1], output.unfinished)
         verdicts |= {case: _VERDICTS[word] for word, case in _ENDED.findall(output.text) if case in verdicts}
-        emulator.verdicts |= {
-            f"{Path(command[0]).name} {case}": verdict for case, verdict in verdicts.items()
-        }
+        verdicts |= dict.fromkeys(_SKIPPED_BUT_OK.findall(output.text), Verdict.SKIPPED)
+        emulator.verdicts |= {f"{program} {case}": verdict for case, verdict in verdicts.items()}
         waiting = [case for case in waiting if case not in verdicts]
