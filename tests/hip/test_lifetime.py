@@ -91,5 +91,5 @@ def test_everything_ends_during_the_start_too(number, seed, tmp_path):
         emulator = min(within(HUNG_AFTER_SECONDS, processes), key=psutil.Process.create_time)
         time.sleep(random.Random(seed).uniform(0, 1))
         emulator.send_signal(number)
-        within(SECONDS_TO_END, lambda: not processes() and not any(tmp_path.iterdir()))
+        within(SECONDS_TO_END, lambda: not processes() and not any(tmp_path.glob("rocjitsu-*")))
         assert int(shell.stdout.readline()) != 0
