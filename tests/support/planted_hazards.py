@@ -204,6 +204,13 @@ PLANTED = [
         "the LDS is read",
     ),
     Case(
+        "loads to LDS leave lgkmcnt alone",
+        GFX950,
+        """s_mov_b32 m0, 1024; early: ds_read_b32 v4, v1; global_load_lds_dword v1, s[2:3]
+        s_waitcnt lgkmcnt(1); fix: s_waitcnt lgkmcnt(0); late: v_mov_b32 v5, v4""",
+        "v4 is read",
+    ),
+    Case(
         "asynchronous load to LDS",
         GFX1250,
         """early: global_load_async_to_lds_b32 v1, v1, s[2:3]; s_wait_loadcnt 0; fix: s_wait_asynccnt 0

@@ -1,6 +1,6 @@
 """Finds the bugs that hardware hides. Each check is a watcher: see `engine.watching`."""
 
-CHECKS = ("memory", "races")
+CHECKS = ("memory", "races", "hazards")
 
 
 def parse_checks(given: str) -> frozenset[str]:

@@ -63,6 +63,10 @@ class Checker:
             from rocjitsu.checks.races.watcher import RaceWatcher
 
             watchers.append(RaceWatcher(kernel, checks.history))
+        if "hazards" in checks.names:
+            from rocjitsu.checks.hazards.watcher import HazardWatcher
+
+            watchers.append(HazardWatcher(kernel))
         if self.ledger:
             from rocjitsu.checks.memory.watcher import MemoryWatcher
 

@@ -18,6 +18,7 @@ from rocjitsu.checks.hazards.unlinked import with_addresses
 from rocjitsu.checks.hazards.wording import Finding
 from rocjitsu.cli import chosen_code, text
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.lines import LineTable
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.targets import Target
 
@@ -32,18 +33,19 @@ add_arguments = chosen_code.add_arguments
 class _Job(NamedTuple):
     number: int  # of the code object in its file
     code: CodeObject
+    sources: LineTable
     part: Part
 
 
 def run(arguments: argparse.Namespace) -> int:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
-        return _lint(arguments.file, arguments.arch, arguments.kernel)
+        return lint_file(arguments.file, arguments.arch, arguments.kernel)
     except (BadCode, OSError) as error:
         return chosen_code.refuse(arguments.file, error)
 
 
-def _lint(path: Path, arch: Target | None, pattern: str | None) -> int:
+def lint_file(path: Path, arch: Target | None, pattern: str | None) -> int:
     jobs = _jobs(path, arch, pattern)
     is_small = path.stat().st_size < _SMALL_FILE_BYTES
     results = ((job, lint(job.code, job.part)) for job in jobs) if is_small else _on_all_cores(jobs)
@@ -56,7 +58,9 @@ def _lint(path: Path, arch: Target | None, pattern: str | None) -> int:
             for finding in [each for each in findings if (job.number, each.pc) not in told]:
                 told.add((job.number, finding.pc))
                 totals["hazard"] += 1
-                sys.stdout.writelines(f"{text.printable(line)}\n" for line in _lines(where, finding))
+                sys.stdout.writelines(
+                    f"{text.printable(line)}\n" for line in _lines(finding, where, job.sources)
+                )
             for gap in [each for each in gaps if (job.number, each.pc) not in told]:
                 told.add((job.number, gap.pc))
                 totals["illegal"] += gap.is_illegal
@@ -75,13 +79,15 @@ def _lint(path: Path, arch: Target | None, pattern: str | None) -> int:
 def _jobs(path: Path, arch: Target | None, pattern: str | None) -> Iterator[_Job]:
     for number, code in chosen_code.code_objects_for(path, arch):
         code = with_addresses(code)
+        sources = LineTable(code.data)
         for part in parts(code, lambda name: chosen_code.matches(name, pattern)):
-            yield _Job(number, code, part)
+            yield _Job(number, code, sources, part)
 
 
-def _lines(where: str, finding: Finding) -> Iterator[str]:
+def _lines(finding: Finding, where: str, sources: LineTable) -> Iterator[str]:
     def place(pc: int, instruction: str) -> str:
-        return f"at pc {pc:#x} ({instruction})"
+        source = sources.at(pc)
+        return f"at pc {pc:#x} ({instruction})" + (f" from {source}" if source else "")
 
     yield f"hazard: {finding.cause}"
     yield f"    in {where}"

@@ -120,8 +120,9 @@ class Paths:
         code = [step.data for step in block.steps]
         state, hazards, lds_reads = advance(target, block.lanes, state, block.start, code)
         # Addresses are unknown here. But where nothing else has reached the LDS, a read can only be early.
-        early = [read for read in lds_reads if not read.lds_has_data][:1]
-        for hazard in (*hazards, *(lds_hazard(target, read, read.loads[-1]) for read in early)):
+        if early := next((read for read in lds_reads if not read.lds_has_data), None):
+            hazards.append(lds_hazard(target, early.pc, early.code, early.loads[-1]))
+        for hazard in hazards:
             known = self.hazards.get(hazard.pc)
             if known is None or hazard.cause.age < known[0].cause.age:
                 self.hazards[hazard.pc] = hazard, block.lanes

@@ -71,8 +71,8 @@ def advance(target: Target, lanes: int, state: State, pc: int, block: Iterable[b
     return Outcome(wave.state(), wave.hazards, wave.lds_reads)
 
 
-def lds_hazard(target: Target, read: LdsRead, load: Unfinished) -> Hazard:
-    return Hazard(read.pc, read.code, False, 0, load, ((counter_of(target)[load.claim.stream], load.age),))
+def lds_hazard(target: Target, pc: int, code: bytes, load: Unfinished) -> Hazard:
+    return Hazard(pc, code, False, 0, load, ((counter_of(target)[load.claim.stream], load.age),))
 
 
 class _Queue:
