@@ -10,6 +10,7 @@ from rocjitsu.ir.values import (
     U64,
     UNSIGNED,
     Int,
+    IntT,
     Mask,
     V,
     Value,
@@ -142,6 +143,14 @@ def any_lane(mask: Mask) -> Mask:
 
 def every_lane(mask: Mask) -> Mask:
     return call(f"llvm.vector.reduce.and.{mask.suffix}", Mask, 0, mask) if mask.lanes else mask
+
+
+def lowest(value: IntT) -> IntT:
+    return call(f"llvm.vector.reduce.{value.sign}min.{value.suffix}", type(value), 0, value)
+
+
+def highest(value: IntT) -> IntT:
+    return call(f"llvm.vector.reduce.{value.sign}max.{value.suffix}", type(value), 0, value)
 
 
 def permute(value: U32, source: U32) -> U32:

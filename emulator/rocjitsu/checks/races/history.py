@@ -5,13 +5,15 @@ that last wrote it and read it. Both are of fixed size, so the oldest are forgot
 race, and never makes one up.
 """
 
+import contextlib
 import itertools
+import mmap
 from enum import IntEnum
 
 from rocjitsu.checks.notes import NotePool
 from rocjitsu.checks.sites import TALLY_BYTES
 from rocjitsu.engine.native.linker import address_of, reserve
-from rocjitsu.engine.state import MAX_LDS_BYTES, MAX_WAVES
+from rocjitsu.engine.state import MAX_LANES, MAX_LDS_BYTES, MAX_WAVES
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct
 from rocjitsu.ir.values import U32, U64
 
@@ -20,6 +22,8 @@ GLOBAL_EVENTS = 1 << 22
 LDS_EVENTS = 1 << 16
 EVENTS_AT_ONCE = 256  # that a group reserves
 WORKGROUPS = 1 << 18
+LOGGED_READS = 4096
+_STAGGER = 0x540  # keeps arrays out of the same cache sets, and has room for an access past the LDS
 
 # A mark is an event's number, above what tells apart the dwords that share a cell, above these.
 BYTES = 0xF  # of the dword, that the event accessed
@@ -46,9 +50,11 @@ class Event(Struct):
     kind_and_wave = Field(U32)
 
 
-class Cell(Struct):
-    writer = Field(U64)
-    reader = Field(U64)
+class LoggedRead(Struct):
+    event = Field(U64)
+    lanes = Field(U64)
+    size = Field(U32)
+    offsets = Area(4 * MAX_LANES)
 
 
 class Progress(Struct):
@@ -64,8 +70,10 @@ class Shared(Struct):
     events_reserved = Field(U64)
     progress = Area(WORKGROUPS * Progress.SIZE)
     events = Area(GLOBAL_EVENTS * Event.SIZE)
-    values = Area(4 << CELL_BITS)  # that were last written
-    cells = Area(Cell.SIZE << CELL_BITS)
+    # A cell is a mark in each of these two, and the value that was last written.
+    writers = Area((8 << CELL_BITS) + _STAGGER)
+    readers = Area((8 << CELL_BITS) + _STAGGER)
+    values = Area(4 << CELL_BITS)
 
 
 class WaveNotes(Struct):
@@ -83,15 +91,24 @@ class Notes(Struct):
     conflicts = Field(U64)  # a bit for each pair of kinds
     first_event = Field(U64)  # of the dispatch
     next_event = Field(U64)
-    first_lds_event = Field(U64)  # of the workgroup
+    first_lds_event = Field(U64)  # since the barrier that is numbered `epoch`
+    epoch = Field(U32)
+    logged = Field(U32)
+    # The stretches of the LDS that hold all the writes since then, and all the logged reads.
+    written_from = Field(U32)
+    written_to = Field(U32)
+    read_from = Field(U32)
+    read_to = Field(U32)
     next_lds_event = Field(U64)
     workgroup = Field(U64)
     fenced = Field(U64)  # its next event, at its last fence
     observed_at = Field(U64)  # the clock at its last atomic read of global memory
     waves = Area(MAX_WAVES * WaveNotes.SIZE)
     lds_events = Area(LDS_EVENTS * Event.SIZE)
-    lds_values = Area(MAX_LDS_BYTES)
-    lds_cells = Area(MAX_LDS_BYTES // 4 * Cell.SIZE)
+    log = Area(LOGGED_READS * LoggedRead.SIZE)
+    lds_writers = Area(2 * MAX_LDS_BYTES + _STAGGER)
+    lds_readers = Area(2 * MAX_LDS_BYTES + _STAGGER)
+    lds_values = Area(MAX_LDS_BYTES + _STAGGER)
     tallies = Area(TALLY_BYTES)
 
     def wave(self, index: U32) -> WaveNotes:
@@ -103,6 +120,8 @@ class History:
 
     def __init__(self) -> None:
         self._memory = reserve(Shared.SIZE)
+        with contextlib.suppress(OSError):
+            self._memory.madvise(mmap.MADV_HUGEPAGE)
         self.address = address_of(self._memory)
         self.shared = Shared.at(self.address)
         self.shared.events_reserved = EVENTS_AT_ONCE  # so that an empty mark is older than any dispatch

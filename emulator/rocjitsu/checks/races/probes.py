@@ -1,14 +1,16 @@
 """The probes of the race check: at accesses, and at whatever orders them."""
 
 from rocjitsu.checks.onlooker import Access, Onlooker, fields_of
-from rocjitsu.checks.races.examine import examine, progress_of
+from rocjitsu.checks.races.events import progress_of
+from rocjitsu.checks.races.examine import examine
 from rocjitsu.checks.races.history import Kind, Notes, Shared
+from rocjitsu.checks.races.read_log import begin_epoch
 from rocjitsu.checks.traffic import Direction
 from rocjitsu.engine.forms import Form
 from rocjitsu.engine.native.library import routine
 from rocjitsu.engine.watching import Probing, probing
 from rocjitsu.ir.control import when
-from rocjitsu.ir.values import U64, Mask
+from rocjitsu.ir.values import U32, U64, Mask
 from rocjitsu.isa.semantics.wave import Space
 
 
@@ -22,7 +24,8 @@ def start_wave_for_races() -> None:
             row = group.z.to(U64) * notes.across_y.to(U64) + group.y.to(U64)
             notes.workgroup = row * notes.across_x.to(U64) + group.x.to(U64)
             notes.next_lds_event += 1
-            notes.first_lds_event, notes.fenced, notes.observed_at = notes.next_lds_event, 0, 0
+            notes.fenced, notes.observed_at = 0, 0
+            begin_epoch(notes, U32(0))
 
 
 @routine
@@ -62,7 +65,7 @@ def check_for_races(form: Form, kind: int, is_flat: bool, signals: bool) -> None
             # A load to the LDS is a read and then a write, of values that no probe has seen.
             is_passed_on = access.direction is Direction.WRITE and Kind(kind) in (Kind.READ, Kind.ATOMIC_READ)
             how = Kind.WRITE if is_passed_on else Kind(kind)
-            spaces = (space is Space.LDS or is_flat, space is Space.GLOBAL)
+            spaces = (space is Space.LDS or is_flat, space is Space.GLOBAL, onlooker.fast_paths)
             is_global = onlooker.hand_over(access, lambda shape: examine(shape, int(how), *spaces)) != 0
             if signals:
                 with when(access.lanes != 0):
