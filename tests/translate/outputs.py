@@ -4,8 +4,16 @@ from functools import cache
 
 from rewrite.objects import read_by_llvm
 from rocjitsu import direct
+from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.rewrite.translate import translate
+
+
+def objections_of_lint(output):
+    code = CodeObject(output)
+    verdicts = [verdict for part in parts(code, lambda name: True) for verdict in lint(code, part)]
+    assert verdicts
+    return [each for _, findings, gaps in verdicts for each in (*findings, *gaps)]
 
 
 @cache
@@ -14,6 +22,7 @@ def vetted(code):
     output = translate(code, "gfx1201")
     assert CodeObject(output).processor == "gfx1201"
     read_by_llvm(output)
+    assert objections_of_lint(output) == []
     return output
 
 

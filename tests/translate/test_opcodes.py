@@ -20,7 +20,7 @@ from rocjitsu.rewrite.translate.emitter import Untranslatable
 from rocjitsu.rewrite.translate.lowering import Action, legalisation
 from support.bench import Faulted, assemble
 from support.cases import IS_THOROUGH
-from translate.twins import MEMORY, assert_same, awkward_registers, outcome, translated
+from translate.twins import MEMORY, assert_llvm_accepts, assert_same, awkward_registers, outcome, translated
 
 VARIANTS = 3 if IS_THOROUGH else 2  # of each encoding; the first has plain registers and no modifiers
 SAMPLED = 1 if IS_THOROUGH else 40  # one opcode in so many
@@ -30,6 +30,14 @@ ELSEWHERE = {*TRANSFERS, *READS_PC, "s_memtime", "s_memrealtime", "s_getreg_b32"
 ELSEWHERE |= {"s_setreg_imm32_b32", "s_sendmsg", "s_trap", "s_sethalt", "s_set_gpr_idx_on"}
 PLACES = {"dst": 8, "sdst": 10, "src0": 12, "src1": 16, "src2": 20, "data": 24, "data1": 28}
 DPP_CONTROLS = [0x1B, 0x101, 0x113, 0x125, 0x130, 0x134, 0x138, 0x13C, 0x140, 0x141, 0x142, 0x143, 0x153]
+# Operands that cannot be all that their fields can hold.
+NARROWER = {
+    **{(f"s_movrels_b{bits}", "src0"): [Kind.SGPR] for bits in (32, 64)},
+    **{(f"v_{name}_b32", "src0"): [Kind.VGPR] for name in ("readlane", "readfirstlane", "swap")},
+    **{(f"v_permlane{rows}_swap_b32", "src0"): [Kind.VGPR] for rows in (16, 32)},
+    **{(f"v_{name}lane_b32", "src1"): [Kind.SGPR, Kind.INLINE] for name in ("read", "write")},
+    ("v_writelane_b32", "src0"): [Kind.SGPR, Kind.INLINE],
+}
 MEMORY_FORMATS = {"SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF"}
 
 
@@ -69,13 +77,13 @@ def alu_operand(random, opcode, slot, varied):
     if is_mask or (opcode.name, slot.role) == ("v_cndmask_b32", "src2"):
         return random.choice(registers)._replace(dwords=2)
     options = [Operand(Kind.AGPR if "agpr" in slot.traits else Kind.VGPR, first)] * 4 + registers
-    if slot.role == "src1" and opcode.name in ("v_readlane_b32", "v_writelane_b32"):
-        options = registers
     if slot.role != "dst":
-        options += [Operand(Kind.INLINE, random.choice([128, 131, 193, 240, 247, 248]))] * 2
+        floats = [] if "i16" in {each.style for each in opcode.operands} else [240, 247, 248]
+        options += [Operand(Kind.INLINE, random.choice([128, 131, 193, *floats]))] * 2
         options += [Operand(Kind.LITERAL, random.choice([0x4049_3E00, 0xC2F6_C500]))]
+    kinds = NARROWER.get((opcode.name, slot.role), Kind)
     fitting = [each._replace(dwords=slot.dwords) for each in options]
-    fitting = [each for each in fitting if holds(slot, each)]
+    fitting = [each for each in fitting if holds(slot, each) and each.kind in kinds]
     signs = {sign: varied and random.random() < 0.3 for sign in slot.traits & {"neg", "abs", "sext"}}
     return (random.choice(fitting) if varied else fitting[0])._replace(**dict(sorted(signs.items())))
 
@@ -211,7 +219,7 @@ def opcodes():
 @pytest.mark.parametrize(("source", "name"), list(opcodes()))
 def test_opcode(source, name):
     rows = [row for extension in ("", "sdwa", "dpp16") for row in forms(source).get((name, extension), ())]
-    set_up, collect, compared = assemble(SET_UP, source), assemble(COLLECT, source), 0
+    set_up, collect, compared = assemble(SET_UP, source), assemble(COLLECT, source), []
     for number, opcode in enumerate(rows * VARIANTS):
         random, varied = Random(f"{name} {number}"), number >= len(rows)
         before = awkward_registers(random.getrandbits(32))
@@ -230,5 +238,6 @@ def test_opcode(source, name):
             assert varied, f"{assembly(source, instruction)} {error}"
             continue
         assert_same(found, expected, assembly(source, instruction), nan_type(name))
-        compared += 1
+        compared.append(translated(encode(source, instruction), source))
     assert compared
+    assert_llvm_accepts(b"".join(compared))

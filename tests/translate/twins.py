@@ -5,6 +5,7 @@ import numpy as np
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import registers
 from rocjitsu.isa.instruction import Kind
+from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.targets import GFX950, GFX1201
 from rocjitsu.rewrite.translate.emitter import Setting
 from rocjitsu.rewrite.translate.lowering import lower
@@ -12,6 +13,7 @@ from rocjitsu.rewrite.translate.rules.indexing import indexing_after
 from rocjitsu.rewrite.translate.waits import Pending, Waiter, exposed_scalars
 from semantics.numbers import F16, F32, F64, samples
 from support.bench import Bench, Registers
+from support.running import execute
 
 MEMORY, MEMORY_BYTES = 0x5000_0000_0000, 1 << 15
 FIRST_AGPR = 176
@@ -27,6 +29,21 @@ def translated(code, source=GFX950, spare=SPARE, **modes):
         steps += lower(setting, code[: instruction.size], indexed, spare, lambda: 0)
         indexed, code = indexing_after(instruction, indexed), code[instruction.size :]
     return b"".join(Waiter(GFX1201, exposed_scalars(steps), Pending()).follow(steps))
+
+
+def listing(code):
+    lines = []
+    while code:
+        instruction = decode(GFX1201, code, lanes=64)
+        lines.append(assembly(GFX1201, instruction))
+        code = code[instruction.size :]
+    return lines
+
+
+def assert_llvm_accepts(code):
+    """Its assembler knows the rules for operands, such as how many may be scalar."""
+    assembler = ("llvm-mc-22", "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-mattr=+wavefrontsize64")
+    execute(*assembler, input="\n".join(listing(code)))
 
 
 def awkward_registers(seed, waves=3):

@@ -11,6 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     rewriting.add_arguments(parser)
     pairs = "; ".join(f"{target.name}, from {source_names(target)}" for target in SOURCES)
     parser.add_argument("--to", metavar="NAME", type=_target, required=True, help=f"the target: {pairs}")
+    sources = sorted({source.name for each in SOURCES.values() for source in each})
+    parser.add_argument("--arch", type=str.lower, choices=sources, help="only the code for this GPU")
 
 
 def _target(name: str) -> str:
@@ -21,4 +23,4 @@ def _target(name: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return rewriting.run(arguments, lambda data: translate(data, arguments.to))
+    return rewriting.run(arguments, lambda data: translate(data, arguments.to, arguments.arch))

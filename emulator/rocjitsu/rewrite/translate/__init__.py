@@ -11,16 +11,24 @@ from rocjitsu.rewrite.translate.objects import Translation
 __all__ = ["BadCode", "Refused", "translate"]
 
 
-def translate(source: Source | memoryview, to: str) -> bytes:
-    """The code of a file, or of its bytes, for another target: a code object for one, and else a bundle."""
+def translate(source: Source | memoryview, to: str, arch: str | None = None) -> bytes:
+    """The code of a file, or of its bytes, for another target: a code object for one, and else a bundle.
+
+    With `arch`, only the code for that target is translated.
+    """
     target = target_named(to)
+    wanted = [each for each in SOURCES[target] if arch is None or arch.lower() == each.name]
+    if not wanted:
+        raise ValueError(f"only {source_names(target)} can be translated to {target.name}, not {arch!r}")
     data = source if isinstance(source, memoryview) else read(source)
-    return rewrite_all(data, lambda code: _translated(code, target), source_names(target))
+
+    def rewriter(code: CodeObject) -> bytes | None:
+        return _translated(code, target) if set(code.targets) & set(wanted) else None
+
+    return rewrite_all(data, rewriter, " or ".join(each.name for each in wanted))
 
 
-def _translated(code: CodeObject, target: Target) -> bytes | None:
-    if not set(code.targets) & set(SOURCES[target]):
-        return None
+def _translated(code: CodeObject, target: Target) -> bytes:
     translation = Translation(code, target)
     for name in code.kernels:
         if name in translation.refusals:

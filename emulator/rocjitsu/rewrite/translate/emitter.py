@@ -66,7 +66,9 @@ def _step(
     extension: str,
 ) -> Step:
     problem = f"{target.name} has no {name} {extension}".rstrip()
-    for opcode in forms(target).get((name, extension), ()):
+    rows = forms(target).get((name, extension), [])
+    # Short encodings choose a high half by a register's number, which disassemblers show as another register.
+    for opcode in rows[-1:] if "op_sel" in dict(modifiers) else rows:
         widths = {slot.role: slot.dwords for slot in opcode.operands}
         sized = {
             role: operand._replace(dwords=widths.get(role, 1)) if operand.kind in CONSTANTS else operand

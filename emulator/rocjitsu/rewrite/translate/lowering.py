@@ -10,7 +10,7 @@ from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register, Speci
 from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.translate.catalog import LANES, equivalents, forms
 from rocjitsu.rewrite.translate.emitter import Emitter, OutOfRegisters, Setting, Step, Untranslatable
-from rocjitsu.rewrite.translate.operands import dwords_of, without
+from rocjitsu.rewrite.translate.operands import dwords_of, plain, signed_like, with_operands, without
 from rocjitsu.rewrite.translate.rules.indexing import translate_indexed
 from rocjitsu.rewrite.translate.rules.lanes import translate_dpp
 from rocjitsu.rewrite.translate.rules.sdwa import translate_sdwa
@@ -77,6 +77,10 @@ def _lower(
 
 
 def _expand(out: Emitter, instruction: Instruction, indexed: int | None) -> tuple[Step, ...]:
+    for role, operand in instruction.operands.items() if instruction.encoding in VECTOR_ALU else ():
+        if operand.kind is Kind.SPECIAL and operand.dwords == 2:  # rules may need its halves
+            out.emit("s_mov_b64", pair := out.scalar(2), plain(operand))
+            instruction = with_operands(instruction, **{role: signed_like(pair, operand)})
     if indexed and instruction.encoding in VECTOR_ALU:
         translate_indexed(out, instruction, indexed)
     elif not instruction.operands:  # even `v_nop` has the extensions

@@ -9,8 +9,9 @@ from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, MatrixInstruction
 from rocjitsu.isa.targets import GFX942, GFX950, Target
 from rocjitsu.rewrite.translate.catalog import LANES
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
-from rocjitsu.rewrite.translate.operands import dwords_of, flag, overlap, part
+from rocjitsu.rewrite.translate.operands import dwords_of, flag, overlap, part, plain
 from rocjitsu.rewrite.translate.rules.conversions import OTHER_DIALECT
+from rocjitsu.rewrite.translate.rules.fields import half_of
 from rocjitsu.rewrite.translate.rules.matrix_plans import BAND, SIDE, Fetch, Mfma, products, tiers
 from rocjitsu.rewrite.translate.rules.shuffles import IN_PLACE, Shuffler
 from rocjitsu.rewrite.translate.rules.table import refuse, rule
@@ -22,7 +23,7 @@ _WIDEN: dict[str, Callable[[Emitter, Operand, int], None]] = {
     "f32": lambda out, x, _: None,
     "f64": lambda out, x, _: None,
     "xf32": lambda out, x, _: out.emit("v_and_b32", x, ~0x1FFF, x),
-    "f16": lambda out, x, lowest: out.emit("v_cvt_f32_f16", x, x, op_sel=lowest // 16),
+    "f16": lambda out, x, lowest: out.emit("v_cvt_f32_f16", x, half_of(out, x, lowest > 0)),
     "bf16": lambda out, x, lowest: out.emit("v_perm_b32", x, x, x, 0x0302_0C0C if lowest else 0x0100_0C0C),
     "i8": lambda out, x, lowest: out.emit("v_bfe_i32", x, x, lowest, 8),
 }
@@ -113,7 +114,8 @@ def _by_elements(out: Emitter, mfma: Mfma, operands: _Operands, negated: list[bo
                 if fetch != held[index]:
                     first, lowest = divmod(min(fetch.readers) * ELEMENT_BITS[row.a], 32)
                     shufflers[index].pull(factors[index], part(operands[index], first, dwords), fetch.pattern)
-                    _WIDEN[row.a](out, factors[index], lowest)
+                    with out.temporaries():
+                        _WIDEN[row.a](out, plain(factors[index]), lowest)
                     held[index] = fetch
             total = part(operands.d, element * dwords, dwords)
             addend = total if k else operands.addend(element * dwords, dwords)._replace(neg=negated[2])

@@ -28,8 +28,8 @@ def _scope(out: Emitter, instruction: Instruction) -> int:
 def access(out: Emitter, instruction: Instruction) -> None:
     """Re-encode a vector memory instruction with the target's cache policy."""
     operands, modifiers = instruction.operands, instruction.modifiers
-    if instruction.name in _ATOMICS:
-        hint = _RETURNS * ("dst" in operands) | _ATOMIC_NONTEMPORAL * modifiers.get("nt", 0)
+    if instruction.name in _ATOMICS:  # both hints at once would mean another at system scope
+        hint = _RETURNS if "dst" in operands else _ATOMIC_NONTEMPORAL * modifiers.get("nt", 0)
     else:
         hint = _NONTEMPORAL * modifiers.get("nt", 0)
     # A write that may release needs no wait on CDNA for accesses that the same cache keeps in order.

@@ -25,11 +25,7 @@ _FLOATS, _INTEGERS = "f16 f32 f64", "i16 u16 i32 u32 i64 u64"
 
 @rule("v_mov_b64")
 def move_wide(out: Emitter, instruction: Instruction) -> None:
-    destination, source = instruction.operands["dst"], instruction.operands["src0"]
-    if source.kind is Kind.SPECIAL:
-        source = out.scalar(2)
-        out.emit("s_mov_b64", source, instruction.operands["src0"])
-    out.move(destination, source)
+    out.move(instruction.operands["dst"], instruction.operands["src0"])
 
 
 @rule("v_lshl_add_u64")

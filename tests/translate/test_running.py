@@ -1,0 +1,131 @@
+"""The real runtime loads translated files, and `rocjitsu-run --translate-to` translates what it loads."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from hip.test_rocblas_gemm import verdicts
+from rewrite.objects import ITEMS, ON_HOST, ROUNDS, compiled
+from rocjitsu.cli import options
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.isa.targets import GFX950, GFX1201
+from rocjitsu.rewrite.translate import loading
+from support.cases import built, cases_of
+from support.hipcc import compile_hip
+from support.running import CHECKOUT, in_container
+from translate.outputs import vetted
+
+HERE = Path(__file__).parent
+TRANSLATING = ["--arch", "gfx950", "--translate-to", "gfx1201"]
+EXPECTED = [[function(item) for item in range(ITEMS)] for function in ON_HOST.values()]
+
+
+def run_module(folder, code, kernels, chosen, lds_bytes=0, **how):
+    (path := folder / "module.co").write_bytes(code)
+    run = in_container(compile_hip(HERE / "module.hip"), path, lds_bytes, *kernels, options=chosen, **how)
+    return run, [list(map(int, line.split())) for line in run.stdout.splitlines() if line[:1].isdigit()]
+
+
+def mixed():
+    return compiled("gfx950", source=HERE / "mixed.hip")
+
+
+def test_the_targets_runtime_loads_a_translated_file(tmp_path):
+    run, found = run_module(tmp_path, vetted(compiled("gfx950")), ON_HOST, ["--arch", "gfx1201"])
+    assert found == EXPECTED
+    assert all("executed_on" not in kernel for kernel in run.report["kernels"])
+
+
+def test_code_is_translated_as_it_is_loaded(tmp_path):
+    run, found = run_module(tmp_path, compiled("gfx950"), ON_HOST, TRANSLATING)
+    assert found == EXPECTED
+    kernels = {kernel["name"]: kernel for kernel in run.report["kernels"]}
+    assert {kernels[name]["executed_on"] for name in ON_HOST} == {"gfx1201"}
+    assert run.report["arch"] == "gfx950"
+
+
+def test_nothing_is_computed_in_a_dry_run(tmp_path):
+    _, found = run_module(tmp_path, compiled("gfx950"), ON_HOST, [*TRANSLATING, "--dry-run"])
+    assert all(row != expected for row, expected in zip(found, EXPECTED, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "lds_bytes", "reason"),
+    [
+        ("asks_where_it_runs", 0, "s_getreg_b32 uses hardware register 4"),
+        ("hoards", 0, "it needs 80,000 bytes of LDS"),
+        ("fits", 70_000, "it is given 70,000 bytes of LDS"),
+    ],
+)
+def test_a_refused_kernel_stops_the_program_when_it_is_launched(kernel, lds_bytes, reason, tmp_path):
+    run, found = run_module(tmp_path, mixed(), ["fits", kernel], TRANSLATING, lds_bytes, check=False)
+    assert found == [[item * ROUNDS + 1 for item in range(ITEMS)]] * (not lds_bytes)
+    (finding,) = run.report["findings"]
+    assert run.status != 0 and finding["kernel"] == kernel and reason in finding["message"]
+    assert finding["message"] in run.stderr
+    if not lds_bytes:
+        (function,) = (each for each in CodeObject(mixed()).functions() if each.name == kernel)
+        assert 0 <= finding["pc"] - function.address < len(function.code)
+
+
+@pytest.mark.parametrize(
+    "program", ["kernels", *(pytest.param(each, marks=pytest.mark.long) for each in ("streams", "memory"))]
+)
+def test_the_features_of_hip(program):
+    run = in_container(built(program), options=["--translate-to", "gfx1201", "--vram", "1G"], check=False)
+    assert dict(line.split() for line in run.stdout.splitlines()) == dict.fromkeys(
+        cases_of(program), "passed"
+    )
+
+
+def test_a_translation_is_made_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCJITSU_CACHE_DIR", str(tmp_path))
+    statuses = []
+    translator = loading.Translator(GFX950, GFX1201, statuses.append, pytest.fail)
+    first = translator(mixed())
+    assert translator(mixed()) == first != mixed() and len(statuses) == 2
+    (stored,) = (tmp_path / "translations").iterdir()
+    stored.write_bytes(stored.read_bytes()[:-1])
+    assert translator(mixed()) == first and len(statuses) == 4
+
+
+def test_what_is_no_code_for_the_gpu_is_left_for_the_runtime_to_reject():
+    warnings = []
+    translator = loading.Translator(GFX950, GFX1201, pytest.fail, warnings.append)
+    for data in (b"not code", compiled("gfx942")):
+        assert translator(data) == data
+    assert len(warnings) == 2 and "built for gfx942" in warnings[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--translate-to", "gfx1100"], "only to gfx1201"),
+        (["--arch", "gfx90a", "--translate-to", "R9700"], "needs --arch gfx942 or gfx950"),
+    ],
+)
+def test_pairs_that_do_not_translate_are_named(words, complaint, capfd):
+    with pytest.raises(SystemExit, match="125"):
+        options.parse([*words, "true"])
+    assert complaint in capfd.readouterr().err
+
+
+@pytest.mark.long
+def test_rocblas():
+    cases = ["33,17,65,NT", "64,64,64,NT", "127,129,63,NT"]
+    run, found = verdicts("f32", cases, options=["--translate-to", "gfx1201"])
+    assert found == dict.fromkeys(cases, "ok"), run.stderr
+    assert {kernel["executed_on"] for kernel in run.report["kernels"] if "Cijk" in kernel["name"]} == {
+        "gfx1201"
+    }
+
+
+@pytest.mark.long
+def test_a_language_model():
+    command = ("python", CHECKOUT / "examples" / "infer.py", "--dtype", "float16")
+    run = in_container(*command, options=["--strict", *TRANSLATING], timeout=900)
+    assert "The capital of France is Paris." in run.stdout
+    assert float(re.search(r"logits: (\S+)", run.stdout)[1]) <= 0.3
+    (product,) = (kernel for kernel in run.report["kernels"] if kernel["name"] == "matrix_product")
+    assert product["executed_on"] == "gfx1201"
