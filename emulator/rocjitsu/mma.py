@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rocjitsu.isa.matrix.catalog import CATALOG, MatrixInstruction
+from rocjitsu.isa.matrix.catalog import CATALOG, MatrixInstruction, Scales
 from rocjitsu.isa.matrix.fragments import Layout, layouts
 from rocjitsu.isa.targets import TARGETS, Target
 
@@ -21,11 +21,12 @@ class Variant:
         self.name, self.arch, self.lanes = row.name, target.name, row.lanes
         self.shape, self.blocks = (row.m, row.n, row.k), row.blocks
         self.a, self.b, self.accumulator = row.a, row.b, row.accumulator
-        self.sparse, self.scaled = row.sparse, row.scaled
+        self.result, self.sparse, self.scaled = row.result, row.sparse, row.scaled
+        self.scales = row.scales and tuple(row.scales)
         self.modifiers = {choice.modifier: choice.value for choice in row.selection}
 
     def __repr__(self) -> str:
-        return f"<{self.name} on {self.arch}, wave{self.lanes}: {self.a} x {self.b}>"
+        return f"<{self.name} on {self.arch}, wave{self.lanes}: {self.a} x {self.b}{_scales(self.scales)}>"
 
     @property
     def operands(self) -> list[str]:
@@ -85,35 +86,43 @@ def find(
     blocks: int = 1,
     sparse: bool = False,
     scaled: bool = False,
+    scales: tuple[int, str, str] | None = None,
+    result: str | None = None,
     lanes: int | None = None,
 ) -> Variant:
     """B has the type of A unless given, and the accumulator is the widest. A miss raises LookupError."""
     offered = variants(arch, lanes)
+    wanted_scales = tuple(scales or Scales()) if scales or scaled else None
     typed = [
         each
         for each in offered
         if (each.a, each.b) == (a, b or a) and accumulator in (None, each.accumulator)
+        if (result or each.accumulator) == each.result
     ]
     for each in typed:
-        if (each.shape, each.blocks, each.sparse, each.scaled) == (tuple(shape), blocks, sparse, scaled):
+        if (each.shape, each.blocks, each.sparse, each.scales) == (
+            tuple(shape),
+            blocks,
+            sparse,
+            wanted_scales,
+        ):
             return each
-    wanted = f"{_traits(shape, blocks, sparse, scaled)} of {a} x {b or a}" + f" into {accumulator}" * bool(
-        accumulator
-    )
+    wanted = f"{_traits(shape, blocks, sparse, wanted_scales)} of {a} x {b or a}"
+    wanted += f" into {result or accumulator}" * bool(result or accumulator)
     if typed:
-        choices = [_traits(each.shape, each.blocks, each.sparse, each.scaled) for each in typed]
+        choices = [_traits(each.shape, each.blocks, each.sparse, each.scales) for each in typed]
     else:
         choices = [f"{each.a} x {each.b} into {each.accumulator}" for each in offered]
     raise LookupError(f"{arch} has no {wanted}; it has {', '.join(dict.fromkeys(choices))}")
 
 
-def _traits(shape: tuple[int, int, int], blocks: int, sparse: bool, scaled: bool) -> str:
-    return (
-        "sparse " * sparse
-        + "scaled " * scaled
-        + "x".join(map(str, shape))
-        + f" in {blocks} blocks" * (blocks > 1)
-    )
+def _traits(shape: tuple[int, int, int], blocks: int, sparse: bool, scales: tuple[Any, ...] | None) -> str:
+    kind = "sparse " * sparse + "scaled " * bool(scales)
+    return kind + "x".join(map(str, shape)) + f" in {blocks} blocks" * (blocks > 1) + _scales(scales)
+
+
+def _scales(scales: tuple[Any, ...] | None) -> str:
+    return "" if scales in (None, Scales()) else f" with scales {scales}"
 
 
 def pair_same_k(variant: Variant, for_b: Variant | None = None) -> bool:

@@ -9,12 +9,13 @@ import pytest
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.opcodes import opcodes
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250
 from support.bench import Registers
 
 CDNA = [(GFX90A, 64), (GFX942, 64), (GFX950, 64)]
 RDNA = [(GFX1100, 32), (GFX1201, 32)]
-USUAL = CDNA + RDNA
+CDNA5 = (GFX1250, 32)
+USUAL = [*CDNA, *RDNA, CDNA5]
 RDNA_WAVE64 = [(GFX1100, 64), (GFX1201, 64)]
 EVERY = USUAL + RDNA_WAVE64
 

@@ -81,6 +81,8 @@ class Case:
             return Operand(Kind.IMMEDIATE, 0x8123)
         if slot.field.selector(0) == 255:
             return Operand(Kind.LITERAL, kind.element.encode(-2.75))
+        if slot.field.selector(0) == 254:
+            return Operand(Kind.LITERAL64, kind.element.encode(-2.7), 2)
         signs = {}
         if decorated and isinstance(kind.element, Float) and kind.count == 1:
             signs = {sign: self.random.random() < 0.5 for sign in ("neg", "abs") if sign in slot.traits}
@@ -107,7 +109,7 @@ class Case:
                 flipped = Random(self.opcode.name + name).getrandbits(4) & available[name] & meaningful[name]
                 modifiers[name] = modifiers.get(name, 0) ^ flipped
             # Clamping would hide most of what a float instruction does, so only some of them get it.
-            is_float = self.types["dst"][0] == "f" or (self.is_packed and self.types["dst"][1] == "f")
+            is_float = self.types["dst"][0] == "f" or (self.is_packed and "f" in self.types["dst"])
             wanted = self.random.random() < 0.3 if is_float else "f" not in self.types["dst"]
             modifiers["clamp"] = (
                 "clamp" in available and wanted and not self.opcode.name.startswith("v_dot2_f")
@@ -138,7 +140,7 @@ class Case:
         return bank[operand.value : operand.value + operand.dwords]
 
     def _bits(self, registers, role, wave, lane):
-        if self.operands[role].kind in (Kind.IMMEDIATE, Kind.LITERAL):
+        if self.operands[role].kind in (Kind.IMMEDIATE, Kind.LITERAL, Kind.LITERAL64):
             return self.operands[role].value
         return int.from_bytes(self._cells(registers, role, wave, lane).tobytes(), "little")
 
@@ -188,6 +190,7 @@ class Case:
     def _code(self, element, value, found):
         clamp = self.modifiers.get("clamp")
         if not isinstance(element, Float):
+            value = max(value, 0) if clamp and self.meaning.rectifies else value
             return element.encode(element.saturate(value) if clamp and self.meaning.saturates else value)
         value = element.round(value, self.rounding)
         if not self.denormals & 2:

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Generation
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, Generation
 from semantics import formats
 from semantics.machines import (
     CDNA,
+    CDNA5,
     EVERY,
     RDNA,
     RDNA_WAVE64,
@@ -44,7 +45,8 @@ def with_buffer(bench, memory, records, stride=0, swizzle=0, check=CHECK_OFFSET,
 def test_offsets_of_global_memory(bench):
     memory, before, lanes = numbered_dwords(128), random_registers(bench), np.arange(bench.lanes)
     address = bench.place(memory)
-    before.s[0, 4:8] = *dwords_of(address - (1 << 31) + 8), *dwords_of(address + 8)
+    distance = -(1 << 31) if bench.target == GFX1250 else 1 << 31  # what the top bit of a register is worth
+    before.s[0, 4:8] = *dwords_of(address - distance + 8), *dwords_of(address + 8)
     before.v[0, 1:4] = (1 << 31) + 4 * lanes, *dwords_of(address + 4 * lanes + 16)
     source = """
         global_load_dword v8, v1, s[4:5] offset:-4
@@ -72,7 +74,7 @@ def test_scratch_addresses(bench):
     np.testing.assert_array_equal(after.v[0, 8:10], before.v[0, [2, 2]])
 
 
-@on(*RDNA)
+@on(*RDNA, CDNA5)
 def test_s102_and_s103_are_ordinary(bench):
     source = "s_mov_b64 s[102:103], -3\nscratch_store_b32 off, v2, off\n"
     source += "scratch_load_b32 v8, off, off\ns_mov_b32 s0, s102"
@@ -232,7 +234,16 @@ def test_buffer_loads_into_lds(bench):
     assert list(bench.run_waves(source, before, lds_bytes=512).v[0, 8]) == [*range(2, 11), *[0] * 55]
 
 
-@on(*RDNA)
+def test_a_store_from_lds():
+    memory = numbered_dwords(64)
+    before = with_buffer(bench := Bench(GFX90A), memory, 64, stride=4, settings=1 << 23)  # adds each lane
+    before.v[0, 1], before.exec[0] = 4 * before.v[0, 1], (1 << 40) - 1
+    source = "ds_write_b32 v1, v2 offset:12\ns_mov_b32 m0, 8\nbuffer_store_lds_dword s[4:7], s8 offset:4 lds"
+    bench.run_waves(source, before, lds_bytes=512)
+    assert list(memory) == [1, *before.v[0, 2, :40], *range(42, 65)]
+
+
+@on(*RDNA, CDNA5)
 def test_global_memory_by_lane(bench):
     memory = numbered_dwords(64)
     before = with_buffer(bench, memory, 0)
@@ -244,9 +255,10 @@ def test_global_memory_by_lane(bench):
 
 
 @pytest.mark.parametrize(("space", "base"), [("global", "s[4:5]"), ("scratch", "off")])
-def test_blocks_of_registers(space, base):
+@on(RDNA[1], CDNA5)
+def test_blocks_of_registers(bench, space, base):
     memory = np.zeros((32, 32), np.uint32)
-    before = with_buffer(bench := Bench(GFX1201), memory, 0)
+    before = with_buffer(bench, memory, 0)
     before.v[0, 1] *= 128 * (space == "global")
     source = f"""
         s_mov_b32 m0, 0x80000006

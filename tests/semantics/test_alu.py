@@ -5,7 +5,7 @@ from zlib import crc32
 import pytest
 
 from rocjitsu.engine.native.host import AVX2
-from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, GFX1250
 from semantics.machines import RDNA_WAVE64, USUAL, forms, on, on_each
 from semantics.manual import MEANINGS
 from semantics.numbers import DOWN, TOWARD_ZERO, UP
@@ -23,11 +23,11 @@ def one_in(count):
 
 def with_modifiers(target, lanes):
     """Relations share their operands, so one stands for all. So does a generation for its later target."""
-    earlier = {GFX950: known(GFX942, 64), GFX1201: known(GFX1100, 32)}.get(target, ())
+    earlier = {GFX950: known(GFX942, 64), GFX1201: known(GFX1100, 32), GFX1250: known(GFX1201, 32)}
     return {
         name: rows
         for name, rows in known(target, lanes).items()
-        if rows[-1].form.modifiers and name not in earlier
+        if rows[-1].form.modifiers and name not in earlier.get(target, ())
         if not name.startswith("v_cmp") or name.split("_")[2] in ("lt", "class")
     }
 

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 from semantics import programs
-from semantics.machines import EVERY, USUAL, on
+from semantics.machines import CDNA, CDNA5, EVERY, USUAL, on
 from semantics.numbers import parse
-from support.bench import Bench
 
 GROUPS = 3
 SEEDS = int(os.environ.get("RANDOM_PROGRAMS", "1"))  # for each target and level of optimization
@@ -25,8 +24,9 @@ def test_random_program(bench, level, statements, number, tmp_path):
     compare_with_host(bench, seed, statements, tmp_path, level)
 
 
-def test_random_program_with_preloaded_arguments(tmp_path):
-    compare_with_host(Bench(), 0, 4, tmp_path, "-O2", "-mllvm", "-amdgpu-kernarg-preload-count=2")
+@on(CDNA[1], CDNA5)
+def test_random_program_with_preloaded_arguments(bench, tmp_path):
+    compare_with_host(bench, 0, 4, tmp_path, "-O2", "-mllvm", "-amdgpu-kernarg-preload-count=2")
 
 
 def compare_with_host(bench, seed, statements, folder, *flags):

@@ -8,7 +8,9 @@ from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX1100, GFX1201, GFX1250, Generation
 from semantics.machines import (
     CDNA,
+    CDNA5,
     EVERY,
+    RDNA,
     USUAL,
     dwords_of,
     instruction,
@@ -113,7 +115,7 @@ def test_calls_and_the_high_bits_of_a_pc(bench):
         + "s_endpgm"
     )
     finish(bench.start(bench.load(code, address=start - 256), found))
-    extension = 0 if bench.target == GFX1201 else 0xFFFF << 48
+    extension = 0 if bench.target in (GFX1201, GFX1250) else 0xFFFF << 48
     assert list(found) == [extension + start + offset for offset in (4, 8, 16)]
 
 
@@ -121,7 +123,7 @@ def test_calls_and_the_high_bits_of_a_pc(bench):
 def test_ids(bench):
     from_ttmps = "s_mov_b32 s2, ttmp9\ns_and_b32 s3, ttmp7, 0xffff\ns_lshr_b32 s4, ttmp7, 16"
     source = f"""
-        {from_ttmps if bench.target == GFX1201 else ""}
+        {from_ttmps if bench.target.generation is Generation.GFX12 else ""}
         s_load_dwordx2 s[0:1], s[0:1], 0
         v_lshl_or_b32 v1, s2, 5, v0
         v_lshl_or_b32 v1, s3, 15, v1
@@ -151,7 +153,8 @@ def test_gfx12_numbers_its_waves():
 
 @on(*EVERY)
 def test_barriers(bench):
-    barrier = "s_barrier_signal -1\ns_sleep 1\ns_barrier_wait -1" if bench.target == GFX1201 else "s_barrier"
+    is_split = bench.target.generation is Generation.GFX12
+    barrier = "s_barrier_signal -1\ns_sleep 1\ns_barrier_wait -1" if is_split else "s_barrier"
     step = f"ds_write_b32 v1, v0\n{barrier}\nds_read_b32 v0, v2\n{barrier}\n"
     source = f"""
         s_load_dwordx2 s[0:1], s[0:1], 0
@@ -240,7 +243,7 @@ def test_clocks_go_forward(bench):
         if is_cdna
         else ["s_sendmsg_rtn_b64 {}, sendmsg(MSG_RTN_GET_REALTIME)"]
     )
-    for clock in clocks:
+    for clock in clocks + ["s_get_shader_cycles_u64 {}"] * (bench.target == GFX1250):
         source = clock.format("s[0:1]") + "\ns_sleep 1\n" + clock.format("s[2:3]")
         earlier, later = bench.run_waves(source, random_registers(bench)).s[0, :4].view(np.uint64)
         assert 0 < earlier < later
@@ -250,7 +253,7 @@ def test_clocks_go_forward(bench):
 def test_hardware_registers(bench):
     before = Registers.zeros(lanes=bench.lanes)
     before.scc[0] = 1
-    if bench.target == GFX1201:
+    if bench.target.generation is Generation.GFX12:
         source = "s_setreg_imm32_b32 hwreg(26), 2\ns_getreg_b32 s0, hwreg(HW_REG_SHADER_CYCLES_HI)\n"
         source += "s_getreg_b32 s1, hwreg(HW_REG_SHADER_CYCLES_LO)\ns_sendmsg_rtn_b32 s2, sendmsg(131)"
         assert bench.run_waves(source + "\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)", before).s[0, 1:3].all()
@@ -271,7 +274,7 @@ WITHOUT_EFFECT = (
 WITHOUT_EFFECT += (
     r"|s_(.cache|atc|gl1|cbranch_cdbg|ttrace|..cperf|prefetch|buffer_prefetch).*|v_(clrexcp|pipeflush)"
 )
-WITHOUT_EFFECT += r"|(buffer|global)_(wb|inv|gl._inv).*"
+WITHOUT_EFFECT += r"|(buffer|global)_(wb|inv|gl._inv).*|s_(monitor_sleep|setprio_inc_wg|wakeup_barrier)"
 
 
 @on_each(named(WITHOUT_EFFECT), *USUAL)
@@ -298,7 +301,20 @@ def test_hints_and_waits_change_nothing(bench, case):
         (GFX1100, "image_load v0, v0, s[0:7] dmask:1 dim:SQ_RSRC_IMG_1D", "image_load"),
         (GFX1100, "ds_add_u32 v0, v1 gds", "global data share"),
         (GFX1100, "buffer_load_b32 v[0:1], off, s[0:3], 0 tfe", "tfe"),
-        (GFX1201, "s_barrier_wait 1", "barrier other than"),
+        (GFX1100, "s_subvector_loop_begin s0, 0", "s_subvector_loop_begin"),
+        (GFX1100, "s_subvector_loop_end s0, 0", "s_subvector_loop_end"),
+        (GFX1201, "s_barrier_wait 1", "s_barrier_wait of a named barrier"),
+        (GFX1201, "s_barrier_init m0", "s_barrier_init of a named barrier"),
+        (GFX1201, "s_barrier_join 1", "s_barrier_join of a named barrier"),
+        (GFX1201, "s_barrier_leave", "s_barrier_leave of a named barrier"),
+        (GFX1201, "s_alloc_vgpr 32", "s_alloc_vgpr outside a wave32 kernel with dynamic VGPRs"),
+        (GFX1250, "tensor_load_to_lds s[0:3], s[4:11]", "tensor_load_to_lds"),
+        (GFX1250, "ds_load_tr6_b96 v[0:2], v0", "ds_load_tr6_b96"),
+        (GFX1250, "v_wmma_f32_16x16x16_f16 v[0:7], v[8:11], v[8:11], 0", "16x16x16_f16 on gfx1250"),
+        (GFX1250, "v_pk_mul_bf16 v0, v0, 2.0", "both halves of an inline constant"),
+        (GFX1250, "v_cvt_scale_pk8_f32_fp8 v[8:15], v[0:1], v2 scale_sel:12", "scale_sel 12"),
+        (GFX1250, "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[8:15], 0 neg_lo:[1,0,0]", "negated A"),
+        (GFX1250, "v_swmmac_f32_16x16x64_f16 v[0:7], v[8:15], v[8:23], v24 index_key:1", "index_key"),
     ],
 )
 def test_what_is_not_emulated_fails_by_name(target, source, cause):
@@ -323,6 +339,26 @@ def test_a_dual_instruction_is_one_in_counts_and_faults():
     assert dispatch.fault.instruction == dual
 
 
-def test_gfx1250_is_refused():
-    with pytest.raises(ValueError, match="gfx1250"):
-        Bench(GFX1250).run("s_endpgm")
+@on(RDNA[1], CDNA5)
+def test_dynamic_registers(bench):
+    source = "s_alloc_vgpr s0\ns_cselect_b32 s1, 1, 0\ns_getreg_b32 s2, hwreg(HW_REG_MODE)"
+    before = Registers.zeros(3, 32)
+    before.s[:, 0] = 96, 256, 257
+    after = bench.run_waves(source, before, dynamic_vgprs=True)
+    assert (list(after.s[:, 1]), list(after.s[:, 2])) == ([1, 1, 0], [0xF0] * 3)
+
+
+@on(CDNA5)
+def test_jumps_by_a_distance(bench):
+    source = """
+        s_mov_b64 s[2:3], 4
+        s_add_pc_i64 s[2:3]
+        s_trap 2
+        s_add_pc_i64 lit64(8)
+        s_mov_b32 s0, 7
+        s_branch done
+        s_add_pc_i64 -20
+        s_trap 2
+    done:
+    """
+    assert bench.run_waves(source, random_registers(bench)).s[0, 0] == 7

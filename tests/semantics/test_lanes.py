@@ -4,8 +4,18 @@ import numpy as np
 import pytest
 
 from rocjitsu.engine.native.host import AVX2
-from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201
-from semantics.machines import CDNA, EVERY, RDNA, RDNA_WAVE64, lanes_in, on, random_registers, some_lanes
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, GFX1250
+from semantics.machines import (
+    CDNA,
+    CDNA5,
+    EVERY,
+    RDNA,
+    RDNA_WAVE64,
+    lanes_in,
+    on,
+    random_registers,
+    some_lanes,
+)
 from support.bench import Bench
 
 MISSING = -1
@@ -124,7 +134,7 @@ def test_permutes_with_avx2():
     check_permutes(Bench(GFX1201, host=AVX2))
 
 
-@on(RDNA[1], RDNA_WAVE64[1])
+@on(RDNA[1], RDNA_WAVE64[1], CDNA5)
 def test_permute_from_inactive_lanes(bench):
     before, v, active, _ = partly_active(bench)
     after = bench.run_waves("ds_bpermute_fi_b32 v8, v1, v2", before)
@@ -150,7 +160,7 @@ def test_swizzles(bench):
 
 
 @pytest.mark.parametrize(("fi", "bound_ctrl"), [(0, 0), (0, 1), (1, 0)])
-@on(*RDNA, RDNA_WAVE64[1])
+@on(*RDNA, RDNA_WAVE64[1], CDNA5)
 def test_permlane16(bench, fi, bound_ctrl):
     before, v, active, lanes = partly_active(bench)
     fixed = (int(before.s[0, 2]) | int(before.s[0, 3]) << 32) >> np.arange(0, 64, 4, dtype=object) & 15
@@ -158,7 +168,7 @@ def test_permlane16(bench, fi, bound_ctrl):
         "16_b32 v8, v1, s2, s3": np.resize(fixed, bench.lanes),
         "x16_b32 v9, v1, s2, s3": np.resize(fixed, bench.lanes),
     }
-    if bench.target == GFX1201:
+    if bench.target != GFX1100:
         selects |= {"16_var_b32 v10, v1, v2": v[2] % 16, "x16_var_b32 v11, v1, v2": v[2] % 16}
     after = bench.run_waves("".join(f"v_permlane{x} op_sel:[{fi},{bound_ctrl}]\n" for x in selects), before)
     for n, chosen in enumerate(selects.values()):
@@ -183,3 +193,31 @@ def test_permlane_swaps(size):
     first, second = before.v[0, 1:3].reshape(2, -1, 2, size)
     first[:, 1], second[:, 0] = second[:, 0].copy(), first[:, 1].copy()
     np.testing.assert_array_equal(after.v, before.v)
+
+
+def test_gfx1250_swaps_with_inactive_lanes():
+    before, v, active, lanes = partly_active(bench := Bench(GFX1250))
+    after = bench.run_waves("v_permlane16_swap_b32 v1, v2", before).v[0]
+    np.testing.assert_array_equal(after[1], np.where(active & (lanes >= 16), v[2][lanes ^ 16], v[1]))
+    np.testing.assert_array_equal(after[2], np.where(active & (lanes < 16), v[1][lanes ^ 16], v[2]))
+
+
+@pytest.mark.parametrize(
+    ("name", "argument", "width", "group"),
+    [
+        ("bcast", 10, 8, [2] * 8),
+        ("up", 3, 8, [0, 1, 2, 0, 1, 2, 3, 4]),
+        ("up", 0xFFFF_FFFF, 4, [0, 1, 2, 3]),
+        ("down", 3, 8, [3, 4, 5, 6, 7, 5, 6, 7]),
+        ("down", 0xFFFF_FFFF, 4, [0, 1, 2, 3]),
+        ("xor", 5, 8, [5, 4, 7, 6, 1, 0, 3, 2]),
+        ("xor", 16, 16, [*range(16), *range(16)]),  # an earlier group can be read, but not a later one
+        ("xor", 65, 2, [0, 1]),
+    ],
+)
+def test_permutes_in_groups(name, argument, width, group):
+    before, v, active, lanes = partly_active(bench := Bench(GFX1250))
+    before.s[0, 2:4] = argument, width
+    after = bench.run_waves(f"v_permlane_{name}_b32 v8, v1, s2, s3", before)
+    sources = lanes - lanes % len(group) + np.resize(group, 32)
+    np.testing.assert_array_equal(after.v[0, 8], np.where(active, v[1][sources], v[8]))

@@ -8,28 +8,34 @@ import pytest
 from rocjitsu.engine.native.host import AVX2
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.matrix.catalog import CATALOG
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250
 from semantics import formats
-from semantics.machines import EVERY, forms, instruction, named, on, on_each, random_registers, v, widths
-from support.bench import Bench
+from semantics.machines import EVERY, forms, instruction, on, on_each, random_registers, s, v, widths
+from support.bench import Bench, Faulted
 
-NAME = r"v_(mfma|mfma_scale|smfmac|wmma|swmmac)_([a-z]+\d+)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(\w+?)(?:_1k)?"
+NAME = r"v_(mfma|smfmac|wmma|swmmac)(?:_scale|_scale16)?_([a-z]+\d+)(f32)?_"
+NAME += r"(\d+)x(\d+)x(\d+)_?(?:\d+b_)?(\w+?)(?:_1k)?"
 CHOSEN_FORMATS = ["fp8", "bf8", "fp6", "bf6", "fp4"]
-D, C, A, B, INDEX, A_SCALES, B_SCALES = 0, 32, 64, 72, 80, 81, 82
+D, C, A, B, INDEX, A_SCALES, B_SCALES = 0, 32, 64, 80, 48, 50, 52
 
 
 class Product:
     """An instruction with operands whose sums are exact, so that the order of adding does not matter."""
 
     def __init__(self, bench, name, **modifiers):
-        family, self.d_type, side, k, types = re.fullmatch(NAME, name).groups()
+        family, self.d_type, c_type, side, columns, k, types = re.fullmatch(NAME, name).groups()
+        self.c_type, self.has_small_floats = c_type or self.d_type, types in ("f8f6f4", "f4")
         self.bench, self.name, self.modifiers = bench, name, modifiers
         self.side, self.k, self.sparse = int(side), int(k), family in ("smfmac", "swmmac")
         self.widths, self.random = widths(bench, name), np.random.default_rng(1)
         self.a_type, self.b_type = types.split("_")[0], types.split("_")[-1]
         if types == "f8f6f4":
-            self.a_type, self.b_type = (CHOSEN_FORMATS[modifiers.get(key, 0)] for key in ("cbsz", "blgp"))
-            self.widths |= {"src0": formats.bits(self.a_type), "src1": formats.bits(self.b_type)}
+            keys = ("matrix_a_fmt", "matrix_b_fmt") if family == "wmma" else ("cbsz", "blgp")
+            self.a_type, self.b_type = (CHOSEN_FORMATS[modifiers.get(key, 0)] for key in keys)
+            for role, element in (("src0", self.a_type), ("src1", self.b_type)):
+                self.widths[role] = formats.bits(element) * 64 // bench.lanes
+        elif types == "f4":
+            self.a_type = self.b_type = "fp4"
         elif types.startswith("iu"):
             self.a_type, self.b_type = (
                 "ui"[modifiers.get("neg_lo", 0) >> n & 1] + types[2:] for n in range(2)
@@ -37,8 +43,8 @@ class Product:
         results = self.widths["dst"] * 32 * bench.lanes // max(formats.bits(self.d_type), 32)
         blocks = max(results // self.side**2, 1)
         self.a = self._draw(self.a_type, (blocks, self.side, self.k // 2 if self.sparse else self.k))
-        self.b = self._draw(self.b_type, (blocks, self.side, self.k))  # transposed
-        self.c = self.random.integers(-9, 10, (blocks, self.side, self.side)).astype(float)
+        self.b = self._draw(self.b_type, (blocks, int(columns), self.k))  # transposed
+        self.c = self.random.integers(-9, 10, (blocks, self.side, int(columns))).astype(float)
         pairs = self.random.permuted(np.tile(np.arange(4), (blocks, self.side, self.k // 4 or 1, 1)), axis=-1)
         self.positions = np.sort(pairs[..., :2]).reshape(blocks, self.side, -1)
         self.registers, self.operands = random_registers(bench), {}
@@ -64,6 +70,10 @@ class Product:
         bits, lanes = formats.bits(name), self.bench.lanes
         if self.bench.target == GFX1100:
             return k, i
+        if self.bench.target == GFX1250:
+            run = (16 if bits == 8 else 32) if self.has_small_floats else 2 if bits == 32 else 8
+            run = 16 if self.sparse and depth == self.k else run
+            return i // 16 * 64 + k // (2 * run) * run + k % run, k // run % 2 * 16 + i % 16
         if self.bench.target == GFX1201:
             run = depth // 4 if bits == 16 else depth // 2
             element, lane, half = k // (2 * run) * run + k % run, k // run % 2 * 16 + i, depth // 4
@@ -83,6 +93,8 @@ class Product:
             element = i // (lanes // 16)
             short = 2 * element + (self.modifiers.get("op_sel", 0) >> 2)
             return short if formats.bits(self.d_type) == 16 else element, i % (lanes // 16) * 16 + j
+        if self.bench.target == GFX1250:
+            return i // 16 * 8 + i % 8, i % 16 // 8 * 16 + j
         if self.bench.target == GFX1201:
             return (i % 8, i // 8 * 16 + j) if lanes == 32 else (i % 4, i // 4 % 2 * 32 + i // 8 * 16 + j)
         if self.d_type == "f64" and side == 4:
@@ -101,29 +113,27 @@ class Product:
             elements = np.tile(elements[:, :16], self.bench.lanes // 16)
         self.registers.v[0, first : first + dwords] = formats.pack(elements, width)
 
-    def run(self):
+    def run(self, **modes):
         for first, role, name, matrix in ((A, "src0", self.a_type, self.a), (B, "src1", self.b_type, self.b)):
             codes = formats.codes(matrix.astype(self._dtype(name)))
             self.put(
                 first, self.widths[role], formats.bits(name), self.input_places(matrix.shape, name), codes
             )
         d_type, d_bits, dwords = self._dtype(self.d_type), formats.bits(self.d_type), self.widths["dst"]
-        self.put(
-            D if self.sparse else C,
-            dwords,
-            d_bits,
-            self.output_places(),
-            formats.codes(self.c.astype(d_type)),
-        )
+        first, role = (D, "dst") if self.sparse else (C, "src2")
+        codes = formats.codes(self.c.astype(self._dtype(self.c_type)))
+        self.put(first, self.widths[role], formats.bits(self.c_type), self.output_places(), codes)
         if self.sparse:
             element, lane = self.input_places(self.a.shape, self.a_type)
             chosen = self.modifiers.get("abid", 0) + self.modifiers.get("index_key", 0)
-            self.put(INDEX, 1, 2, (element + chosen * (element.max() + 1), lane), self.positions)
+            self.put(
+                INDEX, self.widths["src2"], 2, (element + chosen * (element.max() + 1), lane), self.positions
+            )
         firsts = {"dst": D, "src0": A, "src1": B, "src2": INDEX if self.sparse else C}
         firsts |= {"src3": A_SCALES, "src4": B_SCALES}
         operands = {role: v(firsts[role], dwords) for role, dwords in self.widths.items()} | self.operands
         after = self.bench.run_waves(
-            instruction(self.bench, self.name, self.modifiers, **operands), self.registers
+            instruction(self.bench, self.name, self.modifiers, **operands), self.registers, **modes
         )
         assert np.array_equal(after.v[0, dwords:], self.registers.v[0, dwords:])
         return formats.values(formats.unpack(after.v[0, :dwords], d_bits)[self.output_places()], d_type)
@@ -132,8 +142,14 @@ class Product:
         np.testing.assert_array_equal(self.run(), self.expected())
 
 
+def known(target, lanes):
+    """LLVM takes RDNA4's for gfx1250 too, but its manual has none of them."""
+    names = {name for name in forms(target, lanes) if re.match(r"v_s?(mfma|wmma)c?_(?!ld_scale)", name)}
+    return names - known(GFX1201, lanes) if target == GFX1250 else names
+
+
 def unscaled(target, lanes):
-    return {name: name for name in named(NAME)(target, lanes) if "scale" not in name}
+    return {name: name for name in sorted(known(target, lanes)) if "scale" not in name}
 
 
 @on_each(unscaled, *EVERY)
@@ -144,8 +160,7 @@ def test_product(bench, case):
 @on(*EVERY)
 def test_the_catalog_has_what_llvm_has(bench):
     listed = {row.name for row in CATALOG if bench.target in row.targets and row.lanes == bench.lanes}
-    known = {name for name in forms(bench.target, bench.lanes) if re.match(r"v_s?(mfma|w?wmma)", name)}
-    assert listed == known - {"v_mfma_ld_scale_b32"}
+    assert listed == known(bench.target, bench.lanes)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +233,8 @@ def test_doubles_are_negated(signs, fast_paths):
         (GFX942, "v_mfma_f64_4x4x4_4b_f64"),
         (GFX1100, "v_wmma_bf16_16x16x16_bf16"),
         (GFX1201, "v_wmma_f16_16x16x16_f16"),
+        (GFX1250, "v_wmma_bf16f32_16x16x32_bf16"),
+        (GFX1250, "v_wmma_f16_16x16x128_fp8_bf8"),
     ],
 )
 def test_a_constant_addend(target, name):
@@ -240,6 +257,9 @@ def test_a_constant_addend(target, name):
         (GFX950, "v_mfma_f32_16x16x128_f8f6f4", {"cbsz": 1, "blgp": 4}),
         (GFX950, "v_mfma_f32_32x32x64_f8f6f4", {"cbsz": 2, "blgp": 0}),
         (GFX950, "v_mfma_f32_16x16x128_f8f6f4", {"cbsz": 4, "blgp": 3}),
+        (GFX1250, "v_wmma_f32_16x16x128_f8f6f4", {"matrix_a_fmt": 1, "matrix_b_fmt": 4}),
+        (GFX1250, "v_wmma_f32_16x16x128_f8f6f4", {"matrix_a_fmt": 3}),
+        (GFX1250, "v_swmmac_i32_16x16x128_iu8", {"neg_lo": 1, "matrix_a_reuse": 1}),
     ],
 )
 def test_variants(target, name, modifiers):
@@ -275,3 +295,57 @@ def test_wmma_negates_and_saturates(bench):
     product = Product(bench, "v_wmma_i32_16x16x16_iu8", neg_lo=3, clamp=1)
     product.c[:] = 2**31 - 100
     np.testing.assert_array_equal(product.run(), np.minimum(product.expected(), 2**31 - 1))
+
+
+SCALE_VALUES = [  # of some codes, by format: E8M0, E5M3 and E4M3
+    {126: 0.5, 127: 1, 128: 2},
+    {0: 0, 0x74: 0.75, 0x78: 1, 0x82: 2.5},
+    {0: 0, 0x34: 0.75, 0x38: 1, 0x42: 2.5},
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "modifiers"),
+    [
+        ("v_wmma_scale_f32_16x16x128_f8f6f4", {"matrix_b_fmt": 2, "matrix_a_scale": 1}),
+        ("v_wmma_scale_f32_16x16x128_f8f6f4", {"matrix_a_fmt": 4, "matrix_a_scale_fmt": 1}),
+        (
+            "v_wmma_scale16_f32_16x16x128_f8f6f4",
+            {"matrix_b_fmt": 4, "matrix_b_scale": 1, "matrix_b_scale_fmt": 2},
+        ),
+        ("v_wmma_scale_f32_32x16x128_f4", {"matrix_b_scale": 1}),
+        ("v_wmma_scale16_f32_32x16x128_f4", {"matrix_a_scale_fmt": 1, "matrix_b_scale_fmt": 1}),
+    ],
+)
+def test_wmma_scales(name, modifiers):
+    product, block = Product(Bench(GFX1250), name, **modifiers), 16 if "scale16" in name else 32
+    scaled = []
+    for operand, first, matrix in (("a", A_SCALES, product.a), ("b", B_SCALES, product.b)):
+        values = SCALE_VALUES[modifiers.get(f"matrix_{operand}_scale_fmt", 0)]
+        codes = product.random.choice(list(values), (128 // block, 32))
+        product.registers.v[0, first : first + 32 // block] = formats.pack(codes, 8)
+        rows = codes.T[16 * modifiers.get(f"matrix_{operand}_scale", 0) :][: matrix.shape[1]]
+        scaled.append(matrix * np.vectorize(values.get, [float])(rows).repeat(block, axis=1))
+    np.testing.assert_array_equal(product.run(), scaled[0] @ scaled[1].mT + product.c)
+
+
+def test_scalar_scales():
+    product = Product(Bench(GFX1250), "v_wmma_scale_f32_16x16x128_f8f6f4", neg_lo=4, neg_hi=4)
+    product.operands = {"src3": s(2), "src4": Operand(Kind.INLINE, 128)}  # the constant 0 stands for 1.0
+    product.registers.s[0, 2] = 0x1234_5681
+    np.testing.assert_array_equal(product.run(), 4 * product.a @ product.b.mT - abs(product.c))
+
+
+def test_scales_that_the_formats_cannot_have_are_refused():
+    with pytest.raises(Faulted, match="formats of matrices and scales"):
+        Product(Bench(GFX1250), "v_wmma_scale_f32_16x16x128_f8f6f4", matrix_a_scale_fmt=2).run()
+
+
+@pytest.mark.parametrize(
+    ("name", "addend", "largest"),
+    [("v_wmma_f16_16x16x32_f16", np.inf, 65504), ("v_wmma_i32_16x16x64_iu8", 2**31 - 9, 2**31 - 1)],
+)
+def test_wmma_saturates_by_the_mode(name, addend, largest):
+    product = Product(Bench(GFX1250), name)
+    product.a[:], product.b[:], product.c[:] = 1, 1, addend
+    assert (product.run(fp16_overflow=True) == largest).all()

@@ -10,11 +10,12 @@ import pytest
 from rocjitsu import mma
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.printer import assembly
+from rocjitsu.isa.targets import GFX1100, GFX1201
 from semantics.machines import EVERY, instruction, label, on, random_registers, v
 from support.bench import Bench, assemble
 from support.running import ROCJITSU, execute
 
-FIRST_REGISTERS = {"d": 0, "c": 32, "a": 64, "b": 72, "index": 80, "a_scale": 81, "b_scale": 82}
+FIRST_REGISTERS = {"d": 0, "c": 32, "a": 64, "b": 80, "index": 48, "a_scale": 50, "b_scale": 52}
 ROWS = [(machine, variant) for machine in EVERY for variant in mma.variants(machine[0].name, machine[1])]
 EVERY_NTH_ROW = 1 if os.environ.get("TEST_EVERY_ROW") else 11
 
@@ -23,9 +24,10 @@ def machine_code(bench, variant):
     sources = ["a", "b", "index" if variant.sparse else "c", *["a_scale", "b_scale"] * variant.scaled]
     roles = {"dst": "d"} | {f"src{number}": operand for number, operand in enumerate(sources)}
     operands = {role: v(FIRST_REGISTERS[name], variant.registers(name)) for role, name in roles.items()}
-    return instruction(
-        bench, variant.name, variant.modifiers | {"op_sel_hi": 7 * (bench.target.lanes == 32)}, **operands
-    ), operands
+    if variant.sparse:  # it adds to D, which is as wide as C
+        operands["dst"] = v(FIRST_REGISTERS["d"], variant.registers("c"))
+    unused = {"op_sel_hi": 7 * (bench.target in (GFX1100, GFX1201))}
+    return instruction(bench, variant.name, variant.modifiers | unused, **operands), operands
 
 
 @on(*EVERY)
@@ -60,10 +62,11 @@ def test_packed_matrices_multiply(machine, variant):
         a = np.zeros((1, m, k))
         np.put_along_axis(a, np.arange(k // 2) // 2 * 4 + given["index"], given["a"], axis=2)
     if variant.scaled:
+        block = variant.scales[0]
         given["a_scale"], given["b_scale"] = (
-            2.0 ** random.integers(-2, 3, sides) for sides in ((m, k // 32), (k // 32, n))
+            2.0 ** random.integers(-2, 3, sides) for sides in ((m, k // block), (k // block, n))
         )
-        a, b = a * given["a_scale"].repeat(32, axis=1), b * given["b_scale"].repeat(32, axis=0)
+        a, b = a * given["a_scale"].repeat(block, axis=1), b * given["b_scale"].repeat(block, axis=0)
 
     before = random_registers(bench)
     for name, matrix in given.items():
@@ -79,6 +82,19 @@ def test_sub_byte_elements_are_packed_low_bit_first():
     a[0, :6] = 7.5, 0, 0, 0, 0, -7.5
     assert list(variant.pack("a", a)[:2, 0]) == [0b11 << 30 | 0b011111, 0b1111]
     np.testing.assert_array_equal(variant.unpack("a", variant.pack("a", a)).astype(float), a)
+
+
+def test_variants_are_found_by_scales_and_result():
+    variant = mma.find("gfx1250", (32, 16, 128), "fp4", scales=(16, "e5m3", "e5m3"))
+    scales = np.resize([0, 2**-17, 1.125, 114688], (32, 8))
+    assert variant.name == "v_wmma_scale16_f32_32x16x128_f4"
+    assert (variant.pack("a_scale", scales) == 0xFE79_0100).all()
+    np.testing.assert_array_equal(variant.unpack("a_scale", variant.pack("a_scale", scales)), scales)
+    with pytest.raises(ValueError, match=r"e5m3 cannot hold 1\.1"):
+        variant.pack("a_scale", np.full((32, 8), 1.1))
+    assert mma.find("gfx1250", (16, 16, 128), "fp6", scaled=True).scales == (32, "e8m0", "e8m0")
+    assert mma.find("gfx1250", (16, 16, 32), "bf16").result == "f32"
+    assert "bf16f32" in mma.find("gfx1250", (16, 16, 32), "bf16", accumulator="f32", result="bf16").name
 
 
 def test_xf32_keeps_ten_bits_of_mantissa():
@@ -130,6 +146,8 @@ def test_the_command_lists_and_draws():
     assert re.search(r"^16 +0,4 +0,5 +0,6 +0,7 +0,12 +0,13 +0,14 +0,15$", drawing, re.MULTILINE)
     refused = execute(ROCJITSU, "mma", "--layout=a", check=False)
     assert refused.status == 2 and "variants match" in refused.stderr
+    scales = execute(ROCJITSU, "mma", "--arch=gfx1250", "v_wmma_scale_f32_32x16x128_f4", "--layout=a_scale")
+    assert re.search(r"^17 +17,0 +17,1 +17,2 +17,3$", scales.stdout, re.MULTILINE)
 
 
 def test_the_manual_s_example_runs():

@@ -6,8 +6,20 @@ import struct
 import numpy as np
 import pytest
 
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
-from semantics.machines import CDNA, EVERY, RDNA, USUAL, dwords_of, on, random_registers
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250
+from semantics.machines import (
+    CDNA,
+    CDNA5,
+    EVERY,
+    RDNA,
+    USUAL,
+    dwords_of,
+    named,
+    on,
+    on_each,
+    random_registers,
+    widths,
+)
 from support.bench import Bench, Registers
 
 NAN, SIGNALING = 0x7FC0_0000, 0x7F80_0001
@@ -102,6 +114,60 @@ CASES = [
         [0xF0F0_0000, 0xCCCC, 0xAAAA],
         [0xD2D2_BBBB],
     ),
+]
+CASES += [
+    (GFX1250, *case)
+    for case in [
+        # Constants
+        ("v_mov_b64 v[8:9], 0x123456789abcdef0", [], dwords_of(0x1234_5678_9ABC_DEF0)),
+        ("s_mul_u64 s[0:1], 3, 0x100000001\nv_mov_b64 v[8:9], s[0:1]", [], [3, 3]),
+        ("v_add_f64 v[8:9], 0.1, v[0:1]\nv_add_f64 v[10:11], 10.0, v[0:1]", f64(1), f64(1.1) + f64(11)),
+        ("v_add_nc_u64 v[8:9], 0x12345, v[0:1]", [0xFFFF_FFFF, 1], [0x12344, 2]),
+        (
+            "s_mov_b64 s[0:1], lit64(0x40000000)\nv_pk_add_f32 v[8:9], v[0:1], s[0:1] op_sel_hi:[1,0]",
+            f32(1, 5),
+            f32(3, 7),
+        ),
+        ("v_pk_add_bf16 v8, v0, 1.0 op_sel_hi:[1,0]", [0x4000_3F80], [0x4040_4000]),
+        ("v_pk_add_bf16 v8, v0, 1.0 op_sel:[0,1]", [0x4000_3F80], [0x4040_4000]),
+        ("v_rcp_bf16 v8.h, 4.0", [], [0x3E80_BBBB]),
+        # Mixed precision
+        (
+            "v_fma_mix_f32_bf16 v8, v0, -v0, |v1| op_sel:[1,0,0] op_sel_hi:[1,1,0]",
+            [0x4040_4000, *f32(-1)],
+            f32(-5),
+        ),
+        ("v_fma_mixlo_bf16 v8, v0, v0, v1 op_sel_hi:[1,1,0]", [0x4040, *f32(1.04)], [0xAAAA_4121]),
+        ("v_fma_mixhi_bf16 v8, v0, v0, v1 op_sel_hi:[1,1,0] clamp", [0x4040, *f32(1)], [0x3F80_BBBB]),
+        # The product lies halfway between two numbers, and a tiny addend decides.
+        ("v_pk_fma_bf16 v8, v0, v1, v2", [0x3F88_3F88, 0x3F88_3F88, 0x8001_0001], [0x3F90_3F91]),
+        # E5M3
+        ("v_cvt_f32_fp8 v8, v0 clamp\nv_cvt_f32_fp8 v9, v0 byte_sel:1 clamp", [0x01FE], f32(114688, 2**-17)),
+        ("v_cvt_pk_fp8_f32 v8.l, v0, v1 clamp", f32(114688, 1.125), [0xAAAA_79FE]),
+        ("v_cvt_sr_fp8_f32 v8, v0, -1 byte_sel:3 clamp", f32(1.01), [0x79AA_BBBB]),
+        # Truth tables, and dual operations with a literal
+        ("v_bitop3_b32 v8, v0, v1, v2 bitop3:0xea", [0xF0F0, 0xCCCC, 0xAAAA], [0xEAEA]),
+        ("v_bitop3_b16 v8.h, v0.l, v1.h, v2.l bitop3:0x96", [0xF0, 0xCC_0000, 0xAA], [0x96_BBBB]),
+        ("v_dual_fmaak_f32 v8, v0, v1, 10.0 :: v_dual_fmamk_f32 v9, v1, 10.0, v2", f32(2, 3, 5), f32(16, 35)),
+        # Dual operations of three sources
+        ("v_dual_mov_b32 v9, v0 :: v_dual_bitop2_b32 v8, v0, v1 bitop3:0x14", [5, 3], [6, 5]),
+        (
+            "s_mov_b32 s2, -1\nv_dual_cndmask_b32 v8, v0, -v1, s2 :: v_dual_cndmask_b32 v9, v1, v0, vcc_lo",
+            f32(1, 2),
+            f32(-2, 2),
+        ),
+        ("v_dual_fma_f32 v8, v0, v1, -v2 :: v_dual_max_i32 v9, v3, v0", [*f32(2, 3, 1), 1 << 31], f32(5, 2)),
+        (
+            "v_dual_add_f64 v[8:9], v[2:3], v[0:1] :: v_dual_mov_b32 v10, v9",
+            f64(2) + f64(2),
+            [*f64(4), 0xAAAA_BBBB],
+        ),
+        (
+            "v_mov_b64 v[10:11], v[0:1]\nv_dual_mul_f64 v[8:9], v[10:11], v[0:1] :: v_dual_mov_b32 v11, v9",
+            f64(3),
+            [*f64(9), 0, 0xAAAA_BBBB],
+        ),
+    ]
 ]
 
 
@@ -212,7 +278,7 @@ def test_inactive_lanes_compare_false(bench):
     before.exec[0], before.vcc[0] = 1, 0xF0
     assert bench.run_waves("v_cmp_eq_u32 v0, v0", before).vcc[0] == 1
     after = bench.run_waves("v_cmpx_ne_u32 v0, v0", before)
-    assert (after.exec[0], after.vcc[0]) == (0, 0xF0 if bench.target in (GFX1100, GFX1201) else 0)
+    assert (after.exec[0], after.vcc[0]) == (0, 0 if bench.lanes == bench.target.lanes == 64 else 0xF0)
 
 
 @on(*CDNA)
@@ -229,7 +295,7 @@ def test_register_indexing(bench):
     assert result(bench.target, source, [50, 20, 7], 3) == [7, 30, 50]
 
 
-@on(*RDNA)
+@on(*RDNA, CDNA5)
 def test_relative_vector_moves(bench):
     source = """
         s_mov_b32 m0, 2
@@ -277,6 +343,19 @@ def test_dual_operations_read_before_they_write(bench, source, expected):
     before = Registers.zeros(lanes=32)
     before.v[0, 8:13], before.vcc[0] = np.array([*f32(2, 3, 5, 7), halves(3, 4)])[:, None], 0xFFFF_FFFF
     assert (expected == bench.run_waves(source, before).v[0, 8:10].view(np.float32).T).all()
+
+
+@on_each(named(r"v_dual_(?!bitop2|cndmask|dot2|fmaak|fmamk)(\w+)"), CDNA5)
+def test_half_of_a_dual_operation_is_the_whole_one(bench, case):
+    """The plain instructions are held to the manuals elsewhere."""
+    shape = widths(bench, case[0])
+    operands = ", ".join(f"v[{8 + 4 * n}:{7 + 4 * n + dwords}]" for n, dwords in enumerate(shape.values()))
+    halves = [f"{case[0]} {operands}", "v_dual_mov_b32 v3, v2"]
+    before = random_registers(bench)
+    before.v[0] >>= 2  # no NaNs
+    dual = " :: ".join(halves if shape["dst"] == 2 else reversed(halves))
+    plain = f"v_{case[1]} {operands}\nv_mov_b32 v3, v2"
+    np.testing.assert_array_equal(bench.run_waves(dual, before).v, bench.run_waves(plain, before).v)
 
 
 @on(*USUAL)

@@ -10,8 +10,9 @@ import pytest
 
 from rocjitsu.engine.native.host import AVX2
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
-from rocjitsu.isa.targets import GFX942, GFX950, GFX1201, Generation
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1201, GFX1250, Generation
 from semantics.machines import (
+    CDNA5,
     RDNA_WAVE64,
     USUAL,
     dwords_of,
@@ -36,7 +37,7 @@ SIZES = {"byte": 1, "ubyte": 1, "sbyte": 1, "short": 2, "ushort": 2, "sshort": 2
 SIZES |= {f"dwordx{n}": 4 * n for n in (2, 3, 4, 8, 16)}
 SIZES |= {f"{kind}{8 * size}": size for kind in "bui" for size in (1, 2, 4, 8, 12, 16, 32, 64)}
 SIZE = "|".join(SIZES)
-TRANSFER = r"(?P<space>flat|global|scratch|buffer|ds)_(?:%s)_"
+TRANSFER = r"(?P<space>flat|global|cluster|scratch|buffer|ds)_(?:%s)_"
 TRANSFER += rf"(?:d16_(?:hi_)?)?(?P<size>{SIZE})(?:_d16(?:_hi)?)?"
 EVERY_LANE = "s_mov_b64 s[40:41], exec\ns_mov_b64 exec, -1\n{}\ns_mov_b64 exec, s[40:41]"
 FILL = EVERY_LANE.format("flat_store_dwordx4 v[2:3], v[32:35]\nflat_store_dwordx4 v[2:3], v[36:39] offset:16")
@@ -45,6 +46,8 @@ FETCH = EVERY_LANE.format("flat_load_dwordx4 v[32:35], v[2:3]\nflat_load_dwordx4
 
 def resource(bench, address, records):
     """A raw buffer, as compilers describe one."""
+    if bench.target == GFX1250:
+        return dwords_of(address | records << 57, 4)
     return [
         *dwords_of(address),
         records,
@@ -69,6 +72,7 @@ class Cells:
         self.addressing = {
             "flat": {"addr": v(2, 2)},
             "global": {"addr": v(1), "base": s(4, 2)},
+            "cluster": {"addr": v(1), "base": s(4, 2)},
             "buffer": {"addr": v(1), "base": s(4, 4), "soffset": s(8)},
         }.get(space, {"addr": v(1)})
 
@@ -91,7 +95,7 @@ def check_load(bench, case):
 
     def load(registers, memory):
         width, lowest = 2 if "d16" in name else max(size, 4), 4 * RESULT + 2 * ("_hi" in name)
-        if bench.target.generation is Generation.GFX9:  # with ECC, the other half is cleared
+        if bench.target.generation is Generation.GFX9 or bench.target == GFX1250:  # ECC clears the rest
             registers[4 * RESULT : 4 * RESULT + 4] = 0
         is_signed = case["size"] in ("sbyte", "sshort", "i8", "i16")
         registers[lowest : lowest + width] = 0xFF * (is_signed and memory[size - 1] >= 0x80)
@@ -109,7 +113,7 @@ def check_store(bench, case):
     Cells(bench, case["space"]).check(name, store, data=v(DATA, math.ceil(size / 4)))
 
 
-LOADS, STORES = named(TRANSFER % "load|read"), named(TRANSFER % "store|write")
+LOADS, STORES = named(TRANSFER % "load|load_monitor|read"), named(TRANSFER % "store|write")
 
 
 @on_each(LOADS, *USUAL)
@@ -120,6 +124,28 @@ def test_load(bench, case):
 @on_each(STORES, *USUAL)
 def test_store(bench, case):
     check_store(bench, case)
+
+
+@on_each(named(r"(?:global|cluster)_(load_async_to|store_async_from)_lds_b(\d+)"), CDNA5)
+def test_copies_between_memory_and_lds(bench, case):
+    """The offset counts on both sides, and the scale only in memory."""
+    size, before, lanes = int(case[2]) // 8, random_registers(bench), np.arange(32)
+    memory = np.random.default_rng(1).integers(0, 256, 4 + 32 * size, np.uint8)
+    before.s[0, 4:6], before.v[0, 1], before.v[0, 2] = dwords_of(bench.place(memory)), 31 - lanes, 16 * lanes
+    before.exec[0] = some_lanes(bench)
+    expected, in_memory, active = before.v[0, 8:12].T.copy(), memory.copy(), lanes_in(before.exec[0], 32)
+    cells, slots = expected.view(np.uint8)[:, :size], in_memory[4:].reshape(32, size)[::-1]
+    if case[1] == "load_async_to":
+        cells[active], operands = slots[active], "v2, v1"
+    else:
+        slots[active], operands = cells[active], "v1, v2"
+    source = f"""
+        {EVERY_LANE.format("ds_store_b128 v2, v[8:11] offset:4")}
+        {case[0]} {operands}, s[4:5] offset:4 scale_offset
+        {EVERY_LANE.format("ds_load_b128 v[8:11], v2 offset:4")}
+    """
+    np.testing.assert_array_equal(bench.run_waves(source, before, lds_bytes=1024).v[0, 8:12].T, expected)
+    np.testing.assert_array_equal(memory, in_memory)
 
 
 @pytest.mark.parametrize("options", [{"fast_paths": False}, {"host": AVX2}], ids=["plain", "avx2"])
@@ -157,7 +183,7 @@ OPERATIONS = {
 OPERATIONS |= dict.fromkeys(("cmpswap", "cmpstore"), swap_if_equal)
 OPERATIONS |= dict.fromkeys(("swap", "wrxchg", "storexchg"), lambda old, data: data)
 OPERATIONS |= dict.fromkeys(("csub", "sub_clamp"), lambda old, data: max(old - data, 0))
-RETURNING = {GFX942: "sc0", GFX950: "sc0", GFX1201: "th"}
+RETURNING = {GFX942: "sc0", GFX950: "sc0", GFX1201: "th", GFX1250: "th"}
 FLOAT_OPERATIONS = OPERATIONS | {"add": add, "min": least, "max": most}
 ATOMIC = (
     rf"(?P<space>%s)(?:_atomic)?_(?P<packed>pk_)?(?P<sign>[su](?=min|max))?(?P<operation>{'|'.join(OPERATIONS)})"

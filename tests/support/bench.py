@@ -12,7 +12,7 @@ import numpy as np
 from rocjitsu.engine.address_space import AddressSpace, Region
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.launch import Launch, Progress
-from rocjitsu.isa.targets import GFX942, Generation
+from rocjitsu.isa.targets import GFX942, GFX1250, Generation
 
 USUAL_FLOAT_MODE = 0xF0  # round to nearest even, and keep denormals
 VGPRS, SGPRS = 96, 48  # how many `run_waves` sets and reads back
@@ -91,6 +91,8 @@ class Bench:
         ieee=True,
         dx10_clamp=True,
         fp16_overflow=False,
+        dynamic_vgprs=False,
+        named_barriers=0,
         address=None,
     ):
         """A kernel with its arguments at s[0:1], its workgroup in s2 to s4 and its work-item in v0."""
@@ -98,8 +100,11 @@ class Bench:
             ieee = dx10_clamp = False
         rsrc1 = float_mode << 12 | dx10_clamp << 21 | ieee << 23 | fp16_overflow << 26
         rsrc2 = 2 << 1 | 0b111 << 7 | 2 << 11
+        rsrc3 = dynamic_vgprs << 17 | named_barriers // 4 << 14
+        if self.target != GFX1250:
+            rsrc2, rsrc3 = rsrc2 | dynamic_vgprs << 6, 0
         properties = 1 << 3 | (self.lanes == 32) << 10
-        descriptor = struct.pack("<16xq24xIIH", 256, rsrc1, rsrc2, properties).ljust(256, b"\0")
+        descriptor = struct.pack("<16xq20xIIIH", 256, rsrc3, rsrc1, rsrc2, properties).ljust(256, b"\0")
         return self.place(np.frombuffer(descriptor + self.code(source), np.uint8), address)
 
     def code(self, source):

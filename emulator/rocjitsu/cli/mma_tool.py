@@ -9,6 +9,7 @@ import numpy as np
 from rocjitsu import mma
 from rocjitsu.cli import text
 from rocjitsu.gpu.models import find_model
+from rocjitsu.isa.targets import TARGETS
 
 BAD_INPUT = 2
 
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         chosen = _choose(arguments)
         if arguments.layout is None:
             _list(chosen)
-        elif len(chosen) == 1:
+        elif len({(each.name, each.a, each.b) for each in chosen}) == 1:  # types of scales move nothing
             _draw(chosen[0], arguments.layout.lower())
         else:
             raise ValueError(f"{len(chosen)} variants match; name one, and give --types if it has several")
@@ -39,7 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _choose(arguments: argparse.Namespace) -> list[mma.Variant]:
-    arch = find_model(arguments.arch).target.name
+    arch = arguments.arch.lower()
+    if arch not in TARGETS:
+        arch = find_model(arguments.arch).target.name
     chosen = [
         each for each in mma.variants(arch, arguments.lanes) if fnmatch.fnmatchcase(each.name, arguments.name)
     ]
@@ -60,9 +63,8 @@ def _list(variants: list[mma.Variant]) -> None:
             "x".join(map(str, each.shape)),
             " ".join(str(each.registers(name)) for name in "abd"),
         )
-        rows.append(
-            (each.name, shape, str(each.blocks), each.a, each.b, each.accumulator, registers, " ".join(notes))
-        )
+        sums = ", ".join(dict.fromkeys((each.accumulator, each.result)))
+        rows.append((each.name, shape, str(each.blocks), each.a, each.b, sums, registers, " ".join(notes)))
     _print_table(rows)
 
 

@@ -7,15 +7,16 @@ from typing import NamedTuple
 from rocjitsu.engine.state import FIRST_AGPR, REGISTER_BYTES, WaveState
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.semantics.definitions import Definition
-from rocjitsu.isa.semantics.mode import USUAL_MODE
+from rocjitsu.isa.semantics.mode import UNSEEN, USUAL_MODE
 from rocjitsu.isa.targets import Target
 
 # In a form, the value of an inline constant only says which of these it is.
 INLINE_INTEGER, INLINE_FLOAT = 0, 1
 INVERSE_TAU = 1 / math.tau
 
-VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P", "VOPD"}
-_CACHE_POLICIES = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
+VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P", "VOPD", "VOPD3"}
+_HINTS = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
+_HINTS |= {"matrix_a_reuse", "matrix_b_reuse"}
 _INLINE_INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
 _INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1, -1, 2, -2, 4, -4, INVERSE_TAU), start=240))
 
@@ -37,6 +38,11 @@ class Form(NamedTuple):
     setting: Setting
 
 
+def high_half_of(role: str) -> str:
+    """A field is a dword, so a literal of 64 bits counts as two operands."""
+    return f"{role}.high"
+
+
 def split(instruction: Instruction, definition: Definition, setting: Setting) -> tuple[Form, list[int]]:
     """The fields are a dword for each operand, and then one for each of the definition's numbers."""
     operands, fields = [], []
@@ -44,14 +50,17 @@ def split(instruction: Instruction, definition: Definition, setting: Setting) ->
         kind, fixed, field = _split_operand(operand, definition)
         operands.append((role, Operand(kind, fixed, *operand[2:])))
         fields.append(field)
+        if kind is Kind.LITERAL64:
+            operands.append((high_half_of(role), Operand(Kind.LITERAL, 0)))
+            fields.append(field >> 32)
     fields += [instruction.modifiers.get(name, 0) for name in definition.numbers]
     modifiers = tuple(
         (name, value)
         for name, value in instruction.modifiers.items()
-        if name not in definition.numbers and name not in _CACHE_POLICIES
+        if name not in definition.numbers and name not in _HINTS
     )
-    if instruction.encoding not in VECTOR_ALU and not definition.follows_mode:
-        setting = setting._replace(mode=USUAL_MODE)
+    follows_mode = instruction.encoding in VECTOR_ALU or definition.follows_mode
+    setting = setting._replace(mode=setting.mode & ~UNSEEN if follows_mode else USUAL_MODE)
     form = Form(instruction.name, instruction.extension, tuple(operands), modifiers, setting)
     return form, [field & 0xFFFF_FFFF for field in fields]
 

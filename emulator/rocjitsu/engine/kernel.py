@@ -14,10 +14,10 @@ from rocjitsu.engine.state import MAX_USER_SGPRS, SCRATCH_BUFFER
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.translation import Place, Translation
 from rocjitsu.engine.watching import Watching
-from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, IEEE
-from rocjitsu.isa.targets import Generation
+from rocjitsu.isa.semantics.mode import DX10_CLAMP, DYNAMIC_VGPRS, FP16_OVERFLOW, IEEE
+from rocjitsu.isa.targets import GFX1250, Generation
 
-# Where the hardware preloads arguments, it skips the code that would load them.
+# Where the hardware preloads arguments, it skips the code that would load them. gfx1250 has no such code.
 _PRELOAD_PROLOGUE = 256
 # Swizzled, without a limit, and interleaved over 64 lanes that add their own number.
 _SCRATCH_RESOURCE = (SCRATCH_BUFFER | 1 << 63, 0xFFFF_FFFF | 3 << 53 | 1 << 55)
@@ -48,8 +48,10 @@ class Kernel:
             | DX10_CLAMP * descriptor.dx10_clamp
             | IEEE * descriptor.ieee_mode
             | FP16_OVERFLOW * descriptor.fp16_overflow
+            | DYNAMIC_VGPRS * descriptor.dynamic_vgprs
         )
-        entry = address + descriptor.entry_offset + _PRELOAD_PROLOGUE * bool(descriptor.preload_dwords)
+        has_prologue = bool(descriptor.preload_dwords) and toolkit.target != GFX1250
+        entry = address + descriptor.entry_offset + _PRELOAD_PROLOGUE * has_prologue
         self.entry = Place(entry % (1 << 64), self.mode)
         self.watchers = watching(self)
         self.translation = Translation(space, toolkit, self.lanes, self.entry, self.watchers)
@@ -66,6 +68,7 @@ class Kernel:
             descriptor.private_segment,
             descriptor.workitem_dimensions,
             ids_in_ttmps=toolkit.target.generation is Generation.GFX12,
+            named_barriers=descriptor.named_barriers,
         )
         self.run_group = _RunGroup(toolkit.library.address(run_group(startup)))
         self.instructions_per_workgroup: float | None = None  # in its last dispatch

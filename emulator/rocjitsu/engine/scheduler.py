@@ -18,6 +18,7 @@ from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, UNSIGNED, Mask, where
 from rocjitsu.ir.vectors import clear_upper_halves
 from rocjitsu.isa.instruction import Register
+from rocjitsu.isa.semantics.wave import Membership, NamedBarrier
 
 _TURN = 20_000  # instructions after which a wave yields to the others of its workgroup
 _IDLE_ROUNDS = 32  # rounds in which every wave only slept, after which the group counts as asleep
@@ -34,6 +35,7 @@ class Startup(NamedTuple):
     scratch_offset: bool
     workitem_dimensions: int
     ids_in_ttmps: bool
+    named_barriers: int
 
 
 @routine
@@ -46,6 +48,7 @@ def run_group(startup: Startup) -> None:
     )
     with when(group.serial != dispatch.serial):
         _adopt(group, dispatch)
+        group.named_barrier_count = startup.named_barriers
     deadline = group.executed + budget
     idle_rounds = Variable(U32(0))
     with forever():
@@ -100,6 +103,8 @@ def _start_workgroup(group: GroupState, dispatch: DispatchState, workgroup: U64,
 
     waves = (work_items + (startup.lanes - 1)) // startup.lanes
     group.wave_count, group.live, group.at_barrier, group.turn = waves, waves, 0, 0
+    if startup.named_barriers:
+        group.named_barriers.store(U32(0).spread(startup.named_barriers * NamedBarrier.SIZE // 4))
     for index in count(waves):
         wave = group.wave(index)
         scratch_offset = index * dispatch.scratch_bytes * startup.lanes
@@ -111,6 +116,8 @@ def _start_workgroup(group: GroupState, dispatch: DispatchState, workgroup: U64,
         _set_registers(wave, group, dispatch, system, index, work_items, startup)
         wave.index, wave.mode, wave.scratch = index, dispatch.mode, group.scratch + scratch_offset
         wave.resume, wave.stopped, wave.has_signaled = dispatch.entry, Exit.YIELDED, 0
+        if startup.named_barriers:
+            Membership(wave.membership).barrier = 0
         if startup.ids_in_ttmps:
             for ttmp, value in {7: ids[1] & 0xFFFF | ids[2] << 16, 8: index << 25, 9: ids[0]}.items():
                 (wave.scalars + 4 * (Register.TTMP0 + ttmp)).store(value)

@@ -3,6 +3,7 @@
 Here `msbs` is the byte that `s_set_vgpr_msb` holds: two bits each for src0, src1, src2 and dst, lowest first.
 """
 
+from rocjitsu.isa.hardware_fields import MODE_REGISTER, hardware_field
 from rocjitsu.isa.instruction import Instruction, Kind
 
 BANK = 256  # the registers that an instruction can name by itself
@@ -48,3 +49,18 @@ def without_msbs(instruction: Instruction, msbs: int) -> tuple[Instruction, int]
             operands[role] = operand._replace(value=number)
             msbs = msbs & ~(3 << _ALU_SHIFTS[role]) | bank << _ALU_SHIFTS[role]
     return instruction._replace(operands=operands), msbs
+
+
+def msbs_after(instruction: Instruction, msbs: int | None) -> int | None:
+    """None stands for banks that are not known before the code runs."""
+    if instruction.name == "s_set_vgpr_msb":
+        return instruction.operands["imm"].value & 0xFF
+    if instruction.name not in ("s_setreg_b32", "s_setreg_imm32_b32"):
+        return msbs
+    register, lowest, width = hardware_field(instruction.operands["imm"].value)
+    changed, source = (1 << width) - 1 << lowest & MODE_BITS, instruction.operands["src0"]
+    if register != MODE_REGISTER or not changed:
+        return msbs
+    if source.kind is not Kind.LITERAL or (msbs is None and changed != MODE_BITS):
+        return None
+    return msbs_in(as_mode(msbs or 0) & ~changed | source.value << lowest & changed)

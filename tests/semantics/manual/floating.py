@@ -11,7 +11,7 @@ from semantics.manual.integer import ORDERINGS, dot
 from semantics.manual.table import each, means
 from semantics.numbers import BF16, F16, F32, F64, TOWARD_ZERO, exactly, parse
 
-ALL, SHORT = "f16 f32 f64", "f16 f32"
+ALL, SHORT, PACKED = "f16 f32 f64", "f16 f32", "f16 bf16 f32"
 add, subtract, multiply = map(exactly, (operator.add, operator.sub, operator.mul))
 fma = exactly(lambda a, b, c: a * b + c)
 
@@ -20,11 +20,11 @@ means("v_sub_{t} s_sub_{t}", "{t} = {t} {t}", subtract, SHORT)
 means("v_subrev_{t}", "{t} = {t} {t}", lambda a, b: subtract(b, a), SHORT)
 means("v_mul_{t} s_mul_{t}", "{t} = {t} {t}", multiply, ALL)
 means("v_fma_{t} v_fma_legacy_{t}", "{t} = {t} {t} {t}", fma, ALL)
-means("v_fmaak_{t} v_fmamk_{t} s_fmaak_{t} s_fmamk_{t}", "{t} = {t} {t} {t}", fma, SHORT)
+means("v_fmaak_{t} v_fmamk_{t} s_fmaak_{t} s_fmamk_{t}", "{t} = {t} {t} {t}", fma, ALL)
 means("v_fmac_{t} s_fmac_{t}", "{t} = {t} {t} old:{t}", fma, ALL)
-means("v_pk_add_{t}", "2{t} = 2{t} 2{t}", each(add), SHORT)
-means("v_pk_mul_{t}", "2{t} = 2{t} 2{t}", each(multiply), SHORT)
-means("v_pk_fma_{t}", "2{t} = 2{t} 2{t} 2{t}", each(fma), SHORT)
+means("v_pk_add_{t}", "2{t} = 2{t} 2{t}", each(add), PACKED)
+means("v_pk_mul_{t}", "2{t} = 2{t} 2{t}", each(multiply), PACKED)
+means("v_pk_fma_{t}", "2{t} = 2{t} 2{t} 2{t}", each(fma), PACKED)
 means("v_pk_fmac_f16", "2f16 = 2f16 2f16 old:2f16", each(fma))
 
 
@@ -85,7 +85,8 @@ for suffix in ("", "_num"):
         means(f"v_{stem}{suffix}_{{t}}", "{t} = {t} {t}", pick, ALL)
         means(f"s_{stem}{suffix}_{{t}}", "{t} = {t} {t}", pick, SHORT)
         means(f"v_{stem}3{suffix}_{{t}}", "{t} = {t} {t} {t}", pick, SHORT)
-        means(f"v_pk_{stem}{suffix}_f16", "2f16 = 2f16 2f16", each(pick))
+        means(f"v_pk_{stem}{suffix}_{{t}}", "2{t} = 2{t} 2{t}", each(pick), "f16 bf16")
+        means(f"v_pk_{stem}3{suffix}_f16", "2f16 = 2f16 2f16 2f16", each(pick))
     means(f"v_med3{suffix}_{{t}}", "{t} = {t} {t} {t}", median, SHORT)
     means(f"v_minmax{suffix}_{{t}}", "{t} = {t} {t} {t}", lambda a, b, c: most(least(a, b), c), SHORT)
     means(f"v_maxmin{suffix}_{{t}}", "{t} = {t} {t} {t}", lambda a, b, c: least(most(a, b), c), SHORT)
@@ -145,9 +146,10 @@ FUNCTIONS = {
 for stem, function in FUNCTIONS.items():
     names = f"v_{stem}_f32 v_s_{stem}_f32 v_{stem}_legacy_f32 v_{stem}_iflag_f32"
     means(names, "f32 = f32", without_denormals(function), ulps=1)
-    means(f"v_{stem}_{{t}} v_s_{stem}_{{t}}", "{t} = {t}", function, "f16 f64", ulps=1)
-means("v_sin_{t}", "{t} = {t}", sine, SHORT, ulps=1)
-means("v_cos_{t}", "{t} = {t}", partial(sine, phase=Fraction(1, 4)), SHORT, ulps=1)
+    means(f"v_{stem}_{{t}} v_s_{stem}_{{t}}", "{t} = {t}", function, "f16 bf16 f64", ulps=1)
+means("v_sin_{t}", "{t} = {t}", sine, PACKED, ulps=1)
+means("v_cos_{t}", "{t} = {t}", partial(sine, phase=Fraction(1, 4)), PACKED, ulps=1)
+means("v_tanh_{t}", "{t} = {t}", math.tanh, PACKED, ulps=1)
 
 
 def cube(x, y, z):

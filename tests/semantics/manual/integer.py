@@ -32,8 +32,8 @@ def field(value, width, signed):
     return Integer(width, signed).decode(value) if width else 0
 
 
-saturating("v_add_{t} v_add_nc_{t}", "{t} = {t} {t}", operator.add, SMALL)
-saturating("v_sub_{t} v_sub_nc_{t}", "{t} = {t} {t}", operator.sub, SMALL)
+saturating("v_add_{t} v_add_nc_{t}", "{t} = {t} {t}", operator.add, f"{SMALL} u64")
+saturating("v_sub_{t} v_sub_nc_{t}", "{t} = {t} {t}", operator.sub, f"{SMALL} u64")
 saturating("v_subrev_{t} v_subrev_nc_{t}", "{t} = {t} {t}", lambda a, b: b - a, "u16 u32")
 saturating("v_add_co_u32", "u32 mask = u32 u32", lambda a, b: carried(a + b))
 saturating("v_sub_co_u32", "u32 mask = u32 u32", lambda a, b: carried(a - b))
@@ -51,20 +51,23 @@ means("v_lshl_add_u64", "u64 = u64 u3 u64", lambda a, n, c: (a << n) + c if n <=
 
 saturating("v_mul_lo_u16", "u16 = u16 u16", operator.mul)
 means("v_mul_lo_u32", "u32 = u32 u32", operator.mul)
+means("v_mul_u64", "u64 = u64 u64", operator.mul)
+means("v_mad_u32", "u32 = u32 u32 u32", lambda a, b, c: a * b + c)
 means("v_mul_hi_{t}", "{t} = {t} {t}", lambda a, b: a * b >> 32, "u32 i32")
 saturating("v_mad_{t} v_mad_legacy_{t}", "{t} = {t} {t} {t}", lambda a, b, c: a * b + c, "u16 i16")
 for s in "ui":
     saturating(f"v_mul_{s}32_{s}24", f"{s}32 = {s}24 {s}24", operator.mul)
     means(f"v_mul_hi_{s}32_{s}24", f"{s}32 = {s}24 {s}24", lambda a, b: a * b >> 32)
     saturating(f"v_mad_{s}32_{{t}}", f"{s}32 = {{t}} {{t}} {s}32", lambda a, b, c: a * b + c, f"{s}16 {s}24")
+    saturating(f"v_mad_nc_{s}64_{s}32", f"{s}64 = {s}32 {s}32 {s}64", lambda a, b, c: a * b + c)
     saturating(
         f"v_mad_{s}64_{s}32 v_mad_co_{s}64_{s}32",
         f"{s}64 mask = {s}32 {s}32 {s}64",
         lambda a, b, c: (a * b + c, a * b + c >> 64 & 1),
     )
 
-means("v_min_{t}", "{t} = {t} {t}", min, SMALL)
-means("v_max_{t}", "{t} = {t} {t}", max, SMALL)
+means("v_min_{t}", "{t} = {t} {t}", min, f"{SMALL} u64 i64")
+means("v_max_{t}", "{t} = {t} {t}", max, f"{SMALL} u64 i64")
 means("v_min3_{t}", "{t} = {t} {t} {t}", min, SMALL)
 means("v_max3_{t}", "{t} = {t} {t} {t}", max, SMALL)
 means("v_med3_{t}", "{t} = {t} {t} {t}", lambda *three: sorted(three)[1], SMALL)
@@ -165,3 +168,33 @@ for s in "ui":
 
 for name, relation in (ORDERINGS | {"ne": operator.ne, "f": lambda a, b: 0, "t": lambda a, b: 1}).items():
     means(f"v_cmp_{name}_{{t}} v_cmpx_{name}_{{t}}", "mask = {t} {t}", relation, f"{SMALL} u64 i64")
+
+
+def sum_then(a, b, c, pick, kind):
+    return pick(kind.saturate(a + b), c)
+
+
+def look_up(high, low, indices):
+    return [[*low, *high][index] for index in indices]
+
+
+def look_up_six_bits(high, low, indices):
+    return [(high << 64 | low) >> 6 * index & 63 for index in indices]
+
+
+for stem, pick in (("min", min), ("max", max)):
+    means(f"v_pk_{stem}3_{{t}}", "2{t} = 2{t} 2{t} 2{t}", each(pick), "u16 i16", rectifies=True)
+    for t in ("u16", "i16", "u32", "i32"):
+        function = partial(sum_then, pick=pick, kind=Integer(int(t[1:]), t[0] == "i"))
+        means(f"v_add_{stem}_{t}", f"{t} = {t} {t} {t}", function, rectifies=True)
+        means(f"v_pk_add_{stem}_{t}", f"2{t} = 2{t} 2{t} 2{t}", each(function), rectifies=True)
+means("v_sat_pk4_i4_i8", "4i4 = 4i8", each(Integer(4, True).saturate))
+means("v_sat_pk4_u4_u8", "4u4 = 4u8", each(Integer(4, False).saturate))
+means("v_perm_pk16_b4_u4", "16u4 = 8u4 8u4 16u4", look_up)
+means("v_perm_pk16_b6_u4", "16u6 = u32 u64 16u4", look_up_six_bits)
+means("v_perm_pk16_b8_u4", "16u8 = 8u8 8u8 16u4", look_up)
+means(
+    "v_permlane_idx_gen_b32",
+    "u32 = u6 u32 lane",
+    lambda a, width, lane: (a & width - 1) + (lane & -width) << 2,
+)

@@ -14,6 +14,7 @@ class Meaning(NamedTuple):
     sources: list[str]
     function: Callable
     saturates: bool = False  # whether clamp acts on its integer result
+    rectifies: bool = False  # whether clamp makes a negative integer result zero
     ulps: int = 0  # the error that the manual allows
     needs_exact_inputs: bool = False  # as the manual does not say how it rounds on the way
 

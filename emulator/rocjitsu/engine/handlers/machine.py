@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
-from rocjitsu.engine.forms import INLINE_FLOAT, INVERSE_TAU, Form
+from rocjitsu.engine.forms import INLINE_FLOAT, INVERSE_TAU, Form, high_half_of
 from rocjitsu.engine.handlers import matrix
 from rocjitsu.engine.handlers.memory import MemoryPort
 from rocjitsu.engine.handlers.requests import ask
-from rocjitsu.engine.state import Exit, GroupState, Request, WaveState
+from rocjitsu.engine.state import SCRATCH_BUFFER, Exit, GroupState, Request, WaveState
 from rocjitsu.ir.control import leave, when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import F16, F32, F64, I32, U16, U32, U64, Int, Mask, V, Value, where
@@ -15,12 +15,24 @@ from rocjitsu.ir.vectors import halves, join
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 from rocjitsu.isa.instruction import Kind, Register, Special
 from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.semantics.flat_scratch import flat_scratch_base
 from rocjitsu.isa.semantics.mode import Mode
 from rocjitsu.isa.semantics.small_floats import BF16
-from rocjitsu.isa.semantics.wave import Address, GlobalSync, Pause, Product, Unsupported, Wave
+from rocjitsu.isa.semantics.wave import (
+    Address,
+    GlobalSync,
+    Membership,
+    NamedBarrier,
+    Pause,
+    Product,
+    Unsupported,
+    Wave,
+)
 
 _SPECIALS: dict[int, Callable[[Wave], U64]] = {
     Register.NULL: lambda wave: U64(0),
+    Special.FLAT_SCRATCH_BASE_LO: flat_scratch_base,
+    Special.FLAT_SCRATCH_BASE_HI: lambda wave: flat_scratch_base(wave) >> 32,
     Special.SHARED_BASE: lambda wave: U64(LDS_APERTURE),
     Special.SHARED_LIMIT: lambda wave: U64(LDS_APERTURE + APERTURE_BYTES - 1),
     Special.PRIVATE_BASE: lambda wave: U64(SCRATCH_APERTURE),
@@ -105,6 +117,12 @@ class Machine(Wave):
     def wave_index(self) -> U32:
         return self.state.index
 
+    def workgroup_id(self) -> tuple[U32, U32, U32]:
+        return self.group.x, self.group.y, self.group.z
+
+    def scratch_of(self, wave_index: U32) -> U64:
+        return (wave_index * self.group.scratch_bytes * self.lanes).to(U64) + SCRATCH_BUFFER
+
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
         return self._memory().load(address, size, lanes)
 
@@ -131,10 +149,26 @@ class Machine(Wave):
             self.pause(Pause.BARRIER)
         self.branch(Mask(False))
 
+    def barrier_counts(self) -> tuple[U32, U32]:
+        arrived, live = self.group.at_barrier, self.group.live
+        return where(arrived < live, arrived, 0), live  # the scheduler has yet to reset a complete one
+
+    def named_barriers(self) -> U32:
+        return self.group.named_barrier_count
+
+    def named_barrier(self, number: U32) -> NamedBarrier:
+        return NamedBarrier(self.group.named_barriers + (number - 1) * NamedBarrier.SIZE)
+
+    def membership(self) -> Membership:
+        return Membership(self.state.membership)
+
+    def try_again_later(self) -> None:
+        self.stop_here(Exit.ASLEEP)
+
     def synchronize(self, operation: GlobalSync, resource: U32, value: U32) -> None:
         ask(self.group, Request.SYNCHRONIZE, operation, resource, value, self.state.pointer.address)
         with when(self.group.answer == 0):
-            self.stop_here(Exit.ASLEEP)
+            self.try_again_later()
         self.branch(Mask(False))
 
     def trap(self) -> None:
@@ -174,6 +208,8 @@ class Machine(Wave):
 
     def _wide_constant(self, role: str, kind: type[Value]) -> Value:
         field = self.field(role)
+        if self.operands[role].kind is Kind.LITERAL64:
+            return join(field, self.field(high_half_of(role)))
         if self._is_inline_float(role):
             # The hardware's 1 / 2π is one unit in the last place below the nearest f64.
             is_inverse_tau: Mask = field.view(F32) == INVERSE_TAU

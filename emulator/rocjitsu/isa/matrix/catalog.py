@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Target
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, Target, wave_sizes
 
 _ELEMENTS = {64: "f64", 32: "f32 xf32 i32", 16: "f16 bf16", 8: "i8 u8 fp8 bf8", 6: "fp6 bf6", 4: "i4 u4 fp4"}
 ELEMENT_BITS = {element: bits for bits, elements in _ELEMENTS.items() for element in elements.split()}
-SCALE_BLOCK = 32  # the elements along K that share a scale
 
 
 class Selection(NamedTuple):
@@ -17,6 +16,14 @@ class Selection(NamedTuple):
     modifier: str
     bits: int
     value: int
+
+
+class Scales(NamedTuple):
+    """Each row of A and column of B has a scale for each block of K."""
+
+    block: int = 32
+    a: str = "e8m0"
+    b: str = "e8m0"
 
 
 class MatrixInstruction(NamedTuple):
@@ -30,9 +37,19 @@ class MatrixInstruction(NamedTuple):
     b: str
     accumulator: str
     sparse: bool = False  # A holds two of every four elements along K, and an index says which
-    scaled: bool = False  # each row of A and column of B has an E8M0 scale for each block of K
+    scales: Scales | None = None
     lanes: int = 64
     selection: tuple[Selection, ...] = ()
+    narrowed_to: str = ""  # the type of D, where it is not that of C
+    microscaling: bool = False  # whether it is one of gfx1250's that can have scales, which lie differently
+
+    @property
+    def scaled(self) -> bool:
+        return self.scales is not None
+
+    @property
+    def result(self) -> str:
+        return self.narrowed_to or self.accumulator
 
     @property
     def stored_k(self) -> int:
@@ -77,6 +94,16 @@ _RDNA_FLOATS = [("f32", "f16"), ("f32", "bf16"), ("f16", "f16"), ("bf16", "bf16"
 _RDNA3 = [(*types, 16) for types in (*_RDNA_FLOATS, ("i32", "iu8"), ("i32", "iu4"))]
 _RDNA4 = [*_RDNA3, ("i32", "iu4", 32), *(("f32", pair, 16) for pair in _SMALL_FLOAT_PAIRS)]
 
+_GFX1250_BYTES = [*product(("f32", "f16"), _SMALL_FLOAT_PAIRS)]
+_GFX1250 = [
+    *((*types, 32) for types in (*_RDNA_FLOATS, ("bf16f32", "bf16"))),
+    *((*types, 64) for types in (*_GFX1250_BYTES, ("i32", "iu8"))),
+]
+_GFX1250_ONLY_DENSE = [("f32", "f32", 4), *((*types, 128) for types in _GFX1250_BYTES)]
+_NARROWING = {"bf16f32": ("f32", "bf16")}  # the types of C and of D
+_SCALE_FORMATS = ("e8m0", "e5m3", "e4m3")
+_SCALE_BLOCKS = {"_scale": 32, "_scale16": 16}
+
 
 def _rows(
     template: str,
@@ -104,7 +131,17 @@ def _rows_of_chosen_formats() -> Iterator[MatrixInstruction]:
         name = f"v_mfma{'_scale' * scaled}_f32_{side}x{side}x{k}_f8f6f4"
         selection = (Selection("cbsz", 7, cbsz), Selection("blgp", 7, blgp))
         yield MatrixInstruction(
-            name, (GFX950,), side, side, k, 1, a, b, "f32", scaled=scaled, selection=selection
+            name,
+            (GFX950,),
+            side,
+            side,
+            k,
+            1,
+            a,
+            b,
+            "f32",
+            scales=Scales() if scaled else None,
+            selection=selection,
         )
 
 
@@ -119,13 +156,37 @@ def _variants(types: str) -> list[tuple[str, str, tuple[Selection, ...]]]:
 def _rdna_rows(
     target: Target, shapes: list[tuple[str, str, int]], sparse: bool = False
 ) -> Iterator[MatrixInstruction]:
-    for (accumulator, types, stored_k), lanes in product(shapes, (32, 64)):
+    for (sums, types, stored_k), lanes in product(shapes, wave_sizes(target)):
         k = stored_k * (2 if sparse else 1)
-        name = f"v_{'swmmac' if sparse else 'wmma'}_{accumulator}_16x16x{k}_{types}"
+        name = f"v_{'swmmac' if sparse else 'wmma'}_{sums}_16x16x{k}_{types}"
+        accumulator, narrowed_to = _NARROWING.get(sums, (sums, ""))
         for a, b, selection in _variants(types):
-            yield MatrixInstruction(
-                name, (target,), 16, 16, k, 1, a, b, accumulator, sparse, lanes=lanes, selection=selection
+            row = MatrixInstruction(name, (target,), 16, 16, k, 1, a, b, accumulator, sparse)
+            yield row._replace(lanes=lanes, selection=selection, narrowed_to=narrowed_to)
+
+
+def _scale_types(a: str, b: str) -> list[tuple[str, str]]:
+    """Only FP4 can have scales that are no powers of two, and then both of one type if both are FP4."""
+    pairs = [(each if a == "fp4" else "e8m0", each if b == "fp4" else "e8m0") for each in _SCALE_FORMATS]
+    return list(dict.fromkeys(pairs))
+
+
+def _microscaling_rows() -> Iterator[MatrixInstruction]:
+    shapes: list[tuple[str, int, str, str, tuple[Selection, ...]]] = [("32x16x128_f4", 32, "fp4", "fp4", ())]
+    for (a_format, a), (b_format, b) in product(enumerate(_CHOSEN_FORMATS), repeat=2):
+        chosen = (Selection("matrix_a_fmt", 7, a_format), Selection("matrix_b_fmt", 7, b_format))
+        shapes.append(("16x16x128_f8f6f4", 16, a, b, chosen))
+    for suffix, m, a, b, formats in shapes:
+        row = MatrixInstruction(f"v_wmma_f32_{suffix}", (GFX1250,), m, 16, 128, 1, a, b, "f32")
+        row = row._replace(lanes=32, selection=formats, microscaling=True)
+        yield row
+        for (prefix, block), (a_scale, b_scale) in product(_SCALE_BLOCKS.items(), _scale_types(a, b)):
+            scale_formats = (
+                Selection("matrix_a_scale_fmt", 3, _SCALE_FORMATS.index(a_scale)),
+                Selection("matrix_b_scale_fmt", 3, _SCALE_FORMATS.index(b_scale)),
             )
+            scales, selection = Scales(block, a_scale, b_scale), formats + scale_formats
+            yield row._replace(name=f"v_wmma{prefix}_f32_{suffix}", scales=scales, selection=selection)
 
 
 CATALOG = (
@@ -139,4 +200,7 @@ CATALOG = (
     *_rdna_rows(GFX1100, _RDNA3),
     *_rdna_rows(GFX1201, _RDNA4),
     *_rdna_rows(GFX1201, _RDNA4, sparse=True),
+    *_rdna_rows(GFX1250, _GFX1250 + _GFX1250_ONLY_DENSE),
+    *_rdna_rows(GFX1250, _GFX1250, sparse=True),
+    *_microscaling_rows(),
 )

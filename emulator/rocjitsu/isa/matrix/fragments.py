@@ -7,8 +7,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rocjitsu.isa.matrix.catalog import ELEMENT_BITS, SCALE_BLOCK, MatrixInstruction
-from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d
+from rocjitsu.isa.matrix.catalog import ELEMENT_BITS, MatrixInstruction
+from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d, slot_of_scale
 from rocjitsu.isa.targets import GFX942, Generation, Target
 
 _DTYPES: dict[str, Any] = {
@@ -23,6 +23,8 @@ _DTYPES: dict[str, Any] = {
     "bf6": ml_dtypes.float6_e3m2fn,
     "fp4": ml_dtypes.float4_e2m1fn,
     "e8m0": ml_dtypes.float8_e8m0fnu,
+    "e4m3": ml_dtypes.float8_e4m3fn,
+    "e5m3": np.float32,
     "i32": np.int32,
     "i8": np.int8,
     "u8": np.uint8,
@@ -33,6 +35,10 @@ _DTYPES: dict[str, Any] = {
 _GFX942_DTYPES = _DTYPES | {"fp8": ml_dtypes.float8_e4m3fnuz, "bf8": ml_dtypes.float8_e5m2fnuz}
 _XF32_BITS = 0xFFFF_E000
 _RDNA3_INPUT_LANES = 16
+# ml_dtypes has no E5M3, so these are the numbers of its codes. The last code, which is a NaN, has none.
+_E5M3 = np.array(
+    [(code % 8 + 8 * (code >= 8)) * 2.0 ** (max(code // 8, 1) - 18) for code in range(255)], np.float32
+)
 
 
 class Layout(NamedTuple):
@@ -52,8 +58,11 @@ class Layout(NamedTuple):
 
     def pack(self, matrix: ArrayLike) -> NDArray[np.uint32]:
         """The operand's registers, by register and lane. Floats are rounded to the element type."""
-        codes = self._elements(np.asarray(matrix)).view(f"u{self.dtype.itemsize}").astype(np.uint64)
-        if self.element == "xf32":
+        elements = self._elements(np.asarray(matrix))
+        codes = elements.view(f"u{self.dtype.itemsize}").astype(np.uint64)
+        if self.element == "e5m3":
+            codes = np.searchsorted(_E5M3, elements).astype(np.uint64)
+        elif self.element == "xf32":
             codes &= _XF32_BITS
         stream = np.zeros((self.lanes // self.copies, 32 * self.registers), np.uint8)
         stream[self._places()] = codes[..., None] >> np.arange(self.bits, dtype=np.uint64) & 1
@@ -67,7 +76,11 @@ class Layout(NamedTuple):
             raise ValueError(f"the registers must be {wanted}, not {given}")
         stream = np.unpackbits(np.ascontiguousarray(registers.T).view(np.uint8), axis=1, bitorder="little")
         weighted = stream[self._places()].astype(np.uint64) << np.arange(self.bits, dtype=np.uint64)
-        blocks: NDArray[Any] = weighted.sum(axis=-1).astype(f"u{self.dtype.itemsize}").view(self.dtype)
+        codes = weighted.sum(axis=-1).astype(f"u{self.dtype.itemsize}")
+        is_e5m3 = self.element == "e5m3"
+        blocks: NDArray[Any] = (
+            np.append(_E5M3, np.float32("nan"))[codes] if is_e5m3 else codes.view(self.dtype)
+        )
         return blocks if len(blocks) > 1 else blocks.reshape(blocks.shape[1:])
 
     def _places(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -80,8 +93,10 @@ class Layout(NamedTuple):
         numbers = matrix.astype(np.float64).reshape(shape)
         with np.errstate(all="ignore"):
             elements = numbers.astype(self.dtype)
-        if self.element[0] in "iue":  # integers and scales are never rounded
-            lost = elements.astype(np.float64) != numbers
+        if self.element == "e5m3":
+            lost = ~np.isin(numbers, _E5M3)
+        elif self.element[0] in "iue":  # integers and scales are never rounded
+            lost = (elements.astype(np.float64) != numbers) | ((numbers < 0) & (self.element == "e4m3"))
         else:
             largest = float(ml_dtypes.finfo(self.dtype).max)  # type: ignore[no-untyped-call]
             too_large = np.isfinite(numbers) & (abs(numbers) > largest)
@@ -109,19 +124,24 @@ def layouts(row: MatrixInstruction, target: Target) -> dict[str, Layout]:
         return Layout(element, dtype, bits, lane, place * (stride or bits), row.lanes, copies)
 
     copies = row.lanes // _RDNA3_INPUT_LANES if is_rdna3 else 1
-    result = layout(
-        row.accumulator, ELEMENT_BITS[row.accumulator], (row.m, row.n), slot_of_d, stride=32 * is_rdna3
-    )
+
+    def sums(element: str) -> Layout:
+        return layout(element, ELEMENT_BITS[element], (row.m, row.n), slot_of_d, stride=32 * is_rdna3)
+
     found = {
         "a": layout(row.a, ELEMENT_BITS[row.a], (row.m, row.stored_k), slot_of_a, copies=copies),
         "b": layout(row.b, ELEMENT_BITS[row.b], (row.k, row.n), slot_of_b, copies=copies),
-        "c": result,
-        "d": result,
+        "c": sums(row.accumulator),
+        "d": sums(row.result),
     }
     if row.sparse:
         found["index"] = layout("u2", 2, (row.m, row.stored_k), slot_of_a)
-    if row.scaled:
-        groups = row.k // SCALE_BLOCK
-        found["a_scale"] = layout("e8m0", 8, (row.m, groups), lambda row, _, i, k: Slot(k * row.m + i, 0))
-        found["b_scale"] = layout("e8m0", 8, (groups, row.n), lambda row, _, k, j: Slot(k * row.n + j, 0))
+    if scales := row.scales:
+        groups = row.k // scales.block
+        found["a_scale"] = layout(
+            scales.a, 8, (row.m, groups), lambda _, __, i, k: slot_of_scale(row, row.m, i, k)
+        )
+        found["b_scale"] = layout(
+            scales.b, 8, (groups, row.n), lambda _, __, k, j: slot_of_scale(row, row.n, j, k)
+        )
     return found

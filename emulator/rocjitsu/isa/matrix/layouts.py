@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rocjitsu.isa.matrix.catalog import ELEMENT_BITS, MatrixInstruction
-from rocjitsu.isa.targets import Generation
+from rocjitsu.isa.targets import GFX1250, Generation
 
 LANES = 64  # of every MFMA
 _RDNA_SIDE = 16
@@ -32,7 +32,16 @@ def _in_wave64(slot: Slot, held: int) -> Slot:
     return Slot(slot.lane + 32 * upper, element)
 
 
+def _run_on_gfx1250(row: MatrixInstruction, bits: int, depth: int) -> int:
+    if row.microscaling:
+        return 16 if bits == 8 else 32
+    return min(8, depth // 2) * depth // row.stored_k  # a sparse A's runs cover twice as much of B
+
+
 def _input_slot(row: MatrixInstruction, bits: int, depth: int, block: int, index: int, k: int) -> Slot:
+    if GFX1250 in row.targets:  # further rows are further matrices, in the registers that follow
+        group, element = _in_runs(2, _run_on_gfx1250(row, bits, depth), k)
+        return Slot(group * _RDNA_SIDE + index % _RDNA_SIDE, index // _RDNA_SIDE * depth // 2 + element)
     if _generation(row) is Generation.GFX11:  # every further 16 lanes hold a copy
         return Slot(index, k)
     if _generation(row) is Generation.GFX12:
@@ -55,13 +64,18 @@ def slot_of_b(row: MatrixInstruction, block: int, k: int, j: int) -> Slot:
     return _input_slot(row, ELEMENT_BITS[row.b], row.k, block, j, k)
 
 
+def slot_of_scale(row: MatrixInstruction, side: int, index: int, block_of_k: int) -> Slot:
+    """For a row of A or a column of B, of which there are `side`. An element is a byte."""
+    return Slot(index, block_of_k) if GFX1250 in row.targets else Slot(block_of_k * side + index, 0)
+
+
 def slot_of_d(row: MatrixInstruction, block: int, i: int, j: int) -> Slot:
     """C lies as D does. On RDNA3, an element takes a whole register even if it has only 16 bits."""
     if _generation(row) is Generation.GFX11:
         element, lane = divmod(i * _RDNA_SIDE + j, row.lanes)
         return Slot(lane, element)
     if _generation(row) is Generation.GFX12:
-        slot = Slot(i // 8 * _RDNA_SIDE + j, i % 8)
+        slot = Slot(i // 8 % 2 * _RDNA_SIDE + j, i // _RDNA_SIDE * 8 + i % 8)
         return _in_wave64(slot, 8) if row.lanes == 64 else slot
     # A lane holds a band of rows in consecutive elements, and bands fill lanes first.
     height = 1 if row.accumulator == "f64" else 4

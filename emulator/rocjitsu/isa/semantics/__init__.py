@@ -5,8 +5,11 @@
 
 from rocjitsu.isa.semantics import (
     arithmetic,
+    barriers,
+    bfloats,
     bitwise,
     buffers,
+    byte_conversion,
     comparison,
     control,
     conversion,
@@ -34,8 +37,11 @@ spellings.define_later_names()
 __all__ = [
     "DEFINITIONS",
     "arithmetic",
+    "barriers",
+    "bfloats",
     "bitwise",
     "buffers",
+    "byte_conversion",
     "comparison",
     "control",
     "conversion",

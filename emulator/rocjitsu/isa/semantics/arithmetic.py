@@ -109,6 +109,16 @@ def subtract_wide(a: U64, b: U64) -> U64:
     return a - b
 
 
+@vector("v_add_nc_u64")
+def add_pairs(a: U64, b: U64, *, clamp: bool) -> U64:
+    return add(a, b, clamp=True) if clamp else pairs.add(a, b)
+
+
+@vector("v_sub_nc_u64")
+def subtract_pairs(a: U64, b: U64, *, clamp: bool) -> U64:
+    return subtract(a, b, clamp=clamp)
+
+
 @vector("v_add3_u32")
 def add_three(a: U32, b: U32, c: U32) -> U32:
     return a + b + c
@@ -155,6 +165,7 @@ def absolute_of_difference(a: I32, b: I32) -> I32:
 
 @scalar("s_mul_{t}", over=(I32, U64))
 @vector("v_mul_lo_{t}", over=[U32])
+@vector("v_mul_{t}", over=[U64])
 def multiply(a: IntT, b: IntT) -> IntT:
     return a * b
 
@@ -181,6 +192,11 @@ def multiply_high(a: IntT, b: IntT) -> IntT:
 @packed("v_pk_mad_{t}", over=SHORTS)
 def multiply_add(a: IntT, b: IntT, c: IntT, *, clamp: bool) -> IntT:
     return (widen(a) * widen(b) + widen(c)).saturate(type(a)) if clamp else a * b + c
+
+
+@vector("v_mad_u32")
+def multiply_add_dwords(a: U32, b: U32, c: U32) -> U32:
+    return a * b + c
 
 
 def multiply_add_24(a: IntT, b: IntT, c: IntT, *, clamp: bool) -> IntT:
@@ -227,13 +243,23 @@ def multiply_add_signed_wide(a: I32, b: I32, c: I64, *, clamp: bool) -> tuple[I6
     return add(product, c, clamp=True) if clamp else total, x & y | (x ^ y) & z < 0
 
 
-@vector("v_min_{t}", over=SHORTS + DWORDS)
+@vector("v_mad_nc_u64_u32")
+def multiply_add_unsigned_without_carry(a: U32, b: U32, c: U64, *, clamp: bool) -> U64:
+    return multiply_add_unsigned_wide(a, b, c, clamp=clamp)[0]
+
+
+@vector("v_mad_nc_i64_i32")
+def multiply_add_signed_without_carry(a: I32, b: I32, c: I64, *, clamp: bool) -> I64:
+    return multiply_add_signed_wide(a, b, c, clamp=clamp)[0]
+
+
+@vector("v_min_{t}", over=(*SHORTS, *DWORDS, U64, I64))
 @packed("v_pk_min_{t}", over=SHORTS)
 def minimum(a: IntT, b: IntT) -> IntT:
     return a.min(b)
 
 
-@vector("v_max_{t}", over=SHORTS + DWORDS)
+@vector("v_max_{t}", over=(*SHORTS, *DWORDS, U64, I64))
 @packed("v_pk_max_{t}", over=SHORTS)
 def maximum(a: IntT, b: IntT) -> IntT:
     return a.max(b)
@@ -272,6 +298,33 @@ def minimum_then_maximum(a: IntT, b: IntT, c: IntT) -> IntT:
 @vector("v_maxmin_{t}", over=DWORDS)
 def maximum_then_minimum(a: IntT, b: IntT, c: IntT) -> IntT:
     return a.max(b).min(c)
+
+
+def _rectify(value: IntT, clamp: bool) -> IntT:
+    """To the instructions that call this, `clamp` means that a negative result becomes zero."""
+    return value.max(0) if clamp else value
+
+
+@packed("v_pk_min3_{t}", over=SHORTS)
+def rectified_minimum_of_three(a: IntT, b: IntT, c: IntT, *, clamp: bool) -> IntT:
+    return _rectify(minimum_of_three(a, b, c), clamp)
+
+
+@packed("v_pk_max3_{t}", over=SHORTS)
+def rectified_maximum_of_three(a: IntT, b: IntT, c: IntT, *, clamp: bool) -> IntT:
+    return _rectify(maximum_of_three(a, b, c), clamp)
+
+
+@vector("v_add_min_{t}", over=DWORDS)
+@packed("v_pk_add_min_{t}", over=SHORTS)
+def add_then_minimum(a: IntT, b: IntT, c: IntT, *, clamp: bool) -> IntT:
+    return _rectify(add(a, b, clamp=True).min(c), clamp)
+
+
+@vector("v_add_max_{t}", over=DWORDS)
+@packed("v_pk_add_max_{t}", over=SHORTS)
+def add_then_maximum(a: IntT, b: IntT, c: IntT, *, clamp: bool) -> IntT:
+    return _rectify(add(a, b, clamp=True).max(c), clamp)
 
 
 def fields(dword: IntT, width: int) -> list[IntT]:

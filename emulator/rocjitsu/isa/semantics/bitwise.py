@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import pairwise
 from operator import or_
 
 from rocjitsu.ir import pairs
-from rocjitsu.ir.control import rarely
+from rocjitsu.ir.arrays import Bitstream
+from rocjitsu.ir.control import count, rarely
 from rocjitsu.ir.values import F16, I8, I16, I32, I64, U8, U16, U32, U64, Int, IntT, Mask, where
-from rocjitsu.ir.vectors import pick_bytes
+from rocjitsu.ir.vectors import halves, pick_bytes
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.alu import pack, packed, scalar, vector
 from rocjitsu.isa.semantics.definitions import effect
@@ -151,6 +153,31 @@ def by_truth_table(a: IntT, b: IntT, c: IntT, *, wave: Wave) -> IntT:
         return (a if inputs & 4 else ~a) & (b if inputs & 2 else ~b) & (c if inputs & 1 else ~c)
 
     return reduce(or_, (row(inputs) for inputs in range(8) if wave.flag("bitop3", inputs)), a.of(0))
+
+
+@vector("v_bitop2_b32")  # only as half of a VOPD
+def two_by_truth_table(a: U32, b: U32, *, wave: Wave) -> U32:
+    return by_truth_table(a, b, U32(0), wave=wave)
+
+
+@effect("v_perm_pk16_b4_u4", bits=4)
+@effect("v_perm_pk16_b6_u4", bits=6)
+@effect("v_perm_pk16_b8_u4", bits=8)
+def look_up_nibbles(wave: Wave, bits: int) -> None:
+    """The first two sources are a table of 16 entries, and the third has 16 indices into it."""
+
+    def dwords(role: str) -> list[U32]:
+        return halves(wave.read(role, U64)) if wave.operands[role].dwords == 2 else [wave.read(role, U32)]
+
+    table, indices = [*dwords("src1"), *dwords("src0"), U32(0)], Bitstream(dwords("src2"), wave.lanes)
+    results = Bitstream.zeros(wave.operands["dst"].dwords, wave.lanes)
+    for place in count(16):
+        lowest = indices.from_bit(place * 4).field(0, 4) * bits
+        entry = U32(0)
+        for dword, (low, high) in enumerate(pairwise(table)):
+            entry = where(lowest >> 5 == dword, high.intrinsic("fshr", low, lowest), entry)
+        results.include(place * bits, entry.field(0, bits))
+    wave.write_dwords("dst", results.dwords())
 
 
 @vector("v_lshl_or_b32")

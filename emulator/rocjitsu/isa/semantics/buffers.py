@@ -6,8 +6,11 @@ from rocjitsu.ir.control import count, either
 from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask, Value, where
 from rocjitsu.ir.vectors import join, pack_mask, unpack_mask
-from rocjitsu.isa.semantics.transfers import Access, define_vector_memory
+from rocjitsu.isa.semantics.byte_buffers import ByteBufferAccess
+from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.transfers import Access, define_vector_memory, lds_by_lane
 from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
+from rocjitsu.isa.targets import GFX1250
 
 # RDNA's choices of what to check: the index and the offset in a record, the index, nothing, or the offset.
 _CHECK_RECORD, _CHECK_INDEX, _CHECK_NOTHING, _CHECK_OFFSET = range(4)
@@ -152,4 +155,13 @@ class BufferAccess(Access):
         ]
 
 
-define_vector_memory("buffer", BufferAccess)
+@effect("buffer_store_lds_dword", numbers=("offset",))
+def store_from_lds(wave: Wave) -> None:
+    BufferAccess(wave).store(4, lds_by_lane(wave, 4).load(4))
+
+
+def in_buffer(wave: Wave, size: int) -> Access:
+    return ByteBufferAccess(wave) if wave.target == GFX1250 else BufferAccess(wave)
+
+
+define_vector_memory("buffer", in_buffer)

@@ -1,20 +1,17 @@
-"""Program flow, barriers, clocks and messages."""
+"""Program flow, clocks and messages."""
 
 from collections.abc import Callable
 from functools import partial
 
-from rocjitsu.ir.control import when
-from rocjitsu.ir.memory import Variable, fence
+from rocjitsu.ir.memory import fence
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask
-from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.definitions import Flow, effect, no_effect
 from rocjitsu.isa.semantics.wave import GlobalSync, Pause, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1201
+from rocjitsu.isa.targets import GFX1201, GFX1250
 
 _DEBUG_TRAP = 3
 _MESSAGE_INTERRUPT, _MESSAGE_FREE_VGPRS, _MESSAGE_REAL_TIME = 1, 3, 131
-_WORKGROUP_BARRIER = -1
-_PC_BITS = 48
 _REAL_TIME_TICK_NANOSECONDS = 10
 
 # Every instruction completes before the next starts and memory has no caches, so these have nothing to do.
@@ -28,6 +25,8 @@ no_effect("s_buffer_prefetch_data", "s_wait_idle", "s_wait_alu")
 no_effect("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt")
 no_effect(*(f"s_waitcnt_{counter}" for counter in ("depctr", "vscnt", "vmcnt", "expcnt", "lgkmcnt")))
 no_effect(*(f"s_wait_{counter}cnt" for counter in ("load", "store", "sample", "bvh", "exp", "ds", "km")))
+no_effect("s_wait_xcnt", "s_wait_asynccnt", "s_wait_tensorcnt", "s_setprio_inc_wg", "s_wakeup_barrier")
+no_effect("flat_prefetch_b8", "global_prefetch_b8")
 # These branch only under a debugger.
 no_effect(
     "s_cbranch_cdbgsys", "s_cbranch_cdbguser", "s_cbranch_cdbgsys_or_user", "s_cbranch_cdbgsys_and_user"
@@ -55,10 +54,14 @@ def branch(wave: Wave, condition: Callable[[Wave], Mask]) -> None:
     wave.branch(condition(wave))
 
 
+def _pc_bits(wave: Wave) -> int:
+    return 57 if wave.target == GFX1250 else 48
+
+
 def _return_address(wave: Wave) -> U64:
     """Only RDNA4 fills the bits above a PC with zeros rather than its sign."""
     pc = wave.next_pc()
-    return pc if wave.target == GFX1201 else pc.view(I64).field(0, _PC_BITS).view(U64)
+    return pc if wave.target == GFX1201 else pc.view(I64).field(0, _pc_bits(wave)).view(U64)
 
 
 @effect("s_call_b64", flow=Flow.BRANCH)
@@ -75,40 +78,25 @@ def get_pc(wave: Wave) -> None:
 
 @effect("s_setpc_b64", flow=Flow.ELSEWHERE)
 def set_pc(wave: Wave) -> None:
-    wave.jump(wave.read("src0", U64).field(0, _PC_BITS))
+    wave.jump(wave.read("src0", U64).field(0, _pc_bits(wave)))
+
+
+@effect("s_add_pc_i64", flow=Flow.ELSEWHERE)
+def add_to_pc(wave: Wave) -> None:
+    wave.jump((wave.next_pc() + wave.read("src0", I64).view(U64)).field(0, _pc_bits(wave)))
 
 
 @effect("s_swappc_b64", flow=Flow.ELSEWHERE)
 def swap_pc(wave: Wave) -> None:
-    destination = wave.read("src0", U64).field(0, _PC_BITS)
+    destination = wave.read("src0", U64).field(0, _pc_bits(wave))
     wave.write("dst", _return_address(wave))
     wave.jump(destination)
 
 
 @effect("s_barrier", flow=Flow.ELSEWHERE, reason=Pause.BARRIER)
-@effect("s_sleep", "s_sleep_var", flow=Flow.ELSEWHERE, reason=Pause.SLEEP)
+@effect("s_sleep", "s_sleep_var", "s_monitor_sleep", flow=Flow.ELSEWHERE, reason=Pause.SLEEP)
 def pause(wave: Wave, reason: Pause) -> None:
     wave.pause(reason)
-
-
-@effect("s_barrier_signal", tells_first=False)
-@effect("s_barrier_signal_isfirst", tells_first=True)
-def signal_barrier(wave: Wave, tells_first: bool) -> None:
-    if wave.operands["src0"].kind is Kind.SGPR:
-        raise Unsupported("of a named barrier")
-    first = Variable(Mask(False))
-    # The trap barrier and unallocated ones ignore a signal.
-    with when(wave.read("src0", U32) == _WORKGROUP_BARRIER):
-        first.value = wave.signal_barrier()
-    if tells_first:
-        wave.set_scc(first.value)
-
-
-@effect("s_barrier_wait", flow=Flow.ELSEWHERE, fixed_immediate=True)
-def await_barrier(wave: Wave) -> None:
-    if wave.operands["imm"].value != _WORKGROUP_BARRIER & 0xFFFF:
-        raise Unsupported("of a barrier other than the workgroup's")
-    wave.await_barrier()
 
 
 _global_sync = partial(effect, flow=Flow.ELSEWHERE, numbers=("offset",))

@@ -1,6 +1,7 @@
 """Conversions between number formats."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 from rocjitsu.ir.values import (
     F16,
@@ -21,8 +22,8 @@ from rocjitsu.ir.values import (
 )
 from rocjitsu.isa.semantics.alu import pack, vector
 from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
-from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, finish_result, flush_input, insert
-from rocjitsu.isa.semantics.small_floats import BF16, encode, small_float
+from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, finish_result, flush_input
+from rocjitsu.isa.semantics.small_floats import BF16, encode
 from rocjitsu.isa.semantics.wave import Wave
 
 
@@ -138,6 +139,20 @@ def pack_bytes(a: U32) -> U16:
     return pack(a.to(I16).saturate(U8), (a >> 16).to(I16).saturate(U8)).to(U16)
 
 
+@vector("v_sat_pk4_i4_i8")
+def pack_signed_nibbles(a: I32) -> U16:
+    return _nibbles([a.field(8 * byte, 8).max(-8).min(7).view(U32) for byte in range(4)])
+
+
+@vector("v_sat_pk4_u4_u8")
+def pack_unsigned_nibbles(a: U32) -> U16:
+    return _nibbles([a.field(8 * byte, 8).min(15) for byte in range(4)])
+
+
+def _nibbles(values: list[U32]) -> U16:
+    return reduce(or_, (value.field(0, 4) << 4 * place for place, value in enumerate(values))).to(U16)
+
+
 def half_toward_zero(a: F32) -> F16:
     nearest = a.to(F16)
     return (nearest.view(U16) - (abs(nearest.to(F32)) > abs(a)).to(U16)).view(F16)
@@ -162,8 +177,15 @@ def to_short_stochastically(a: F32, noise: U32, *, wave: Wave, name: str) -> U16
     return encode(name, wave.target, a, saturate=bool(wave.mode & FP16_OVERFLOW), noise=noise).to(U16)
 
 
+def to_shorts_stochastically(a: F32, b: F32, noise: U32, *, wave: Wave, name: str) -> U32:
+    """Each takes one half of the noise."""
+    halves = ((finish_result(wave, a, [a]), noise << 16), (finish_result(wave, b, [b]), noise))
+    return pack(*(to_short_stochastically(x.view(F32), bits, wave=wave, name=name) for x, bits in halves))
+
+
 for _name in ("f16", "bf16"):
     vector(f"v_cvt_sr_{_name}_f32", high_half=HighHalf.KEPT)(partial(to_short_stochastically, name=_name))
+    vector(f"v_cvt_sr_pk_{_name}_f32")(partial(to_shorts_stochastically, name=_name))
 
 
 def normalize(a: Float, highest: I32, *, signed: bool) -> I32:
@@ -183,31 +205,3 @@ def pack_normalized(a: FloatT, b: FloatT, *, kind: type[Int]) -> U32:
 
 vector("v_cvt_pknorm_i16_{t}", over=(F16, F32))(partial(pack_normalized, kind=I16))
 vector("v_cvt_pknorm_u16_{t}", over=(F16, F32))(partial(pack_normalized, kind=U16))
-
-
-def from_small(a: U32, *, wave: Wave, name: str) -> F32:
-    return small_float(name, wave.target).decode(a >> 8 * wave.modifier("byte_sel"))
-
-
-def from_small_pair(a: U16, *, wave: Wave, name: str) -> list[F32]:
-    return [from_small(a.to(U32) >> lowest, wave=wave, name=name) for lowest in (0, 8)]
-
-
-def _to_small(a: F32, wave: Wave, name: str, noise: U32 | None = None) -> U8:
-    return encode(name, wave.target, a, saturate=bool(wave.mode & FP16_OVERFLOW), noise=noise).to(U8)
-
-
-def to_small_pair(a: F32, b: F32, *, wave: Wave, name: str) -> U16:
-    return pack(_to_small(a, wave, name), _to_small(b, wave, name)).to(U16)
-
-
-def to_small_stochastically(a: F32, noise: U32, *, old: U32, wave: Wave, name: str) -> U32:
-    byte = wave.modifier("byte_sel") if wave.is_rdna else wave.modifier("op_sel") >> 2
-    return insert(old, _to_small(a, wave, name, noise), 8 * byte)
-
-
-for _name in ("fp8", "bf8"):
-    vector(f"v_cvt_f32_{_name}")(partial(from_small, name=_name))
-    vector(f"v_cvt_pk_f32_{_name}")(partial(from_small_pair, name=_name))
-    vector(f"v_cvt_pk_{_name}_f32", high_half=HighHalf.KEPT)(partial(to_small_pair, name=_name))
-    vector(f"v_cvt_sr_{_name}_f32")(partial(to_small_stochastically, name=_name))

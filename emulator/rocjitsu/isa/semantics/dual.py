@@ -2,7 +2,7 @@
 
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 
-_SPARE = Operand(Kind.AGPR, 0)  # no target with VOPD has these registers
+_SPARE = 1024  # the first vector register that no target has
 
 
 def in_sequence(instruction: Instruction) -> list[Instruction]:
@@ -15,8 +15,12 @@ def in_sequence(instruction: Instruction) -> list[Instruction]:
     if not _reads_result(first, second):
         return [second, first]
     overwritten = first.operands["dst"]
-    saving = Instruction("v_mov_b32", "VOP1", 0, {"dst": _SPARE, "src0": overwritten}, {})
-    operands = {role: _SPARE if each == overwritten else each for role, each in second.operands.items()}
+    spare = overwritten._replace(value=_SPARE)
+    saving = Instruction(f"v_mov_b{32 * spare.dwords}", "VOP1", 0, {"dst": spare, "src0": overwritten}, {})
+    operands = dict(second.operands)
+    for role, each in operands.items():
+        if _overlap(each, overwritten):  # only the first operation can be wider than a register
+            operands[role] = each._replace(value=each.value - overwritten.value + _SPARE)
     return [saving, first, second._replace(operands=operands)]
 
 
@@ -27,9 +31,13 @@ def name_alone(name: str) -> str:
 def _alone(half: Instruction) -> Instruction:
     operands = dict(half.operands)
     if half.name == "v_dual_cndmask_b32":
-        operands["src2"] = Operand(Kind.SGPR, Register.VCC)
+        operands.setdefault("src2", Operand(Kind.SGPR, Register.VCC))
     return Instruction(name_alone(half.name), "VOP2", 0, operands, half.modifiers)
 
 
 def _reads_result(reader: Instruction, writer: Instruction) -> bool:
-    return writer.operands["dst"] in reader.operands.values()
+    return any(_overlap(operand, writer.operands["dst"]) for operand in reader.operands.values())
+
+
+def _overlap(a: Operand, b: Operand) -> bool:
+    return a.kind is b.kind and a.value < b.value + b.dwords and b.value < a.value + a.dwords

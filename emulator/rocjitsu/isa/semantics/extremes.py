@@ -44,11 +44,13 @@ def maximum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
 
 
 @vector("v_min3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@packed("v_pk_min3_{t}", over=[F16])
 def minimum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
     return minimum(minimum(a, b, wave=wave), c, wave=wave)
 
 
 @vector("v_max3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@packed("v_pk_max3_{t}", over=[F16])
 def maximum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
     return maximum(maximum(a, b, wave=wave), c, wave=wave)
 

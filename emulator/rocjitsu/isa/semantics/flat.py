@@ -4,26 +4,53 @@ from collections.abc import Iterator
 
 from rocjitsu.ir.arrays import Array
 from rocjitsu.ir.control import set_bits
-from rocjitsu.ir.values import U32, U64
+from rocjitsu.ir.values import I32, I64, U32, U64
+from rocjitsu.ir.vectors import halves
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics import transfers
 from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.flat_scratch import FlatAccess
 from rocjitsu.isa.semantics.transfers import Access, Addressing, Transfer, define_vector_memory
-from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
+from rocjitsu.isa.targets import GFX1250
+
+_HALF_RANGE = 1 << 31
 
 
-def by_address(wave: Wave) -> Access:
+def _scale(wave: Wave, size: int | None) -> int:
+    if not wave.modifier("scale_offset"):
+        return 1
+    if size is None:
+        raise Unsupported("with scale_offset")
+    return size
+
+
+def by_address(wave: Wave, size: int | None = None) -> Access:
     offset = wave.number("offset").to(U64)
-    if "base" in wave.operands:
-        return Access(wave, Address(Space.GLOBAL, wave.read("base", U64) + offset, wave.read("addr", U32)))
-    return Access(wave, Address(Space.GLOBAL, offset, *wave.read_dwords("addr")))
+    if "base" not in wave.operands:
+        return Access(wave, Address(Space.GLOBAL, offset, *wave.read_dwords("addr")))
+    base, scale = wave.read("base", U64) + offset, _scale(wave, size)
+    if wave.target != GFX1250:
+        return Access(wave, Address(Space.GLOBAL, base, wave.read("addr", U32)))
+    # Here the register is signed. Counted from a lower base, the offsets near zero share their high half.
+    if scale == 1:
+        return Access(wave, Address(Space.GLOBAL, base - _HALF_RANGE, wave.read("addr", U32) ^ _HALF_RANGE))
+    scaled = wave.read("addr", I32).to(I64) * scale + _HALF_RANGE
+    return Access(wave, Address(Space.GLOBAL, base - _HALF_RANGE, *halves(scaled)))
 
 
-def in_scratch(wave: Wave) -> Access:
+def by_flat_address(wave: Wave, size: int) -> Access:
+    access = by_address(wave, size)
+    return FlatAccess(wave, access.address) if wave.target == GFX1250 else access
+
+
+def in_scratch(wave: Wave, size: int | None = None) -> Access:
     place = wave.number("offset").view(U32)
-    for role in ("base", "addr"):
-        if role in wave.operands:
-            place += wave.read(role, U32)
+    if "base" in wave.operands:
+        place += wave.read("base", U32)
+    if "addr" in wave.operands:
+        offsets, scale = wave.read("addr", U32), _scale(wave, size)
+        place += offsets if scale == 1 else offsets * scale
     return Access(wave, Address(Space.SCRATCH, U64(0), place))
 
 
@@ -59,12 +86,28 @@ def store_block(wave: Wave, addressing: Addressing) -> None:
         access.store(4, [registers[register]])
 
 
+def _in_lds(wave: Wave, role: str) -> Access:
+    return Access(wave, Address(Space.LDS, U64(0), wave.read(role, U32) + wave.number("offset").view(U32)))
+
+
+def copy_to_lds(wave: Wave, size: int) -> None:
+    """What the encoding calls the destination holds the address in the LDS."""
+    _in_lds(wave, "dst").store(size, by_address(wave, size).load(size))
+
+
+def copy_from_lds(wave: Wave, size: int) -> None:
+    by_address(wave, size).store(size, _in_lds(wave, "data").load(size))
+
+
+for _size in (1, 4, 8, 16):
+    effect(f"global_load_async_to_lds_b{8 * _size}", numbers=("offset",), size=_size)(copy_to_lds)
+    effect(f"global_store_async_from_lds_b{8 * _size}", numbers=("offset",), size=_size)(copy_from_lds)
 effect("global_load_addtid_b32", numbers=("offset",), addressing=by_lane, transfer=Transfer(4))(
     transfers.load
 )
 effect("global_store_addtid_b32", numbers=("offset",), addressing=by_lane, transfer=Transfer(4))(
     transfers.store
 )
-define_vector_memory("flat", by_address)
+define_vector_memory("flat", by_flat_address)
 define_vector_memory("global", by_address)
 define_vector_memory("scratch", in_scratch)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from functools import partial
 
 from rocjitsu.ir.control import rarely
-from rocjitsu.ir.values import F16, F32, F64, I16, I32, SIGNED, U32, Float, FloatT, Mask, where
+from rocjitsu.ir.values import F16, F32, F64, I16, I32, SIGNED, U32, Float, FloatT, Mask, Value, where
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.alu import pack, packed, vector
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, flush, narrow
+from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
 
 FLOATS = (F16, F32, F64)
@@ -56,19 +57,22 @@ def multiply_where_zero_wins(a: F32, b: F32) -> F32:
     return where((a != 0) & (b != 0), a * b, 0)
 
 
+def sum_rounded_to_odd(a: FloatT, b: FloatT) -> FloatT:
+    """Making an inexact sum odd keeps a second rounding, to a shorter type, from going astray."""
+    total = a + b
+    from_b = total - a
+    error = (a - (total - from_b)) + (b - from_b)
+    return where((abs(error) > 0) & ~total.raw.bit(0), step_toward(total, error), total)
+
+
 @vector("v_fma_{t}", over=FLOATS, high_half=HighHalf.KEPT)
 @vector("v_fma_legacy_{t}", over=[F16])
-@vector("v_fmaak_{t}", "v_fmamk_{t}", over=(F16, F32))
+@vector("v_fmaak_{t}", "v_fmamk_{t}", over=FLOATS)
 @packed("v_pk_fma_{t}", over=(F16, F32))
 def fma(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     if not isinstance(a, F16):
         return a.intrinsic("fma", b, c)
-    # The product is exact in f32. Making an inexact sum odd keeps the second rounding from going astray.
-    product, addend = a.to(F32) * b.to(F32), c.to(F32)
-    total = product + addend
-    from_addend = total - product
-    error = (product - (total - from_addend)) + (addend - from_addend)
-    return where((abs(error) > 0) & ~total.raw.bit(0), step_toward(total, error), total).to(type(a))
+    return sum_rounded_to_odd(a.to(F32) * b.to(F32), c.to(F32)).to(type(a))  # the product is exact
 
 
 @vector("v_fmac_{t}", over=FLOATS)
@@ -118,28 +122,33 @@ def multiply_where_zero_wins_then_add(a: F32, b: F32, c: F32) -> F32:
     return flush(flush(multiply_where_zero_wins(flush(a), flush(b))) + flush(c))
 
 
-@effect("v_fma_mix_f32", half=None)
-@effect("v_fma_mixlo_f16", half=0)
-@effect("v_fma_mixhi_f16", half=1)
-def fma_mixed(wave: Wave, half: int | None) -> None:
-    """Here `op_sel_hi` says which sources are f16, and `neg_hi` takes absolute values."""
+def mixed_source(wave: Wave, index: int, short: type[Value]) -> F32:
+    """Here `op_sel_hi` says which sources have 16 bits, and `neg_hi` takes absolute values."""
+    is_short, high, negate, absolute = (
+        wave.flag(name, index) for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
+    )
+    kind = short if is_short else F32
+    lowest = 16 * (is_short and high and not modifiers.is_in_both_halves(wave, index, kind))
+    value = narrow(modifiers.read_moved(wave, index, U32, kind) >> lowest, kind)
+    widened = value.widen() if isinstance(value, BF16) else modifiers.flush_input(wave, value).to(F32)
+    return modifiers.with_sign(widened, absolute=absolute, negate=negate)
 
-    def source(index: int) -> F32:
-        is_half, high, negate, absolute = (
-            wave.flag(name, index) for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
-        )
-        kind = F16 if is_half else F32
-        value = narrow(modifiers.read_moved(wave, index, U32, kind) >> 16 * (is_half and high), kind)
-        flushed: Float = modifiers.flush_input(wave, value)
-        return modifiers.with_sign(flushed.to(F32), absolute=absolute, negate=negate)
 
+def write_mixed(wave: Wave, result: Value, half: int | None) -> None:
+    merged = result if half is None else modifiers.insert(wave.read("dst", U32), result, 16 * half)
+    wave.write("dst", merged, lanes=modifiers.lanes_to_write(wave))
+
+
+@effect("v_fma_mix_f32", short=F16, half=None)
+@effect("v_fma_mix_f32_bf16", short=BF16, half=None)
+@effect("v_fma_mixlo_f16", short=F16, half=0)
+@effect("v_fma_mixhi_f16", short=F16, half=1)
+def fma_mixed(wave: Wave, short: type[Value], half: int | None) -> None:
     result_type = F32 if half is None else F16
     modifiers.apply_register_indexing(wave)
     with modifiers.rounding(wave, result_type):
-        sources = [source(index) for index in range(3)]
-        result = modifiers.finish_result(wave, fma(*sources).to(result_type), sources)
-        merged = result if half is None else modifiers.insert(wave.read("dst", U32), result, 16 * half)
-        wave.write("dst", merged, lanes=modifiers.lanes_to_write(wave))
+        sources = [mixed_source(wave, index, short) for index in range(3)]
+        write_mixed(wave, modifiers.finish_result(wave, fma(*sources).to(result_type), sources), half)
 
 
 def round_to_integer(a: FloatT, *, direction: str) -> FloatT:

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from rocjitsu.ir.values import U32, Mask, where
+from rocjitsu.isa import vgpr_msb
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
+from rocjitsu.isa.hardware_fields import MODE_REGISTER, hardware_field
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.definitions import Flow, effect
-from rocjitsu.isa.semantics.mode import GPR_INDEXING, VECTOR_SKIP
+from rocjitsu.isa.semantics.mode import DYNAMIC_VGPRS, GPR_INDEXING, VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
 from rocjitsu.isa.targets import Generation
 
@@ -19,10 +21,11 @@ def _status(wave: Wave) -> U32:
     return status
 
 
-_MODE, _SCHEDULING_MODE = 1, 26
+_MOST_DYNAMIC_VGPRS = 256  # eight blocks of 32
+_SCHEDULING_MODE = 26
 _Readers = dict[int, Callable[[Wave], U32]]
 _EVERYWHERE: _Readers = {
-    _MODE: lambda wave: wave.get_mode(),
+    MODE_REGISTER: lambda wave: wave.get_mode(),
     7: lambda wave: U32(0),  # IB_STS: nothing is ever outstanding
 }
 _BEFORE_GFX12: _Readers = _EVERYWHERE | {
@@ -33,27 +36,22 @@ _BEFORE_GFX12: _Readers = _EVERYWHERE | {
 _CDNA: _Readers = {4: lambda wave: wave.wave_index() & 15, 20: lambda wave: U32(0)}  # HW_ID and XCC_ID
 _RDNA: _Readers = {23: lambda wave: wave.wave_index(), 24: lambda wave: U32(0)}  # HW_ID1 and HW_ID2
 _SHORT_CYCLES: _Readers = {29: lambda wave: wave.nanoseconds().to(U32).field(0, 20)}
-_CYCLES: _Readers = {
+_GFX12: _Readers = {
+    MODE_REGISTER: lambda wave: wave.get_mode() & ~DYNAMIC_VGPRS,
+    28: lambda wave: U32(0),  # IB_STS2: the wave is in no cluster
     29: lambda wave: wave.nanoseconds().to(U32),
     30: lambda wave: (wave.nanoseconds() >> 32).to(U32),
 }
 _HARDWARE_REGISTERS = {
     Generation.GFX9: _BEFORE_GFX12 | _CDNA,
     Generation.GFX11: _BEFORE_GFX12 | _RDNA | _SHORT_CYCLES,
-    Generation.GFX12: _EVERYWHERE | _RDNA | _CYCLES,
+    Generation.GFX12: _EVERYWHERE | _RDNA | _GFX12,
 }
-
-
-def _hardware_field(wave: Wave) -> tuple[int, int, int]:
-    """The register, lowest bit and width that the immediate names."""
-    field = wave.operands["imm"].value
-    lowest = field >> 6 & 31
-    return field & 63, lowest, min((field >> 11 & 31) + 1, 32 - lowest)
 
 
 @effect("s_getreg_b32", fixed_immediate=True)
 def get_hardware_register(wave: Wave) -> None:
-    register, lowest, width = _hardware_field(wave)
+    register, lowest, width = hardware_field(wave.operands["imm"].value)
     readers = _HARDWARE_REGISTERS[wave.target.generation]
     if register not in readers:
         raise Unsupported(f"of hardware register {register}")
@@ -67,9 +65,9 @@ def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
 
 @effect("s_setreg_b32", "s_setreg_imm32_b32", flow=Flow.ELSEWHERE, fixed_immediate=True)
 def set_hardware_register(wave: Wave) -> None:
-    register, lowest, width = _hardware_field(wave)
-    if register == _MODE:
-        absent = (GPR_INDEXING | VECTOR_SKIP) * wave.is_rdna
+    register, lowest, width = hardware_field(wave.operands["imm"].value)
+    if register == MODE_REGISTER:
+        absent = (GPR_INDEXING | VECTOR_SKIP | DYNAMIC_VGPRS) * wave.is_rdna
         _change_mode(wave, (1 << width) - 1 << lowest & ~absent, wave.read("src0", U32) << lowest)
     elif register == _SCHEDULING_MODE and wave.target.generation is Generation.GFX12:
         wave.branch(Mask(False))
@@ -81,6 +79,19 @@ def set_hardware_register(wave: Wave) -> None:
 @effect("s_denorm_mode", flow=Flow.ELSEWHERE, lowest=4)
 def set_float_mode(wave: Wave, lowest: int) -> None:
     _change_mode(wave, 15 << lowest, wave.read("imm", U32) << lowest)
+
+
+@effect("s_set_vgpr_msb", flow=Flow.ELSEWHERE, fixed_immediate=True)
+def choose_register_banks(wave: Wave) -> None:
+    _change_mode(wave, vgpr_msb.MODE_BITS, U32(vgpr_msb.as_mode(wave.operands["imm"].value)))
+
+
+@effect("s_alloc_vgpr", follows_mode=True)
+def allocate_vector_registers(wave: Wave) -> None:
+    """Every wave has room for all of its registers, so only asking for too many fails."""
+    if not wave.mode & DYNAMIC_VGPRS or wave.lanes != 32:
+        raise Unsupported("outside a wave32 kernel with dynamic VGPRs")
+    wave.set_scc(wave.read("src0", U32).field(0, 9) <= _MOST_DYNAMIC_VGPRS)
 
 
 @effect("s_setvskip", flow=Flow.ELSEWHERE)

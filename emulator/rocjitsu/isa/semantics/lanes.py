@@ -9,7 +9,7 @@ from rocjitsu.ir.vectors import pack_mask, permute, shuffle
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.targets import Generation
+from rocjitsu.isa.targets import GFX1250, Generation
 
 _SWIZZLE_QUADS, _SWIZZLE_ROTATE, _SWIZZLE_FFT = 0x8000, 0xC000, 0xE000
 
@@ -63,6 +63,38 @@ def permute_in_rows(wave: Wave, other_row: int) -> None:
     wave.write("dst", value, lanes=lanes)
 
 
+def _broadcast(lane: U32, first: U32, width: U32, chosen: U32) -> U32:
+    return first + (chosen & 63 & width - 1)
+
+
+def _up(lane: U32, first: U32, width: U32, distance: U32) -> U32:
+    return where(lane - first < distance, lane, lane - distance)
+
+
+def _down(lane: U32, first: U32, width: U32, distance: U32) -> U32:
+    return where(first + width - lane > distance, lane + distance, lane)
+
+
+def _butterfly(lane: U32, first: U32, width: U32, mask: U32) -> U32:
+    return where(lane ^ mask < first + width, lane ^ mask, lane)
+
+
+@effect("v_permlane_bcast_b32", source=_broadcast)
+@effect("v_permlane_up_b32", source=_up)
+@effect("v_permlane_down_b32", source=_down)
+@effect("v_permlane_xor_b32", source=_butterfly)
+def permute_in_groups(wave: Wave, source: Callable[[U32, U32, U32, U32], U32]) -> None:
+    """The last source is the width of a group. Inactive lanes are read too."""
+    width = wave.read("src2", U32)
+    sources = source(wave.lane, wave.lane & -width, width, wave.read("src1", U32))
+    wave.write("dst", permute(wave.read("src0", U32).spread(wave.lanes), sources))
+
+
+@vector("v_permlane_idx_gen_b32")
+def address_in_group(chosen: U32, width: U32, *, wave: Wave) -> U32:
+    return _broadcast(wave.lane, wave.lane & -width, width, chosen) * 4
+
+
 @effect("v_permlane64_b32")
 def swap_wave_halves(wave: Wave) -> None:
     if wave.lanes == 64:
@@ -78,9 +110,8 @@ def swap_rows(wave: Wave, distance: int) -> None:
         return shuffle(data, [lane ^ distance for lane in range(wave.lanes)])
 
     upper = sum(1 << lane for lane in range(wave.lanes) if lane & distance)
-    fetched = [
-        _fetch(wave, role, move, wave.modifier("fi"), wave.modifier("bound_ctrl")) for role in ("src0", "dst")
-    ]
+    fi = wave.modifier("fi") or wave.target == GFX1250
+    fetched = [_fetch(wave, role, move, fi, wave.modifier("bound_ctrl")) for role in ("src0", "dst")]
     for role, rows, (value, lanes) in zip(("dst", "src0"), (upper, ~upper), fetched, strict=True):
         wave.write(role, value, lanes=lanes & rows)
 

@@ -12,6 +12,9 @@ from rocjitsu.isa.semantics.atomics import Atomic
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access, Transfer
 from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
+from rocjitsu.isa.targets import GFX1250
+
+_PENDING_BITS = 29
 
 _with_offset = partial(effect, numbers=("offset",))
 _with_two_offsets = partial(effect, numbers=("offset0", "offset1"))
@@ -28,7 +31,8 @@ def by_address(wave: Wave) -> Access:
 
 
 def _from_m0(wave: Wave) -> U32:
-    return wave.get(Register.M0, U32).field(0, 16) + wave.number("offset").view(U32)
+    width = 20 if wave.target == GFX1250 else 16
+    return wave.get(Register.M0, U32).field(0, width) + wave.number("offset").view(U32)
 
 
 def by_lane(wave: Wave) -> Access:
@@ -141,8 +145,24 @@ def exchange_marked_dwords(wave: Wave) -> None:
         dwords = zip(halves(old), halves(data), strict=True)
         return join(*(where(new.bit(31), new.field(0, 31), kept) for kept, new in dwords))
 
-    access = _at(wave, by_address(wave).address.low & 0xFFF8)
+    access = _at(wave, by_address(wave).address.low & (~7 if wave.target == GFX1250 else 0xFFF8))
     wave.write("dst", transfers.update(wave, access, Atomic(U64, exchange), [wave.read("data", U64)]))
+
+
+@_with_offset("ds_atomic_barrier_arrive_rtn_b64", "ds_atomic_async_barrier_arrive_b64")
+def arrive_at_barrier(wave: Wave) -> None:
+    """The low dword is a phase above a count. When the count runs out, it borrows and starts afresh."""
+
+    def arrive(old: U64, arrivals: U64) -> U64:
+        (state, settings), (amount, _) = halves(old), halves(arrivals)
+        left = state - amount
+        restarted = left >> _PENDING_BITS << _PENDING_BITS | settings.field(0, 16)
+        return join(where(amount > state.field(0, _PENDING_BITS), restarted, left), settings)
+
+    arrivals = wave.read("data", U64) if "data" in wave.operands else U64(1)
+    old = transfers.update(wave, by_address(wave), Atomic(U64, arrive), [arrivals])
+    if "dst" in wave.operands:
+        wave.write("dst", old)
 
 
 @_with_offset("ds_append", direction=1)

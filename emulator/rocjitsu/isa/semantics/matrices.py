@@ -6,29 +6,32 @@ from itertools import product
 
 from rocjitsu.ir.arrays import Array, Bitstream
 from rocjitsu.ir.control import count
-from rocjitsu.ir.values import F16, F32, F64, I32, U32, Number, Value
+from rocjitsu.ir.values import F16, F32, F64, I32, U32, Number, Value, where
 from rocjitsu.ir.vectors import join, shuffle
 from rocjitsu.isa.instruction import Kind
-from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, SCALE_BLOCK, MatrixInstruction
-from rocjitsu.isa.matrix.layouts import Slot, slot_of_d
+from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, MatrixInstruction
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.alu import pack
 from rocjitsu.isa.semantics.arithmetic import add
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.dot_products import widen_factor
+from rocjitsu.isa.semantics.matrix_scales import add_scaled_products
+from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
 from rocjitsu.isa.semantics.modifiers import narrow, with_sign
 from rocjitsu.isa.semantics.products import add_products
-from rocjitsu.isa.semantics.small_floats import BF16, decode, scale_factor
+from rocjitsu.isa.semantics.small_floats import BF16, decode
 from rocjitsu.isa.semantics.wave import Product, Unsupported, Wave
-from rocjitsu.isa.targets import Generation
+from rocjitsu.isa.targets import GFX1250, Generation
 
 _SUMMED_IN: dict[str, type[Number]] = {"f32": F32, "f16": F32, "bf16": F32, "f64": F64, "i32": I32}
 _SHORT: dict[str, type[Value]] = {"f16": F16, "bf16": BF16}
 _MOST_UNROLLED_PRODUCTS = 1 << 14
+_LARGEST = {"f16": 65504.0, "bf16": 255 * 2.0**120}
+_STEPS_IN_A_PASS = 64
 
 # From an element in the low bits of a dword to the type that it is summed in. Small floats are the rest.
 _WIDEN: dict[str, Callable[[Wave, U32], Number]] = {
-    "f32": lambda wave, code: modifiers.flush_input(wave, code.view(F32)),
+    "f32": lambda wave, code: code.view(F32) if wave.is_rdna else modifiers.flush_input(wave, code.view(F32)),
     "xf32": lambda wave, code: (code & ~0x1FFF).view(F32),
     "f16": lambda wave, code: widen_factor(wave, narrow(code, F16)),
     "bf16": lambda wave, code: widen_factor(wave, narrow(code, BF16)),
@@ -57,6 +60,9 @@ def _factor_dwords(wave: Wave, row: MatrixInstruction) -> tuple[list[U32], list[
     if row.a == "f64":  # here the bits of `blgp` negate A, B and C
         a[1] = with_sign(a[1], negate=wave.flag("blgp", 0))
         b[1] = with_sign(b[1], negate=wave.flag("blgp", 1))
+    elif wave.target == GFX1250:
+        if not row.selection and (wave.modifier("neg_lo") | wave.modifier("neg_hi")) & 3:
+            raise Unsupported("with a negated A or B")
     elif wave.is_rdna and row.a in _SHORT:
         signs = [wave.flag("neg_lo", n) << 15 | wave.flag("neg_hi", n) << 31 for n in range(2)]
         a, b = [dword ^ signs[0] for dword in a], [dword ^ signs[1] for dword in b]
@@ -102,9 +108,11 @@ def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Numbe
 
 def _sparse_positions(wave: Wave, stored: int) -> Array[U32]:
     """Two bits of the index place each stored element among four. A register may hold several indices."""
+    if wave.target == GFX1250 and wave.modifier("index_key"):
+        raise Unsupported("with index_key")
     chosen = 0 if wave.modifier("cbsz") & 3 else wave.modifier("index_key" if wave.is_rdna else "abid")
-    index = wave.read("src2", U32) >> chosen * 2 * stored % 32
-    return Array.of([index.field(2 * element, 2) for element in range(stored)], wave.lanes)
+    index = [dword >> chosen * 2 * stored % 32 for dword in wave.read_dwords("src2")]
+    return Array.of([index[n // 16].field(2 * n % 32, 2) for n in range(stored)], wave.lanes)
 
 
 def _halves_of_results(wave: Wave) -> tuple[int, ...]:
@@ -114,7 +122,7 @@ def _halves_of_results(wave: Wave) -> tuple[int, ...]:
 
 def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
     role, kind = "dst" if row.sparse else "src2", _SUMMED_IN[row.accumulator]
-    dwords = range(0, wave.operands["dst"].dwords, kind.bits // 32)
+    dwords = range(0, wave.operands[role].dwords, kind.bits // 32)
     addends: list[Number]
     if short := _SHORT.get(row.accumulator):
         distance = 16 * (wave.operands[role].kind is Kind.VGPR)  # a constant stands for both halves
@@ -128,67 +136,63 @@ def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
     return [modifiers.with_addend_signs(wave, addend) for addend in addends] if kind is F32 else addends
 
 
+def _shorten(wave: Wave, element: str, total: F32) -> Value:
+    if wave.target == GFX1250 and wave.mode & FP16_OVERFLOW:  # here even an infinity saturates
+        largest = F32(_LARGEST[element])
+        total = where(abs(total) > largest, largest.with_sign_of(total), total)
+    return total.to(F16) if element == "f16" else BF16.nearest(total)
+
+
 def _pack_short_results(wave: Wave, row: MatrixInstruction, sums: list[Number]) -> list[U32]:
-    shorts = [x.to(F16) if row.accumulator == "f16" else BF16.nearest(x.view(F32)) for x in sums]
+    shorts = [_shorten(wave, row.result, total.view(F32)) for total in sums]
     first, *second = _halves_of_results(wave)
     if second:
         return [pack(*shorts[n : n + 2]) for n in range(0, len(shorts), 2)]
     return [modifiers.insert(wave.read("dst", U32, n), short, 16 * first) for n, short in enumerate(shorts)]
 
 
-def _scales(wave: Wave, index: int) -> F64:
-    """Lane `block * side + n` has the scale of one block of row n of A, or of column n of B."""
-    role = f"src{3 + index}"
-    if wave.operands[role].kind is Kind.VGPR:
-        byte = wave.flag("op_sel", index) | wave.flag("op_sel_hi", index) << 1
-        exponent = wave.read(role, U32).field(8 * byte, 8)
-    elif wave.operands[role].kind is Kind.INLINE:
-        exponent = wave.read(role, F32).exponent.view(U32).spread(wave.lanes)
-    else:
-        raise Unsupported("with a scale that is neither a vector register nor a float constant")
-    return scale_factor(exponent).to(F64)
-
-
-def _add_scaled_products(
+def _add_in_passes(
     wave: Wave, row: MatrixInstruction, a: Array[Number], b: Array[Number], d: Array[Number]
 ) -> None:
-    """Each block of K is summed by itself, so that only the scaled sum has to be in the range of an f32."""
-    a_scales, b_scales = _scales(wave, 0), _scales(wave, 1)
-    held = {slot_of_d(row, 0, i, j): (i, j) for i, j in product(range(row.m), range(row.n))}
-    for block, first in enumerate(range(0, row.k, SCALE_BLOCK)):
-        sums: Array[Number] = Array.of([F32(0)] * d.rows, wave.lanes)
-        add_products(row, a, b, sums, range(first, first + SCALE_BLOCK))
-        for element in range(d.rows):
-            places = [held[Slot(lane, element)] for lane in range(wave.lanes)]
-            scale = shuffle(a_scales, [block * row.m + i for i, _ in places])
-            scale *= shuffle(b_scales, [block * row.n + j for _, j in places])
-            d[element] = (sums[element].to(F64) * scale + d[element].to(F64)).to(F32)
+    """Between passes, the sums have the accumulator's type."""
+    positions = _sparse_positions(wave, a.rows) if row.sparse else None
+    for first in range(0, row.stored_k, _STEPS_IN_A_PASS):
+        if first and row.accumulator in _SHORT:
+            for element in range(d.rows):
+                d[element] = _widen(
+                    wave, row.accumulator, pack(_shorten(wave, row.accumulator, d[element].view(F32)))
+                )
+        add_products(row, a, b, d, first, min(_STEPS_IN_A_PASS, row.stored_k), positions)
 
 
 def _multiply_in_loops(wave: Wave, row: MatrixInstruction, a_dwords: list[U32], b_dwords: list[U32]) -> None:
     a, b = _staged_elements(wave, a_dwords, row.a), _staged_elements(wave, b_dwords, row.b)
-    addends, saturates = _addends(wave, row), row.accumulator == "i32" and wave.modifier("clamp")
+    addends = _addends(wave, row)
+    limited = wave.modifier("clamp") or (wave.target == GFX1250 and wave.mode & FP16_OVERFLOW)
+    saturates = row.accumulator == "i32" and limited
     d: Array[Number] = Array.of([I32(0)] * len(addends) if saturates else addends, wave.lanes)
-    if row.scaled:
-        _add_scaled_products(wave, row, a, b, d)
+    if row.scaled or row.microscaling:
+        add_scaled_products(wave, row, a, b, d)
     else:
-        positions = _sparse_positions(wave, a.rows) if row.sparse else None
-        add_products(row, a, b, d, range(row.stored_k), positions)
+        _add_in_passes(wave, row, a, b, d)
     sums = d.values()
     if saturates:
         sums = [add(x.view(I32), c.view(I32), clamp=True) for x, c in zip(sums, addends, strict=True)]
-    results: Sequence[Value] = _pack_short_results(wave, row, sums) if row.accumulator in _SHORT else sums
+    results: Sequence[Value] = _pack_short_results(wave, row, sums) if row.result in _SHORT else sums
     for index, result in enumerate(results):
         wave.write("dst", result, index * result.bits // 32, lanes=wave.mask_type(-1))
 
 
+def _choose(wave: Wave, variants: list[MatrixInstruction]) -> MatrixInstruction:
+    offered = [row for row in variants if wave.target in row.targets and row.lanes == wave.lanes]
+    for row in offered:
+        if all(wave.modifier(name) & bits == value for name, bits, value in row.selection):
+            return row
+    raise Unsupported("with these formats of matrices and scales" if offered else f"on {wave.target.name}")
+
+
 def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
-    row = next(
-        row
-        for row in variants
-        if wave.target in row.targets and row.lanes == wave.lanes
-        if all(wave.modifier(name) & bits == value for name, bits, value in row.selection)
-    )
+    row = _choose(wave, variants)
     a, b = _factor_dwords(wave, row)
     is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
     if wave.fast_paths and is_small and not (wave.is_rdna or row.sparse):

@@ -9,6 +9,10 @@ IEEE = 1 << 9
 FP16_OVERFLOW = 1 << 23
 GPR_INDEXING = 1 << 27
 VECTOR_SKIP = 1 << 28
+# No bit of the real register, but a wave's code is translated for it just the same. Only GFX12 has it.
+DYNAMIC_VGPRS = 1 << 31
+# Exceptions, gfx1250's register banks, prefetching and replay: no definition looks at them.
+UNSEEN = 0xFFF << 11 | 7 << 24
 
 
 class Rounding(IntEnum):

@@ -26,7 +26,7 @@ from rocjitsu.isa.semantics import dpp
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, GPR_INDEXING, IEEE, Rounding
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
-from rocjitsu.isa.targets import Generation
+from rocjitsu.isa.targets import GFX1250, Generation
 
 # The lowest bit and the width that each SDWA select stands for.
 _SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32), (0, 32))
@@ -125,11 +125,16 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
     if wave.extension == "sdwa" and index < 2:
         lowest, width = _SDWA_FIELDS[wave.modifier(f"src{index}_sel")]
         value = value.view(I32 if operand.sext else U32).field(lowest, width)
-    elif wave.flag("op_sel", index):
+    elif wave.flag("op_sel", index) and not is_in_both_halves(wave, index, kind):
         if kind.bits != 16:
             raise Unsupported(f"with op_sel on a source of {kind.bits} bits")
         value >>= 16
     return with_sign(narrow(value, kind), absolute=operand.abs, negate=operand.neg)
+
+
+def is_in_both_halves(wave: Wave, index: int, kind: type[Value]) -> bool:
+    """gfx1250's manual has a bf16 constant in the high half, and LLVM 22 in the low one. Either is served."""
+    return kind is BF16 and wave.is_rdna and wave.operands[f"src{index}"].kind is Kind.INLINE
 
 
 def read_moved(wave: Wave, index: int, kind: type[IntT], constant: type[Value]) -> IntT:
@@ -142,10 +147,13 @@ def read_packed(wave: Wave, index: int, kind: type[V], half: int) -> V:
     """What a packed instruction takes from a source for the low (0) or high (1) half of its result."""
     role = f"src{index}"
     selected = wave.flag(("op_sel", "op_sel_hi")[half], index)
-    if kind is BF16 and wave.is_rdna and wave.operands[role].kind is Kind.INLINE:
+    if is_in_both_halves(wave, index, kind):
+        if wave.target == GFX1250 and wave.flag("op_sel", index) != wave.flag("op_sel_hi", index):
+            raise Unsupported("with both halves of an inline constant")
         selected = False
     if kind.bits == 32:
-        value = wave.read(role, kind, selected)
+        is_one_dword = wave.target == GFX1250 and wave.operands[role].kind is not Kind.VGPR
+        value = wave.read(role, kind, selected and not is_one_dword)
     else:
         value = narrow(read_moved(wave, index, U32, kind) >> 16 * selected, kind)
     return with_sign(value, negate=wave.flag(("neg_lo", "neg_hi")[half], index))

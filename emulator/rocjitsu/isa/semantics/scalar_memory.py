@@ -8,9 +8,11 @@ from rocjitsu.ir.values import I8, I16, I64, U8, U16, U32, U64, Int, Mask, where
 from rocjitsu.isa.semantics import transfers
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
 from rocjitsu.isa.semantics.buffers import Resource
+from rocjitsu.isa.semantics.byte_buffers import ByteResource
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access
 from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.targets import GFX1250
 
 
 class Place(NamedTuple):
@@ -35,23 +37,29 @@ def _offset(wave: Wave, unit: int = 1) -> I64:
     return offset + wave.read("soffset", U32).to(I64) * unit if "soffset" in wave.operands else offset
 
 
-def by_address(wave: Wave) -> Place:
-    return Place(wave.read("base", U64) + _offset(wave).view(U64))
+def by_address(wave: Wave, size: int) -> Place:
+    return Place(
+        wave.read("base", U64) + _offset(wave, size if wave.modifier("scale_offset") else 1).view(U64)
+    )
 
 
-def in_scratch(wave: Wave) -> Place:
+def in_scratch(wave: Wave, size: int) -> Place:
     """The register counts in units of 64 bytes."""
     return Place(wave.read("base", U64) + _offset(wave, 64).view(U64))
 
 
-def in_buffer(wave: Wave) -> Place:
-    resource, offset = Resource(wave), _offset(wave)
-    size = resource.records.to(I64) * resource.stride.max(1).to(I64)
-    return Place(resource.base + offset.view(U64), size - offset)
+def in_buffer(wave: Wave, size: int) -> Place:
+    resource, offset = ByteResource(wave) if wave.target == GFX1250 else Resource(wave), _offset(wave)
+    end = resource.records.to(I64) * resource.stride.max(1).to(I64)
+    return Place(resource.base + offset.view(U64), end - offset)
 
 
-def load(wave: Wave, addressing: Callable[[Wave], Place]) -> None:
-    place, dwords = addressing(wave), wave.operands["dst"].dwords
+Addressing = Callable[[Wave, int], Place]  # which is told the size of the access
+
+
+def load(wave: Wave, addressing: Addressing) -> None:
+    dwords = wave.operands["dst"].dwords
+    place = addressing(wave, 4 * dwords)
 
     def whole() -> list[U32]:
         return wave.load_uniform(place.aligned, dwords)
@@ -69,20 +77,20 @@ def load(wave: Wave, addressing: Callable[[Wave], Place]) -> None:
     )
 
 
-def load_narrow(wave: Wave, addressing: Callable[[Wave], Place], kind: type[Int]) -> None:
-    place = addressing(wave)
+def load_narrow(wave: Wave, addressing: Addressing, kind: type[Int]) -> None:
+    place = addressing(wave, kind.bits // 8)
     (dword,) = either(place.has(0), lambda: wave.load_uniform(place.aligned, 1), lambda: [U32(0)])
     wave.write("dst", (dword >> (place.address & -kind.bits // 8) * 8).to(kind).to(U32))
 
 
-def store(wave: Wave, addressing: Callable[[Wave], Place]) -> None:
-    place = addressing(wave)
+def store(wave: Wave, addressing: Addressing) -> None:
+    place = addressing(wave, 4 * wave.operands["data"].dwords)
     for index, dword in enumerate(wave.read_dwords("data")):
         place.access(wave, 4 * index).store(4, [dword])
 
 
-def update(wave: Wave, addressing: Callable[[Wave], Place], atomic: Atomic) -> None:
-    place = addressing(wave)
+def update(wave: Wave, addressing: Addressing, atomic: Atomic) -> None:
+    place = addressing(wave, 4 * atomic.dwords)
     old = transfers.update(wave, place.access(wave, 0), atomic, transfers.atomic_operands(wave, atomic))
     if "dst" in wave.operands:
         wave.write("dst", where(place.has(0), old[0], 0))

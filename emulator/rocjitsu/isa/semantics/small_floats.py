@@ -85,6 +85,7 @@ _OPEN_FORMATS = {
     "fp4": SmallFloat(2, 1, 1, Specials.NONE),
     "f16": SmallFloat(5, 10, 15, Specials.IEEE),
     "bf16": SmallFloat(8, 7, 127, Specials.IEEE),
+    "e5m3": SmallFloat(5, 3, 15, Specials.NAN_ONLY),  # for scales, so a byte leaves out its sign
 }
 _GFX942_FORMATS = {
     "fp8": SmallFloat(4, 3, 8, Specials.NAN_FOR_NEGATIVE_ZERO),

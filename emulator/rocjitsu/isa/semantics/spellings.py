@@ -36,9 +36,13 @@ _ALU = [
     ("v_cvt_pk_{}", "v_cvt_pk{}", "rtz_f16_f32 norm_i16_f16 norm_u16_f16 norm_i16_f32 norm_u16_f32"),
     ("v_mul_dx9_zero_f32", "v_mul_legacy_f32", ""),
     ("v_dot2acc_f32_{}", "v_dot2c_f32_{}", "f16 bf16"),
-    ("v_{}_num_f16", "v_{}_f16", "min max min3 max3 med3 minmax maxmin pk_min pk_max"),
+    ("v_{}_num_f16", "v_{}_f16", "min max min3 max3 med3 minmax maxmin"),
+    ("v_pk_{}_num_f16", "v_pk_{}_f16", "min max min3 max3"),
     ("v_{}_num_f32", "v_{}_f32", "min max min3 max3 med3 minmax maxmin"),
     ("v_{}_num_f64", "v_{}_f64", "min max"),
+    ("s_{}_pc_i64", "s_{}pc_b64", "get set swap"),
+    ("s_call_i64", "s_call_b64", ""),
+    ("s_get_shader_cycles_u64", "s_memtime", ""),
 ]
 
 # The definition of a vector instruction also serves where all its operands are scalar.
@@ -93,6 +97,7 @@ def _memory() -> Iterator[tuple[str, str, str]]:
         yield f"{{}}_atomic_{later}64", f"{{}}_atomic_{earlier}_x2", spaces
     for extreme in ("min", "max"):
         yield f"{{}}_atomic_{extreme}_num_f32", f"{{}}_atomic_{extreme}_f32", spaces
+        yield f"{{}}_atomic_{extreme}_num_f64", f"{{}}_atomic_{extreme}_f64", spaces
     yield "{}_atomic_csub_u32", "{}_atomic_sub_clamp_u32", spaces
     for later, earlier in (_SIZES | {"b256": "dwordx8", "b512": "dwordx16"}).items():
         yield f"{{}}_load_{later}", f"{{}}_load_{earlier}", "s s_buffer"
@@ -101,7 +106,19 @@ def _memory() -> Iterator[tuple[str, str, str]]:
     yield "buffer_{}_d16_hi_format_x", "buffer_{}_format_d16_hi_x", "load store"
 
 
+_SPECIAL_LOADS = [
+    ("global_load_tr16_b128", "global_load_tr_b128", ""),
+    ("global_load_tr8_b64", "global_load_tr_b64", ""),
+    # A wave that monitors memory only ever naps, so nothing has to wake it.
+    ("global_load_monitor_{}", "global_load_{}", "b32 b64 b128"),
+    ("flat_load_monitor_{}", "flat_load_{}", "b32 b64 b128"),
+    # Outside a cluster, which is where every wave runs, these are ordinary loads.
+    ("cluster_load_{}", "global_load_{}", "b32 b64 b128"),
+    ("cluster_load_async_to_lds_{}", "global_load_async_to_lds_{}", "b8 b32 b64 b128"),
+]
+
+
 def define_later_names() -> None:
-    for later, earlier, words in (*_ALU, *_SCALAR_FLOATS, *_DATA_SHARE, *_memory()):
+    for later, earlier, words in (*_ALU, *_SCALAR_FLOATS, *_DATA_SHARE, *_memory(), *_SPECIAL_LOADS):
         for word in words.split(" "):
             define(later.format(word), DEFINITIONS[earlier.format(word)])

@@ -12,8 +12,10 @@ from rocjitsu.ir.control import count
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import F16, F32, F64, I32, U32, U64, FloatT, where
 from rocjitsu.isa.semantics.alu import vector
+from rocjitsu.isa.semantics.bfloats import round_to_bfloat
 from rocjitsu.isa.semantics.floating import fma, power_of_two, scale, split_exponent
 from rocjitsu.isa.semantics.modifiers import flush
+from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
 
 _TWO_OVER_PI_BITS = 1201
@@ -42,7 +44,7 @@ def reciprocal_square_root(a: F64) -> F64:
 
 
 def exp2(a: F32) -> F32:
-    bounded = where(a < -127, F32(-127), where(a > 128, F32(128), a))
+    bounded = where(a < -160, F32(-160), where(a > 128, F32(128), a))
     whole = bounded.intrinsic("roundeven")
     series = _polynomial(bounded - whole, [math.log(2) ** n / math.factorial(n) for n in range(8)])
     # 2 ** 128 is no f32, so half of the scaling goes first.
@@ -75,12 +77,25 @@ def cosine(turns: F32) -> F32:
     return _sine_within_a_quarter(0.25 - abs(turns - turns.intrinsic("roundeven")).to(F64))
 
 
+def hyperbolic_tangent(a: F32) -> F32:
+    """From e ** 2x - 1, which a series gives for a 64th of x, and doubling then for all of it."""
+    x = where(abs(a) > 10, F32(10), abs(a)).to(F64) / 32
+    grown = x * _polynomial(x, [1 / math.factorial(n + 1) for n in range(11)])
+    for _ in range(6):
+        grown *= grown + 2
+    return (grown / (grown + 2)).to(F32).with_sign_of(a)
+
+
 def in_single_precision(a: F32, *, function: Callable[[F32], F32], denormals: bool) -> F32:
     return function(a) if denormals else flush(function(flush(a)))
 
 
 def in_half_precision(a: F16, *, function: Callable[[F32], F32]) -> F16:
     return function(a.to(F32)).to(F16)
+
+
+def in_bfloat_precision(a: BF16, *, wave: Wave, function: Callable[[F32], F32]) -> BF16:
+    return round_to_bfloat(wave, function(a.widen()), [a.widen()])
 
 
 _FUNCTIONS: dict[str, Callable[[F32], F32]] = {
@@ -94,10 +109,14 @@ _FUNCTIONS: dict[str, Callable[[F32], F32]] = {
     "log_legacy": log2,
     "sin": sine,
     "cos": cosine,
+    "tanh": hyperbolic_tangent,
 }
+_KEEP_DENORMALS = (sine, hyperbolic_tangent)
 
 for _name, _function in _FUNCTIONS.items():
-    vector(f"v_{_name}_f32")(partial(in_single_precision, function=_function, denormals=_function is sine))
+    _denormals = _function in _KEEP_DENORMALS
+    vector(f"v_{_name}_f32")(partial(in_single_precision, function=_function, denormals=_denormals))
+    vector(f"v_{_name}_bf16")(partial(in_bfloat_precision, function=_function))
     vector(f"v_{_name}_f16")(partial(in_half_precision, function=_function))
 
 

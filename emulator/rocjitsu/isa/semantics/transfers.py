@@ -9,6 +9,7 @@ from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import insert
 from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.targets import GFX1250
 
 
 class Access:
@@ -47,18 +48,21 @@ def deliver(wave: Wave, dwords: list[U32], transfer: Transfer, to_lds: bool = Fa
     if transfer.half is not None:
         write_half(wave, dwords[0].to(U16), transfer.half)
     elif to_lds or wave.modifier("lds"):
-        start = wave.get(Register.M0, U32).field(0, 18) + wave.number("offset").view(U32)
-        place = start + wave.lane * (4 if transfer.size <= 4 else 16)
-        wave.store(Address(Space.LDS, U64(0), place), 4 * len(dwords), wave.exec, dwords)
+        lds_by_lane(wave, 4 if transfer.size <= 4 else 16).store(4 * len(dwords), dwords)
     else:
         wave.write_dwords("dst", dwords)
 
 
+def lds_by_lane(wave: Wave, stride: int) -> Access:
+    """The LDS end of a transfer that passes no register."""
+    start = wave.get(Register.M0, U32).field(0, 18) + wave.number("offset").view(U32)
+    return Access(wave, Address(Space.LDS, U64(0), start + wave.lane * stride))
+
+
 def write_half(wave: Wave, value: U16, half: int, dword: int = 0) -> None:
-    """CDNA's registers have ECC, so there a load clears the other half."""
-    wave.write(
-        "dst", insert(wave.read("dst", U32, dword) if wave.is_rdna else U32(0), value, 16 * half), dword
-    )
+    """Where registers have ECC, a load clears the other half."""
+    has_ecc = not wave.is_rdna or wave.target == GFX1250
+    wave.write("dst", insert(U32(0) if has_ecc else wave.read("dst", U32, dword), value, 16 * half), dword)
 
 
 def store(wave: Wave, addressing: Addressing, transfer: Transfer) -> None:
@@ -104,13 +108,16 @@ STORES = _DWORDS | {
 }
 
 
-def define_vector_memory(prefix: str, addressing: Addressing) -> None:
-    """Define the loads, stores and atomics of one way of addressing."""
-    common: dict[str, Any] = {"numbers": ("offset",), "addressing": addressing}
+def define_vector_memory(prefix: str, addressing: Callable[[Wave, int], Access]) -> None:
+    """Define the loads, stores and atomics of one way of addressing, which is also told their size."""
+
+    def define(name: str, body: Callable[..., None], size: int, **arguments: Any) -> None:
+        effect(name, numbers=("offset",), addressing=lambda wave: addressing(wave, size), **arguments)(body)
+
     for name, transfer in LOADS.items():
-        effect(f"{prefix}_load_{name}", transfer=transfer, **common)(load)
-        effect(f"{prefix}_load_lds_{name}", transfer=transfer, to_lds=True, **common)(load)
+        define(f"{prefix}_load_{name}", load, transfer.size, transfer=transfer)
+        define(f"{prefix}_load_lds_{name}", load, transfer.size, transfer=transfer, to_lds=True)
     for name, transfer in STORES.items():
-        effect(f"{prefix}_store_{name}", transfer=transfer, **common)(store)
+        define(f"{prefix}_store_{name}", store, transfer.size, transfer=transfer)
     for name, atomic in MEMORY_ATOMICS.items():
-        effect(f"{prefix}_atomic_{name}", atomic=atomic, **common)(memory_atomic)
+        define(f"{prefix}_atomic_{name}", memory_atomic, 4 * atomic.dwords, atomic=atomic)

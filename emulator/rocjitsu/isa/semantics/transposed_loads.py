@@ -1,16 +1,20 @@
 """Loads that transpose a tile on its way to the registers, as matrix instructions want it."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from rocjitsu.ir.values import U32
 from rocjitsu.ir.vectors import concatenate, shuffle
 from rocjitsu.isa.matrix.layouts import Slot
 from rocjitsu.isa.semantics import flat, lds
 from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.transfers import Access
 from rocjitsu.isa.semantics.wave import Wave
 
 
-def _rearrange(wave: Wave, loaded: Sequence[U32], bits: int, source: Callable[[int, int], Slot]) -> None:
+def _rearranged(
+    wave: Wave, loaded: Sequence[U32], bits: int, source: Callable[[int, int], Slot]
+) -> list[U32]:
     """`source` says where the element that a lane is to hold at some place was loaded."""
     everything = concatenate(loaded)
     dwords = [U32(0)] * (wave.operands["dst"].dwords + 1)
@@ -25,7 +29,7 @@ def _rearrange(wave: Wave, loaded: Sequence[U32], bits: int, source: Callable[[i
         dwords[dword] |= element << lowest
         if lowest + bits > 32:
             dwords[dword + 1] |= element >> 32 - lowest
-    wave.write_dwords("dst", dwords[:-1])
+    return dwords[:-1]
 
 
 @effect("ds_read_b64_tr_b16", numbers=("offset",), size=8, bits=16)
@@ -39,7 +43,7 @@ def from_lds(wave: Wave, size: int, bits: int) -> None:
         loader, element = divmod(16 * row + lane % 16, 8 * size // bits)
         return Slot(lane - lane % 16 + loader, element)
 
-    _rearrange(wave, lds.by_address(wave).load(size), bits, source)
+    wave.write_dwords("dst", _rearranged(wave, lds.by_address(wave).load(size), bits, source))
 
 
 def _loader_of_shorts(lane: int, row: int) -> int:
@@ -51,14 +55,46 @@ def _loader_of_bytes(lane: int, row: int) -> int:
     return lane & 16 | (row & 4) << 1 | (lane & 8) >> 1 | row & 3
 
 
-@effect("global_load_tr_b128", numbers=("offset",), bits=16, loader=_loader_of_shorts)
-@effect("global_load_tr_b64", numbers=("offset",), bits=8, loader=_loader_of_bytes)
-def from_memory(wave: Wave, bits: int, loader: Callable[[int, int], int]) -> None:
-    """32 lanes load eight elements each. In wave64, the upper lanes get the second half of each column."""
+def _loader_of_nibbles(lane: int, row: int) -> int:
+    """The same, with eight lanes and rows."""
+    return (row & 8) << 1 | (lane & 16) >> 1 | row & 7
 
-    def source(lane: int, place: int) -> Slot:
-        return Slot(loader(lane % 32, lane // 32 * 4 + place), lane % 8)
 
-    access = flat.by_address(wave)
+class Tile(NamedTuple):
+    """What 32 lanes load together."""
+
+    size: int  # in bytes, for each lane
+    bits: int
+    loader: Callable[[int, int], int]
+
+    def transposed(self, wave: Wave, access: Access) -> list[U32]:
+        """In wave64, the upper lanes get the second half of each column."""
+
+        def source(lane: int, place: int) -> Slot:
+            return Slot(self.loader(lane % 32, lane // 32 * 4 + place), lane % (8 * self.size // self.bits))
+
+        return _rearranged(wave, access.load(self.size), self.bits, source)
+
+
+_SHORTS, _BYTES = Tile(16, 16, _loader_of_shorts), Tile(8, 8, _loader_of_bytes)
+_NIBBLES = Tile(8, 4, _loader_of_nibbles)
+
+
+@effect("global_load_tr_b128", numbers=("offset",), tile=_SHORTS)
+@effect("global_load_tr_b64", numbers=("offset",), tile=_BYTES)
+@effect("global_load_tr4_b64", numbers=("offset",), tile=_NIBBLES)
+def tile_from_memory(wave: Wave, tile: Tile) -> None:
+    access = flat.by_address(wave, tile.size)
     access.lanes &= 0xFFFF_FFFF
-    _rearrange(wave, access.load(bits), bits, source)
+    wave.write_dwords("dst", tile.transposed(wave, access))
+
+
+@effect("ds_load_tr16_b128", numbers=("offset",), tile=_SHORTS)
+@effect("ds_load_tr8_b64", numbers=("offset",), tile=_BYTES)
+@effect("ds_load_tr4_b64", numbers=("offset",), tile=_NIBBLES)
+def tile_from_lds(wave: Wave, tile: Tile) -> None:
+    """Every lane takes part, whatever EXEC says."""
+    access = lds.by_address(wave)
+    access.lanes = wave.mask_type(-1)
+    for index, dword in enumerate(tile.transposed(wave, access)):
+        wave.write("dst", dword, index, lanes=access.lanes)

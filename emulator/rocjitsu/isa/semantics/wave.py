@@ -152,6 +152,13 @@ class Wave(ABC):
         """The place of the wave in its workgroup."""
 
     @abstractmethod
+    def workgroup_id(self) -> tuple[U32, U32, U32]: ...
+
+    @abstractmethod
+    def scratch_of(self, wave_index: U32) -> U64:
+        """The global address of a wave's scratch, in which the lanes are interleaved dword by dword."""
+
+    @abstractmethod
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
         """Read `size` bytes in each of `lanes`. Less than a dword is zero-extended."""
 
@@ -189,6 +196,24 @@ class Wave(ABC):
     @abstractmethod
     def await_barrier(self) -> None:
         """Pause if the barrier that the wave signaled is still incomplete."""
+
+    @abstractmethod
+    def barrier_counts(self) -> tuple[U32, U32]:
+        """How many waves have signaled the workgroup's barrier, and how many must."""
+
+    @abstractmethod
+    def named_barriers(self) -> U32:
+        """How many the workgroup has. Their numbers start at 1."""
+
+    @abstractmethod
+    def named_barrier(self, number: U32) -> NamedBarrier: ...
+
+    @abstractmethod
+    def membership(self) -> Membership: ...
+
+    @abstractmethod
+    def try_again_later(self) -> None:
+        """Let other waves run, and then run this instruction again."""
 
     @abstractmethod
     def synchronize(self, operation: GlobalSync, resource: U32, value: U32) -> None:

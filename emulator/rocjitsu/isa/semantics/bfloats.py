@@ -1,0 +1,66 @@
+"""Arithmetic on bf16. Whatever the mode, it rounds to the nearest even number and keeps denormals."""
+
+from collections.abc import Sequence
+
+from rocjitsu.ir.values import F32, F64, U32, where
+from rocjitsu.isa.semantics import extremes
+from rocjitsu.isa.semantics.alu import packed
+from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.floating import fma, mixed_source, sum_rounded_to_odd, write_mixed
+from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
+from rocjitsu.isa.semantics.small_floats import BF16
+from rocjitsu.isa.semantics.wave import Wave
+
+_LARGEST = 0x7F7F_0000
+
+
+def round_to_bfloat(wave: Wave, value: F32, sources: Sequence[F32]) -> BF16:
+    """A result as `clamp` and the mode for overflows leave it."""
+    if wave.modifier("clamp"):
+        value = where(value > 0, where(value < 1, value, 1), 0)
+    if wave.mode & FP16_OVERFLOW:
+        largest = U32(_LARGEST).view(F32)
+        overflowed = abs(value) > largest
+        for source in sources:
+            overflowed &= source.is_finite()
+        value = where(overflowed, largest.with_sign_of(value), value)
+    return BF16.nearest(value)
+
+
+@packed("v_pk_add_bf16")
+def add(a: BF16, b: BF16, *, wave: Wave) -> BF16:
+    return round_to_bfloat(wave, a.widen() + b.widen(), [a.widen(), b.widen()])
+
+
+@packed("v_pk_mul_bf16")
+def multiply(a: BF16, b: BF16, *, wave: Wave) -> BF16:
+    return round_to_bfloat(wave, a.widen() * b.widen(), [a.widen(), b.widen()])
+
+
+@packed("v_pk_fma_bf16")
+def fused_multiply_add(a: BF16, b: BF16, c: BF16, *, wave: Wave) -> BF16:
+    sources = [source.widen() for source in (a, b, c)]
+    x, y, z = (source.to(F64) for source in sources)
+    total = sum_rounded_to_odd(x * y, z)
+    # Rounding to odd once more, now as a step toward zero and a sticky bit.
+    nearest = total.to(F32)
+    truncated = nearest.view(U32) - (abs(nearest.to(F64)) > abs(total)).to(U32)
+    odd = truncated | (abs(nearest.to(F64) - total) > 0).to(U32)
+    return round_to_bfloat(wave, odd.view(F32), sources)
+
+
+@packed("v_pk_min_num_bf16")
+def minimum(a: BF16, b: BF16, *, wave: Wave) -> BF16:
+    return round_to_bfloat(wave, extremes.minimum(a.widen(), b.widen(), wave=wave), [a.widen(), b.widen()])
+
+
+@packed("v_pk_max_num_bf16")
+def maximum(a: BF16, b: BF16, *, wave: Wave) -> BF16:
+    return round_to_bfloat(wave, extremes.maximum(a.widen(), b.widen(), wave=wave), [a.widen(), b.widen()])
+
+
+@effect("v_fma_mixlo_bf16", half=0)
+@effect("v_fma_mixhi_bf16", half=1)
+def fma_mixed(wave: Wave, half: int) -> None:
+    sources = [mixed_source(wave, index, BF16) for index in range(3)]
+    write_mixed(wave, round_to_bfloat(wave, fma(*sources), sources), half)
