@@ -6,7 +6,7 @@ from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.checks.hazards.unlinked import with_addresses
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.isa.targets import GFX942
-from support.planted_hazards import PLANTED, SOUND, Case, build, build_wmma_overwrite
+from support.planted_hazards import FLAT_LDS, PLANTED, SOUND, Case, build, build_wmma_overwrite
 
 
 def findings_in(path):
@@ -49,7 +49,7 @@ def test_the_wrong_half_of_a_loop_is_found(tmp_path):
 
 
 def test_one_missing_wait_is_one_finding_that_names_every_counter(tmp_path):
-    body = "flat_load_dword v4, v[2:3]; v_mov_b32 v5, v4; v_mov_b32 v6, v4"
+    body = f"{FLAT_LDS}; flat_load_dword v4, v[2:3]; v_mov_b32 v5, v4; v_mov_b32 v6, v4"
     build(Case("", GFX942, body), tmp_path / "code")
     (finding,) = findings_in(tmp_path / "code")
     assert finding.cause.endswith("missing s_waitcnt vmcnt(0) and s_waitcnt lgkmcnt(0)")

@@ -12,6 +12,7 @@ from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX12
 from support.running import CHECKOUT, execute
 
 EXPERT = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2"
+FLAT_LDS = "s_mov_b64 s[4:5], src_shared_base; v_mov_b32 v2, v1; v_mov_b32 v3, s5"
 WMMA = "v_wmma_f32_16x16x16_f16 v[16:23], v[8:11], v[12:15], v[16:23]"
 
 
@@ -148,7 +149,8 @@ PLANTED = [
     Case(
         "flat loads have two counters",
         GFX1201,
-        "early: flat_load_b32 v4, v[2:3]; s_wait_loadcnt 0; fix: s_wait_dscnt 0; late: v_mov_b32 v5, v4",
+        f"""{FLAT_LDS}; early: flat_load_b32 v4, v[2:3]; s_wait_loadcnt 0
+        fix: s_wait_dscnt 0; late: v_mov_b32 v5, v4""",
         "v4 is read",
     ),
     Case(
@@ -281,6 +283,11 @@ _TWO_HALVES = """s_mov_b32 s4, 5; s_mov_b32 s5, s4
 
 SOUND = [
     Case("loads in order", GFX942, "global_load_dword v4, v1, s[2:3]; global_load_dword v4, v1, s[2:3]"),
+    Case(
+        "flat with no way to the LDS",
+        GFX942,
+        "flat_load_dword v4, v[2:3]; s_waitcnt vmcnt(0); v_mov_b32 v5, v4",
+    ),
     Case("address reused", GFX1201, "global_load_b32 v4, v1, s[2:3]; v_mov_b32 v1, 0"),
     Case(
         "full counter", GFX90A, "ds_read_b32 v4, v1; .rept 15; ds_write_b32 v1, v0; .endr; v_mov_b32 v5, v4"
@@ -294,7 +301,8 @@ SOUND = [
     Case(
         "flat loads in order",
         GFX1100,
-        "flat_load_b32 v4, v[2:3]; flat_load_b32 v5, v[2:3]; s_waitcnt vmcnt(1) lgkmcnt(1); v_mov_b32 v6, v4",
+        f"""{FLAT_LDS}; flat_load_b32 v4, v[2:3]; flat_load_b32 v5, v[2:3]
+        s_waitcnt vmcnt(1) lgkmcnt(1); v_mov_b32 v6, v4""",
     ),
     Case(
         "other half",

@@ -65,9 +65,10 @@ class Action:
     waits: Waits
     joins: tuple[Stream, ...]
     claims: tuple[Claim, ...]
+    claim_if_lds: Claim | None  # of a flat access, should its address be in the LDS
     lds: LdsUse
     mode: Mode | None  # the one that it switches to
-    eventful: bool  # whether any of the last five says something
+    eventful: bool  # whether any of the last six says something
 
 
 class Actions(dict[bytes, Action]):
@@ -97,6 +98,7 @@ def _action(target: Target, lanes: int, mode: Mode, code: bytes) -> Action:
     source_stream = SOURCE_STREAMS.get(instruction.encoding) if mode.expert and joins else None
     is_followed = writes or source_stream or lds is LdsUse.LOAD
     claims = [Claim(stream, writes, 0, halves, code) for stream in joins if is_followed]
+    claim_if_lds = claims.pop() if claims and instruction.encoding == "FLAT" and len(joins) > 1 else None
     writes_after = joins[0] if len(joins) == 1 and _writes_in_order(target, joins[0]) else None
     if source_stream:
         joins += (source_stream,)
@@ -119,9 +121,10 @@ def _action(target: Target, lanes: int, mode: Mode, code: bytes) -> Action:
         waits,
         joins,
         tuple(claims),
+        claim_if_lds,
         lds,
         None if new_mode == mode else new_mode,
-        eventful=bool(waits or joins or new_mode != mode),
+        eventful=bool(waits or joins or new_mode != mode or lds is not LdsUse.NONE),
     )
 
 

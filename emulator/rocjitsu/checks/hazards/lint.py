@@ -47,11 +47,16 @@ def parts(code: CodeObject, is_wanted: Callable[[str], bool]) -> Iterator[Part]:
 
 def lint(code: CodeObject, part: Part) -> list[Verdict]:
     if part.kind == "kernel":
-        flow = Flow(code, part.names)
-        return [_verdict(name, flow, entries(kernel), State()) for name, kernel in flow.kernels.items()]
-    flow = Flow(code, list(code.kernels)[:1], whole=True)  # one kernel tells the wave size
-    starts = _functions(code)
-    return [_verdict(name, flow, [starts[name]], unseen(Mode())) for name in part.names]
+        flow, state = Flow(code, part.names), State()
+        starts = {name: entries(kernel) for name, kernel in flow.kernels.items()}
+    else:
+        flow, state = (
+            Flow(code, list(code.kernels)[:1], whole=True),
+            unseen(Mode()),
+        )  # a kernel tells the lanes
+        starts = {name: (address,) for name, address in _functions(code).items()}
+    quick = Paths(flow, discerning=False)
+    return [_verdict(name, flow, quick, starts[name], state) for name in part.names]
 
 
 def _functions(code: CodeObject) -> dict[str, int]:
@@ -67,14 +72,12 @@ def _functions(code: CodeObject) -> dict[str, int]:
     }
 
 
-def _verdict(name: str, flow: Flow, starts: Sequence[int], state: State) -> Verdict:
+def _verdict(name: str, flow: Flow, paths: Paths, starts: Sequence[int], state: State) -> Verdict:
     # Compilers wait on every path, possible or not, so for their code the quick look is the last.
-    for discerning in (False, True):
-        paths = Paths(flow, discerning=discerning)
-        for start in starts:
-            paths.follow(start, state)
-        if not paths.hazards:
-            break
+    paths.follow(starts, state)
+    if paths.hazards:
+        paths = Paths(flow, discerning=True)
+        paths.follow(starts, state)
     findings = [describe(flow.target, lanes, hazard) for _, (hazard, lanes) in sorted(paths.hazards.items())]
     return Verdict(name, findings, sorted(map(_gap, paths.dead_ends)))
 

@@ -1,6 +1,7 @@
 """Runs the rules along every path through some code, until no block meets a new state."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, reduce
 
@@ -10,6 +11,7 @@ from rocjitsu.checks.hazards.rules import Hazard, State, Unfinished, advance, ld
 from rocjitsu.code.flow import Block, Exit, Flow
 
 MAX_CALL_DEPTH = 64
+MAX_CONTEXTS = 8  # states of callers that are followed past the first block of one function
 MAX_STATES_APART = 8
 _CALLS = (Exit.CALL, Exit.INDIRECT_CALL)
 _RETURNS = (Exit.RETURN, Exit.INDIRECT_JUMP)
@@ -17,7 +19,7 @@ _RETURNS = (Exit.RETURN, Exit.INDIRECT_JUMP)
 
 def unseen(mode: Mode) -> State:
     """What can be assumed after code that is not followed, be it a caller or a callee."""
-    return State(mode, lds_has_data=True)
+    return State(mode, lds_has_data=True, lds_is_located=True)
 
 
 class _Arrivals:
@@ -53,12 +55,24 @@ class Paths:
         self._flow, self._discerning = flow, discerning
         self._returned: dict[tuple[int, State], list[State]] = {}
         self._calling: list[int] = []
+        self._contexts = Counter[int]()
         self._ranks, self._through = cache(self._rank), cache(self._advance)
 
-    def follow(self, start: int, state: State) -> list[State]:
+    def follow(self, starts: Iterable[int], state: State) -> None:
+        """Start afresh, but for what is known of functions: their hazards are not gathered again."""
+        self.hazards, self.dead_ends, self._contexts = {}, set(), Counter()
+        for start in starts:
+            self._enter(start, state)
+
+    def _enter(self, start: int, state: State) -> list[State]:
         """Give the states in which the code returns."""
         # A function begins by waiting, so its callers' states mostly become one within its first block.
         key = (start, self._through(self._flow.blocks[start], state))
+        if key not in self._returned and self._calling:
+            self._contexts[start] += 1
+            if self._contexts[start] > MAX_CONTEXTS:
+                state = unseen(state.mode)
+                key = (start, self._through(self._flow.blocks[start], state))
         if key not in self._returned:
             self._calling.append(start)
             self._returned[key] = self._settle(start, state)
@@ -111,7 +125,7 @@ class Paths:
             if too_deep or not self._flow.holds_code(callee):
                 yield unseen(state.mode)
             else:
-                yield from self.follow(callee, state)
+                yield from self._enter(callee, state)
 
     def _advance(self, block: Block, state: State) -> State:
         target = self._flow.target
@@ -159,4 +173,5 @@ def _joined(one: State, other: State) -> State:
         ages[claim, pc] = min(age, ages.get((claim, pc), age))
     unfinished = frozenset(Unfinished(claim, pc, age) for (claim, pc), age in ages.items())
     has_data = one.lds_has_data or other.lds_has_data
-    return State(one.mode, unfinished, frozenset() if has_data else one.lds_loads | other.lds_loads, has_data)
+    lds_loads = frozenset() if has_data else one.lds_loads | other.lds_loads
+    return State(one.mode, unfinished, lds_loads, has_data, one.lds_is_located or other.lds_is_located)

@@ -27,6 +27,7 @@ class State(NamedTuple):
     unfinished: frozenset[Unfinished] = frozenset()  # of each PC, only the latest
     lds_loads: frozenset[Unfinished] = frozenset()
     lds_has_data: bool = False  # whether anything is known to have reached the LDS
+    lds_is_located: bool = False  # until it is, no flat address can be in the LDS
 
 
 class Hazard(NamedTuple):
@@ -94,6 +95,15 @@ class _Queue:
             return [Unfinished(claim, pc, age) for claim, pc, age in ages if age < limit]
         return [Unfinished(claim, pc, min(age, limit - 1)) for claim, pc, age in ages]
 
+    def forget_superseded(self) -> None:
+        """Drop those whose results later ones hold too. Arithmetic may go unwaited for without end."""
+        held = 0
+        for key, _ in sorted(self.serials.items(), key=lambda item: -item[1]):
+            claim = key[0]
+            if not (claim.results | claim.sources) & ~held:
+                del self.serials[key]
+            held |= claim.results & ~(claim.halves.low | claim.halves.high)
+
     def finish(self, age: int) -> list[int]:
         """Forget those that are at least so old, and give their PCs."""
         last, finished = self.issued - age, []
@@ -122,15 +132,18 @@ class _Wave:
         self.lds_reads: list[LdsRead] = []
         self.claimed = 0  # at least the registers that something unfinished has a hold on
         self._mode, self._lds_has_data = state.mode, state.lds_has_data
+        self._lds_is_located = state.lds_is_located
         self._queues = _Queues(target)
         for claim, pc, age in state.unfinished:
             self._claim(claim, pc, -age)
         self._lds_loads = [(claim, pc, -age) for claim, pc, age in state.lds_loads]
 
     def state(self) -> State:
+        for stream in ARITHMETIC & self._queues.keys():
+            self._queues[stream].forget_superseded()
         unfinished = frozenset(each for queue in self._queues.values() for each in queue.unfinished())
         lds_loads = frozenset(self._unfinished_lds_loads())
-        return State(self._mode, unfinished, lds_loads, self._lds_has_data)
+        return State(self._mode, unfinished, lds_loads, self._lds_has_data, self._lds_is_located)
 
     def _claim(self, claim: Claim, pc: int, serial: int) -> None:
         queue, registers = self._queues[claim.stream], claim.results | claim.sources
@@ -166,22 +179,31 @@ class _Wave:
     def issue(self, pc: int, code: bytes, action: Action) -> None:
         if action.waits:
             self._wait(action.waits)
-        if action.lds is LdsUse.READ and self._lds_loads and (loads := self._unfinished_lds_loads()):
-            self.lds_reads.append(LdsRead(pc, code, loads, self._lds_has_data))
-        elif action.lds is LdsUse.WRITE:
-            self._lds_has_data = True
         for stream in action.joins:
             queue = self._queues[stream]
             queue.issued += queue.step
         for claim in action.claims:
             self._claim(claim, pc, self._queues[claim.stream].issued)
-        if action.lds is LdsUse.LOAD:
-            claim = action.claims[0]
-            self._lds_loads.append((claim, pc, self._queues[claim.stream].issued))
+        if self._lds_is_located and (if_lds := action.claim_if_lds):
+            self._claim(if_lds, pc, self._queues[if_lds.stream].issued)
+        if action.lds is not LdsUse.NONE:
+            self._use_lds(pc, code, action)
         if action.mode:
             self._mode = action.mode
             if not action.mode.expert:
                 self._wait((stream, 0) for stream in ARITHMETIC | SOURCES)
+
+    def _use_lds(self, pc: int, code: bytes, action: Action) -> None:
+        match action.lds:
+            case LdsUse.READ if self._lds_loads and (loads := self._unfinished_lds_loads()):
+                self.lds_reads.append(LdsRead(pc, code, loads, self._lds_has_data))
+            case LdsUse.WRITE:
+                self._lds_has_data = True
+            case LdsUse.LOAD:
+                claim = action.claims[0]
+                self._lds_loads.append((claim, pc, self._queues[claim.stream].issued))
+            case LdsUse.LOCATE:
+                self._lds_is_located = True
 
     def _wait(self, waits: Iterable[tuple[Stream, int]]) -> None:
         for stream, count in waits:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rocjitsu.checks.hazards.counters import Stream
-from rocjitsu.isa.instruction import Instruction
+from rocjitsu.isa.instruction import Instruction, Kind, Special
 from rocjitsu.isa.targets import Generation, Target
 
 
@@ -15,6 +15,7 @@ class LdsUse(Enum):
     READ = auto()
     WRITE = auto()  # in order with the wave's reads
     LOAD = auto()  # from memory, in the background
+    LOCATE = auto()  # finds where flat addresses reach it
 
 
 class Traffic(NamedTuple):
@@ -42,9 +43,12 @@ _PIPES = {
     r"v_wmma_f32_16x16x4_f32|v_wmma_ld_scale\w+": Stream.ORDINARY,
     r"v_(wmma|swmmac)_\w+|v_dot[248]_\w+": Stream.MATRIX,
     r"v_(s_)?(exp|log|rcp|rcp_iflag|rsq|sqrt|sin|cos|tanh)_b?f(16|32|64)": Stream.TRANSCENDENTAL,
-    r"v_\w+_f64(_[iuf]32)?|v_cmpx?_\w+_[iu]64": Stream.DOUBLE,
+    r"v_\w+_f64(_[iuf]32)?": Stream.DOUBLE,
 }
 _READS_LATE = re.compile(r"v_(wmma|swmmac)_\w+|v_dot[248]_\w+")
+
+_APERTURE = ((Kind.SPECIAL, Special.SHARED_BASE), (Kind.SPECIAL, Special.SHARED_LIMIT))
+_MEMORY_BASES = 15  # the hardware register that holds it too
 
 _VECTOR_MEMORY = ("FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF")
 _IMAGES = ("MIMG", "VIMAGE", "VSAMPLE")
@@ -83,7 +87,13 @@ def traffic_of(target: Target, instruction: Instruction) -> Traffic:
         return _vector_memory(target, instruction)
     if encoding in _IMAGES:  # their operands are unknown, so they only push older loads along
         return Traffic((Stream.LOAD,))
-    return _UNCOUNTED
+    return Traffic(lds=LdsUse.LOCATE) if _locates_lds(instruction) else _UNCOUNTED
+
+
+def _locates_lds(instruction: Instruction) -> bool:
+    if instruction.name == "s_getreg_b32":
+        return instruction.operands["imm"].value & 63 == _MEMORY_BASES
+    return any(operand[:2] in _APERTURE for operand in instruction.operands.values())
 
 
 def _data_share(instruction: Instruction) -> Traffic:
