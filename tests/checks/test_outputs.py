@@ -1,6 +1,7 @@
 """What a run tells of its kernels: findings, counts and the timeline."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,7 @@ def test_the_timeline_has_kernels_copies_and_findings_on_named_queues(run):
     names = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
     kernels = [event for event in events if event["name"] == HOSTILE]
     assert [kernel["args"]["workgroups"] for kernel in kernels] == [[2, 1, 1]] * 3
-    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in zip(kernels, kernels[1:], strict=False))
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in pairwise(kernels))
     assert "compute queue" in names[kernels[0]["tid"]]
     copies = [event for event in events if event.get("cat") == "copy"]
     assert sum(copy["args"]["bytes"] for copy in copies) >= 8 << 20
