@@ -48,6 +48,13 @@ def test_the_wrong_half_of_a_loop_is_found(tmp_path):
     assert [finding.cause[:2] for finding in findings_in(tmp_path / "code")] == ["v5", "v4"]
 
 
+def test_code_that_is_switched_off_is_checked(tmp_path):
+    body = """global_load_dword v4, v1, s[2:3]; s_mov_b32 s4, 0; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 off
+        late: v_mov_b32 v5, v4; off:"""
+    labels = build(Case("", GFX942, body), tmp_path / "code")
+    assert [finding.pc for finding in findings_in(tmp_path / "code")] == [labels["late"]]
+
+
 def test_one_missing_wait_is_one_finding_that_names_every_counter(tmp_path):
     body = f"{FLAT_LDS}; flat_load_dword v4, v[2:3]; v_mov_b32 v5, v4; v_mov_b32 v6, v4"
     build(Case("", GFX942, body), tmp_path / "code")

@@ -311,6 +311,12 @@ SOUND = [
         ds_store_b16 v1, v4; v_mov_b16 v5.l, v4.l; ds_load_u16_d16 v4, v1""",
     ),
     Case("skipped twice", GFX942, _SKIPPED_TWICE),
+    Case(
+        "chosen long before",
+        GFX942,
+        """s_mov_b32 s4, 1; global_load_dword v4, v1, s[2:3]; s_branch 0
+        s_cmp_eq_u32 s4, 1; s_cbranch_scc0 waited; s_waitcnt vmcnt(0); waited:; v_mov_b32 v5, v4""",
+    ),
     Case("two halves", GFX942, _TWO_HALVES),
     Case(
         "double buffer",

@@ -2,8 +2,8 @@
 
 Hand-written kernels test a loop counter once to skip some loads, and again to skip the wait for them. They
 also leave a loop of two halves by either, and tell which from the parity of the count. A path that gives such
-tests answers that contradict each other does not exist. Only branches teach anything here, so code that a
-constant switches off is still checked.
+tests answers that contradict each other does not exist. A constant counts only after the block that sets
+it, so code that is switched off on the spot is still checked.
 """
 
 import operator
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from rocjitsu.code.flow import Block, Exit, Step
 from rocjitsu.isa.branches import signed
-from rocjitsu.isa.effects import SCC, VECTORS, named_by
+from rocjitsu.isa.effects import SCC, named_by
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.selectors import INLINE_INTEGERS
 
@@ -29,6 +29,7 @@ _CLASSES = (
         for odd in (0, 1)
     ),
 )
+_SCALARS = 2 * SCC - 1
 _ANY = (1 << len(_CLASSES)) - 1
 _EVEN = _ANY // 3
 _ODD = _EVEN << 1
@@ -76,7 +77,7 @@ def onward(block: Block, conditions: Conditions) -> Iterator[tuple[int, Conditio
     """The successors that a block can lead to, each with what is known there."""
     known = _Knowledge(conditions)
     for step in block.steps:
-        if step.effects.writes & ~VECTORS:
+        if step.effects.writes & _SCALARS:
             known.follow(step)
     taken_if = _TAKEN_IF_SCC.get(block.steps[-1].instruction.name) if block.exit is Exit.BRANCH else None
     if taken_if is None:
@@ -90,9 +91,10 @@ def onward(block: Block, conditions: Conditions) -> Iterator[tuple[int, Conditio
 class _Knowledge:
     def __init__(self, conditions: Conditions) -> None:
         self._values, self._copies, self._test = dict(conditions.values), conditions.copies, conditions.test
+        self._constants: dict[int, int] = {}
 
     def conditions(self) -> Conditions:
-        return Conditions(frozenset(self._values.items()), self._copies, self._test)
+        return Conditions(frozenset((self._values | self._constants).items()), self._copies, self._test)
 
     def given_scc(self, is_set: bool) -> Conditions | None:
         """None if SCC cannot be so."""
@@ -107,13 +109,19 @@ class _Knowledge:
                 narrowed[registers ^ register] = self._values.get(registers ^ register, _ANY) & parity
         if not all(narrowed.values()):
             return None
-        return Conditions(frozenset((self._values | narrowed).items()), self._copies, self._test)
+        return Conditions(
+            frozenset((self._values | self._constants | narrowed).items()), self._copies, self._test
+        )
 
     def follow(self, step: Step) -> None:
         instruction, writes = step.instruction, step.effects.writes
         source, amount = _derivation(instruction)
         values = _reduced(self._values.get(source, _ANY), amount)
-        self._values = {register: each for register, each in self._values.items() if not register & writes}
+        for known in (self._values, self._constants):
+            for register in [register for register in known if register & writes]:
+                del known[register]
+        if instruction.name == "s_mov_b32" and (constant := _small(instruction.operands["src0"])) is not None:
+            self._constants[writes] = _class_of(constant)
         copies = {copy for copy in self._copies if not copy.registers & writes}
         if source:
             result = named_by(instruction.operands["dst"])

@@ -1,6 +1,6 @@
 """The hazards of a code object, found without running it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rocjitsu.checks.hazards.actions import Mode
@@ -10,6 +10,7 @@ from rocjitsu.checks.hazards.wording import Finding, describe
 from rocjitsu.code import elf
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Block, Exit, Flow, entries
+from rocjitsu.isa.targets import Target
 
 _KERNELS_AT_ONCE = 64  # a library's object has thousands, and decoded code is large
 
@@ -55,8 +56,15 @@ def lint(code: CodeObject, part: Part) -> list[Verdict]:
             unseen(Mode()),
         )  # a kernel tells the lanes
         starts = {name: (address,) for name, address in _functions(code).items()}
-    quick = Paths(flow, discerning=False)
-    return [_verdict(name, flow, quick, starts[name], state) for name in part.names]
+    quick, thorough = Paths(flow, discerning=False), Paths(flow, discerning=True)
+    verdicts = []
+    for name in part.names:
+        quick.follow(starts[name], state)
+        # Compilers wait on every path, possible or not, so for their code the quick look is the last.
+        if quick.hazards:
+            thorough.follow(starts[name], state)
+        verdicts.append(_verdict(name, flow.target, thorough if quick.hazards else quick))
+    return verdicts
 
 
 def _functions(code: CodeObject) -> dict[str, int]:
@@ -72,13 +80,8 @@ def _functions(code: CodeObject) -> dict[str, int]:
     }
 
 
-def _verdict(name: str, flow: Flow, paths: Paths, starts: Sequence[int], state: State) -> Verdict:
-    # Compilers wait on every path, possible or not, so for their code the quick look is the last.
-    paths.follow(starts, state)
-    if paths.hazards:
-        paths = Paths(flow, discerning=True)
-        paths.follow(starts, state)
-    findings = [describe(flow.target, lanes, hazard) for _, (hazard, lanes) in sorted(paths.hazards.items())]
+def _verdict(name: str, target: Target, paths: Paths) -> Verdict:
+    findings = [describe(target, lanes, hazard) for _, (hazard, lanes) in sorted(paths.hazards.items())]
     return Verdict(name, findings, sorted(map(_gap, paths.dead_ends)))
 
 

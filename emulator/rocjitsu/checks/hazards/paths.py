@@ -4,10 +4,11 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, reduce
+from operator import attrgetter
 
-from rocjitsu.checks.hazards.actions import Claim, Mode
+from rocjitsu.checks.hazards.actions import Mode
 from rocjitsu.checks.hazards.conditions import Conditions, onward
-from rocjitsu.checks.hazards.rules import Hazard, State, Unfinished, advance, lds_hazard
+from rocjitsu.checks.hazards.rules import Hazard, State, advance, lds_hazard
 from rocjitsu.code.flow import Block, Exit, Flow
 
 MAX_CALL_DEPTH = 64
@@ -168,10 +169,8 @@ def _joined(one: State, other: State) -> State:
     """What is unfinished on either path, at the lesser of its ages."""
     if one == other:
         return one
-    ages: dict[tuple[Claim, int], int] = {}
-    for claim, pc, age in one.unfinished | other.unfinished:
-        ages[claim, pc] = min(age, ages.get((claim, pc), age))
-    unfinished = frozenset(Unfinished(claim, pc, age) for (claim, pc), age in ages.items())
+    oldest_first = sorted(one.unfinished | other.unfinished, key=attrgetter("age"), reverse=True)
+    unfinished = frozenset({each[:2]: each for each in oldest_first}.values())
     has_data = one.lds_has_data or other.lds_has_data
     lds_loads = frozenset() if has_data else one.lds_loads | other.lds_loads
     return State(one.mode, unfinished, lds_loads, has_data, one.lds_is_located or other.lds_is_located)

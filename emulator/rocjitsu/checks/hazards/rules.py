@@ -98,7 +98,7 @@ class _Queue:
     def forget_superseded(self) -> None:
         """Drop those whose results later ones hold too. Arithmetic may go unwaited for without end."""
         held = 0
-        for key, _ in sorted(self.serials.items(), key=lambda item: -item[1]):
+        for key, _ in sorted(self.serials.items(), key=lambda item: (item[1], item[0][1]), reverse=True):
             claim = key[0]
             if not (claim.results | claim.sources) & ~held:
                 del self.serials[key]
