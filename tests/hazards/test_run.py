@@ -5,10 +5,8 @@ import pytest
 
 from rocjitsu import direct
 from rocjitsu.checks.hazards import passages
-from rocjitsu.isa.targets import GFX942, GFX1250
-from support.planted_hazards import PLANTED, SOUND, Case, build
-
-PLANTED = [case for case in PLANTED if case.target != GFX1250]
+from rocjitsu.isa.targets import GFX942
+from support.planted_hazards import PLANTED, SOUND, Case, build, build_wmma_overwrite
 
 
 def findings_of(path, *arguments, check="hazards", **shape):
@@ -36,6 +34,18 @@ def test_a_planted_hazard_is_found_and_its_twin_is_clean(case, tmp_path):
 def test_sound_code_is_clean(case, tmp_path):
     build(case, tmp_path / "code")
     assert findings_of(tmp_path / "code", block=64) == []
+
+
+def test_the_wait_that_llvm_omits_is_found(tmp_path):
+    def run():
+        return findings_of(path, 0, np.zeros((32, 8), np.float32), 7, lds_bytes=512)
+
+    build_wmma_overwrite(path := tmp_path / "code")
+    (finding,) = run()
+    assert finding.instruction.startswith("ds_load_b128") and finding.count == 7
+    assert "va_vdst(0)" in str(finding) and "v_wmma" in str(finding)
+    build_wmma_overwrite(path, repaired=True)
+    assert run() == []
 
 
 def test_only_the_waves_that_take_a_path_count_and_each_launch_counts_anew(tmp_path):

@@ -274,7 +274,7 @@ PLANTED = [
 _SKIPPED_TWICE = """s_cmp_eq_u32 s4, 0; s_cbranch_scc1 loaded; global_load_dword v4, v1, s[2:3]
     loaded:; s_cmp_lg_u32 s4, 0; s_cbranch_scc0 waited; s_waitcnt vmcnt(0); waited:; v_mov_b32 v5, v4"""
 # Each half of the loop loads what the other uses, and the count's parity tells which of them came last.
-_TWO_HALVES = """s_mov_b32 s4, 5; s_mov_b32 s5, s4
+_TWO_HALVES = """v_readfirstlane_b32 s4, v0; s_add_u32 s4, s4, 5; s_mov_b32 s5, s4
     again:; s_waitcnt vmcnt(0); global_load_dword v4, v1, s[2:3]
     s_sub_u32 s4, s4, 1; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 done
     s_waitcnt vmcnt(0); global_load_dword v5, v1, s[2:3]
