@@ -1,6 +1,5 @@
 """What `effects` says of each opcode is what its definition does to a wave."""
 
-import os
 from random import Random
 
 import pytest
@@ -21,8 +20,7 @@ from rocjitsu.isa.semantics.mode import USUAL_MODE
 from rocjitsu.isa.semantics.wave import Unsupported
 from rocjitsu.isa.targets import GFX942, GFX1201
 from support.bench import assemble
-
-THOROUGH = bool(os.environ.get("THOROUGH"))
+from support.cases import IS_THOROUGH
 
 
 class Recorder(ThreadedMachine):
@@ -108,10 +106,10 @@ def differences(target, lanes, instruction):
             yield f"{what} {[(each.kind.name, each.value) for each in members(extra)]}"
 
 
-@pytest.mark.parametrize(("target", "lanes"), MODES[:-1], ids=MODE_NAMES[:-1])
+@pytest.mark.parametrize(("target", "lanes"), MODES, ids=MODE_NAMES)
 def test_definitions_touch_what_effects_names(target, lanes):
     rows = [row for row in opcodes(target, lanes) if row.name in DEFINITIONS or row.encoding == "VOPD"]
-    chosen = rows if THOROUGH else Random(target.name).sample(rows, len(rows) // 5)
+    chosen = rows if IS_THOROUGH else Random(target.name).sample(rows, len(rows) // 5)
     wrong, compared = [], 0
     for opcode in chosen:
         try:

@@ -3,9 +3,15 @@
 #define CALLED __attribute__((device, noinline))
 #define KERNEL extern "C" __attribute__((global))
 
+// What the host's stubs call, which the headers would declare.
+struct dim3 {
+    unsigned x, y, z;
+};
+extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
+
 DEVICE static int item() { return __builtin_amdgcn_workgroup_id_x() * 96 + __builtin_amdgcn_workitem_id_x(); }
 
-DEVICE int table[64] = {3, 1, 4, 1, 5, 9, 2, 6, [63] = 77};
+DEVICE int table[64] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3};
 DEVICE static const int primes[8] = {2, 3, 5, 7, 11, 13, 17, 19};
 DEVICE int launches;
 

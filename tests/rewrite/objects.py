@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -19,9 +20,9 @@ HERE = Path(__file__).parent
 ITEMS, BLOCK, ROUNDS = 192, 96, 5  # a workgroup has one wave that is not full
 PRELOAD = ("-mllvm", "-amdgpu-kernarg-preload-count=2")
 WAVE64 = ("-mwavefrontsize64",)
-_CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "-O2", "-w")
+_CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "-O2")
 
-_TABLE = [3, 1, 4, 1, 5, 9, 2, 6] + [0] * 55 + [77]
+_TABLE = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3] + [0] * 48
 _PRIMES = [2, 3, 5, 7, 11, 13, 17, 19]
 
 
@@ -102,8 +103,9 @@ def read_by_llvm(code):
 
 def watched(code, kernels):
     """Their results, and how often the emulator saw a wave run each PC."""
-    checks, parsed = Checks(frozenset(), counting=True), CodeObject(code)
-    program = direct.Program([parsed], parsed.target, 1, checks)
+    checks = Checks(frozenset(), counting=True)
+    with patch("rocjitsu.direct.program.Checks", return_value=checks):
+        program = direct.load(code, threads=1)
     results = [launch(program, kernel) for kernel in kernels]
     return results, sum((counts.by_pc() for each in checks.counts.values() for counts in each), Counter())
 

@@ -16,7 +16,7 @@ from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Flow, entries
 from rocjitsu.isa.targets import GFX950
-from rocjitsu.rewrite.edits import outside_clauses
+from rocjitsu.rewrite.edits import in_clauses
 from rocjitsu.rewrite.patch import Patch
 from rocjitsu.rewrite.pieces import constant, control, make, vgpr
 from rocjitsu.rewrite.refusal import Refused
@@ -70,7 +70,8 @@ def test_trampolines_leave_code_where_it_was(build):
     patch = patch_of(original := compiled(*build))
     fixed = {step.pc for reference in patch.flow.references.values() for step in reference.steps}
     for block in patch.flow.blocks.values():
-        for step in outside_clauses(block.steps):
+        fixed |= in_clauses(block.steps)
+        for step in block.steps:
             if step.pc not in fixed and (build[-1] != "-O0" or step.pc % 32 == 0):
                 patch.insert(step.pc, [NOP] * 4)
     result = patch.with_trampolines()

@@ -6,9 +6,11 @@ Counters are read whenever a dispatch ends, so nothing is lost with a module or 
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,6 +25,7 @@ from rocjitsu.engine.watching import Probe, Watch, Watcher
 from rocjitsu.rewrite.probes.counting import ROW, VARIABLE
 from rocjitsu.rewrite.probes.placing import instrument_object
 from rocjitsu.rewrite.refusal import Refused
+from rocjitsu.rewrite.stored import stored
 
 _Numbers = NDArray[np.uint64]
 
@@ -40,7 +43,13 @@ class _Tally(NamedTuple):
 class BlockCounts:
     """A rewriter. `then` is another, which gets what this one has made and must keep its symbols."""
 
-    def __init__(self, warn: Callable[[str], None], then: Callable[[bytes], bytes] | None = None) -> None:
+    def __init__(
+        self,
+        warn: Callable[[str], None],
+        then: Callable[[bytes], bytes] | None = None,
+        on_status: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._on_status = on_status
         self._warn, self._then = warn, then or bytes
         self._rewritten: dict[bytes, bytes] = {}  # each process and each GPU loads a library again
         self._one_at_a_time = threading.Lock()
@@ -71,7 +80,7 @@ class BlockCounts:
 
     def _instrumented(self, data: bytes) -> bytes:
         try:
-            result, blocks = instrument_object(CodeObject(data))
+            result, blocks = msgpack.unpackb(stored("instrumented", [data], partial(self._packed, data)))
         except (BadCode, Refused) as error:
             self._warn(f"a code object runs without probes, so its blocks are not counted: {error}")
             return self._then(data)
@@ -83,7 +92,15 @@ class BlockCounts:
                 self._tallies[name].append(
                     _Tally(code.kernels[name].descriptor_address, table, pcs, rows, counts)
                 )
-        return result
+        return bytes(result)
+
+    def _packed(self, data: bytes) -> bytes:
+        code = CodeObject(data)
+        self._on_status(f"instrumenting {len(code.kernels):,} kernels")
+        try:
+            return bytes(msgpack.packb(instrument_object(code)))
+        finally:
+            self._on_status("")
 
 
 class _Table:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from rocjitsu.isa.effects import Effects, effects
 from rocjitsu.isa.instruction import DecodeError, Instruction
 from rocjitsu.isa.targets import Target
 
-_REMEMBERED = 1 << 18
+_REMEMBERED = 1 << 17
+_OVERLAP = "control reaches the middle of an instruction"
 
 
 class Step(NamedTuple):
@@ -33,13 +34,20 @@ class Exit(Enum):
     JUMP = auto()  # also a long one through registers, and a tail call
     CALL = auto()  # its successor is the block that the callee returns to
     INDIRECT_CALL = auto()  # its callees are all the functions whose address is taken
-    INDIRECT_JUMP = (
-        auto()
-    )  # in a function: a tail call of one of those, which are its successors, or a return
+    INDIRECT_JUMP = auto()  # a function's return, or its tail call of one of those: its successors
     RETURN = auto()
     END = auto()
     UNRESOLVED = auto()  # a jump to an address that is computed
     ILLEGAL = auto()  # the bytes at its `end` are no instruction
+
+
+class Summary(NamedTuple):
+    """Of all the steps of a block."""
+
+    reads: int
+    writes: int
+    inexact: bool
+    names: frozenset[str]
 
 
 @dataclass(slots=True, eq=False)
@@ -52,13 +60,28 @@ class Block:
     successors: tuple[int, ...] = ()
     callees: tuple[int, ...] = ()
     problem: str = ""  # why it is UNRESOLVED or ILLEGAL
+    _summary: Summary | None = None
 
     @property
-    def writes(self) -> int:
-        written = 0
-        for step in self.steps:
-            written |= step.effects.writes
-        return written
+    def summary(self) -> Summary:
+        if self._summary is None:
+            all_reads = all_writes = 0
+            is_inexact, names = False, set()
+            for _, instruction, (reads, writes, _, _, inexact), _ in self.steps:
+                all_reads |= reads
+                all_writes |= writes
+                is_inexact |= inexact
+                names.add(instruction.name)
+            self._summary = Summary(all_reads, all_writes, is_inexact, frozenset(names))
+        return self._summary
+
+    def split(self, index: int) -> "Block":
+        """Give the steps from an index on to a new block, which this one runs into."""
+        tail = replace(self, start=self.steps[index].pc, steps=self.steps[index:], _summary=None)
+        del self.steps[index:]
+        self.end, self.exit, self.successors = tail.start, Exit.ONWARD, (tail.start,)
+        self.callees, self.problem, self._summary = (), "", None
+        return tail
 
 
 class Text(NamedTuple):
@@ -110,17 +133,7 @@ class Explorer:
         index = bisect_left(head.steps, start, key=lambda step: step.pc)
         if index == len(head.steps) or head.steps[index].pc != start:
             return Block(start, start, head.lanes, [], Exit.ILLEGAL, problem=_OVERLAP)
-        steps, ending = head.steps[index:], (head.exit, head.successors, head.callees, head.problem)
-        tail = Block(start, head.end, head.lanes, steps, *ending)
-        del head.steps[index:]
-        head.end, head.exit, head.successors, head.callees, head.problem = (
-            start,
-            Exit.ONWARD,
-            (start,),
-            (),
-            "",
-        )
-        return tail
+        return head.split(index)
 
     def _scan(self, start: int, lanes: int) -> Block:
         block = Block(start, start, lanes, [])
@@ -143,18 +156,17 @@ class Explorer:
             raise DecodeError("control reaches an address that is outside the code, or is misaligned")
         following = self._starts[(index := bisect_right(self._starts, pc)) : index + 1]
         stop = min([self._limits[bisect_right(self._limits, pc)], *following])
-        (base, code), known = text, self._known[lanes]
+        (base, code), known = text, self._known[lanes].get
         while pc < stop:
             at = pc - base
             # No instruction is the start of another, so a match of either usual size is the instruction.
-            found = (
-                known.get(code[at : at + 8]) or known.get(code[at : at + 4]) or self._read(code, at, lanes)
-            )
-            if pc + len(found[2]) > stop:
+            found = known(code[at : at + 8]) or known(code[at : at + 4]) or self._read(code, at, lanes)
+            instruction, effects, data = found
+            if pc + len(data) > stop:
                 raise DecodeError(_OVERLAP)
-            yield tuple.__new__(Step, (pc, *found))
-            pc += len(found[2])
-            if found[0].name in TRANSFERS:
+            yield tuple.__new__(Step, (pc, instruction, effects, data))
+            pc += len(data)
+            if instruction.name in TRANSFERS:
                 return
 
     def _read(self, code: bytes, offset: int, lanes: int) -> tuple[Instruction, Effects, bytes]:
@@ -163,9 +175,6 @@ class Explorer:
         if "dst" in found[0].operands or found[0].encoding != "VOP3P":  # else it may be a prefix of scales
             self._known[lanes][data] = found
         return found
-
-
-_OVERLAP = "control reaches the middle of an instruction"
 
 
 def _link(block: Block) -> None:

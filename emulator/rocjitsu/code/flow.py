@@ -6,6 +6,7 @@ from functools import cached_property
 from rocjitsu.code import elf
 from rocjitsu.code.blocks import Block, Exit, Explorer, Step, Text
 from rocjitsu.code.code_object import CodeObject, Kernel
+from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.image import stored_pointers
 from rocjitsu.code.pointers import Pointers, Unknown
 from rocjitsu.code.references import Reference, references
@@ -34,6 +35,7 @@ class Flow:
     `roots` are further functions to cover. Uncalled functions have `lanes`, or else the last kernel's.
     """
 
+    @without_garbage_collection()
     def __init__(
         self,
         code: CodeObject,
@@ -51,6 +53,7 @@ class Flow:
             if section.header.flags & elf.SHF_EXECINSTR
         ]
         self.references: dict[int, Reference] = {}  # by the PC of the last step of each
+        self._references_in: dict[Block, list[Reference]] = {}
         self._entries = {entry for kernel in self.kernels.values() for entry in entries(kernel)}
         symbols = [symbol for symbol in code.symbols if self.holds_code(symbol.address)]
         self.data_in_code = [
@@ -106,7 +109,7 @@ class Flow:
 
     def _resolve(self) -> None:
         """Link the jumps and calls through registers, and explore where they lead, until nothing is new."""
-        searched: set[tuple[int, int]] = set()
+        searched: dict[int, int] = {}
         changed = True
         while changed:
             self._find_references(searched)
@@ -122,13 +125,14 @@ class Flow:
                 for start in block.successors + block.callees:
                     self._explorer.explore(start, block.lanes)
 
-    def _find_references(self, searched: set[tuple[int, int]]) -> None:
+    def _find_references(self, searched: dict[int, int]) -> None:
         for block in self.blocks.values():
-            if (block.start, block.end) not in searched:
-                searched.add((block.start, block.end))
-                for step in block.steps if self.references else ():  # the block may have been split
-                    self.references.pop(step.pc, None)
-                self.references |= {reference.steps[-1].pc: reference for reference in references(block)}
+            if searched.get(block.start) != block.end:  # it is new, or has been split
+                searched[block.start] = block.end
+                self._references_in[block] = list(references(block))
+        self.references = {
+            each.steps[-1].pc: each for found in self._references_in.values() for each in found
+        }
 
     def _survey(self) -> Pointers:
         self.predecessors: dict[int, list[Block]] = {start: [] for start in self.blocks}  # but for callers

@@ -56,9 +56,7 @@ class Liveness:
         self._next = {block: block.callees or block.successors for block in flow.blocks.values()}
         self._opaque = {block for block in flow.blocks.values() if _leads_anywhere(block)}
         self._link_returns(flow)
-        inexact = {
-            block for block in flow.blocks.values() if any(step.effects.inexact for step in block.steps)
-        }
+        inexact = {block for block in flow.blocks.values() if block.summary.inexact}
         self._unknown: set[Block] = set()
         for name in flow.kernels if inexact else ():
             if not inexact.isdisjoint(reached := flow.reachable(name)):

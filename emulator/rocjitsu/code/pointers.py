@@ -34,7 +34,6 @@ class Pointers:
     ) -> None:
         self._predecessors, self._entries = predecessors, entries
         self._references, self._table = references, table
-        self._writes: dict[Block, int] = {}
 
     def origins(self, block: Block, index: int, pair: Operand, loads: int = 0) -> set[Origin]:
         """What a pair may hold before a step. A call is taken to keep it, or its caller would not use it."""
@@ -60,9 +59,7 @@ class Pointers:
         return found
 
     def _last_write(self, block: Block, before: int, registers: int) -> int:
-        if block not in self._writes:
-            self._writes[block] = block.writes
-        indices = reversed(range(before if self._writes[block] & registers else 0))
+        indices = reversed(range(before if block.summary.writes & registers else 0))
         return next((index for index in indices if block.steps[index].effects.writes & registers), -1)
 
     def _made_by(self, block: Block, index: int, pair: Operand, loads: int) -> set[Origin]:

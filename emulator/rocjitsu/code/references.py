@@ -32,7 +32,7 @@ class Reference(NamedTuple):
 
 
 def references(block: Block) -> Iterator[Reference]:
-    for index, step in enumerate(block.steps):
+    for index, step in enumerate(() if block.summary.names.isdisjoint(READS_PC) else block.steps):
         if step.instruction.name in READS_PC and (reference := _follow(block.steps, index)):
             yield reference
 

@@ -1,6 +1,6 @@
 """What a patch does to code, and where code may be added."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocjitsu.code.flow import Step
@@ -27,15 +27,14 @@ def movable(step: Step) -> Piece:
     return jump(step.pc + distance) if is_jump else Branch(step.instruction, step.pc + distance)
 
 
-def outside_clauses(steps: Sequence[Step]) -> Iterator[Step]:
-    """The steps that code may come before. Nothing else may enter the group that an `s_clause` starts."""
-    left = 0
-    for step in steps:
-        if not left:
-            yield step
-        left = max(left - 1, 0)
-        if step.instruction.name == "s_clause":
-            left = (step.instruction.operands["imm"].value & _CLAUSE_LENGTH) + 1
+def in_clauses(steps: Sequence[Step]) -> set[int]:
+    """The PCs that no code may come before, since nothing may enter the group that an `s_clause` starts."""
+    return {
+        member.pc
+        for index, (_, instruction, _, _) in enumerate(steps, start=1)
+        if instruction.name == "s_clause"
+        for member in steps[index : index + (instruction.operands["imm"].value & _CLAUSE_LENGTH) + 1]
+    }
 
 
 def end_of_code(target: Target) -> bytes:

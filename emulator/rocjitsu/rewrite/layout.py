@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import groupby
+from operator import attrgetter
 
 from rocjitsu.code.descriptor import KernelDescriptor
 from rocjitsu.code.flow import PRELOAD_PROLOGUE, Block, Flow, Step, entries
@@ -10,13 +11,14 @@ from rocjitsu.code.references import Reference
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.assembly import Assembly
-from rocjitsu.rewrite.edits import Edits, end_of_code, movable, outside_clauses
+from rocjitsu.rewrite.edits import Edits, end_of_code, in_clauses, movable
 from rocjitsu.rewrite.elf.editor import ElfEditor
 from rocjitsu.rewrite.elf.writer import ElfWriter
 from rocjitsu.rewrite.pieces import Label, Piece, Place, address_of, control, jump
 
 _ENTRY_ALIGNMENT = 256
-_STEPS_BETWEEN_GAPS = 256
+_STEPS_BETWEEN_GAPS = 251
+_pc_of, _data_of = attrgetter("pc"), attrgetter("data")
 _TRAP = (control("s_trap", 2), control("s_endpgm"))
 
 
@@ -51,9 +53,10 @@ class Layout:
             for name, data in descriptors.items()
         }
         self._remade = {pc: pieces for each in flow.references.values() for pc, pieces in self._remake(each)}
-        used = {each.address for pc, each in flow.references.items() if each.address is not None}
+        used = {each.address for each in flow.references.values() if each.address is not None}
         named = {each.entry.value for table in editor.symbols.values() for each in table if each.section}
         self._named = used | named
+        self._noted = sorted({*edits.inserted, *edits.replaced, *self._remade, *self._named})
         self._data = dict(self._data_in_code(used | {each.start for each in flow.data_in_code}))
         self._starts = sorted({*self._blocks, *self._data, *self._preloads, *flow.functions})
         self._ends: list[int] = []
@@ -159,23 +162,21 @@ class Layout:
             self._ends.append(end)
 
     def _add_steps(self, block: Block, islands: bool) -> None:
-        assembly, (inserted, replaced, _) = self._assembly, self._edits
-        pcs, noted = range(block.start, block.end, 4), {block.steps[-1].pc}
-        for changes in (inserted, replaced, self._remade, self._named):
-            noted.update(filter(changes.__contains__, pcs))
-        unclaused = [step.pc for step in outside_clauses(block.steps)] if islands else []
-        gaps = noted.intersection(unclaused).union(unclaused[::_STEPS_BETWEEN_GAPS])
-        noted |= gaps
-        for is_noted, steps in groupby(block.steps, lambda step: step.pc in noted):
-            if not is_noted:
-                assembly.add([b"".join(map(self._unchanged, steps))])
-                continue
-            for step in steps:
-                if step.pc in self._named and step.pc != block.start:
-                    assembly.mark(step.pc)
-                if step.pc in gaps:
-                    assembly.allow_islands()
-                assembly.add([*inserted.get(step.pc, ()), *self._pieces(step)], block.lanes)
+        """Those that need no care go in runs. Islands may come before any other, so some are singled out."""
+        assembly, steps = self._assembly, block.steps
+        noted = self._noted[bisect_left(self._noted, block.start) : bisect_left(self._noted, block.end)]
+        indices = {bisect_left(steps, pc, hi=len(steps) - 1, key=_pc_of) for pc in noted}
+        claused = in_clauses(steps) if "s_clause" in block.summary.names else set()
+        done = 0
+        for index in sorted(indices.union(range(0, len(steps), _STEPS_BETWEEN_GAPS), [len(steps) - 1])):
+            step = steps[index]
+            assembly.add([self._unchanged(steps[done:index])] if done < index else ())
+            if step.pc in self._named and index:
+                assembly.mark(step.pc)
+            if islands and step.pc not in claused:
+                assembly.allow_islands()
+            assembly.add([*self._edits.inserted.get(step.pc, ()), *self._pieces(step)], block.lanes)
+            done = index + 1
 
     def _pieces(self, step: Step) -> Sequence[Piece]:
         if step.pc in self._remade:
@@ -183,14 +184,13 @@ class Layout:
         if step.pc in self._edits.replaced:
             return self._edits.replaced[step.pc]
         piece = movable(step)
-        return [self._unchanged(step) if isinstance(piece, bytes) else piece]
+        return [self._unchanged([step]) if isinstance(piece, bytes) else piece]
 
-    def _unchanged(self, step: Step) -> bytes:
+    def _unchanged(self, steps: Sequence[Step]) -> bytes:
         if self._target != self._flow.target:
-            raise ValueError(
-                f"{step.instruction.name} at {step.pc:#x} was not replaced for {self._target.name}"
-            )
-        return step.data
+            pc, instruction, *_ = steps[0]
+            raise ValueError(f"{instruction.name} at {pc:#x} was not replaced for {self._target.name}")
+        return b"".join(map(_data_of, steps))
 
     def _remake(self, reference: Reference) -> Iterator[tuple[int, Sequence[Piece]]]:
         """The last step makes the whole address. The others stay as wait states if anything lies between."""

@@ -6,7 +6,7 @@ from rocjitsu.code.flow import Block, Flow, Step
 from rocjitsu.code.references import Reference
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.assembly import Assembly, OutOfReach
-from rocjitsu.rewrite.edits import Edits, end_of_code, movable, outside_clauses
+from rocjitsu.rewrite.edits import Edits, end_of_code, in_clauses, movable
 from rocjitsu.rewrite.elf.editor import ElfEditor
 from rocjitsu.rewrite.elf.writer import ElfWriter
 from rocjitsu.rewrite.pieces import Branch, Label, Late, Locate, Piece, Place, control, encoded, jump
@@ -70,7 +70,7 @@ class Trampolines:
             return True
         references = filter(None, (self._flow.references.get(step.pc) for step in block.steps))
         fixed = {step.pc for reference in references for step in reference.steps}
-        return edited <= {step.pc for step in outside_clauses(block.steps)} - fixed
+        return edited.isdisjoint(in_clauses(block.steps) | fixed)
 
     def _add_code(self, in_place: dict[int, Late]) -> None:
         (text,), assembly = self._flow.texts, self._assembly

@@ -110,9 +110,8 @@ def _entry(code: CodeObject, name: str) -> int:
 def _touched(flow: Flow) -> int:
     touched = 0
     for block in flow.blocks.values():
-        if block.exit in _UNFOLLOWED or any(step.effects.inexact for step in block.steps):
+        if block.exit in _UNFOLLOWED or block.summary.inexact:
             raise BadCode(f"the registers of the probe's block at {block.start:#x} cannot all be known")
-        for step in block.steps:
-            touched |= step.effects.reads | step.effects.writes
+        touched |= block.summary.reads | block.summary.writes
     # On gfx90a any FLAT instruction may read this, but the probe has no scratch there.
     return touched & ~registers(Kind.SGPR, Register.FLAT_SCRATCH, 2) if flow.target == GFX90A else touched

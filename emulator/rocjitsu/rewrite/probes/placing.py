@@ -6,6 +6,7 @@ from operator import or_
 from typing import NamedTuple
 
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.flow import Block, Exit, Flow
 from rocjitsu.code.liveness import Liveness
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
@@ -24,6 +25,7 @@ class Instrumented(NamedTuple):
     blocks: dict[str, list[int]]  # the PCs of those that each kernel can reach
 
 
+@without_garbage_collection()
 def instrument_object(code: CodeObject, probe: Probe | None = None) -> Instrumented:
     if code.target not in TARGETS:
         raise Refused(None, None, f"there are no probes for {code.processor}")
@@ -66,9 +68,8 @@ def _check(patch: Patch, kernel: str, blocks: list[Block]) -> None:
             raise Refused(
                 kernel, block.steps[-1].pc, "it calls through a pointer that leads to no function here"
             )
-        for step in block.steps:
-            if step.effects.inexact and step.instruction.name == "s_setvskip":
-                raise Refused(kernel, step.pc, "s_setvskip would skip the probes too")
+        if "s_setvskip" in block.summary.names:
+            raise Refused(kernel, block.start, "this block's s_setvskip would skip the probes too")
 
 
 def _place(

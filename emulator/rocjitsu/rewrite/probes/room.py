@@ -6,7 +6,7 @@ from functools import reduce
 from operator import and_, or_
 
 from rocjitsu.code.flow import Block
-from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SCALAR, SGPRS, VGPRS, registers
+from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SGPRS, VGPRS, registers
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.targets import GFX90A, Generation
 from rocjitsu.rewrite.elf.parts import round_up
@@ -19,6 +19,8 @@ _SCRATCH_ALIGNMENT = 16
 _DWORDS = struct.Struct("<16I")
 _SCRATCH_SIZE, _RSRC3, _RSRC1, _RSRC2 = 1, 11, 12, 13  # dwords of a descriptor
 _WGP_MODE = 1 << 29
+_INDEXING_SGPRS = {f"s_movrel{form}" for form in ("s_b32", "s_b64", "d_b32", "d_b64", "sd_2_b32")}
+_EVEN = int("01" * (_NAMEABLE_VGPRS // 2), 2)
 
 
 def _count(chosen: int, kind: Kind) -> int:
@@ -77,14 +79,13 @@ class Allowance:
 
     def _touched(self, blocks: Sequence[Block]) -> int:
         touched = 0
-        for block in blocks:
-            for _, instruction, (reads, writes, _, _, inexact), _ in block.steps:
-                touched |= reads | writes
-                if inexact:
-                    touched |= registers(Kind.VGPR, 0, self._named_vgprs)
-                    touched |= registers(Kind.AGPR, 0, self._vgprs - self._named_vgprs) & AGPRS
-                if inexact and instruction.encoding in SCALAR and "dst" in instruction.operands:
-                    touched |= registers(Kind.SGPR, 0, min(self._stated(".sgpr_count", 106), 106))
+        for reads, writes, inexact, names in (block.summary for block in blocks):
+            touched |= reads | writes
+            if inexact:
+                touched |= registers(Kind.VGPR, 0, self._named_vgprs)
+                touched |= registers(Kind.AGPR, 0, self._vgprs - self._named_vgprs) & AGPRS
+            if names & _INDEXING_SGPRS:
+                touched |= SGPRS & registers(Kind.SGPR, 0, min(self._stated(".sgpr_count", 128), 128))
         return touched
 
     def _most_vgprs(self) -> int:
@@ -123,6 +124,3 @@ def take(kind: Kind, count: int, *pools: int) -> int | None:
         if free:
             return (free & -free).bit_length() - 1
     return None
-
-
-_EVEN = int("01" * (_NAMEABLE_VGPRS // 2), 2)

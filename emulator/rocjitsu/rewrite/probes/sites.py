@@ -1,9 +1,10 @@
 """Where in a block its probe can stand."""
 
 from collections.abc import Sequence
+from itertools import islice
 
-from rocjitsu.code.flow import Block, Flow, Step
-from rocjitsu.rewrite.edits import outside_clauses
+from rocjitsu.code.flow import Block, Flow
+from rocjitsu.rewrite.edits import in_clauses
 
 # Whether M0 moves the registers of vector instructions afterwards.
 _INDEXING = {"s_set_gpr_idx_on": True, "s_set_gpr_idx_off": False}
@@ -14,22 +15,17 @@ def first_legal_sites(flow: Flow, blocks: Sequence[Block]) -> dict[Block, int | 
     """For each block, the index of its first step that is in no clause and under no register indexing."""
     indexed = _entered_with_indexing(flow, blocks)
     sites: dict[Block, int | None] = {}
-    earlier: list[Step] = []
-    for block in blocks:
-        # A clause may have started in the blocks that run into this one.
-        earlier = (
-            earlier[-_LONGEST_CLAUSE:]
-            if earlier and earlier[-1].pc + len(earlier[-1].data) == block.start
-            else []
-        )
-        unclaused = {step.pc for step in outside_clauses(earlier + block.steps[: _LONGEST_CLAUSE + 1])}
+    claused: set[int] = set()
+    for index, block in enumerate(blocks):
+        if "s_clause" in block.summary.names:  # it may go on in the blocks that this one runs into
+            following = (step for each in blocks[index + 1 : index + _LONGEST_CLAUSE] for step in each.steps)
+            claused |= in_clauses([*block.steps, *islice(following, _LONGEST_CLAUSE)])
         is_indexed, sites[block] = block in indexed, None
-        for index, step in enumerate(block.steps):
-            if not is_indexed and (step.pc in unclaused or index > _LONGEST_CLAUSE):
-                sites[block] = index
+        for number, step in enumerate(block.steps):
+            if not is_indexed and step.pc not in claused:
+                sites[block] = number
                 break
             is_indexed = _INDEXING.get(step.instruction.name, is_indexed)
-        earlier += block.steps[-_LONGEST_CLAUSE:]
     return sites
 
 
@@ -37,6 +33,7 @@ def _entered_with_indexing(flow: Flow, blocks: Sequence[Block]) -> set[Block]:
     last_switch = {
         block: _INDEXING[step.instruction.name]
         for block in blocks
+        if not block.summary.names.isdisjoint(_INDEXING)
         for step in block.steps
         if step.instruction.name in _INDEXING
     }
