@@ -4,6 +4,7 @@ import contextlib
 from random import Random
 from zlib import crc32
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -201,8 +202,9 @@ def instruction_of(random, source, opcode, before, varied):
 
 
 def nan_type(name):
-    """The last float that a mnemonic names is that of its sources, and the first that of its result."""
-    kinds = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+    """The first float that a mnemonic names is that of its result, if that is a float."""
+    kinds = {"f16": np.float16, "f32": np.float32, "f64": np.float64, "bf16": ml_dtypes.bfloat16}
+    kinds |= {"fp8": ml_dtypes.float8_e4m3fn, "bf8": ml_dtypes.float8_e5m2, "i32": None, "u32": None}
     return next((kinds[word] for word in name.split("_") if word in kinds), None)
 
 

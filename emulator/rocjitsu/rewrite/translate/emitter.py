@@ -21,7 +21,8 @@ from rocjitsu.rewrite.translate.operands import (
     signed_like,
 )
 
-ABORT = 2  # the trap that ends a program
+MODE = 1  # among the hardware registers
+_ABORT = 2  # the trap that ends a program
 # How many scalar values a vector instruction can read, where that is not two.
 _SCALAR_SOURCES = dict.fromkeys(("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64", "v_div_fmas_f32"), 1)
 _SCALAR_SOURCES["v_div_fmas_f64"] = 1
@@ -163,7 +164,7 @@ class Emitter:
 
     def trap_if_scc(self) -> None:
         self.emit("s_cbranch_scc0", 1)
-        self.emit("s_trap", ABORT)
+        self.emit("s_trap", _ABORT)
 
     @contextmanager
     def temporaries(self) -> Iterator[None]:
@@ -187,6 +188,15 @@ class Emitter:
             self.emit("s_mov_b64", EXEC, mask)
         yield
         self.emit("s_mov_b64", EXEC, saved)
+
+    @contextmanager
+    def in_float_mode(self, lowest: int, width: int, bits: int) -> Iterator[None]:
+        """With a field of MODE changed."""
+        saved, field = self.scalar(), MODE | lowest << 6 | width - 1 << 11
+        self.emit("s_getreg_b32", saved, field)
+        self.emit("s_setreg_imm32_b32", field, Operand(Kind.LITERAL, bits))
+        yield
+        self.emit("s_setreg_b32", field, saved)
 
     def _take(self, kind: Kind, dwords: int, alignment: int) -> Operand:
         free = self._free >> FIRST_BIT[kind]

@@ -11,6 +11,7 @@ from rocjitsu.rewrite.translate.rules import (
     memory,
     packed,
     scalar,
+    scaled_conversions,
     transposed_loads,
     vector,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "memory",
     "packed",
     "scalar",
+    "scaled_conversions",
     "transposed_loads",
     "vector",
 ]

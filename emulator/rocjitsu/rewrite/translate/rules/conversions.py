@@ -1,14 +1,25 @@
 """Conversions between number formats."""
 
+from collections.abc import Callable
+
 from rocjitsu.isa.instruction import Instruction, Operand
 from rocjitsu.isa.targets import GFX942
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
 from rocjitsu.rewrite.translate.operands import CONSTANTS, bits_of, constant, flag, plain, sources_of, without
-from rocjitsu.rewrite.translate.rules.fields import insert, pack_halves
+from rocjitsu.rewrite.translate.rules.fields import half_of, insert, pack_halves
 from rocjitsu.rewrite.translate.rules.table import as_it_is, refuse, rule, spelled
 
 _SIGN = 1 << 31
 OTHER_DIALECT = "uses gfx942's FNUZ formats, and the target's 8-bit floats are OCP's"
+# From the dword that holds an element, and its lowest bit, to the type that arithmetic is done in.
+WIDEN: dict[str, Callable[[Emitter, Operand, int], None]] = {
+    "f32": lambda out, x, _: None,
+    "f64": lambda out, x, _: None,
+    "xf32": lambda out, x, _: out.emit("v_and_b32", x, ~0x1FFF, x),
+    "f16": lambda out, x, lowest: out.emit("v_cvt_f32_f16", x, half_of(out, x, lowest > 0)),
+    "bf16": lambda out, x, lowest: out.emit("v_perm_b32", x, x, x, 0x0302_0C0C if lowest else 0x0100_0C0C),
+    "i8": lambda out, x, lowest: out.emit("v_bfe_i32", x, x, lowest, 8),
+}
 
 refuse(
     OTHER_DIALECT,
@@ -41,17 +52,21 @@ def pack_nearest_halves(out: Emitter, instruction: Instruction) -> None:
     pack_halves(out, instruction.operands["dst"], *halves)
 
 
+def bfloat_in_high_half(out: Emitter, value: Operand) -> Operand:
+    """Round an f32 that is no signaling NaN, in place."""
+    with out.temporaries():
+        rounded = out.compute("v_bfe_u32", value, 16, 1)
+        out.emit("v_add3_u32", rounded, rounded, value, 0x7FFF)
+        out.emit("v_cndmask_b32", value, rounded, value, out.compare("v_cmp_u_f32", value, value))
+    return value
+
+
 @rule("v_cvt_pk_bf16_f32")
 def pack_nearest_bfloats(out: Emitter, instruction: Instruction) -> None:
-    rounded = out.vector(), out.vector()
-    for result, source in zip(rounded, sources_of(instruction), strict=True):
-        with out.temporaries():
-            # This applies the modifiers and the denormal mode, and makes a NaN quiet.
-            value = out.compute("v_max_num_f32", source, source, **instruction.modifiers)
-            out.emit("v_bfe_u32", result, value, 16, 1)
-            out.emit("v_add3_u32", result, result, value, 0x7FFF)
-            out.emit("v_cndmask_b32", result, result, value, out.compare("v_cmp_u_f32", value, value))
-    out.emit("v_perm_b32", instruction.operands["dst"], rounded[1], rounded[0], 0x0706_0302)
+    # The maximum applies the modifiers and the denormal mode, and makes a NaN quiet.
+    values = (out.compute("v_max_num_f32", x, x, **instruction.modifiers) for x in sources_of(instruction))
+    low, high = (bfloat_in_high_half(out, value) for value in values)
+    pack_halves(out, instruction.operands["dst"], low, high, high_halves=True)
 
 
 @rule("v_cvt_sr_fp8_f32", "v_cvt_sr_bf8_f32")

@@ -31,5 +31,19 @@ def insert(out: Emitter, into: Operand, value: Operand, lowest: int, width: int,
     out.emit("v_perm_b32", into, value, into if keep else 0, int.from_bytes(selects, "little"))
 
 
-def pack_halves(out: Emitter, into: Operand, low: Operand, high: Operand) -> None:
-    out.emit("v_perm_b32", into, high, low, 0x0504_0100)
+def as_bits(out: Emitter, source: Operand, kind: str) -> Operand:
+    """On RDNA an inline float may fill both halves of a pair, so it goes to a register."""
+    return out.copy(constant(bits_of(source, kind))) if source.kind in CONSTANTS else plain(source)
+
+
+def signed_pair(out: Emitter, source: Operand, kind: str) -> Operand:
+    pair = as_bits(out, source, kind)
+    if source.abs:
+        pair = out.compute("v_and_b32", 0x7FFF_7FFF, pair)
+    return out.compute("v_xor_b32", 0x8000_8000, pair) if source.neg else pair
+
+
+def pack_halves(
+    out: Emitter, into: Operand, low: Operand, high: Operand, *, high_halves: bool = False
+) -> None:
+    out.emit("v_perm_b32", into, high, low, 0x0706_0302 if high_halves else 0x0504_0100)

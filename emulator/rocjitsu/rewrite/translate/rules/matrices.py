@@ -1,6 +1,5 @@
 """MFMAs: as WMMAs where the target has one for the types, and otherwise product by product."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -10,23 +9,13 @@ from rocjitsu.isa.targets import GFX942, GFX950, Target
 from rocjitsu.rewrite.translate.catalog import LANES
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
 from rocjitsu.rewrite.translate.operands import dwords_of, flag, overlap, part, plain
-from rocjitsu.rewrite.translate.rules.conversions import OTHER_DIALECT
-from rocjitsu.rewrite.translate.rules.fields import half_of
+from rocjitsu.rewrite.translate.rules.conversions import OTHER_DIALECT, WIDEN
 from rocjitsu.rewrite.translate.rules.matrix_plans import BAND, SIDE, Fetch, Mfma, products, tiers
 from rocjitsu.rewrite.translate.rules.shuffles import IN_PLACE, Shuffler
 from rocjitsu.rewrite.translate.rules.table import refuse, rule
 
 # Where K is too short, A is filled with -0 and B with 0, whose product changes no sum.
 _NEGATIVE_ZEROS = {"f16": 0x8000_8000, "bf16": 0x8000_8000}
-# From the dword that holds an element, and its lowest bit, to the type that it is summed in.
-_WIDEN: dict[str, Callable[[Emitter, Operand, int], None]] = {
-    "f32": lambda out, x, _: None,
-    "f64": lambda out, x, _: None,
-    "xf32": lambda out, x, _: out.emit("v_and_b32", x, ~0x1FFF, x),
-    "f16": lambda out, x, lowest: out.emit("v_cvt_f32_f16", x, half_of(out, x, lowest > 0)),
-    "bf16": lambda out, x, lowest: out.emit("v_perm_b32", x, x, x, 0x0302_0C0C if lowest else 0x0100_0C0C),
-    "i8": lambda out, x, lowest: out.emit("v_bfe_i32", x, x, lowest, 8),
-}
 _MULTIPLY_ADD = {"f32": "v_fma_f32", "f64": "v_fma_f64", "i32": "v_mad_i32_i24"}
 
 
@@ -115,7 +104,7 @@ def _by_elements(out: Emitter, mfma: Mfma, operands: _Operands, negated: list[bo
                     first, lowest = divmod(min(fetch.readers) * ELEMENT_BITS[row.a], 32)
                     shufflers[index].pull(factors[index], part(operands[index], first, dwords), fetch.pattern)
                     with out.temporaries():
-                        _WIDEN[row.a](out, plain(factors[index]), lowest)
+                        WIDEN[row.a](out, plain(factors[index]), lowest)
                     held[index] = fetch
             total = part(operands.d, element * dwords, dwords)
             addend = total if k else operands.addend(element * dwords, dwords)._replace(neg=negated[2])
@@ -142,7 +131,7 @@ def multiply_accumulate(out: Emitter, instruction: Instruction, variants: list[M
     mfma = _variant(instruction, variants)
     row = mfma.row
     wmma = _wmma(out.setting.target, row.a, row.b, row.accumulator) if row.n >= SIDE else None
-    if wmma is None and row.a not in _WIDEN:
+    if wmma is None and row.a not in WIDEN:
         raise Untranslatable(f"multiplies {row.a} by {row.b}, which {out.setting.target.name} cannot")
     with out.in_lanes(-1):  # an MFMA ignores EXEC
         operands = _Operands.of(out, instruction)

@@ -4,14 +4,13 @@ from rocjitsu.isa.instruction import Instruction, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
 from rocjitsu.rewrite.translate.operands import (
     CONSTANTS,
-    bits_of,
-    constant,
     dwords_of,
     flag,
     part,
     plain,
     sources_of,
 )
+from rocjitsu.rewrite.translate.rules.fields import as_bits, signed_pair
 from rocjitsu.rewrite.translate.rules.table import rule
 
 _HALVES = (("op_sel", "neg_lo"), ("op_sel_hi", "neg_hi"))
@@ -69,22 +68,10 @@ def on_three(out: Emitter, instruction: Instruction, name: str) -> None:
     out.emit(name, instruction.operands["dst"], first, c, clamp=flag(instruction, "clamp", 0), **of_third)
 
 
-def _as_bits(out: Emitter, source: Operand, kind: str) -> Operand:
-    """On RDNA an inline float may fill both halves of a pair, so it goes to a register."""
-    return out.copy(constant(bits_of(source, kind))) if source.kind in CONSTANTS else plain(source)
-
-
-def _signed_pair(out: Emitter, source: Operand, kind: str) -> Operand:
-    pair = _as_bits(out, source, kind)
-    if source.abs:
-        pair = out.compute("v_and_b32", 0x7FFF_7FFF, pair)
-    return out.compute("v_xor_b32", 0x8000_8000, pair) if source.neg else pair
-
-
 @rule("v_pk_fmac_f16")
 def fma_pair_in_place(out: Emitter, instruction: Instruction) -> None:
     destination = instruction.operands["dst"]
-    a, b = (_signed_pair(out, source, "f16") for source in sources_of(instruction))
+    a, b = (signed_pair(out, source, "f16") for source in sources_of(instruction))
     out.emit("v_pk_fma_f16", destination, a, b, destination, **_USUAL_HALVES, **instruction.modifiers)
 
 
@@ -95,7 +82,7 @@ def float_dot(out: Emitter, instruction: Instruction, kind: str) -> None:
     a, b, c = [*sources_of(instruction), destination][:3]
     modifiers = dict(instruction.modifiers if "src2" in instruction.operands else _USUAL_HALVES)
     modifiers.pop("clamp", None)  # which RDNA ignores here
-    factors = [_signed_pair(out, source, kind) for source in (a, b)]
+    factors = [signed_pair(out, source, kind) for source in (a, b)]
     out.emit(f"v_dot2_f32_{kind}", destination, *factors, c, **modifiers)
     if instruction.modifiers.get("clamp"):
         out.emit("v_max_num_f32", destination, destination, destination, clamp=1)
@@ -117,7 +104,7 @@ def dot_of_shorts(out: Emitter, instruction: Instruction, name: str) -> None:
     modifiers = instruction.modifiers if "src2" in instruction.operands else _USUAL_HALVES
     if modifiers.get("neg_lo") or modifiers.get("neg_hi"):
         raise Untranslatable("negates integers")
-    a, b = _as_bits(out, a, "f32"), _as_bits(out, b, "f32")
+    a, b = as_bits(out, a, "f32"), as_bits(out, b, "f32")
     low, high = (modifiers.get(select, 0) & 3 for select, _ in _HALVES)
     if not instruction.modifiers.get("clamp"):
         out.emit(name, destination, a, b, out.compute(name, a, b, c, op_sel=low), op_sel=high)

@@ -1,13 +1,13 @@
 """Scalar arithmetic, barriers, messages and hardware registers."""
 
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Special
-from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
+from rocjitsu.rewrite.translate.emitter import MODE, Emitter, Untranslatable
 from rocjitsu.rewrite.translate.operands import dwords_of, part
 from rocjitsu.rewrite.translate.rules.table import as_it_is, rule, spelled
 
 _WORKGROUP_BARRIER = -1
 _MESSAGE_INTERRUPT, _MESSAGE_REAL_TIME = 1, 131
-_MODE, _MEMORY_BASES, _CHIPLET, _CYCLES_LOW, _CYCLES_HIGH = 1, 15, 20, 29, 30
+_MEMORY_BASES, _CHIPLET, _CYCLES_LOW, _CYCLES_HIGH = 15, 20, 29, 30
 _WHOLE_REGISTER = 31 << 11
 _SHARED_MODE_BITS = 0xFF | 1 << 23  # rounding, denormals and FP16_OVFL
 
@@ -92,7 +92,7 @@ def _hardware_field(instruction: Instruction) -> tuple[int, int, int]:
 @rule("s_setreg_b32", "s_setreg_imm32_b32")
 def access_mode(out: Emitter, instruction: Instruction) -> None:
     register, lowest, width = _hardware_field(instruction)
-    if register != _MODE:
+    if register != MODE:
         raise Untranslatable(f"uses hardware register {register}, which has no equivalent")
     if (1 << width) - 1 << lowest & ~_SHARED_MODE_BITS:
         raise Untranslatable(f"uses bits of MODE that {out.setting.target.name} lacks")

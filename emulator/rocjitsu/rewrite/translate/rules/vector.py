@@ -1,8 +1,5 @@
 """Vector arithmetic that the target lacks, or does differently."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import (
@@ -19,7 +16,7 @@ from rocjitsu.rewrite.translate.rules.fields import half_of, insert
 from rocjitsu.rewrite.translate.rules.table import apply_rule, as_it_is, rule, spelled
 
 _DESTINATION = 3  # its bit in op_sel
-_SHORT_DENORMALS = 1 | 6 << 6 | 1 << 11  # hwreg(MODE, 6, 2)
+_SHORT_DENORMALS = 6  # their lowest bit in MODE
 _FLOATS, _INTEGERS = "f16 f32 f64", "i16 u16 i32 u32 i64 u64"
 
 
@@ -52,15 +49,6 @@ def subtract_reversed(out: Emitter, instruction: Instruction) -> None:
     as_it_is(out, with_operands(instruction, src0=b, src1=a)._replace(name="v_sub_u16"))
 
 
-@contextmanager
-def _flushing_halves(out: Emitter) -> Iterator[None]:
-    saved = out.scalar()
-    out.emit("s_getreg_b32", saved, _SHORT_DENORMALS)
-    out.emit("s_setreg_imm32_b32", _SHORT_DENORMALS, Operand(Kind.LITERAL, 0))
-    yield
-    out.emit("s_setreg_b32", _SHORT_DENORMALS, saved)
-
-
 @rule("v_mad_f16", "v_mac_f16", "v_madak_f16", "v_madmk_f16", keep=True)
 @rule("v_mad_legacy_f16", keep=False)
 def multiply_then_add(out: Emitter, instruction: Instruction, keep: bool) -> None:
@@ -68,7 +56,7 @@ def multiply_then_add(out: Emitter, instruction: Instruction, keep: bool) -> Non
     destination = instruction.operands["dst"]
     sources = [*sources_of(instruction), destination][:3]
     a, b, c = (half_of(out, each, flag(instruction, "op_sel", n), "f16") for n, each in enumerate(sources))
-    with _flushing_halves(out):
+    with out.in_float_mode(_SHORT_DENORMALS, 2, 0):
         result = out.compute("v_mul_f16", a, b)
         out.emit("v_add_f16", result, result, c, clamp=instruction.modifiers.get("clamp", 0))
     insert(out, destination, result, 16 * flag(instruction, "op_sel", _DESTINATION), 16, keep=keep)
