@@ -200,6 +200,21 @@ def test_what_cannot_be_rewritten_is_refused(body, reason):
     assert caught.value.kernel == "k" and caught.value.pc
 
 
+def test_the_command(tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    for code, status, words in (
+        (kernel(LONG_K.replace("v[8:15]", "v[32:39]")), 3, "refused: k at pc 0x"),
+        (assembled("gfx1201", "s_endpgm"), 2, "but not for gfx1250"),
+        (kernel(TALL)[:900], 2, ""),
+        (kernel(TALL), 0, ""),
+    ):
+        source.write_bytes(code)
+        done = execute(ROCJITSU, "hotswap", source, "-o", output, check=False)
+        assert (done.status, output.exists(), source.read_bytes()) == (status, status == 0, code)
+        assert words in done.stderr and "Traceback" not in done.stderr
+    assert output.read_bytes() == hotswap(source)
+
+
 def test_a_bundle_keeps_its_other_code():
     bundle = compiled("gfx1250", "--gpu-bundle-output", "--offload-arch=gfx942", source="kernels.hip")
     swapped = hotswap(bundle)

@@ -15,6 +15,7 @@ _TOOLS = {
     "lint": ("lint", "find registers that the GPU code in a file uses before it has waited for them"),
     "translate": ("translate", "translate the GPU code in a file for another GPU"),
     "instrument": ("instrument", "make the GPU code in a file count the runs of its basic blocks"),
+    "hotswap": ("hotswap", "rewrite gfx1250 code from stepping B0 to A0"),
     "mma": ("mma_tool", "list the matrix instructions of a GPU, or draw the layout of one"),
 }
 
