@@ -15,7 +15,7 @@ from rocjitsu.engine.state import SCRATCH_BUFFER, Window
 from rocjitsu.engine.watching import Probing
 from rocjitsu.ir.control import count, either, forever, leave, parameter, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
-from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, Int, Mask, where
+from rocjitsu.ir.values import I32, U8, U32, U64, UNSIGNED, Int, Mask, where
 from rocjitsu.ir.vectors import any_lane, every_lane, unpack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 
@@ -41,8 +41,10 @@ def find_zone() -> None:
     gap = Zone(notes.unchecked)
     with when(in_aperture(address, LDS_APERTURE)):
         leave(notes.lds)
-    with when(in_aperture(address, SCRATCH_APERTURE) | in_aperture(address, SCRATCH_BUFFER)):
+    with when(in_aperture(address, SCRATCH_APERTURE)):
         leave(notes.wave(state.index).scratch)
+    with when(address >= SCRATCH_BUFFER):
+        leave(notes.nowhere)
     with when(notes.changes.load(U64) != notes.changes_seen, likely=False):
         probe.ask(Complaint.WANTS_ZONES)
     with when(_holds(gap, address, 1, gap.size)):
@@ -165,7 +167,7 @@ class _Examination:
         """Complain of lanes outside their zone, and `act` on those whose zone has a shadow."""
         has_complained = Variable(Mask(False))
         for lane in set_bits(self.access.chosen):
-            address = self.access.address(lane)
+            address = self._as_the_lane_sees(self.access.address(lane))
             zone = self.zone_at(address)
             shadow = zone.shadow
             with when(_holds(zone, address, self.size, zone.size) & ~shadow.is_null()):
@@ -173,6 +175,13 @@ class _Examination:
             with when(~_holds(zone, address, self.size - slack, zone.size) & ~has_complained.value):
                 has_complained.value = Mask(True)
                 self.complain(Complaint.OUTSIDE, lane, address)
+
+    def _as_the_lane_sees(self, address: U64) -> U64:
+        """gfx90a also reaches scratch as the workgroup's buffer, in which the lanes' dwords take turns."""
+        probe, lanes = self.access.probe, self.access.shape.lanes
+        in_wave = (address.to(U32) - probe.state.index * probe.group.scratch_bytes * lanes).view(I32)
+        offset = (in_wave >> (4 * lanes).bit_length() - 1 << 2 | in_wave & 3).view(U32)
+        return where(in_aperture(address, SCRATCH_BUFFER), offset.to(U64) + SCRATCH_APERTURE, address)
 
     def complain(self, complaint: Complaint, lane: U32, address: U64) -> None:
         complain(self.access.probe, self.notes.tallies, complaint, lane | self.size << 8, address)

@@ -9,7 +9,7 @@ from rocjitsu.checks.traffic import Direction
 from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers.threaded import run_record
 from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import MAX_LANES, SCRATCH_BUFFER
+from rocjitsu.engine.state import MAX_LANES
 from rocjitsu.engine.watching import CLOSELY_WATCHED, Probing, probing
 from rocjitsu.ir.control import count, leave, parameter, when
 from rocjitsu.ir.memory import Pointer
@@ -20,7 +20,7 @@ _CHUNK = 64
 
 
 @routine
-def start_wave(lanes: int, scratch_is_a_buffer: bool) -> None:
+def start_wave() -> None:
     with probing(fields=0) as probe:
         notes, index = Notes(probe.notes), probe.state.index
         with when(index == 0):  # which runs first
@@ -31,17 +31,8 @@ def start_wave(lanes: int, scratch_is_a_buffer: bool) -> None:
             Origin(notes.latest_origin).site = 0
         # Registers are spilled whole, whatever they hold, so scratch starts out counting as written.
         scratch, size = Zone(notes.wave(index).scratch), notes.scratch_bytes.to(U64)
-        scratch.shadow = 0
-        if scratch_is_a_buffer:
-            scratch.start = (index * probe.group.scratch_bytes * lanes).to(U64) + SCRATCH_BUFFER
-            scratch.size, scratch.clean, scratch.lane_stride = size * lanes, size * lanes, 0
-        else:
-            scratch.start, scratch.size, scratch.clean, scratch.lane_stride = (
-                SCRATCH_APERTURE,
-                size,
-                size,
-                size,
-            )
+        scratch.start, scratch.shadow = SCRATCH_APERTURE, 0
+        scratch.size, scratch.clean, scratch.lane_stride = size, size, size
 
 
 @routine
@@ -88,7 +79,10 @@ def _watch_closely(probe: Probing, lanes: int) -> None:
         copy_state().call(U32, own.twin, state.pointer, notes.state_bytes)
         own.adopted_count = 0
         fill(own.origins, U32(MAX_LANES * Origin.SIZE), 0)
-        scratch, size = Zone(own.scratch), notes.scratch_bytes * lanes
+        scratch, size = (
+            Zone(own.scratch),
+            notes.scratch_bytes * lanes,
+        )
         scratch.shadow = notes.scratch_shadow + state.index * size
         fill(scratch.shadow, size, Byte.WRITTEN)
         run_record(state, probe.group, detour.load(Pointer))

@@ -56,7 +56,7 @@ class MemoryWatcher(Watcher):
         self._repetitions: list[bytearray] = []
 
     def at_start(self) -> Iterable[Probe]:
-        return [Probe(start_wave(self.kernel.lanes, bool(self.kernel.descriptor.private_segment_buffer)))]
+        return [Probe(start_wave())]
 
     def in_block(self, block: Sequence[tuple[int, Step]], mode: int) -> Iterator[tuple[int, Probe]]:
         place = Place(block[0][0], mode)

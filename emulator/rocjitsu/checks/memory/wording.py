@@ -3,7 +3,6 @@
 from rocjitsu.checks.memory.ledger import Allocation
 from rocjitsu.checks.traffic import bytes_in_words
 from rocjitsu.engine.launch import FaultKind
-from rocjitsu.engine.state import SCRATCH_BUFFER
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 
 
@@ -43,8 +42,6 @@ def outside_private(address: int, lds_bytes: int, scratch_bytes: int) -> str:
     if _is_in(SCRATCH_APERTURE, address):
         offset = _signed_offset(address, SCRATCH_APERTURE)
         return f"at offset {offset} of a lane's scratch, which has {bytes_in_words(scratch_bytes)}"
-    if _is_in(SCRATCH_BUFFER, address):
-        return f"outside a lane's scratch, which has {bytes_in_words(scratch_bytes)}"
     return f"at {address:#x}, which is no address"
 
 

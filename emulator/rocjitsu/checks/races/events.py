@@ -75,7 +75,7 @@ def relate(in_lds: bool) -> None:
 
     def between_workgroups() -> list[Mask]:
         progress = progress_of(notes, event.workgroup)
-        told = where(its_kind == Kind.WRITE, progress.published, progress.signaled)
+        told = where((its_kind == Kind.WRITE) & (kind == Kind.READ), progress.published, progress.signaled)
         return [(notes.observed_at > event.clock) & (told > number)]
 
     (is_before,) = either(event.workgroup == notes.workgroup, within_the_workgroup, between_workgroups)
