@@ -185,3 +185,19 @@ def test_an_interrupt_reaches_the_host_with_its_payload():
 def test_a_launch_that_no_gpu_could_hold_is_refused(shape, complaint):
     with pytest.raises(ValueError, match=complaint):
         Bench().run("s_endpgm", **shape)
+
+
+def test_the_other_waves_catch_up_while_one_waits_for_a_load():
+    """Each wave reads what the other stores. There is no barrier, but no card is slow enough to need one."""
+    exchange = """
+        s_load_dwordx4 s[8:11], s[0:1], 0
+        v_lshlrev_b32 v1, 2, v0
+        global_store_dword v1, v0, s[8:9]
+        v_xor_b32 v2, 256, v1
+        global_load_dword v2, v2, s[8:9]
+        global_store_dword v1, v2, s[10:11]
+        s_endpgm
+    """
+    passed, seen = np.zeros(128, np.uint32), np.zeros(128, np.uint32)
+    Bench().run(exchange, passed, seen, grid=(128, 1, 1), workgroup=(128, 1, 1))
+    assert (seen == np.arange(128) ^ 64).all()

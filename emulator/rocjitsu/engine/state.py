@@ -126,9 +126,11 @@ class WaveState(Struct):
     index = Field(U32)
     stopped = Field(U32)  # an `Exit`
     has_signaled = Field(U32)  # a split barrier that is not complete yet
+    is_ahead = Field(U32)  # it has stored, or passed a barrier, since it last let the others run
     resume = Field(Pointer)  # the record to run next, or the one at fault
     wanted_pc = Field(U64)
     scratch = Field(Pointer)  # lanes are interleaved dword by dword, as on the hardware
+    last_loads = Area(8 * WINDOWS)  # a host address for each window
     membership = Area(Membership.SIZE)
     vectors = Area(REGISTER_BYTES * (VECTOR_REGISTERS + _LONGEST_OPERAND))
     # Keeps the same register of different waves out of the same cache set.

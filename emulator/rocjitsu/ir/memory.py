@@ -37,6 +37,10 @@ class Pointer(Value):
     def store(self, value: Value, *, volatile: bool = False) -> None:
         current().do(f"store {'volatile ' * volatile}{value}, {self}, align 1")
 
+    def prefetch(self) -> None:
+        """Into the second level of cache. Any address will do."""
+        call_for_effect("llvm.prefetch.p0", self, U32(0), U32(2), U32(1))
+
     def element_at(self, kind: type[V], index: Int | int) -> V:
         return (self + index * (kind.bits // 8)).load(kind)
 

@@ -17,6 +17,7 @@ from rocjitsu.ir.vectors import concatenate, every_lane, join, shuffle, unpack_m
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 
 ROW = 16  # patterns of addresses are recognised in rows of this many lanes
+_LINE = 64  # bytes
 
 
 def load_bytes(pointer: Pointer, size: int) -> Value:
@@ -37,6 +38,15 @@ def _copy_all_lanes(group: GroupState, origin: Pointer, size: int, writing: bool
     def memory(lane: int) -> Pointer:
         return origin + (group.low + 4 * lane).load(U32, volatile=True)
 
+    offsets = group.low.load(U32, lanes)
+    if size in (8, 16):  # wide accesses often fill a cache line with fewer lanes than a row
+        together = _LINE // size
+        leaders = shuffle(offsets, [lane - lane % together for lane in range(lanes)])
+        with when(every_lane(offsets - leaders == U32.each(lane % together * size for lane in range(lanes)))):
+            for first in range(0, lanes, together):
+                _copy(memory(first), group.staging + first * size, _LINE, writing)
+            leave(U32(1))
+
     if writing or size == 12:
         for lane in range(lanes):
             _copy(memory(lane), group.staging + lane * size, size, writing)
@@ -44,7 +54,7 @@ def _copy_all_lanes(group: GroupState, origin: Pointer, size: int, writing: bool
 
     def gather(source: Callable[[int], Value]) -> None:
         # The handler will load whole vectors, which is quick only if they were stored whole.
-        together = min(64 // size, ROW)
+        together = min(_LINE // size, ROW)
         for first in range(0, lanes, together):
             (group.staging + first * size).store(concatenate([source(first + n) for n in range(together)]))
 
@@ -52,7 +62,6 @@ def _copy_all_lanes(group: GroupState, origin: Pointer, size: int, writing: bool
         leaders = [load_bytes(memory(first), size) for first in range(0, lanes, ROW)]
         gather(lambda lane: leaders[lane // ROW])
 
-    offsets = group.low.load(U32, lanes)
     either(
         every_lane(offsets == row_leaders(offsets)),
         broadcast,
@@ -94,7 +103,14 @@ def copy_global(size: int, writing: bool, far: bool, lanes: int) -> None:
     lowest, highest = regions.offset_range(window, shared_base, size, writing)
     fits &= group.low.load(U32, lanes) - lowest.to(U32) <= (highest - lowest).to(U32)
     with when(every_lane(fits | ~unpack_mask(chosen)) & (lowest <= highest), likely=True):
-        _copy_within(group, regions.host_pointer(window, shared_base), chosen, size, writing)
+        origin = regions.host_pointer(window, shared_base)
+        if not writing:
+            lead = group.low.element_at(U32, first)
+            step = regions.step_since_last(WaveState(state), group, window, origin + lead)
+            with when(step != 0):
+                for lane in range(0, lanes, min(max(_LINE // size, 1), 4)):
+                    (origin + step + group.low.element_at(U32, lane)).prefetch()
+        _copy_within(group, origin, chosen, size, writing)
     leave(
         copy_each_lane(size, writing, far, lanes).call(
             U32, state, group.pointer, window.pointer, base, chosen

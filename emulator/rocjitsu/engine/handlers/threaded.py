@@ -27,7 +27,7 @@ from rocjitsu.ir.values import U32, U64, Int, IntT, Mask, Value, where
 from rocjitsu.ir.vectors import has_mask_registers, join, unpack_mask
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.semantics.definitions import Flow
-from rocjitsu.isa.semantics.wave import Pause
+from rocjitsu.isa.semantics.wave import Address, Pause, Space
 
 _CONVENTION = "preserve_nonecc"  # handlers save no registers for each other
 _PAUSES = {Pause.BARRIER: Exit.AT_BARRIER, Pause.SLEEP: Exit.ASLEEP}
@@ -159,9 +159,11 @@ class ThreadedMachine(Machine):
         self.stop_here(Exit.UNTRANSLATED)
 
     def pause(self, reason: Pause) -> None:
+        self.state.is_ahead = int(reason is Pause.BARRIER)
         stop_before(self.state, LastRecord(self.record).onward, _PAUSES[reason])
 
     def end(self) -> None:
+        self.state.is_ahead = 0
         leave(U32(Exit.ENDED))
 
     def _run_or_yield(self, record: Pointer) -> None:
@@ -170,13 +172,29 @@ class ThreadedMachine(Machine):
         run_record(self.state, self.group, record)
 
 
+class CourteousMachine(ThreadedMachine):
+    """On a card, other waves catch up while one waits for memory. Real kernels have races that need that."""
+
+    def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
+        if address.space is Space.GLOBAL:
+            with when(self.state.is_ahead != 0, likely=False):
+                self.state.is_ahead = 0
+                self.stop_here(Exit.YIELDED)
+        return super().load(address, size, lanes)
+
+    def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
+        super().store(address, size, lanes, dwords)
+        if address.space is Space.GLOBAL:
+            self.state.is_ahead = (self.group.live > 1).to(U32)
+
+
 @routine
 def handler(form: Form) -> None:
     emit_handler(form, *handler_parameters())
 
 
 def emit_handler(form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
-    machine = ThreadedMachine(form, state, group, record)
+    machine = CourteousMachine(form, state, group, record)
     if machine.ends_block:
         group.executed += LastRecord(record).instructions
         counter = group.heat + LastRecord(record).counters + (machine.exec != -1).to(U32) * 8
