@@ -1,1 +1,4 @@
-"""Run unmodified ROCm programs with no GPU."""
+"""Run unmodified ROCm programs with no GPU.
+
+PYTEST_DONT_REWRITE, or a pytest that starts after this is imported would warn.
+"""

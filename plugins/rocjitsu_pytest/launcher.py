@@ -12,6 +12,7 @@ from rocjitsu_pytest.plugin import INSIDE
 
 # -P keeps the suite's own modules from hiding ours.
 _MODULE = (sys.executable, "-P", "-m")
+_OUTPUTS = {"ROCJITSU_REPORT": "--report", "ROCJITSU_TRACE": "--trace"}
 
 
 class Launcher:
@@ -39,8 +40,9 @@ class Launcher:
 
     def _try_out(self, target: str) -> None:
         """So that a mistake in the last target does not show only after the others' tests."""
+        variables = {name: value for name, value in os.environ.items() if name not in _OUTPUTS}
         trial = subprocess.run(
-            [*self._emulator(target), "--report", os.devnull, "true"], stderr=subprocess.PIPE, text=True
+            [*self._emulator(target), "true"], env=variables, stderr=subprocess.PIPE, text=True
         )
         if trial.returncode:
             raise pytest.UsageError(trial.stderr.strip())
@@ -52,10 +54,9 @@ class Launcher:
     def _command(self, target: str) -> list[str]:
         emulator, added = self._emulator(target), [INSIDE]
         if len(self._targets) > 1:  # each gets files of its own
-            if report := os.environ.get("ROCJITSU_REPORT"):
-                emulator.append(f"--report={_named_for(target, report)}")
-            if trace := os.environ.get("ROCJITSU_TRACE"):
-                emulator.append(f"--trace={_named_for(target, trace)}")
+            for variable, option in _OUTPUTS.items():
+                if file := os.environ.get(variable):
+                    emulator.append(f"{option}={_named_for(target, file)}")
             if junit := getattr(self._options, "xmlpath", None):
                 added.append(f"--junitxml={_named_for(target, junit)}")
             if self._config.pluginmanager.has_plugin("cacheprovider"):

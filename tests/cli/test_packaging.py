@@ -20,3 +20,10 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     kernel = [sys.executable, "-m", "rocjitsu.cli.first_kernel"]
     run = execute(sys.executable, "-c", script, *kernel, env={"PYTHONPATH": installed}, cwd=tmp_path)
     assert run.stdout.startswith(str(installed))
+
+    # pytest takes an interest in every package of a distribution that has a plugin for it.
+    (tmp_path / "test_it.py").write_text("def test_it(): pass")
+    script = "import rocjitsu, rocjitsu_torch, rocjitsu_vllm, pytest; raise SystemExit(pytest.main())"
+    execute(
+        sys.executable, "-c", script, "-Werror", "test_it.py", env={"PYTHONPATH": installed}, cwd=tmp_path
+    )

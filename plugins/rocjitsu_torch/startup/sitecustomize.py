@@ -32,8 +32,8 @@ def _load_plugin() -> None:
     # By location: this Python need not have rocjitsu installed.
     package = os.path.join(os.path.dirname(_HERE), "__init__.py")
     spec = importlib.util.spec_from_file_location("rocjitsu_torch", package)
-    assert spec is not None
-    sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
+    assert spec and spec.loader
+    spec.loader.exec_module(sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec)))
     from rocjitsu_torch import activation
 
     activation.watch_imports(after=_TRIPWIRE)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 def choose_platform() -> str:
     spec = PathFinder.find_spec("rocjitsu_vllm", [str(Path(__file__).parents[2])])
-    assert spec is not None
-    sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
+    assert spec and spec.loader
+    spec.loader.exec_module(sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec)))
     from rocjitsu_vllm import activation
 
     return activation.activate()
