@@ -1,6 +1,7 @@
 """Each opcode that translates, in each encoding and with random operands, does what the original does."""
 
 import contextlib
+from collections import Counter
 from random import Random
 from zlib import crc32
 
@@ -15,12 +16,14 @@ from rocjitsu.isa.instruction import EncodeError, Instruction, Kind, Operand, Re
 from rocjitsu.isa.matrix.catalog import CATALOG
 from rocjitsu.isa.matrix.fragments import layouts
 from rocjitsu.isa.printer import assembly
+from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.targets import GFX942, GFX950, GFX1201
 from rocjitsu.rewrite.translate.catalog import forms
 from rocjitsu.rewrite.translate.emitter import Untranslatable
 from rocjitsu.rewrite.translate.lowering import Action, legalisation
 from support.bench import Faulted, assemble
 from support.cases import IS_THOROUGH
+from support.running import CHECKOUT
 from translate.twins import MEMORY, assert_llvm_accepts, assert_same, awkward_registers, outcome, translated
 
 VARIANTS = 3 if IS_THOROUGH else 2  # of each encoding; the first has plain registers and no modifiers
@@ -243,3 +246,10 @@ def test_opcode(source, name):
         compared.append(translated(encode(source, instruction), source))
     assert compared
     assert_llvm_accepts(b"".join(compared))
+
+
+@pytest.mark.parametrize("source", [GFX950, GFX942], ids=lambda source: source.name)
+def test_the_manual_counts_what_translates(source):
+    actions = Counter(action for name, action in legalisation(source, GFX1201).items() if name in DEFINITIONS)
+    counts = " | ".join(f"{count:,}" for count in (actions.total(), *(actions[action] for action in Action)))
+    assert f"| {source.name} | {counts} |" in (CHECKOUT / "docs" / "translate.md").read_text()

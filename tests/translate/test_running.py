@@ -32,7 +32,9 @@ def mixed():
 
 
 def test_the_targets_runtime_loads_a_translated_file(tmp_path):
-    run, found = run_module(tmp_path, vetted(compiled("gfx950")), ON_HOST, ["--arch", "gfx1201"])
+    run, found = run_module(
+        tmp_path, vetted(compiled("gfx950")), ON_HOST, ["--arch", "gfx1201", "--check", "hazards"]
+    )
     assert found == EXPECTED
     assert all("executed_on" not in kernel for kernel in run.report["kernels"])
 
@@ -119,6 +121,12 @@ def test_rocblas():
     assert {kernel["executed_on"] for kernel in run.report["kernels"] if "Cijk" in kernel["name"]} == {
         "gfx1201"
     }
+
+
+@pytest.mark.long
+def test_triton():
+    run = in_container("python", HERE / "triton_products.py", options=[*TRANSLATING, "--check", "all"])
+    assert run.stdout.split() == ["True"] * 4
 
 
 @pytest.mark.long
