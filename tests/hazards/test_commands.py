@@ -17,6 +17,7 @@ from support.planted_hazards import PLANTED, Case, build
 from support.running import ROCJITSU, execute, in_container
 
 INLINE = Path(__file__).with_name("inline.hip")
+LLC = ("llc-22", "-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj")
 ODD_NAME = "a\"b'<b>[red]\x1b[2J\n%s{0}"
 
 
@@ -82,14 +83,21 @@ def test_a_function_is_followed_from_its_callers_and_told_once(linked, tmp_path)
           call void @shared(ptr addrspace(1) %p)
           ret void }}"""
     path = tmp_path / "code"
-    llc = ("llc-22", "-O0", "-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj")
-    execute(*llc, "-o", path, input=source.replace("define void", "define hidden void"))
+    execute(*LLC, "-O0", "-o", path, input=source.replace("define void", "define hidden void"))
     if linked:
         execute("ld.lld-22", "-shared", path, "-o", path)
     run = run_lint(path)
     assert (run.status, run.stderr) == (1, "rocjitsu: 1 hazard in 2 kernels and 2 functions\n")
     assert "in kernel one for gfx942" in run.stdout
     assert "in function shared for gfx942" in run_lint(path, "--kernel", "shared").stdout
+
+
+def test_an_object_file_may_call_into_others(tmp_path):
+    source = """declare hidden void @elsewhere()
+        define void @tail() { tail call void @elsewhere() ret void }
+        define amdgpu_kernel void @k() { call void @elsewhere() ret void }"""
+    execute(*LLC, "-o", tmp_path / "code", input=source)
+    assert run_lint(tmp_path / "code")[:3] == (0, "", "rocjitsu: 0 hazards in 1 kernel and 1 function\n")
 
 
 def test_a_large_file_gives_the_same_on_all_cores(tmp_path):

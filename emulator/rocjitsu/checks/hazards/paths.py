@@ -101,11 +101,19 @@ class Paths:
             entering, here.new = [(state, here.known[state]) for state in here.new], {}
             for state, conditions in entering:
                 state = self._through(block, state)
+                if self._jumps_to_another_file(block):
+                    returning[state.mode] = unseen(state.mode)
+                    continue
                 if block.exit in _RETURNS:
                     returning[state.mode] = _joined(returning.get(state.mode, state), state)
                 for arrival in self._leave(block, state, conditions):
                     arrive(*arrival)
         return list(returning.values())
+
+    def _jumps_to_another_file(self, block: Block) -> bool:
+        """As a tail call in an object file may."""
+        through_register = block.exit is Exit.JUMP and "src0" in block.steps[-1].instruction.operands
+        return through_register and not any(map(self._flow.holds_code, block.successors))
 
     def _leave(
         self, block: Block, state: State, conditions: Conditions

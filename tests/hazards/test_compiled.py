@@ -1,0 +1,48 @@
+"""Other people's code is clean, and LLVM is the judge of which waits matter."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from rocjitsu.checks.hazards.lint import lint, parts
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.flow import Flow
+from rocjitsu.isa.targets import TARGETS
+from support.running import container, execute
+
+CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "--offload-device-only", "--no-gpu-bundle-output")
+WAIT = re.compile(r"s_waitcnt|s_wait_(loadcnt|dscnt|kmcnt|loadcnt_dscnt)")
+NOP = bytes.fromhex("000080bf")
+
+
+def compiled(arch, level, path):
+    execute(*CLANG, f"--offload-arch={arch}", level, Path(__file__).with_name("compiled.hip"), "-o", path)
+    return path.read_bytes()
+
+
+def is_clean(data):
+    code = CodeObject(data)
+    verdicts = [verdict for part in parts(code, lambda name: True) for verdict in lint(code, part)]
+    return verdicts and not any(verdict.findings or verdict.gaps for verdict in verdicts)
+
+
+@pytest.mark.parametrize("arch", TARGETS)
+def test_compiled_code_is_clean_and_needs_its_waits(arch, tmp_path):
+    assert is_clean(compiled(arch, "-O0", tmp_path / "code"))
+    data = compiled(arch, "-O3", tmp_path / "code")
+    assert is_clean(data)
+
+    flow = Flow(code := CodeObject(data))
+    (text,) = [section.header for section in code.elf.sections if section.name == ".text"]
+    # A function's waits are also for callers that are not there, so only the kernel's are taken out.
+    steps = [step for block in flow.reachable("gather", calls=False) for step in block.steps]
+    places = [step.pc - text.address + text.offset for step in steps if WAIT.fullmatch(step.instruction.name)]
+    needless = [place for place in places if is_clean(data[:place] + NOP + data[place + len(NOP) :])]
+    assert len(places) >= 6 and needless == []
+
+
+def test_hand_scheduled_kernels_are_clean():
+    script = "rocjitsu lint /usr/lib/*/rocblas/*/library/TensileLibrary_Type_CC_*_Ailk_BjlkC_*_gfx90a.co"
+    run = execute(*container(), "sh", "-c", script)
+    assert re.fullmatch(r"rocjitsu: 0 hazards in \d\d+ kernels\n", run.stderr)
