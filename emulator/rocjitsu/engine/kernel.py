@@ -15,9 +15,9 @@ from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.translation import Place, Translation
 from rocjitsu.engine.watching import Watching
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, DYNAMIC_VGPRS, FP16_OVERFLOW, IEEE
-from rocjitsu.isa.targets import GFX1250, Generation
+from rocjitsu.isa.targets import Generation
 
-# Where the hardware preloads arguments, it skips the code that would load them. gfx1250 has no such code.
+# Where the hardware preloads arguments, it skips the code that would load them.
 _PRELOAD_PROLOGUE = 256
 # Swizzled, without a limit, and interleaved over 64 lanes that add their own number.
 _SCRATCH_RESOURCE = (SCRATCH_BUFFER | 1 << 63, 0xFFFF_FFFF | 3 << 53 | 1 << 55)
@@ -50,7 +50,7 @@ class Kernel:
             | FP16_OVERFLOW * descriptor.fp16_overflow
             | DYNAMIC_VGPRS * descriptor.dynamic_vgprs
         )
-        has_prologue = bool(descriptor.preload_dwords) and toolkit.target != GFX1250
+        has_prologue = descriptor.has_preload_prologue(toolkit.target)
         entry = address + descriptor.entry_offset + _PRELOAD_PROLOGUE * has_prologue
         self.entry = Place(entry % (1 << 64), self.mode)
         self.watchers = watching(self)

@@ -18,7 +18,7 @@ _HALF_RANGE = 1 << 31
 
 
 def _scale(wave: Wave, size: int | None) -> int:
-    if not wave.modifier("scale_offset"):
+    if not wave.scales_offset:
         return 1
     if size is None:
         raise Unsupported("with scale_offset")

@@ -154,15 +154,15 @@ def _pack_short_results(wave: Wave, row: MatrixInstruction, sums: list[Number]) 
 def _add_in_passes(
     wave: Wave, row: MatrixInstruction, a: Array[Number], b: Array[Number], d: Array[Number]
 ) -> None:
-    """Between passes, the sums have the accumulator's type."""
+    """Sums of 16 bits are rounded between passes."""
     positions = _sparse_positions(wave, a.rows) if row.sparse else None
-    for first in range(0, row.stored_k, _STEPS_IN_A_PASS):
-        if first and row.accumulator in _SHORT:
+    steps = min(row.stored_k, _STEPS_IN_A_PASS) if row.accumulator in _SHORT else row.stored_k
+    for first in range(0, row.stored_k, steps):
+        if first:
             for element in range(d.rows):
-                d[element] = _widen(
-                    wave, row.accumulator, pack(_shorten(wave, row.accumulator, d[element].view(F32)))
-                )
-        add_products(row, a, b, d, first, min(_STEPS_IN_A_PASS, row.stored_k), positions)
+                rounded = _shorten(wave, row.accumulator, d[element].view(F32))
+                d[element] = _widen(wave, row.accumulator, pack(rounded))
+        add_products(row, a, b, d, range(first, first + steps), positions)
 
 
 def _multiply_in_loops(wave: Wave, row: MatrixInstruction, a_dwords: list[U32], b_dwords: list[U32]) -> None:

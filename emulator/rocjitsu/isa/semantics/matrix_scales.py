@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import product
 
 from rocjitsu.ir.arrays import Array
-from rocjitsu.ir.control import count
 from rocjitsu.ir.values import F32, F64, U32, Number, where
 from rocjitsu.ir.vectors import shuffle
 from rocjitsu.isa.instruction import Kind
@@ -47,8 +46,8 @@ def _scales_on_gfx1250(wave: Wave, index: int, element: str, side: int) -> list[
     return [_DECODE[element](wave, dwords[byte // 4].field(8 * byte % 32, 8)) for byte in range(bytes_held)]
 
 
-def _scales(wave: Wave, row: MatrixInstruction, scales: Scales, index: int) -> list[list[F64]]:
-    """By block of K, the scale of A (0) or B (1) for each element that the lanes hold of D."""
+def _scales(wave: Wave, row: MatrixInstruction, scales: Scales, index: int) -> Callable[[int, int], F64]:
+    """Gives the scale of A (0) or B (1) for a block of K and an element that the lanes hold of D."""
     side, element = ((row.m, scales.a), (row.n, scales.b))[index]
     if wave.target == GFX1250:
         held = _scales_on_gfx1250(wave, index, element, side)
@@ -61,23 +60,18 @@ def _scales(wave: Wave, row: MatrixInstruction, scales: Scales, index: int) -> l
         slots = [slot_of_scale(row, side, in_d[Slot(lane, element)], block) for lane in range(wave.lanes)]
         return shuffle(wide[slots[0].element], [slot.lane for slot in slots])
 
-    elements = range(len(in_d) // wave.lanes)
-    return [[for_element(block, element) for element in elements] for block in range(row.k // scales.block)]
+    return for_element
 
 
 def add_scaled_products(
     wave: Wave, row: MatrixInstruction, a: Array[Number], b: Array[Number], d: Array[Number]
 ) -> None:
     """Each block of K is summed by itself, so that only the scaled sum has to be in the range of an f32."""
-    block = (row.scales or Scales()).block
-    scales = [F64(1)] * (row.k // block * d.rows)
-    if row.scales:
-        by_block = zip(*(_scales(wave, row, row.scales, index) for index in range(2)), strict=True)
-        scales = [x * y for of_a, of_b in by_block for x, y in zip(of_a, of_b, strict=True)]
-    staged = Array.of(scales, wave.lanes)
-    for index in count(row.k // block):
+    steps = (row.scales or Scales()).block
+    scales = [_scales(wave, row, row.scales, index) for index in range(2)] if row.scales else []
+    for block in range(row.k // steps):
         sums: Array[Number] = Array.of([F32(0)] * d.rows, wave.lanes)
-        add_products(row, a, b, sums, index * block, block)
-        for element in count(d.rows):
-            scaled = sums[element].to(F64) * staged[index * d.rows + element]
-            d[element] = (scaled + d[element].to(F64)).to(F32)
+        add_products(row, a, b, sums, range(block * steps, (block + 1) * steps))
+        for element in range(d.rows):
+            scale = scales[0](block, element) * scales[1](block, element) if scales else F64(1)
+            d[element] = (sums[element].to(F64) * scale + d[element].to(F64)).to(F32)

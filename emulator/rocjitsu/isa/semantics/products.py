@@ -22,11 +22,10 @@ def add_products(
     a: Array[Number],
     b: Array[Number],
     d: Array[Number],
-    first_step: U32 | int,
-    steps: int,
+    steps: range,
     positions: Array[U32] | None = None,
 ) -> None:
-    """Add to D the products of some of the stored columns of A, in their order.
+    """Add to D the products of the stored columns of A in `steps`, in that order.
 
     If A is sparse, `positions` says which of four columns each of its elements stands in.
     """
@@ -49,8 +48,8 @@ def add_products(
         )
         b_start = b_rows.element_at(U32, first)
         totals = [Variable(d.at(start, row.n)) for start in d_starts]
-        for step in count(steps):
-            stored = step + first_step
+        for step in count(len(steps)):
+            stored = step + steps.start
             for total, a_start in zip(totals, a_starts, strict=True):
                 place = a_start + a_steps.element_at(U32, stored)
                 k = stored if positions is None else stored // 2 * 4 + positions.at(place)

@@ -38,9 +38,7 @@ def _offset(wave: Wave, unit: int = 1) -> I64:
 
 
 def by_address(wave: Wave, size: int) -> Place:
-    return Place(
-        wave.read("base", U64) + _offset(wave, size if wave.modifier("scale_offset") else 1).view(U64)
-    )
+    return Place(wave.read("base", U64) + _offset(wave, size if wave.scales_offset else 1).view(U64))
 
 
 def in_scratch(wave: Wave, size: int) -> Place:

@@ -11,7 +11,7 @@ from rocjitsu.ir.vectors import unpack_mask
 from rocjitsu.isa.instruction import Operand, Register
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.semantics.mode import Mode
-from rocjitsu.isa.targets import Generation, Target
+from rocjitsu.isa.targets import GFX1250, Generation, Target
 
 
 class Unsupported(Exception):
@@ -90,6 +90,11 @@ class Wave(ABC):
     @property
     def is_rdna(self) -> bool:
         return self.target.generation is not Generation.GFX9
+
+    @property
+    def scales_offset(self) -> bool:
+        """gfx1201 has the bit too, but no use for it."""
+        return self.target == GFX1250 and bool(self.modifier("scale_offset"))
 
     @property
     def mask_type(self) -> type[Int]:
