@@ -73,3 +73,9 @@ KERNEL(workgroups_meet_at_a_barrier_of_their_own) {
   barrier();
   if (out[4 + (global + 300) % 1000] != 1) __builtin_trap();
 }
+
+KERNEL(zeros_are_read_from_beyond_the_lds) {
+  SHARED int tile[256];
+  tile[thread] = in[global];
+  out[global] = *(volatile __attribute__((address_space(3))) int *)0xF00000 + tile[thread];
+}

@@ -14,6 +14,7 @@ from rocjitsu.cli import text
 PARTS = {
     "containers": "the environments of containers/run",
     "handlers": "instructions compiled for this CPU",
+    "instrumented": "code with the probes of --instrument",
     "runtime": "the managed HIP runtime",
     "shim": "the library that is loaded into applications",
     "torch": "the PyTorch plugin and its kernels",

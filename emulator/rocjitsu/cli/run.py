@@ -97,7 +97,7 @@ def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
     if options.instrument:
         from rocjitsu.cli.block_counts import BlockCounts
 
-        checks.blocks = rewriter = BlockCounts(text.say, then=rewriter)
+        checks.blocks = rewriter = BlockCounts(text.say, then=rewriter, on_status=activity.set_status)
     with Server(settings, activity, on_failure, text.say, rewriter) as server:
         command.start(server.environment(environment))
         try:

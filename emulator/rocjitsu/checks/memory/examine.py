@@ -20,6 +20,8 @@ from rocjitsu.ir.vectors import any_lane, every_lane, unpack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 
 _STRIDE = 64  # bytes of shadow that are compared or filled at once
+# A read outside the LDS gives zeros, and rocBLAS's hand-written kernels clear registers by reading here.
+_SOURCE_OF_ZEROS = LDS_APERTURE + 0xF0_0000
 
 
 def fill(shadow: Pointer, size: U32, byte: int) -> None:
@@ -172,7 +174,10 @@ class _Examination:
             shadow = zone.shadow
             with when(_holds(zone, address, self.size, zone.size) & ~shadow.is_null()):
                 act(lane, address, zone, shadow + (address - zone.start + zone.lane_stride * lane.to(U64)))
-            with when(~_holds(zone, address, self.size - slack, zone.size) & ~has_complained.value):
+            is_meant = (address == _SOURCE_OF_ZEROS) & (self.direction is Direction.READ)
+            with when(
+                ~(_holds(zone, address, self.size - slack, zone.size) | is_meant | has_complained.value)
+            ):
                 has_complained.value = Mask(True)
                 self.complain(Complaint.OUTSIDE, lane, address)
 
