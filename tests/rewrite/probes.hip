@@ -18,3 +18,5 @@ PROBE void with_a_stack(u64 pc) {
 }
 
 PROBE void wants_ids(u64 pc) { lanes[__builtin_amdgcn_workitem_id_x()] = pc; }
+
+PROBE void waits(u64) { __builtin_amdgcn_s_barrier(); }

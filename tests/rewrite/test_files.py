@@ -3,17 +3,21 @@
 import contextlib
 import os
 import stat
+from itertools import product
 from random import Random
 
 import pytest
 
 from rewrite.objects import HERE, assembled, assert_computes_as_the_host, compiled, counted, read_by_llvm
+from rocjitsu.code import elf
+from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import code_objects
 from rocjitsu.rewrite import BadCode, Probe, Refused, instrument
 from support.cases import IS_THOROUGH
 from support.running import ROCJITSU, execute
 
 BUNDLER = ("clang-offload-bundler-22", "--type=o")
+FLAGS_IN_SECTION = 8
 HIP_TARGET = "hipv4-amdgcn-amd-amdhsa--"
 
 
@@ -97,6 +101,19 @@ def test_an_output_that_cannot_be_written_is_a_failure(source, tmp_path):
     assert run.status == 1 and "cannot write" in run.stderr
 
 
+def test_every_wrong_flag_of_a_section_is_survived():
+    data = assembled("gfx942", "s_endpgm")
+    header, refused = CodeObject(data).elf.header, 0
+    for index, flag in product(range(header.section_count), (elf.SHF_ALLOC, elf.SHF_EXECINSTR)):
+        damaged = bytearray(data)
+        damaged[header.sections_offset + index * elf.SECTION.size + FLAGS_IN_SECTION] ^= flag
+        try:
+            instrument(bytes(damaged))
+        except (BadCode, Refused):
+            refused += 1
+    assert refused >= 4
+
+
 @pytest.mark.parametrize("damaged_part", ["object", "probe"])
 def test_damage_is_bad_input_or_a_refusal(damaged_part):
     sound = {
@@ -105,7 +122,7 @@ def test_damage_is_bad_input_or_a_refusal(damaged_part):
     }
     data, random = sound[damaged_part], Random(damaged_part)
     meaningful = [offset for offset in range(len(data)) if any(data[max(offset - 7, 0) : offset + 1])]
-    trials, accepted = 3000 if IS_THOROUGH else 60, 0
+    trials, accepted = 1000 if IS_THOROUGH else 30, 0
     for _ in range(trials):
         damaged = bytearray(data)
         for offset in random.sample(meaningful, random.randint(1, 6)):

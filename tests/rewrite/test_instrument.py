@@ -251,6 +251,7 @@ def test_a_users_probe_with_a_stack_leaves_every_register(crowd):
         (lambda: probe_for("gfx942"), BadCode, "built for gfx942, not for gfx1201"),
         (lambda: probe_for("gfx1201", "missing"), BadCode, "no device function missing"),
         (lambda: probe_for("gfx1201", "wants_ids"), BadCode, "ids of its work-item"),
+        (lambda: probe_for("gfx1201", "waits"), BadCode, "uses s_barrier_signal"),
         (lambda: Probe(b"text"), BadCode, "the probe's file: holds no GPU code"),
         (lambda: probe_for("gfx1201", "probe", *WAVE64), Refused, "32 lanes, and the probe is for 64"),
         (lambda: probe_for("gfx1201")._replace(lanes=16), ValueError, "32 or 64 lanes"),

@@ -10,6 +10,7 @@ from rocjitsu.code.descriptor import DESCRIPTOR_BYTES
 from rocjitsu.code.flow import Block, Exit, Flow, entries
 from rocjitsu.code.image import stored_pointers
 from rocjitsu.code.processors import flags_for
+from rocjitsu.code.reading import part
 from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.edits import Edits
 from rocjitsu.rewrite.elf.editor import ElfEditor
@@ -138,7 +139,8 @@ class Patch:
     def _descriptor(self, kernel: str) -> bytes:
         address = self.code.kernels[kernel].descriptor_address
         section = self.elf.section_at(address)
-        return bytes(section.data[address - section.original.address :][:DESCRIPTOR_BYTES])
+        start = address - section.original.address
+        return bytes(part(memoryview(section.data), start, DESCRIPTOR_BYTES, f"the descriptor of {kernel}"))
 
     @property
     def _is_metadata_changed(self) -> bool:

@@ -38,6 +38,8 @@ class ElfEditor:
         }
         if len(self.of_type(elf.SHT_DYNSYM)) != 1 or len(self.of_type(elf.SHT_DYNAMIC)) != 1:
             raise BadCode("it lacks the dynamic tables of a linked code object")
+        if all(section.is_table for section in self.sections if section.is_loaded):
+            raise BadCode("it holds neither code nor data")
         self.has_new_symbols = False
 
     def of_type(self, *types: int) -> list[Section]:
@@ -54,6 +56,8 @@ class ElfEditor:
 
     def drop(self, unwanted: Iterable[Section]) -> None:
         dropped = set(unwanted)
+        if not dropped.isdisjoint([self.section_names, *self.symbols, *self.of_type(elf.SHT_DYNAMIC)]):
+            raise BadCode("its table of sections is damaged: a table passes for code or debug information")
         self.sections = [section for section in self.sections if section not in dropped]
         for segment in self.segments[:]:
             had, segment.sections = (

@@ -25,6 +25,8 @@ _RETURN_ADDRESS, _STACK_POINTER = 30, 32
 _ARGUMENTS = registers(Kind.VGPR, 0, 2)
 _IMPLICIT_ARGUMENTS = registers(Kind.SGPR, 4, 12) | registers(Kind.VGPR, 31)
 _UNFOLLOWED = (Exit.ILLEGAL, Exit.UNRESOLVED, Exit.INDIRECT_CALL, Exit.INDIRECT_JUMP)
+_BARRIERS = ("s_barrier", "s_barrier_signal", "s_barrier_wait")
+_SHUFFLES = ("ds_bpermute_b32", "ds_permute_b32", "ds_swizzle_b32")  # these use none of the LDS
 MAX_STACK_BYTES = 64 << 10
 
 
@@ -112,6 +114,9 @@ def _touched(flow: Flow) -> int:
     for block in flow.blocks.values():
         if block.exit in _UNFOLLOWED or block.summary.inexact:
             raise BadCode(f"the registers of the probe's block at {block.start:#x} cannot all be known")
+        for _, (name, encoding, *_), _, _ in block.steps:
+            if name in _BARRIERS or (encoding == "DS" and name not in _SHUFFLES):
+                raise BadCode(f"the probe uses {name}, but the LDS and the barrier are the kernel's")
         touched |= block.summary.reads | block.summary.writes
     # On gfx90a any FLAT instruction may read this, but the probe has no scratch there.
     return touched & ~registers(Kind.SGPR, Register.FLAT_SCRATCH, 2) if flow.target == GFX90A else touched
