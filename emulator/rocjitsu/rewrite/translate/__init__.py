@@ -1,6 +1,7 @@
 """Translates code objects from one target to another. See docs/translate.md."""
 
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.reading import BadCode
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.isa.targets import Target
@@ -28,6 +29,7 @@ def translate(source: Source | memoryview, to: str, arch: str | None = None) -> 
     return rewrite_all(data, rewriter, " or ".join(each.name for each in wanted))
 
 
+@without_garbage_collection()
 def _translated(code: CodeObject, target: Target) -> bytes:
     translation = Translation(code, target)
     for name in code.kernels:

@@ -1,31 +1,20 @@
 """Translates the code objects that a program loads, for `rocjitsu-run --translate-to`."""
 
 import threading
-import zlib
 from collections.abc import Callable
-from functools import cache as remembered
-from pathlib import Path
 
-import rocjitsu
-from rocjitsu import cache
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.flow import entries
 from rocjitsu.code.reading import BadCode
 from rocjitsu.code.translation_mark import Mark
 from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.refusal import Refused
+from rocjitsu.rewrite.stored import stored
 from rocjitsu.rewrite.translate.objects import Translation
 
-_SOURCES = ("code/**/*.py", "isa/**/*.py", "isa/tables/*.txt", "rewrite/**/*.py")
-_FASTEST = 1  # of zlib's levels
 
-
-@remembered
-def _version() -> str:
-    package = Path(rocjitsu.__file__).parent
-    return cache.fingerprint(*(path.read_bytes() for glob in _SOURCES for path in sorted(package.glob(glob))))
-
-
+@without_garbage_collection()
 def marked_translation(code: CodeObject, target: Target) -> bytes:
     """An object that the source's runtime loads. A refused kernel is left out, and its mark says why."""
     translation = Translation(code, target)
@@ -54,22 +43,18 @@ class Translator:
         self._lock = threading.Lock()  # so that processes which load one library translate it once
 
     def __call__(self, data: bytes) -> bytes:
-        path = cache.root() / "translations" / cache.fingerprint(_version(), self._target.name, data)
         try:
             code = CodeObject(data)
             code.require(self._source)
             with self._lock:
-                stored = cache.load(path)
-                return zlib.decompress(stored) if stored else self._translate(code, path)
+                return stored("translations", [self._target.name, data], lambda: self._translate(code))
         except (BadCode, Refused) as error:
             self._on_warning(f"a code object cannot be translated to {self._target.name}: {error}")
             return data
 
-    def _translate(self, code: CodeObject, path: Path) -> bytes:
+    def _translate(self, code: CodeObject) -> bytes:
         self._on_status(f"translating {len(code.kernels):,} kernels to {self._target.name}")
         try:
-            translated = marked_translation(code, self._target)
+            return marked_translation(code, self._target)
         finally:
             self._on_status("")
-        cache.store(path, zlib.compress(translated, _FASTEST))
-        return translated

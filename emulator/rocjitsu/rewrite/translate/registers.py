@@ -26,7 +26,7 @@ class Allocation(NamedTuple):
     @classmethod
     def of(cls, source: Target, blocks: Sequence[Block], kernels: Sequence[KernelDescriptor]) -> "Allocation":
         used, is_indexed = registers(Kind.VGPR, 0), False
-        for reads, writes, _, _, inexact in {step.effects for block in blocks for step in block.steps}:
+        for reads, writes, inexact, _ in (block.summary for block in blocks):
             used |= reads | writes
             is_indexed |= inexact
         for kernel in kernels if is_indexed else ():  # M0 may lead to any that the kernel was given
