@@ -86,7 +86,7 @@ int main(int argc, char **) {
         SAMPLE(double, dgeam, PLAIN, FLIPPED, 150, 131, &third, a, SIDE, &third, b, SIDE, c, SIDE);
         SAMPLE(double, dgemm, PLAIN, FLIPPED, 150, 131, 77, &third, a, SIDE, b, SIDE, &third, c, SIDE);
         products<float>(rocblas_datatype_f32_r, PLAIN, PLAIN);
-        products<float>(rocblas_datatype_f32_r, FLIPPED, PLAIN);
+        products<float>(rocblas_datatype_f32_r, FLIPPED, FLIPPED);
         products<_Float16>(rocblas_datatype_f16_r, PLAIN, PLAIN);
         products<_Float16>(rocblas_datatype_f16_r, PLAIN, FLIPPED);
     }

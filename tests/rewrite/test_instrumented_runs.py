@@ -49,6 +49,15 @@ def test_the_report_counts_blocks_by_their_original_pcs(tmp_path, build, ending)
         }
 
 
+def test_instrumented_code_can_be_translated(tmp_path):
+    options = ("--instrument", "--translate-to", "gfx1201")
+    run, printed = run_module(tmp_path, "gfx950", original := compiled("gfx950"), "unloaded", *options)
+    assert is_right(printed), run.stderr
+    _, runs = watched(original, ["collatz"])
+    assert all(count == LOADS * runs[pc] for pc, count in blocks_of(run)["collatz"].items())
+    assert blocks_of(run)["collatz"]
+
+
 def test_nothing_is_counted_in_a_dry_run(tmp_path):
     run, printed = run_module(tmp_path, "gfx942", compiled("gfx942"), "unloaded", "--instrument", "--dry-run")
     assert not is_right(printed)

@@ -108,7 +108,7 @@ def await_scalar_results(target: Target) -> list[Instruction]:
     return [control(names[target.generation], _SCALAR_RESULTS)] if needed else []
 
 
-def read_pc(target: Target, register: int) -> list[Instruction]:
+def _read_pc(target: Target, register: int) -> list[Instruction]:
     """Set a pair of registers to the address of the second dword of this code."""
     name = "s_get_pc_i64" if target == GFX1250 else "s_getpc_b64"
     high, wait = sgpr(register + 1), await_scalar_results(target)
@@ -121,7 +121,7 @@ def address_of(target: Target, register: int, place: Place) -> Late:
 
     def code(distance: int) -> bytes:
         instructions = [
-            *read_pc(target, register),
+            *_read_pc(target, register),
             *_add(target, register, distance),
             *await_scalar_results(target),
         ]

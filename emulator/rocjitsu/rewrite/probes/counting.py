@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Sequence
 
-from rocjitsu.isa.effects import registers
+from rocjitsu.isa.effects import SCC, registers
 from rocjitsu.isa.instruction import Kind
+from rocjitsu.isa.targets import Generation
 from rocjitsu.rewrite.patch import Patch
-from rocjitsu.rewrite.pieces import Late, Piece, constant, encoded, literal, read_pc
+from rocjitsu.rewrite.pieces import Piece, address_of, constant
 from rocjitsu.rewrite.probes import spelling
 from rocjitsu.rewrite.probes.room import NoRoom, Room, take
 from rocjitsu.rewrite.probes.saving import Saver
@@ -14,7 +15,7 @@ from rocjitsu.rewrite.probes.saving import Saver
 VARIABLE = "rocjitsu_blocks"
 ROW = struct.Struct("<QQ")  # a block's PC in the original, and its count
 _COUNT_AT = 8
-_NEEDS = ((Kind.SGPR, 2), (Kind.VGPR, 2), (Kind.VGPR, 1))  # the PC, the amount, and the way from the PC
+_NEEDS = ((Kind.SGPR, 2), (Kind.VGPR, 2), (Kind.SGPR, 2), (Kind.SGPR, 1))  # the address, the 1, EXEC and SCC
 
 
 class Counter:
@@ -27,33 +28,27 @@ class Counter:
     def wants_liveness(self, room: Room) -> bool:
         """Not if registers that no code touches will do."""
         free = room.usable & ~room.touched
-        for kind, count in (*_NEEDS, (Kind.SGPR, 2)):
+        for kind, count in _NEEDS:
             if (number := take(kind, count, free)) is None:
                 return True
             free &= ~registers(kind, number, count)
         return False
 
     def code(self, block: int, room: Room, live: int) -> list[Piece]:
-        target, chosen, changed = self._target, [], 0
-        for kind, count in _NEEDS:
-            free = room.usable & ~changed
-            if (number := take(kind, count, free & ~room.touched, free & ~live, free)) is None:
-                raise NoRoom("the kernel cannot be given three vector registers")
+        target, usable, chosen = self._target, room.usable, []
+        changed = 0 if target.generation is Generation.GFX12 else SCC  # by making the address
+        for kind in (Kind.SGPR, Kind.VGPR):
+            if (number := take(kind, 2, usable & ~room.touched, usable & ~live, usable)) is None:
+                raise NoRoom(f"the kernel cannot be given two {kind.name}s")
             chosen.append(number)
-            changed |= registers(kind, number, count)
-        base, amount, offset = chosen
-        reading = b"".join(encoded(target, each) for each in read_pc(target, base))
-
-        def find_counter(distance: int) -> bytes:
-            return reading + encoded(target, spelling.vector_move(offset, literal(distance)))
-
-        counter = self._counters[block]
+            changed |= registers(kind, number, 2)
+        address, one = chosen
         probe: list[Piece] = [
             spelling.set_exec(room.lanes, 1),
-            Late(len(find_counter(0)), lambda pc, locate: find_counter(locate(counter) - (pc + 4))),
-            spelling.vector_move(amount, constant(1)),
-            spelling.vector_move(amount + 1, constant(0)),
+            address_of(target, address, self._counters[block]),
+            spelling.vector_move(one, constant(1)),
+            spelling.vector_move(one + 1, constant(0)),
             *spelling.await_alu(target),
-            spelling.atomic_add(target, base, offset, amount),
+            spelling.atomic_add(target, address, offset=one + 1, amount=one),
         ]
         return Saver(target, room, live, changed).around(probe, is_light=True)

@@ -53,9 +53,9 @@ class Saver:
         """
         target, stages = self._target, [stage for stage in self._stages if stage.saving]
         self._room.used |= self._taken
-        if is_light and not self._taken & self._room.touched:
-            (only,) = stages
-            return [*only.saving, *probe, *only.restoring, *spelling.await_alu(target)]
+        if is_light and not self._taken & self._room.touched & ~SCC:
+            ((saving, restoring),) = stages
+            return [*saving, *probe, *restoring, *spelling.await_alu(target)]
         pieces: list[Piece] = [*spelling.drain(target)]
         for stage in stages:
             pieces += [*stage.saving, *spelling.settle(target)]
