@@ -3,17 +3,18 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from operator import attrgetter
 
 from rocjitsu.checks.hazards.actions import Mode
 from rocjitsu.checks.hazards.conditions import Conditions, onward
-from rocjitsu.checks.hazards.rules import Hazard, State, advance, lds_hazard
+from rocjitsu.checks.hazards.rules import Hazard, Outcome, State, advance, lds_hazard
 from rocjitsu.code.flow import Block, Exit, Flow
+from rocjitsu.isa.targets import Target
 
 MAX_CALL_DEPTH = 64
 MAX_CONTEXTS = 8  # states of callers that are followed past the first block of one function
-MAX_STATES_APART = 8
+MAX_STATES_APART = 64
 _CALLS = (Exit.CALL, Exit.INDIRECT_CALL)
 _RETURNS = (Exit.RETURN, Exit.INDIRECT_JUMP)
 
@@ -140,11 +141,10 @@ class Paths:
         target = self._flow.target
         if block.exit in (Exit.ILLEGAL, Exit.UNRESOLVED) and not _calls(block):
             self.dead_ends.add(block)
-        code = [step.data for step in block.steps]
-        state, hazards, lds_reads = advance(target, block.lanes, state, block.start, code)
+        state, hazards, lds_reads = _outcome(target, block, state)
         # Addresses are unknown here. But where nothing else has reached the LDS, a read can only be early.
         if early := next((read for read in lds_reads if not read.lds_has_data), None):
-            hazards.append(lds_hazard(target, early.pc, early.code, early.loads[-1]))
+            hazards = [*hazards, lds_hazard(target, early.pc, early.code, early.loads[-1])]
         for hazard in hazards:
             known = self.hazards.get(hazard.pc)
             if known is None or hazard.cause.age < known[0].cause.age:
@@ -167,6 +167,11 @@ class Paths:
                 seen.add(successor)
                 stack.append((successor, iter(self._flow.blocks[successor].successors)))
         return ranks
+
+
+@lru_cache(4096)  # a second, discerning look mostly meets the states that the first one did
+def _outcome(target: Target, block: Block, state: State) -> Outcome:
+    return advance(target, block.lanes, state, block.start, [step.data for step in block.steps])
 
 
 def _calls(block: Block) -> bool:
