@@ -133,6 +133,32 @@ def test_hand_written_long_jumps_and_tables_among_code():
     assert first_result(patch_of(once).laid_out()) == 1234
 
 
+@pytest.mark.parametrize(("label", "result"), [(".Lbefore", 1), (".Lafter", 2)])
+def test_a_long_jump_that_tests_the_sign_of_its_distance(label, result):
+    body = f"""
+        s_cbranch_execnz .Lstart
+        .Lbefore: v_mov_b32 v1, 1
+        {STORE_V1}
+        .Lstart: s_getpc_b64 s[4:5]
+        .Lbase: s_add_i32 s6, {label} - .Lbase - 4, 4
+        s_cmp_ge_i32 s6, 0
+        s_cbranch_scc1 .Lpositive
+        s_abs_i32 s6, s6
+        s_sub_u32 s4, s4, s6
+        s_subb_u32 s5, s5, 0
+        s_setpc_b64 s[4:5]
+        .Lpositive: s_add_u32 s4, s4, s6
+        s_addc_u32 s5, s5, 0
+        s_setpc_b64 s[4:5]
+        .Lafter: v_mov_b32 v1, 2
+        {STORE_V1}
+    """
+    patch = patch_of(original := assembled("gfx942", body))
+    for start in patch.flow.blocks:
+        patch.insert(start, [NOP] * 5)
+    assert first_result(patch.laid_out()) == first_result(original) == result
+
+
 def test_the_target_changes_and_other_kernels_trap():
     patch = patch_of(compiled("gfx942"), GFX950)
     patch.keep_only(["collatz"])

@@ -9,7 +9,7 @@ from rocjitsu.code.code_object import CodeObject, Kernel
 from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.image import stored_pointers
 from rocjitsu.code.pointers import Pointers, Unknown
-from rocjitsu.code.references import Reference, references
+from rocjitsu.code.references import Reference, across_branch, references
 from rocjitsu.isa.branches import TRANSFERS, Transfer
 from rocjitsu.isa.instruction import Kind, Operand
 
@@ -114,6 +114,7 @@ class Flow:
         while changed:
             self._find_references(searched)
             pointers = self._survey()
+            self._complete_references()
             taken = self._taken_addresses(pointers)
             own = set(self.reachable_from(self._entries, calls=False))
             changed = False
@@ -145,6 +146,16 @@ class Flow:
             for start in block.successors:
                 self.predecessors[start].append(block)
         return Pointers(self.predecessors, starts, self.references, self._loader_table)
+
+    def _complete_references(self) -> None:
+        for block, found in self._references_in.items():
+            loose = [each.steps[0].pc for each in found if each.address is None]
+            is_fork = loose and block.exit is Exit.BRANCH
+            if is_fork and all(self.predecessors[start] == [block] for start in block.successors):
+                arms = [self.blocks[start] for start in block.successors]
+                for reference in across_branch(block, loose[-1], arms):
+                    self.references.pop(loose[-1], None)
+                    self.references[reference.steps[-1].pc] = reference
 
     def _runs_out(self, block: Block) -> bool:
         """Whether a trap, or a call that never returns, is the last that its function holds."""
@@ -180,10 +191,9 @@ class Flow:
         """The code that a pointer may lead to: any whose address is made, but for a long jump's target."""
         made = {each.address for each in self.references.values() if each.address is not None}
         for block in self.blocks.values():
-            if _leaves_through_register(block) and "dst" not in (
-                operands := block.steps[-1].instruction.operands
-            ):
-                made -= pointers.origins(block, len(block.steps) - 1, operands["src0"]) - self.functions
+            if block.steps and TRANSFERS.get(block.steps[-1].instruction.name) is Transfer.JUMP_TO_REGISTER:
+                pair = block.steps[-1].instruction.operands["src0"]
+                made -= pointers.origins(block, len(block.steps) - 1, pair) - self.functions
         return self._stored_addresses.union(self._code_among(made))
 
     def _code_among(self, addresses: Iterable[int]) -> Iterator[int]:

@@ -37,6 +37,27 @@ def references(block: Block) -> Iterator[Reference]:
             yield reference
 
 
+def across_branch(block: Block, pc: int, arms: Sequence[Block]) -> list[Reference]:
+    """Tensile may branch on the sign of a constant, to subtract it or to add it. Give what both arms make.
+
+    One of them never runs, and is taken to lead where the other does. `pc` is where the PC is read.
+    """
+    *earlier, compare, branch = block.steps  # there are two at least, as one reads the PC
+    if (compare.instruction.name, branch.instruction.name) != ("s_cmp_ge_i32", "s_cbranch_scc1"):
+        return []
+    constants: dict[Operand, int] = {}
+    for step in earlier:
+        _fold(step, constants)
+    a, b = (_value(operand, constants) for operand in compare.instruction.operands.values())
+    first = next(index for index, step in enumerate(block.steps) if step.pc == pc)
+    found = [_follow([*block.steps, *arm.steps], first) for arm in arms]
+    complete = [each for each in found if each and each.address is not None]
+    if a is None or b is None or len(complete) < len(arms):
+        return []
+    address = complete[signed(a, 32) >= signed(b, 32)].address
+    return [each._replace(address=address) for each in complete]
+
+
 def _follow(steps: Sequence[Step], first: int) -> Reference | None:
     """None if the PC is overwritten before anything uses it."""
     pair = steps[first].instruction.operands["dst"]

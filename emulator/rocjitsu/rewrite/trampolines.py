@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rocjitsu.code.flow import Block, Flow, Step
+from rocjitsu.code.flow import Flow, Step
 from rocjitsu.code.references import Reference
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.assembly import Assembly, OutOfReach
@@ -30,7 +30,7 @@ class Trampolines:
         outward = [each for each in self._flow.references.values() if self._leaves_code(each)]
         if len(self._sections) != 1 or self._edits.at_entry or not all(map(_has_literals, outward)):
             return False
-        if not all(self._fits(block) for block in self._flow.blocks.values()):
+        if not self._are_sites_movable():
             return False
         in_place = {
             step.pc: self._adjusted(each, step) for each in outward for step in each.steps if _adds(step)
@@ -63,14 +63,13 @@ class Trampolines:
     def _is_edited(self, step: Step) -> bool:
         return step.pc in self._edits.inserted or step.pc in self._edits.replaced
 
-    def _fits(self, block: Block) -> bool:
+    def _are_sites_movable(self) -> bool:
         """An instruction that works with its own address cannot be moved, nor can one leave its clause."""
-        edited = {step.pc for step in block.steps if self._is_edited(step)}
-        if not edited:
-            return True
-        references = filter(None, (self._flow.references.get(step.pc) for step in block.steps))
-        fixed = {step.pc for reference in references for step in reference.steps}
-        return edited.isdisjoint(in_clauses(block.steps) | fixed)
+        fixed = {step.pc for reference in self._flow.references.values() for step in reference.steps}
+        for block in self._flow.blocks.values():
+            if "s_clause" in block.summary.names:
+                fixed |= in_clauses(block.steps)
+        return fixed.isdisjoint([*self._edits.inserted, *self._edits.replaced])
 
     def _add_code(self, in_place: dict[int, Late]) -> None:
         (text,), assembly = self._flow.texts, self._assembly
