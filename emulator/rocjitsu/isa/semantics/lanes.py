@@ -6,17 +6,24 @@ from rocjitsu.ir.control import set_bits
 from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import U32, Int, where
 from rocjitsu.ir.vectors import pack_mask, permute, shuffle
+from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.semantics.wave import Unsupported, Wave
 from rocjitsu.isa.targets import GFX1250, Generation
 
 _SWIZZLE_QUADS, _SWIZZLE_ROTATE, _SWIZZLE_FFT = 0x8000, 0xC000, 0xE000
 
 
+def _chosen_lane(wave: Wave) -> U32:
+    if wave.operands["src1"].kind is Kind.VGPR:
+        raise Unsupported("with a vector register to choose the lane")
+    return wave.read("src1", U32)
+
+
 @effect("v_readlane_b32")
 def read_lane(wave: Wave) -> None:
-    wave.write("dst", wave.read("src0", U32)[wave.read("src1", U32) % wave.lanes])
+    wave.write("dst", wave.read("src0", U32)[_chosen_lane(wave) % wave.lanes])
 
 
 @effect("v_readfirstlane_b32")
@@ -26,7 +33,7 @@ def read_first_lane(wave: Wave) -> None:
 
 @effect("v_writelane_b32")
 def write_lane(wave: Wave) -> None:
-    wave.write("dst", wave.read("src0", U32), lanes=wave.mask_type(1) << wave.read("src1", U32))
+    wave.write("dst", wave.read("src0", U32), lanes=wave.mask_type(1) << _chosen_lane(wave))
 
 
 def _lanes_below(wave: Wave, first: int) -> U32:
