@@ -46,7 +46,7 @@ def test_random_instructions_give_sound_handlers(target):
     assert written > 100
 
 
-@pytest.mark.parametrize("instruction", ["v_readlane_b32 s4, v0, s1", "v_writelane_b32 v0, s4, s1"])
+@pytest.mark.parametrize("instruction", ["v_readlane_b32 s4, v0, s1", "v_writelane_b32 v0, 4, s1"])
 def test_a_lane_chosen_by_a_vector_register_is_illegal(instruction):
     bench = Bench()
     code = bytearray(bench.code(f"{instruction}\ns_endpgm"))
