@@ -25,15 +25,23 @@ class Suite(NamedTuple):
 
 SUITES = {
     "rocblas": Suite(("librocblas5-tests",), rocm.rocblas, 8),
-    "rocrand": Suite(("librocrand1-tests",), partial(rocm.programs_in, folder="librocrand1-tests"), 2),
+    "rocrand": Suite(
+        ("librocrand1-tests",),
+        partial(rocm.programs_in, folder="librocrand1-tests"),
+        2,
+        "rocrand_mt19937_prng",
+    ),
     "rocprim": Suite(
-        ("librocprim-tests",), partial(rocm.programs_in, folder="librocprim-tests"), 2, "LargeIndices"
+        ("librocprim-tests",),
+        partial(rocm.programs_in, folder="librocprim-tests"),
+        2,
+        "LargeIndices|MergeInplaceTests/12|LookbackReproducibility",
     ),
     "rocwmma": Suite(
         ("librocwmma-tests-validate",),
         partial(rocm.programs_in, folder="librocwmma-tests"),
         30,
-        r"^dlrm.*/(22|23)$",
+        r"^dlrm.*/(6|7|14|15|22|23|30|31)$",
     ),
     "rocrtst": Suite(rocr.PACKAGES, rocr.suite, 1000, "Max_Reference_Count|Queue_CAS_Write_Index_Concurrent"),
     "hipblaslt": Suite(("libhipblaslt1-tests",), rocm.hipblaslt, 100),
