@@ -79,3 +79,13 @@ KERNEL(zeros_are_read_from_beyond_the_lds) {
   tile[thread] = in[global];
   out[global] = *(volatile __attribute__((address_space(3))) int *)0xF00000 + tile[thread];
 }
+
+KERNEL(registers_are_indexed_beside_unwritten_lds) {
+  SHARED int tile[256];
+  if (thread < n) tile[thread] = 1;
+  barrier();
+  int value = *(volatile int *)&tile[thread];
+  int __attribute__((ext_vector_type(32))) row;
+  for (int i = 0; i < 32; i++) row[i] = in[thread + i];
+  out[global] = row[n % 32] + (thread < n ? value : 0);
+}

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from rocjitsu import direct
+from rocjitsu.direct.program import _engine
 from support.cases import IS_THOROUGH
 
 HERE = Path(__file__).parent
@@ -44,7 +45,7 @@ INNOCENT = re.findall(r"^KERNEL\((\w+)", (HERE / "innocent.hip").read_text(), re
 
 
 @functools.cache
-def program(source, arch, optimization, check="memory,races"):
+def program(source, arch, optimization, check="all"):
     command = [*CLANG, f"--offload-arch={arch}", optimization, HERE / source, "-o", "-"]
     return direct.load(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout, check=check)
 
@@ -67,6 +68,16 @@ def test_planted_bug_is_found(kernel, build):
     found = findings(program("planted.hip", *build), kernel)
     assert [each for each in found if each.kind == kind and f"planted.hip:{line}," in str(each)], found
     assert {each.kind for each in found} <= {kind, "memory-fault"}, found
+
+
+def test_the_plain_paths_find_the_same(monkeypatch):
+    def kinds(program):
+        return {kernel: {each.kind for each in findings(program, kernel)} for kernel in BUGS}
+
+    quick = kinds(program("planted.hip", *BUILDS[0]))
+    monkeypatch.setenv("ROCJITSU_FAST_PATHS", "0")
+    monkeypatch.setattr("rocjitsu.direct.program._engine", _engine.__wrapped__)
+    assert kinds(program.__wrapped__("planted.hip", *BUILDS[0])) == quick
 
 
 @pytest.mark.parametrize("build", BUILDS, ids=" ".join)

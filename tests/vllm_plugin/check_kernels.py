@@ -15,8 +15,6 @@ from vllm_plugin.common import HUNG_AFTER_SECONDS, LOOPBACK_ONLY
 from vllm_plugin.on_gpu import kernel_sample
 
 CASES = sum(count for _, _, count in kernel_sample.SAMPLE)
-# The top-k kernel lacks a barrier, and these lose the race when waves take turns: see docs/vllm.md.
-RACY = {"test_topk_only[1024-8]", "test_topk_only[1024-32]"}
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +59,8 @@ def not_passing(source, option, tmp_path):
     return [case.get("name") for case in cases if len(case)]  # a failure, error or skip is a child element
 
 
-def test_all_pass_but_the_racy(source, tmp_path):
-    assert set(not_passing(source, "--strict", tmp_path)) <= RACY
+def test_all_pass(source, tmp_path):
+    assert not_passing(source, "--strict", tmp_path) == []
 
 
 def test_most_fail_if_no_kernel_runs(source, tmp_path):

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from rocjitsu.engine.steps import Step
-from rocjitsu.isa.semantics import DEFINITIONS, atomics, control, lanes
+from rocjitsu.isa.semantics import DEFINITIONS, atomics, control, lanes, lds
 from rocjitsu.isa.semantics.definitions import Flow
 
 _MEMORY_ENCODINGS = {"SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"}
@@ -36,17 +36,25 @@ class Traffic(NamedTuple):
         return self.operation in _EXCHANGES
 
 
+def family_of(name: str) -> str:
+    """The module that defines an instruction."""
+    emit: Any = DEFINITIONS[name].emit
+    return str(emit.func.__module__)
+
+
 def traffic_of(step: Step) -> Traffic | None:
     instruction = step.instruction
     if instruction is None or step.flow is not Flow.ONWARD or instruction.encoding not in _MEMORY_ENCODINGS:
         return None
     emit: Any = DEFINITIONS[instruction.name].emit
-    if emit.func.__module__ in _WITHOUT_ACCESSES:
+    if family_of(instruction.name) in _WITHOUT_ACCESSES:
         return None
     if atomic := emit.keywords.get("atomic"):
         return Traffic(Direction.UPDATE, 4 * atomic.dwords, instruction.encoding, atomic.operation)
     dwords = {role: operand.dwords for role, operand in instruction.operands.items()}
     loaded, stored = dwords.get("dst", 0), dwords.get("data", 0) + dwords.get("data1", 0)
+    if emit.func is lds.count_active_lanes:
+        stored = loaded
     direction = Direction.READ if not stored else Direction.UPDATE if loaded else Direction.WRITE
     transfer = emit.keywords.get("transfer")
     return Traffic(direction, getattr(transfer, "size", 4 * (loaded or stored)), instruction.encoding)

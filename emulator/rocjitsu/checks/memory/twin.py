@@ -22,12 +22,17 @@ from rocjitsu.ir.control import count, either, leave, parameter, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, Int, Mask, where
 from rocjitsu.ir.vectors import join, pack_mask, unpack_mask
-from rocjitsu.isa.instruction import Kind
+from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics.wave import Address, Pause, Space
 
 # An infinity shows in a maximum and in a product with zero. The others differ from zero in every byte.
 _INFINITY, _NAN_HALVES, _HUGE = 0x7F80_0000, 0x7F81_7F81, 0x7F7F_7F7F
 _DATA = ("data", "data1")
+_M0 = WaveState.scalars.offset + 4 * Register.M0
+_IMPLIED_RESULTS = dict.fromkeys(("s_set_gpr_idx_on", "s_set_gpr_idx_idx", "s_set_gpr_idx_mode"), _M0)
+_IMPLIED_RESULTS |= dict.fromkeys(
+    ("s_barrier_signal_isfirst", "s_barrier_leave", "s_alloc_vgpr"), WaveState.scc.offset
+)
 
 
 @routine
@@ -207,6 +212,5 @@ def follow_control(form: Form, may_turn: bool) -> None:
                 _report_use(probe, own, (wave.exec ^ twin.exec | wave.exec).trailing_zeros().to(U32))
         if "dst" in wave.operands:
             _adopt_result(wave, own)
-        else:
-            own.adopted_at = WaveState.scc.offset
-            own.adopted_count = int(form.name == "s_barrier_signal_isfirst")
+        elif implied := _IMPLIED_RESULTS.get(form.name):
+            own.adopted_at, own.adopted_count = implied, 1

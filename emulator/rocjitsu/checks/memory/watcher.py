@@ -12,7 +12,7 @@ from rocjitsu.checks.memory.probes import check_access, start_wave
 from rocjitsu.checks.memory.zones import Zone
 from rocjitsu.checks.notes import NotePool, Sheets
 from rocjitsu.checks.sites import MOST_COMPLAINTS, MOST_SITES, Complaints, Site, Sites
-from rocjitsu.checks.traffic import Direction, access_in_words, traffic_of
+from rocjitsu.checks.traffic import Direction, access_in_words, family_of, traffic_of
 from rocjitsu.engine.groups import Group
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
@@ -23,22 +23,22 @@ from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.watching import CLOSELY_WATCHED, Probe, Watch, Watcher
 from rocjitsu.isa.apertures import LDS_APERTURE
-from rocjitsu.isa.semantics import atomics
+from rocjitsu.isa.semantics import atomics, barriers, control, hardware_registers
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.targets import Generation
 
 _POOL = NotePool(Notes.SIZE)
-# These go onward, but running them a second time would be seen or would give something else.
-_UNREPEATABLE = {"s_sendmsg", "s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64", "s_barrier_signal", "s_getreg_b32"}
-_UNREPEATABLE |= {"s_barrier_signal_isfirst", "s_memtime", "s_memrealtime", "s_get_shader_cycles_u64"}
+# To run these a second time would be seen, or would give something else.
+_UNREPEATABLE = {barriers.__name__, control.__name__, hardware_registers.__name__}
 _JUMPS = {"s_setpc_b64", "s_swappc_b64"}
 
 
 def _is_arithmetic(step: Step) -> bool:
-    if step.flow is Flow.NO_EFFECT:
-        return True
-    name = step.form and step.form.name
-    return step.flow is Flow.ONWARD and name not in _UNREPEATABLE and not traffic_of(step)
+    if step.form is None:
+        return step.flow is Flow.NO_EFFECT
+    return (
+        step.flow is Flow.ONWARD and family_of(step.form.name) not in _UNREPEATABLE and not traffic_of(step)
+    )
 
 
 def _registers_of(kernel: Kernel) -> int:
