@@ -96,6 +96,19 @@ def test_each_dword_of_a_raw_buffer_is_checked(bench):
 
 
 @on(*ONE_OF_EACH)
+def test_an_immediate_brings_a_negative_offset_into_range(bench):
+    """Triton's pipelined loops start so."""
+    memory = numbered_dwords(100)
+    before = with_buffer(bench, memory, records=400)
+    before.v[0, 1] = 4 * before.v[0, 1] - np.uint32(68)
+    access = "v1, s[4:7], s8 offen offset:64"
+    source = f"buffer_load_dword v8, {access}\nbuffer_store_dword v16, {access}"
+    after = bench.run_waves(source, before)
+    np.testing.assert_array_equal(after.v[0, 8], range(bench.lanes))
+    np.testing.assert_array_equal(memory[: bench.lanes - 1], before.v[0, 16, 1:])
+
+
+@on(*ONE_OF_EACH)
 def test_a_dword_across_the_end(bench):
     before = with_buffer(bench, numbered_dwords(4), records=6)
     after = bench.run_waves("buffer_load_dword v8, off, s[4:7], s8 offset:4", before)

@@ -46,8 +46,9 @@ class BufferAccess(Access):
         self.resource = resource = Resource(wave)
         self._indexed = bool(wave.modifier("idxen"))
         self._index = wave.read("addr", U32) if self._indexed else U32(0)
-        self._offset = wave.read("addr", U32, int(self._indexed)) if wave.modifier("offen") else U32(0)
-        self._immediate = wave.number("offset").view(U32)
+        own_offset = wave.read("addr", U32, int(self._indexed)) if wave.modifier("offen") else U32(0)
+        # This sum wraps, and LLVM counts on it: it may leave a negative number in the register.
+        self._offset = own_offset + wave.number("offset").view(U32)
         self._scalar_offset = wave.read("soffset", U32).to(U64)
         self._raw = ~(resource.swizzled | resource.adds_lane | self._indexed)
         self._stride = resource.stride
@@ -55,9 +56,8 @@ class BufferAccess(Access):
             self._stride |= where(resource.adds_lane, resource.format >> 3 << 14, 0)
         limit, self._checks_index = self._rdna_limits() if wave.is_rdna else self._cdna_limits()
         # A resource without a format stands for no buffer at all.
-        self._room = where(resource.has_format | resource.adds_lane, limit, 0) - self._immediate.to(I64)
-        start = self._scalar_offset + self._immediate.to(U64)
-        super().__init__(wave, Address(Space.GLOBAL, resource.base + start, self._offset))
+        self._room = where(resource.has_format | resource.adds_lane, limit, 0)
+        super().__init__(wave, Address(Space.GLOBAL, resource.base + self._scalar_offset, self._offset))
 
     def load(self, size: int) -> list[U32]:
         if size <= 4:
@@ -141,7 +141,7 @@ class BufferAccess(Access):
     def _structured(self, position: U32, size: int) -> list[Value]:
         resource = self.resource
         index = self._index + where(resource.adds_lane, self.wave.lane, 0)
-        offset = self._offset + self._immediate + position
+        offset = self._offset + position
         group = index >> resource.index_stride_bits
         in_group = index - (group << resource.index_stride_bits)
         in_element = offset & resource.swizzle_element - 1
