@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -41,6 +42,9 @@ def generate(model: Any) -> float:
 
 def main() -> None:
     on_cpu = load("cpu", torch.float32)
+    if sys.argv[1:] == ["--only-cpu"]:
+        print(generate(on_cpu))
+        return
     times = {
         "forward": (forward(load("cuda", torch.float16)), forward(on_cpu)),
         "generate": (generate(load("cuda", torch.float32)), generate(on_cpu)),

@@ -1,12 +1,14 @@
 """Measures the emulator against the same work on the CPU, and prints medians as a Markdown table.
 
-Run it as: containers/run python benchmarks/run.py [--runs N] [SECTION...]
+Run it as: containers/run --with vllm python benchmarks/run.py [--runs N] [SECTION...]
 """
 
 import argparse
 import functools
+import importlib.util
 import json
 import os
+import re
 import select
 import statistics
 import subprocess
@@ -14,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,7 +63,9 @@ def built(source: str, *command: str) -> Path:
     return program
 
 
-def speed(threads: int, arch: str = "gfx942", *case: str) -> dict[str, Any]:
+def speed(
+    threads: int, arch: str = "gfx942", case: str = "", options: Sequence[str | Path] = ()
+) -> dict[str, Any]:
     flags = (
         "-O3",
         "-Xarch_host",
@@ -71,9 +75,8 @@ def speed(threads: int, arch: str = "gfx942", *case: str) -> dict[str, Any]:
         "-lopenblas",
     )
     program = built("speed.hip", "hipcc", *flags)
-    output = run(
-        "rocjitsu-run", "--arch", arch, f"--threads={threads}", program, *case, OPENBLAS_NUM_THREADS="1"
-    ).output
+    launcher = ("rocjitsu-run", "--arch", arch, f"--threads={threads}", *options)
+    output = run(*launcher, program, *case.split(), OPENBLAS_NUM_THREADS="1").output
     return {result["case"]: result for result in map(json.loads, output.splitlines())}
 
 
@@ -96,6 +99,30 @@ def kernels() -> Figures:
 
 def rdna() -> Figures:
     yield "the geometric mean on gfx1201", statistics.geometric_mean(slowdowns(speed(1, "gfx1201")).values())
+
+
+def throughput() -> Figures:
+    with tempfile.NamedTemporaryFile("r") as report:
+        speed(1, options=("--report", report.name))
+        kernels = [kernel for kernel in json.load(report)["kernels"] if "count_kernel" not in kernel["name"]]
+    instructions, seconds = (
+        sum(kernel[key] for kernel in kernels) for key in ("wave_instructions", "seconds")
+    )
+    yield "wave instructions a second on one thread, over all seven, millions", instructions / seconds / 1e6
+
+
+def checks() -> Figures:
+    unchecked = speed(1)
+    for check in ("memory", "races", "hazards"):
+        checked = speed(1, options=("--check", check))
+        costs = [checked[name]["emulated_s"] / unchecked[name]["emulated_s"] for name in slowdowns(unchecked)]
+        yield f"`--check {check}`, geometric mean of times unchecked", statistics.geometric_mean(costs)
+        yield f"`--check {check}`, worst case", max(costs)
+
+
+def fp8() -> Figures:
+    timed = run("rocjitsu-run", "--arch=gfx950", "--threads=1", sys.executable, HERE / "fp8_gemm.py")
+    yield "Triton FP8 GEMM of 1024 cubed on gfx950, one thread, seconds", float(timed.output)
 
 
 def launches() -> Figures:
@@ -129,6 +156,21 @@ def model() -> Figures:
         yield f"SmolLM2, {label}, times the CPU in f32", emulated / native
 
 
+def vllm() -> Figures:
+    output = run("rocjitsu-run", "--strict", sys.executable, HERE / "vllm_tokens.py").output
+    emulated = float(re.findall(r"^seconds: (.*)", output, re.MULTILINE)[-1])
+    native = float(run(sys.executable, HERE / "model.py", "--only-cpu").output)
+    yield "SmolLM2, eight f16 tokens in vLLM, seconds", emulated
+    yield "SmolLM2, eight f16 tokens in vLLM, times transformers on the CPU in f32", emulated / native
+
+
+def cold() -> Figures:
+    for label, command in {"a vector add": (vector_add(), "1024", "1"), "`examples/infer.py`": INFER}.items():
+        with tempfile.TemporaryDirectory() as cache:
+            first = run("rocjitsu-run", *command, ROCJITSU_CACHE_DIR=cache)
+        yield f"the first run of {label}, with an empty cache, seconds", first.seconds
+
+
 def example() -> Figures:
     emulated, native = run("rocjitsu-run", *INFER), run(*INFER, "--device=cpu")
     yield "the whole of `examples/infer.py`, seconds", emulated.seconds
@@ -137,7 +179,21 @@ def example() -> Figures:
 
 
 SECTIONS: dict[str, Callable[[], Figures]] = {
-    section.__name__: section for section in (kernels, rdna, launches, startup, scaling, model, example)
+    section.__name__: section
+    for section in (
+        kernels,
+        rdna,
+        throughput,
+        fp8,
+        launches,
+        startup,
+        scaling,
+        model,
+        vllm,
+        example,
+        cold,
+        checks,
+    )
 }
 
 
@@ -148,6 +204,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section is called {', '.join(sorted(unknown))}")
+    if "vllm" in (options.sections or SECTIONS) and not importlib.util.find_spec("vllm"):
+        parser.error("the section vllm needs containers/run --with vllm")
     print("| Measure | Median | Range |\n|---|--:|--:|")
     for name in options.sections or SECTIONS:
         samples = defaultdict(list)
