@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.running import on_host
+from support.running import in_container, on_host
 
 SCRIPT = Path(__file__).with_name("triton_bugs.py")
 TARGETS = ["gfx942", pytest.param("gfx1100", marks=pytest.mark.long)]
@@ -31,3 +31,28 @@ def test_each_bug_is_found_on_its_line(arch):
 def test_the_repaired_kernels_are_clean(arch):
     run = checked(arch, "repaired")
     assert (run.status, run.report["findings"]) == (0, []), run.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "options",
+    [
+        *(f"--arch {arch}" for arch in ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")),
+        "--arch gfx950 --instrument",
+    ],
+)
+def test_pipelined_kernels_are_right_and_clean(options):
+    kernels = Path(__file__).parents[1] / "pytorch" / "on_gpu" / "check_pipelines.py"
+    command = (
+        "python",
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "--confcutdir",
+        kernels.parent,
+        kernels,
+    )
+    run = in_container(*command, options=["--check=all", *options.split()], timeout=900)
+    assert run.report["dispatches"] > 0
