@@ -234,6 +234,13 @@ PLANTED = [
         "v4 is read",
     ),
     Case(
+        "long after",
+        GFX1201,
+        f"""{EXPERT}; early: v_mov_b32 v4, 0; .rept 20; v_mov_b32 v5, 0; .endr
+        fix: s_wait_alu depctr_va_vdst(14); late: ds_store_b32 v1, v4""",
+        "v4 is read",
+    ),
+    Case(
         "load over a result",
         GFX1250,
         f"{EXPERT}; early: v_mov_b32 v4, 0; fix: s_wait_alu depctr_va_vdst(0); late: ds_load_b32 v4, v1",
@@ -287,6 +294,17 @@ SOUND = [
         "flat with no way to the LDS",
         GFX942,
         "flat_load_dword v4, v[2:3]; s_waitcnt vmcnt(0); v_mov_b32 v5, v4",
+    ),
+    Case(
+        "counter full of flat loads",
+        GFX942,
+        "flat_load_dword v4, v[2:3]; .rept 63; flat_store_dword v[2:3], v0; .endr; v_mov_b32 v5, v4",
+    ),
+    Case(
+        "the highest count is a wait too",
+        GFX1201,
+        f"""{EXPERT}; v_mov_b32 v4, 0; .rept 15; v_mov_b32 v5, 0; .endr
+        s_wait_alu depctr_vm_vsrc(0); ds_store_b32 v1, v4""",
     ),
     Case("address reused", GFX1201, "global_load_b32 v4, v1, s[2:3]; v_mov_b32 v1, 0"),
     Case(

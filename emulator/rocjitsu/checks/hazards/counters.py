@@ -36,17 +36,31 @@ class Stream(IntEnum):
     BUFFER_SOURCES = auto()
 
 
-UNORDERED = frozenset({Stream.SCALAR, Stream.BARRIER, Stream.FLAT_MEMORY, Stream.FLAT_LDS})
+UNORDERED = frozenset({Stream.SCALAR, Stream.BARRIER})
+# These may count down early, so only a wait for zero helps. But compilers trust a full counter even here.
+LOOSELY_ORDERED = frozenset({Stream.FLAT_MEMORY, Stream.FLAT_LDS})
 ARITHMETIC = frozenset({Stream.ORDINARY, Stream.DOUBLE, Stream.TRANSCENDENTAL, Stream.MATRIX})
 SOURCES = frozenset({Stream.LDS_SOURCES, Stream.FLAT_SOURCES, Stream.BUFFER_SOURCES})
+
+Waits = tuple[tuple[Stream, int], ...]  # for each stream, how many may still be unfinished
 
 
 class Counter(NamedTuple):
     name: str
-    limit: int  # the count that means "do not wait"
+    limit: int  # the most that a wait can name
     streams: frozenset[Stream]
     spelling: str  # of a wait for it
     stalls: bool = True  # whether the wave stops rather than have more than `limit` unfinished
+
+    def waits(self, count: int) -> Waits:
+        """What a wait for a count proves."""
+        if self.stalls and count >= self.limit:
+            return ()
+        return tuple((stream, count) for stream in self.streams if not count or stream not in LOOSELY_ORDERED)
+
+    def enough_for(self, stream: Stream, age: int) -> int:
+        """The weakest wait that proves an instruction finished."""
+        return 0 if stream in LOOSELY_ORDERED else min(age, self.limit - 1)
 
 
 def _field(name: str, limit: int, *streams: Stream) -> Counter:
@@ -95,8 +109,6 @@ _FIELDS: dict[str, Mapping[str, Bits]] = {
 }
 _UNTIL_IDLE = ("s_wait_idle", "s_trap", "s_endpgm")
 
-Waits = tuple[tuple[Stream, int], ...]  # for each stream, how many may still be unfinished
-
 
 @cache
 def counter_of(target: Target) -> dict[Stream, Counter]:
@@ -114,10 +126,6 @@ def waits_of(target: Target, instruction: Instruction) -> Waits:
         return ()
     if target.generation is Generation.GFX12 and name == "s_waitcnt":  # kept only as a wait for everything
         return waits_of(target, instruction._replace(name="s_wait_idle"))
-    # A register adds an amount that only a run knows. The strictest wait that it could be is assumed.
-    return tuple(
-        (stream, count)
-        for stream, counter in counter_of(target).items()
-        if counter.name in fields
-        and (count := fields[counter.name].read(instruction.operands["imm"].value)) < counter.limit
-    )
+    counts = instruction.operands["imm"].value  # a register may add to them, but only a run knows how much
+    counters = [counter for counter in _COUNTERS[target.generation] if counter.name in fields]
+    return tuple(wait for counter in counters for wait in counter.waits(fields[counter.name].read(counts)))

@@ -93,7 +93,7 @@ class _Queue:
         ages = [(claim, pc, issued - serial) for (claim, pc), serial in self.serials.items()]
         if self.counter.stalls:
             return [Unfinished(claim, pc, age) for claim, pc, age in ages if age < limit]
-        return [Unfinished(claim, pc, min(age, limit - 1)) for claim, pc, age in ages]
+        return [Unfinished(claim, pc, min(age, limit)) for claim, pc, age in ages]
 
     def forget_superseded(self) -> None:
         """Drop those whose results later ones hold too. Arithmetic may go unwaited for without end."""
@@ -170,11 +170,12 @@ class _Wave:
         missing: dict[Counter, int] = {}
         for each, _ in conflicts:
             counter = self._queues[each.claim.stream].counter
-            missing[counter] = min(each.age, missing.get(counter, each.age))
+            count = counter.enough_for(each.claim.stream, each.age)
+            missing[counter] = min(count, missing.get(counter, count))
         cause, registers = conflicts[0]
         read = registers & action.reads & cause.claim.results
         self.hazards.append(Hazard(pc, code, not read, read or registers, cause, tuple(missing.items())))
-        self._wait((stream, count) for counter, count in missing.items() for stream in counter.streams)
+        self._wait(wait for counter, count in missing.items() for wait in counter.waits(count))
 
     def issue(self, pc: int, code: bytes, action: Action) -> None:
         if action.waits:
