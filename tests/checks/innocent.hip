@@ -89,3 +89,16 @@ KERNEL(registers_are_indexed_beside_unwritten_lds) {
   for (int i = 0; i < 32; i++) row[i] = in[thread + i];
   out[global] = row[n % 32] + (thread < n ? value : 0);
 }
+
+KERNEL(loops_of_compare_and_swap) {
+  SHARED int product;
+  if (thread == 0) product = 1;
+  barrier();
+  if (thread % 64 != 0) return;
+  int *places[] = {&product, out};
+  for (int *place : places) {
+    int seen = *place;
+    while (!__hip_atomic_compare_exchange_weak(place, &seen, seen * 3 + n, __ATOMIC_RELAXED, __ATOMIC_RELAXED, 4)) {}
+  }
+  __hip_atomic_fetch_max((float *)out + 1, float(global), __ATOMIC_RELAXED, 4);
+}

@@ -1,6 +1,6 @@
 """Takes an access apart into the bytes that each have a cell."""
 
-from rocjitsu.checks.onlooker import Examined
+from rocjitsu.checks.onlooker import SITE, Examined
 from rocjitsu.checks.races import read_log
 from rocjitsu.checks.races.cells import Visitor
 from rocjitsu.checks.races.history import Kind, Notes
@@ -10,7 +10,7 @@ from rocjitsu.engine.native.library import routine
 from rocjitsu.engine.state import SCRATCH_BUFFER
 from rocjitsu.ir.control import count, either, leave, set_bits, when
 from rocjitsu.ir.memory import Variable
-from rocjitsu.ir.values import U32, U64, Int, Mask
+from rocjitsu.ir.values import U8, U32, U64, Int, Mask
 from rocjitsu.ir.vectors import every_lane, join, pack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE
 
@@ -55,6 +55,17 @@ def _visit(access: Examined, chosen: Int, kind: Kind, in_lds: bool, fast_paths: 
     visitor.report(access.shape.size)
 
 
+def _notice_guesses(access: Examined, kind: Kind, lane: U32) -> None:
+    """Compilers start a loop of compare-and-swap with a plain load, which may lose any race."""
+    notes = Notes(access.probe.notes)
+    own = notes.wave(access.probe.state.index)
+    if kind is Kind.READ:
+        own.last_read, own.last_read_site = access.address(lane), access.probe.field(SITE)
+    elif kind is Kind.ATOMIC_EXCHANGE:
+        with when(own.last_read == access.address(lane)):
+            (notes.guesses + own.last_read_site).store(U8(1))
+
+
 @routine
 def examine(
     shape: tuple[int, bool, int], kind: int, may_be_lds: bool, may_be_global: bool, fast_paths: bool
@@ -70,6 +81,8 @@ def examine(
         ) + access.base
         in_lds &= pack_mask(in_aperture(addresses, LDS_APERTURE))
         in_global &= pack_mask(addresses < SCRATCH_BUFFER)
+    with when((in_lds | in_global) != 0):
+        _notice_guesses(access, Kind(kind), (in_lds | in_global).trailing_zeros().to(U32))
     if may_be_lds:
         in_lds &= pack_mask(
             group.low.load(U32, lanes) + access.base.to(U32) < group.lds_bytes

@@ -81,6 +81,8 @@ class WaveNotes(Struct):
     passed = Field(U32)
     signaled_at = Field(U64)  # the clock after its last atomic write
     observed_at = Field(U64)  # the clock at its last atomic read
+    last_read = Field(U64)  # the address of its first lane
+    last_read_site = Field(U32)
 
 
 class Notes(Struct):
@@ -88,6 +90,7 @@ class Notes(Struct):
     dispatch = Field(U32)
     across_x = Field(U32)  # workgroups
     across_y = Field(U32)
+    guesses = Field(Pointer)  # a byte for each site: whether it loads what a compare-and-swap then expects
     conflicts = Field(U64)  # a bit for each pair of kinds
     first_event = Field(U64)  # of the dispatch
     next_event = Field(U64)

@@ -19,7 +19,7 @@ def start_wave_for_races() -> None:
     with probing(fields=0) as probe:
         notes, group = Notes(probe.notes), probe.group
         own = notes.wave(probe.state.index)
-        own.arrived, own.passed, own.signaled_at, own.observed_at = 0, 0, 0, 0
+        own.arrived, own.passed, own.signaled_at, own.observed_at, own.last_read = 0, 0, 0, 0, 0
         with when(probe.state.index == 0):  # which runs first
             row = group.z.to(U64) * notes.across_y.to(U64) + group.y.to(U64)
             notes.workgroup = row * notes.across_x.to(U64) + group.x.to(U64)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from rocjitsu.checks.notes import Sheets
 from rocjitsu.checks.races import ordering, probes
 from rocjitsu.checks.races.history import GLOBAL_EVENTS, LDS_EVENTS, Event, History, Kind, Notes, Shared
-from rocjitsu.checks.sites import MOST_COMPLAINTS, Complaints, Site, Sites
-from rocjitsu.checks.traffic import access_in_words, traffic_of
+from rocjitsu.checks.sites import MOST_COMPLAINTS, MOST_SITES, Complaints, Site, Sites
+from rocjitsu.checks.traffic import Direction, access_in_words, traffic_of
 from rocjitsu.engine.groups import Group
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
+from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.watching import Probe, Watch, Watcher
@@ -22,6 +23,7 @@ class RaceWatcher(Watcher):
     def __init__(self, kernel: Kernel, history: History) -> None:
         self.target, self.history, self.sites = kernel.target, history, Sites(kernel)
         self.conflicts = ordering.conflicts(kernel.target)
+        self.guesses = reserve(MOST_SITES)
 
     def at_start(self) -> Iterable[Probe]:
         return [Probe(probes.start_wave_for_races())]
@@ -54,6 +56,7 @@ class _RaceWatch(Watch):
             next(self._history.dispatches),
             self._history.shared.events_reserved,
         )
+        self._rivals: dict[Fault, tuple[int, int]] = {}  # the two sites of each
         self._sheets = Sheets(self._history.sheets)
         self._complaints = Complaints(lambda group: self._sheets.of(group) + Notes.tallies.offset)
 
@@ -61,6 +64,7 @@ class _RaceWatch(Watch):
         notes = Notes.at(self._sheets.of(group))
         notes.shared, notes.conflicts = self._history.address, self._watcher.conflicts
         notes.dispatch, notes.first_event, notes.next_event = self._dispatch, self._first_event, 0
+        notes.guesses = address_of(self._watcher.guesses)
         notes.across_x, notes.across_y, _ = self._across
         return self._sheets.of(group)
 
@@ -91,9 +95,16 @@ class _RaceWatch(Watch):
             "the other access", self._sites[rival.site].pc, self._sites.text(rival.site), (x, y, z), wave
         )
         fault = fault._replace(cause=cause, lane=lane, address=address, related=other)
+        self._rivals.setdefault(fault, (site, rival.site))
         return self._complaints.uphold(group, first, fault)
 
     def end(self, fault: Fault | None) -> list[Fault]:
         findings = list(self._complaints.close())
         self._sheets.give_back()
-        return findings
+        return [each for each in findings if not self._is_excused(*self._rivals[each._replace(times=1)])]
+
+    def _is_excused(self, *sites: int) -> bool:
+        """Whether one is only the first guess of a compare-and-swap, and the other an atomic."""
+        traffic = (traffic_of(self._sites[site].step) for site in sites)
+        has_atomic = any(each and each.direction is Direction.UPDATE for each in traffic)
+        return has_atomic and any(self._watcher.guesses[site] for site in sites)
