@@ -270,6 +270,14 @@ PLANTED = [
         for kind, early in [("WMMA", WMMA), ("DOT", "v_dot4_u32_u8 v4, v12, v0, v0")]
     ),
     Case(
+        "a load on the other path",
+        GFX1201,
+        f"""{EXPERT}; s_cbranch_execz other; early: global_store_b32 v1, v0, s[2:3]; s_branch join
+        other:; global_load_b32 v4, v1, s[2:3]
+        join:; s_wait_loadcnt 0; fix: s_wait_alu depctr_vm_vsrc(0); late: v_mov_b32 v0, 0""",
+        "v0 is overwritten",
+    ),
+    Case(
         "data of a store",
         GFX1201,
         f"""{EXPERT}; early: global_store_b32 v1, v0, s[2:3]; ds_store_b32 v1, v1
@@ -305,6 +313,12 @@ SOUND = [
         GFX1201,
         f"""{EXPERT}; v_mov_b32 v4, 0; .rept 15; v_mov_b32 v5, 0; .endr
         s_wait_alu depctr_vm_vsrc(0); ds_store_b32 v1, v4""",
+    ),
+    Case(
+        "read before a load that has finished",
+        GFX1201,
+        f"""{EXPERT}; global_store_b32 v1, v0, s[2:3]; global_load_b32 v4, v1, s[2:3]
+        s_cbranch_execz 1; v_mov_b32 v5, 0; s_wait_loadcnt 0; v_mov_b32 v0, 0""",
     ),
     Case("address reused", GFX1201, "global_load_b32 v4, v1, s[2:3]; v_mov_b32 v1, 0"),
     Case(

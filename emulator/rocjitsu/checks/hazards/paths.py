@@ -186,4 +186,6 @@ def _joined(one: State, other: State) -> State:
     unfinished = frozenset({each[:2]: each for each in oldest_first}.values())
     has_data = one.lds_has_data or other.lds_has_data
     lds_loads = frozenset() if has_data else one.lds_loads | other.lds_loads
-    return State(one.mode, unfinished, lds_loads, has_data, one.lds_is_located or other.lds_is_located)
+    is_located = one.lds_is_located or other.lds_is_located
+    # Only the rules of expert scheduling ask which of two instructions came first.
+    return State(one.mode, unfinished, lds_loads, has_data, is_located, is_merged=one.mode.expert)

@@ -28,6 +28,7 @@ class State(NamedTuple):
     lds_loads: frozenset[Unfinished] = frozenset()
     lds_has_data: bool = False  # whether anything is known to have reached the LDS
     lds_is_located: bool = False  # until it is, no flat address can be in the LDS
+    is_merged: bool = False  # from several paths, so that ages do not tell which instruction came first
 
 
 class Hazard(NamedTuple):
@@ -86,7 +87,7 @@ class _Queue:
         self.step = 0 if stream in UNORDERED else 1
         self.issued = 0
         self.serials: dict[tuple[Claim, int], int] = {}  # what `issued` was just after each claim and PC
-        self.claimed = 0
+        self.claimed = 0  # at least what they hold
 
     def unfinished(self) -> list[Unfinished]:
         issued, limit = self.issued, self.counter.limit
@@ -132,7 +133,7 @@ class _Wave:
         self.lds_reads: list[LdsRead] = []
         self.claimed = 0  # at least the registers that something unfinished has a hold on
         self._mode, self._lds_has_data = state.mode, state.lds_has_data
-        self._lds_is_located = state.lds_is_located
+        self._lds_is_located, self._is_merged = state.lds_is_located, state.is_merged
         self._queues = _Queues(target)
         for claim, pc, age in state.unfinished:
             self._claim(claim, pc, -age)
@@ -143,7 +144,8 @@ class _Wave:
             self._queues[stream].forget_superseded()
         unfinished = frozenset(each for queue in self._queues.values() for each in queue.unfinished())
         lds_loads = frozenset(self._unfinished_lds_loads())
-        return State(self._mode, unfinished, lds_loads, self._lds_has_data, self._lds_is_located)
+        is_merged = self._is_merged and bool(unfinished)
+        return State(self._mode, unfinished, lds_loads, self._lds_has_data, self._lds_is_located, is_merged)
 
     def _claim(self, claim: Claim, pc: int, serial: int) -> None:
         queue, registers = self._queues[claim.stream], claim.results | claim.sources
@@ -222,7 +224,8 @@ class _Wave:
         """What has completed has read its sources, and so have the instructions before it."""
         for stream in SOURCES & self._queues.keys():
             queue = self._queues[stream]
-            if serials := [serial for (_, pc), serial in queue.serials.items() if pc in finished]:
+            serials = [queue.serials.pop(key) for key in list(queue.serials) if key[1] in finished]
+            if serials and (not self._is_merged or max(serials) > 0):  # above 0 if it is of this block
                 queue.finish(queue.issued - max(serials))
 
     def _finish_lds_loads(self, stream: Stream, age: int) -> None:
