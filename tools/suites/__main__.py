@@ -39,7 +39,7 @@ SUITES = {
     ),
     "rocwmma": Suite(
         ("librocwmma-tests-validate",),
-        partial(rocm.programs_in, folder="librocwmma-tests"),
+        rocm.rocwmma,
         30,
         r"^dlrm.*/(6|7|14|15|22|23|30|31)$",
     ),

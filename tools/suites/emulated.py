@@ -50,13 +50,14 @@ class Emulator:
     patience: float  # seconds without output after which a program is stopped
     log: Path
     left_out: str | None  # a pattern for the names of cases that take too long
+    prefix: Sequence[str | Path] = ()  # goes before each command
     dispatches: int = 0
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
     def run(self, command: Sequence[str | Path], **variables: str) -> Output:
         with tempfile.NamedTemporaryFile("r") as report:
             options = ["--arch", self.arch, "--report", report.name, *["--dry-run"] * self.dry_run]
-            output = self._watch(["rocjitsu-run", *options, *command], variables)
+            output = self._watch(["rocjitsu-run", *options, *self.prefix, *command], variables)
             self.dispatches += json.loads(report.read() or "{}").get("dispatches", 0)
         return output
 

@@ -3,6 +3,7 @@
 import mmap
 import os
 import random
+import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -11,6 +12,18 @@ from tools.suites import gtest
 from tools.suites.emulated import Emulator, sample
 
 _PROGRAMS = Path("/usr/libexec/rocm")
+_ROCBLAS_KERNELS = Path("/usr/lib/x86_64-linux-gnu/rocblas")
+_COMPILE_LIBRARY = (
+    "g++",
+    "-std=c++23",
+    "-O3",
+    "-shared",
+    "-fPIC",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-D__HIP_PLATFORM_AMD__",
+)
 _HEADER_MARGIN = 16  # a data file starts with one record between two markers
 _ROCBLAS_RECORD = 576
 _FUNCTION, _CATEGORY = slice(0, 64), slice(128, 192)
@@ -54,6 +67,16 @@ def programs_in(emulator: Emulator, most: int, *, folder: str) -> None:
             and program.suffix != ".so"
         ):
             gtest.run_cases(emulator, [program], sample(gtest.list_cases(emulator, [program]), most))
+
+
+def rocwmma(emulator: Emulator, most: int) -> None:
+    """Its reference is rocBLAS. Where that has no kernels for the target, it is the host."""
+    with tempfile.TemporaryDirectory() as folder:
+        if not any(_ROCBLAS_KERNELS.glob(f"*/library/*{emulator.arch}*")):
+            source, library = Path(__file__).with_name("host_gemm.cpp"), Path(folder, "host_gemm.so")
+            subprocess.run([*_COMPILE_LIBRARY, source, "-lamdhip64", "-o", library], check=True)
+            emulator.prefix = ("sh", "-c", 'LD_PRELOAD="$LD_PRELOAD:$0" exec "$@"', library)
+        programs_in(emulator, most, folder="librocwmma-tests")
 
 
 def hipblaslt(emulator: Emulator, most: int) -> None:
