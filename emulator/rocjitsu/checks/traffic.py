@@ -9,7 +9,7 @@ from rocjitsu.isa.semantics.definitions import Flow
 
 _MEMORY_ENCODINGS = {"SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"}
 _WITHOUT_ACCESSES = {control.__name__, lanes.__name__}  # fences, clocks and shuffles have such encodings too
-_EXCHANGES = (atomics.swap, atomics.swap_if_equal)
+_EXCHANGES = (atomics.swap, atomics.swap_if_equal, lds.compare_then_store)
 
 
 class Direction(Enum):
