@@ -1,5 +1,4 @@
 // Calls many rocBLAS routines on seeded data, and prints a hash of every bit of each result.
-// With an argument it calls more, which load more of the library.
 #include <hip/hip_runtime.h>
 #include <rocblas/rocblas.h>
 
@@ -51,7 +50,7 @@ template <typename T> void products(rocblas_datatype type, rocblas_operation fir
                &beta, c, type, SIDE, c, type, SIDE, rocblas_datatype_f32_r, rocblas_gemm_algo_standard, 0, 0);
 }
 
-int main(int argc, char **) {
+int main() {
     float half = 0.5;
     double third = 1.0 / 3;
     CHECK(rocblas_create_handle(&handle));
@@ -77,18 +76,16 @@ int main(int argc, char **) {
     SAMPLE(float, isamax, 20001, a, 1, (int *)c);
     SAMPLE(double, idamin, 1001, a, 1, (int *)c);
     CHECK(rocblas_set_pointer_mode(handle, rocblas_pointer_mode_host));
-    if (argc > 1) {
-        SAMPLE(float, sgemv, PLAIN, 150, 131, &half, a, SIDE, b, 1, &half, c, 1);
-        SAMPLE(double, dgemv, FLIPPED, 150, 131, &third, a, SIDE, b, 1, &third, c, 1);
-        SAMPLE(float, sger, 150, 131, &half, a, 1, b, 1, c, SIDE);
-        SAMPLE(double, dsymv, LOWER, 150, &third, a, SIDE, b, 1, &third, c, 1);
-        SAMPLE(float, strsv, LOWER, PLAIN, rocblas_diagonal_non_unit, 50, a, SIDE, b, 1);
-        SAMPLE(double, dgeam, PLAIN, FLIPPED, 150, 131, &third, a, SIDE, &third, b, SIDE, c, SIDE);
-        SAMPLE(double, dgemm, PLAIN, FLIPPED, 150, 131, 77, &third, a, SIDE, b, SIDE, &third, c, SIDE);
-        products<float>(rocblas_datatype_f32_r, PLAIN, PLAIN);
-        products<float>(rocblas_datatype_f32_r, FLIPPED, FLIPPED);
-        products<_Float16>(rocblas_datatype_f16_r, PLAIN, PLAIN);
-        products<_Float16>(rocblas_datatype_f16_r, PLAIN, FLIPPED);
-    }
+    SAMPLE(float, sgemv, PLAIN, 150, 131, &half, a, SIDE, b, 1, &half, c, 1);
+    SAMPLE(double, dgemv, FLIPPED, 150, 131, &third, a, SIDE, b, 1, &third, c, 1);
+    SAMPLE(float, sger, 150, 131, &half, a, 1, b, 1, c, SIDE);
+    SAMPLE(double, dsymv, LOWER, 150, &third, a, SIDE, b, 1, &third, c, 1);
+    SAMPLE(float, strsv, LOWER, PLAIN, rocblas_diagonal_non_unit, 50, a, SIDE, b, 1);
+    SAMPLE(double, dgeam, PLAIN, FLIPPED, 150, 131, &third, a, SIDE, &third, b, SIDE, c, SIDE);
+    SAMPLE(double, dgemm, PLAIN, FLIPPED, 150, 131, 77, &third, a, SIDE, b, SIDE, &third, c, SIDE);
+    products<float>(rocblas_datatype_f32_r, PLAIN, PLAIN);
+    products<float>(rocblas_datatype_f32_r, FLIPPED, FLIPPED);
+    products<_Float16>(rocblas_datatype_f16_r, PLAIN, PLAIN);
+    products<_Float16>(rocblas_datatype_f16_r, PLAIN, FLIPPED);
     CHECK(rocblas_destroy_handle(handle));
 }

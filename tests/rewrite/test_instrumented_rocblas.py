@@ -9,26 +9,22 @@ from rewrite.objects import HERE
 from support.hipcc import compile_hip
 from support.running import container, execute
 
-LONG = pytest.mark.long
+pytestmark = pytest.mark.long
 
 
-def sampled(tmp_path, arch, arguments, *options):
+def sampled(tmp_path, arch, *options):
     program, report = compile_hip(HERE / "rocblas_sampler.hip", "-lrocblas"), tmp_path / "report.json"
     # This rocBLAS has nothing built for gfx950, which runs what is built for gfx942.
     variables = ["HSA_OVERRIDE_GFX_VERSION=9.4.2"] * (arch == "gfx950")
     launcher = ["python", HERE / "run_with_counts.py", "--arch", arch, "--threads", "1", "--report", report]
-    run = execute(*container(), "env", *variables, *launcher, *options, program, *arguments, timeout=1500)
+    run = execute(*container(), "env", *variables, *launcher, *options, program, timeout=1500)
     return run.stdout.splitlines(), {each["name"]: each for each in json.loads(report.read_text())["kernels"]}
 
 
-@pytest.mark.parametrize(
-    ("arch", "arguments"),
-    [("gfx942", []), *(pytest.param(arch, ["all"], marks=LONG) for arch in ("gfx942", "gfx950", "gfx1201"))],
-    ids=lambda value: value if isinstance(value, str) else "".join(value) or "vectors",
-)
-def test_results_and_counts_are_the_originals(tmp_path, arch, arguments):
-    expected, plain = sampled(tmp_path, arch, arguments)
-    found, instrumented = sampled(tmp_path, arch, arguments, "--instrument")
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950", "gfx1201"])
+def test_results_and_counts_are_the_originals(tmp_path, arch):
+    expected, plain = sampled(tmp_path, arch)
+    found, instrumented = sampled(tmp_path, arch, "--instrument")
     assert found == expected
     names = [name for name in plain if not name.startswith(("__amd_rocclr_", "(unnamed)"))]
     assert len(names) >= 20
@@ -43,5 +39,5 @@ def test_results_and_counts_are_the_originals(tmp_path, arch, arguments):
 
 
 def test_a_dry_run_gives_other_results(tmp_path):
-    (expected, _), (found, _) = sampled(tmp_path, "gfx942", []), sampled(tmp_path, "gfx942", [], "--dry-run")
-    assert not set(found) & set(expected)
+    (expected, _), (found, _) = sampled(tmp_path, "gfx942"), sampled(tmp_path, "gfx942", "--dry-run")
+    assert len(found) == len(expected) and not set(found) & set(expected)

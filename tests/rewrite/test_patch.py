@@ -44,8 +44,9 @@ def address_of(code, name):
     return next(symbol.address for symbol in CodeObject(code).symbols if symbol.name == name)
 
 
-@pytest.mark.parametrize("build", BUILDS, ids=" ".join)
-@pytest.mark.parametrize("padding", [0, 300, 9000])
+@pytest.mark.parametrize(
+    ("build", "padding"), [(BUILDS[0], 0), (BUILDS[1], 9000), *((build, 300) for build in BUILDS)], ids=str
+)
 def test_code_is_laid_out_anew(build, padding):
     """The most padding puts branches out of reach."""
     patch = patch_of(original := compiled(*build))

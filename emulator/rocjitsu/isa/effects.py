@@ -89,7 +89,8 @@ _OPCODES_WITH = {
     r" v_swaprel_b32 (ds|flat|global|scratch|t?buffer)_(read|load)_(\w+_)?d16\w* (global|scratch)_load_block"
     r" v_(fma|mad)_mix(lo|hi)_b?f16 v_cvt_(pk|sr)_(fp8|bf8|f16|bf16)_f(16|32) v_ashr_pk_[iu]8_i32"
     r" v_cvt_scalef32_(sr_)?(pk_)?(fp8|bf8|fp4)_b?f(16|32) v_cvt_scalef32_f16_(fp8|bf8) v_(add|sub)_i16"
-    r" v_(mad|madak|madmk|mac|fma|min3|max3|med3|div_fixup|bitop3)_[biuf]16 v_wmma_b?f16_16x16x16_b?f16",
+    r" v_(mad|madak|madmk|mac|fma|min3|max3|med3|div_fixup|bitop3)_[biuf]16 v_wmma_b?f16_16x16x16_b?f16"
+    r" v_swmmac_bf16f32_\w+",
     _Trait.ACROSS_LANES: r"v_(readlane|readfirstlane|writelane)_b32 v_permlane\w+ ds_bpermute_fi_b32"
     r" v_(mfma|smfmac|wmma|swmmac)_\w+ ds_gws_\w+ ds_read_b(64|96)_tr_b\d+ (ds|global)_load_tr\d*_b\d+",
     _Trait.INEXACT: r"[sv]_movrel\w+ v_swaprel_b32 s_set_gpr_idx_on s_set_vgpr_msb s_setvskip"
