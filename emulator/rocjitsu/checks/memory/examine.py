@@ -5,78 +5,22 @@ from functools import reduce
 from operator import and_
 
 from rocjitsu.checks.memory.notes import AIMS, Complaint, Notes, Origin
+from rocjitsu.checks.memory.shadows import extend_clean, find_zone, holds
 from rocjitsu.checks.memory.zones import Byte, Zone
 from rocjitsu.checks.onlooker import SITE, Examined
 from rocjitsu.checks.sites import complain
 from rocjitsu.checks.traffic import Direction
-from rocjitsu.engine.handlers.regions import in_aperture, rows_up_to
+from rocjitsu.engine.handlers.regions import in_aperture
 from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import SCRATCH_BUFFER, Window
-from rocjitsu.engine.watching import Probing
-from rocjitsu.ir.control import count, either, forever, leave, parameter, set_bits, when
+from rocjitsu.engine.state import SCRATCH_BUFFER
+from rocjitsu.ir.control import either, leave, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import I32, U8, U32, U64, UNSIGNED, Int, Mask, where
 from rocjitsu.ir.vectors import any_lane, every_lane, unpack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 
-_STRIDE = 64  # bytes of shadow that are compared or filled at once
 # A read outside the LDS gives zeros, and rocBLAS's hand-written kernels clear registers by reading here.
 _SOURCE_OF_ZEROS = LDS_APERTURE + 0xF0_0000
-
-
-def fill(shadow: Pointer, size: U32, byte: int) -> None:
-    """It may fill a little more."""
-    for at in count(size, _STRIDE):
-        (shadow + at).store(U8(byte).spread(_STRIDE))
-
-
-def _holds(zone: Zone, address: U64, size: int, limit: U64) -> Mask:
-    offset = address - zone.start
-    return (offset < limit) & (offset + size <= limit)
-
-
-@routine
-def find_zone() -> None:
-    """The zone that an address is in, or is just outside."""
-    probe, address = Probing.parameters(), parameter(U64)
-    notes, state = Notes(probe.notes), probe.state
-    gap = Zone(notes.unchecked)
-    with when(in_aperture(address, LDS_APERTURE)):
-        leave(notes.lds)
-    with when(in_aperture(address, SCRATCH_APERTURE)):
-        leave(notes.wave(state.index).scratch)
-    with when(address >= SCRATCH_BUFFER):
-        leave(notes.nowhere)
-    with when(notes.changes.load(U64) != notes.changes_seen, likely=False):
-        probe.ask(Complaint.WANTS_ZONES)
-    with when(_holds(gap, address, 1, gap.size)):
-        leave(gap.pointer)
-    index = rows_up_to(notes.zones, notes.zone_count, address)
-    gap_start = Variable(U64(0))
-    with when(index != 0):
-        row = Window(notes.zones + (index - 1) * Window.SIZE)
-        with when(address - row.start < row.readable):
-            leave(where(row.writable != 0, row.backing, notes.nowhere))
-        gap_start.value = row.start + row.readable
-    following = Window(notes.zones + index * Window.SIZE)
-    (gap_end,) = either(index == notes.zone_count, lambda: [U64(SCRATCH_BUFFER)], lambda: [following.start])
-    gap.start, gap.size, gap.clean = gap_start.value, gap_end - gap_start.value, gap_end - gap_start.value
-    leave(gap.pointer)
-
-
-@routine
-def extend_clean() -> None:
-    zone = Zone(parameter(Pointer))
-    shadow, size, clean = zone.shadow, zone.size, Variable(zone.clean)
-    with when(shadow.is_null()):
-        leave(U32(0))
-    for step in (_STRIDE, 1):
-        with forever() as loop:
-            loop.stop_if(clean.value + step > size)
-            loop.stop_if(~every_lane((shadow + clean.value).load(U8, step) == Byte.WRITTEN))
-            clean.value += step
-    zone.clean = clean.value
-    leave(U32(0))
 
 
 class _Examination:
@@ -97,7 +41,7 @@ class _Examination:
             return [found]
 
         last = Zone(self.aim.load(Pointer))
-        (zone,) = either(_holds(last, address, 1, last.size), lambda: [last.pointer], find, likely=True)
+        (zone,) = either(holds(last, address, 1, last.size), lambda: [last.pointer], find, likely=True)
         return Zone(zone)
 
     def leave_if_all_is_well(self) -> None:
@@ -118,7 +62,7 @@ class _Examination:
             lowest = (address - base).to(U32) - below
             room = (zone.start + limit - size - address).min(0xFFFF_FFFF - (address - base)).to(U32)
             inside = (lows - lowest <= below + room) & near
-            return _holds(zone, address, size, limit) & every_lane(inside | idle)
+            return holds(zone, address, size, limit) & every_lane(inside | idle)
 
         with when(all_within(zone.clean), likely=True):
             leave(U32(0))
@@ -172,11 +116,11 @@ class _Examination:
             address = self._as_the_lane_sees(self.access.address(lane))
             zone = self.zone_at(address)
             shadow = zone.shadow
-            with when(_holds(zone, address, self.size, zone.size) & ~shadow.is_null()):
+            with when(holds(zone, address, self.size, zone.size) & ~shadow.is_null()):
                 act(lane, address, zone, shadow + (address - zone.start + zone.lane_stride * lane.to(U64)))
             is_meant = (address == _SOURCE_OF_ZEROS) & (self.direction is Direction.READ)
             with when(
-                ~(_holds(zone, address, self.size - slack, zone.size) | is_meant | has_complained.value)
+                ~(holds(zone, address, self.size - slack, zone.size) | is_meant | has_complained.value)
             ):
                 has_complained.value = Mask(True)
                 self.complain(Complaint.OUTSIDE, lane, address)
@@ -193,7 +137,7 @@ class _Examination:
 
     def unwritten(self, zone: Zone, address: U64, shadow: Pointer) -> Mask:
         """For each byte."""
-        is_clean = _holds(zone, address, self.size, zone.clean)
+        is_clean = holds(zone, address, self.size, zone.clean)
         return (shadow.load(U8, self.size) != Byte.WRITTEN) & ~is_clean
 
 

@@ -1,7 +1,8 @@
 """The probes of a wave that has read nothing unwritten."""
 
-from rocjitsu.checks.memory.examine import examine_read, examine_update, examine_write, fill
+from rocjitsu.checks.memory.examine import examine_read, examine_update, examine_write
 from rocjitsu.checks.memory.notes import Complaint, Notes, Origin
+from rocjitsu.checks.memory.shadows import fill
 from rocjitsu.checks.memory.zones import Byte, Zone
 from rocjitsu.checks.onlooker import SITE, Access, Onlooker, ProbeMachine, fields_of
 from rocjitsu.checks.sites import MOST_COMPLAINTS
