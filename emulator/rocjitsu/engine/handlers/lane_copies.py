@@ -34,48 +34,57 @@ def _copy(memory: Pointer, staged: Pointer, size: int, writing: bool) -> None:
     destination.store(load_bytes(source, size))
 
 
+def _place(group: GroupState, origin: Pointer, lane: int) -> Pointer:
+    return origin + (group.low + 4 * lane).load(U32, volatile=True)
+
+
 def _copy_all_lanes(group: GroupState, origin: Pointer, size: int, writing: bool, lanes: int) -> None:
-    def memory(lane: int) -> Pointer:
-        return origin + (group.low + 4 * lane).load(U32, volatile=True)
+    def lane_by_lane() -> None:
+        if writing or size == 12:
+            for lane in range(lanes):
+                _copy(_place(group, origin, lane), group.staging + lane * size, size, writing)
+        else:
+            _gather(group, origin, size, lanes)
 
-    offsets = group.low.load(U32, lanes)
-    if size in (8, 16):  # wide accesses often fill a cache line with fewer lanes than a row
-        together = _LINE // size
-        leaders = shuffle(offsets, [lane - lane % together for lane in range(lanes)])
-        with when(every_lane(offsets - leaders == U32.each(lane % together * size for lane in range(lanes)))):
-            for first in range(0, lanes, together):
-                _copy(memory(first), group.staging + first * size, _LINE, writing)
-            leave(U32(1))
+    def line_by_line() -> None:
+        for first in range(0, lanes, together):
+            _copy(_place(group, origin, first), group.staging + first * size, _LINE, writing)
 
-    if writing or size == 12:
-        for lane in range(lanes):
-            _copy(memory(lane), group.staging + lane * size, size, writing)
+    if size not in (8, 16):
+        lane_by_lane()
         return
+    # Wide accesses often fill a cache line with fewer lanes than a row.
+    offsets, together = group.low.load(U32, lanes), _LINE // size
+    leaders = shuffle(offsets, [lane - lane % together for lane in range(lanes)])
+    fill_lines = every_lane(offsets - leaders == U32.each(lane % together * size for lane in range(lanes)))
+    either(fill_lines, line_by_line, lane_by_lane)
 
-    def gather(source: Callable[[int], Value]) -> None:
+
+def _gather(group: GroupState, origin: Pointer, size: int, lanes: int) -> None:
+    def stage(source: Callable[[int], Value]) -> None:
         # The handler will load whole vectors, which is quick only if they were stored whole.
         together = min(_LINE // size, ROW)
         for first in range(0, lanes, together):
             (group.staging + first * size).store(concatenate([source(first + n) for n in range(together)]))
 
     def broadcast() -> None:
-        leaders = [load_bytes(memory(first), size) for first in range(0, lanes, ROW)]
-        gather(lambda lane: leaders[lane // ROW])
+        leaders = [load_bytes(_place(group, origin, first), size) for first in range(0, lanes, ROW)]
+        stage(lambda lane: leaders[lane // ROW])
 
+    offsets = group.low.load(U32, lanes)
     either(
         every_lane(offsets == row_leaders(offsets)),
         broadcast,
-        lambda: gather(lambda n: load_bytes(memory(n), size)),
+        lambda: stage(lambda lane: load_bytes(_place(group, origin, lane), size)),
     )
 
 
 def _copy_within(group: GroupState, origin: Pointer, chosen: Int, size: int, writing: bool) -> None:
-    with when(chosen == -1):
-        _copy_all_lanes(group, origin, size, writing, chosen.bits)
-        leave(U32(1))
-    for lane in set_bits(chosen):
-        _copy(origin + group.low.element_at(U32, lane), group.staging + lane * size, size, writing)
-    leave(U32(1))
+    def some() -> None:
+        for lane in set_bits(chosen):
+            _copy(origin + group.low.element_at(U32, lane), group.staging + lane * size, size, writing)
+
+    either(chosen == -1, lambda: _copy_all_lanes(group, origin, size, writing, chosen.bits), some)
 
 
 @routine
@@ -84,6 +93,7 @@ def copy_lds(size: int, writing: bool, lanes: int) -> None:
     inside = group.low.load(U32, lanes) <= group.lds_bytes - size
     with when(every_lane(inside | ~unpack_mask(chosen)) & (group.lds_bytes >= size), likely=True):
         _copy_within(group, group.lds, chosen, size, writing)
+        leave(U32(1))
     plain = copy_each_lane(size, writing, False, lanes)
     leave(plain.call(U32, state, group.pointer, group.windows, U64(LDS_APERTURE), chosen))
 
@@ -104,13 +114,14 @@ def copy_global(size: int, writing: bool, far: bool, lanes: int) -> None:
     fits &= group.low.load(U32, lanes) - lowest.to(U32) <= (highest - lowest).to(U32)
     with when(every_lane(fits | ~unpack_mask(chosen)) & (lowest <= highest), likely=True):
         origin = regions.host_pointer(window, shared_base)
+        _copy_within(group, origin, chosen, size, writing)
         if not writing:
             lead = group.low.element_at(U32, first)
             step = regions.step_since_last(WaveState(state), group, window, origin + lead)
             with when(step != 0):
                 for lane in range(0, lanes, min(max(_LINE // size, 1), 4)):
                     (origin + step + group.low.element_at(U32, lane)).prefetch()
-        _copy_within(group, origin, chosen, size, writing)
+        leave(U32(1))
     leave(
         copy_each_lane(size, writing, far, lanes).call(
             U32, state, group.pointer, window.pointer, base, chosen
