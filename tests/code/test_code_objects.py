@@ -34,7 +34,7 @@ def test_kernels_agree_with_their_metadata(build, target):
         == {"squares", "reverse"}
     )
     for entry in code.metadata["amdhsa.kernels"]:
-        name, descriptor, address = code.kernels[entry[".name"]]
+        name, descriptor, address, _ = code.kernels[entry[".name"]]
         assert descriptor.lds_bytes == entry[".group_segment_fixed_size"] == (512 if name == "reverse" else 0)
         assert descriptor.kernarg_bytes == entry[".kernarg_segment_size"]
         assert descriptor.lanes(target) == entry[".wavefront_size"]
@@ -161,7 +161,7 @@ def loaded(path):
 def test_a_loaded_kernel_is_named(build):
     path = build("object", "gfx942")
     _, read = loaded(path)
-    for name, _, address in read_code(path).kernels.values():
+    for name, _, address, _ in read_code(path).kernels.values():
         assert locate_kernel(read, IMAGE_BASE + address, IMAGE_BASE - 8192) == LoadedKernel(name, IMAGE_BASE)
         assert locate_kernel(read, IMAGE_BASE + address + 4, IMAGE_BASE) is None
         assert locate_kernel(read, IMAGE_BASE + address, IMAGE_BASE + 1) is None
