@@ -64,6 +64,13 @@ def test_instructions_are_counted_exactly(threads):
     assert dispatch.workgroups_started == dispatch.workgroups == 500
 
 
+@both_thread_counts
+def test_workgroups_that_outlast_their_slices_are_counted_once(threads):
+    loop = "s_mov_b32 s5, 399999 \n again: s_sub_u32 s5, s5, 1 \n s_cbranch_scc0 again \n s_endpgm"
+    dispatch = Bench(threads=threads).run(loop, grid=(64 * 600, 1, 1))
+    assert (dispatch.wave_instructions, dispatch.workgroups_started) == (600 * 800_002, 600)
+
+
 def test_python_is_asked_for_a_block_once_and_not_by_every_wave(monkeypatch):
     asked, block_at = [], Translation.block_at
     monkeypatch.setattr(Translation, "block_at", lambda *place: asked.append(place) or block_at(*place))

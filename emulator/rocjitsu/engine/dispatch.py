@@ -174,6 +174,7 @@ class Dispatch:
             group.provide_scratch(self._geometry.scratch_bytes)
         if self._given_up:
             group.state.next_workgroup, group.state.claimed_until = self._given_up.pop(0)
+            group.state.executed = group.state.started = 0  # it may have worked for this dispatch before
         return group
 
     def _run(self, group: Group) -> int:
