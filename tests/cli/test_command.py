@@ -138,3 +138,22 @@ def test_plugins_learn_about_the_run():
     arch, strict, cache_folder = run.stdout.splitlines()
     assert (arch, strict) == ("gfx1100", "1")
     assert os.path.isabs(cache_folder)
+
+
+INTERRUPTED_IN_A_FINALIZER = """
+import signal
+from rocjitsu.cli import run
+
+class Interrupting:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+locate = run.locate
+run.locate = lambda name: Interrupting() and locate(name)
+run.main()
+"""
+
+
+def test_an_interruption_that_python_drops_still_ends_the_run():
+    run = execute(sys.executable, "-c", INTERRUPTED_IN_A_FINALIZER, "echo", "ran", check=False)
+    assert (run.status, run.stdout) == (-signal.SIGINT, "")

@@ -26,6 +26,8 @@ _AWAITED = {*_FORWARDED, signal.SIGCHLD, signal.SIGTSTP, signal.SIGWINCH}
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _SI_KERNEL = 0x80
 
+_interruptions: list[int] = []  # Python drops an exception that comes in a finalizer, and imports run many
+
 
 class CannotStartError(Exception):
     def __init__(self, status: int, message: str) -> None:
@@ -44,6 +46,7 @@ def interrupt_on_signals() -> None:
     """Let the preparations for a run clean up after themselves, until a `Command` takes signals over."""
 
     def interrupt(number: int, frame: object) -> NoReturn:
+        _interruptions.append(number)
         raise Interrupted(number)
 
     for number in _FORWARDED:
@@ -96,6 +99,8 @@ class Command:
         self._abandoned = threading.Event()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, the exit status would be lost
         self._original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+        if _interruptions:
+            raise Interrupted(_interruptions[0])
 
     def start(self, environment: Mapping[str, str]) -> None:
         missed = signal.sigpending() & _FORWARDED  # not even a terminal can signal a process before it exists

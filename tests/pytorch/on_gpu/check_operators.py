@@ -118,10 +118,13 @@ def test_sizes_that_change(agree):
 
 
 def test_a_seed_fixes_random_numbers():
-    first, second = torch.randn(99, device="cuda"), torch.randn(99, device="cuda")
+    def draw():
+        return torch.randn(9999, device="cuda").cpu()
+
+    first, second = draw(), draw()
     torch.manual_seed(0)
-    assert torch.equal(torch.randn(99, device="cuda").cpu(), first.cpu())
-    assert not torch.equal(first.cpu(), second.cpu())
+    assert torch.equal(draw(), first)
+    assert abs((first - second).var() - 2) < 0.2  # as it is for independent ones, and not for leftovers
 
 
 @pytest.mark.parametrize(
