@@ -18,6 +18,7 @@ from rocjitsu.engine.translation import Place
 from rocjitsu.engine.workers import Workers
 
 _SLICE = 300_000  # instructions
+_LONGEST_SLICE = 4 * _SLICE  # while workgroups keep ending, so that threads seldom meet at the GIL
 _WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
 _PATIENCE = 0.002  # seconds to wait for helpers before other queues get a turn
 
@@ -49,6 +50,7 @@ class Dispatch:
         self._lock = threading.Lock()
         self._slices_ended: queue.SimpleQueue[None] = queue.SimpleQueue()  # on helper threads
         self._paused: deque[Group] = deque()
+        self._slice = _SLICE
         self._running = 0
         self._helpers = 0
         self._stalls = 0  # each lets one more workgroup become resident
@@ -179,7 +181,7 @@ class Dispatch:
 
     def _run(self, group: Group) -> int:
         kernel = self._kernel
-        while (outcome := kernel.run_group(group.address, self._address, _SLICE)) == Exit.UNTRANSLATED:
+        while (outcome := kernel.run_group(group.address, self._address, self._slice)) == Exit.UNTRANSLATED:
             wave = group.wave(group.state.turn)
             try:
                 wave.resume = kernel.translation.block_at(Place(wave.wanted_pc, wave.mode)).address
@@ -195,6 +197,7 @@ class Dispatch:
         return int(outcome)
 
     def _put_aside(self, group: Group, outcome: int, stalled: bool) -> None:
+        self._slice = _SLICE if stalled else min(2 * self._slice, _LONGEST_SLICE)
         self._sleepers = self._sleepers + 1 if outcome == Exit.ASLEEP else 0
         if outcome == Exit.ENDED:
             self._workers.return_group(group)
