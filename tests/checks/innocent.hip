@@ -98,6 +98,8 @@ KERNEL(loops_of_compare_and_swap) {
   int *places[] = {&product, out};
   for (int *place : places) {
     int seen = *place;
+    nothing();
+    n += in[thread];
     while (!__hip_atomic_compare_exchange_weak(place, &seen, seen * 3 + n, __ATOMIC_RELAXED, __ATOMIC_RELAXED, 4)) {}
   }
   __hip_atomic_fetch_max((float *)out + 1, float(global), __ATOMIC_RELAXED, 4);

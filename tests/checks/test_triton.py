@@ -20,10 +20,15 @@ def checked(arch, *arguments):
 def test_each_bug_is_found_on_its_line(arch):
     lines = enumerate(SCRIPT.read_text().splitlines(), start=1)
     planted = {
-        (kind[1], f"{SCRIPT}:{number}") for number, line in lines if (kind := re.search(r"  # (\S+)$", line))
+        (kind[1], f"{SCRIPT.name}:{number}")
+        for number, line in lines
+        if (kind := re.search(r"  # (\S+)$", line))
     }
     run = checked(arch)
-    assert {(each["kind"], each["source"]) for each in run.report["findings"]} == planted, run.stderr
+    # Triton's cache may hold these kernels with the path of another checkout.
+    assert {(each["kind"], Path(each["source"]).name) for each in run.report["findings"]} == planted, (
+        run.stderr
+    )
     assert {each["allocation"]["size"] for each in run.report["findings"] if each["kind"] != "race"} == {4000}
 
 

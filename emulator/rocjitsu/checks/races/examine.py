@@ -3,7 +3,7 @@
 from rocjitsu.checks.onlooker import SITE, Examined
 from rocjitsu.checks.races import read_log
 from rocjitsu.checks.races.cells import Visitor
-from rocjitsu.checks.races.history import Kind, Notes
+from rocjitsu.checks.races.history import RECENT_READS, Kind, Notes
 from rocjitsu.engine.handlers.lane_copies import ROW
 from rocjitsu.engine.handlers.regions import in_aperture
 from rocjitsu.engine.native.library import routine
@@ -60,10 +60,13 @@ def _notice_guesses(access: Examined, kind: Kind, lane: U32) -> None:
     notes = Notes(access.probe.notes)
     own = notes.wave(access.probe.state.index)
     if kind is Kind.READ:
-        own.last_read, own.last_read_site = access.address(lane), access.probe.field(SITE)
+        slot = own.reads % RECENT_READS
+        own.reads += 1
+        (own.recent_addresses + slot * 8).store(access.address(lane))
+        (own.recent_sites + slot * 4).store(access.probe.field(SITE))
     elif kind is Kind.ATOMIC_EXCHANGE:
-        with when(own.last_read == access.address(lane)):
-            (notes.guesses + own.last_read_site).store(U8(1))
+        for slot in set_bits(pack_mask(own.recent_addresses.load(U64, RECENT_READS) == access.address(lane))):
+            (notes.guesses + own.recent_sites.element_at(U32, slot)).store(U8(1))
 
 
 @routine

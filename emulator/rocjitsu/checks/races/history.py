@@ -23,6 +23,7 @@ LDS_EVENTS = 1 << 16
 EVENTS_AT_ONCE = 256  # that a group reserves
 WORKGROUPS = 1 << 18
 LOGGED_READS = 4096
+RECENT_READS = 16
 _STAGGER = 0x540  # keeps arrays out of the same cache sets, and has room for an access past the LDS
 
 # A mark is an event's number, above what tells apart the dwords that share a cell, above these.
@@ -81,8 +82,9 @@ class WaveNotes(Struct):
     passed = Field(U32)
     signaled_at = Field(U64)  # the clock after its last atomic write
     observed_at = Field(U64)  # the clock at its last atomic read
-    last_read = Field(U64)  # the address of its first lane
-    last_read_site = Field(U32)
+    reads = Field(U32)
+    recent_addresses = Area(8 * RECENT_READS)  # of the first lane of each
+    recent_sites = Area(4 * RECENT_READS)
 
 
 class Notes(Struct):

@@ -3,7 +3,7 @@
 from rocjitsu.checks.onlooker import Access, Onlooker, fields_of
 from rocjitsu.checks.races.events import progress_of
 from rocjitsu.checks.races.examine import examine
-from rocjitsu.checks.races.history import Kind, Notes, Shared
+from rocjitsu.checks.races.history import RECENT_READS, Kind, Notes, Shared
 from rocjitsu.checks.races.read_log import begin_epoch
 from rocjitsu.checks.traffic import Direction
 from rocjitsu.engine.forms import Form
@@ -19,7 +19,8 @@ def start_wave_for_races() -> None:
     with probing(fields=0) as probe:
         notes, group = Notes(probe.notes), probe.group
         own = notes.wave(probe.state.index)
-        own.arrived, own.passed, own.signaled_at, own.observed_at, own.last_read = 0, 0, 0, 0, 0
+        own.arrived, own.passed, own.signaled_at, own.observed_at = 0, 0, 0, 0
+        own.recent_addresses.store(U64(0).spread(RECENT_READS))
         with when(probe.state.index == 0):  # which runs first
             row = group.z.to(U64) * notes.across_y.to(U64) + group.y.to(U64)
             notes.workgroup = row * notes.across_x.to(U64) + group.x.to(U64)
