@@ -11,18 +11,9 @@ import pytest
 from rocjitsu import direct
 from rocjitsu.direct.program import _engine
 from support.cases import IS_THOROUGH
+from support.clang import TO_CODE_OBJECT
 
 HERE = Path(__file__).parent
-CLANG = (
-    "clang-22",
-    "-x",
-    "hip",
-    "-nogpuinc",
-    "-nogpulib",
-    "--offload-device-only",
-    "--no-gpu-bundle-output",
-    "-g",
-)
 BUILDS = [("gfx942", "-O2"), ("gfx1201", "-O2")]
 if IS_THOROUGH:
     BUILDS += [(arch, "-O2") for arch in ("gfx90a", "gfx950", "gfx1100", "gfx1250")]
@@ -46,7 +37,7 @@ INNOCENT = re.findall(r"^KERNEL\((\w+)", (HERE / "innocent.hip").read_text(), re
 
 @functools.cache
 def program(source, arch, optimization, check="all"):
-    command = [*CLANG, f"--offload-arch={arch}", optimization, HERE / source, "-o", "-"]
+    command = [*TO_CODE_OBJECT, "-g", f"--offload-arch={arch}", optimization, HERE / source, "-o", "-"]
     return direct.load(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout, check=check)
 
 

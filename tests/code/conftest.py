@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from support.clang import CLANG
 from support.running import execute
 
 SOURCE = Path(__file__).with_name("kernels.hip")
-CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "-O2", "-fPIC")
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +25,7 @@ def build(tmp_path_factory):
     def build(kind, *processors, flags=()):
         path = tmp_path_factory.mktemp("code") / kind
         architectures = [f"--offload-arch={processor}" for processor in processors]
-        execute(*CLANG, *kinds[kind], *architectures, *flags, SOURCE, "-o", path)
+        execute(*CLANG, "-O2", "-fPIC", *kinds[kind], *architectures, *flags, SOURCE, "-o", path)
         return path
 
     return build

@@ -9,23 +9,14 @@ import pytest
 
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.lines import LineTable
+from support.clang import TO_CODE_OBJECT
 
 SOURCE = Path(__file__).parents[1] / "direct" / "kernels.hip"
-CLANG = (
-    "clang-22",
-    "-x",
-    "hip",
-    "-nogpuinc",
-    "-nogpulib",
-    "-O2",
-    "--offload-device-only",
-    "--offload-arch=gfx942",
-)
 
 
 @functools.cache
 def compiled(*flags):
-    command = [*CLANG, "--no-gpu-bundle-output", *flags, SOURCE, "-o", "-"]
+    command = [*TO_CODE_OBJECT, "-O2", "--offload-arch=gfx942", *flags, SOURCE, "-o", "-"]
     return subprocess.run(command, check=True, capture_output=True).stdout
 
 

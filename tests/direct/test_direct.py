@@ -11,15 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rocjitsu import direct
+from support.clang import CLANG
 
-CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "-O2", "--offload-device-only")
 PAIR = np.dtype([("count", np.int16), ("scale", np.float64)], align=True)
 
 
 @functools.cache
 def compiled(*flags):
     source = Path(__file__).with_name("kernels.hip")
-    return subprocess.run([*CLANG, *flags, source, "-o", "-"], check=True, capture_output=True).stdout
+    return subprocess.run(
+        [*CLANG, "-O2", "--offload-device-only", *flags, source, "-o", "-"], check=True, capture_output=True
+    ).stdout
 
 
 def code_object(arch="gfx942"):

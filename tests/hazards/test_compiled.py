@@ -9,15 +9,17 @@ from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Flow
 from rocjitsu.isa.targets import TARGETS
+from support.clang import TO_CODE_OBJECT
 from support.running import container, execute
 
-CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "--offload-device-only", "--no-gpu-bundle-output")
 WAIT = re.compile(r"s_waitcnt|s_wait_(loadcnt|dscnt|kmcnt|loadcnt_dscnt)")
 NOP = bytes.fromhex("000080bf")
 
 
 def compiled(arch, level, path):
-    execute(*CLANG, f"--offload-arch={arch}", level, Path(__file__).with_name("compiled.hip"), "-o", path)
+    execute(
+        *TO_CODE_OBJECT, f"--offload-arch={arch}", level, Path(__file__).with_name("compiled.hip"), "-o", path
+    )
     return path.read_bytes()
 
 

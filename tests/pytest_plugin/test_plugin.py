@@ -11,20 +11,11 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from support.clang import TO_CODE_OBJECT
 from support.running import HUNG_AFTER_SECONDS, ROCJITSU, container, execute, start
 
 HERE = Path(__file__).parent
 PYTEST = ROCJITSU.with_name("pytest")
-CLANG = (
-    "clang-22",
-    "-x",
-    "hip",
-    "-nogpuinc",
-    "-nogpulib",
-    "-O2",
-    "--offload-device-only",
-    "--no-gpu-bundle-output",
-)
 FAULT = "memory-fault: "
 
 
@@ -32,7 +23,14 @@ FAULT = "memory-fault: "
 def kernels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
     for target in ("gfx942", "gfx1201"):
-        execute(*CLANG, f"--offload-arch={target}", HERE / "kernels.hip", "-o", folder / f"{target}.co")
+        execute(
+            *TO_CODE_OBJECT,
+            "-O2",
+            f"--offload-arch={target}",
+            HERE / "kernels.hip",
+            "-o",
+            folder / f"{target}.co",
+        )
     return folder
 
 

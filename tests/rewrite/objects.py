@@ -14,13 +14,13 @@ from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Flow
 from rocjitsu.isa.targets import TARGETS, Generation
+from support.clang import CLANG
 from support.running import execute
 
 HERE = Path(__file__).parent
 ITEMS, BLOCK, ROUNDS = 192, 96, 5  # a workgroup has one wave that is not full
 PRELOAD = ("-mllvm", "-amdgpu-kernarg-preload-count=2")
 WAVE64 = ("-mwavefrontsize64",)
-_CLANG = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "-O2")
 
 _TABLE = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3] + [0] * 48
 _PRIMES = [2, 3, 5, 7, 11, 13, 17, 19]
@@ -30,7 +30,7 @@ _PRIMES = [2, 3, 5, 7, 11, 13, 17, 19]
 def compiled(arch, *flags, source="kernels.hip"):
     with tempfile.TemporaryDirectory() as folder:
         only_device = ("--offload-device-only", "--no-gpu-bundle-output", f"--offload-arch={arch}")
-        execute(*_CLANG, *only_device, *flags, HERE / source, "-o", path := Path(folder, "code"))
+        execute(*CLANG, "-O2", *only_device, *flags, HERE / source, "-o", path := Path(folder, "code"))
         return path.read_bytes()
 
 

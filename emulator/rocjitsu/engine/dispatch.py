@@ -44,8 +44,7 @@ class Dispatch:
         state.serial = next(_serials)
         state.regions, state.region_count = self._regions.address, self._regions.rows
         kernel.prepare(state, launch)
-        self.watches = [watcher.begin(launch) for watcher in kernel.watchers]
-        self._is_watched = bool(self.watches)
+        self._watches = [watcher.begin(launch) for watcher in kernel.watchers]  # until they have ended
 
         self._lock = threading.Lock()
         self._slices_ended: queue.SimpleQueue[None] = queue.SimpleQueue()  # on helper threads
@@ -91,9 +90,8 @@ class Dispatch:
         return Progress.FINISHED
 
     def _end_watches(self) -> None:
-        if self._is_watched:
-            self._is_watched = False
-            self.findings = [finding for watch in self.watches for finding in watch.end(self.fault)]
+        while self._watches:
+            self.findings += self._watches.pop(0).end(self.fault)
 
     def _stop(self) -> None:
         with self._lock:
@@ -170,8 +168,8 @@ class Dispatch:
         self._stalls = max(self._stalls - 1, 0)
         group = self._workers.take_group()
         group.process = self._process
-        if self._is_watched:
-            group.come_under(self.watches)
+        if self._watches:
+            group.come_under(self._watches)
         if self._geometry.scratch_bytes:
             group.provide_scratch(self._geometry.scratch_bytes)
         if self._given_up:
@@ -189,7 +187,7 @@ class Dispatch:
                 break
             self._state.entry = kernel.translation.entrance()
             kernel.fuser.account(0)
-        if self._is_watched and group.error and outcome <= Exit.ENDED:
+        if self._watches and group.error and outcome <= Exit.ENDED:
             raise RuntimeError("a watcher failed") from group.error
         if outcome > Exit.ENDED:
             fault = faults.after_exit(kernel, group, Exit(outcome))

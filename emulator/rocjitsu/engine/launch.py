@@ -18,6 +18,11 @@ class Launch(NamedTuple):
     queue: int = 0
     dispatch_id: int = 0
 
+    @property
+    def workgroups(self) -> list[int]:
+        """Along each axis, a partial one included."""
+        return [-(items // -side) for items, side in zip(self.grid, self.workgroup, strict=True)]
+
 
 class Progress(Enum):
     RUNNING = auto()

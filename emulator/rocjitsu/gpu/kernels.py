@@ -149,9 +149,7 @@ class KernelRun:
     def details(self) -> dict[str, object]:
         launch = self._launch
         return {
-            "workgroups": [
-                -(items // -side) for items, side in zip(launch.grid, launch.workgroup, strict=True)
-            ],
+            "workgroups": launch.workgroups,
             "workgroup_size": launch.workgroup,
             "lds_bytes": launch.lds_bytes,
             "scratch_bytes": launch.scratch_bytes,

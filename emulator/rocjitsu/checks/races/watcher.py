@@ -51,7 +51,7 @@ class RaceWatcher(Watcher):
 class _RaceWatch(Watch):
     def __init__(self, watcher: RaceWatcher, launch: Launch) -> None:
         self._watcher, self._history, self._sites = watcher, watcher.history, watcher.sites
-        self._across = [-(items // -side) for items, side in zip(launch.grid, launch.workgroup, strict=True)]
+        self._across = launch.workgroups
         self._dispatch, self._first_event = (
             next(self._history.dispatches),
             self._history.shared.events_reserved,
