@@ -55,6 +55,7 @@ def test_misuse_is_found_and_placed(case):
 def test_repaired_twins_are_clean():
     run = checked(compile_hip(SOURCE, "-g"), env={"REPAIRED": "1"})
     assert run.stdout.count("passed") == len(EXPECTED)
+    assert run.report["wave_instructions"] > 0
 
 
 @pytest.mark.parametrize("program", ["memory", "streams", "kernels", "processes"])

@@ -36,6 +36,7 @@ def test_each_bug_is_found_on_its_line(arch):
 def test_the_repaired_kernels_are_clean(arch):
     run = checked(arch, "repaired")
     assert (run.status, run.report["findings"]) == (0, []), run.stderr
+    assert run.report["wave_instructions"] > 0
 
 
 @pytest.mark.long
