@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { WAIT_COMPLETE = 0, WAIT_TIMED_OUT = 1, WAIT_FAILED = 2, NANOSECONDS_PER_MILLISECOND = 1000000 };
+enum { PAUSE_MILLISECONDS = 5 };
 
 struct kfd_event_data {
     union {
@@ -64,6 +65,16 @@ static int count_fired(struct watch *watches, uint32_t count) {
     return fired;
 }
 
+/* Whether nothing has fired since this thread's last wait ended. */
+static bool is_old_news(const struct watch *watches, uint32_t count) {
+    static _Thread_local uint64_t last_told;
+    uint64_t before = last_told;
+    last_told = 0;
+    for (const struct watch *watch = watches; watch < watches + count; watch++)
+        last_told = last_told * 1000003 + (uintptr_t)watch->event + LOAD(watch->event->age);
+    return last_told == before;
+}
+
 static int sleep_until_fired(struct process_state *process, struct watch *watches, uint32_t bits,
                              struct kfd_ioctl_wait_events_args *wait) {
     int needed = wait->wait_for_all ? wait->num_events : 1;
@@ -71,8 +82,15 @@ static int sleep_until_fired(struct process_state *process, struct watch *watche
     for (;;) {
         uint32_t wakeups = LOAD(process->wakeups);
         int fired = count_fired(watches, wait->num_events);
-        if (fired < 0 || fired >= needed)
-            return fired < 0 ? fired : WAIT_COMPLETE;
+        if (fired < 0)
+            return fired;
+        if (fired >= needed) {
+            /* ROCr 7 asks again and again with a stale age, which would take a core from the waves. */
+            if (is_old_news(watches, wait->num_events) && wait->timeout > PAUSE_MILLISECONDS)
+                sleep_on(&process->wakeups, wakeups, bits,
+                         nanoseconds() + PAUSE_MILLISECONDS * NANOSECONDS_PER_MILLISECOND);
+            return WAIT_COMPLETE;
+        }
         int error = sleep_on(&process->wakeups, wakeups, bits, deadline);
         if (error == -EINTR) {
             int64_t left = deadline - nanoseconds();

@@ -69,6 +69,19 @@ static bool is_met(const struct signal *signal, enum condition condition, int64_
     return true; /* ROCr will object */
 }
 
+/* HIP waits a few milliseconds at a time. This gives the start of the first of such a series. */
+static int64_t waiting_since(const struct signal *signal, int64_t now, uint64_t timeout) {
+    static _Thread_local struct {
+        const struct signal *signal;
+        int64_t since, timed_out;
+    } last;
+    if (signal != last.signal || now < last.timed_out || now > last.timed_out + LONGEST_NAP_NANOSECONDS)
+        last.since = now;
+    last.signal = signal;
+    last.timed_out = timeout < LONGEST_NAP_NANOSECONDS ? now + (int64_t)timeout : INT64_MAX / 2;
+    return last.since;
+}
+
 static int64_t next_nap(int64_t waited) {
     int64_t nap = SHORTEST_NAP_NANOSECONDS + waited / 8;
     return nap < LONGEST_NAP_NANOSECONDS ? nap : LONGEST_NAP_NANOSECONDS;
@@ -80,19 +93,20 @@ static void await_signal(const struct attachment *self, const struct signal *sig
     struct process_state *process = self->process;
     uint32_t event_id = event_of(signal);
     int64_t start = nanoseconds();
+    uint64_t earlier = start - waiting_since(signal, start, timeout);
     wake_emulator(); /* ROCr's own doorbells have no hook */
     for (uint64_t waited = 0; waited < timeout; waited = nanoseconds() - start) {
         uint32_t wakeups = LOAD(process->wakeups);
         if (is_met(signal, condition, operand))
             return;
-        if (waited < self->doorbell->spin_nanoseconds) {
+        if (earlier + waited < self->doorbell->spin_nanoseconds) {
             spin_pause();
             continue;
         }
         /* HIP looks for a fault only when its wait times out, and a wait may end early. */
         if (LOAD(process->faulted) && timeout != UINT64_MAX && waited > LONGEST_NAP_NANOSECONDS)
             return;
-        uint64_t nap = next_nap(waited);
+        uint64_t nap = next_nap(earlier + waited);
         uint64_t wake_after = waited + nap < timeout ? waited + nap : timeout;
         ADD(process->events[event_id].sleepers, 1);
         sleep_on(&process->wakeups, wakeups, wake_bit(event_id), start + wake_after);

@@ -3,6 +3,7 @@
 import errno
 import os
 import struct
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -238,6 +239,14 @@ def test_age_reveals_a_firing_that_another_wait_took(agent, kfd):
     wait(agent, kfd, event)
     assert wait(agent, kfd, event, age=1) == (0, COMPLETE, 2)
     assert wait(agent, kfd, event, age=2) == (0, TIMED_OUT, 2)
+
+
+def test_a_wait_that_repeats_a_stale_age_is_answered_but_cannot_spin(agent, kfd):
+    event = agent.call(kfd, "create_event", auto_reset=1).event_id
+    agent.raw(kfd, "K", SET_EVENT, struct.pack("II", event, 0))
+    started = time.monotonic()
+    assert {wait(agent, kfd, event, age=1, milliseconds=60_000) for _ in range(41)} == {(0, COMPLETE, 2)}
+    assert time.monotonic() - started > 0.1  # a slow machine only adds to it
 
 
 def test_destroyed_event_cannot_be_awaited(agent, kfd):
