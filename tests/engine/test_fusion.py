@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from rocjitsu.engine import fusion
+from rocjitsu.engine import promotion
 from rocjitsu.engine.native.host import AVX2
 from support.bench import Bench, Registers
 
@@ -68,17 +68,52 @@ def random_registers(seed):
 def test_a_random_loop_gives_the_same_bits_fused(seed, options):
     source, before = random_loop(seed), random_registers(seed)
     plain = Bench(fast_paths=False).run_waves(source, before)
-    fused = Bench(fuse_after=0, **options).run_waves(source, before)
+    fused = Bench(promote_after=0, **options).run_waves(source, before)
     assert not (plain.v == before.v).all()
     for name, expected, found in zip(Registers._fields, plain, fused, strict=True):
         assert (expected == found).all(), name
 
 
+ACCESSES = [
+    "ds_read2_b32 v[{p}:{p}+1], v{a} offset0:{v} offset1:{w}",
+    "ds_read_b128 v[{p}:{p}+3], v{a} offset:16 * {v}",
+    "ds_read_u16_d16_hi v{v}, v{a} offset:{w}",
+    "ds_write2_b32 v{a}, v{v}, v{w} offset0:{s} offset1:{q}",
+    "ds_write_b16 v{a}, v{v} offset:2 * {w}",
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fused_run_is_left_where_an_access_strays(seed):
+    choose, before = random.Random(seed), random_registers(seed)
+    lane = np.arange(64)
+    before.v[:, 20:23], before.exec[:] = (
+        [lane * 4, lane // 16 * 200, lane % 16 * 4 + lane // 32 * 96],
+        2**64 - 1,
+    )
+    lines = [
+        template.format(
+            a=choose.randrange(20, 23),
+            **{name: choose.randrange(0, 8, 2 if name in "pq" else 1) for name in "vwspq"},
+        )
+        for template in choose.choices(INSTRUCTIONS[:3] + ACCESSES, k=12)
+    ]
+    stray = "s_cmp_lt_u32 s20, 3 \n s_cselect_b32 s21, 4, 0 \n v_mad_u32_u24 v21, s21, v20, v21"
+    lines.insert(6, stray + "\n v_and_b32 v21, 0xffc, v21")
+    clear = "".join(f"ds_write_b32 v20, v0 offset:{offset}\n" for offset in range(0, 8192, 256))
+    source = clear + loop("\n".join(lines), 20_000)
+    plain = Bench(fast_paths=False).run_waves(source, before, lds_bytes=8192)
+    fused = Bench(promote_after=0).run_waves(source, before, lds_bytes=8192)
+    assert (plain.v == fused.v).all()
+
+
 @pytest.mark.parametrize("lanes", [2**64 - 1, 0xFF])
 def test_a_loop_is_fused_while_it_runs_once_it_is_hot(monkeypatch, lanes):
     installed = []
-    install = fusion.Fuser._install
-    monkeypatch.setattr(fusion.Fuser, "_install", lambda *what: (installed.append(what), install(*what)))
+    install = promotion.Promoter._install
+    monkeypatch.setattr(
+        promotion.Promoter, "_install", lambda *what: (installed.append(what), install(*what))
+    )
     before, rounds = Registers.zeros(), 1_000_000
     before.exec[0] = lanes
     after = Bench().run_waves(loop("v_add_u32 v1, 3, v1", rounds), before)
@@ -88,8 +123,8 @@ def test_a_loop_is_fused_while_it_runs_once_it_is_hot(monkeypatch, lanes):
 
 @pytest.mark.parametrize("source", ["0", "v{above}"])
 def test_clearing_or_copying_many_registers_calls_no_library_function(monkeypatch, source):
-    monkeypatch.setattr(fusion, "LibraryCall", ())  # so that the fuser cannot pass over it
+    monkeypatch.setattr(promotion, "LibraryCall", ())  # so that the promoter cannot pass over it
     before = random_registers(0)
     moves = "\n".join(f"v_mov_b32 v{n}, {source.format(above=n + 40)}" for n in range(40))
-    after = Bench(fuse_after=0).run_waves(loop(moves, 2), before)
+    after = Bench(promote_after=0).run_waves(loop(moves, 2), before)
     assert (after.v[0, :40] == (0 if source == "0" else before.v[0, 40:80])).all()

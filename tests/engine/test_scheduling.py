@@ -163,9 +163,9 @@ def test_a_kernel_that_waits_for_the_host_says_so_and_then_goes_on():
 
 
 @both_thread_counts
-@pytest.mark.parametrize("fuse_after", [None, 0])
-def test_an_endless_kernel_can_be_stopped_and_is_located(threads, fuse_after):
-    bench = Bench(threads=threads, fuse_after=fuse_after)
+@pytest.mark.parametrize("promote_after", [None, 0])
+def test_an_endless_kernel_can_be_stopped_and_is_located(threads, promote_after):
+    bench = Bench(threads=threads, promote_after=promote_after)
     kernel = bench.load("s_nop 0 \n again: v_add_u32 v1, 1, v1 \n s_branch again")
     dispatch = bench.start(kernel, grid=(64 * 8, 1, 1))
     assert {dispatch.advance() for _ in range(5)} == {Progress.RUNNING}

@@ -48,7 +48,7 @@ def test_wave64(bench, case):
 
 
 @pytest.mark.parametrize(
-    "options", [{"fast_paths": False}, {"host": AVX2}, {"fuse_after": 0}], ids=["plain", "avx2", "fused"]
+    "options", [{"fast_paths": False}, {"host": AVX2}, {"promote_after": 0}], ids=["plain", "avx2", "fused"]
 )
 @on_each(one_in(15), (GFX942, 64), (GFX1201, 32))
 def test_other_code_paths(bench, case, options):

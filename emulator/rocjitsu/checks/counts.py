@@ -14,12 +14,11 @@ from rocjitsu.engine.watching import Probe, Watch, Watcher, probing
 from rocjitsu.ir.values import U64, UNSIGNED
 from rocjitsu.isa.effects import EXEC, effects
 from rocjitsu.isa.instruction import Register
-from rocjitsu.isa.matrix.catalog import CATALOG
+from rocjitsu.isa.matrix.catalog import MATRIX_NAMES
 
 _MOST_COUNTERS = 1 << 20
 _COUNTER_BYTES = 16  # runs, and the sum of their active lanes
 
-_MATRIX = {row.name for row in CATALOG}
 _UNITS = {"SOPP": "control", "SMEM": "scalar_memory", "DS": "lds"}
 _UNITS |= dict.fromkeys(("SOP1", "SOP2", "SOPK", "SOPC"), "scalar")
 _UNITS |= dict.fromkeys(("FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"), "vector_memory")
@@ -55,7 +54,7 @@ class Counts:
         mix: Counter[str] = Counter()
         for _, step, runs, _ in self._instructions():
             if instruction := step.instruction:
-                is_matrix = instruction.name in _MATRIX
+                is_matrix = instruction.name in MATRIX_NAMES
                 mix["matrix" if is_matrix else _UNITS.get(instruction.encoding, "vector")] += runs
         return +mix
 

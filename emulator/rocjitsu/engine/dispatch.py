@@ -154,7 +154,7 @@ class Dispatch:
             self._running += 1
         try:
             outcome = self._run(group)
-            self._kernel.fuser.account(group.state.executed - executed)
+            self._kernel.promoter.account(group.state.executed - executed)
         except BaseException as error:  # it is raised again on the thread that advances the dispatch
             outcome, self._error = Exit.FAULTED, error
         with self._lock:
@@ -186,7 +186,7 @@ class Dispatch:
             except BadAddress:
                 break
             self._state.entry = kernel.translation.entrance()
-            kernel.fuser.account(0)
+            kernel.promoter.account(0)
         if self._watches and group.error and outcome <= Exit.ENDED:
             raise RuntimeError("a watcher failed") from group.error
         if outcome > Exit.ENDED:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 from rocjitsu.engine.address_space import AddressSpace
 from rocjitsu.engine.dispatch import Dispatch
-from rocjitsu.engine.fusion import WORTH_COMPILING
 from rocjitsu.engine.global_sync import GlobalWaveSync
 from rocjitsu.engine.groups import Process
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.native.host import Host, this_host
 from rocjitsu.engine.native.library import Library
+from rocjitsu.engine.promotion import WORTH_COMPILING
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.watching import Watching
 from rocjitsu.engine.workers import Workers
@@ -31,7 +31,7 @@ class Engine:
         resident_waves: int = 256,
         on_status: Callable[[str], None] = _ignore,
         fast_paths: bool | None = None,
-        fuse_after: int | None = WORTH_COMPILING,
+        promote_after: int | None = WORTH_COMPILING,
         host: Host | None = None,
         stepping: str | None = None,
     ) -> None:
@@ -39,7 +39,7 @@ class Engine:
         if fast_paths is None:
             fast_paths = os.environ.get("ROCJITSU_FAST_PATHS") != "0"
         library = Library(host or this_host(), on_status)
-        self._toolkit = Toolkit(library, target, fast_paths, fuse_after, stepping)
+        self._toolkit = Toolkit(library, target, fast_paths, promote_after, stepping)
         self._workers = Workers(threads, resident_waves)
 
     def context(

@@ -4,10 +4,12 @@ import math
 import struct
 from typing import NamedTuple
 
+from rocjitsu.engine.patterns import Pattern
 from rocjitsu.engine.state import FIRST_AGPR, REGISTER_BYTES, WaveState
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.semantics.definitions import Definition
 from rocjitsu.isa.semantics.mode import UNSEEN, USUAL_MODE
+from rocjitsu.isa.semantics.wave import Space
 from rocjitsu.isa.targets import Target
 
 # In a form, the value of an inline constant only says which of these it is.
@@ -15,6 +17,7 @@ INLINE_INTEGER, INLINE_FLOAT = 0, 1
 INVERSE_TAU = 1 / math.tau
 
 VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P", "VOPD", "VOPD3"}
+_SPACES = {"DS": Space.LDS} | dict.fromkeys(("FLAT", "GLOBAL", "MUBUF"), Space.GLOBAL)
 _HINTS = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
 _HINTS |= {"matrix_a_reuse", "matrix_b_reuse"}
 _INLINE_INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
@@ -36,6 +39,8 @@ class Form(NamedTuple):
     operands: tuple[tuple[str, Operand], ...]
     modifiers: tuple[tuple[str, int], ...]
     setting: Setting
+    space: Space | None = None  # of its accesses, if they can be tuned
+    pattern: Pattern | None = None  # what they are tuned to
 
 
 def high_half_of(role: str) -> str:
@@ -61,7 +66,8 @@ def split(instruction: Instruction, definition: Definition, setting: Setting) ->
     )
     follows_mode = instruction.encoding in VECTOR_ALU or definition.follows_mode
     setting = setting._replace(mode=setting.mode & ~UNSEEN if follows_mode else USUAL_MODE)
-    form = Form(instruction.name, instruction.extension, tuple(operands), modifiers, setting)
+    space = _SPACES.get(instruction.encoding) if setting.fast_paths and definition.only_transfers else None
+    form = Form(instruction.name, instruction.extension, tuple(operands), modifiers, setting, space)
     return form, [field & 0xFFFF_FFFF for field in fields]
 
 

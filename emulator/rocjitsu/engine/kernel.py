@@ -7,8 +7,8 @@ from typing import Any
 
 from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
 from rocjitsu.engine.address_space import AddressSpace
-from rocjitsu.engine.fusion import Fuser
 from rocjitsu.engine.launch import Launch
+from rocjitsu.engine.promotion import Promoter
 from rocjitsu.engine.scheduler import Startup, run_group
 from rocjitsu.engine.state import MAX_USER_SGPRS, SCRATCH_BUFFER
 from rocjitsu.engine.toolkit import Toolkit
@@ -55,7 +55,7 @@ class Kernel:
         self.entry = Place(entry % (1 << 64), self.mode)
         self.watchers = watching(self)
         self.translation = Translation(space, toolkit, self.lanes, self.entry, self.watchers)
-        self.fuser = Fuser(toolkit.library, self.translation, toolkit.fuse_after)
+        self.promoter = Promoter(toolkit.library, self.translation, toolkit.promote_after)
 
         wanted = [(layout, values) for flag, layout, values in _USER_SGPRS if getattr(descriptor, flag)]
         self._user_layout = struct.Struct("<" + "".join(layout for layout, _ in wanted))

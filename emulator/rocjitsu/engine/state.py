@@ -19,7 +19,8 @@ REGISTER_BYTES = 4 * MAX_LANES
 # An operand may start at the last register, so there is room for the longest one after that.
 _LONGEST_OPERAND = 32
 
-WINDOWS = 64
+WINDOWS = 128
+MOST_WISHES = 96
 MAX_WATCHERS = 8
 JUMP_BUCKETS = 256
 HEAT_BYTES = 16 << 10
@@ -67,6 +68,15 @@ class Record(Struct):
     """One translated instruction. A dword for each of its operands and numbers follows."""
 
     handler = Field(Pointer)
+
+
+class AccessRecord(Struct):
+    """The record of a load or a store that can be tuned to the pattern of its addresses."""
+
+    handler = Field(Pointer)
+    general = Field(Pointer)  # the handler that it had at first
+    sighting = Field(U32)  # a pattern's digits, and the votes for it
+    window = Field(U32)  # its offset among the group's
 
 
 class LastRecord(Struct):
@@ -164,9 +174,12 @@ class GroupState(Struct):
     at_barrier = Field(U32)
     named_barrier_count = Field(U32)
     turn = Field(U32)  # the wave that runs next, or that needs Python
+    until_sighting = Field(U32)  # accesses; signed
+    wished = Field(U32)
 
     notes = Area(8 * MAX_WATCHERS)  # a pointer for each
     windows = Area(WINDOWS * Window.SIZE)
+    wishes = Area(8 * MOST_WISHES)  # addresses of lines that are worth prefetching
     # A memory instruction's addresses and data, lane after lane, on their way to or from a routine.
     low = Area(4 * MAX_LANES)
     high = Area(4 * MAX_LANES)

@@ -1,19 +1,21 @@
 """Instructions made ready to run: each has its handler, and the bytes of its record."""
 
 import struct
+from itertools import cycle
 from typing import NamedTuple
 
 from rocjitsu.engine import forms
 from rocjitsu.engine.forms import Form, Setting
 from rocjitsu.engine.handlers import threaded
 from rocjitsu.engine.native.library import Library
+from rocjitsu.engine.state import WINDOWS, AccessRecord, Record, Window
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES, decode
 from rocjitsu.isa.instruction import DecodeError, Instruction, Kind, Operand
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.semantics.dual import in_sequence
 from rocjitsu.isa.semantics.mode import VECTOR_SKIP
-from rocjitsu.isa.semantics.wave import Unsupported
+from rocjitsu.isa.semantics.wave import Space, Unsupported
 from rocjitsu.isa.targets import GFX1250
 from rocjitsu.isa.vgpr_msb import msbs_in, with_msbs
 
@@ -25,7 +27,7 @@ class Step(NamedTuple):
     code: bytes
     instruction: Instruction | None
     flow: Flow
-    handler: bytes = b""
+    handler: bytes = b""  # a `Record` or an `AccessRecord`
     fields: bytes = b""
     form: Form | None = None
     problem: str = ""  # why it cannot run
@@ -40,6 +42,7 @@ class Steps:
         self._setting = setting
         self._lacking = lacking
         self._msbs = msbs_in(setting.mode) if setting.target == GFX1250 else 0
+        self._windows = cycle(range(WINDOWS))  # so that the accesses of a loop have one each
         self._known: dict[bytes, Step] = {}
         self.fall_through = self._prepare(b"", _FALL_THROUGH)
 
@@ -74,7 +77,11 @@ class Steps:
         except Unsupported as error:
             return self._illegal(code, instruction, f"{instruction.name} {error} is not supported")
         packed = struct.pack(f"<{len(fields)}I", *fields).ljust(threaded.record_size(0, len(fields)), b"\0")
-        return Step(code, instruction, definition.flow, handler.to_bytes(8, "little"), packed, form)
+        header = Record.new(handler=handler)
+        if form.space:
+            window = next(self._windows) * Window.SIZE if form.space is Space.GLOBAL else 0
+            header = AccessRecord.new(handler=handler, general=handler, window=window)
+        return Step(code, instruction, definition.flow, bytes(header), packed, form)
 
     def _illegal(self, code: bytes, instruction: Instruction | None, problem: str) -> Step:
         handler = self._library.address(threaded.illegal())

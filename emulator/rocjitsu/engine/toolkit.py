@@ -10,12 +10,17 @@ from rocjitsu.isa.targets import Target
 
 class Toolkit:
     def __init__(
-        self, library: Library, target: Target, fast_paths: bool, fuse_after: int | None, stepping: str | None
+        self,
+        library: Library,
+        target: Target,
+        fast_paths: bool,
+        promote_after: int | None,
+        stepping: str | None,
     ) -> None:
         self.library = library
         self.target = target
         self.stub_handler = library.address(threaded.untranslated())
-        self.fuse_after = fuse_after if fast_paths else None
+        self.promote_after = promote_after if fast_paths else None
         self._fast_paths = fast_paths
         self._lacking = ONLY_ON_B0 if stepping == "a0" else frozenset()
         self._steps: dict[Setting, Steps] = {}

@@ -28,6 +28,10 @@ class Pointer(Value):
     def address(self) -> U64:
         return self.cast("ptrtoint", U64)
 
+    def pinned(self) -> Self:
+        """The same address, summed once. Intel's processors are slower where each access sums it again."""
+        return self.emit(f'call ptr asm "", "=r,0"({self}) memory(none)')
+
     def is_null(self) -> Mask:
         return self._binary("icmp eq", 0, Mask)
 

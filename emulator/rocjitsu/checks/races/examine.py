@@ -4,9 +4,9 @@ from rocjitsu.checks.onlooker import SITE, Examined
 from rocjitsu.checks.races import read_log
 from rocjitsu.checks.races.cells import Visitor
 from rocjitsu.checks.races.history import RECENT_READS, Kind, Notes
-from rocjitsu.engine.handlers.lane_copies import ROW
 from rocjitsu.engine.handlers.regions import in_aperture
 from rocjitsu.engine.native.library import routine
+from rocjitsu.engine.patterns import ROW
 from rocjitsu.engine.state import SCRATCH_BUFFER
 from rocjitsu.ir.control import count, either, leave, set_bits, when
 from rocjitsu.ir.memory import Variable

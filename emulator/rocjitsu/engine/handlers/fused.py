@@ -2,19 +2,21 @@
 
 The definitions are the same, but their fields are constants. So LLVM can keep values in the host's
 registers from one instruction to the next, and around a loop, and drop stores that are overwritten.
+An access that strays from its pattern leaves the run, and the instructions' own handlers go on from there.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocjitsu.engine.forms import Form
-from rocjitsu.engine.handlers.threaded import ThreadedMachine, emit_handler, handler_parameters, run_record
+from rocjitsu.engine.handlers.threaded import emit_handler, handler_parameters, run_record
+from rocjitsu.engine.handlers.tuned import TunedMachine, hand_over
 from rocjitsu.engine.native.library import routine
 from rocjitsu.engine.state import GroupState, LastRecord, WaveState
 from rocjitsu.ir.control import jump, when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import U32, UNSIGNED, Int, IntT, Mask, Value
+from rocjitsu.ir.values import U32, UNSIGNED, Int, Mask, Value
 from rocjitsu.isa.instruction import Kind, Register
 
 _EXEC = WaveState.scalars.offset + 4 * Register.EXEC
@@ -25,7 +27,7 @@ class Part(NamedTuple):
     fields: tuple[int, ...]
 
 
-class FusedMachine(ThreadedMachine):
+class FusedMachine(TunedMachine):
     def __init__(
         self,
         part: Part,
@@ -37,15 +39,14 @@ class FusedMachine(ThreadedMachine):
     ) -> None:
         self._constants = part.fields
         self._loop = loop  # the label at which a taken branch goes on
-        self.all_active = all_active  # whether EXEC is known to be full
         super().__init__(part.form, state, group, record)
+        self.all_active = all_active
 
     def _load_field(self, index: int) -> U32:
         return U32(self._constants[index])
 
-    def get(self, register: int, kind: type[IntT]) -> IntT:
-        is_known = self.all_active and register == Register.EXEC and kind is self.mask_type
-        return kind(-1) if is_known else super().get(register, kind)
+    def _locate(self, role: str) -> Pointer:
+        return self.state.pointer + self.field(role)
 
     def set(self, register: int, value: Int) -> None:
         self.all_active &= register < Register.EXEC
@@ -61,9 +62,6 @@ class FusedMachine(ThreadedMachine):
     def write_scalar(self, role: str, dword: int, value: Value) -> None:
         self.all_active &= self._constants[self._names.index(role)] + 4 * dword + value.bits // 8 <= _EXEC
         super().write_scalar(role, dword, value)
-
-    def _merge(self, pointers: Sequence[Pointer], values: Sequence[U32], lanes: Int) -> Sequence[U32]:
-        return values if lanes.ir == self.mask_type(-1).ir else self._blend(pointers, values, lanes)
 
     def branch(self, taken: Mask) -> None:
         if self._loop:
@@ -103,5 +101,7 @@ def fused(parts: tuple[Part, ...], loops: bool, often_divergent: bool) -> None:
         _emit_run(parts, state, group, record, True, loop)
     if often_divergent:
         _emit_run(parts, state, group, record, False, loop)
+    elif parts[0].form.space:
+        hand_over(state, group, record)
     else:
         emit_handler(parts[0].form, state, group, record)

@@ -7,17 +7,16 @@ They give 0 after a fault.
 from collections.abc import Callable
 
 from rocjitsu.engine.handlers import regions
+from rocjitsu.engine.handlers.prefetching import LINE, step_since_last
 from rocjitsu.engine.handlers.requests import ask
 from rocjitsu.engine.native.library import routine
+from rocjitsu.engine.patterns import ROW
 from rocjitsu.engine.state import GroupState, Request, WaveState, Window
 from rocjitsu.ir.control import count, either, leave, parameter, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, Int, Mask, Value
 from rocjitsu.ir.vectors import concatenate, every_lane, join, shuffle, unpack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
-
-ROW = 16  # patterns of addresses are recognised in rows of this many lanes
-_LINE = 64  # bytes
 
 
 def load_bytes(pointer: Pointer, size: int) -> Value:
@@ -48,13 +47,13 @@ def _copy_all_lanes(group: GroupState, origin: Pointer, size: int, writing: bool
 
     def line_by_line() -> None:
         for first in range(0, lanes, together):
-            _copy(_place(group, origin, first), group.staging + first * size, _LINE, writing)
+            _copy(_place(group, origin, first), group.staging + first * size, LINE, writing)
 
     if size not in (8, 16):
         lane_by_lane()
         return
     # Wide accesses often fill a cache line with fewer lanes than a row.
-    offsets, together = group.low.load(U32, lanes), _LINE // size
+    offsets, together = group.low.load(U32, lanes), LINE // size
     leaders = shuffle(offsets, [lane - lane % together for lane in range(lanes)])
     fill_lines = every_lane(offsets - leaders == U32.each(lane % together * size for lane in range(lanes)))
     either(fill_lines, line_by_line, lane_by_lane)
@@ -63,7 +62,7 @@ def _copy_all_lanes(group: GroupState, origin: Pointer, size: int, writing: bool
 def _gather(group: GroupState, origin: Pointer, size: int, lanes: int) -> None:
     def stage(source: Callable[[int], Value]) -> None:
         # The handler will load whole vectors, which is quick only if they were stored whole.
-        together = min(_LINE // size, ROW)
+        together = min(LINE // size, ROW)
         for first in range(0, lanes, together):
             (group.staging + first * size).store(concatenate([source(first + n) for n in range(together)]))
 
@@ -117,9 +116,9 @@ def copy_global(size: int, writing: bool, far: bool, lanes: int) -> None:
         _copy_within(group, origin, chosen, size, writing)
         if not writing:
             lead = group.low.element_at(U32, first)
-            step = regions.step_since_last(WaveState(state), group, window, origin + lead)
-            with when(step != 0):
-                for lane in range(0, lanes, min(max(_LINE // size, 1), 4)):
+            step, is_likely = step_since_last(WaveState(state), group, window, origin + lead)
+            with when(is_likely):
+                for lane in range(0, lanes, min(max(LINE // size, 1), 4)):
                     (origin + step + group.low.element_at(U32, lane)).prefetch()
         leave(U32(1))
     leave(

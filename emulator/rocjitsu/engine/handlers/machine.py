@@ -47,7 +47,7 @@ class Machine(Wave):
     def __init__(self, form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
         self.target, self.lanes, mode, self.fast_paths = form.setting
         self.mode = Mode(mode)
-        self.extension = form.extension
+        self.form, self.extension = form, form.extension
         self.operands, self.modifiers = dict(form.operands), dict(form.modifiers)
         self.definition = DEFINITIONS[form.name]
         self.state, self.group, self.record = state, group, record

@@ -5,10 +5,11 @@ from functools import cache
 from itertools import product as combinations
 from typing import TYPE_CHECKING
 
+from rocjitsu.engine.handlers.prefetching import fetch_wishes
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, Number
-from rocjitsu.ir.vectors import halves, join, shuffle
+from rocjitsu.ir.vectors import halves, has_mask_registers, join, shuffle
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.matrix.layouts import LANES, Slot, slot_of_a, slot_of_b, slot_of_d
@@ -19,6 +20,9 @@ from rocjitsu.isa.semantics.wave import Product
 if TYPE_CHECKING:
     from rocjitsu.engine.handlers.machine import Machine
 
+_NEAR = 512  # bytes on either side of a pointer that the host reaches with short instructions
+_MOST_SUMS = 16  # half the registers of AVX-512
+
 
 def _results(shape: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
     """The block, row and column of what each slot of D holds."""
@@ -27,34 +31,45 @@ def _results(shape: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
     }
 
 
-def _stage(start: Pointer, elements: Sequence[Number]) -> None:
-    """Store elements one after another. `_place` says where a slot is."""
-    for element in elements:
+def _stage(start: Pointer, vectors: Sequence[Number]) -> Pointer:
+    start = (start + _NEAR).pinned() + -_NEAR
+    for index, vector in enumerate(vectors):
         # Were it not volatile, LLVM would turn the loads of single elements into shuffles.
-        start.store(element, volatile=True)
-        start += LANES * element.bits // 8
+        (start + index * vector.lanes * vector.bits // 8).store(vector, volatile=True)
+    return start
 
 
-def _place(slot: Slot) -> int:
-    return slot.element * LANES + slot.lane
+def _find(vectors: Sequence[Number], slot: Slot) -> tuple[int, int]:
+    """Which of a factor's vectors holds a slot, and where."""
+    together = vectors[0].lanes // LANES
+    return slot.element // together, slot.lane * together + slot.element % together
+
+
+def _pick(vectors: Sequence[Number], slots: Sequence[Slot]) -> Number:
+    return shuffle(vectors[_find(vectors, slots[0])[0]], [_find(vectors, slot)[1] for slot in slots])
 
 
 def multiply_in_vectors(machine: "Machine", product: Product) -> None:
     """Work on as many lanes of D as fit a host register. They mostly share a row, so one element of A."""
     shape, kind, results = product.shape, product.kind, _results(product.shape)
     width, dwords = current().vector_bits // kind.bits, kind.bits // 32
-    staged_a = machine.group.staging
-    _stage(staged_a, product.a)
+    fetch_wishes(machine.group, 4 if shape.m * shape.n * shape.k <= 1024 else 8)
+    firsts = sorted(slot for slot in results if slot.lane % width == 0)
+    at_once = _MOST_SUMS if has_mask_registers() else SUMS_AT_ONCE
+    # D may overlap A, so A can stay where it is only if it is read before any sum is written.
+    is_in_place = product.a_is_src0 and machine.operands["src0"].kind is Kind.VGPR and len(firsts) <= at_once
+    a_start = machine.register_pointer("src0", 0) if is_in_place else _stage(machine.group.staging, product.a)
 
     @cache
     def from_a(slots: tuple[Slot, ...]) -> Number:
         if len(set(slots)) == 1:
-            return staged_a.element_at(kind, _place(slots[0])).spread(width)
-        return shuffle(product.a[slots[0].element], [slot.lane for slot in slots])
+            vector, place = _find(product.a, slots[0])
+            return a_start.element_at(kind, vector * product.a[0].lanes + place).spread(width)
+        return _pick(product.a, slots)
 
     @cache
     def from_b(slots: tuple[Slot, ...]) -> Number:
-        return shuffle(product.b[slots[0].element], [slot.lane for slot in slots])
+        return _pick(product.b, slots)
 
     def pointers(role: str, first: Slot) -> list[Pointer]:
         return [
@@ -68,9 +83,8 @@ def multiply_in_vectors(machine: "Machine", product: Product) -> None:
         return (join(*parts) if dwords == 2 else parts[0]).view(kind)
 
     # C may overlap D only if they are four registers or fewer, and then a batch takes all four.
-    firsts = sorted(slot for slot in results if slot.lane % width == 0)
-    for start in range(0, len(firsts), SUMS_AT_ONCE):
-        batch = firsts[start : start + SUMS_AT_ONCE]
+    for start in range(0, len(firsts), at_once):
+        batch = firsts[start : start + at_once]
         totals = [with_sign(addend(first), negate=product.negate_addend) for first in batch]
         held = [[results[Slot(first.lane + n, first.element)] for n in range(width)] for first in batch]
         from_a.cache_clear()

@@ -6,37 +6,21 @@ pattern goes through the staging area, by a routine that all handlers share.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
 from rocjitsu.engine.handlers import regions
-from rocjitsu.engine.handlers.lane_copies import ROW, copy_each_lane, copy_global, copy_lds, row_leaders
+from rocjitsu.engine.handlers.lane_copies import copy_each_lane, copy_global, copy_lds
 from rocjitsu.engine.handlers.requests import ask
+from rocjitsu.engine.handlers.runs import Reach, Runs, load_rows, store_runs
+from rocjitsu.engine.patterns import ROW, ROWS
 from rocjitsu.engine.state import GroupState, Request, WaveState, Window
 from rocjitsu.ir.control import either, forever, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import I64, U32, U64, UNSIGNED, Int, Mask
-from rocjitsu.ir.vectors import concatenate, deinterleave, every_lane, interleave, join, split
+from rocjitsu.ir.vectors import every_lane, join
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 from rocjitsu.isa.semantics.wave import Address, Space
 
 APERTURES = {Space.GLOBAL: 0, Space.LDS: LDS_APERTURE, Space.SCRATCH: SCRATCH_APERTURE}
-
-
-def _load_row(pointer: Pointer, size: int) -> list[U32]:
-    if size < 4:
-        return [pointer.load(UNSIGNED[8 * size], ROW, volatile=True).to(U32)]
-    return deinterleave(pointer.load(U32, ROW * size // 4, volatile=True), size // 4)
-
-
-def _load_rows(pointers: Sequence[Pointer], size: int) -> list[U32]:
-    rows = [_load_row(pointer, size) for pointer in pointers]
-    return [concatenate(parts) for parts in zip(*rows, strict=True)]
-
-
-def _store_rows(pointers: Sequence[Pointer], size: int, dwords: Sequence[U32]) -> None:
-    for pointer, *row in zip(pointers, *(split(dword, ROW) for dword in dwords), strict=True):
-        pointer.store(row[0].to(UNSIGNED[8 * size]) if size < 4 else interleave(row))
 
 
 @dataclass
@@ -54,7 +38,7 @@ class MemoryPort:
             return self._staged_rows(size)
 
         def from_rows(pointers: list[Pointer]) -> list[U32]:
-            return _load_rows(pointers, size)
+            return load_rows(pointers, size)
 
         if not self.fast_paths:
             return from_rows(staged())
@@ -64,8 +48,8 @@ class MemoryPort:
                 uniform, lambda: [p.load(U32, self.lanes) for p in pointers], lambda: from_rows(staged())
             )
         # Reading in place for an inactive lane does no harm.
-        in_place, rows = self._rows_in_place(address, size, writing=False)
-        return from_rows(either(in_place, lambda: rows, staged, likely=True))
+        rows = self._rows(address, size, writing=False)
+        return from_rows(either(rows.found, rows.starts, staged, likely=True))
 
     def store(self, address: Address, size: int, chosen: Int, dwords: Sequence[U32]) -> None:
         dwords = [dword.spread(self.lanes) for dword in dwords]
@@ -85,9 +69,10 @@ class MemoryPort:
 
             either(uniform & (chosen == -1), directly, staged)
         else:
-            in_place, rows = self._rows_in_place(address, size, writing=True)
-            in_place &= chosen == -1
-            _store_rows(either(in_place, lambda: rows, lambda: self._staged_rows(size)), size, dwords)
+            rows = self._rows(address, size, writing=True)
+            in_place = rows.found & (chosen == -1)
+            starts = either(in_place, rows.starts, lambda: self._staged_rows(size))
+            store_runs(lambda lane: starts[lane // ROW], ROW, size, dwords)
             with when(~in_place, likely=False):
                 self._copy_lanes(address, size, chosen, writing=True)
 
@@ -172,23 +157,16 @@ class MemoryPort:
             loop.stop_if(seen.value == expected)
         return seen.value
 
-    def _rows_in_place(self, address: Address, size: int, writing: bool) -> tuple[Mask, list[Pointer]]:
-        """Whether each row of lanes is one run of memory that is known to be there, and where they start."""
-        offsets, base = address.low.spread(self.lanes), address.base
-        strays = (offsets - row_leaders(offsets)) ^ U32.each(lane % ROW * size for lane in range(self.lanes))
-        if address.high is not None:
-            strays |= address.high ^ address.high[0]
-            base += address.high[0].to(U64) << 32
+    def reach(self, address: Address, writing: bool) -> Reach:
         if address.space is Space.LDS:
-            origin, lowest, highest = self.group.lds, I64(0), self.group.lds_bytes.to(I64) - ROW * size
-        else:
-            window = Window(self.window())
-            origin = regions.host_pointer(window, base)
-            lowest, highest = regions.offset_range(window, base, ROW * size, writing)
-        starts = [offsets[first].to(I64) for first in range(0, self.lanes, ROW)]
-        # A start outside the range makes one of these differences negative.
-        margins = reduce(or_, [(start - lowest) | (highest - start) for start in starts])
-        return every_lane(strays == 0) & (margins >= 0), [origin + start for start in starts]
+            return Reach(self.group.lds, I64(0), self.group.lds_bytes.to(I64))
+        base, window = address.base, Window(self.window())
+        if address.high is not None:
+            base += address.high[0].to(U64) << 32
+        return Reach(regions.host_pointer(window, base), *regions.offset_range(window, base, 0, writing))
+
+    def _rows(self, address: Address, size: int, writing: bool) -> Runs:
+        return Runs(ROWS, address, size, self.lanes, self.reach(address, writing))
 
     def _scratch_dwords(self, address: Address, size: int) -> tuple[Mask, list[Pointer]]:
         """Whether all lanes access the same whole dwords of their scratch, and where those lie."""
@@ -203,10 +181,12 @@ class MemoryPort:
         return [self.group.staging + first * size for first in range(0, self.lanes, ROW)]
 
     def stage(self, size: int, dwords: Sequence[U32]) -> None:
-        _store_rows(self._staged_rows(size), size, [dword.spread(self.lanes) for dword in dwords])
+        store_runs(
+            lambda _: self.group.staging, self.lanes, size, [dword.spread(self.lanes) for dword in dwords]
+        )
 
     def staged(self, size: int) -> list[U32]:
-        return _load_rows(self._staged_rows(size), size)
+        return load_rows(self._staged_rows(size), size)
 
     def spill(self, address: Address) -> None:
         self.group.low.store(address.low.spread(self.lanes))

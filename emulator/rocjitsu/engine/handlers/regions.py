@@ -8,8 +8,6 @@ from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import I64, U32, U64, Mask, where
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 
-_LONGEST_STEP = 4 << 20
-
 
 def extent(window: Window, writing: bool) -> U64:
     return window.writable if writing else window.readable
@@ -28,17 +26,6 @@ def offset_range(window: Window, base: U64, size: int, writing: bool) -> tuple[I
     """The lowest and highest 32-bit offset from `base` at which `size` bytes lie in a window."""
     first = (window.start - base).view(I64)
     return first.max(0), (first + extent(window, writing).view(I64)).min(1 << 32) - size
-
-
-def step_since_last(state: WaveState, group: GroupState, window: Window, place: Pointer) -> I64:
-    """How far a wave has moved since its last load by this window, if that is likely to be its next step too.
-
-    The host's prefetcher cannot follow a tile whose rows lie pages apart.
-    """
-    last = state.last_loads + (window.pointer.address - group.windows.address) // Window.SIZE * 8
-    step = (place.address - last.load(U64)).view(I64)
-    last.store(place.address)
-    return where((step + _LONGEST_STEP).view(U64) <= 2 * _LONGEST_STEP, step, 0)
 
 
 def in_aperture(address: U64, aperture: int) -> Mask:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers.machine import Machine
+from rocjitsu.engine.handlers.sighting import sight_now_and_then
 from rocjitsu.engine.native.library import routine
 from rocjitsu.engine.state import (
     JUMP_BUCKETS,
@@ -11,6 +12,7 @@ from rocjitsu.engine.state import (
     SCALAR_REGISTERS,
     VECTOR_REGISTERS,
     WINDOWS,
+    AccessRecord,
     Exit,
     GroupState,
     JumpTarget,
@@ -64,9 +66,12 @@ class ThreadedMachine(Machine):
     def __init__(self, form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
         super().__init__(form, state, group, record)
         self.ends_block = self.definition.flow is not Flow.ONWARD
-        self._header = LastRecord.SIZE if self.ends_block else Record.SIZE
+        self._header = (LastRecord if self.ends_block else AccessRecord if form.space else Record).SIZE
         self._names = [*self.operands, *self.definition.numbers]
         self._fields = {name: self._load_field(index) for index, name in enumerate(self._names)}
+        self._registers = {
+            role: self._locate(role) for role, operand in self.operands.items() if operand.kind is Kind.VGPR
+        }
 
     @property
     def record_size(self) -> int:
@@ -86,9 +91,13 @@ class ThreadedMachine(Machine):
         self._fields[role] = (self._fields[role] + registers.min(count) * size).min(
             first + (count - 1) * size
         )
+        self._registers[role] = self._locate(role)
+
+    def _locate(self, role: str) -> Pointer:
+        return (self.state.pointer + self.field(role)).pinned()
 
     def register_pointer(self, role: str, dword: int) -> Pointer:
-        return self.state.pointer + self.field(role) + dword * REGISTER_BYTES
+        return self._registers[role] + dword * REGISTER_BYTES
 
     def read_vector(self, role: str, dword: int) -> U32:
         return self.register_pointer(role, dword).load(U32, self.lanes)
@@ -166,26 +175,42 @@ class ThreadedMachine(Machine):
         self.state.is_ahead = 0
         leave(U32(Exit.ENDED))
 
+    def let_others_catch_up(self, load: Address) -> None:
+        """On a card they do while a wave waits for memory. Real kernels have races that need that."""
+        if load.space is Space.GLOBAL:
+            with when(self.state.is_ahead != 0, likely=False):
+                self.state.is_ahead = 0
+                self.stop_here(Exit.YIELDED)
+
+    def note_store(self, address: Address) -> None:
+        if address.space is Space.GLOBAL:
+            self.state.is_ahead = (self.group.live > 1).to(U32)
+
     def _run_or_yield(self, record: Pointer) -> None:
         with when(self.group.executed >= self.group.yield_at, likely=False):
             stop_before(self.state, record, Exit.YIELDED)
         run_record(self.state, self.group, record)
 
 
-class CourteousMachine(ThreadedMachine):
-    """On a card, other waves catch up while one waits for memory. Real kernels have races that need that."""
+class GeneralMachine(ThreadedMachine):
+    """Takes any access, and keeps an eye on its pattern."""
 
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
-        if address.space is Space.GLOBAL:
-            with when(self.state.is_ahead != 0, likely=False):
-                self.state.is_ahead = 0
-                self.stop_here(Exit.YIELDED)
+        self.let_others_catch_up(address)
+        self._sight(address, size, lanes)
         return super().load(address, size, lanes)
 
     def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
+        self._sight(address, size, lanes)
         super().store(address, size, lanes, dwords)
-        if address.space is Space.GLOBAL:
-            self.state.is_ahead = (self.group.live > 1).to(U32)
+        self.note_store(address)
+
+    def window(self) -> Pointer:
+        return self.group.windows + AccessRecord(self.record).window if self.form.space else super().window()
+
+    def _sight(self, address: Address, size: int, lanes: Int) -> None:
+        if address.space is self.form.space and size.bit_count() == 1:
+            sight_now_and_then(self.group, self.record, address.low.spread(self.lanes), size, lanes)
 
 
 @routine
@@ -194,7 +219,7 @@ def handler(form: Form) -> None:
 
 
 def emit_handler(form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
-    machine = CourteousMachine(form, state, group, record)
+    machine = GeneralMachine(form, state, group, record)
     if machine.ends_block:
         group.executed += LastRecord(record).instructions
         counter = group.heat + LastRecord(record).counters + (machine.exec != -1).to(U32) * 8

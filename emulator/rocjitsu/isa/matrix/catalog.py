@@ -204,3 +204,4 @@ CATALOG = (
     *_rdna_rows(GFX1250, _GFX1250, sparse=True),
     *_microscaling_rows(),
 )
+MATRIX_NAMES = {row.name for row in CATALOG}

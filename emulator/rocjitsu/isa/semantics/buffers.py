@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from rocjitsu.ir.control import count, either
 from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask, Value, where
-from rocjitsu.ir.vectors import join, pack_mask, unpack_mask
+from rocjitsu.ir.vectors import highest, join, pack_mask, unpack_mask
 from rocjitsu.isa.semantics.byte_buffers import ByteBufferAccess
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access, define_vector_memory, lds_by_lane
@@ -47,9 +47,11 @@ class BufferAccess(Access):
         self._indexed = bool(wave.modifier("idxen"))
         self._index = wave.read("addr", U32) if self._indexed else U32(0)
         own_offset = wave.read("addr", U32, int(self._indexed)) if wave.modifier("offen") else U32(0)
-        # This sum wraps, and LLVM counts on it: it may leave a negative number in the register.
-        self._offset = own_offset + wave.number("offset").view(U32)
         self._scalar_offset = wave.read("soffset", U32).to(U64)
+        address = Address(Space.GLOBAL, resource.base + self._scalar_offset, own_offset)
+        # This sum wraps, and LLVM counts on it: it may leave a negative number in the register.
+        super().__init__(wave, address.plus(wave.number("offset").view(U32)))
+        self._offset = self.address.low
         self._raw = ~(resource.swizzled | resource.adds_lane | self._indexed)
         self._stride = resource.stride
         if not (typed or wave.is_rdna):  # a scratch buffer lends its data format to the stride
@@ -57,9 +59,10 @@ class BufferAccess(Access):
         limit, self._checks_index = self._rdna_limits() if wave.is_rdna else self._cdna_limits()
         # A resource without a format stands for no buffer at all.
         self._room = where(resource.has_format | resource.adds_lane, limit, 0)
-        super().__init__(wave, Address(Space.GLOBAL, resource.base + self._scalar_offset, self._offset))
 
     def load(self, size: int) -> list[U32]:
+        if self._assumes_plain(size):
+            return super().load(size)
         if size <= 4:
             return self._zeroed(self.element(U32(0), size), size)
 
@@ -75,6 +78,9 @@ class BufferAccess(Access):
         return either(is_whole, lambda: self._zeroed(whole, size), by_dwords, likely=True)
 
     def store(self, size: int, dwords: Sequence[U32]) -> None:
+        if self._assumes_plain(size):
+            super().store(size, dwords)
+            return
         if size <= 4:
             self.element(U32(0), size).store(size, dwords)
             return
@@ -105,6 +111,11 @@ class BufferAccess(Access):
         address = Address(Space.GLOBAL, base.view(U64), offsets.view(U32))
         return Access(self.wave, address, lanes.view(self.wave.mask_type))
 
+    def _assumes_plain(self, size: int) -> bool:
+        """That the buffer is a row of bytes, and every lane's access lies in it."""
+        assumes, offsets = self.wave.assumes, self._offset.spread(self.wave.lanes)
+        return assumes(lambda: self._raw) and assumes(lambda: highest(offsets).to(I64) + size <= self._room)
+
     def _cdna_limits(self) -> tuple[I64, Mask]:
         """The limit of an offset, and whether an index must be below the number of records."""
         by_index = Mask(self._indexed) & (self._stride != 0)
@@ -124,7 +135,12 @@ class BufferAccess(Access):
         return self.resource.records.to(I64) - self._scalar_offset.view(I64)
 
     def _zeroed(self, access: Access, size: int) -> list[U32]:
-        return [where(unpack_mask(access.lanes), dword, 0) for dword in access.load(size)]
+        return either(
+            access.lanes != 0,  # at the edge of a matrix, whole waves lie outside
+            lambda: [where(unpack_mask(access.lanes), dword, 0) for dword in access.load(size)],
+            lambda: [U32(0).spread(self.wave.lanes)] * max(size // 4, 1),
+            likely=True,
+        )
 
     def _below_limit(self, position: U32, size: int) -> Int:
         """CDNA checks only where an access starts, and RDNA where it ends."""

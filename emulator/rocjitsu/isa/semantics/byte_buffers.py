@@ -7,7 +7,7 @@ from rocjitsu.ir.control import count, either
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask, where
 from rocjitsu.ir.vectors import any_lane, halves, join, pack_mask, unpack_mask
 from rocjitsu.isa.semantics.transfers import Access
-from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.semantics.wave import Address, Wave
 
 _SIZE_BITS = 45
 _UNLIMITED = 1 << 62
@@ -47,7 +47,7 @@ class ByteBufferAccess(Access):
         is_unchecked = resource.swizzled | (resource.records == (1 << _SIZE_BITS) - 1)
         self._room = where(is_unchecked, I64(_UNLIMITED), room).spread(wave.lanes)
         place = where(resource.swizzled, swizzled, linear).spread(wave.lanes)
-        super().__init__(wave, Address(Space.GLOBAL, resource.base, *halves(place)))
+        super().__init__(wave, Address.far(resource.base, halves(place)))
 
     def load(self, size: int) -> list[U32]:
         def whole() -> list[U32]:
@@ -59,7 +59,11 @@ class ByteBufferAccess(Access):
                 (dwords[index],) = _zeroed(access, 4)
             return dwords.values()
 
-        return whole() if size <= 8 else either(self._is_cut(size), by_dwords, whole, likely=False)
+        return (
+            whole()
+            if self._is_never_cut(size)
+            else either(self._is_cut(size), by_dwords, whole, likely=False)
+        )
 
     def store(self, size: int, dwords: Sequence[U32]) -> None:
         def whole() -> None:
@@ -70,7 +74,7 @@ class ByteBufferAccess(Access):
             for index, access in self._dwords(size):
                 access.store(4, [data[index]])
 
-        if size <= 8:
+        if self._is_never_cut(size):
             whole()
         else:
             either(self._is_cut(size), by_dwords, whole, likely=False)
@@ -78,6 +82,9 @@ class ByteBufferAccess(Access):
     def update(self, kind: type[Int], change: Callable[[Int, U32], Int]) -> Int:
         inside = self._room >= kind.bits // 8
         return where(inside, self._where(inside).update(kind, change), 0)
+
+    def _is_never_cut(self, size: int) -> bool:
+        return size <= 8 or self.wave.assumes(lambda: ~self._is_cut(size))
 
     def _is_cut(self, size: int) -> Mask:
         return any_lane((self._room > 0) & (self._room < size))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from rocjitsu.ir.control import when
 from rocjitsu.ir.memory import fence
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask
 from rocjitsu.isa.instruction import Register
@@ -11,6 +12,7 @@ from rocjitsu.isa.semantics.wave import GlobalSync, Pause, Unsupported, Wave
 from rocjitsu.isa.targets import GFX1201, GFX1250
 
 _DEBUG_TRAP = 3
+_DEVICE_SCOPE = 2
 _MESSAGE_INTERRUPT, _MESSAGE_FREE_VGPRS, _MESSAGE_REAL_TIME = 1, 3, 131
 _REAL_TIME_TICK_NANOSECONDS = 10
 
@@ -34,9 +36,19 @@ no_effect(
 
 
 @effect("buffer_wbl2", "buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol")
-@effect("buffer_gl0_inv", "buffer_gl1_inv", "global_inv", "global_wb", "global_wbinv")
+@effect("buffer_gl1_inv")
 def order_memory(wave: Wave) -> None:
     fence()
+
+
+# One thread runs a whole workgroup, so ordering memory within that needs no fence.
+no_effect("buffer_gl0_inv")
+
+
+@effect("global_inv", "global_wb", "global_wbinv", numbers=("scope",))
+def order_memory_in_scope(wave: Wave) -> None:
+    with when(wave.number("scope") >= _DEVICE_SCOPE):
+        fence()
 
 
 @effect("s_branch", flow=Flow.BRANCH, condition=lambda wave: Mask(True))

@@ -25,6 +25,7 @@ class Definition(NamedTuple):
     numbers: tuple[str, ...] = ()  # modifiers that it reads with `Wave.number`, so one handler serves all
     fixed_immediate: bool = False  # whether it needs its immediate while code is generated
     follows_mode: bool = False  # whether MODE matters to it even in a scalar encoding
+    only_transfers: bool = False  # a plain load or store, which may be given up halfway and run again
 
 
 DEFINITIONS: dict[str, Definition] = {}
@@ -42,13 +43,15 @@ def effect(
     numbers: tuple[str, ...] = (),
     fixed_immediate: bool = False,
     follows_mode: bool = False,
+    only_transfers: bool = False,
     **arguments: Any,
 ) -> Callable[[Body], Body]:
     """Define instructions by a function that acts on the wave. It is also given `arguments`."""
 
     def register(body: Body) -> Body:
+        emit = partial(body, **arguments)
         for name in names:
-            define(name, Definition(partial(body, **arguments), flow, numbers, fixed_immediate, follows_mode))
+            define(name, Definition(emit, flow, numbers, fixed_immediate, follows_mode, only_transfers))
         return body
 
     return register

@@ -28,7 +28,7 @@ def _scale(wave: Wave, size: int | None) -> int:
 def by_address(wave: Wave, size: int | None = None) -> Access:
     offset = wave.number("offset").to(U64)
     if "base" not in wave.operands:
-        return Access(wave, Address(Space.GLOBAL, offset, *wave.read_dwords("addr")))
+        return Access(wave, Address.far(offset, wave.read_dwords("addr")))
     base, scale = wave.read("base", U64) + offset, _scale(wave, size)
     if wave.target != GFX1250:
         return Access(wave, Address(Space.GLOBAL, base, wave.read("addr", U32)))
@@ -36,7 +36,7 @@ def by_address(wave: Wave, size: int | None = None) -> Access:
     if scale == 1:
         return Access(wave, Address(Space.GLOBAL, base - _HALF_RANGE, wave.read("addr", U32) ^ _HALF_RANGE))
     scaled = wave.read("addr", I32).to(I64) * scale + _HALF_RANGE
-    return Access(wave, Address(Space.GLOBAL, base - _HALF_RANGE, *halves(scaled)))
+    return Access(wave, Address.far(base - _HALF_RANGE, halves(scaled)))
 
 
 def by_flat_address(wave: Wave, size: int) -> Access:

@@ -44,6 +44,8 @@ class FlatAccess(Access):
                 dwords.include(position * 8, self._at(position).load(1)[0])
             return dwords.dwords()
 
+        if self.wave.assumes(lambda: ~self._shares):
+            return super().load(size)
         return either(self._shares, by_bytes, lambda: Access.load(self, size), likely=False)
 
     def store(self, size: int, dwords: Sequence[U32]) -> None:
@@ -52,7 +54,10 @@ class FlatAccess(Access):
             for position in count(size):
                 self._at(position).store(1, [data.from_bit(position * 8)])
 
-        either(self._shares, by_bytes, lambda: Access.store(self, size, dwords), likely=False)
+        if self.wave.assumes(lambda: ~self._shares):
+            super().store(size, dwords)
+        else:
+            either(self._shares, by_bytes, lambda: Access.store(self, size, dwords), likely=False)
 
     def update(self, kind: type[Int], change: Callable[[Int, U32], Int]) -> Int:
         """Only a dword lies in one piece. A wider atomic in scratch faults, as it does on the hardware."""
@@ -66,4 +71,4 @@ class FlatAccess(Access):
         in_wave = (offset // 4 * self.wave.lanes + lane) * 4 + offset % 4
         located = self.wave.scratch_of(low >> _WAVE_BIT) + in_wave.to(U64)
         address = where(self._in_scratch if interleaved is None else interleaved, located, flat)
-        return Access(self.wave, Address(Space.GLOBAL, U64(0), *halves(address)))
+        return Access(self.wave, Address.far(U64(0), halves(address)))

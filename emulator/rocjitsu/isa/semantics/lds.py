@@ -10,7 +10,7 @@ from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics import atomics, transfers
 from rocjitsu.isa.semantics.atomics import Atomic
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.transfers import Access, Transfer
+from rocjitsu.isa.semantics.transfers import Access, Addressing, Transfer
 from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
 from rocjitsu.isa.targets import GFX1250
 
@@ -20,14 +20,14 @@ _with_offset = partial(effect, numbers=("offset",))
 _with_two_offsets = partial(effect, numbers=("offset0", "offset1"))
 
 
-def _at(wave: Wave, place: U32) -> Access:
+def _at(wave: Wave, place: U32, offset: U32 | int = 0) -> Access:
     if wave.modifier("gds"):
         raise Unsupported("on the global data share")
-    return Access(wave, Address(Space.LDS, U64(0), place))
+    return Access(wave, Address(Space.LDS, U64(0), place).plus(offset))
 
 
 def by_address(wave: Wave) -> Access:
-    return _at(wave, wave.read("addr", U32) + wave.number("offset").view(U32))
+    return _at(wave, wave.read("addr", U32), wave.number("offset").view(U32))
 
 
 def _from_m0(wave: Wave) -> U32:
@@ -47,30 +47,32 @@ _NARROW = {
     "i16": Transfer(2, signed=True),
 }
 
+
+def _define_transfer(
+    name: str, body: Callable[..., None], transfer: Transfer, at: Addressing = by_address
+) -> None:
+    _with_offset(name, only_transfers=True, addressing=at, transfer=transfer)(body)
+
+
 for _name, _transfer in (_WHOLE | _NARROW).items():
-    _with_offset(f"ds_read_{_name}", addressing=by_address, transfer=_transfer)(transfers.load)
+    _define_transfer(f"ds_read_{_name}", transfers.load, _transfer)
 for _name, _transfer in _NARROW.items():
     for _half, _suffix in enumerate(("d16", "d16_hi")):
-        _define = _with_offset(
-            f"ds_read_{_name}_{_suffix}", addressing=by_address, transfer=_transfer._replace(half=_half)
-        )
-        _define(transfers.load)
+        _define_transfer(f"ds_read_{_name}_{_suffix}", transfers.load, _transfer._replace(half=_half))
 for _name, _transfer in _WHOLE.items():
-    _with_offset(f"ds_write_{_name}", addressing=by_address, transfer=_transfer)(transfers.store)
+    _define_transfer(f"ds_write_{_name}", transfers.store, _transfer)
 for _size in (1, 2):
-    _with_offset(f"ds_write_b{8 * _size}", addressing=by_address, transfer=Transfer(_size))(transfers.store)
-    _with_offset(f"ds_write_b{8 * _size}_d16_hi", addressing=by_address, transfer=Transfer(_size, half=1))(
-        transfers.store
-    )
-_with_offset("ds_read_addtid_b32", addressing=by_lane, transfer=Transfer(4))(transfers.load)
-_with_offset("ds_write_addtid_b32", addressing=by_lane, transfer=Transfer(4))(transfers.store)
+    _define_transfer(f"ds_write_b{8 * _size}", transfers.store, Transfer(_size))
+    _define_transfer(f"ds_write_b{8 * _size}_d16_hi", transfers.store, Transfer(_size, half=1))
+_define_transfer("ds_read_addtid_b32", transfers.load, Transfer(4), by_lane)
+_define_transfer("ds_write_addtid_b32", transfers.store, Transfer(4), by_lane)
 
 
 def _pair(wave: Wave, unit: int) -> dict[str, Access]:
     """The two places of a paired instruction, each under the role of the data that goes there."""
     address = wave.read("addr", U32)
     offsets = {"data": wave.number("offset0"), "data1": wave.number("offset1")}
-    return {role: _at(wave, address + offset.view(U32) * unit) for role, offset in offsets.items()}
+    return {role: _at(wave, address, offset.view(U32) * unit) for role, offset in offsets.items()}
 
 
 def read_pair(wave: Wave, size: int, unit: int) -> None:
@@ -93,9 +95,10 @@ def exchange_pair(wave: Wave, size: int, unit: int) -> None:
 
 for _size in (4, 8):
     for _form, _unit in (("2", _size), ("2st64", 64 * _size)):
-        _with_two_offsets(f"ds_read{_form}_b{8 * _size}", size=_size, unit=_unit)(read_pair)
-        _with_two_offsets(f"ds_write{_form}_b{8 * _size}", size=_size, unit=_unit)(write_pair)
-        _with_two_offsets(f"ds_wrxchg{_form}_rtn_b{8 * _size}", size=_size, unit=_unit)(exchange_pair)
+        _paired = partial(_with_two_offsets, size=_size, unit=_unit)
+        _paired(f"ds_read{_form}_b{8 * _size}", only_transfers=True)(read_pair)
+        _paired(f"ds_write{_form}_b{8 * _size}", only_transfers=True)(write_pair)
+        _paired(f"ds_wrxchg{_form}_rtn_b{8 * _size}")(exchange_pair)
 
 
 def lds_atomic(wave: Wave, atomic: Atomic) -> None:

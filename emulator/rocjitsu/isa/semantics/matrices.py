@@ -7,7 +7,7 @@ from itertools import product
 from rocjitsu.ir.arrays import Array, Bitstream
 from rocjitsu.ir.control import count
 from rocjitsu.ir.values import F16, F32, F64, I32, U32, Number, Value, where
-from rocjitsu.ir.vectors import join, shuffle
+from rocjitsu.ir.vectors import join, regroup, shuffle
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, MatrixInstruction
 from rocjitsu.isa.semantics import modifiers
@@ -93,6 +93,13 @@ def _elements(wave: Wave, dwords: list[U32], element: str) -> list[Number]:
         return [join(*dwords).view(F64)]
     places = range(0, 32, ELEMENT_BITS[element])
     return [_widen(wave, element, dword >> lowest) for dword in dwords for lowest in places]
+
+
+def _vectors(wave: Wave, dwords: list[U32], element: str) -> list[Number]:
+    """The host widens halves quickest as they lie, side by side."""
+    if element == "f16":
+        return [widen_factor(wave, regroup(dword, F16)) for dword in dwords]
+    return _elements(wave, dwords, element)
 
 
 def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Number]:
@@ -196,8 +203,9 @@ def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
     a, b = _factor_dwords(wave, row)
     is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
     if wave.fast_paths and is_small and not (wave.is_rdna or row.sparse):
-        kind, factors = _SUMMED_IN[row.accumulator], (_elements(wave, a, row.a), _elements(wave, b, row.b))
-        wave.multiply_matrices(Product(row, kind, *factors, kind is F64 and wave.flag("blgp", 2)))
+        kind, factors = _SUMMED_IN[row.accumulator], (_vectors(wave, a, row.a), _vectors(wave, b, row.b))
+        a_is_src0 = row.a == "f32" and not (wave.modifier("cbsz") or wave.mode.flushes_inputs(F32))
+        wave.multiply_matrices(Product(row, kind, *factors, a_is_src0, kind is F64 and wave.flag("blgp", 2)))
     else:
         _multiply_in_loops(wave, row, a, b)
 

@@ -112,7 +112,8 @@ def define_vector_memory(prefix: str, addressing: Callable[[Wave, int], Access])
     """Define the loads, stores and atomics of one way of addressing, which is also told their size."""
 
     def define(name: str, body: Callable[..., None], size: int, **arguments: Any) -> None:
-        effect(name, numbers=("offset",), addressing=lambda wave: addressing(wave, size), **arguments)(body)
+        arguments |= {"addressing": lambda wave: addressing(wave, size)}
+        effect(name, numbers=("offset",), only_transfers=body is not memory_atomic, **arguments)(body)
 
     for name, transfer in LOADS.items():
         define(f"{prefix}_load_{name}", load, transfer.size, transfer=transfer)

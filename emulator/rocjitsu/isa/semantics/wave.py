@@ -31,6 +31,16 @@ class Address(NamedTuple):
     base: U64
     low: U32
     high: U32 | None = None
+    terms: tuple[U32, U32] | None = None  # `low` as a sum, whose second term all lanes share
+
+    @classmethod
+    def far(cls, base: U64, dwords: Sequence[U32]) -> "Address":
+        low, high = dwords
+        return cls(Space.GLOBAL, base, low, high)
+
+    def plus(self, offset: U32 | int) -> "Address":
+        """The sum wraps at 32 bits."""
+        return self._replace(low=self.low + offset, terms=(self.low, U32.of(offset)))
 
 
 class Product(NamedTuple):
@@ -38,8 +48,9 @@ class Product(NamedTuple):
 
     shape: MatrixInstruction
     kind: type[Number]  # of every element
-    a: list[Number]  # what each lane holds of A, element by element
+    a: list[Number]  # element by element; a vector may hold several for each lane, side by side
     b: list[Number]
+    a_is_src0: bool  # as it lies in its register, with nothing converted or moved
     negate_addend: bool
 
 
@@ -112,6 +123,10 @@ class Wave(ABC):
     @property
     def active(self) -> Mask:
         return unpack_mask(self.exec)
+
+    def assumes(self, condition: Callable[[], Mask]) -> bool:
+        """Whether the code that follows may count on a condition, since other code runs where it fails."""
+        return False
 
     def read_dwords(self, role: str) -> list[U32]:
         return [self.read(role, U32, dword) for dword in range(self.operands[role].dwords)]

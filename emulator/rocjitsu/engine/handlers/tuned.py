@@ -1,0 +1,105 @@
+"""Handlers for a load or a store that expect one pattern of addresses, and every lane to take part.
+
+Where that does not hold, they hand the instruction to its general handler, before any register has changed.
+"""
+
+from collections.abc import Callable, Sequence
+
+from rocjitsu.engine.forms import Form
+from rocjitsu.engine.handlers import prefetching
+from rocjitsu.engine.handlers.runs import Runs, load_runs, store_runs
+from rocjitsu.engine.handlers.sighting import count_access
+from rocjitsu.engine.handlers.threaded import ThreadedMachine, handler_parameters, run_record
+from rocjitsu.engine.native.library import routine
+from rocjitsu.engine.patterns import ROWS, Pattern
+from rocjitsu.engine.state import AccessRecord, GroupState, WaveState, Window
+from rocjitsu.ir.control import tail_call, when
+from rocjitsu.ir.function import current
+from rocjitsu.ir.memory import Pointer
+from rocjitsu.ir.values import U32, Int, IntT, Mask
+from rocjitsu.ir.vectors import shuffle
+from rocjitsu.isa.instruction import Register
+from rocjitsu.isa.semantics.wave import Address, Space
+
+_WIDEST_REORDERED = 8  # bytes; wider lanes are as quick to store one by one
+
+
+def hand_over(state: WaveState, group: GroupState, record: Pointer) -> None:
+    tail_call(AccessRecord(record).general, U32, state.pointer, group.pointer, record)
+
+
+class TunedMachine(ThreadedMachine):
+    def __init__(self, form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
+        super().__init__(form, state, group, record)
+        self.all_active = False  # whether EXEC is known to be full
+        self._homes: dict[str, Pointer] = {}
+
+    def require(self, condition: Mask) -> None:
+        with when(~condition, likely=False):
+            hand_over(self.state, self.group, self.record)
+
+    def assumes(self, condition: Callable[[], Mask]) -> bool:
+        self.require(condition())
+        return True
+
+    def get(self, register: int, kind: type[IntT]) -> IntT:
+        is_known = self.all_active and register == Register.EXEC and kind is self.mask_type
+        return kind(-1) if is_known else super().get(register, kind)
+
+    def read_vector(self, role: str, dword: int) -> U32:
+        value = super().read_vector(role, dword)
+        self._homes[value.ir] = self.register_pointer(role, dword)
+        return value
+
+    def window(self) -> Pointer:
+        return self.group.windows + AccessRecord(self.record).window
+
+    def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
+        self.let_others_catch_up(address)
+        runs = self._require_runs(address, size, lanes, self._pattern(address), writing=False)
+        dwords = load_runs(runs, size)
+        if address.space is Space.GLOBAL:
+            prefetching.expect_next_step(self.state, self.group, Window(self.window()), runs)
+        return dwords
+
+    def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
+        pattern = self._pattern(address)
+        if pattern.ignored or size > _WIDEST_REORDERED:
+            pattern = pattern.among_neighbours()
+        runs = self._require_runs(address, size, lanes, pattern, writing=True)
+        if pattern != pattern.among_neighbours():  # where lanes collide, the last has to win
+            self.require(runs.lie_apart())
+        order = sorted(range(self.lanes), key=lambda lane: (pattern.leader(lane), pattern.place(lane)))
+        reordered = [shuffle(dword.spread(self.lanes), order) for dword in dwords]
+        store_runs(lambda place: runs.start(order[place]), pattern.length, size, reordered)
+        self.note_store(address)
+
+    def _merge(self, pointers: Sequence[Pointer], values: Sequence[U32], lanes: Int) -> Sequence[U32]:
+        return values if self._is_full(lanes) else self._blend(pointers, values, lanes)
+
+    def _is_full(self, lanes: Int) -> bool:
+        return lanes.ir == self.mask_type(-1).ir
+
+    def _pattern(self, address: Address) -> Pattern:
+        """A transfer between the LDS and global memory is tuned to its global end."""
+        return self.form.pattern if self.form.pattern and address.space is self.form.space else ROWS
+
+    def _require_runs(self, address: Address, size: int, lanes: Int, pattern: Pattern, writing: bool) -> Runs:
+        if not self._is_full(lanes):
+            self.require(lanes == -1)
+        reach = self._memory().reach(address, writing)
+        runs = Runs(pattern, address, size, self.lanes, reach, self._homes.get)
+        self.require(runs.found)
+        return runs
+
+
+@routine
+def tuned(form: Form) -> None:
+    current().optimized = True
+    state, group, record = handler_parameters()
+    machine = TunedMachine(form, state, group, record)
+    machine.require(~count_access(group))  # the general handler does the sighting
+    machine.require(machine.exec == -1)
+    machine.all_active = True
+    machine.definition.emit(machine)
+    run_record(state, group, record + machine.record_size)

@@ -1,0 +1,231 @@
+"""An access that is tuned to a pattern moves the same bytes as NumPy, whether or not its lanes keep to it."""
+
+import random
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from rocjitsu.engine.native.host import AVX2
+from rocjitsu.engine.patterns import Pattern
+from rocjitsu.isa.targets import GFX942, GFX1201, GFX1250
+from support.bench import Bench, Faulted, finish
+
+MEMORY_BYTES = 1 << 15
+IMMEDIATE = 48
+TRAINING_ROUNDS = 6000
+SUFFIXES = {1: ("u8", "b8"), 2: ("u16", "b16"), 4: ("b32", "b32"), 8: ("b64", "b64"), 16: ("b128", "b128")}
+CDNA_SUFFIXES = {1: ("ubyte", "byte"), 2: ("ushort", "short"), 4: ("dword",) * 2}
+CDNA_SUFFIXES |= {8: ("dwordx2",) * 2, 16: ("dwordx4",) * 2}
+WAYS = {
+    "lds": ("ds", ""),
+    "near": ("global", ", s[8:9]"),
+    "far": ("global", ", off"),
+    "buffer": ("buffer", ", s[8:11], s21 offen"),
+}
+
+
+class Subject(NamedTuple):
+    way: str  # of addressing
+    size: int
+    storing: bool
+    pattern: Pattern
+    target: object = GFX942
+    host: object = None
+
+    @property
+    def lanes(self):
+        return self.target.lanes
+
+    @property
+    def instruction(self):
+        data, address = f"v[8:{8 + (self.size - 1) // 4}]", "v[2:3]" if self.way == "far" else "v1"
+        operands = (address, data) if self.storing and self.way != "buffer" else (data, address)
+        family, rest = WAYS[self.way]
+        is_old = self.target == GFX942
+        verb = ("read", "write") if is_old and family == "ds" else ("load", "store")
+        suffixes = CDNA_SUFFIXES if is_old and family != "ds" else SUFFIXES
+        name = f"{family}_{verb[self.storing]}_{suffixes[self.size][self.storing]}"
+        return f"{name} {', '.join(operands)}{rest} offset:{IMMEDIATE}"
+
+
+def over_all_memory(label, instructions, lanes):
+    return f"""
+        v_lshlrev_b32 v4, 2, v0
+    {label}:
+        {instructions}
+        v_lshl_add_u32 v4, {lanes}, 2, v4
+        v_readfirstlane_b32 s22, v4
+        s_cmp_lt_u32 s22, {MEMORY_BYTES}
+        s_cbranch_scc1 {label}
+    """
+
+
+def kernel_of(subject):
+    """Each round takes its EXEC, addresses and data from a row of a table, and leaves its data there."""
+    lanes, is_lds = subject.lanes, subject.way == "lds"
+    fill_lds = over_all_memory("fill", "global_load_dword v5, v4, s[8:9] \n ds_write_b32 v4, v5", lanes)
+    save_lds = over_all_memory("save", "ds_read_b32 v5, v4 \n global_store_dword v4, v5, s[8:9]", lanes)
+    places = {n: f"s[12:13] offset:{4 * lanes * row}" for row, n in enumerate((1, 2, 3, 8, 9, 10, 11))}
+    loads = "\n".join(f"global_load_dword v{n}, v4, {place}" for n, place in places.items())
+    stores = "\n".join(f"global_store_dword v4, v{n}, {places[n]}" for n in range(8, 12))
+    return f"""
+        s_load_dwordx8 s[8:15], s[0:1], 0
+        s_load_dwordx2 s[16:17], s[0:1], 32
+        s_mov_b32 s21, 0
+        {fill_lds * is_lds}
+        v_lshlrev_b32 v4, 2, v0
+    round:
+        {loads}
+        s_load_dwordx2 s[18:19], s[12:13], {4 * lanes * 7}
+        s_mov_b64 exec, s[18:19]
+        s_branch access
+    access:
+        s_add_u32 s23, s23, 1
+        {subject.instruction}
+        s_branch done
+    done:
+        s_mov_b64 exec, -1
+        {stores}
+        s_add_u32 s12, s12, s16
+        s_addc_u32 s13, s13, 0
+        s_sub_u32 s14, s14, 1
+        s_cmp_lg_u32 s14, 0
+        s_cbranch_scc1 round
+        {save_lds * is_lds}
+        s_endpgm
+    """
+
+
+class Rig:
+    """A kernel whose access has been tuned to the subject's pattern."""
+
+    def __init__(self, subject, seed):
+        self.subject, self.random = subject, np.random.default_rng(seed)
+        self.bench = Bench(subject.target, promote_after=3000, host=subject.host)
+        self.memory = self.random.integers(0, 256, MEMORY_BYTES, np.uint8)
+        self.start = self.bench.place(self.memory)
+        self.kernel = self.bench.load(kernel_of(subject))
+        self.train(subject.pattern)
+
+    def train(self, pattern):
+        self._run(self._table([(self.offsets(pattern), -1)]), TRAINING_ROUNDS, stride=0)
+
+    def offsets(self, pattern, overlapping=False):
+        """Runs that start at irregular places: in order and apart, or anywhere in a small space."""
+        size, leaders = self.subject.size, pattern.leaders(self.subject.lanes)
+        gaps = pattern.length * size + 4 * self.random.integers(65, 90, len(leaders)) + 4
+        starts = self.random.integers(0, 40, len(leaders)) * min(size, 4) if overlapping else np.cumsum(gaps)
+        start_of = dict(zip(leaders, IMMEDIATE + starts, strict=True))
+        lanes = range(self.subject.lanes)
+        return np.array([start_of[pattern.leader(lane)] + pattern.place(lane) * size for lane in lanes])
+
+    def check(self, rounds):
+        """A round is each lane's offset, and EXEC. What lies past the end reads as zero."""
+        size, table = self.subject.size, self._table(rounds)
+        memory, data = np.append(self.memory, np.zeros(2048, np.uint8)), self._data(table)
+        for (offsets, mask), row in zip(rounds, data, strict=True):
+            for lane in (lane for lane in range(self.subject.lanes) if mask >> lane & 1):
+                if self.subject.storing:
+                    memory[offsets[lane] : offsets[lane] + size] = row[lane, :size]
+                    memory[MEMORY_BYTES:] = 0
+                else:
+                    row[lane, :4] = 0
+                    row[lane, :size] = memory[offsets[lane] : offsets[lane] + size]
+        self._run(table, len(rounds), table[0].nbytes)
+        assert (self._data(table) == data).all()
+        assert (self.memory == memory[:MEMORY_BYTES]).all()
+
+    def takes_a_shortcut_for(self, pattern):
+        """Only a general handler spills its lanes' addresses, and it does unless they are in rows."""
+        group, offsets = self.bench.context._workers._spare[-1].state, self.offsets(pattern)
+        group.until_sighting = 1000
+        self.check([(offsets, -1), (offsets + 4, -1)])  # the first finds the region
+        group.until_sighting = 0
+        base = self.start - IMMEDIATE if self.subject.way == "far" else -IMMEDIATE
+        last = offsets + 4 + (base if self.subject.way in ("near", "far") else 0)
+        return list(group.low[: len(last)]) != list(last % 2**32)
+
+    def _table(self, rounds):
+        table = self.random.integers(0, 2**32, (len(rounds), 8, self.subject.lanes), np.uint32)
+        for row, (offsets, mask) in zip(table, rounds, strict=True):
+            addresses = self.start + offsets - IMMEDIATE
+            row[0], row[1], row[2] = (offsets - IMMEDIATE) % 2**32, addresses % 2**32, addresses >> 32
+            row[7, :2] = mask % 2**32, mask % 2**64 >> 32
+        return table
+
+    def _data(self, table):
+        return table[:, 3:7].transpose(0, 2, 1).copy().view(np.uint8)
+
+    def _run(self, table, rounds, stride):
+        base, limit = (
+            self.start,
+            MEMORY_BYTES | (0x20000 if self.subject.target == GFX942 else 0x30016000) << 32,
+        )
+        if self.subject.target == GFX1250:
+            limit = MEMORY_BYTES >> 7
+        shape = {"grid": (self.subject.lanes, 1, 1), "workgroup": (self.subject.lanes, 1, 1)}
+        finish(
+            self.bench.start(self.kernel, base, limit, table, rounds, stride, lds_bytes=MEMORY_BYTES, **shape)
+        )
+
+
+def random_subject(seed):
+    choose = random.Random(seed)
+    target = (GFX942, GFX942, GFX1201, GFX942, GFX1250)[seed % 5]
+    storing, bits = seed % 3 == 0, list(range(target.lanes.bit_length() - 1))
+    if choose.random() < 0.6:
+        choose.shuffle(bits)
+    counting = choose.randint(0, len(bits))
+    ignored = sorted(bits[counting:][: choose.choice((0, 0, 1, 2, 6))])
+    way, size = (
+        ("lds", "near", "lds", "far", "buffer", "lds", "buffer")[seed % 7],
+        choose.choice(list(SUFFIXES)),
+    )
+    host = AVX2 if seed % 4 == 0 else None
+    return Subject(way, size, storing, Pattern(tuple(bits[:counting]), tuple(ignored)), target, host)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_pattern_and_any_departure_from_it(seed):
+    subject = random_subject(seed)
+    rig, pattern = Rig(subject, seed), subject.pattern
+    usual = rig.offsets(pattern)
+    at_the_end = usual + MEMORY_BYTES - usual.max() - subject.size
+    rounds = [(usual, -1), (rig.offsets(pattern, overlapping=True), -1), (at_the_end, -1), (usual, 0)]
+    rounds += [(usual, int(rig.random.integers(0, 2**63))), (rig.offsets(Pattern(())), -1)]
+    rounds += [(usual + 4 * (np.arange(subject.lanes) == lane), -1) for lane in range(subject.lanes)]
+    if subject.way in ("lds", "buffer"):
+        rounds.append((at_the_end + subject.size, -1))
+    if subject.way == "lds" or (subject.way == "buffer" and subject.target != GFX1250):
+        rounds.append((usual - usual.min(), -1))  # the register holds a negative number
+    rig.check(rounds * 2)
+    assert rig.takes_a_shortcut_for(pattern)
+
+
+def test_an_access_is_tuned_anew_when_its_pattern_changes():
+    first, second = Pattern((4, 5)), Pattern((1, 0), (3,))
+    rig = Rig(Subject("near", 4, False, first), 0)
+    assert rig.takes_a_shortcut_for(first) and not rig.takes_a_shortcut_for(second)
+    for _ in range(20):
+        rig.train(second)
+    assert rig.takes_a_shortcut_for(second)
+
+
+@pytest.mark.parametrize("storing", [False, True])
+def test_a_tuned_access_faults_in_the_lane_that_leaves_its_buffer(storing):
+    rig = Rig(Subject("far", 4, storing, Pattern((0, 1))), 0)
+    usual = rig.offsets(rig.subject.pattern)
+    with pytest.raises(Faulted) as raised:
+        rig.check([(usual, -1), (usual + MEMORY_BYTES - usual[62], -1)])
+    fault = raised.value.fault
+    assert (fault.lane, fault.address) == (62, rig.start + MEMORY_BYTES)
+    assert fault.instruction.startswith("global_store_dword" if storing else "global_load_dword")
+
+
+@pytest.mark.parametrize("way", ["lds", "far"])
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_the_last_lane_wins_where_the_runs_of_a_transposing_store_overlap(way, size):
+    rig = Rig(Subject(way, size, True, Pattern((4, 5, 0))), size)
+    rig.check([(rig.offsets(rig.subject.pattern, overlapping=True), -1) for _ in range(4)])
+    assert rig.takes_a_shortcut_for(rig.subject.pattern)
