@@ -164,22 +164,39 @@ def test_the_catalog_has_what_llvm_has(bench):
 
 
 @pytest.mark.parametrize(
-    "name",
+    ("target", "lanes", "name"),
     [
-        "v_mfma_f32_16x16x16_f16",
-        "v_mfma_f32_4x4x1_16b_f32",
-        "v_mfma_f64_4x4x4_4b_f64",
-        "v_mfma_f32_32x32x2_f32",
+        (GFX942, 64, "v_mfma_f32_16x16x16_f16"),
+        (GFX942, 64, "v_mfma_f32_4x4x1_16b_f32"),
+        (GFX942, 64, "v_mfma_f64_4x4x4_4b_f64"),
+        (GFX942, 64, "v_mfma_f32_32x32x2_f32"),
+        (GFX1100, 32, "v_wmma_f32_16x16x16_bf16"),
+        (GFX1201, 32, "v_wmma_f32_16x16x16_f16"),
+        (GFX1201, 64, "v_wmma_f32_16x16x16_f16"),
     ],
 )
-def test_every_code_path_rounds_alike(name):
+def test_every_code_path_rounds_alike(target, lanes, name):
     def result(**options):
-        product = Product(Bench(**options), name)
+        product = Product(Bench(target, lanes, **options), name)
         product.a, product.b = (product.random.normal(size=x.shape) for x in (product.a, product.b))
         return product.run()
 
     np.testing.assert_array_equal(result(), result(fast_paths=False))
     np.testing.assert_array_equal(result(), result(host=AVX2))
+
+
+@pytest.mark.parametrize("host", [None, AVX2], ids=["native", "avx2"])
+@pytest.mark.parametrize(
+    ("target", "name"), [(GFX942, "v_mfma_f32_16x16x4_f32"), (GFX1201, "v_wmma_f32_16x16x16_bf16")]
+)
+def test_the_result_may_overwrite_any_source(target, name, host):
+    bench = Bench(target, host=host)
+    before, firsts = random_registers(bench), {"dst": 0, "src0": 0, "src1": 2, "src2": 2}
+    before.v[:] &= 0xBFFF_BFFF  # no NaNs
+    operands = {role: v(firsts[role], dwords) for role, dwords in widths(bench, name).items()}
+    code = instruction(bench, name, {}, **operands)
+    plain = Bench(target, fast_paths=False).run_waves(code, before)
+    assert np.array_equal(bench.run_waves(code, before).v, plain.v)
 
 
 def test_products_are_fused():

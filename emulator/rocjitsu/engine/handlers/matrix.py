@@ -1,4 +1,4 @@
-"""The shortcut for small MFMAs: the same bits as their definition gives, unrolled and in place."""
+"""The shortcut for small MFMAs and WMMAs: the same bits as their definition gives, unrolled and in place."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,7 +12,7 @@ from rocjitsu.ir.values import U32, Number
 from rocjitsu.ir.vectors import halves, has_mask_registers, join, shuffle
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
-from rocjitsu.isa.matrix.layouts import LANES, Slot, slot_of_a, slot_of_b, slot_of_d
+from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d
 from rocjitsu.isa.semantics.modifiers import with_sign
 from rocjitsu.isa.semantics.products import SUMS_AT_ONCE, accumulate
 from rocjitsu.isa.semantics.wave import Product
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _NEAR = 512  # bytes on either side of a pointer that the host reaches with short instructions
 _MOST_SUMS = 16  # half the registers of AVX-512
+_PRODUCTS_PER_LINE, _MOST_LINES = 256, 8  # how much to prefetch meanwhile
 
 
 def _results(shape: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
@@ -39,21 +40,22 @@ def _stage(start: Pointer, vectors: Sequence[Number]) -> Pointer:
     return start
 
 
-def _find(vectors: Sequence[Number], slot: Slot) -> tuple[int, int]:
+def _find(vectors: Sequence[Number], lanes: int, slot: Slot) -> tuple[int, int]:
     """Which of a factor's vectors holds a slot, and where."""
-    together = vectors[0].lanes // LANES
+    together = vectors[0].lanes // lanes
     return slot.element // together, slot.lane * together + slot.element % together
 
 
-def _pick(vectors: Sequence[Number], slots: Sequence[Slot]) -> Number:
-    return shuffle(vectors[_find(vectors, slots[0])[0]], [_find(vectors, slot)[1] for slot in slots])
+def _pick(vectors: Sequence[Number], lanes: int, slots: Sequence[Slot]) -> Number:
+    found = [_find(vectors, lanes, slot) for slot in slots]
+    return shuffle(vectors[found[0][0]], [place for _, place in found])
 
 
 def multiply_in_vectors(machine: "Machine", product: Product) -> None:
     """Work on as many lanes of D as fit a host register. They mostly share a row, so one element of A."""
     shape, kind, results = product.shape, product.kind, _results(product.shape)
     width, dwords = current().vector_bits // kind.bits, kind.bits // 32
-    fetch_wishes(machine.group, 4 if shape.m * shape.n * shape.k <= 1024 else 8)
+    fetch_wishes(machine.group, min(max(shape.m * shape.n * shape.k // _PRODUCTS_PER_LINE, 1), _MOST_LINES))
     firsts = sorted(slot for slot in results if slot.lane % width == 0)
     at_once = _MOST_SUMS if has_mask_registers() else SUMS_AT_ONCE
     # D may overlap A, so A can stay where it is only if it is read before any sum is written.
@@ -63,13 +65,13 @@ def multiply_in_vectors(machine: "Machine", product: Product) -> None:
     @cache
     def from_a(slots: tuple[Slot, ...]) -> Number:
         if len(set(slots)) == 1:
-            vector, place = _find(product.a, slots[0])
+            vector, place = _find(product.a, shape.lanes, slots[0])
             return a_start.element_at(kind, vector * product.a[0].lanes + place).spread(width)
-        return _pick(product.a, slots)
+        return _pick(product.a, shape.lanes, slots)
 
     @cache
     def from_b(slots: tuple[Slot, ...]) -> Number:
-        return _pick(product.b, slots)
+        return _pick(product.b, shape.lanes, slots)
 
     def pointers(role: str, first: Slot) -> list[Pointer]:
         return [
@@ -82,7 +84,7 @@ def multiply_in_vectors(machine: "Machine", product: Product) -> None:
         parts = [pointer.load(U32, width) for pointer in pointers("src2", first)]
         return (join(*parts) if dwords == 2 else parts[0]).view(kind)
 
-    # C may overlap D only if they are four registers or fewer, and then a batch takes all four.
+    # C may overlap D only if they are eight registers or fewer, and then a batch takes all of them.
     for start in range(0, len(firsts), at_once):
         batch = firsts[start : start + at_once]
         totals = [with_sign(addend(first), negate=product.negate_addend) for first in batch]

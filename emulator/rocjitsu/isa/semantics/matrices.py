@@ -198,11 +198,17 @@ def _choose(wave: Wave, variants: list[MatrixInstruction]) -> MatrixInstruction:
     raise Unsupported("with these formats of matrices and scales" if offered else f"on {wave.target.name}")
 
 
+def _has_shortcut(wave: Wave, row: MatrixInstruction) -> bool:
+    """It takes small dense products, whose C is added and whose D is stored as they are."""
+    is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
+    is_modified = wave.modifier("clamp") or wave.flag("neg_lo", 2) or wave.flag("neg_hi", 2)
+    return is_small and not (row.sparse or is_modified or row.accumulator in _SHORT or wave.target == GFX1250)
+
+
 def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
     row = _choose(wave, variants)
     a, b = _factor_dwords(wave, row)
-    is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
-    if wave.fast_paths and is_small and not (wave.is_rdna or row.sparse):
+    if wave.fast_paths and _has_shortcut(wave, row):
         kind, factors = _SUMMED_IN[row.accumulator], (_vectors(wave, a, row.a), _vectors(wave, b, row.b))
         a_is_src0 = row.a == "f32" and not (wave.modifier("cbsz") or wave.mode.flushes_inputs(F32))
         wave.multiply_matrices(Product(row, kind, *factors, a_is_src0, kind is F64 and wave.flag("blgp", 2)))

@@ -44,7 +44,7 @@ class Address(NamedTuple):
 
 
 class Product(NamedTuple):
-    """A small dense MFMA's product, to be added to `src2` and written to `dst`."""
+    """A small dense product, to be added to `src2` and written to `dst`."""
 
     shape: MatrixInstruction
     kind: type[Number]  # of every element
