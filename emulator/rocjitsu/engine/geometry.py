@@ -45,6 +45,9 @@ def geometry(
     state = DispatchState.new(
         workgroups=workgroups,
         claim=min(workgroups // (threads * _CLAIMS_PER_THREAD) + 1, _LONGEST_CLAIM),
+        sharing=threads.bit_length(),
+        across_x=_pieces(grid[0], workgroup[0]),
+        across_y=_pieces(grid[1], workgroup[1]),
         lds_bytes=_pieces(lds_bytes, _LDS_GRANULE) * _LDS_GRANULE,
         scratch_bytes=lane_scratch,
         **{f"grid_{axis}": extent for axis, extent in zip("xyz", grid, strict=True)},

@@ -13,7 +13,7 @@ from rocjitsu.engine.state import (
     WaveState,
     Window,
 )
-from rocjitsu.ir.control import count, forever, leave, parameter, when
+from rocjitsu.ir.control import count, either, forever, leave, parameter, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, UNSIGNED, Mask, where
 from rocjitsu.ir.vectors import clear_upper_halves
@@ -79,25 +79,35 @@ def _adopt(group: GroupState, dispatch: DispatchState) -> None:
 
 def _claim(group: GroupState, dispatch: DispatchState) -> U64:
     with when(group.next_workgroup == group.claimed_until):
-        first = (dispatch.pointer + DispatchState.unclaimed.offset).fetch_and_add(dispatch.claim)
+        # Claims shrink towards the end, so that threads finish together.
+        left = dispatch.workgroups - dispatch.unclaimed.min(dispatch.workgroups)
+        claim = dispatch.claim.min((left >> dispatch.sharing) + 1)
+        first = (dispatch.pointer + DispatchState.unclaimed.offset).fetch_and_add(claim)
         with when(first >= dispatch.workgroups):
             _return_to_python(U32(Exit.ENDED))
-        group.next_workgroup, group.claimed_until = first, (first + dispatch.claim).min(dispatch.workgroups)
+        group.next_workgroup, group.claimed_until = first, (first + claim).min(dispatch.workgroups)
     workgroup = group.next_workgroup
     group.next_workgroup = workgroup + 1
     group.started += 1
     return workgroup
 
 
+def _coordinates(dispatch: DispatchState, workgroup: U64) -> list[U32]:
+    across_x, across_y = dispatch.across_x.to(U64), dispatch.across_y.to(U64)
+
+    def by_division() -> list[U32]:
+        row = workgroup // across_x
+        return [part.to(U32) for part in (workgroup % across_x, row % across_y, row // across_y)]
+
+    return either(workgroup < across_x, lambda: [workgroup.to(U32), U32(0), U32(0)], by_division)
+
+
 def _start_workgroup(group: GroupState, dispatch: DispatchState, workgroup: U64, startup: Startup) -> None:
+    group.x, group.y, group.z = ids = _coordinates(dispatch, workgroup)
     grid = (dispatch.grid_x, dispatch.grid_y, dispatch.grid_z)
-    ids, sizes = [], []
-    for extent, size in zip(grid, (dispatch.size_x, dispatch.size_y, dispatch.size_z), strict=True):
-        across = ((extent - 1) // size + 1).to(U64)
-        ids.append((workgroup % across).to(U32))
-        sizes.append((extent - ids[-1] * size).min(size))  # the last one may be partial
-        workgroup //= across
-    group.x, group.y, group.z = ids
+    whole = (dispatch.size_x, dispatch.size_y, dispatch.size_z)
+    # The last one along an axis may be partial.
+    sizes = [(extent - id * size).min(size) for extent, id, size in zip(grid, ids, whole, strict=True)]
     work_items = sizes[0] * sizes[1] * sizes[2]
     _number_work_items(group, sizes)
 

@@ -109,7 +109,8 @@ class JumpTarget(Struct):
 class DispatchState(Struct):
     serial = Field(U64)
     workgroups = Field(U64)
-    claim = Field(U64)  # how many workgroups a group takes at once
+    claim = Field(U64)  # the most workgroups that a group takes at once
+    sharing = Field(U64)  # and it takes no more than what is left, halved this many times
     regions = Field(Pointer)
     region_count = Field(U64)
     entry = Field(Pointer)
@@ -121,6 +122,8 @@ class DispatchState(Struct):
     size_x = Field(U32)
     size_y = Field(U32)
     size_z = Field(U32)
+    across_x = Field(U32)  # workgroups
+    across_y = Field(U32)
     lds_bytes = Field(U32)
     scratch_bytes = Field(U32)  # for each lane
     mode = Field(U32)
