@@ -14,6 +14,7 @@ from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import code_objects
 from rocjitsu.rewrite import BadCode, Probe, Refused, instrument
 from support.cases import IS_THOROUGH
+from support.clang import CLANG
 from support.running import ROCJITSU, execute
 
 BUNDLER = ("clang-offload-bundler-22", "--type=o")
@@ -51,8 +52,7 @@ def test_a_code_object_gives_a_code_object(source, tmp_path):
 )
 def test_other_files_give_a_bundle_in_which_other_code_is_as_it_was(tmp_path, kind):
     source, output, taken = (tmp_path / name for name in ("in", "out", "taken"))
-    clang = ("clang-22", "-x", "hip", "-nogpuinc", "-nogpulib", "-O2", "--offload-arch=gfx942,gfx1030")
-    execute(*clang, *kind, HERE / "kernels.hip", "-o", source)
+    execute(*CLANG, "-O2", "--offload-arch=gfx942,gfx1030", *kind, HERE / "kernels.hip", "-o", source)
     assert tool(source, "-o", output, "--arch", "MI300X").status == 0
     execute(*BUNDLER, "--unbundle", f"--targets={HIP_TARGET}gfx942", f"--input={output}", f"--output={taken}")
     assert counted(assert_computes_as_the_host(taken.read_bytes()))

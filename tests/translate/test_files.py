@@ -11,6 +11,7 @@ from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import code_objects
 from rocjitsu.code.flow import entries
 from rocjitsu.rewrite.translate import BadCode, Refused, translate
+from support.clang import CLANG
 from support.running import ROCJITSU, execute
 from translate.outputs import both, objections_of_lint, vetted
 
@@ -155,8 +156,7 @@ def run_tool(source, output, target="gfx1201"):
 def test_the_tool_takes_a_bundle(tmp_path):
     kernels = Path(__file__).parents[1] / "rewrite" / "kernels.hip"
     arches = [f"--offload-arch={arch}" for arch in ("gfx90a", "gfx942", "gfx950")]
-    flags = ("-x", "hip", "-nogpuinc", "-nogpulib", "-O2", "--offload-device-only", *arches)
-    execute("clang-22", *flags, kernels, "-o", tmp_path / "in")
+    execute(*CLANG, "-O2", "--offload-device-only", *arches, kernels, "-o", tmp_path / "in")
     assert run_tool(tmp_path / "in", tmp_path / "out", "R9700").status == 0
     kept, translated = code_objects(memoryview((tmp_path / "out").read_bytes()))
     assert kept.processor == "gfx90a" and direct.load(tmp_path / "out", "gfx1201").kernels
