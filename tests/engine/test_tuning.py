@@ -1,17 +1,27 @@
 """An access that is tuned to a pattern moves the same bytes as NumPy, whether or not its lanes keep to it."""
 
 import random
+import re
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from rocjitsu.engine.handlers.run_copies import load_runs
+from rocjitsu.engine.handlers.runs import Reach, Runs
 from rocjitsu.engine.native.host import AVX2
+from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.patterns import Pattern
+from rocjitsu.engine.promotion import Promoter
+from rocjitsu.ir.control import parameter
+from rocjitsu.ir.function import Function
+from rocjitsu.ir.memory import Pointer
+from rocjitsu.ir.values import I64, U32, U64
+from rocjitsu.isa.semantics.wave import Address, Space
 from rocjitsu.isa.targets import GFX942, GFX1201, GFX1250
 from support.bench import Bench, Faulted, finish
 
-MEMORY_BYTES = 1 << 15
+TABLE_BYTES, MEMORY_BYTES = 1 << 19, 1 << 15
 IMMEDIATE = 48
 TRAINING_ROUNDS = 6000
 SUFFIXES = {1: ("u8", "b8"), 2: ("u16", "b16"), 4: ("b32", "b32"), 8: ("b64", "b64"), 16: ("b128", "b128")}
@@ -103,13 +113,16 @@ class Rig:
     def __init__(self, subject, seed):
         self.subject, self.random = subject, np.random.default_rng(seed)
         self.bench = Bench(subject.target, promote_after=3000, host=subject.host)
-        self.memory = self.random.integers(0, 256, MEMORY_BYTES, np.uint8)
-        self.start = self.bench.place(self.memory)
+        # One region holds both, so that it does not matter which accesses share a window.
+        region = self.random.integers(0, 256, TABLE_BYTES + MEMORY_BYTES, np.uint8)
+        self._room, self.memory = region[:TABLE_BYTES].view(np.uint32), region[TABLE_BYTES:]
+        self.start = self.bench.place(region) + TABLE_BYTES
         self.kernel = self.bench.load(kernel_of(subject))
         self.train(subject.pattern)
 
     def train(self, pattern):
-        self._run(self._table([(self.offsets(pattern), -1)]), TRAINING_ROUNDS, stride=0)
+        self._fill_table([(self.offsets(pattern), -1)])
+        self._run(TRAINING_ROUNDS, stride=0)
 
     def offsets(self, pattern, overlapping=False):
         """Runs that start at irregular places: in order and apart, or anywhere in a small space."""
@@ -122,7 +135,7 @@ class Rig:
 
     def check(self, rounds):
         """A round is each lane's offset, and EXEC. What lies past the end reads as zero."""
-        size, table = self.subject.size, self._table(rounds)
+        size, table = self.subject.size, self._fill_table(rounds)
         memory, data = np.append(self.memory, np.zeros(2048, np.uint8)), self._data(table)
         for (offsets, mask), row in zip(rounds, data, strict=True):
             for lane in (lane for lane in range(self.subject.lanes) if mask >> lane & 1):
@@ -132,7 +145,7 @@ class Rig:
                 else:
                     row[lane, :4] = 0
                     row[lane, :size] = memory[offsets[lane] : offsets[lane] + size]
-        self._run(table, len(rounds), table[0].nbytes)
+        self._run(len(rounds), table[0].nbytes)
         assert (self._data(table) == data).all()
         assert (self.memory == memory[:MEMORY_BYTES]).all()
 
@@ -146,8 +159,9 @@ class Rig:
         last = offsets + 4 + (base if self.subject.way in ("near", "far") else 0)
         return list(group.low[: len(last)]) != list(last % 2**32)
 
-    def _table(self, rounds):
-        table = self.random.integers(0, 2**32, (len(rounds), 8, self.subject.lanes), np.uint32)
+    def _fill_table(self, rounds):
+        table = self._room.reshape(-1, 8, self.subject.lanes)[: len(rounds)]
+        table[:] = self.random.integers(0, 2**32, table.shape)
         for row, (offsets, mask) in zip(table, rounds, strict=True):
             addresses = self.start + offsets - IMMEDIATE
             row[0], row[1], row[2] = (offsets - IMMEDIATE) % 2**32, addresses % 2**32, addresses >> 32
@@ -157,17 +171,15 @@ class Rig:
     def _data(self, table):
         return table[:, 3:7].transpose(0, 2, 1).copy().view(np.uint8)
 
-    def _run(self, table, rounds, stride):
-        base, limit = (
-            self.start,
-            MEMORY_BYTES | (0x20000 if self.subject.target == GFX942 else 0x30016000) << 32,
-        )
-        if self.subject.target == GFX1250:
-            limit = MEMORY_BYTES >> 7
-        shape = {"grid": (self.subject.lanes, 1, 1), "workgroup": (self.subject.lanes, 1, 1)}
-        finish(
-            self.bench.start(self.kernel, base, limit, table, rounds, stride, lds_bytes=MEMORY_BYTES, **shape)
-        )
+    def _run(self, rounds, stride):
+        size_and_format = {
+            GFX942: MEMORY_BYTES | 0x20000 << 32,
+            GFX1201: MEMORY_BYTES | 0x30016000 << 32,
+            GFX1250: MEMORY_BYTES >> 7,
+        }[self.subject.target]
+        arguments = (self.start, size_and_format, self.start - TABLE_BYTES, rounds, stride)
+        wave = (self.subject.lanes, 1, 1)
+        finish(self.bench.start(self.kernel, *arguments, grid=wave, workgroup=wave, lds_bytes=MEMORY_BYTES))
 
 
 def random_subject(seed):
@@ -229,3 +241,34 @@ def test_the_last_lane_wins_where_the_runs_of_a_transposing_store_overlap(way, s
     rig = Rig(Subject(way, size, True, Pattern((4, 5, 0))), size)
     rig.check([(rig.offsets(rig.subject.pattern, overlapping=True), -1) for _ in range(4)])
     assert rig.takes_a_shortcut_for(rig.subject.pattern)
+
+
+@pytest.mark.parametrize("vector_bits", [256, 512])
+@pytest.mark.parametrize("pattern", [Pattern(()), Pattern((), (0, 1, 2, 3, 4, 5)), Pattern((4,), (0, 1, 2))])
+def test_no_lane_can_see_half_of_another_threads_store(pattern, vector_bits):
+    """rocPRIM's scans pass a flag and a value in one access. A tear is too rare to wait for."""
+    function = Function(vector_bits)
+    with function.writing():
+        memory = parameter(Pointer)
+        address = Address(Space.GLOBAL, U64(0), memory.load(U32, 64))
+        load_runs(Runs(pattern, address, 8, 64, Reach(memory, I64(0), I64(4096))), 8, is_shared=True)
+    _, *loads = re.findall(r"load (volatile )?<(\d+) x i32>", function.text())
+    assert loads and all(volatile and int(dwords) % 2 == 0 for volatile, dwords in loads)
+
+
+def test_an_access_is_tuned_even_if_the_end_of_its_block_was_fused_long_before(monkeypatch):
+    installed, install = [], Promoter._install
+    monkeypatch.setattr(Promoter, "_install", lambda *what: (installed.append(what[1]), install(*what)))
+    monkeypatch.setattr(Library, "is_cached", lambda _, routine: routine.writer == "fused")
+    source = """
+        s_load_dwordx2 s[8:9], s[0:1], 0
+        s_mov_b32 s20, 500000
+    again:
+        global_load_ubyte v1, v0, s[8:9]
+        s_nop 0
+        s_sub_u32 s20, s20, 1
+        s_cbranch_scc0 again
+        s_endpgm
+    """
+    Bench(promote_after=200_000).run(source, np.zeros(64, np.uint8))
+    assert [routine.writer for routine in installed] == ["fused", "tuned"]

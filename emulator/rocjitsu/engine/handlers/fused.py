@@ -12,7 +12,7 @@ from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers.threaded import emit_handler, handler_parameters, run_record
 from rocjitsu.engine.handlers.tuned import TunedMachine, hand_over
 from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import GroupState, LastRecord, WaveState
+from rocjitsu.engine.state import GroupState, WaveState
 from rocjitsu.ir.control import jump, when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
@@ -81,7 +81,9 @@ def _emit_run(
     for part in parts:
         machine = FusedMachine(part, state, group, record, all_active, loop)
         if machine.ends_block:
-            group.executed += LastRecord(record).instructions
+            machine.count_instructions()
+            if not loop:  # the rest of the block may yet earn its promotion
+                machine.count_run()
         machine.definition.emit(machine)
         record, all_active = record + machine.record_size, machine.all_active
     if not machine.ends_block:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from rocjitsu.engine.handlers import regions
 from rocjitsu.engine.handlers.lane_copies import copy_each_lane, copy_global, copy_lds
 from rocjitsu.engine.handlers.requests import ask
-from rocjitsu.engine.handlers.runs import Reach, Runs, load_rows, store_runs
+from rocjitsu.engine.handlers.run_copies import load_rows, store_runs
+from rocjitsu.engine.handlers.runs import Reach, Runs
 from rocjitsu.engine.patterns import ROW, ROWS
 from rocjitsu.engine.state import GroupState, Request, WaveState, Window
 from rocjitsu.ir.control import either, forever, set_bits, when

@@ -31,9 +31,8 @@ def expect_next_step(state: WaveState, group: GroupState, window: Window, runs: 
     step, is_likely = step_since_last(state, group, window, runs.start(0))
 
     def wish() -> None:
-        offsets = shuffle(runs.offsets, [leader for leader, _ in lines]).to(U64) + U64.each(
-            at for _, at in lines
-        )
+        leaders, distances = zip(*lines, strict=True)
+        offsets = shuffle(runs.offsets, leaders).to(U64) + U64.each(distances)
         (group.wishes + wished * 8).store(offsets + (runs.origin + step).address)
         group.wished = wished + len(lines)
 

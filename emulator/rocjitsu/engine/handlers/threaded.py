@@ -175,6 +175,13 @@ class ThreadedMachine(Machine):
         self.state.is_ahead = 0
         leave(U32(Exit.ENDED))
 
+    def count_instructions(self) -> None:
+        self.group.executed += LastRecord(self.record).instructions
+
+    def count_run(self) -> None:
+        counter = self.group.heat + LastRecord(self.record).counters + (self.exec != -1).to(U32) * 8
+        counter.store(counter.load(U64) + 1)
+
     def let_others_catch_up(self, load: Address) -> None:
         """On a card they do while a wave waits for memory. Real kernels have races that need that."""
         if load.space is Space.GLOBAL:
@@ -221,9 +228,8 @@ def handler(form: Form) -> None:
 def emit_handler(form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
     machine = GeneralMachine(form, state, group, record)
     if machine.ends_block:
-        group.executed += LastRecord(record).instructions
-        counter = group.heat + LastRecord(record).counters + (machine.exec != -1).to(U32) * 8
-        counter.store(counter.load(U64) + 1)
+        machine.count_instructions()
+        machine.count_run()
     machine.definition.emit(machine)
     if not machine.ends_block:
         run_record(state, group, record + machine.record_size)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers import prefetching
-from rocjitsu.engine.handlers.runs import Runs, load_runs, store_runs
+from rocjitsu.engine.handlers.run_copies import load_runs, store_runs
+from rocjitsu.engine.handlers.runs import Runs
 from rocjitsu.engine.handlers.sighting import count_access
 from rocjitsu.engine.handlers.threaded import ThreadedMachine, handler_parameters, run_record
 from rocjitsu.engine.native.library import routine
@@ -57,7 +58,7 @@ class TunedMachine(ThreadedMachine):
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
         self.let_others_catch_up(address)
         runs = self._require_runs(address, size, lanes, self._pattern(address), writing=False)
-        dwords = load_runs(runs, size)
+        dwords = load_runs(runs, size, is_shared=address.space is Space.GLOBAL)
         if address.space is Space.GLOBAL:
             prefetching.expect_next_step(self.state, self.group, Window(self.window()), runs)
         return dwords
