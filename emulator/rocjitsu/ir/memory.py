@@ -64,6 +64,10 @@ class Pointer(Value):
         pair = current().value(f"cmpxchg {self}, {expected}, {desired} seq_cst seq_cst")
         return expected.emit(f"extractvalue {{{expected.element}, i1}} {pair}, 0")
 
+    def release(self) -> None:
+        """Clear a lock's dword, after all that came before."""
+        current().do(f"store atomic {U32(0)}, {self} release, align 4")
+
 
 def fence() -> None:
     current().do("fence seq_cst")

@@ -1,5 +1,7 @@
 """Holds some bytes of an access against the earlier accesses that their cells name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from rocjitsu.checks.races.events import Relation, event_at, record_event, relate
@@ -8,6 +10,8 @@ from rocjitsu.checks.races.history import (
     BYTES,
     CELL_BITS,
     EVENT_SHIFT,
+    LOCK_BYTES,
+    LOCKS,
     TAG_SHIFT,
     Kind,
     Notes,
@@ -16,7 +20,7 @@ from rocjitsu.checks.races.history import (
 from rocjitsu.checks.sites import complain
 from rocjitsu.engine.state import MAX_LDS_BYTES
 from rocjitsu.engine.watching import Probing
-from rocjitsu.ir.control import either, when
+from rocjitsu.ir.control import either, forever, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U8, U32, U64, Mask, where
 from rocjitsu.ir.vectors import every_lane
@@ -24,6 +28,7 @@ from rocjitsu.isa.apertures import LDS_APERTURE
 
 _PAGE = 4096  # the cells of a page follow each other
 _SCATTER = 0x9E3779B1 * _PAGE // 4  # keeps arrays that lie a power of two apart out of each other's cells
+_READS = (Kind.READ, Kind.ATOMIC_READ)
 _TAG = (1 << EVENT_SHIFT) - (1 << TAG_SHIFT)
 
 
@@ -34,18 +39,20 @@ class Cells(NamedTuple):
     readers: Pointer
     values: Pointer
     tag: U64
+    lock: Pointer | None  # the LDS needs none
 
     @classmethod
     def at(cls, notes: Notes, address: U64, in_lds: bool) -> "Cells":
         if in_lds:
             index = (address - LDS_APERTURE).min(MAX_LDS_BYTES) // 4
-            arrays, tag = (notes.lds_writers, notes.lds_readers, notes.lds_values), U64(0)
+            arrays, tag, lock = (notes.lds_writers, notes.lds_readers, notes.lds_values), U64(0), None
         else:
             shared, above = Shared(notes.shared), address >> CELL_BITS + 2
             index = (address // 4 + above * _SCATTER) % (1 << CELL_BITS)
             arrays, tag = (shared.writers, shared.readers, shared.values), above << TAG_SHIFT & _TAG
+            lock = shared.locks + index // (_PAGE // 4) % LOCKS * LOCK_BYTES
         writers, readers, values = arrays
-        return cls(writers + index * 8, readers + index * 8, values + (index * 4 + address % 4), tag)
+        return cls(writers + index * 8, readers + index * 8, values + (index * 4 + address % 4), tag, lock)
 
 
 class _Relations:
@@ -82,8 +89,9 @@ class Visitor:
     def visit(self, lane: U32, address: U64, staged: Pointer, size: int) -> None:
         """Up to a dword, which is aligned."""
         cells = Cells.at(self._notes, address, self._in_lds)
-        writer, reader = self._marks(cells, 0)
-        rival = self._meet(cells, writer, reader, U64((1 << size) - 1) << address % 4, staged, size)
+        with self._alone_with(cells):
+            writer, reader = self._marks(cells, 0)
+            rival = self._meet(cells, writer, reader, U64((1 << size) - 1) << address % 4, staged, size)
         with when((rival != 0) & (self._rival.value == 0), likely=False):
             self._rival.value, self._rival_lane.value, self._rival_at.value = rival, lane, address
 
@@ -92,17 +100,33 @@ class Visitor:
         cells = Cells.at(self._notes, address, self._in_lds)
 
         def attempt() -> list[Mask]:
-            writers, readers = self._marks(cells, size // 4)
-            writer, reader = writers[0], readers[0]
-            return either(
-                every_lane((writers == writer) & (readers == reader)),
-                lambda: [self._meet(cells, writer, reader, U64(BYTES), staged, size) == 0],
-                lambda: [Mask(False)],
-                likely=True,
-            )
+            with self._alone_with(cells):
+                writers, readers = self._marks(cells, size // 4)
+                writer, reader = writers[0], readers[0]
+                return either(
+                    every_lane((writers == writer) & (readers == reader)),
+                    lambda: [self._meet(cells, writer, reader, U64(BYTES), staged, size) == 0],
+                    lambda: [Mask(False)],
+                    likely=True,
+                )
 
         in_a_row = (address % 4 == 0) & (address % _PAGE <= _PAGE - size)
         return either(in_a_row, attempt, lambda: [Mask(False)], likely=True)[0]
+
+    @contextmanager
+    def _alone_with(self, cells: Cells) -> Iterator[None]:
+        """Two threads that looked at the same moment would each miss the mark that the other then left."""
+        if cells.lock is None:
+            yield
+            return
+        leaves_a_mark = Mask(True)
+        if self._kind in _READS:  # many threads may be reading the same data
+            leaves_a_mark = self._readers.to(self._marks(cells, 0)[1]) == Relation.BEFORE
+        with when(leaves_a_mark), forever() as loop:
+            loop.stop_if(cells.lock.compare_and_swap(U32(0), U32(1)) == 0)
+        yield
+        with when(leaves_a_mark):
+            cells.lock.release()
 
     def _marks(self, cells: Cells, count: int) -> list[U64]:
         """Those of writers and of readers, with 0 for any that has no bearing."""
@@ -122,7 +146,7 @@ class Visitor:
                 where(earlier >> TAG_SHIFT == mark >> TAG_SHIFT, earlier | mark, mark) if size < 4 else mark
             )
 
-        if self._kind in (Kind.READ, Kind.ATOMIC_READ):
+        if self._kind in _READS:
             # Waves run one after another, so the first reader is the least likely to be the next writer.
             with when(to_reader == Relation.BEFORE):
                 cells.readers.store(merged(reader).spread(count))
@@ -149,10 +173,9 @@ class Visitor:
         return rival
 
     def _agrees(self, cells: Cells, writer: U64, used: U64, staged: Pointer, size: int) -> Mask:
-        """Whether the earlier writer stored the same. There is no telling if a third has just come."""
+        """Whether the earlier writer stored the same."""
         is_same = every_lane(cells.values.load(U8, size, volatile=True) == staged.load(U8, size))
-        is_overtaken = cells.writers.load(U64, volatile=True) != writer
-        return (is_same | is_overtaken) & (writer & used == used) & self._is_store(writer)
+        return is_same & (writer & used == used) & self._is_store(writer)
 
     def _is_store(self, mark: U64) -> Mask:
         return event_at(self._notes, mark >> EVENT_SHIFT, self._in_lds).kind_and_wave >> 8 == Kind.WRITE

@@ -24,6 +24,7 @@ EVENTS_AT_ONCE = 256  # that a group reserves
 WORKGROUPS = 1 << 18
 LOGGED_READS = 4096
 RECENT_READS = 16
+LOCKS, LOCK_BYTES = 256, 64
 _STAGGER = 0x540  # keeps arrays out of the same cache sets, and has room for an access past the LDS
 
 # A mark is an event's number, above what tells apart the dwords that share a cell, above these.
@@ -69,6 +70,7 @@ class Shared(Struct):
     clock = Field(U64)  # counts atomic writes
     padding = Area(64)
     events_reserved = Field(U64)
+    locks = Area(LOCKS * LOCK_BYTES)  # the pages of cells share them
     progress = Area(WORKGROUPS * Progress.SIZE)
     events = Area(GLOBAL_EVENTS * Event.SIZE)
     # A cell is a mark in each of these two, and the value that was last written.
