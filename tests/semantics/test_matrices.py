@@ -1,5 +1,6 @@
 """Every matrix instruction against NumPy, with the register layouts that AMD's manuals give."""
 
+import itertools
 import re
 
 import numpy as np
@@ -190,13 +191,14 @@ def test_every_code_path_rounds_alike(target, lanes, name):
     ("target", "name"), [(GFX942, "v_mfma_f32_16x16x4_f32"), (GFX1201, "v_wmma_f32_16x16x16_bf16")]
 )
 def test_the_result_may_overwrite_any_source(target, name, host):
-    bench = Bench(target, host=host)
-    before, firsts = random_registers(bench), {"dst": 0, "src0": 0, "src1": 2, "src2": 2}
+    bench, plain = Bench(target, host=host), Bench(target, fast_paths=False)
+    before = random_registers(bench)
     before.v[:] &= 0xBFFF_BFFF  # no NaNs
-    operands = {role: v(firsts[role], dwords) for role, dwords in widths(bench, name).items()}
-    code = instruction(bench, name, {}, **operands)
-    plain = Bench(target, fast_paths=False).run_waves(code, before)
-    assert np.array_equal(bench.run_waves(code, before).v, plain.v)
+    for source, first in itertools.product(("src0", "src1", "src2"), range(17)):
+        firsts = {"dst": 8, "src0": 24, "src1": 32, "src2": 40} | {source: first}
+        operands = {role: v(firsts[role], dwords) for role, dwords in widths(bench, name).items()}
+        code = instruction(bench, name, {}, **operands)
+        assert np.array_equal(bench.run_waves(code, before).v, plain.run_waves(code, before).v), firsts
 
 
 def test_products_are_fused():
