@@ -243,6 +243,29 @@ def test_the_last_lane_wins_where_the_runs_of_a_transposing_store_overlap(way, s
     assert rig.takes_a_shortcut_for(rig.subject.pattern)
 
 
+@pytest.mark.parametrize("host", [None, AVX2], ids=["native", "avx2"])
+@pytest.mark.parametrize("address", ["v4", "v7"])
+def test_a_load_may_overwrite_its_address(address, host):
+    """Each lane follows a chain of its own, far from the others'."""
+    hops, links = 6001, np.random.default_rng(0).integers(0, 2**32, (64, 8, 4), np.uint32)
+    links[..., int(address[1]) - 4] = 16 * (8 * np.arange(64)[:, None] + np.arange(1, 9) % 8)
+    source = f"""
+        s_load_dwordx4 s[8:11], s[0:1], 0
+        s_mov_b32 s20, {hops - 1}
+        v_lshlrev_b32 {address}, 7, v0
+    again:
+        global_load_dwordx4 v[4:7], {address}, s[8:9]
+        s_sub_u32 s20, s20, 1
+        s_cbranch_scc0 again
+        v_lshlrev_b32 v1, 4, v0
+        global_store_dwordx4 v1, v[4:7], s[10:11]
+        s_endpgm
+    """
+    last = np.zeros((64, 4), np.uint32)
+    Bench(promote_after=3000, host=host).run(source, links, last)
+    assert np.array_equal(last, links[:, (hops - 1) % 8])
+
+
 @pytest.mark.parametrize("vector_bits", [256, 512])
 @pytest.mark.parametrize("pattern", [Pattern(()), Pattern((), (0, 1, 2, 3, 4, 5)), Pattern((4,), (0, 1, 2))])
 def test_no_lane_can_see_half_of_another_threads_store(pattern, vector_bits):
@@ -251,7 +274,7 @@ def test_no_lane_can_see_half_of_another_threads_store(pattern, vector_bits):
     with function.writing():
         memory = parameter(Pointer)
         address = Address(Space.GLOBAL, U64(0), memory.load(U32, 64))
-        load_runs(Runs(pattern, address, 8, 64, Reach(memory, I64(0), I64(4096))), 8, is_shared=True)
+        list(load_runs(Runs(pattern, address, 8, 64, Reach(memory, I64(0), I64(4096))), 8, is_shared=True))
     _, *loads = re.findall(r"load (volatile )?<(\d+) x i32>", function.text())
     assert loads and all(volatile and int(dwords) % 2 == 0 for volatile, dwords in loads)
 

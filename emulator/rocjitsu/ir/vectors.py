@@ -1,11 +1,14 @@
 """Operations that look across the lanes of a value."""
 
+import operator
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 from rocjitsu.ir.function import current
 from rocjitsu.ir.values import (
     I32,
     U8,
+    U16,
     U32,
     U64,
     UNSIGNED,
@@ -28,6 +31,13 @@ def has_mask_registers() -> bool:
 def clear_upper_halves() -> None:
     """Ordinary code is slow on some hosts unless this precedes it. Generated code does not need it."""
     call_for_effect("llvm.x86.avx.vzeroupper")
+
+
+def opaque(register: V) -> V:
+    """The same value in one of the host's registers. LLVM cannot merge its making with its use."""
+    return register.emit(
+        f'call {register.ir_type(register.lanes)} asm "", "=v,0"({register}) memory(none)', register.lanes
+    )
 
 
 def shuffle(value: V, lanes: Iterable[int], second: V | None = None) -> V:
@@ -56,7 +66,7 @@ def interleave(values: Sequence[V]) -> V:
     if len(values) == 4 and values[0].bits == 32 and not has_mask_registers():
         eights = zip(*(split(value, 8) for value in values), strict=True)
         rows: list[V] = []
-        for a, b, c, d in map(_transpose_fours, eights):
+        for a, b, c, d in (map(opaque, _transpose_fours(rows)) for rows in eights):
             (first, third), (second, fourth) = _matching_halves(a, b), _matching_halves(c, d)
             rows += [first, second, third, fourth]
         return concatenate(rows)
@@ -125,7 +135,19 @@ def halves(value: Value) -> list[U32]:
 def pack_mask(mask: Mask) -> Int:
     """One bit for each lane."""
     kind = UNSIGNED[mask.lanes]
-    return kind.emit(f"bitcast {mask} to {kind.element}")
+    if has_mask_registers() or mask.lanes < 32:
+        return kind.emit(f"bitcast {mask} to {kind.element}")
+    # Left to itself, LLVM often takes the bits out one by one.
+    words = [_signs(part.cast("sext", U32)) for part in split(mask, 32)]
+    return join(*words) if mask.lanes == 64 else words[0]
+
+
+def _signs(lanes: U32) -> U32:
+    """Those of 32 lanes. Narrowing works on each half of a register apart, which the shuffle undoes."""
+    a, b, c, d = split(lanes, 8)
+    shorts = [call("llvm.x86.avx2.packssdw", U16, 16, *pair) for pair in ((a, b), (c, d))]
+    fours = regroup(call("llvm.x86.avx2.packsswb", U8, 32, *shorts), U32)
+    return call("llvm.x86.avx2.pmovmskb", U32, 0, regroup(shuffle(fours, (0, 4, 1, 5, 2, 6, 3, 7)), U8))
 
 
 def unpack_mask(bits: Int) -> Mask:
@@ -138,11 +160,32 @@ def unpack_mask(bits: Int) -> Mask:
 
 
 def any_lane(mask: Mask) -> Mask:
+    if _is_slow_to_reduce(mask):
+        return ~all_zero(mask.cast("sext", U32))
     return call(f"llvm.vector.reduce.or.{mask.suffix}", Mask, 0, mask) if mask.lanes else mask
 
 
 def every_lane(mask: Mask) -> Mask:
+    if _is_slow_to_reduce(mask):
+        common = reduce(operator.and_, split(mask.cast("sext", U32), 8))
+        return _test("c", common, U32(-1).spread(8))
     return call(f"llvm.vector.reduce.and.{mask.suffix}", Mask, 0, mask) if mask.lanes else mask
+
+
+def all_zero(value: U32) -> Mask:
+    if _is_slow_to_reduce(value):
+        union = reduce(operator.or_, split(value, 8))
+        return _test("z", union, union)
+    return every_lane(value == 0)
+
+
+def _is_slow_to_reduce(value: Value) -> bool:
+    """Without mask registers, LLVM narrows the lanes and puts them in order first."""
+    return value.lanes in (16, 32, 64) and not has_mask_registers()
+
+
+def _test(flag: str, a: U32, b: U32) -> Mask:
+    return call(f"llvm.x86.avx.ptest{flag}.256", U32, 0, regroup(a, U64), regroup(b, U64)) != 0
 
 
 def lowest(value: IntT) -> IntT:

@@ -1,6 +1,6 @@
 """Moves an access's bytes between registers and its runs of memory, in few and wide pieces."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -36,10 +36,14 @@ def store_runs(starts: Callable[[int], Pointer], length: int, size: int, dwords:
             (starts(lane - lane % length) + lane % length * size).store(piece, volatile=True)
 
 
-def load_runs(runs: Runs, size: int, is_shared: bool) -> list[U32]:
-    """If other threads may be writing, all of a lane's bytes come from one of the host's loads."""
+def load_runs(runs: Runs, size: int, is_shared: bool) -> Iterator[list[U32]]:
+    """Give the dwords of as many lanes at a time as fit a host register.
+
+    If other threads may be writing, all of a lane's bytes come from one of the host's loads.
+    """
     pattern, lanes, kind = runs.pattern, runs.offsets.lanes, UNSIGNED[8 * min(size, 4)]
     dwords, width = max(size // 4, 1), current().vector_bits // 32
+    start = cache(runs.start)
 
     @cache
     def load(leader: int, first: int, count: int) -> Int:
@@ -47,7 +51,7 @@ def load_runs(runs: Runs, size: int, is_shared: bool) -> list[U32]:
             return shuffle(
                 load(leader, first - first % dwords, dwords), range(first % dwords, first % dwords + count)
             )
-        return (runs.start(leader) + first * kind.bits // 8).load(kind, count, volatile=is_shared)
+        return (start(leader) + first * kind.bits // 8).load(kind, count, volatile=is_shared)
 
     def places(dword: int, first: int) -> _Places:
         chosen = range(first, first + width)
@@ -55,8 +59,9 @@ def load_runs(runs: Runs, size: int, is_shared: bool) -> list[U32]:
 
     rows = [[places(dword, first) for dword in range(dwords)] for first in range(0, lanes, width)]
     fetch = _fetcher(load, {register for row in rows for register in row})
-    fetched = [[fetch(register).to(U32) for register in row] for row in rows]
-    return [concatenate(parts) for parts in zip(*fetched, strict=True)]
+    for row in rows:
+        yield [fetch(register).to(U32) for register in row]
+        start.cache_clear()  # the host has too few registers to keep them all
 
 
 def _fetcher(load: Callable[[int, int, int], Int], wanted: set[_Places]) -> Callable[[_Places], Int]:

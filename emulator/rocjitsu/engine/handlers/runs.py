@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rocjitsu.engine.patterns import Pattern
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import I32, I64, U32, Int, Mask
-from rocjitsu.ir.vectors import any_lane, every_lane, shuffle
+from rocjitsu.ir.vectors import all_zero, any_lane, every_lane, shuffle
 from rocjitsu.isa.semantics.wave import Address
 
 FEW_RUNS = 4  # the host has scalar registers for their starts
@@ -56,7 +56,7 @@ class Runs:
         strays ^= U32.each(pattern.place(lane) * size for lane in range(lanes))
         if address.high is not None:
             strays |= address.high ^ address.high[0]
-        self.found = every_lane(strays == 0) & inside
+        self.found = all_zero(strays) & inside
 
     def lie_apart(self) -> Mask:
         """Whether each ends before the next starts."""
@@ -64,6 +64,11 @@ class Runs:
         earlier = shuffle(later, [0, *range(later.lanes - 1)])
         gaps = U32.each([0] + [self.bytes] * (len(self.leaders) - 1))
         return every_lane((later >= earlier) & ((later - earlier).view(U32) >= gaps))
+
+    def move_home(self, home: Pointer) -> None:
+        """Stop relying on the register that the offsets came from."""
+        home.store(self.offsets)
+        self._home = home
 
     def start(self, leader: int) -> Pointer:
         if self._home is None:

@@ -3,7 +3,7 @@
 Where that does not hold, they hand the instruction to its general handler, before any register has changed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers import prefetching
@@ -18,11 +18,12 @@ from rocjitsu.ir.control import tail_call, when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, Int, IntT, Mask
-from rocjitsu.ir.vectors import shuffle
+from rocjitsu.ir.vectors import concatenate, has_mask_registers, shuffle
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.wave import Address, Space
 
 _WIDEST_REORDERED = 8  # bytes; wider lanes are as quick to store one by one
+_AVX2_REGISTER_BYTES = 16 * 32
 
 
 def hand_over(state: WaveState, group: GroupState, record: Pointer) -> None:
@@ -58,10 +59,15 @@ class TunedMachine(ThreadedMachine):
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
         self.let_others_catch_up(address)
         runs = self._require_runs(address, size, lanes, self._pattern(address), writing=False)
-        dwords = load_runs(runs, size, is_shared=address.space is Space.GLOBAL)
-        if address.space is Space.GLOBAL:
-            prefetching.expect_next_step(self.state, self.group, Window(self.window()), runs)
-        return dwords
+        rows = load_runs(runs, size, is_shared=address.space is Space.GLOBAL)
+        if not self._overflows_host_registers(size):
+            dwords = [concatenate(parts) for parts in zip(*rows, strict=True)]
+            self._look_ahead(address, runs)
+            return dwords
+        runs.move_home(self.group.high)  # `dst` may take the address's place
+        self._deliver(rows)
+        self._look_ahead(address, runs)
+        return self.read_dwords("dst")
 
     def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
         pattern = self._pattern(address)
@@ -74,6 +80,21 @@ class TunedMachine(ThreadedMachine):
         reordered = [shuffle(dword.spread(self.lanes), order) for dword in dwords]
         store_runs(lambda place: runs.start(order[place]), pattern.length, size, reordered)
         self.note_store(address)
+
+    def _look_ahead(self, address: Address, runs: Runs) -> None:
+        if address.space is Space.GLOBAL:
+            prefetching.expect_next_step(self.state, self.group, Window(self.window()), runs)
+
+    def _overflows_host_registers(self, size: int) -> bool:
+        """Whether a load fills all of `dst`, and with more than the host could hold until then."""
+        fills_dst = "dst" in self.operands and 4 * self.operands["dst"].dwords == size
+        return fills_dst and size * self.lanes > _AVX2_REGISTER_BYTES and not has_mask_registers()
+
+    def _deliver(self, rows: Iterable[list[U32]]) -> None:
+        """Write each row as it comes. The definition's writes then change nothing, and LLVM drops them."""
+        for index, row in enumerate(rows):
+            for dword, part in enumerate(row):
+                (self.register_pointer("dst", dword) + 4 * index * part.lanes).store(part)
 
     def _merge(self, pointers: Sequence[Pointer], values: Sequence[U32], lanes: Int) -> Sequence[U32]:
         return values if self._is_full(lanes) else self._blend(pointers, values, lanes)
