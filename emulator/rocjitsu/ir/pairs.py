@@ -4,7 +4,7 @@ A GPU keeps the halves of a lane's number in two registers. Working on them as t
 than interleaving them for the host's 64-bit instructions and separating them again.
 """
 
-from rocjitsu.ir.values import I32, I64, U32, U64, Int, IntT, Mask, where
+from rocjitsu.ir.values import I32, I64, U32, U64, Int, IntT, where
 from rocjitsu.ir.vectors import halves, join
 
 
@@ -18,6 +18,13 @@ def multiply(a: Int, b: Int) -> Int:
     """The whole product of two dwords."""
     wide = I64 if a.signed else U64
     return join((a * b).view(U32), (a.to(wide) * b.to(wide) >> 32).to(U32)).view(wide)
+
+
+def deciding_halves(a: Int, b: Int) -> tuple[U32, U32]:
+    """Two dwords that compare as the numbers do."""
+    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
+    tied, sign = a_high == b_high, a.signed << 31
+    return where(tied, a_low, a_high ^ sign), where(tied, b_low, b_high ^ sign)
 
 
 def shift_left(a: IntT, distance: U32) -> IntT:
@@ -37,10 +44,3 @@ def shift_right(a: IntT, distance: U32) -> IntT:
     return join(where(near, high.intrinsic("fshr", low, distance), shifted), where(near, shifted, fill)).view(
         type(a)
     )
-
-
-def is_less(a: U64, b: U64) -> Mask:
-    """The borrow out of `a - b`, found without combining masks, which is slow on some hosts."""
-    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
-    difference = a_high - b_high - (a_low < b_low).to(U32)
-    return (~a_high & b_high | ~(a_high ^ b_high) & difference).view(I32) < 0

@@ -17,6 +17,7 @@ from rocjitsu.ir.control import jump, when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, UNSIGNED, Int, Mask, Value
+from rocjitsu.ir.vectors import join
 from rocjitsu.isa.instruction import Kind, Register
 
 _EXEC = WaveState.scalars.offset + 4 * Register.EXEC
@@ -57,7 +58,8 @@ class FusedMachine(TunedMachine):
         super().index(role, registers)
 
     def read_scalar(self, role: str, dword: int, kind: type[Int]) -> Int:
-        return self._scalar_pointer(role, dword).load(kind)
+        low = self._scalar_pointer(role, dword)  # LLVM forwards the halves of a pair only to loads of halves
+        return low.load(U32) if kind is U32 else join(low.load(U32), (low + 4).load(U32))
 
     def write_scalar(self, role: str, dword: int, value: Value) -> None:
         self.all_active &= self._constants[self._names.index(role)] + 4 * dword + value.bits // 8 <= _EXEC

@@ -231,7 +231,8 @@ def multiply_add_signed_shorts(a: I16, b: I16, c: I32, *, clamp: bool) -> I32:
 def multiply_add_unsigned_wide(a: U32, b: U32, c: U64, *, clamp: bool) -> tuple[U64, Mask]:
     product = pairs.multiply(a, b).view(U64)
     total = pairs.add(product, c)
-    return add(product, c, clamp=True) if clamp else total, pairs.is_less(total, c)
+    # A product's high half is at most 2 ** 32 - 2, so the high halves alone tell whether the sum wrapped.
+    return add(product, c, clamp=True) if clamp else total, halves(total)[1] < halves(c)[1]
 
 
 @vector("v_mad_i64_i32")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+from rocjitsu.ir import pairs
 from rocjitsu.ir.values import F16, F32, I16, I32, I64, U16, U32, U64, Float, FloatT, IntT, Mask, NumberT
 from rocjitsu.isa.semantics.alu import scalar, vector
 from rocjitsu.isa.semantics.definitions import effect
@@ -49,6 +50,10 @@ def compare(a: NumberT, b: NumberT, *, relation: Relation, opposite: bool = Fals
     return ~relation(a, b) if opposite else relation(a, b)
 
 
+def compare_wide(a: IntT, b: IntT, *, relation: Relation) -> Mask:
+    return relation(*pairs.deciding_halves(a, b))
+
+
 def compare_scalar_floats(wave: Wave, kind: type[Float], relation: Callable[..., Mask]) -> None:
     wave.set_scc(relation(*(flush_input(wave, read_source(wave, index, kind)) for index in range(2))))
 
@@ -69,8 +74,9 @@ def is_in_classes(a: FloatT, classes: U16) -> Mask:
 
 for _prefix, _to_exec in (("v_cmp", False), ("v_cmpx", True)):
     for _name, _relation in INTEGER_RELATIONS.items():
-        _define = vector(f"{_prefix}_{_name}_{{t}}", over=(I16, U16, I32, U32, I64, U64), to_exec=_to_exec)
-        _define(partial(compare, relation=_relation))
+        _pattern = f"{_prefix}_{_name}_{{t}}"
+        vector(_pattern, over=(I16, U16, I32, U32), to_exec=_to_exec)(partial(compare, relation=_relation))
+        vector(_pattern, over=(I64, U64), to_exec=_to_exec)(partial(compare_wide, relation=_relation))
     vector(f"{_prefix}_class_{{t}}", over=FLOATS, to_exec=_to_exec, raw=True)(is_in_classes)
 
 for _name in FLOAT_RELATIONS | OPPOSITES:

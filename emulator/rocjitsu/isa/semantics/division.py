@@ -7,7 +7,7 @@ import math
 
 from rocjitsu.ir.control import either, rarely
 from rocjitsu.ir.values import F16, F32, F64, Float, FloatT, Mask, Value, where
-from rocjitsu.ir.vectors import any_lane
+from rocjitsu.ir.vectors import any_lane, pack_mask, unpack_mask
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.floating import FLOATS, fma, quiet, step_toward
 from rocjitsu.isa.semantics.modifiers import HighHalf
@@ -43,13 +43,13 @@ def prescale(a: FloatT, denominator: FloatT, numerator: FloatT, *, wave: Wave) -
         result, changed = a, Mask(False)
         for applies, value, changes in reversed(cases):
             result, changed = where(applies, value, result), where(applies, Mask(changes), changed)
-        return [result.spread(wave.lanes), changed.spread(wave.lanes)]
+        return [result.spread(wave.lanes), pack_mask(changed.spread(wave.lanes))]
 
     def untouched() -> list[Value]:
-        return [a.spread(wave.lanes), Mask(False).spread(wave.lanes)]
+        return [a.spread(wave.lanes), wave.mask_type(0)]
 
     result, changed = either(any_lane(extreme), scaled, untouched, likely=False)
-    return result.view(kind), changed.view(Mask)
+    return result.view(kind), unpack_mask(changed.view(wave.mask_type))
 
 
 @vector("v_div_fmas_{t}", over=(F32, F64))
