@@ -138,7 +138,7 @@ def pack_mask(mask: Mask) -> Int:
     if has_mask_registers() or mask.lanes < 32:
         return kind.emit(f"bitcast {mask} to {kind.element}")
     # Left to itself, LLVM often takes the bits out one by one.
-    words = [_signs(part.cast("sext", U32)) for part in split(mask, 32)]
+    words = [_signs(part) for part in split(mask.cast("sext", U32), 32)]
     return join(*words) if mask.lanes == 64 else words[0]
 
 

@@ -17,13 +17,13 @@ from rocjitsu.engine.state import AccessRecord, GroupState, WaveState, Window
 from rocjitsu.ir.control import tail_call, when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import U32, Int, IntT, Mask
-from rocjitsu.ir.vectors import concatenate, has_mask_registers, shuffle
+from rocjitsu.ir.values import I32, U32, Int, IntT, Mask, where
+from rocjitsu.ir.vectors import concatenate, has_mask_registers, shuffle, split, unpack_mask
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.wave import Address, Space
 
 _WIDEST_REORDERED = 8  # bytes; wider lanes are as quick to store one by one
-_AVX2_REGISTER_BYTES = 16 * 32
+_AVX2_REGISTERS, _AVX2_LANES = 16, 8
 
 
 def hand_over(state: WaveState, group: GroupState, record: Pointer) -> None:
@@ -52,6 +52,18 @@ class TunedMachine(ThreadedMachine):
         value = super().read_vector(role, dword)
         self._homes[value.ir] = self.register_pointer(role, dword)
         return value
+
+    def write_vector(self, role: str, dword: int, values: Sequence[U32], lanes: Int) -> None:
+        """AVX2 merges one of its registers at a time. It has too few to hold the old lanes beside the new."""
+        if has_mask_registers() or self._is_full(lanes):
+            super().write_vector(role, dword, values, lanes)
+            return
+        chosen = unpack_mask(lanes).cast("sext", U32)
+        pieces = (split(whole.spread(self.lanes), _AVX2_LANES) for whole in (chosen, *values))
+        for index, (signs, *news) in enumerate(zip(*pieces, strict=True)):
+            for offset, new in enumerate(news):
+                pointer = self.register_pointer(role, dword + offset) + 4 * _AVX2_LANES * index
+                pointer.store(where(signs.view(I32) < 0, new, pointer.load(U32, _AVX2_LANES, volatile=True)))
 
     def window(self) -> Pointer:
         return self.group.windows + AccessRecord(self.record).window
@@ -88,7 +100,8 @@ class TunedMachine(ThreadedMachine):
     def _overflows_host_registers(self, size: int) -> bool:
         """Whether a load fills all of `dst`, and with more than the host could hold until then."""
         fills_dst = "dst" in self.operands and 4 * self.operands["dst"].dwords == size
-        return fills_dst and size * self.lanes > _AVX2_REGISTER_BYTES and not has_mask_registers()
+        needed = size // 4 * self.lanes // _AVX2_LANES
+        return fills_dst and needed > _AVX2_REGISTERS and not has_mask_registers()
 
     def _deliver(self, rows: Iterable[list[U32]]) -> None:
         """Write each row as it comes. The definition's writes then change nothing, and LLVM drops them."""
