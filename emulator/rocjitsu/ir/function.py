@@ -5,7 +5,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 ENTRY_SYMBOL = "entry"
-_ATTRIBUTES = 'nounwind "no-builtins"'  # or a row of stores would become a call of memset
+_ATTRIBUTES = (
+    "nounwind"
+    ' "no-builtins"'  # or a row of stores would become a call of memset
+    ' "frame-pointer"="reserved"'  # or the stack could not be aligned, and spills would straddle cache lines
+)
 
 _current: ContextVar["Function"] = ContextVar("function")
 

@@ -67,8 +67,9 @@ class Runs:
 
     def move_home(self, home: Pointer) -> None:
         """Stop relying on the register that the offsets came from."""
-        home.store(self.offsets)
-        self._home = home
+        if len(self.leaders) > FEW_RUNS:
+            home.store(self.offsets)
+            self._home = home
 
     def start(self, leader: int) -> Pointer:
         if self._home is None:
