@@ -29,8 +29,6 @@ _Slots = tuple[Slot, ...]
 
 
 def multiply_in_vectors(machine: "Machine", product: Product) -> None:
-    shape = product.shape
-    fetch_wishes(machine.group, min(max(shape.m * shape.n * shape.k // _PRODUCTS_PER_LINE, 1), _MOST_LINES))
     (_Sums if has_mask_registers() else _CrampedSums)(machine, product).emit()
 
 
@@ -53,6 +51,8 @@ class _Sums:
     def emit(self) -> None:
         a_start, fetch_b = self.place_a(), self.place_b()
         c_start = self.place_c() if self.machine.operands["src2"].kind is Kind.VGPR else None
+        products = self.shape.m * self.shape.n * self.shape.k
+        fetch_wishes(self.machine.group, min(max(products // _PRODUCTS_PER_LINE, 1), _MOST_LINES))
         for start in range(0, len(self.firsts), self.at_once):
             batch = self.firsts[start : start + self.at_once]
             totals = [self._addend(c_start, first) for first in batch]
