@@ -37,7 +37,8 @@ def geometry(
         raise ValueError(f"a workgroup has 1 to {MAX_WORKGROUP_SIZE} work-items, not {workgroup}")
     if scratch_bytes > MAX_SCRATCH_BYTES:
         raise ValueError(f"a work-item has at most {MAX_SCRATCH_BYTES} bytes of scratch, not {scratch_bytes}")
-    workgroups = math.prod(map(_pieces, grid, workgroup))
+    across_x, across_y, across_z = map(_pieces, grid, workgroup)
+    workgroups = across_x * across_y * across_z
     if workgroups >> 63:
         raise ValueError(f"a grid has fewer than 2**63 workgroups, not {workgroups}")
     waves = _pieces(math.prod(workgroup), lanes)
@@ -46,8 +47,8 @@ def geometry(
         workgroups=workgroups,
         claim=min(workgroups // (threads * _CLAIMS_PER_THREAD) + 1, _LONGEST_CLAIM),
         sharing=threads.bit_length(),
-        across_x=_pieces(grid[0], workgroup[0]),
-        across_y=_pieces(grid[1], workgroup[1]),
+        across_x=across_x,
+        across_y=across_y,
         lds_bytes=_pieces(lds_bytes, _LDS_GRANULE) * _LDS_GRANULE,
         scratch_bytes=lane_scratch,
         **{f"grid_{axis}": extent for axis, extent in zip("xyz", grid, strict=True)},

@@ -66,7 +66,7 @@ def interleave(values: Sequence[V]) -> V:
     if len(values) == 4 and values[0].bits == 32 and not has_mask_registers():
         eights = zip(*(split(value, 8) for value in values), strict=True)
         rows: list[V] = []
-        for a, b, c, d in (map(opaque, _transpose_fours(rows)) for rows in eights):
+        for a, b, c, d in (map(opaque, _transpose_fours(parts)) for parts in eights):
             (first, third), (second, fourth) = _matching_halves(a, b), _matching_halves(c, d)
             rows += [first, second, third, fourth]
         return concatenate(rows)

@@ -17,7 +17,6 @@ from rocjitsu.ir.control import jump, when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, UNSIGNED, Int, Mask, Value
-from rocjitsu.ir.vectors import join
 from rocjitsu.isa.instruction import Kind, Register
 
 _EXEC = WaveState.scalars.offset + 4 * Register.EXEC
@@ -29,6 +28,8 @@ class Part(NamedTuple):
 
 
 class FusedMachine(TunedMachine):
+    reloads_pairs = False  # LLVM can forward each half from its store
+
     def __init__(
         self,
         part: Part,
@@ -56,10 +57,6 @@ class FusedMachine(TunedMachine):
     def index(self, role: str, registers: U32) -> None:
         self.all_active &= self.operands[role].kind is not Kind.SGPR  # it might land on EXEC
         super().index(role, registers)
-
-    def read_scalar(self, role: str, dword: int, kind: type[Int]) -> Int:
-        low = self._scalar_pointer(role, dword)  # LLVM forwards the halves of a pair only to loads of halves
-        return low.load(U32) if kind is U32 else join(low.load(U32), (low + 4).load(U32))
 
     def write_scalar(self, role: str, dword: int, value: Value) -> None:
         self.all_active &= self._constants[self._names.index(role)] + 4 * dword + value.bits // 8 <= _EXEC

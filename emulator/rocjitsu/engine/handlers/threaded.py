@@ -63,6 +63,8 @@ def stop_before(state: WaveState, record: Pointer, reason: Exit) -> None:
 class ThreadedMachine(Machine):
     """Its registers are in the wave's memory, at the places that its record gives."""
 
+    reloads_pairs = True  # whether the halves of a scalar pair always come from memory
+
     def __init__(self, form: Form, state: WaveState, group: GroupState, record: Pointer) -> None:
         super().__init__(form, state, group, record)
         self.ends_block = self.definition.flow is not Flow.ONWARD
@@ -123,7 +125,8 @@ class ThreadedMachine(Machine):
         if kind is U32:
             return pointer.load(U32)
         # A pair is often written by halves, and one load of both would wait for them to reach the cache.
-        return join(pointer.load(U32, volatile=True), (pointer + 4).load(U32, volatile=True))
+        volatile = self.reloads_pairs
+        return join(pointer.load(U32, volatile=volatile), (pointer + 4).load(U32, volatile=volatile))
 
     def write_scalar(self, role: str, dword: int, value: Value) -> None:
         self._scalar_pointer(role, dword).store(value)
