@@ -1,5 +1,8 @@
 """Changes to PyTorch, Triton and vLLM that fail where a release has renamed what they replace."""
 
+import operator
+import warnings
+
 
 class PatchError(RuntimeError):
     """The installed release lacks something that the plugin must replace."""
@@ -14,3 +17,21 @@ def patch(owner: object, name: str, value: object) -> None:
             " docs/pytorch.md lists the versions that work."
         )
     setattr(owner, name, value)
+
+
+def can_set(owner: object, path: str) -> bool:
+    """Whether this release has the dotted name. For changes that only save time, so its lack is a warning."""
+    try:
+        operator.attrgetter(path)(owner)
+    except AttributeError:
+        title = getattr(owner, "__name__", type(owner).__name__)
+        warnings.warn(f"rocjitsu cannot set {title}.{path}, which this release does not have", stacklevel=1)
+        return False
+    return True
+
+
+def set_default(owner: object, path: str, value: object) -> None:
+    """Change a setting that the application can do without, if this release has it."""
+    if can_set(owner, path):
+        parent, _, name = path.rpartition(".")
+        setattr(operator.attrgetter(parent)(owner) if parent else owner, name, value)

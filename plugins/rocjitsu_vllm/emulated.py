@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from vllm.platforms.rocm import RocmPlatform
 
+from rocjitsu_torch.patching import set_default
+
 if TYPE_CHECKING:  # vllm.config asks for the platform while it is being imported
     from vllm.config import VllmConfig
 
@@ -19,7 +21,7 @@ class EmulatedPlatform(RocmPlatform):
         from vllm.engine.arg_utils import EngineArgs
 
         # No later hook can tell a default from the user's choice.
-        EngineArgs.get_batch_defaults = staticmethod(_batch_defaults)
+        set_default(EngineArgs, "get_batch_defaults", staticmethod(_batch_defaults))
 
     @classmethod
     def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
@@ -33,7 +35,7 @@ class EmulatedPlatform(RocmPlatform):
             if compilation.mode is None and not compilation.cudagraph_mode.has_piecewise_cudagraphs():
                 compilation.mode = CompilationMode.NONE
         if runs_eagerly(vllm_config):
-            vllm_config.kernel_config.enable_jit_warmup = False
+            set_default(vllm_config, "kernel_config.enable_jit_warmup", False)
         # Later versions than 0.32 would size the cache from the warm-up that our worker skips.
         if getattr(vllm_config.cache_config, "enable_extensible_kv_cache", False) is None:
             vllm_config.cache_config.enable_extensible_kv_cache = False

@@ -1,8 +1,11 @@
 """vLLM's GPU worker, less the passes over dummy batches with which it starts."""
 
+import inspect
+from typing import Any
+
 from vllm.config import set_current_vllm_config
 from vllm.utils.torch_utils import set_random_seed
-from vllm.v1.worker.gpu_worker import CompilationTimes, Worker
+from vllm.v1.worker import gpu_worker
 
 from rocjitsu_vllm.emulated import runs_eagerly
 
@@ -10,7 +13,7 @@ _SMALLEST_CACHE_BYTES = 64 << 20
 _SPARE_TOKENS = 4096  # for partly filled blocks, an encoder's output, and other requests
 
 
-class EmulatedWorker(Worker):
+class EmulatedWorker(gpu_worker.Worker):
     def determine_available_memory(self) -> int:
         """The size of the KV cache. vLLM would fill VRAM with it, and that is the host's memory."""
         if not runs_eagerly(self.vllm_config):
@@ -25,8 +28,13 @@ class EmulatedWorker(Worker):
         wanted = max((model.max_model_len + _SPARE_TOKENS) * token_bytes, _SMALLEST_CACHE_BYTES)
         return int(min(wanted, self.requested_memory - self.model_runner.model_memory_usage))
 
-    def compile_or_warm_up_model(self) -> CompilationTimes:
+    def compile_or_warm_up_model(self) -> Any:
         if not runs_eagerly(self.vllm_config):
             return super().compile_or_warm_up_model()
-        set_random_seed(self.model_config.seed, self.parallel_config.data_parallel_index)
-        return CompilationTimes(language_model=0.0, encoder=0.0)
+        if len(inspect.signature(set_random_seed).parameters) == 1:  # before 0.32, replicas share a seed
+            set_random_seed(self.model_config.seed)
+        else:
+            set_random_seed(self.model_config.seed, self.parallel_config.data_parallel_index)
+        if not hasattr(gpu_worker, "CompilationTimes"):  # 0.19 reports one number
+            return 0.0
+        return gpu_worker.CompilationTimes(language_model=0.0, encoder=0.0)

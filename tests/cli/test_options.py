@@ -38,6 +38,12 @@ def test_words_after_the_command_are_its_own(separator):
     assert parsed.command == ["tool", "--gpus", "3", "--", "--help"]
 
 
+def test_autotune_takes_two_words(capfd):
+    assert options.parse(["true"]).autotune == "first"
+    assert options.parse(["--autotune", " All", "true"]).autotune == "all"
+    assert "--autotune: 'best' is neither first nor all" in refusal(["--autotune=best", "true"], capfd)
+
+
 def test_every_option_has_a_variable(monkeypatch):
     values = {"ARCH": "MI210", "GPUS": "2", "VRAM": "1G", "THREADS": "3", "ROCM": "managed"}
     values |= {"REPORT": "r.json", "KERNEL_TIMEOUT": "2.5", "STRICT": "1", "DRY_RUN": "true"}

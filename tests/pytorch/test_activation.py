@@ -46,6 +46,33 @@ def test_a_rocm_build_is_left_alone(tmp_path):
     assert on_host(sys.executable, "-c", script, env={"PYTHONPATH": tmp_path}).stdout == "False False\n"
 
 
+# PyTorch 2.9.1's options, which lack `deterministic`. As there, setting an unknown one raises.
+OLDER_INDUCTOR_CONFIG = """
+import sys, types
+
+class Options(types.ModuleType):
+    def __setattr__(self, name, value):
+        getattr(self, name)
+        super().__setattr__(name, value)
+
+triton = types.SimpleNamespace(autotune_pointwise=True)
+dynamic_scale_rblock = shape_padding = True
+sys.modules[__name__].__class__ = Options
+"""
+
+
+def test_defaults_that_a_release_lacks_are_skipped_with_a_warning(tmp_path):
+    pretend_torch(tmp_path, "__version__ = '2.9.1+rocm6.4'; hip = '6.4.43484'")
+    (tmp_path / "torch" / "_inductor").mkdir()
+    (tmp_path / "torch" / "_inductor" / "config.py").write_text(OLDER_INDUCTOR_CONFIG)
+    (tmp_path / "triton.py").write_text("__version__ = '3.7.0'")
+    script = "import triton, torch._inductor.config as c; print(c.triton.autotune_pointwise, c.shape_padding)"
+    run = on_host(sys.executable, "-c", script, env={"PYTHONPATH": tmp_path})
+    assert run.stdout == "False False\n"
+    assert "cannot set torch._inductor.config.deterministic" in run.stderr
+    assert "cannot set triton.runtime.autotuner.Autotuner" in run.stderr
+
+
 def test_an_untested_version_warns_and_a_missing_compiler_says_what_to_install(tmp_path):
     pretend_torch(tmp_path, "__version__ = '2.2.0'; hip = None")
     variables = {"PYTHONPATH": tmp_path, "CXX": "no-such-compiler"}

@@ -30,6 +30,7 @@ class Options(NamedTuple):
     strict: bool
     checks: frozenset[str]
     instrument: bool
+    autotune: str
 
 
 class Option(NamedTuple):
@@ -90,6 +91,13 @@ def _runtime_choice(given: str) -> str:
     return given
 
 
+def _autotune_choice(given: str) -> str:
+    choice = given.strip().lower()
+    if choice not in ("first", "all"):
+        raise ValueError(f"{given!r} is neither first nor all")
+    return choice
+
+
 _KNOWN_GPUS = ", ".join(f"{model.target.name} or {model.product}" for model in MODELS)
 
 ARCH = Option("--arch", "NAME", find_model, "gfx942", f"the GPU: {_KNOWN_GPUS} (default: gfx942)")
@@ -116,6 +124,13 @@ OPTIONS = (
     Option("--check", "LIST", parse_checks, "none", f"look for bugs in kernels: {', '.join(CHECKS)} or all"),
     Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),
     Option("--instrument", None, _switch, "0", "count runs of every basic block with real probe code"),
+    Option(
+        "--autotune",
+        "WHICH",
+        _autotune_choice,
+        "first",
+        "the configurations of triton.autotune that run: first or all (default: first)",
+    ),
     Option("--strict", None, _switch, "0", "an operation that a plugin would run on the CPU is an error"),
     Option(
         "--dry-run", None, _switch, "0", "dispatches complete without running: a test that passes is blind"
@@ -213,6 +228,7 @@ def parse(words: Sequence[str]) -> Options:
         arguments.strict,
         arguments.check,
         arguments.instrument,
+        arguments.autotune,
     )
 
 

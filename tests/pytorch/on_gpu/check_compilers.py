@@ -1,8 +1,11 @@
 """The application's own use of Triton and Inductor. Each needs kernels to have run."""
 
+import pytest
 import torch
 import triton
 import triton.language as tl
+
+from rocjitsu_torch import settings
 
 
 @triton.autotune([triton.Config({"BLOCK": block}) for block in (64, 128, 256, 512)], key=["count"])
@@ -12,7 +15,10 @@ def scale(out, values, count, factor, BLOCK: tl.constexpr):
     tl.store(out + element, tl.load(values + element, element < count) * factor, element < count)
 
 
-def test_an_autotuned_kernel_is_compiled_and_tried_once():
+@pytest.mark.parametrize(("which", "tried"), [("first", [64]), ("all", [64, 128, 256, 512])])
+def test_configurations_of_an_autotuned_kernel_are_tried_once(which, tried, monkeypatch):
+    monkeypatch.setattr(settings, "AUTOTUNE", which)
+    scale.cache.clear()
     values = torch.randn(1000)
     out = torch.empty(1000, device="cuda")
     blocks = []
@@ -23,7 +29,7 @@ def test_an_autotuned_kernel_is_compiled_and_tried_once():
 
     scale[grid](out, values.cuda(), len(values), 3.0)
     assert torch.equal(out.cpu(), values * 3)
-    assert blocks == [64, 64]
+    assert blocks == [*tried, 64]
 
 
 def test_torch_compile():
