@@ -4,22 +4,47 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: example test test-vllm test-clients lint install llvm
+PYTEST_WORKERS := --numprocesses auto --maxprocesses 4
+# All that `make test` leaves out; see docs/testing.md. Parts that are joined by + run side by side.
+PARTS := long coverage opinfo+decoder models vllm clients suites
+PART_TARGETS := $(addprefix test-,$(subst +, ,$(PARTS)))
+
+.PHONY: example test test-all $(PART_TARGETS) lint install llvm container
 
 example: install
 	$(VENV)/bin/rocjitsu-run python examples/infer.py
 
-test: install llvm
-	containers/run true
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
+test: install llvm container
+	$(VENV)/bin/pytest $(PYTEST_WORKERS) --dist worksteal --durations 10
 
-# Too long for CI. docs/vllm.md describes its parts.
+test-all: install
+	@$(VENV)/bin/python -m tools.parts $(PARTS)
+
+test-long: install llvm container
+	THOROUGH=1 $(VENV)/bin/pytest $(PYTEST_WORKERS) --dist worksteal --durations 20 \
+		-m 'long or thorough' --ignore tests/clients
+
+test-coverage: install llvm container
+	$(VENV)/bin/python -m tools.coverage --check
+
+test-opinfo: install
+	$(VENV)/bin/rocjitsu-run python tests/pytorch/opinfo.py
+
+test-decoder:
+	containers/run python -m tools.check_libraries
+
+test-models: install
+	$(VENV)/bin/rocjitsu-run --strict python tests/pytorch/models.py
+
+# In these two, the tests of one file share what they download and compile, so one worker takes a whole file.
 test-vllm:
-	containers/run --with vllm pytest tests/vllm_plugin/check_*.py
+	containers/run --with vllm pytest $(PYTEST_WORKERS) --dist loadfile --durations 0 tests/vllm_plugin/check_*.py
 
-# CuPy, JAX, IREE, OpenCL, the C++ kernels of PyTorch and vLLM, and the Containerfile: see docs/clients.md.
 test-clients: install
-	THOROUGH=1 $(VENV)/bin/pytest tests/clients --durations 0
+	THOROUGH=1 $(VENV)/bin/pytest $(PYTEST_WORKERS) --dist loadfile --durations 0 tests/clients
+
+test-suites: install
+	$(VENV)/bin/python -m tools.suites.table
 
 lint: install
 	$(VENV)/bin/ruff check
@@ -33,6 +58,9 @@ $(VENV)/installed: pyproject.toml
 	$(VENV)/bin/python -m pip install --editable '.[dev,torch]'
 	$(VENV)/bin/python -m compileall -q emulator plugins
 	touch $@
+
+container:
+	containers/run true
 
 # The tests assemble and compile their kernels with LLVM 22, and hold the decoder to it.
 LLVM_TOOLS := clang-22 clang-offload-bundler-22 ld.lld-22 llvm-mc-22

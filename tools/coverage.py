@@ -82,10 +82,12 @@ def tables(met: dict[Target, set[str]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true")
-    writes = parser.parse_args().write
+    parser.add_argument("--check", action="store_true", help="fail if docs/accuracy.md has other tables")
+    options, page = parser.parse_args(), _CHECKOUT / "docs" / "accuracy.md"
     print(text := tables(run_tests()), end="")
-    if writes:
-        page = _CHECKOUT / "docs" / "accuracy.md"
+    if options.check and _START + text + _END not in page.read_text():
+        raise SystemExit(f"{page} is out of date: run python -m tools.coverage --write")
+    if options.write:
         before, rest = page.read_text().split(_START)
         page.write_text(before + _START + text + _END + rest.split(_END)[1])
 

@@ -10,14 +10,15 @@ import pytest
 
 from rocjitsu import direct
 from rocjitsu.direct.program import _engine
-from support.cases import IS_THOROUGH
+from support.cases import sample_or_all
 from support.clang import TO_CODE_OBJECT
 
 HERE = Path(__file__).parent
-BUILDS = [("gfx942", "-O2"), ("gfx1201", "-O2")]
-if IS_THOROUGH:
-    BUILDS += [(arch, "-O2") for arch in ("gfx90a", "gfx950", "gfx1100", "gfx1250")]
-    BUILDS += [(arch, "-O0") for arch in ("gfx90a", "gfx942", "gfx1100")]
+BUILDS = sample_or_all(
+    [("gfx942", "-O2"), ("gfx1201", "-O2")],
+    [(arch, "-O2") for arch in ("gfx90a", "gfx950", "gfx1100", "gfx1250")]
+    + [(arch, "-O0") for arch in ("gfx90a", "gfx942", "gfx1100")],
+)
 
 
 def planted():

@@ -9,7 +9,7 @@ from support.running import container, execute, in_container
 
 PACKAGES = ["librccl-dev"]
 
-pytestmark = pytest.mark.skipif(not IS_THOROUGH, reason="set THOROUGH=1 to run it")
+pytestmark = [pytest.mark.thorough, pytest.mark.skipif(not IS_THOROUGH, reason="set THOROUGH=1 to run it")]
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ SECONDS_TO_END = 5 if IS_THOROUGH else HUNG_AFTER_SECONDS
 ALLOCATIONS = 10_000 if IS_THOROUGH else 1_000
 
 
+@pytest.mark.thorough
 def test_soak_holds_memory_and_descriptors_flat():
     run = in_container(built("lifetime"), "soak", env={"ALLOCATIONS": ALLOCATIONS})
     assert run.report["dispatches"] >= 20 * ALLOCATIONS
@@ -50,6 +51,7 @@ def has_ended(process):
     return True
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(KILLS))
 @pytest.mark.parametrize(
     ("victim", "number"),
@@ -76,6 +78,7 @@ def test_everything_ends(victim, number, seed):
     assert ("the emulator has gone" in complaints) == ((victim, number) == ("emulator", signal.SIGKILL))
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not IS_THOROUGH, reason="set THOROUGH=1 to run it")
 @pytest.mark.parametrize("seed", range(KILLS))
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["emulator killed", "interrupted"])

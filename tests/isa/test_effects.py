@@ -106,6 +106,7 @@ def differences(target, lanes, instruction):
             yield f"{what} {[(each.kind.name, each.value) for each in members(extra)]}"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("target", "lanes"), MODES, ids=MODE_NAMES)
 def test_definitions_touch_what_effects_names(target, lanes):
     rows = [row for row in opcodes(target, lanes) if row.name in DEFINITIONS or row.encoding == "VOPD"]

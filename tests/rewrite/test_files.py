@@ -114,6 +114,7 @@ def test_every_wrong_flag_of_a_section_is_survived():
     assert refused >= 4
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("damaged_part", ["object", "probe"])
 def test_damage_is_bad_input_or_a_refusal(damaged_part):
     sound = {

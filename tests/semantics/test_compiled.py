@@ -11,12 +11,14 @@ import pytest
 from semantics import programs
 from semantics.machines import CDNA, CDNA5, EVERY, USUAL, on
 from semantics.numbers import parse
+from support.cases import sample_or_all
 
 GROUPS = 3
-SEEDS = int(os.environ.get("RANDOM_PROGRAMS", "1"))  # for each target and level of optimization
+# For each target and level of optimization.
+SEEDS = sample_or_all(range(int(os.environ.get("RANDOM_PROGRAMS", "1"))), range(5))
 
 
-@pytest.mark.parametrize("number", range(SEEDS))
+@pytest.mark.parametrize("number", SEEDS)
 @pytest.mark.parametrize(("level", "statements"), [("-O0", 8), ("-O2", 20)])
 @on(*EVERY)
 def test_random_program(bench, level, statements, number, tmp_path):

@@ -13,11 +13,22 @@ from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.targets import GFX1100, GFX1201
 from semantics.machines import EVERY, instruction, label, on, random_registers, v
 from support.bench import Bench, assemble
+from support.cases import sample_or_all
 from support.running import ROCJITSU, execute
+from support.sampling import covering
 
 FIRST_REGISTERS = {"d": 0, "c": 32, "a": 64, "b": 80, "index": 48, "a_scale": 50, "b_scale": 52}
 ROWS = [(machine, variant) for machine in EVERY for variant in mma.variants(machine[0].name, machine[1])]
-EVERY_NTH_ROW = 1 if os.environ.get("TEST_EVERY_ROW") else 11
+
+
+def kinds_of(row):
+    """Packing depends on the machine's layouts, on the shape, and on the type of each factor."""
+    machine, variant = row
+    style = variant.sparse, variant.scaled
+    return [(machine, *style), (variant.shape, variant.blocks, *style), ("a", variant.a), ("b", variant.b)]
+
+
+SAMPLE = ROWS if os.environ.get("TEST_EVERY_ROW") else covering(ROWS, kinds_of)
 
 
 def machine_code(bench, variant):
@@ -40,12 +51,17 @@ def test_llvm_takes_every_row_with_as_many_registers(bench):
     assert len(assemble("\n".join(lines), bench.target, bench.lanes)) >= 8 * len(lines) > 0
 
 
+def test_the_sample_has_every_machine_shape_and_type():
+    assert {machine for machine, _ in SAMPLE} == set(EVERY)
+    for field in ("shape", "blocks", "a", "b"):
+        assert {getattr(row, field) for _, row in SAMPLE} == {getattr(row, field) for _, row in ROWS}
+
+
 @pytest.mark.parametrize(
-    ("machine", "variant"),
-    ROWS[::EVERY_NTH_ROW],
-    ids=[f"{label(machine)}-{row.name}-{row.a}-{row.b}" for machine, row in ROWS[::EVERY_NTH_ROW]],
+    "row", sample_or_all(SAMPLE, ROWS), ids=lambda row: f"{label(row[0])}-{row[1].name}-{row[1].a}-{row[1].b}"
 )
-def test_packed_matrices_multiply(machine, variant):
+def test_packed_matrices_multiply(row):
+    machine, variant = row
     bench, random = Bench(*machine), np.random.default_rng(0)
     (m, n, k), blocks = variant.shape, variant.blocks
     given = {

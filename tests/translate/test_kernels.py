@@ -38,6 +38,7 @@ def results(code, kernel, output, *arguments, **shape):
     return copies
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("arch", "seed"), [(arch, seed) for arch in SEEDS for seed in range(SEEDS[arch])])
 def test_random_kernel(arch, seed, tmp_path):
     level, statements = ("-O0", 8) if seed % 5 == 1 else ("-O2", 20)

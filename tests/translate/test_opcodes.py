@@ -221,6 +221,7 @@ def opcodes():
                 yield pytest.param(source, name, id=f"{source.name}-{name}")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("source", "name"), list(opcodes()))
 def test_opcode(source, name):
     rows = [row for extension in ("", "sdwa", "dpp16") for row in forms(source).get((name, extension), ())]

@@ -1,4 +1,7 @@
-"""Run an outside suite on the emulator, and count its verdicts. Exits 1 unless every case passes or skips."""
+"""Run an outside suite on the emulator, and count its verdicts.
+
+It exits with 1 unless every case passes or skips, some pass, and kernels were dispatched.
+"""
 
 import argparse
 import os
@@ -83,7 +86,8 @@ def main() -> int:
     for case, verdict in () if options.dry_run else bad.items():
         print(f"{verdict}: {case}")
     print(f"{name}: {emulator.tally()}; {time.monotonic() - start:.0f} s; see {log.relative_to(CHECKOUT)}")
-    return int(bool(bad) or not emulator.verdicts)
+    ran = Verdict.PASSED in emulator.verdicts.values() and emulator.dispatches > 0
+    return 0 if ran and not bad else 1
 
 
 if __name__ == "__main__":
