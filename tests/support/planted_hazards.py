@@ -386,19 +386,21 @@ s_endpgm
 .amdhsa_kernel {name}
 .amdhsa_user_sgpr_kernarg_segment_ptr 1; .amdhsa_kernarg_size 8; {settings}
 .amdhsa_next_free_vgpr {vgprs}; .amdhsa_next_free_sgpr 32; .amdhsa_group_segment_fixed_size 4096
+.amdhsa_private_segment_fixed_size {scratch}
 .end_amdhsa_kernel
 .amdgpu_metadata
 amdhsa.version: [1, 2]
 amdhsa.kernels:
 - {{.name: {name}, .symbol: {name}.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8,
    .wavefront_size: {lanes},
-   .group_segment_fixed_size: 4096, .private_segment_fixed_size: 0, .sgpr_count: 32, .vgpr_count: {vgprs},
+   .group_segment_fixed_size: 4096, .private_segment_fixed_size: {scratch},
+   .sgpr_count: 32, .vgpr_count: {vgprs},
    .max_flat_workgroup_size: 256, .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer}}]}}
 .end_amdgpu_metadata
 """
 
 
-def build(case, path, *, repaired=False, linked=True, name="k"):
+def build(case, path, *, repaired=False, linked=True, name="k", scratch=0):
     """Write the code object of a kernel, and give the PCs of its labels, as LLVM has them."""
     target = case.target
     body = re.sub(r"fix: ([^;\n]*)", r"\1" if repaired else "", case.body)
@@ -410,6 +412,7 @@ def build(case, path, *, repaired=False, linked=True, name="k"):
         settings=_SETTINGS[target.generation],
         vgprs=512 if target == GFX1250 else 48,
         lanes=target.lanes,
+        scratch=scratch,
     )
     _assemble(source.replace(";", "\n"), target, path, linked)
     symbols = execute("llvm-nm-22", "--defined-only", path).stdout

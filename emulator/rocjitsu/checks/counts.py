@@ -65,6 +65,7 @@ class Counts:
                 for verb in _VERBS[traffic.direction]:
                     space = _SPACES.get(traffic.encoding, "global")
                     moved[f"{space}_{verb}"] += traffic.size * (runs if traffic.is_scalar else lanes)
+                moved[f"lds_{_VERBS[traffic.direction_in_lds][0]}"] += traffic.lds_size * lanes
         return +moved
 
     def _instructions(self) -> Iterator[tuple[int, Step, int, int]]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from rocjitsu.checks.traffic import Direction
 from rocjitsu.engine.forms import Form
 from rocjitsu.engine.handlers.memory import APERTURES
-from rocjitsu.engine.handlers.threaded import ThreadedMachine
+from rocjitsu.engine.handlers.threaded import ThreadedMachine, stop_before
 from rocjitsu.engine.native.library import Routine
-from rocjitsu.engine.state import WaveState
+from rocjitsu.engine.state import Exit, WaveState
 from rocjitsu.engine.watching import Probing
 from rocjitsu.ir.control import parameter
 from rocjitsu.ir.memory import Pointer
@@ -51,6 +51,9 @@ class ProbeMachine(ThreadedMachine):
 
     def _load_field(self, index: int) -> U32:
         return self.probe.field(1 + index)
+
+    def stop_here(self, reason: Exit) -> None:
+        stop_before(self.probe.state, self.record, reason)
 
     def hand_over(self, access: Access, routine: Callable[[tuple[int, bool, int]], Routine]) -> U32:
         """Call a routine that starts with `Examined.parameters`. A store's bytes are in the staging area."""
@@ -104,6 +107,15 @@ class Onlooker(ProbeMachine):
 
     def set_scc(self, value: Mask) -> None:
         pass
+
+
+class CopyOnlooker(Onlooker):
+    """Really loads, so that it sees the values that a copy between memory and the LDS is about to store."""
+
+    def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
+        values = ProbeMachine.load(self, address, size, lanes)
+        super().load(address, size, lanes)
+        return values
 
 
 class Examined(NamedTuple):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rocjitsu.isa.branches import TRANSFERS, Transfer, branch_distance
-from rocjitsu.isa.decode import decode, instruction_size
+from rocjitsu.isa.decode import decode, instruction_size, may_be_prefix
 from rocjitsu.isa.effects import Effects, effects
 from rocjitsu.isa.instruction import DecodeError, Instruction
 from rocjitsu.isa.targets import Target
@@ -172,7 +172,7 @@ class Explorer:
     def _read(self, code: bytes, offset: int, lanes: int) -> tuple[Instruction, Effects, bytes]:
         data = code[offset : offset + instruction_size(self._target, code, offset)]
         found = _decoded(self._target, lanes, data)
-        if "dst" in found[0].operands or found[0].encoding != "VOP3P":  # else it may be a prefix of scales
+        if not may_be_prefix(found[0]):
             self._known[lanes][data] = found
         return found
 

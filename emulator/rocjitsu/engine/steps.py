@@ -9,7 +9,7 @@ from rocjitsu.engine.forms import Form, Setting
 from rocjitsu.engine.handlers import threaded
 from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.state import WINDOWS, AccessRecord, Record, Window
-from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES, decode
+from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES, decode, may_be_prefix
 from rocjitsu.isa.instruction import DecodeError, Instruction, Kind, Operand
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.definitions import Flow
@@ -47,7 +47,7 @@ class Steps:
         self.fall_through = self._prepare(b"", _FALL_THROUGH)
 
     def at(self, code: bytes, offset: int) -> Step:
-        # No instruction is the start of a longer one.
+        # No remembered instruction is the start of a longer one.
         known = self._known
         if step := known.get(code[offset : offset + 4]) or known.get(code[offset : offset + 8]):
             return step
@@ -56,11 +56,14 @@ class Steps:
         except DecodeError as error:
             return self._illegal(code[offset : offset + MAX_INSTRUCTION_BYTES // 2], None, str(error))
         encoded = code[offset : offset + instruction.size]
-        if encoded not in known:
-            *parts, last = in_sequence(with_msbs(instruction, self._msbs))
-            before = tuple(self._prepare(b"", part)._replace(instruction=instruction) for part in parts)
-            known[encoded] = self._prepare(encoded, last)._replace(instruction=instruction, before=before)
-        return known[encoded]
+        if step := known.get(encoded):
+            return step
+        *parts, last = in_sequence(with_msbs(instruction, self._msbs))
+        before = tuple(self._prepare(b"", part)._replace(instruction=instruction) for part in parts)
+        step = self._prepare(encoded, last)._replace(instruction=instruction, before=before)
+        if not may_be_prefix(instruction):
+            known[encoded] = step
+        return step
 
     def _prepare(self, code: bytes, instruction: Instruction) -> Step:
         definition = DEFINITIONS.get(instruction.name)

@@ -75,6 +75,11 @@ def decode(target: Target, data: bytes, offset: int = 0, lanes: int | None = Non
     return read(opcode, word, size, second and read(second, word, size, None))
 
 
+def may_be_prefix(instruction: Instruction) -> bool:
+    """Whether its bytes can start a longer instruction, as a load of scales starts a scaled product."""
+    return instruction.encoding == "VOP3P" and "dst" not in instruction.operands
+
+
 def read(opcode: Opcode, word: int, size: int, paired: Instruction | None) -> Instruction:
     """The instruction that a word is, given its opcode."""
     name, _, form = opcode

@@ -14,7 +14,7 @@ from rocjitsu.checks.onlooker import Access, Onlooker, ProbeMachine, fields_of
 from rocjitsu.checks.sites import complain
 from rocjitsu.checks.traffic import Direction
 from rocjitsu.engine.forms import Form
-from rocjitsu.engine.handlers.threaded import call_record, handler_parameters, stop_before
+from rocjitsu.engine.handlers.threaded import call_record, handler_parameters
 from rocjitsu.engine.native.library import routine
 from rocjitsu.engine.state import REGISTER_BYTES, Exit, WaveState
 from rocjitsu.engine.watching import Probing, probing
@@ -127,9 +127,6 @@ class _Twin(ProbeMachine):
 
     def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
         pass
-
-    def stop_here(self, reason: Exit) -> None:
-        stop_before(self.probe.state, self.record, reason)
 
     def _spoil(self, access: Access, values: list[U32]) -> list[U32]:
         is_doubtful = examine(self, access, is_swap=False) != 0

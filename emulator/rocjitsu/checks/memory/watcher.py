@@ -23,6 +23,7 @@ from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.watching import CLOSELY_WATCHED, Probe, Watch, Watcher
 from rocjitsu.isa.apertures import LDS_APERTURE
+from rocjitsu.isa.branches import TRANSFERS, Transfer
 from rocjitsu.isa.semantics import atomics, barriers, control, hardware_registers
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.targets import Generation
@@ -30,7 +31,8 @@ from rocjitsu.isa.targets import Generation
 _POOL = NotePool(Notes.SIZE)
 # To run these a second time would be seen, or would give something else.
 _UNREPEATABLE = {barriers.__name__, control.__name__, hardware_registers.__name__}
-_JUMPS = {"s_setpc_b64", "s_swappc_b64"}
+# s_add_pc_i64 is a JUMP whose distance may be in a register.
+_JUMPS = (Transfer.JUMP, Transfer.JUMP_TO_REGISTER, Transfer.CALL_TO_REGISTER)
 
 
 def _is_arithmetic(step: Step) -> bool:
@@ -39,6 +41,11 @@ def _is_arithmetic(step: Step) -> bool:
     return (
         step.flow is Flow.ONWARD and family_of(step.form.name) not in _UNREPEATABLE and not traffic_of(step)
     )
+
+
+def _may_turn(step: Step) -> bool:
+    """Whether registers decide where the wave goes next."""
+    return step.flow is Flow.BRANCH or bool(step.form and TRANSFERS.get(step.form.name) in _JUMPS)
 
 
 def _registers_of(kernel: Kernel) -> int:
@@ -90,7 +97,7 @@ class MemoryWatcher(Watcher):
             return traffic and check_access(step.form, is_swap)
         if traffic:
             return twin.follow_access(step.form, traffic.direction.value, is_swap)
-        return twin.follow_control(step.form, step.flow is Flow.BRANCH or step.form.name in _JUMPS)
+        return twin.follow_control(step.form, _may_turn(step))
 
     def _repetition(self, steps: list[Step]) -> Probe:
         end = self.kernel.library.address(twin.end_of_arithmetic()).to_bytes(8, "little")
@@ -158,7 +165,7 @@ class _MemoryWatch(Watch):
         nowhere[:] = [ctypes.addressof(notes.nowhere)] * AIMS
 
     def _outside(self, group: Group, site: int, address: int, size: int) -> Fault | None:
-        access = access_in_words(self._sites[site].step, size)
+        access = access_in_words(self._sites[site].step, size, address)
         if address >= SCRATCH_BUFFER:
             place = wording.outside_private(address, self._lds_bytes, self._scratch_bytes)
             return self._sites.fault(site, group, FaultKind.OUT_OF_BOUNDS, f"{access} {place}")
@@ -183,7 +190,8 @@ class _MemoryWatch(Watch):
         if allocation and allocation.was_written_unseen(address):
             allocation.trust()
             return None
-        cause = f"{access_in_words(self._sites[site].step, size)} {wording.unwritten(allocation, address)}"
+        access = access_in_words(self._sites[site].step, size, address)
+        cause = f"{access} {wording.unwritten(allocation, address)}"
         return _of(allocation, self._sites.fault(site, group, FaultKind.UNINITIALIZED, cause))
 
     def _use(self, group: Group, site: int, lane: int) -> Fault | None:

@@ -1,6 +1,6 @@
 """The probes of the race check: at accesses, and at whatever orders them."""
 
-from rocjitsu.checks.onlooker import Access, Onlooker, fields_of
+from rocjitsu.checks.onlooker import Access, CopyOnlooker, Onlooker, fields_of
 from rocjitsu.checks.races.events import progress_of
 from rocjitsu.checks.races.examine import examine
 from rocjitsu.checks.races.history import RECENT_READS, Kind, Notes, Shared
@@ -56,23 +56,23 @@ def _signal(probe: Probing, is_global: Mask) -> None:
 
 
 @routine
-def check_for_races(form: Form, kind: int, is_flat: bool, signals: bool) -> None:
+def check_for_races(form: Form, kind: int, is_flat: bool, signals: bool, is_copy: bool) -> None:
     with probing(fields_of(form)) as probe:
 
         def see(onlooker: Onlooker, access: Access) -> None:
             space = access.address.space
             if space is Space.SCRATCH:
                 return
-            # A load to the LDS is a read and then a write, of values that no probe has seen.
-            is_passed_on = access.direction is Direction.WRITE and Kind(kind) in (Kind.READ, Kind.ATOMIC_READ)
-            how = Kind.WRITE if is_passed_on else Kind(kind)
+            how = Kind(kind)
+            if is_copy and space is Space.LDS:  # the instruction's kind is that of its other end
+                how = Kind.WRITE if access.direction is Direction.WRITE else Kind.READ
             spaces = (space is Space.LDS or is_flat, space is Space.GLOBAL, onlooker.fast_paths)
             is_global = onlooker.hand_over(access, lambda shape: examine(shape, int(how), *spaces)) != 0
             if signals:
                 with when(access.lanes != 0):
                     _signal(probe, is_global)
 
-        Onlooker(form, probe, see).look()
+        (CopyOnlooker if is_copy else Onlooker)(form, probe, see).look()
 
 
 @routine

@@ -36,10 +36,12 @@ class RaceWatcher(Watcher):
                 yield pc, Probe(probes.count_barrier(*ordering.BARRIERS[instruction.name]))
             elif ordering.is_release_fence(self.target, instruction):
                 yield pc, Probe(probes.note_fence())
-            elif (traffic := traffic_of(step)) and traffic.encoding != "SCRATCH":
+            elif (traffic := traffic_of(step)) and (traffic.encoding != "SCRATCH" or traffic.lds_size):
                 kind = ordering.kind_of(self.target, instruction, traffic)
                 signals = ordering.may_signal(self.target, kind, traffic)
-                routine = probes.check_for_races(step.form, int(kind), traffic.encoding == "FLAT", signals)
+                routine = probes.check_for_races(
+                    step.form, int(kind), traffic.encoding == "FLAT", signals, traffic.lds_size > 0
+                )
                 yield pc, self.sites.probe(routine, Site(pc, step, Place(block[0][0], mode)))
                 if ordering.observes(instruction, kind):
                     yield pc + len(step.code), Probe(probes.note_observation(traffic.encoding != "DS"))
@@ -89,7 +91,8 @@ class _RaceWatch(Watch):
         who, remedy = (
             ("wave", "barrier") if (x, y, z) == fault.workgroup else ("workgroup", "fence and atomic")
         )
-        access, done = access_in_words(self._sites[site].step, size), _PAST.get(kind, "changed atomically")
+        access = access_in_words(self._sites[site].step, size, address)
+        done = _PAST.get(kind, "changed atomically")
         cause = f"{access} at {place}, which another {who} {done} with no {remedy} between"
         other = Related(
             "the other access", self._sites[rival.site].pc, self._sites.text(rival.site), (x, y, z), wave

@@ -46,7 +46,10 @@ _WRITERS: dict[str, Callable[..., None]] = {}
 
 def routine(writer: Callable[..., None]) -> Callable[..., Routine]:
     """Make a family of routines from a function that emits the body of one."""
-    _WRITERS[writer.__name__] = writer
+    if (earlier := _WRITERS.setdefault(writer.__name__, writer)) is not writer:
+        raise ValueError(
+            f"{earlier.__module__} and {writer.__module__} both have a routine {writer.__name__}"
+        )
     return lambda *arguments: Routine(writer.__name__, arguments)
 
 

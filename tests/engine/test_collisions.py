@@ -1,0 +1,42 @@
+"""The engine's tables never give one thing in place of another."""
+
+import pytest
+
+from rocjitsu.checks.races.examine import examine as first_of_its_name
+from rocjitsu.engine.forms import Setting
+from rocjitsu.engine.native.host import AVX2
+from rocjitsu.engine.native.library import Library, routine
+from rocjitsu.engine.steps import Steps
+from rocjitsu.isa.semantics.mode import USUAL_MODE
+from rocjitsu.isa.targets import GFX950, GFX1250
+from support.bench import assemble
+
+
+def test_two_routines_cannot_share_a_name():
+    def examine():
+        pass
+
+    assert first_of_its_name().writer == examine.__name__
+    with pytest.raises(
+        ValueError, match=r"rocjitsu\.checks\.races\.examine and .* both have a routine examine"
+    ):
+        routine(examine)
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "operands"),
+    [
+        (GFX950, "v_mfma_scale_f32_16x16x128_f8f6f4", "v[0:3], v[8:15], v[16:23], v[0:3], v24, v25"),
+        (GFX1250, "v_wmma_scale_f32_16x16x128_f8f6f4", "v[0:7], v[8:23], v[24:39], v[0:7], v40, v42"),
+        (GFX1250, "v_wmma_scale16_f32_16x16x128_f8f6f4", "v[0:7], v[8:23], v[24:39], v[0:7], s[0:1], s[2:3]"),
+    ],
+    ids=lambda value: value if str(value).startswith("v_") else "",
+)
+def test_a_lone_prefix_does_not_hide_the_instruction_that_it_starts(target, name, operands, monkeypatch):
+    library = Library(AVX2, print)
+    monkeypatch.setattr(library, "address", lambda wanted: 0)  # nothing runs, so nothing need be compiled
+    steps = Steps(library, Setting(target, target.lanes, USUAL_MODE, fast_paths=True), frozenset())
+    whole = assemble(f"{name} {operands}", target)
+    assert "ld_scale" in steps.at(whole[:8] + assemble("s_nop 0\ns_endpgm", target), 0).problem
+    step = steps.at(whole, 0)
+    assert (step.instruction.name, step.code, step.problem) == (name, whole, "")
