@@ -213,6 +213,7 @@ enum {
     AMDGPU_GEM_OP_GET_GEM_CREATE_INFO = 0,
     AMDGPU_VA_OP_MAP = 1,
     AMDGPU_VA_OP_UNMAP = 2,
+    AMDGPU_VM_DELAY_UPDATE = 0x1,
     AMDGPU_VM_PAGE_WRITEABLE = 0x4,
 };
 
@@ -229,8 +230,48 @@ struct drm_amdgpu_gem_metadata {
     struct { uint64_t flags, tiling_info; uint32_t data_size_bytes, data[64]; } data;
 };
 
-/* This goes on too. */
 struct drm_amdgpu_gem_va {
     uint32_t handle, _pad, operation, flags;
-    uint64_t va_address, offset_in_bo, map_size;
+    uint64_t va_address, offset_in_bo, map_size, vm_timeline_point;
+    uint32_t vm_timeline_syncobj_out, num_syncobj_handles;
+    uint64_t input_fence_syncobj_handles;
+};
+
+/* ---- DRM: sync objects ---- */
+
+enum {
+    DRM_CAP_SYNCOBJ = 0x13,
+    DRM_CAP_SYNCOBJ_TIMELINE = 0x14,
+    DRM_SYNCOBJ_CREATE_SIGNALED = 0x1,
+    DRM_SYNCOBJ_QUERY_FLAGS_LAST_SUBMITTED = 0x1,
+    DRM_SYNCOBJ_WAIT_FLAGS_WAIT_ALL = 0x1,
+    DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT = 0x2,
+    DRM_SYNCOBJ_WAIT_FLAGS_WAIT_AVAILABLE = 0x4,
+    DRM_SYNCOBJ_WAIT_FLAGS_WAIT_DEADLINE = 0x8,
+};
+
+struct drm_syncobj_create { uint32_t handle, flags; };
+struct drm_syncobj_destroy { uint32_t handle, pad; };
+struct drm_syncobj_handle { uint32_t handle, flags; int32_t fd; uint32_t pad; uint64_t point; };
+struct drm_syncobj_array { uint64_t handles; uint32_t count_handles, pad; };
+struct drm_syncobj_timeline_array { uint64_t handles, points; uint32_t count_handles, flags; };
+
+struct drm_syncobj_transfer {
+    uint32_t src_handle, dst_handle;
+    uint64_t src_point, dst_point;
+    uint32_t flags, pad;
+};
+
+struct drm_syncobj_wait {
+    uint64_t handles;
+    int64_t timeout_nsec;
+    uint32_t count_handles, flags, first_signaled, pad;
+    uint64_t deadline_nsec;
+};
+
+struct drm_syncobj_timeline_wait {
+    uint64_t handles, points;
+    int64_t timeout_nsec;
+    uint32_t count_handles, flags, first_signaled, pad;
+    uint64_t deadline_nsec;
 };

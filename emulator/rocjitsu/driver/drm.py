@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Callable
 
+from rocjitsu.driver import drm_sync
 from rocjitsu.driver.abi import Struct, constants, ffi, packed
 from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.device import ADDRESS_LIMIT, LOWEST_ADDRESS, host_memory_bytes
@@ -14,6 +15,7 @@ from rocjitsu.gpu.models import COMPUTE_UNITS, MEMORY_BUS_BITS, MEMORY_CLOCK_MHZ
 from rocjitsu.gpu.shared_memory import PAGE_BYTES
 
 DRM = IoctlTable("DRM", "d")
+DRM.entries |= drm_sync.SYNC.entries
 
 _VERSION = (3, 61, 0)
 _VERSION_TEXTS = {"name": b"amdgpu", "date": b"0", "desc": b"AMD GPU emulated by rocjitsu"}
@@ -37,8 +39,8 @@ def get_client(call: Call, args: Struct) -> None:
 
 @DRM.handles(0x0C, "struct drm_get_cap")
 def get_cap(call: Call, args: Struct) -> None:
-    """They are all about displays and graphics submissions."""
-    args.value = 0
+    """The others are about displays and graphics submissions."""
+    args.value = args.capability in (constants.DRM_CAP_SYNCOBJ, constants.DRM_CAP_SYNCOBJ_TIMELINE)
 
 
 def _device_info(call: Call) -> bytes:
@@ -156,6 +158,16 @@ def amdgpu_gem_op(call: Call, args: Struct) -> None:
 
 @DRM.handles(0x48, "struct drm_amdgpu_gem_va")
 def amdgpu_gem_va(call: Call, args: Struct) -> None:
+    timeline = drm_sync.find(call, args.vm_timeline_syncobj_out) if args.vm_timeline_syncobj_out else None
+    awaited = drm_sync.find_all(call, args.input_fence_syncobj_handles, args.num_syncobj_handles)
+    if not all(syncobj.has_reached(0) for syncobj in awaited):
+        raise Refused(errno.EINVAL)
+    _change_mapping(call, args)
+    if timeline and not args.flags & constants.AMDGPU_VM_DELAY_UPDATE:
+        timeline.signal(args.vm_timeline_point)
+
+
+def _change_mapping(call: Call, args: Struct) -> None:
     memory, space = call.process.memory, call.process.contexts[call.node].space
     buffer = _buffer(call, args.handle)
     if args.operation == constants.AMDGPU_VA_OP_UNMAP:

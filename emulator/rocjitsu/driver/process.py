@@ -12,6 +12,7 @@ from rocjitsu.driver.events import Events
 from rocjitsu.driver.machine import Machine
 from rocjitsu.driver.managed_memory import ManagedMemory
 from rocjitsu.driver.process_memory import ProcessMemory
+from rocjitsu.driver.syncobjs import SyncObjects
 from rocjitsu.gpu.context import Context
 from rocjitsu.gpu.kernels import Launcher
 from rocjitsu.gpu.queue import Queue
@@ -36,6 +37,7 @@ class Process:
         self.lock = threading.Lock()
         self.has_ended = False
         self.memory = ProcessMemory()
+        self.syncobjs = {device: SyncObjects() for device in machine.devices}
         self.events = Events(machine.memory, machine.shim)
         self.checker = machine.new_checker()
         self.events.state.red_zone_bytes = RED_ZONE_BYTES if self.checker.ledger else 0
