@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from random import Random
 from unittest import mock
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rocjitsu.engine.address_space import Region
+from rocjitsu.gpu import sdma
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.aql import AqlQueue
 from rocjitsu.gpu.context import Context, Host
@@ -146,6 +148,47 @@ def test_window_copy(arch, pitch_at):
     assert rig.space.read(SIGNAL, 6) == b"fg\0jk\0"
 
 
+# The next three follow the packets' layouts in ROCr's sdma_registers.h.
+def test_broadcast_copy_fills_both_destinations_and_is_nine_dwords():
+    rig = Rig(SdmaQueue)
+    rig.space.write(DATA, b"abcdefgh")
+    broadcast = dwords(1 << 27 | 1, 4, 0, DATA, 0, SIGNAL, 0, OTHER_SIGNAL, 0)
+    rig.submit(broadcast + dwords(5, DATA, 0, 0))
+    assert [rig.space.read(address, 6) for address in (SIGNAL, OTHER_SIGNAL)] == [b"abcde\0"] * 2
+    assert (rig.space.read(DATA, 6), rig.activity.findings) == (b"\0\0\0\0ef", [])
+
+
+@pytest.mark.parametrize("size", [1, 64, 1000])
+def test_swap_exchanges_exactly_its_bytes(size, monkeypatch):
+    monkeypatch.setattr(sdma, "_CHUNK_BYTES", 256)
+    rig, first, second = Rig(SdmaQueue), Random(1).randbytes(1024), Random(2).randbytes(1024)
+    rig.space.write(DATA, first)
+    rig.space.write(SIGNAL, second)
+    rig.submit(dwords(0x901, size - 1, 0, DATA, 0, SIGNAL, 0))
+    assert rig.space.read(DATA, 1024) == second[:size] + first[size:]
+    assert rig.space.read(SIGNAL, 1024) == first[:size] + second[size:]
+
+
+@pytest.mark.parametrize(
+    ("header", "parameters", "destination", "cause"),
+    [
+        (0xA01, 0, SIGNAL, "operation 1, sub-operation 10"),
+        (1 << 18 | 1, 0, SIGNAL, "encryption"),
+        (1 << 20 | 1, 0, SIGNAL, "indirect addresses"),
+        (1 << 25 | 1, 0, SIGNAL, "backward"),
+        (1 << 31 | 0x901, 0, SIGNAL, "fused wait or signal"),
+        (1, 2 << 24, SIGNAL, "byte order"),
+        (0x901, 0, SIGNAL + 32, "not aligned to 64"),
+    ],
+)
+def test_copy_that_cannot_be_run_is_named_and_moves_nothing(header, parameters, destination, cause):
+    rig = Rig(SdmaQueue)
+    rig.put(DATA, "Q", 7)
+    rig.submit(dwords(header, 7, parameters, DATA, 0, destination, 0))
+    assert cause in rig.activity.findings[0].message
+    assert rig.get(destination) == 0
+
+
 def test_truncated_copy_packet_is_a_hang():
     rig = Rig(SdmaQueue)
     rig.put(SAVE_AREA + 24, "Q", 0)  # real copy queues have no way to report errors
@@ -157,7 +200,7 @@ def test_truncated_copy_packet_is_a_hang():
 DWORDS = st.sampled_from([0, 0, 0, 1, 2, 64, DATA, SIGNAL, 2**32 - 1]) | st.integers(0, 2**32 - 1)
 HEADERS = {
     AqlQueue: [0x10000, 0x20000, 0x10002, 3, 4, 5],
-    SdmaQueue: [0, 1, 0x401, 2, 5, 6, 0xB000_0008, 47 << 25 | 10, 11, 0x20D, 0x111],
+    SdmaQueue: [0, 1, 1 << 27 | 1, 0x401, 0x901, 2, 5, 6, 0xB000_0008, 47 << 25 | 10, 11, 0x20D, 0x111],
 }
 
 

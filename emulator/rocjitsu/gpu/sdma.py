@@ -11,7 +11,8 @@ from rocjitsu.gpu.queue import ErrorCode, InvalidPacket, Pace, Queue
 from rocjitsu.isa.targets import Generation
 
 _PACKETS_PER_TURN = 16
-_FILL_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
+_SWAP_ALIGNMENT = 64
 _ATOMIC_ADD_64 = 47
 _ALWAYS = 0
 _COMPARISONS = {
@@ -23,6 +24,15 @@ _COMPARISONS = {
     6: operator.gt,
 }
 
+# What a linear copy or a swap may ask for that is not emulated, as a dword's index and a mask.
+_UNSUPPORTED_OPTIONS = {
+    "encryption": (0, 0x0005_0000),
+    "indirect addresses": (0, 0x0030_0000),
+    "a backward direction": (0, 0x0200_0000),
+    "a fused wait or signal": (0, 0xC000_0000),
+    "a change of byte order": (2, 0x0303_0300),
+}
+
 Packet = Sequence[int]  # its dwords
 
 
@@ -32,6 +42,18 @@ def _bits(dword: int, first: int, count: int) -> int:
 
 def _qword(packet: Packet, index: int) -> int:
     return packet[index] | packet[index + 1] << 32
+
+
+def _is_broadcast(packet: Packet) -> bool:
+    return bool(_bits(packet[0], 27, 1))
+
+
+def _linear_size(packet: Packet) -> int:
+    """The bytes that a linear copy or a swap moves, if it is one that can be run."""
+    for option, (index, mask) in _UNSUPPORTED_OPTIONS.items():
+        if packet[index] & mask:
+            raise InvalidPacket(ErrorCode.PACKET, f"an SDMA copy with {option} is not supported")
+    return _bits(packet[1], 0, 30) + 1
 
 
 class WindowFormat(NamedTuple):
@@ -79,7 +101,8 @@ class SdmaQueue(Queue):
             (header,) = self._peek(1)
             command = _COMMANDS.get(header & 0xFFFF)
             if command is None:
-                raise InvalidPacket(ErrorCode.PACKET, f"SDMA command {header & 0xFFFF:#x} is not supported")
+                name = f"SDMA operation {_bits(header, 0, 8)}, sub-operation {_bits(header, 8, 8)}"
+                raise InvalidPacket(ErrorCode.PACKET, f"{name} is not supported")
             packet = self._peek(command.dwords)
             if extra := command.extra_dwords(packet):
                 packet = self._peek(command.dwords + extra)
@@ -119,7 +142,20 @@ class SdmaQueue(Queue):
             ledger.written(address, size)
 
     def _copy_linear(self, packet: Packet) -> None:
-        self._copy(_qword(packet, 5), _qword(packet, 3), _bits(packet[1], 0, 30) + 1)
+        size, source = _linear_size(packet), _qword(packet, 3)
+        self._copy(_qword(packet, 5), source, size)
+        if _is_broadcast(packet):
+            self._copy(_qword(packet, 7), source, size)
+
+    def _swap(self, packet: Packet) -> None:
+        size, first, second = _linear_size(packet), _qword(packet, 3), _qword(packet, 5)
+        if first % _SWAP_ALIGNMENT or second % _SWAP_ALIGNMENT:
+            raise InvalidPacket(ErrorCode.PACKET, f"an SDMA swap is not aligned to {_SWAP_ALIGNMENT} bytes")
+        for done in range(0, size, _CHUNK_BYTES):
+            step = min(size - done, _CHUNK_BYTES)
+            held = self.context.space.read(first + done, step)
+            self._copy(first + done, second + done, step)
+            self._store(second + done, held)
 
     def _copy_window(self, packet: Packet) -> None:
         widths = _GFX12_WINDOW if self.context.model.target.generation >= Generation.GFX12 else _WINDOW
@@ -167,7 +203,7 @@ class SdmaQueue(Queue):
         pattern = packet[3].to_bytes(4, "little")[: 1 << _bits(packet[0], 30, 2)]
         # The count is that of the bytes before the last element.
         size = (_bits(packet[4], 0, 30) // len(pattern) + 1) * len(pattern)
-        chunk = pattern * (min(size, _FILL_CHUNK_BYTES) // len(pattern))
+        chunk = pattern * (min(size, _CHUNK_BYTES) // len(pattern))
         for done in range(0, size, len(chunk)):
             self._store(_qword(packet, 1) + done, chunk[: size - done])
 
@@ -185,8 +221,9 @@ class Command(NamedTuple):
 # By sub-operation << 8 | operation.
 _COMMANDS = {
     0x000: Command(SdmaQueue._ignore, 1, lambda packet: _bits(packet[0], 16, 14)),  # NOP
-    0x001: Command(SdmaQueue._copy_linear, 7),
+    0x001: Command(SdmaQueue._copy_linear, 7, lambda packet: 2 if _is_broadcast(packet) else 0),
     0x401: Command(SdmaQueue._copy_window, 13),
+    0x901: Command(SdmaQueue._swap, 7, name="swap"),
     0x002: Command(SdmaQueue._write, 4, lambda packet: _bits(packet[3], 0, 20) + 1, "write"),
     0x005: Command(SdmaQueue._fence, 4),
     0x006: Command(SdmaQueue._trap, 2),
