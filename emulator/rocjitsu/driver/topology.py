@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from rocjitsu.driver.device import PCI_DOMAIN, Device, host_memory_bytes
 from rocjitsu.gpu.models import COMPUTE_UNITS, MEMORY_BUS_BITS, MEMORY_CLOCK_MHZ, VENDOR_ID, Model
@@ -23,6 +24,16 @@ _QUEUE_EXCEPTIONS = 0x2000_8000  # the runtime takes them for a part of debugger
 _SRAM_ECC = 0x400_0000
 _SVM = 0x800_0000
 
+# Linux's kfd_topology.c lists these for every node, and rocprofiler-sdk insists on them. A CPU has zeros.
+_OF_EVERY_NODE = """
+    cpu_cores_count simd_count mem_banks_count caches_count io_links_count p2p_links_count cpu_core_id_base
+    simd_id_base max_waves_per_simd lds_size_in_kb gds_size_in_kb num_gws wave_front_size array_count
+    simd_arrays_per_engine cu_per_simd_array simd_per_cu max_slots_scratch_cu gfx_target_version vendor_id
+    device_id location_id domain drm_render_minor hive_id num_sdma_engines num_sdma_xgmi_engines
+    num_sdma_queues_per_engine num_cp_queues
+"""
+_CPU_CLOCK_KHZ = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_max_freq")
+
 Properties = dict[str, int]
 
 
@@ -33,7 +44,7 @@ def files(devices: list[Device]) -> Iterator[tuple[str, str]]:
 
     host_links = [_link(_PCIE_LINK, _CPU_NODE, device.node) for device in devices]
     host_memory = _memory_bank(_SYSTEM_HEAP, host_memory_bytes())
-    cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "cpu_core_id_base": 0}
+    cpu = {"cpu_cores_count": os.cpu_count() or 1}
     yield from _node(_CPU_NODE, 0, "", cpu, mem_banks=[host_memory], caches=[], io_links=host_links)
 
     for device in devices:
@@ -59,10 +70,20 @@ def _node(
     counts = {f"{kind}_count": len(members) for kind, members in parts.items()}
     yield f"nodes/{node}/gpu_id", str(gpu_id)
     yield f"nodes/{node}/name", name
-    yield f"nodes/{node}/properties", _listed(properties | counts | {"p2p_links_count": 0})
+    zeros = dict.fromkeys(_OF_EVERY_NODE.split(), 0)
+    cpu_clock = {"max_engine_clk_ccompute": _cpu_clock_mhz()}
+    yield f"nodes/{node}/properties", _listed(zeros | properties | counts | cpu_clock)
     for kind, members in parts.items():
         for index, member in enumerate(members):
             yield f"nodes/{node}/{kind}/{index}/properties", _listed(member)
+
+
+def _cpu_clock_mhz() -> int:
+    """As in Linux, it is 0 on a host with no frequency scaling, such as a virtual machine."""
+    try:
+        return int(_CPU_CLOCK_KHZ.read_text()) // 1000
+    except (OSError, ValueError):
+        return 0
 
 
 def _target_version(model: Model) -> int:
@@ -107,6 +128,7 @@ def _gpu(device: Device, *, has_peers: bool) -> Properties:
         "local_mem_size": 0,
         "fw_version": _FIRMWARE_VERSION,
         "capability": _AQL_DOORBELLS | _QUEUE_EXCEPTIONS | _SVM | (_SRAM_ECC if model.is_cdna else 0),
+        "capability2": 0,
         "debug_prop": 0,
         "sdma_fw_version": 24,
         "unique_id": device.unique_id,
@@ -151,5 +173,6 @@ def _link(link_type: int, start: int, end: int) -> Properties:
         "min_bandwidth": 64000,
         "max_bandwidth": 64000,
         "recommended_transfer_size": 0,
+        "recommended_sdma_engine_id_mask": 0,
         "flags": _LINK_ENABLED,
     }
