@@ -53,17 +53,12 @@ static bool is_redirected(const char *path) {
     return false;
 }
 
-static size_t redirected_size(const char *path) {
-    if (!is_redirected(path) || !run_folder() || strlen(path) >= PATH_MAX)
-        return 0;
-    return strlen(run_folder()) + strlen(path) + 1;
-}
+#define IN_RUN_FOLDER(path)                                                                        \
+    strcat(strcpy(__builtin_alloca(strlen(run_folder()) + strlen(path) + 1), run_folder()), path)
 
 /* The path to use in place of `path`. Other paths cost no stack, which a signal handler may lack. */
 #define REDIRECT(path)                                                                             \
-    (redirected_size(path)                                                                         \
-         ? strcat(strcpy(__builtin_alloca(redirected_size(path)), run_folder()), path)             \
-         : path)
+    (is_redirected(path) && run_folder() && strlen(path) < PATH_MAX ? IN_RUN_FOLDER(path) : path)
 
 /* ---- Opening ---- */
 
@@ -104,6 +99,23 @@ WRAP_OPEN(open64)
 WRAP_OPENAT(openat)
 WRAP_OPENAT(openat64)
 
+/* Every build of libdrm looks for its table of product names in a folder of its own. */
+static const char PRODUCT_NAMES[] = "/amdgpu.ids";
+
+static bool reads_product_names(const char *path, const char *mode) {
+    const char *name = path ? strrchr(path, '/') : NULL;
+    return name && strcmp(name, PRODUCT_NAMES) == 0 && mode[0] == 'r' && !strchr(mode, '+') && run_folder();
+}
+
+#define WRAP_FOPEN(name)                                                                           \
+    EXPORT FILE *name(const char *path, const char *mode) {                                        \
+        path = reads_product_names(path, mode) ? IN_RUN_FOLDER(PRODUCT_NAMES) : REDIRECT(path);    \
+        return REAL(name)(path, mode);                                                             \
+    }
+
+WRAP_FOPEN(fopen)
+WRAP_FOPEN(fopen64)
+
 /* ---- Calls that need nothing but the other path ---- */
 
 #define WRAP(result, name, parameters, ...)                                                        \
@@ -112,8 +124,6 @@ WRAP_OPENAT(openat64)
         return REAL(name)(__VA_ARGS__);                                                            \
     }
 
-WRAP(FILE *, fopen, (const char *path, const char *mode), path, mode)
-WRAP(FILE *, fopen64, (const char *path, const char *mode), path, mode)
 WRAP(DIR *, opendir, (const char *path), path)
 WRAP(int, access, (const char *path, int mode), path, mode)
 WRAP(int, euidaccess, (const char *path, int mode), path, mode)

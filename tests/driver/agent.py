@@ -9,6 +9,7 @@ import sys
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 LIBC.mmap.restype = ctypes.c_void_p
+LIBC.fopen.restype = ctypes.c_uint64
 
 
 def ioctl(descriptor, request, argument):
@@ -36,7 +37,13 @@ def place(content):
     return address
 
 
-CALLS = {"ioctl": ioctl, "libc": libc, "place": place, "peek": ctypes.string_at}
+def read_stream(path):
+    """The start of a file, opened as C programs do."""
+    stream, _ = libc("fopen", path, b"r")
+    return os.read(libc("fileno", stream)[0], 4096)
+
+
+CALLS = {"ioctl": ioctl, "libc": libc, "place": place, "peek": ctypes.string_at, "read_stream": read_stream}
 
 if __name__ == "__main__":
     while sys.stdin.buffer.peek():

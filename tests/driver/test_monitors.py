@@ -1,5 +1,6 @@
 """AMD's own tools see the GPUs."""
 
+import errno
 import json
 import re
 
@@ -7,7 +8,7 @@ import pytest
 
 from rocjitsu.gpu.models import MODELS
 from support.cases import built
-from support.running import in_container
+from support.running import container, execute, in_container
 
 MONITORS = ["amd-smi", "rocm-smi"]
 OPTIONS = ["--gpus", "2", "--vram", "4G"]
@@ -31,6 +32,19 @@ def test_rocminfo_lists_each_model(model):
     listing = in_container("rocminfo", options=["--arch", model.product, "--dry-run"]).stdout
     assert f"amdgcn-amd-amdhsa--{model.target.name}" in listing
     assert f"({model.device_id:#x})" in listing
+    assert re.search(rf"Marketing Name: +{model.marketing_name} *$", listing, re.MULTILINE)
+
+
+def test_each_models_ids_are_its_products_in_libdrms_table():
+    table = execute(*container(), "cat", "/usr/share/libdrm/amdgpu.ids").stdout.splitlines()
+    for model in MODELS:
+        assert f"{model.device_id:04X},\t{model.revision_id:02X},\t{model.marketing_name}" in table
+
+
+def test_a_libdrm_with_no_table_of_its_own_finds_the_name(agent):
+    table = agent.read_stream(b"/opt/amdgpu/share/libdrm/amdgpu.ids")
+    assert table.splitlines()[1:] == [b"74A1,\t00,\tAMD Instinct MI300X"]
+    assert agent.libc("fopen", b"/opt/amdgpu/share/libdrm/other.ids", b"r") == (0, errno.ENOENT)
 
 
 def test_rocm_smi_sees_memory_in_use():

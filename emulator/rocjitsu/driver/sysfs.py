@@ -6,7 +6,7 @@ from pathlib import Path
 from rocjitsu.driver import topology
 from rocjitsu.driver.abi import constants
 from rocjitsu.driver.device import Device, host_memory_bytes
-from rocjitsu.gpu.models import VENDOR_ID
+from rocjitsu.gpu.models import VENDOR_ID, Model
 
 _KFD = "sys/devices/virtual/kfd/kfd"
 _ACCELERATOR_CLASS, _DISPLAY_CLASS = 0x120000, 0x030000
@@ -44,6 +44,7 @@ def write(root: Path, devices: list[Device]) -> None:
     tree = _Tree(root)
     tree.write("dev/kfd", "")
     tree.write("sys/module/amdgpu/initstate", "live")
+    tree.write("amdgpu.ids", _product_names(devices[0].model))
     tree.link("sys/class/kfd/kfd", _KFD)
     tree.make_folder(f"{_KFD}/proc")
     for path, text in topology.files(devices):
@@ -59,6 +60,11 @@ def write(root: Path, devices: list[Device]) -> None:
         tree.link(f"sys/class/pci_bus/{bus}", f"{os.path.dirname(folder)}/pci_bus/{bus}")
         _write_drm_node(tree, folder, f"card{device.index}", device.index)
         _write_drm_node(tree, folder, f"renderD{device.render_minor}", device.render_minor)
+
+
+def _product_names(model: Model) -> str:
+    """The table in which libdrm looks up a GPU's name. Its own may be older than the product, or missing."""
+    return f"1.0.0\n{model.device_id:04X},\t{model.revision_id:02X},\t{model.marketing_name}"
 
 
 def _write_drm_node(tree: _Tree, pci_folder: str, name: str, minor: int) -> None:

@@ -47,7 +47,7 @@ class Model(NamedTuple):
 MODELS = (
     Model("mi210", "AMD Instinct MI210", GFX90A, 0x740F, 0x02, 141, 0x3D, 64 << 30, 1700),
     Model("mi300x", "AMD Instinct MI300X", GFX942, 0x74A1, 0x00, 141, 0x46, 192 << 30, 2100),
-    Model("mi350x", "AMD Instinct MI350X", GFX950, 0x75A0, 0xC0, 141, 0x50, 288 << 30, 2200),
+    Model("mi350x", "AMD Instinct MI350X", GFX950, 0x75A0, 0x00, 141, 0x50, 288 << 30, 2200),
     Model("w7900", "AMD Radeon Pro W7900", GFX1100, 0x7448, 0x00, 145, 0x01, 48 << 30, 1760),
     Model("r9700", "AMD Radeon AI PRO R9700", GFX1201, 0x7551, 0xC0, 152, 0x50, 32 << 30, 2350),
 )
