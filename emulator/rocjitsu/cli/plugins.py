@@ -12,6 +12,9 @@ from rocjitsu import cache
 _CACHES = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor"}
 _ROOM_NEEDED = 64 << 20
 
+# Otherwise MIOpen runs and times all of its kernels for each new shape of convolution.
+_DEFAULTS = {"MIOPEN_FIND_MODE": "FAST"}
+
 
 def environment(inherited: Mapping[str, str]) -> dict[str, str]:
     """The variables that make every Python below rocjitsu-run load the plugins when it imports torch or vLLM.
@@ -22,7 +25,8 @@ def environment(inherited: Mapping[str, str]) -> dict[str, str]:
     ours = [os.path.join(plugin.__path__[0], "startup") for plugin in (rocjitsu_torch, rocjitsu_vllm)]
     path = inherited.get("PYTHONPATH")
     others = [entry for entry in path.split(os.pathsep) if entry not in ours] if path else []
-    return {"PYTHONPATH": os.pathsep.join([*ours, *others]), **_caches(inherited)}
+    defaults = {name: inherited.get(name, value) for name, value in _DEFAULTS.items()}
+    return {"PYTHONPATH": os.pathsep.join([*ours, *others]), **defaults, **_caches(inherited)}
 
 
 def _caches(inherited: Mapping[str, str]) -> dict[str, str]:
