@@ -10,6 +10,7 @@ from typing import Self
 from rocjitsu.driver import shim_library, sysfs
 from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.code_loading import Rewriter
+from rocjitsu.driver.kfd.svm import THUNK_VARIABLES
 from rocjitsu.driver.machine import Machine
 from rocjitsu.driver.requests import Requests
 from rocjitsu.driver.run_folder import RunFolder
@@ -69,7 +70,12 @@ class Server:
             # Otherwise a program built with AddressSanitizer refuses to start after any preloaded library.
             "ASAN_OPTIONS": _joined("verify_asan_link_order=0", inherited.get("ASAN_OPTIONS")),
         }
-        return {**inherited, **ours, **(_DRY_RUN_VARIABLES if self._settings.dry_run else {})}
+        return {
+            **inherited,
+            **ours,
+            **THUNK_VARIABLES,
+            **(_DRY_RUN_VARIABLES if self._settings.dry_run else {}),
+        }
 
     def close(self) -> None:
         """Stop the GPUs and remove every trace of them. The activity is final afterwards."""

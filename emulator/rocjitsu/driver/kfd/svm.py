@@ -13,6 +13,10 @@ from rocjitsu.driver.kfd.table import KFD
 from rocjitsu.driver.managed_memory import NO_ACCESS, Attributes
 from rocjitsu.driver.process_memory import check_range
 
+# Under HSA_USERPTR_FOR_PAGED_MEM=0, newer thunks would register the runtime's own host memory as SVM, and
+# give up when that is refused. With this they allocate it from the driver, as older ones do.
+THUNK_VARIABLES = {"HSA_SVM_FOR_PAGED_MEM": "0"}
+
 _SET_FLAGS, _CLEAR_FLAGS = constants.KFD_IOCTL_SVM_ATTR_SET_FLAGS, constants.KFD_IOCTL_SVM_ATTR_CLR_FLAGS
 _GRANULARITY = constants.KFD_IOCTL_SVM_ATTR_GRANULARITY
 _ACCESS = constants.KFD_IOCTL_SVM_ATTR_ACCESS
