@@ -14,7 +14,7 @@ enum {
     LONGEST_NAP_NANOSECONDS = 10000000,
 };
 
-enum { USER_SIGNAL = 1, FIRST_COPY_ENGINE = 1, INVALID_ARGUMENT = 0x1001 };
+enum { SUCCESS = 0, USER_SIGNAL = 1, FIRST_COPY_ENGINE = 1, INVALID_ARGUMENT = 0x1001 };
 enum condition { EQUAL, NOT_EQUAL, LESS, GREATER_OR_EQUAL };
 
 /* What the handle of an hsa_signal_t points to. */
@@ -147,6 +147,27 @@ HOOK_STORE(hsa_signal_store_relaxed)
 EXPORT int hsa_executable_freeze(uint64_t executable, const char *options) {
     wake_emulator();
     return IN_ROCR(hsa_executable_freeze)(executable, options);
+}
+
+static bool is_exiting;
+
+static void note_exit(void) { is_exiting = true; }
+
+/* Handlers run last to first, so this one comes before the destructor of whoever starts ROCr. */
+EXPORT int hsa_init(void) {
+    static bool is_registered;
+    if (!EXCHANGE(is_registered, true))
+        atexit(note_exit);
+    return IN_ROCR(hsa_init)();
+}
+
+/* ROCr 7.2 counts itself closed before it destroys its own queues, so it refuses its own requests to free their
+ * signals, and a build with assertions blames the program. HIP 7 gets there from a destructor. A process that
+ * is ending leaves its queues to the driver instead, as under HIP 6, unless a tool waits for the shutdown. */
+EXPORT int hsa_shut_down(void) {
+    if (is_exiting && attached() && !getenv("HSA_TOOLS_LIB"))
+        return SUCCESS;
+    return IN_ROCR(hsa_shut_down)();
 }
 
 int hsa_amd_memory_async_copy(void *destination, uint64_t destination_agent, const void *source,

@@ -23,6 +23,7 @@ def check_verdicts(program, options, expected, env=None):
     run = in_container(built(program), options=[*OPTIONS[program], *options], env=env)
     verdicts = dict(line.split() for line in run.stdout.splitlines())
     assert verdicts == dict.fromkeys(cases_of(program), expected), run.stderr
+    assert "Resource leak" not in run.stderr
     assert "not supported" not in run.stderr
 
 
@@ -40,6 +41,15 @@ def test_every_case_passes_with_the_variables_of_vllms_rocm_image(program):
 @pytest.mark.parametrize("program", OPTIONS)
 def test_every_case_fails_if_no_kernel_runs(program):
     check_verdicts(program, ["--dry-run"], "failed")
+
+
+def test_host_memory_may_come_from_the_driver_instead_of_user_pointers():
+    check_verdicts("memory", [], "passed", env={"HSA_USERPTR_FOR_PAGED_MEM": 0})
+
+
+def test_newer_thunks_are_told_to_allocate_that_memory_as_this_one_does():
+    """Their fmm.c takes it from SVM, with no fallback, unless this variable is exactly 0."""
+    assert in_container("printenv", "HSA_SVM_FOR_PAGED_MEM", env={"HSA_SVM_FOR_PAGED_MEM": 1}).stdout == "0\n"
 
 
 def test_dry_run_still_names_the_kernels():
