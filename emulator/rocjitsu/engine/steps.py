@@ -39,7 +39,7 @@ class Steps:
 
     def __init__(self, library: Library, setting: Setting, lacking: frozenset[str]) -> None:
         self._library = library
-        self._setting = setting
+        self.setting = setting
         self._lacking = lacking
         self._msbs = msbs_in(setting.mode) if setting.target == GFX1250 else 0
         self._windows = cycle(range(WINDOWS))  # so that the accesses of a loop have one each
@@ -52,7 +52,7 @@ class Steps:
         if step := known.get(code[offset : offset + 4]) or known.get(code[offset : offset + 8]):
             return step
         try:
-            instruction = decode(self._setting.target, code, offset, self._setting.lanes)
+            instruction = decode(self.setting.target, code, offset, self.setting.lanes)
         except DecodeError as error:
             return self._illegal(code[offset : offset + MAX_INSTRUCTION_BYTES // 2], None, str(error))
         encoded = code[offset : offset + instruction.size]
@@ -71,10 +71,10 @@ class Steps:
             return self._illegal(code, instruction, f"{instruction.name} is not supported")
         if instruction.name in self._lacking:
             return self._illegal(code, instruction, f"{instruction.name} needs stepping B0; hotswap the code")
-        skipped = self._setting.mode & VECTOR_SKIP and instruction.encoding not in _SCALAR_ENCODINGS
+        skipped = self.setting.mode & VECTOR_SKIP and instruction.encoding not in _SCALAR_ENCODINGS
         if definition.flow is Flow.NO_EFFECT or skipped:
             return Step(code, instruction, Flow.NO_EFFECT)
-        form, fields = forms.split(instruction, definition, self._setting)
+        form, fields = forms.split(instruction, definition, self.setting)
         try:
             handler = self._library.address(threaded.handler(form))
         except Unsupported as error:

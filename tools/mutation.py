@@ -1,0 +1,149 @@
+"""Finds the opcodes whose results tests really compare, by spoiling one at a time and running a test again.
+
+An instruction is spoiled by dropping it. One that is defined to do nothing inverts a register instead.
+A test that passes, and fails once the opcode is spoiled, must have run it and looked at its result.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
+from contextlib import redirect_stdout
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from rocjitsu.engine.dispatch import Dispatch
+from rocjitsu.engine.steps import Step, Steps
+from rocjitsu.isa.encode import encode
+from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.dual import name_alone
+from rocjitsu.isa.targets import Target
+
+_TESTS_TRIED = 8  # for each opcode, since those that only set a test up occur in thousands
+_INVERT = Instruction("s_not_b32", "SOP1", 0, dict.fromkeys(("dst", "src0"), Operand(Kind.SGPR, 8)), {})
+_FAILED_COMPARISONS = (AssertionError, pytest.fail.Exception)
+_step_at, _advance = Steps.at, Dispatch.advance
+
+
+class Opcode(NamedTuple):
+    target: str
+    name: str
+
+
+class _Runaway(Exception):
+    """A kernel no longer ends."""
+
+
+class _Run:
+    """One run of a test, in which one opcode may be spoiled."""
+
+    def __init__(self, spoiled: Opcode | None = None, most_slices: int = sys.maxsize) -> None:
+        self.spoiled, self.most_slices = spoiled, most_slices
+        self.met: dict[Opcode, Flow] = {}
+        self.slices = 0
+        self.error: type[BaseException] | None = None
+
+    def step_at(self, steps: Steps, code: bytes, offset: int) -> Step:
+        step = _step_at(steps, code, offset)
+        if step.instruction is None or step.problem:
+            return step
+        target = steps.setting.target
+        halves = (step.instruction, step.instruction.paired)
+        opcodes = [Opcode(target.name, half.name) for half in halves if half]
+        self.met.update(dict.fromkeys(opcodes, step.flow))
+        if self.spoiled is None or self.spoiled not in opcodes:
+            return step
+        return _spoil(steps, target, step, self.spoiled.name)
+
+    def advance(self, dispatch: Dispatch, *arguments: Any, **options: Any) -> object:
+        self.slices += 1
+        if self.slices > self.most_slices:
+            raise _Runaway
+        return _advance(dispatch, *arguments, **options)
+
+
+def _spoil(steps: Steps, target: Target, step: Step, name: str) -> Step:
+    def dropped(part: Step) -> Step:
+        return Step(part.code, part.instruction, Flow.NO_EFFECT)
+
+    if step.flow is Flow.NO_EFFECT:
+        return _step_at(steps, encode(target, _INVERT), 0)._replace(code=step.code)
+    if not step.before:
+        return dropped(step)
+    *saving, first = step.before
+    first, second = (
+        dropped(half) if half.form and half.form.name == name_alone(name) else half for half in (first, step)
+    )
+    return second._replace(before=(*saving, first))
+
+
+class _Plugin:
+    """Takes the place of pytest's own loop over the tests."""
+
+    def __init__(self, is_wanted: Callable[[str], bool]) -> None:
+        self.checked: set[Opcode] = set()
+        self.failed: list[str] = []
+        self._is_wanted = is_wanted
+        self._run = _Run()
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if session.testsfailed:  # to be collected
+            raise session.Failed
+        tests_of: dict[Opcode, list[tuple[pytest.Item, _Run]]] = defaultdict(list)
+        for test in session.items:
+            if self._is_wanted(test.nodeid):
+                sound = self._attempt(test, _Run())
+                if sound.error is None:
+                    for opcode in sound.met:
+                        tests_of[opcode].append((test, sound))
+                elif sound.error is not pytest.skip.Exception:
+                    self.failed.append(test.nodeid)
+        for opcode, tests in tests_of.items():
+            # The test that is about an opcode mostly has it in its name, and few others in its code.
+            tests.sort(key=lambda each: (opcode.name not in each[0].name, len(each[1].met)))
+            if any(self._notices(test, sound, opcode) for test, sound in _varied(tests)[:_TESTS_TRIED]):
+                self.checked.add(opcode)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, object, object]:
+        if call.excinfo:
+            self._run.error = call.excinfo.type
+            call.excinfo = None  # which spares formatting thousands of tracebacks
+        return (yield)
+
+    def _notices(self, test: pytest.Item, sound: _Run, opcode: Opcode) -> bool:
+        """A fault or a hang is no comparison, except for an opcode whose result is where the wave goes."""
+        error = self._attempt(test, _Run(opcode, most_slices=10 * sound.slices + 10)).error
+        steers = sound.met[opcode] in (Flow.BRANCH, Flow.ELSEWHERE)
+        return error is not None and (steers or issubclass(error, _FAILED_COMPARISONS))
+
+    def _attempt(self, test: pytest.Item, run: _Run) -> _Run:
+        self._run = run
+        with (
+            patch.object(Steps, "at", lambda *given: run.step_at(*given)),
+            patch.object(Dispatch, "advance", lambda *given, **named: run.advance(*given, **named)),
+        ):
+            runtestprotocol(test, log=False)
+        return run
+
+
+def _varied(tests: list[tuple[pytest.Item, _Run]]) -> list[tuple[pytest.Item, _Run]]:
+    """The first case of each test function, and then the other cases."""
+    firsts = {test.nodeid.partition("[")[0]: (test, run) for test, run in reversed(tests)}.values()
+    return sorted(tests, key=lambda each: each not in firsts)
+
+
+def checked_opcodes(arguments: Sequence[str], is_wanted: Callable[[str], bool] = bool) -> set[Opcode]:
+    """Of the tests that pytest collects for `arguments`, only those run whose id is wanted."""
+    plugin = _Plugin(is_wanted)
+    with redirect_stdout(sys.stderr):
+        status = pytest.main(["-qq", "-p", "no:cacheprovider", *arguments], [plugin])
+    if status or plugin.failed:
+        raise RuntimeError(
+            f"tests fail even with nothing spoiled: {', '.join(plugin.failed) or repr(status)}"
+        )
+    return plugin.checked
