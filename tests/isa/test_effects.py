@@ -1,5 +1,6 @@
 """What `effects` says of each opcode is what its definition does to a wave."""
 
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -15,12 +16,13 @@ from rocjitsu.isa.effects import effects, members, named_by, registers
 from rocjitsu.isa.instruction import DecodeError, Kind, Operand, Special
 from rocjitsu.isa.opcodes import opcodes
 from rocjitsu.isa.semantics import DEFINITIONS
-from rocjitsu.isa.semantics.dual import in_sequence
+from rocjitsu.isa.semantics.dual import in_sequence, name_alone
 from rocjitsu.isa.semantics.mode import USUAL_MODE
 from rocjitsu.isa.semantics.wave import Unsupported
 from rocjitsu.isa.targets import GFX942, GFX1201
 from support.bench import assemble
 from support.cases import IS_THOROUGH
+from support.sampling import body_of
 
 
 class Recorder(ThreadedMachine):
@@ -106,21 +108,44 @@ def differences(target, lanes, instruction):
             yield f"{what} {[(each.kind.name, each.value) for each in members(extra)]}"
 
 
+# These need a certain immediate or mode, or the target refuses them, so a random sample may never run.
+MOSTLY_REFUSED = {"s_getreg_b32", "s_setreg_b32", "s_setreg_imm32_b32", "s_alloc_vgpr"}
+MOSTLY_REFUSED |= {"v_wmma_f16_16x16x16_f16", "v_wmma_bf16_16x16x16_bf16"}
+MOSTLY_REFUSED |= {"s_sendmsg", "s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64"}
+MOSTLY_REFUSED |= {
+    f"s_barrier_{end}" for end in ("init", "join", "leave", "signal", "signal_isfirst", "wait")
+}
+
+
+def differences_of_a_sample(target, lanes, opcode):
+    """Random modifiers are often refused, so the first sample that is not counts. None if all are."""
+    for count in range(1, 13):
+        with suppress(Unsupported, DecodeError):
+            data = samples(target, lanes, opcode, count)[-1].data
+            return list(differences(target, lanes, decode(target, data, lanes=lanes)))
+    return None
+
+
+def kinds_of(target, opcode):
+    """An opcode that the table gets wrong differs from the others of its body, and so is a kind by itself."""
+    said = sets._traits(target, opcode.name, opcode.encoding)
+    return {(body_of(opcode.name), said), (opcode.form.encoding.label, said)}
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize(("target", "lanes"), MODES, ids=MODE_NAMES)
 def test_definitions_touch_what_effects_names(target, lanes):
-    rows = [row for row in opcodes(target, lanes) if row.name in DEFINITIONS or row.encoding == "VOPD"]
-    chosen = rows if IS_THOROUGH else Random(target.name).sample(rows, len(rows) // 5)
-    wrong, compared = [], 0
-    for opcode in chosen:
-        try:
-            instruction = decode(target, samples(target, lanes, opcode, 1)[0].data, lanes=lanes)
-            wrong += [f"{opcode.name}: {each}" for each in differences(target, lanes, instruction)]
-            compared += 1
-        except (Unsupported, DecodeError):
-            continue
+    rows = [row for row in opcodes(target, lanes) if name_alone(row.name) in DEFINITIONS]
+    Random(target.name).shuffle(rows)
+    wrong, covered = [], set()
+    for opcode in rows:
+        if IS_THOROUGH or not kinds_of(target, opcode) <= covered:
+            found = differences_of_a_sample(target, lanes, opcode)
+            if found is not None:
+                wrong += [f"{opcode.name}: {each}" for each in found]
+                covered |= kinds_of(target, opcode)
     assert not wrong, "\n".join(sorted(set(wrong)))
-    assert compared > len(chosen) * 0.8
+    assert {row.name for row in rows if not kinds_of(target, row) <= covered} <= MOSTLY_REFUSED
 
 
 def _v(first, count=1):

@@ -1,24 +1,36 @@
 """Every ALU instruction against its meaning in the manuals."""
 
-from zlib import crc32
+import inspect
 
 import pytest
 
 from rocjitsu.engine.native.host import AVX2
+from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, GFX1250
 from semantics.machines import RDNA_WAVE64, USUAL, forms, on, on_each
 from semantics.manual import MEANINGS
 from semantics.numbers import DOWN, TOWARD_ZERO, UP
 from semantics.sweep import Case
 from support.bench import Bench
+from support.cases import IS_THOROUGH
+from support.sampling import body_of, covering
 
 
 def known(target, lanes):
     return {name: rows for name, rows in forms(target, lanes).items() if name in MEANINGS}
 
 
-def one_in(count):
-    return lambda *machine: {n: rows for n, rows in known(*machine).items() if crc32(n.encode()) % count == 0}
+def kinds_of(name):
+    """Wave sizes and code paths differ in how they move and compute each type. THOROUGH=1 adds every body."""
+    meaning, body = MEANINGS[name], body_of(name)
+    unit = name.partition("_")[0]
+    kinds = {(unit, "source", each) for each in meaning.sources} | {(unit, each) for each in meaning.results}
+    return kinds | {DEFINITIONS[name].emit.func, body if IS_THOROUGH else inspect.getfile(body)}
+
+
+def of_each_kind(target, lanes):
+    rows = known(target, lanes)
+    return {name: rows[name] for name in covering(rows, kinds_of)}
 
 
 def with_modifiers(target, lanes):
@@ -42,15 +54,26 @@ def test_with_modifiers(bench, case):
     Case(bench, case[-1], decorated=True).check()
 
 
-@on_each(one_in(12), *RDNA_WAVE64)
+@pytest.mark.thorough
+@on(*RDNA_WAVE64, (GFX942, 64), (GFX1201, 32))
+def test_the_sample_has_every_type(bench):
+    def types(names):
+        return {each for name in names for each in (*MEANINGS[name].sources, *MEANINGS[name].results)}
+
+    assert types(of_each_kind(bench.target, bench.lanes)) == types(known(bench.target, bench.lanes))
+
+
+@pytest.mark.thorough
+@on_each(of_each_kind, *RDNA_WAVE64)
 def test_wave64(bench, case):
     Case(bench, case[0], decorated=True).check()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "options", [{"fast_paths": False}, {"host": AVX2}, {"promote_after": 0}], ids=["plain", "avx2", "fused"]
 )
-@on_each(one_in(15), (GFX942, 64), (GFX1201, 32))
+@on_each(of_each_kind, (GFX942, 64), (GFX1201, 32))
 def test_other_code_paths(bench, case, options):
     Case(Bench(bench.target, **options), case[0]).check()
 

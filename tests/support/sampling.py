@@ -1,6 +1,10 @@
 """Choosing the cases that `make test` runs, when all of them would take too long."""
 
+from functools import partial
 from random import Random
+
+from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.semantics.dual import name_alone
 
 
 def covering(population, kinds_of):
@@ -13,3 +17,12 @@ def covering(population, kinds_of):
             covered |= kinds[index]
             chosen.append(index)
     return [cases[index] for index in sorted(chosen)]
+
+
+def body_of(name):
+    """The function that gives an instruction its meaning, which its relatives share."""
+    emit = DEFINITIONS[name_alone(name)].emit
+    body = emit.keywords.get("body", emit.func)
+    while isinstance(body, partial):
+        body = body.func
+    return getattr(body, "__code__", body)  # closures of one function are one

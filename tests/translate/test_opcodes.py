@@ -2,8 +2,8 @@
 
 import contextlib
 from collections import Counter
+from pathlib import Path
 from random import Random
-from zlib import crc32
 
 import ml_dtypes
 import numpy as np
@@ -18,16 +18,17 @@ from rocjitsu.isa.matrix.fragments import layouts
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.targets import GFX942, GFX950, GFX1201
-from rocjitsu.rewrite.translate.catalog import forms
+from rocjitsu.rewrite.translate.catalog import clears_high_half, forms
 from rocjitsu.rewrite.translate.emitter import Untranslatable
 from rocjitsu.rewrite.translate.lowering import Action, legalisation
+from rocjitsu.rewrite.translate.rules.table import FORMAT_RULES, RULES, as_it_is
 from support.bench import Faulted, assemble
-from support.cases import IS_THOROUGH
+from support.cases import IS_THOROUGH, sample_or_all
 from support.running import CHECKOUT
+from support.sampling import covering
 from translate.twins import MEMORY, assert_llvm_accepts, assert_same, awkward_registers, outcome, translated
 
 VARIANTS = 3 if IS_THOROUGH else 2  # of each encoding; the first has plain registers and no modifiers
-SAMPLED = 1 if IS_THOROUGH else 40  # one opcode in so many
 MATRICES = {row.name for row in CATALOG}
 # These act on more than registers and memory, or need them prepared. See test_rules.py.
 ELSEWHERE = {*TRANSFERS, *READS_PC, "s_memtime", "s_memrealtime", "s_getreg_b32", "s_setreg_b32"}
@@ -212,19 +213,47 @@ def nan_type(name):
 
 
 def opcodes():
+    """Each source with the opcodes that translate. gfx942 has only those that gfx950 lacks."""
     later = legalisation(GFX950, GFX1201)
     for source in (GFX950, GFX942):
         for name, action in legalisation(source, GFX1201).items():
             is_new = source == GFX950 or later.get(name, Action.ILLEGAL) is Action.ILLEGAL
-            is_sampled = crc32(name.encode()) % SAMPLED == 0
-            if action is not Action.ILLEGAL and name not in ELSEWHERE and is_new and is_sampled:
-                yield pytest.param(source, name, id=f"{source.name}-{name}")
+            if action is not Action.ILLEGAL and name not in ELSEWHERE and is_new:
+                yield source, name
+
+
+def rule_for(source, name):
+    encoding = forms(source)[name, ""][0].encoding
+    return RULES[name].func if name in RULES else FORMAT_RULES.get(encoding, as_it_is)
+
+
+def kinds_of(case):
+    """Its rule, and what the code around the rules treats in a way of its own."""
+    source, name = case
+    kinds = {rule_for(source, name), source, name not in RULES and clears_high_half(source, GFX1201, name)}
+    return kinds | {row.form.encoding.label for row in rows_of(source, name)}
+
+
+def rows_of(source, name):
+    return [row for extension in ("", "sdwa", "dpp16") for row in forms(source).get((name, extension), ())]
+
+
+OPCODES = list(opcodes())
+SAMPLE = covering(OPCODES, kinds_of)
+
+
+def test_every_rule_has_an_opcode_in_the_sample_or_a_test_of_its_own():
+    own_tests = Path(__file__).with_name("test_rules.py").read_text()
+    reached = {rule_for(*case) for case in SAMPLE}
+    reached |= {RULES[name].func for name in ELSEWHERE & RULES.keys() if name in own_tests}
+    assert reached == {as_it_is, *FORMAT_RULES.values(), *(rule.func for rule in RULES.values())}
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(("source", "name"), list(opcodes()))
-def test_opcode(source, name):
-    rows = [row for extension in ("", "sdwa", "dpp16") for row in forms(source).get((name, extension), ())]
+@pytest.mark.parametrize("case", sample_or_all(SAMPLE, OPCODES), ids=lambda case: f"{case[0].name}-{case[1]}")
+def test_opcode(case):
+    source, name = case
+    rows = rows_of(source, name)
     set_up, collect, compared = assemble(SET_UP, source), assemble(COLLECT, source), []
     for number, opcode in enumerate(rows * VARIANTS):
         random, varied = Random(f"{name} {number}"), number >= len(rows)

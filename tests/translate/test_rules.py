@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rocjitsu.isa.targets import GFX950, GFX1201
-from support.bench import Faulted, assemble
+from support.bench import Bench, Faulted, assemble
 from translate.twins import MEMORY, SPARE_VECTORS, awkward_registers, check, listing, outcome, translated
 
 RAW = 0x27000  # the last dword of an ordinary buffer resource
@@ -115,6 +115,13 @@ def test_accumulation_registers_serve_memory_and_matrices():
 def test_scalar_registers_are_borrowed_where_none_is_free():
     text = "s_cmp_eq_u32 0, 0\nbuffer_load_dword v8, v33, s[32:35], 4 offen\nv_max_f32 v9, s1, 1.0"
     check(text, with_buffer(100), spare=SPARE_VECTORS)
+
+
+def test_an_interrupt_carries_m0():
+    code = Bench(GFX950).code("s_mov_b32 m0, 77\ns_sendmsg sendmsg(MSG_INTERRUPT)")
+    for bench, form in ((Bench(GFX950), code), (Bench(GFX1201, 64), translated(code))):
+        bench.run_waves(form, awkward_registers(0, waves=1))
+        assert bench.interrupts == [77]
 
 
 @pytest.mark.parametrize(("name", "tick"), [("s_memtime", 1), ("s_memrealtime", 10)])
