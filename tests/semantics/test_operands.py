@@ -100,6 +100,8 @@ CASES = [
     (GFX942, "v_fma_mixlo_f16 v8, v0, 2.0, v0 op_sel_hi:[0,1,0]", f32(1.5), [0xAAAA_4480]),
     (GFX1201, "v_fma_mixhi_f16 v8, v0, v0, v0 clamp", f32(1.5), [0x3C00_BBBB]),
     (GFX942, "v_div_fixup_legacy_f16 v8, v0, v1, v2", [0x4000, 0xC200, 0x4600], [0xC000]),
+    (GFX1100, "v_dot2_f32_f16 v8, v0, v0, v1 neg_hi:[0,0,1]", [halves(1, 1), *f32(-2)], f32(4)),
+    (GFX1201, "v_dot2_f32_bf16 v8, v0, v0, v1 neg_lo:[0,0,1] neg_hi:[0,0,1]", f32(3, -2), f32(7)),
     (GFX1100, "v_dot4_i32_iu8 v8, v0, v0, 1 neg_lo:[1,0,0]", [0xFF02], [(5 - 255) % 2**32]),
     (GFX1201, "v_dot8_i32_iu4 v8, v0, v0, v1 neg_lo:[1,1,0] clamp", [0xF2, 0x7FFF_FFFE], [0x7FFF_FFFF]),
     (
@@ -202,6 +204,28 @@ IN_MODES = [
     (GFX942, "v_add_f32 v8, v0, v0 mul:4", f32(1), {"float_mode": 0}, f32(2)),
     (GFX942, "v_add_f32 v8, v0, v0 mul:4", f32(1), {"ieee": False}, f32(2)),
     (GFX1201, "v_add_f32 v8, v0, v0 mul:2", f32(1), {}, f32(4)),
+    # What knows no denormals obeys an output modifier even where the mode allows them.
+    (GFX1100, "v_rcp_f32 v8, v0 mul:2", f32(1), {"ieee": False}, f32(2)),
+    (GFX942, "v_sqrt_f32 v8, v0 mul:2\nv_sin_f32 v9, v1 mul:2", f32(4, 0.25), {"ieee": False}, f32(4, 1)),
+    (GFX90A, "v_mad_f32 v8, v0, v0, v0 div:2", f32(2), {"ieee": False}, f32(3)),
+    (GFX1100, "v_exp_f16_e64 v8.l, v0.l mul:4", [0xCB80], {"ieee": False}, [0xAAAA_0200]),
+    # A result is flushed both before it is scaled and after, and only then keeps its sign.
+    (GFX1201, "v_exp_f16_e64 v8.l, v0.l mul:4", [0xCB80], {}, [0xAAAA_0000]),
+    (GFX1201, "v_rcp_f32 v8, -v0 div:2\nv_rcp_f32 v9, -v1 div:2", f32(math.inf, 2**126), {}, f32(0, -0.0)),
+    (GFX1250, "v_mul_f64 v[8:9], 1.0, v[0:1] div:2", f64(-(2.0**-1022)), {}, f64(-0.0)),
+    (GFX1201, "v_add_f16 v8.l, v0.l, v0.l mul:4", [halves(2e4, 0)], {"fp16_overflow": True}, [0xAAAA_7BFF]),
+    (GFX1201, "v_cvt_pk_rtz_f16_f32 v8, v0, v1 mul:2", f32(1, 3), {}, [halves(1, 3)]),
+    # Minima and maxima flush their sources, but not their result.
+    (GFX1201, "v_minimum_f32 v8, v0, v1", [0x807F_FFFF, 0], {"float_mode": 0}, f32(-0.0)),
+    (
+        GFX1201,
+        "v_maximum_f32 v8, v0, v1\nv_max3_num_f32 v9, v1, v0, v1",
+        [1, 0],
+        {"float_mode": 0x10},
+        [1, 1],
+    ),
+    (GFX950, "v_pk_max_f16 v8, v0, v1", [0x2_0001, 0], {"float_mode": 0x40}, [0x2_0001]),
+    (GFX942, "v_div_fmas_f32 v8, v0, v1, v2", [1, *f32(2**100, 0)], {"float_mode": 0}, f32(2**-49)),
     (
         GFX942,
         "v_cvt_f16_f32 v8, v0\nv_cvt_f16_f32 v9, v1",

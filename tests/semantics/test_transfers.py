@@ -10,7 +10,7 @@ import pytest
 
 from rocjitsu.engine.native.host import AVX2
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
-from rocjitsu.isa.targets import GFX942, GFX950, GFX1201, GFX1250, Generation
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1201, GFX1250, Generation
 from semantics.machines import (
     CDNA5,
     RDNA_WAVE64,
@@ -28,7 +28,7 @@ from semantics.machines import (
     widths,
 )
 from semantics.manual.floating import add, least, most
-from semantics.numbers import Float, parse, samples
+from semantics.numbers import F32, Float, parse, samples
 from support.bench import Bench
 
 CELL, OFFSET = 32, 8  # each lane has a cell of memory, and accesses it at an offset
@@ -202,7 +202,7 @@ class Atomic:
         self.dwords, self.size, self.random = self.kind.bits // 32, self.kind.bits // 8, Random(0)
 
     def draw(self):
-        """The dwords of three values, which are often equal. NaNs are left out, as their bits are open."""
+        """The dwords of three values, which are often equal. NaNs are left to test_nans.py."""
         element = self.kind.element
         codes = self.random.choices(samples(element), k=12)
         codes = [code for code in codes if math.isfinite(element.decode(code))][:3]
@@ -222,6 +222,8 @@ class Atomic:
 def test_atomic(bench, case):
     name, space = case[0], case["space"]
     atomic, cells, shape = Atomic(case), Cells(bench, space), widths(bench, name)
+    if bench.target == GFX90A and space != "ds" and name.endswith("add_f32"):
+        atomic.operation = lambda *operands: FLOAT_OPERATIONS["add"](*map(F32.flush, operands))
     second = DATA1 if "data1" in shape else DATA + atomic.dwords
     for wave, lane in np.ndindex(2, bench.lanes):
         for first, dwords in zip((CONTENT + OFFSET // 4, DATA, second), atomic.draw(), strict=True):

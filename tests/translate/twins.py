@@ -76,7 +76,7 @@ def _without_payloads(dwords, kind):
 
 
 def assert_same(found, expected, label="", nan_of=None):
-    """Which of several NaNs an operation passes on is the host's choice, so `nan_of` a type all are one."""
+    """A translation may pass on another of several NaNs, so with `nan_of` a type all are one."""
     for name, wanted in expected.items():
         got = found[name]
         if nan_of and name in ("v", "memory"):

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from rocjitsu.engine.handlers.prefetching import fetch_wishes
 from rocjitsu.engine.state import REGISTER_BYTES
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.control import count, either
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import U32, Mask, Number
+from rocjitsu.ir.values import U32, Float, Mask, Number
 from rocjitsu.ir.vectors import halves, has_mask_registers, join, shuffle
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d
@@ -58,8 +59,13 @@ class _Sums:
             totals = [self._addend(c_start, first) for first in batch]
             from_a, from_b = cache(lambda slots: self._fetch_a(a_start, slots)), cache(fetch_b)
             for k, (index, first) in combinations(range(self.shape.k), enumerate(batch)):
-                a, b = from_a(self.slots_of_a(first, k)), from_b(self.slots_of_b(first, k))
-                totals[index] = accumulate(totals[index], a, b)
+                a_slots, total = self.slots_of_a(first, k), totals[index]
+                b = from_b(self.slots_of_b(first, k))
+                if isinstance(total, Float) and has_mask_registers() and len(set(a_slots)) == 1:
+                    element = self._element_of_a(a_start, a_slots[0])
+                    totals[index] = host_floats.fma_with_element(b.view(type(total)), element, total)
+                else:
+                    totals[index] = accumulate(total, from_a(a_slots), b)
             for first, total in zip(batch, totals, strict=True):
                 pointers = self._pointers(self.machine.register_pointer("dst", 0), first)
                 for pointer, part in zip(pointers, halves(total) if pointers[1:] else [total], strict=True):
@@ -107,9 +113,11 @@ class _Sums:
     def _fetch_a(self, start: Pointer, slots: _Slots) -> Number:
         if len(set(slots)) > 1:
             return self.pick(self.product.a, slots)
-        vector, place = self._find(self.product.a, slots[0])
-        index = vector * self.product.a[0].lanes + place
-        return self.load_element(start + index * self.kind.bits // 8).spread(self.width)
+        return self.load_element(self._element_of_a(start, slots[0])).spread(self.width)
+
+    def _element_of_a(self, start: Pointer, slot: Slot) -> Pointer:
+        vector, place = self._find(self.product.a, slot)
+        return start + (vector * self.product.a[0].lanes + place) * self.kind.bits // 8
 
     def _pointers(self, start: Pointer, first: Slot) -> list[Pointer]:
         dwords = self.kind.bits // 32

@@ -11,6 +11,7 @@ from rocjitsu.engine.native.host import Host
 def _machine(host: Host) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     is_native = host.cpu == "native"
     return llvm.Target.from_default_triple().create_target_machine(
         cpu=llvm.get_host_cpu_name() if is_native else host.cpu,

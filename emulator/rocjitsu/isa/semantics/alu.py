@@ -25,7 +25,7 @@ from rocjitsu.ir.vectors import unpack_mask
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.definitions import Body, Definition, define
-from rocjitsu.isa.semantics.modifiers import HighHalf
+from rocjitsu.isa.semantics.modifiers import Denormals, HighHalf
 from rocjitsu.isa.semantics.wave import Wave
 
 
@@ -75,16 +75,18 @@ def vector(
     over: Sequence[type[Value]] = (),
     high_half: HighHalf = HighHalf.ZEROED,
     to_exec: bool = False,
-    raw: bool = False,
+    denormals: Denormals = Denormals.BY_MODE,
 ) -> Callable[[Body], Body]:
-    """A vector instruction. With `to_exec` its mask also goes to EXEC; with `raw` no denormal is flushed."""
-    emit = partial(_emit_vector, high_half=high_half, to_exec=to_exec, raw=raw)
+    """A vector instruction. With `to_exec` its mask also goes to EXEC."""
+    emit = partial(_emit_vector, high_half=high_half, to_exec=to_exec, denormals=denormals)
     return _decorator(emit, names, over)
 
 
-def packed(*names: str, over: Sequence[type[Value]] = ()) -> Callable[[Body], Body]:
+def packed(
+    *names: str, over: Sequence[type[Value]] = (), denormals: Denormals = Denormals.BY_MODE
+) -> Callable[[Body], Body]:
     """A vector instruction that works on both halves of its operands."""
-    return _decorator(_emit_packed, names, over)
+    return _decorator(partial(_emit_packed, denormals=denormals), names, over)
 
 
 def _emit_scalar(wave: Wave, body: Callable[..., Any], kind: type[Value] | None, nonzero: bool) -> None:
@@ -114,7 +116,7 @@ def _emit_vector(
     kind: type[Value] | None,
     high_half: HighHalf,
     to_exec: bool,
-    raw: bool,
+    denormals: Denormals,
 ) -> None:
     signature = _signature(body, kind)
     modifiers.apply_register_indexing(wave)
@@ -122,9 +124,8 @@ def _emit_vector(
         lanes = modifiers.lanes_to_write(wave)
         sources = [modifiers.read_source(wave, *source) for source in enumerate(signature.sources)]
         keywords = _keywords(wave, signature, partial(modifiers.read_destination, wave))
-        if not raw:
-            sources = [modifiers.flush_input(wave, source) for source in sources]
-            keywords = {name: modifiers.flush_input(wave, value) for name, value in keywords.items()}
+        sources = [modifiers.flush_input(wave, source, denormals) for source in sources]
+        keywords = {name: modifiers.flush_input(wave, value, denormals) for name, value in keywords.items()}
         result = body(*sources, **keywords)
         if isinstance(result, list):
             for index, dword in enumerate(result):
@@ -134,18 +135,21 @@ def _emit_vector(
             if isinstance(part, Mask):
                 modifiers.write_mask(wave, "dst" if part is result else "sdst", part, lanes, to_exec)
             else:
-                finished = modifiers.finish_result(wave, part, [*sources, *keywords.values()], raw=raw)
+                finished = modifiers.finish_result(wave, part, [*sources, *keywords.values()], denormals)
                 modifiers.write_result(wave, finished, lanes, high_half)
 
 
-def _emit_packed(wave: Wave, body: Callable[..., Any], kind: type[Value] | None) -> None:
+def _emit_packed(
+    wave: Wave, body: Callable[..., Any], kind: type[Value] | None, denormals: Denormals
+) -> None:
     signature = _signature(body, kind)
     modifiers.apply_register_indexing(wave)
 
     def compute(half: int) -> Value:
         sources = [modifiers.read_packed(wave, *source, half) for source in enumerate(signature.sources)]
-        flushed = [modifiers.flush_input(wave, source) for source in sources]
-        return modifiers.finish_result(wave, body(*flushed, **_keywords(wave, signature, None)), flushed)
+        flushed = [modifiers.flush_input(wave, source, denormals) for source in sources]
+        result = body(*flushed, **_keywords(wave, signature, None))
+        return modifiers.finish_result(wave, result, flushed, denormals)
 
     with modifiers.rounding(wave, signature.result):
         low, high = compute(0), compute(1)

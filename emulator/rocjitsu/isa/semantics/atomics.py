@@ -4,15 +4,20 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, FloatT, IntT, Number, NumberT, where
+from rocjitsu.ir import host_floats
+from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, IntT, Number, NumberT, where
+from rocjitsu.isa.semantics import extremes
 from rocjitsu.isa.semantics.alu import pack
-from rocjitsu.isa.semantics.modifiers import BFloats, Halves
+from rocjitsu.isa.semantics.modifiers import BFloats, Halves, flush
 from rocjitsu.isa.semantics.small_floats import BF16
+from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.targets import GFX90A
 
 
 class Atomic(NamedTuple):
     kind: type[Number]
     operation: Callable[..., Any]
+    needs_wave: bool = False  # whether the operation asks for `wave` by keyword
 
     @property
     def dwords(self) -> int:
@@ -43,22 +48,18 @@ def maximum(old: IntT, data: IntT) -> IntT:
     return old.max(data)
 
 
-def float_minimum(old: FloatT, data: FloatT) -> FloatT:
-    return old.intrinsic("minimumnum", data)
-
-
-def float_maximum(old: FloatT, data: FloatT) -> FloatT:
-    return old.intrinsic("maximumnum", data)
+def add_singles(old: F32, data: F32, *, wave: Wave) -> F32:
+    """gfx90a's memory knows no denormal operands."""
+    return host_floats.add(flush(old), flush(data)) if wave.target == GFX90A else host_floats.add(old, data)
 
 
 def add_halves(old: Halves, data: Halves) -> U32:
-    return pack(*map(operator.add, old.unpack(), data.unpack()))
+    return pack(*map(host_floats.add, old.unpack(), data.unpack()))
 
 
 def add_bfloats(old: BFloats, data: BFloats) -> U32:
-    return pack(
-        *(BF16.nearest(x.widen() + y.widen()) for x, y in zip(old.unpack(), data.unpack(), strict=True))
-    )
+    pairs = zip(old.unpack(), data.unpack(), strict=True)
+    return pack(*(BF16.nearest(host_floats.add(x.widen(), y.widen())) for x, y in pairs))
 
 
 ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -71,12 +72,12 @@ LOGIC: dict[str, Callable[..., Any]] = {"and": operator.and_, "or": operator.or_
 EXTREMES: dict[str, Callable[..., Any]] = {"min": minimum, "max": maximum}
 _SWAPS: dict[str, Callable[..., Any]] = {"swap": swap, "cmpswap": swap_if_equal}
 FLOAT_ATOMICS = {
-    "add_f32": Atomic(F32, operator.add),
-    "min_f32": Atomic(F32, float_minimum),
-    "max_f32": Atomic(F32, float_maximum),
-    "add_f64": Atomic(F64, operator.add),
-    "min_f64": Atomic(F64, float_minimum),
-    "max_f64": Atomic(F64, float_maximum),
+    "add_f32": Atomic(F32, add_singles, needs_wave=True),
+    "min_f32": Atomic(F32, extremes.minimum, needs_wave=True),
+    "max_f32": Atomic(F32, extremes.maximum, needs_wave=True),
+    "add_f64": Atomic(F64, host_floats.add),
+    "min_f64": Atomic(F64, extremes.minimum, needs_wave=True),
+    "max_f64": Atomic(F64, extremes.maximum, needs_wave=True),
     "pk_add_f16": Atomic(Halves, add_halves),
     "pk_add_bf16": Atomic(BFloats, add_bfloats),
 }

@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.values import F32, F64, U32, where
 from rocjitsu.isa.semantics import extremes
 from rocjitsu.isa.semantics.alu import packed
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.floating import fma, mixed_source, sum_rounded_to_odd, write_mixed
+from rocjitsu.isa.semantics.floating import (
+    fma,
+    fma_rounded_to_odd,
+    mixed_source,
+    single_rounded_to_odd,
+    write_mixed,
+)
 from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
@@ -29,24 +36,19 @@ def round_to_bfloat(wave: Wave, value: F32, sources: Sequence[F32]) -> BF16:
 
 @packed("v_pk_add_bf16")
 def add(a: BF16, b: BF16, *, wave: Wave) -> BF16:
-    return round_to_bfloat(wave, a.widen() + b.widen(), [a.widen(), b.widen()])
+    return round_to_bfloat(wave, host_floats.add(a.widen(), b.widen()), [a.widen(), b.widen()])
 
 
 @packed("v_pk_mul_bf16")
 def multiply(a: BF16, b: BF16, *, wave: Wave) -> BF16:
-    return round_to_bfloat(wave, a.widen() * b.widen(), [a.widen(), b.widen()])
+    return round_to_bfloat(wave, host_floats.multiply(a.widen(), b.widen()), [a.widen(), b.widen()])
 
 
 @packed("v_pk_fma_bf16")
 def fused_multiply_add(a: BF16, b: BF16, c: BF16, *, wave: Wave) -> BF16:
     sources = [source.widen() for source in (a, b, c)]
-    x, y, z = (source.to(F64) for source in sources)
-    total = sum_rounded_to_odd(x * y, z)
-    # Rounding to odd once more, now as a step toward zero and a sticky bit.
-    nearest = total.to(F32)
-    truncated = nearest.view(U32) - (abs(nearest.to(F64)) > abs(total)).to(U32)
-    odd = truncated | (abs(nearest.to(F64) - total) > 0).to(U32)
-    return round_to_bfloat(wave, odd.view(F32), sources)
+    total = fma_rounded_to_odd(*(source.to(F64) for source in sources))
+    return round_to_bfloat(wave, single_rounded_to_odd(total), sources)
 
 
 @packed("v_pk_min_num_bf16")

@@ -9,8 +9,9 @@ from rocjitsu.ir import pairs
 from rocjitsu.ir.values import F16, F32, I16, I32, I64, U16, U32, U64, Float, FloatT, IntT, Mask, NumberT
 from rocjitsu.isa.semantics.alu import scalar, vector
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.floating import FLOATS, is_signaling
-from rocjitsu.isa.semantics.modifiers import flush_input, read_source
+from rocjitsu.isa.semantics.floating import FLOATS
+from rocjitsu.isa.semantics.modifiers import Denormals, flush_input, read_source
+from rocjitsu.isa.semantics.nans import is_signaling
 from rocjitsu.isa.semantics.wave import Wave
 
 Relation = Callable[[Any, Any], Mask]
@@ -77,7 +78,7 @@ for _prefix, _to_exec in (("v_cmp", False), ("v_cmpx", True)):
         _pattern = f"{_prefix}_{_name}_{{t}}"
         vector(_pattern, over=(I16, U16, I32, U32), to_exec=_to_exec)(partial(compare, relation=_relation))
         vector(_pattern, over=(I64, U64), to_exec=_to_exec)(partial(compare_wide, relation=_relation))
-    vector(f"{_prefix}_class_{{t}}", over=FLOATS, to_exec=_to_exec, raw=True)(is_in_classes)
+    vector(f"{_prefix}_class_{{t}}", over=FLOATS, to_exec=_to_exec, denormals=Denormals.KEPT)(is_in_classes)
 
 for _name in FLOAT_RELATIONS | OPPOSITES:
     _body = partial(

@@ -3,6 +3,7 @@
 from functools import partial, reduce
 from operator import or_
 
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.values import (
     F16,
     F32,
@@ -32,14 +33,19 @@ def to_half(a: NumberT) -> F16:
     return a.to(F16)
 
 
-@vector("v_cvt_f32_{t}", over=(F16, F64, I32, U32))
+@vector("v_cvt_f32_f16")
+def half_to_single(a: F16) -> F32:
+    return host_floats.widen(a, F32)
+
+
+@vector("v_cvt_f32_{t}", over=(F64, I32, U32))
 def to_single(a: NumberT) -> F32:
     return a.to(F32)
 
 
 @vector("s_cvt_hi_f32_f16")  # like any vector definition, it also serves scalar operands
 def high_half_to_single(a: Halves, *, wave: Wave) -> F32:
-    return to_single(flush_input(wave, a.unpack()[1]))
+    return half_to_single(flush_input(wave, a.unpack()[1]))
 
 
 @vector("v_cvt_f32_bf16")
@@ -47,8 +53,13 @@ def bfloat_to_single(a: BF16) -> F32:
     return a.widen()
 
 
-@vector("v_cvt_f64_{t}", over=(F32, I32, U32))
-def to_double(a: NumberT) -> F64:
+@vector("v_cvt_f64_f32")
+def single_to_double(a: F32) -> F64:
+    return host_floats.widen(a, F64)
+
+
+@vector("v_cvt_f64_{t}", over=(I32, U32))
+def integer_to_double(a: IntT) -> F64:
     return a.to(F64)
 
 
@@ -158,19 +169,23 @@ def half_toward_zero(a: F32) -> F16:
     return (nearest.view(U16) - (abs(nearest.to(F32)) > abs(a)).to(U16)).view(F16)
 
 
+def _finish_half(wave: Wave, result: FloatT, source: F32) -> FloatT:
+    return finish_result(wave, result, [source], is_packed=True).view(type(result))
+
+
 @vector("v_cvt_pkrtz_f16_f32")
 def pack_halves_toward_zero(a: F32, b: F32, *, wave: Wave) -> U32:
-    return pack(*(finish_result(wave, half_toward_zero(x), [x]) for x in (a, b)))
+    return pack(*(_finish_half(wave, half_toward_zero(x), x) for x in (a, b)))
 
 
 @vector("v_cvt_pk_f16_f32")
 def pack_nearest_halves(a: F32, b: F32, *, wave: Wave) -> U32:
-    return pack(*(finish_result(wave, x.to(F16), [x]) for x in (a, b)))
+    return pack(*(_finish_half(wave, x.to(F16), x) for x in (a, b)))
 
 
 @vector("v_cvt_pk_bf16_f32")
 def pack_nearest_bfloats(a: F32, b: F32, *, wave: Wave) -> U32:
-    return pack(*(BF16.nearest(finish_result(wave, x, [x]).view(F32)) for x in (a, b)))
+    return pack(*(BF16.nearest(_finish_half(wave, x, x)) for x in (a, b)))
 
 
 def to_short_stochastically(a: F32, noise: U32, *, wave: Wave, name: str) -> U16:
@@ -179,8 +194,8 @@ def to_short_stochastically(a: F32, noise: U32, *, wave: Wave, name: str) -> U16
 
 def to_shorts_stochastically(a: F32, b: F32, noise: U32, *, wave: Wave, name: str) -> U32:
     """Each takes one half of the noise."""
-    halves = ((finish_result(wave, a, [a]), noise << 16), (finish_result(wave, b, [b]), noise))
-    return pack(*(to_short_stochastically(x.view(F32), bits, wave=wave, name=name) for x, bits in halves))
+    halves = ((_finish_half(wave, a, a), noise << 16), (_finish_half(wave, b, b), noise))
+    return pack(*(to_short_stochastically(x, bits, wave=wave, name=name) for x, bits in halves))
 
 
 for _name in ("f16", "bf16"):

@@ -11,7 +11,7 @@ from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.arithmetic import fields
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.floating import fma
-from rocjitsu.isa.semantics.modifiers import BFloats, Halves, Pair, flush
+from rocjitsu.isa.semantics.modifiers import BFloats, Denormals, Halves, Pair, flush
 from rocjitsu.isa.semantics.small_floats import BF16, small_float
 from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.targets import GFX90A
@@ -75,7 +75,7 @@ def _dot_of_pairs(wave: Wave, a: Sequence[Value], b: Sequence[Value], c: F32) ->
 def float_dot(wave: Wave, part: type[Value]) -> None:
     modifiers.apply_register_indexing(wave)
     a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
-    c = modifiers.with_sign(wave.read("src2", F32), negate=wave.flag("neg_lo", 2))
+    c = modifiers.with_addend_signs(wave, wave.read("src2", F32))
     total = _dot_of_pairs(wave, a, b, c)
     finished = total if wave.is_rdna else modifiers.finish_result(wave, total, [c])  # RDNA ignores clamp here
     modifiers.write_result(wave, finished, modifiers.lanes_to_write(wave))
@@ -87,7 +87,7 @@ def float_dot_in_place(a: modifiers.PairT, b: modifiers.PairT, *, old: F32, wave
     return _dot_of_pairs(wave, a.unpack(), b.unpack(), old)
 
 
-@vector("v_dot2_f16_f16", raw=True)
+@vector("v_dot2_f16_f16", denormals=Denormals.KEPT)
 def half_dot(a: Halves, b: Halves, c: F16, *, wave: Wave) -> U16:
     """The result is no float to its caller, as it is rounded to nearest whatever the mode."""
     return _dot_of_pairs(wave, a.unpack(), b.unpack(), c.to(F32)).to(F16).view(U16)
@@ -110,4 +110,6 @@ def small_float_dot(a: U32, b: U32, c: F32, *, wave: Wave, names: tuple[str, str
 
 
 for _first, _second in product(("fp8", "bf8"), repeat=2):
-    vector(f"v_dot4_f32_{_first}_{_second}", raw=True)(partial(small_float_dot, names=(_first, _second)))
+    vector(f"v_dot4_f32_{_first}_{_second}", denormals=Denormals.KEPT)(
+        partial(small_float_dot, names=(_first, _second))
+    )

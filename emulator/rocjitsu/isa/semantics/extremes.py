@@ -1,13 +1,20 @@
 """Floating-point minima, maxima and medians."""
 
+from functools import partial
+
 from rocjitsu.ir.control import rarely
 from rocjitsu.ir.values import F16, F32, SIGNED, FloatT, where
 from rocjitsu.isa.semantics.alu import packed, vector
-from rocjitsu.isa.semantics.floating import FLOATS, is_signaling, quiet
+from rocjitsu.isa.semantics.floating import FLOATS
 from rocjitsu.isa.semantics.mode import IEEE
-from rocjitsu.isa.semantics.modifiers import HighHalf
+from rocjitsu.isa.semantics.modifiers import Denormals, HighHalf
+from rocjitsu.isa.semantics.nans import is_signaling, quiet
 from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.targets import Generation
+
+# These choose one of their sources, and do not flush it again as a result.
+_vector = partial(vector, denormals=Denormals.RESULT_KEPT)
+_packed = partial(packed, denormals=Denormals.RESULT_KEPT)
 
 
 def _past_nans(ordered: FloatT, a: FloatT, b: FloatT, wave: Wave) -> FloatT:
@@ -31,43 +38,43 @@ def _by_order(a: FloatT, b: FloatT, *, lower: bool) -> FloatT:
     return where(x.max(y) < 0, reverse, usual).view(type(a))
 
 
-@vector("v_min_{t}", over=FLOATS)
-@packed("v_pk_min_{t}", over=[F16])
+@_vector("v_min_{t}", over=FLOATS)
+@_packed("v_pk_min_{t}", over=[F16])
 def minimum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
     return _past_nans(_by_order(a, b, lower=True), a, b, wave)
 
 
-@vector("v_max_{t}", over=FLOATS)
-@packed("v_pk_max_{t}", over=[F16])
+@_vector("v_max_{t}", over=FLOATS)
+@_packed("v_pk_max_{t}", over=[F16])
 def maximum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
     return _past_nans(_by_order(a, b, lower=False), a, b, wave)
 
 
-@vector("v_min3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
-@packed("v_pk_min3_{t}", over=[F16])
+@_vector("v_min3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@_packed("v_pk_min3_{t}", over=[F16])
 def minimum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
     return minimum(minimum(a, b, wave=wave), c, wave=wave)
 
 
-@vector("v_max3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
-@packed("v_pk_max3_{t}", over=[F16])
+@_vector("v_max3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@_packed("v_pk_max3_{t}", over=[F16])
 def maximum_of_three(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
     return maximum(maximum(a, b, wave=wave), c, wave=wave)
 
 
-@vector("v_med3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@_vector("v_med3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
 def median(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
     low, high = _by_order(a, b, lower=True), _by_order(a, b, lower=False)
     middle = _by_order(low, _by_order(high, c, lower=True), lower=False)
     return rarely(a.unordered(b) | c.is_nan(), lambda: minimum_of_three(a, b, c, wave=wave), middle)
 
 
-@vector("v_minmax_{t}", over=(F16, F32))
+@_vector("v_minmax_{t}", over=(F16, F32))
 def minimum_then_maximum(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
     return maximum(minimum(a, b, wave=wave), c, wave=wave)
 
 
-@vector("v_maxmin_{t}", over=(F16, F32))
+@_vector("v_maxmin_{t}", over=(F16, F32))
 def maximum_then_minimum(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> FloatT:
     return minimum(maximum(a, b, wave=wave), c, wave=wave)
 
@@ -79,35 +86,35 @@ def _unless_nan(ordered: FloatT, a: FloatT, b: FloatT) -> FloatT:
     )
 
 
-@vector("v_minimum_{t}", over=FLOATS)
-@packed("v_pk_minimum_{t}", over=[F16])
+@_vector("v_minimum_{t}", over=FLOATS)
+@_packed("v_pk_minimum_{t}", over=[F16])
 def strict_minimum(a: FloatT, b: FloatT) -> FloatT:
     return _unless_nan(_by_order(a, b, lower=True), a, b)
 
 
-@vector("v_maximum_{t}", over=FLOATS)
-@packed("v_pk_maximum_{t}", over=[F16])
+@_vector("v_maximum_{t}", over=FLOATS)
+@_packed("v_pk_maximum_{t}", over=[F16])
 def strict_maximum(a: FloatT, b: FloatT) -> FloatT:
     return _unless_nan(_by_order(a, b, lower=False), a, b)
 
 
-@vector("v_minimum3_{t}", over=(F16, F32))
-@packed("v_pk_minimum3_{t}", over=[F16])
+@_vector("v_minimum3_{t}", over=(F16, F32))
+@_packed("v_pk_minimum3_{t}", over=[F16])
 def strict_minimum_of_three(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     return strict_minimum(strict_minimum(a, b), c)
 
 
-@vector("v_maximum3_{t}", over=(F16, F32))
-@packed("v_pk_maximum3_{t}", over=[F16])
+@_vector("v_maximum3_{t}", over=(F16, F32))
+@_packed("v_pk_maximum3_{t}", over=[F16])
 def strict_maximum_of_three(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     return strict_maximum(strict_maximum(a, b), c)
 
 
-@vector("v_minimummaximum_{t}", over=(F16, F32))
+@_vector("v_minimummaximum_{t}", over=(F16, F32))
 def strict_minimum_then_maximum(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     return strict_maximum(strict_minimum(a, b), c)
 
 
-@vector("v_maximumminimum_{t}", over=(F16, F32))
+@_vector("v_maximumminimum_{t}", over=(F16, F32))
 def strict_maximum_then_minimum(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     return strict_minimum(strict_maximum(a, b), c)

@@ -4,24 +4,18 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.control import rarely
-from rocjitsu.ir.values import F16, F32, F64, I16, I32, SIGNED, U32, Float, FloatT, Mask, Value, where
+from rocjitsu.ir.values import F16, F32, F64, I16, I32, SIGNED, U32, Float, FloatT, Value, where
 from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.alu import pack, packed, vector
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, flush, narrow
+from rocjitsu.isa.semantics.modifiers import Denormals, Halves, HighHalf, flush, narrow
+from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
 
 FLOATS = (F16, F32, F64)
-
-
-def quiet(a: FloatT) -> FloatT:
-    return (a.raw | 1 << a.mantissa_bits - 1).view(type(a))
-
-
-def is_signaling(a: Float) -> Mask:
-    return a.is_nan() & ~a.raw.bit(a.mantissa_bits - 1)
 
 
 def step_toward(a: FloatT, direction: FloatT) -> FloatT:
@@ -33,36 +27,51 @@ def step_toward(a: FloatT, direction: FloatT) -> FloatT:
 @vector("v_add_{t}", over=FLOATS)
 @packed("v_pk_add_{t}", over=(F16, F32))
 def add(a: FloatT, b: FloatT) -> FloatT:
-    return a + b
+    return host_floats.add(a, b)
 
 
 @vector("v_sub_{t}", over=(F16, F32))
 def subtract(a: FloatT, b: FloatT) -> FloatT:
-    return a - b
+    return host_floats.subtract(a, b)
 
 
 @vector("v_subrev_{t}", over=(F16, F32))
 def subtract_reversed(a: FloatT, b: FloatT) -> FloatT:
-    return b - a
+    return subtract(b, a)
 
 
 @vector("v_mul_{t}", over=FLOATS)
 @packed("v_pk_mul_{t}", over=(F16, F32))
 def multiply(a: FloatT, b: FloatT) -> FloatT:
-    return a * b
+    return host_floats.multiply(a, b)
 
 
 @vector("v_mul_legacy_f32")
 def multiply_where_zero_wins(a: F32, b: F32) -> F32:
-    return where((a != 0) & (b != 0), a * b, 0)
+    return where((a != 0) & (b != 0), multiply(a, b), 0)
 
 
-def sum_rounded_to_odd(a: FloatT, b: FloatT) -> FloatT:
-    """Making an inexact sum odd keeps a second rounding, to a shorter type, from going astray."""
-    total = a + b
+def error_of_sum(a: FloatT, b: FloatT, total: FloatT) -> FloatT:
+    """Exactly what `total`, the sum rounded to nearest, lacks."""
     from_b = total - a
-    error = (a - (total - from_b)) + (b - from_b)
+    return (a - (total - from_b)) + (b - from_b)
+
+
+def fma_rounded_to_odd(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
+    """Making an inexact result odd keeps a second rounding from going astray. The product must be exact."""
+    total = host_floats.fma(a, b, c)
+    error = error_of_sum(a * b, c, total)
     return where((abs(error) > 0) & ~total.raw.bit(0), step_toward(total, error), total)
+
+
+def single_rounded_to_odd(a: Float) -> F32:
+    """An f32 that rounds to a 16-bit type as `a` does: a step toward zero, and a sticky bit."""
+    if isinstance(a, F32):
+        return a
+    nearest = a.to(F32)
+    back = nearest.to(type(a))
+    truncated = nearest.view(U32) - (abs(back) > abs(a)).to(U32)
+    return (truncated | (abs(back - a) > 0).to(U32)).view(F32)
 
 
 @vector("v_fma_{t}", over=FLOATS, high_half=HighHalf.KEPT)
@@ -71,8 +80,8 @@ def sum_rounded_to_odd(a: FloatT, b: FloatT) -> FloatT:
 @packed("v_pk_fma_{t}", over=(F16, F32))
 def fma(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
     if not isinstance(a, F16):
-        return a.intrinsic("fma", b, c)
-    return sum_rounded_to_odd(a.to(F32) * b.to(F32), c.to(F32)).to(type(a))  # the product is exact
+        return host_floats.fma(a, b, c)
+    return fma_rounded_to_odd(a.to(F32), b.to(F32), c.to(F32)).to(type(a))
 
 
 @vector("v_fmac_{t}", over=FLOATS)
@@ -105,21 +114,24 @@ def fma_pair_in_place(a: Halves, b: Halves, *, old: Halves, wave: Wave) -> U32:
     return pack(half(0), half(1))
 
 
-@vector("v_mad_{t}", "v_madak_{t}", "v_madmk_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
-@vector("v_mad_legacy_{t}", over=[F16])
+_unfused = partial(vector, denormals=Denormals.FLUSHED)
+
+
+@_unfused("v_mad_{t}", "v_madak_{t}", "v_madmk_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@_unfused("v_mad_legacy_{t}", over=[F16])
 def multiply_then_add(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
-    """This rounds twice, and knows no denormals whatever the mode."""
-    return flush(flush(flush(a) * flush(b)) + flush(c))
+    """This rounds twice."""
+    return add(flush(multiply(a, b)), c)
 
 
-@vector("v_mac_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
+@_unfused("v_mac_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
 def multiply_then_add_in_place(a: FloatT, b: FloatT, *, old: FloatT) -> FloatT:
     return multiply_then_add(a, b, old)
 
 
-@vector("v_mad_legacy_f32")
+@_unfused("v_mad_legacy_f32")
 def multiply_where_zero_wins_then_add(a: F32, b: F32, c: F32) -> F32:
-    return flush(flush(multiply_where_zero_wins(flush(a), flush(b))) + flush(c))
+    return add(flush(multiply_where_zero_wins(a, b)), c)
 
 
 def mixed_source(wave: Wave, index: int, short: type[Value]) -> F32:
@@ -152,7 +164,7 @@ def fma_mixed(wave: Wave, short: type[Value], half: int | None) -> None:
 
 
 def round_to_integer(a: FloatT, *, direction: str) -> FloatT:
-    return a.intrinsic(direction)
+    return propagate(a.intrinsic(direction), a)
 
 
 for _name, _direction in {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rndne": "roundeven"}.items():
@@ -161,7 +173,7 @@ for _name, _direction in {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "r
 
 @vector("v_fract_{t}", over=FLOATS)
 def fraction(a: FloatT) -> FloatT:
-    rest, below_one = a - a.intrinsic("floor"), 1 - math.ldexp(1, -a.mantissa_bits - 1)
+    rest, below_one = subtract(a, a.intrinsic("floor")), 1 - math.ldexp(1, -a.mantissa_bits - 1)
     return where(rest >= 1, a.of(below_one), rest)
 
 
@@ -183,14 +195,14 @@ def scale(a: FloatT, exponent: I32) -> FloatT:
                 left > highest, I32(highest), where(left < lowest, I32(lowest + a.mantissa_bits + 1), 0)
             )
             value, left = value * power_of_two(step, kind), left - step
-        return value * power_of_two(left.max(lowest).min(highest), kind)
+        return propagate(value * power_of_two(left.max(lowest).min(highest), kind), a)
 
-    return rarely(near != exponent, in_steps, a * power_of_two(near, kind))
+    return rarely(near != exponent, in_steps, multiply(a, power_of_two(near, kind)))
 
 
 @vector("v_ldexp_f16")
 def scale_half(a: F16, exponent: I16) -> F16:
-    return (a.to(F32) * power_of_two(exponent.to(I32).max(-64).min(64), F32)).to(F16)
+    return multiply(a.to(F32), power_of_two(exponent.to(I32).max(-64).min(64), F32)).to(F16)
 
 
 def split_exponent(a: FloatT) -> tuple[FloatT, I32]:
@@ -229,4 +241,4 @@ def cube_map(x: F32, y: F32, z: F32, *, faces: Callable[[F32, F32, F32], list[F3
 vector("v_cubeid_f32")(partial(cube_map, faces=lambda x, y, z: [F32(face) for face in range(6)]))
 vector("v_cubesc_f32")(partial(cube_map, faces=lambda x, y, z: [-z, z, x, x, x, -x]))
 vector("v_cubetc_f32")(partial(cube_map, faces=lambda x, y, z: [-y, -y, z, -z, -y, -y]))
-vector("v_cubema_f32")(partial(cube_map, faces=lambda x, y, z: [axis * 2 for axis in (x, x, y, y, z, z)]))
+vector("v_cubema_f32")(partial(cube_map, faces=lambda x, y, z: [add(n, n) for n in (x, x, y, y, z, z)]))

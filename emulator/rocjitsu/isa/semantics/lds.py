@@ -4,12 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, IntT, NumberT, where
+from rocjitsu.ir import host_floats
+from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, FloatT, IntT, NumberT, where
 from rocjitsu.ir.vectors import halves, join
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics import atomics, transfers
+from rocjitsu.isa.semantics.alu import pack
 from rocjitsu.isa.semantics.atomics import Atomic
 from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.modifiers import Halves, flush, flush_input
 from rocjitsu.isa.semantics.transfers import Access, Addressing, Transfer
 from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
 from rocjitsu.isa.targets import GFX1250
@@ -30,13 +33,18 @@ def by_address(wave: Wave) -> Access:
     return _at(wave, wave.read("addr", U32), wave.number("offset").view(U32))
 
 
+def _address_bits(wave: Wave) -> int:
+    return 20 if wave.target == GFX1250 else 16
+
+
 def _from_m0(wave: Wave) -> U32:
-    width = 20 if wave.target == GFX1250 else 16
-    return wave.get(Register.M0, U32).field(0, width) + wave.number("offset").view(U32)
+    return wave.get(Register.M0, U32).field(0, _address_bits(wave)) + wave.number("offset").view(U32)
 
 
 def by_lane(wave: Wave) -> Access:
-    return _at(wave, _from_m0(wave) + wave.lane * 4)
+    """On RDNA the sum wraps."""
+    place = _from_m0(wave) + wave.lane * 4
+    return _at(wave, place.field(0, _address_bits(wave)) if wave.is_rdna else place)
 
 
 _WHOLE = {f"b{8 * size}": Transfer(size) for size in (4, 8, 12, 16)}
@@ -116,7 +124,21 @@ def wrap(old: IntT, step: IntT, refill: IntT) -> IntT:
     return where(old >= step, old - step, old + refill)
 
 
-_ATOMICS = atomics.FLOAT_ATOMICS | atomics.LIMITED_SUBTRACTIONS | {"wrap_b32": Atomic(U32, wrap)}
+def add_in_mode(old: FloatT, data: FloatT, *, wave: Wave) -> FloatT:
+    total: FloatT = host_floats.add(flush_input(wave, old), flush_input(wave, data))
+    return flush(total) if wave.mode.flushes_outputs(type(old)) else total
+
+
+def add_halves_in_mode(old: Halves, data: Halves, *, wave: Wave) -> U32:
+    return pack(*map(partial(add_in_mode, wave=wave), old.unpack(), data.unpack()))
+
+
+# Unlike memory's adders, the LDS's treat denormals as the wave's mode says, but for f64.
+_IN_MODE = {
+    "add_f32": Atomic(F32, add_in_mode, needs_wave=True),
+    "pk_add_f16": Atomic(Halves, add_halves_in_mode, needs_wave=True),
+}
+_ATOMICS = atomics.FLOAT_ATOMICS | _IN_MODE | atomics.LIMITED_SUBTRACTIONS | {"wrap_b32": Atomic(U32, wrap)}
 _UNTYPED: dict[str, Callable[..., Any]] = atomics.LOGIC | {
     "mskor": lambda old, mask, bits: old & ~mask | bits,
     "wrxchg": atomics.swap,
@@ -137,7 +159,8 @@ for _unsigned, _signed, _float in ((U32, I32, F32), (U64, I64, F64)):
 
 for _name, _atomic in _ATOMICS.items():
     _stem, _, _type = _name.rpartition("_")
-    _with_offset(f"ds_{_name}", f"ds_{_stem}_rtn_{_type}", atomic=_atomic)(lds_atomic)
+    _names = (f"ds_{_name}", f"ds_{_stem}_rtn_{_type}")
+    _with_offset(*_names, follows_mode=_name in _IN_MODE, atomic=_atomic)(lds_atomic)
 
 
 @_with_offset("ds_condxchg32_rtn_b64")

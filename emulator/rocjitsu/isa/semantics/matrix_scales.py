@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import product
 
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.arrays import Array
 from rocjitsu.ir.values import F32, F64, U32, Number, where
 from rocjitsu.ir.vectors import shuffle
@@ -73,5 +74,6 @@ def add_scaled_products(
         sums: Array[Number] = Array.of([F32(0)] * d.rows, wave.lanes)
         add_products(row, a, b, sums, range(block * steps, (block + 1) * steps))
         for element in range(d.rows):
+            # Every NaN among the scales is the same one, so their order does not matter.
             scale = scales[0](block, element) * scales[1](block, element) if scales else F64(1)
-            d[element] = (sums[element].to(F64) * scale + d[element].to(F64)).to(F32)
+            d[element] = host_floats.fma(sums[element].to(F64), scale, d[element].to(F64)).to(F32)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any, ClassVar, TypeVar
 
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.values import (
     F16,
     I32,
@@ -44,6 +45,16 @@ class HighHalf(Enum):
     KEPT = auto()
 
 
+class Denormals(Enum):
+    """What an instruction does with denormal sources and results."""
+
+    BY_MODE = auto()
+    KEPT = auto()  # whatever the mode
+    FLUSHED = auto()  # whatever the mode
+    SOURCES_KEPT = auto()  # its result follows the mode
+    RESULT_KEPT = auto()  # its sources follow the mode
+
+
 class Pair(U32):
     """A source that holds two 16-bit floats. An inline constant is in its low half, and on RDNA in both."""
 
@@ -77,8 +88,10 @@ def flush(value: FloatT) -> FloatT:
     return where(abs(value) < value.smallest_normal(), value.of(0).with_sign_of(value), value)
 
 
-def flush_input(wave: Wave, value: Any) -> Any:
-    return flush(value) if isinstance(value, Float) and wave.mode.flushes_inputs(type(value)) else value
+def flush_input(wave: Wave, value: Any, denormals: Denormals = Denormals.BY_MODE) -> Any:
+    if not isinstance(value, Float) or denormals in (Denormals.KEPT, Denormals.SOURCES_KEPT):
+        return value
+    return flush(value) if denormals is Denormals.FLUSHED or wave.mode.flushes_inputs(type(value)) else value
 
 
 @contextmanager
@@ -181,21 +194,37 @@ def _destination_half(wave: Wave) -> int:
     return 16 * wave.flag("op_sel", _DESTINATION_SELECT)
 
 
-def finish_result(wave: Wave, value: Value, sources: Sequence[Any], *, raw: bool = False) -> Value:
+def finish_result(
+    wave: Wave,
+    value: Value,
+    sources: Sequence[Any],
+    denormals: Denormals = Denormals.BY_MODE,
+    *,
+    is_packed: bool = False,
+) -> Value:
+    """Scale, flush, limit and clamp a float. RDNA does not scale one that `is_packed` with another."""
     if not isinstance(value, Float):
         return value
+    flushes = denormals is Denormals.FLUSHED or wave.mode.flushes_outputs(type(value))
+    is_modeless = wave.target.generation >= Generation.GFX12
+    # Before GFX12, the output modifier is ignored in IEEE mode and where denormal results are allowed.
+    may_scale = is_modeless or (flushes and not wave.mode & IEEE)
+    if wave.modifier("omod") and may_scale and not (is_packed and wave.is_rdna):
+        value = _scale_output(value, _OUTPUT_SCALES[wave.modifier("omod")])
+    elif flushes and denormals not in (Denormals.KEPT, Denormals.RESULT_KEPT):
+        value = flush(value)
     if isinstance(value, F16) and wave.mode & FP16_OVERFLOW:
         value = _limit_overflow(value, [source for source in sources if isinstance(source, Float)])
-    flushes, is_modeless = wave.mode.flushes_outputs(type(value)), wave.target.generation >= Generation.GFX12
-    # Before GFX12, the output modifier is ignored in IEEE mode and where denormal results are allowed.
-    if wave.modifier("omod") and (is_modeless or (flushes and not wave.mode & IEEE)):
-        value = flush(value * _OUTPUT_SCALES[wave.modifier("omod")]) + 0
-    elif flushes and not raw:
-        value = flush(value)
     if wave.modifier("clamp"):
         clamped = where(value > 0, where(value < 1, value, 1), 0)
         value = clamped if is_modeless or wave.mode & DX10_CLAMP else where(value.is_nan(), value, clamped)
     return value
+
+
+def _scale_output(value: FloatT, factor: float) -> FloatT:
+    """Zeros and denormals become +0 first. What underflows only when it is halved keeps its sign."""
+    normal = where(abs(value) < value.smallest_normal(), value.of(0), value)
+    return flush(host_floats.multiply(normal, value.of(factor)))
 
 
 def _limit_overflow(result: F16, sources: Sequence[Float]) -> F16:

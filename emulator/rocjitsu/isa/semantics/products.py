@@ -2,6 +2,7 @@
 
 from itertools import product
 
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.arrays import Array
 from rocjitsu.ir.control import count
 from rocjitsu.ir.function import current
@@ -14,7 +15,11 @@ SUMS_AT_ONCE = 8  # enough host registers of independent sums to keep its multip
 
 
 def accumulate(total: NumberT, a: NumberT, b: NumberT) -> NumberT:
-    return a.intrinsic("fma", b, total) if issubclass(type(a), Float) else a * b + total
+    """A NaN of B goes before one of A, which the host can then read straight from memory."""
+    if isinstance(total, Float):
+        kind = type(total)
+        return host_floats.fma(b.view(kind), a.view(kind), total)
+    return a * b + total
 
 
 def add_products(

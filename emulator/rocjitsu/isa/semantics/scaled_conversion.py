@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
+from rocjitsu.ir import host_floats
 from rocjitsu.ir.arrays import Bitstream
 from rocjitsu.ir.control import count
 from rocjitsu.ir.memory import Variable
@@ -15,6 +16,7 @@ from rocjitsu.isa.semantics import modifiers
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
+from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16, decode, encode, scale_factor
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
 from rocjitsu.isa.targets import GFX1250
@@ -82,9 +84,8 @@ def _convert_each(
         value = decode(source, wave.target, codes.from_bit(index * source_bits))
         if saturate and result_bits == 8 and wave.target == GFX1250:
             value = where(value.is_infinite(), F32(math.nan), value)
-        code = encode(
-            result, wave.target, value * factor, saturate=saturate, noise=noise(index) if noise else None
-        )
+        scaled = host_floats.multiply(value, factor)
+        code = encode(result, wave.target, scaled, saturate=saturate, noise=noise(index) if noise else None)
         results.include(index * result_bits, code)
     dwords = results.dwords()
     if (bits := elements * result_bits) < 32:
@@ -99,7 +100,8 @@ def convert(wave: Wave, conversion: Conversion, stochastic: bool) -> None:
     *roles, scale_role = [role for role in wave.operands if role != "dst"]
     noise = _each_elements_noise(wave, wave.read(roles.pop(), U32)) if stochastic else None
     scale = scale_factor(wave.read(scale_role, F32).exponent.view(U32))
-    _convert_each(wave, conversion, roles, scale if conversion.result in _WIDE else 1 / scale, noise)
+    factor = scale if conversion.result in _WIDE else propagate(1 / scale, scale)
+    _convert_each(wave, conversion, roles, factor, noise)
 
 
 def _selected_scales(wave: Wave, source_bits: int) -> ScaleChoice:

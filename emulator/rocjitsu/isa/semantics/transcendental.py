@@ -1,7 +1,7 @@
 """Reciprocals, roots, exponentials and trigonometry.
 
 The hardware's results are good to one unit in the last place. So are these, but the last bit may differ.
-The f32 forms know no denormals, whatever the mode.
+Most f32 forms know no denormals, whatever the mode. The 16-bit forms are rounded once.
 """
 
 import math
@@ -10,99 +10,109 @@ from functools import cache, partial
 
 from rocjitsu.ir.control import count
 from rocjitsu.ir.memory import Pointer, Variable
-from rocjitsu.ir.values import F16, F32, F64, I32, U32, U64, FloatT, where
+from rocjitsu.ir.values import F16, F32, F64, I32, U32, U64, Float, FloatT, where
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.bfloats import round_to_bfloat
-from rocjitsu.isa.semantics.floating import fma, power_of_two, scale, split_exponent
-from rocjitsu.isa.semantics.modifiers import flush
+from rocjitsu.isa.semantics.floating import power_of_two, scale, single_rounded_to_odd, split_exponent
+from rocjitsu.isa.semantics.modifiers import Denormals
+from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
 
 _TWO_OVER_PI_BITS = 1201
+_EXP2_TERMS: dict[type[Float], int] = {F32: 8, F64: 12}
 
 
 def _polynomial(x: FloatT, coefficients: Sequence[float]) -> FloatT:
     total = x.of(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = fma(total, x, x.of(coefficient))
+        total = total.intrinsic("fma", x, coefficient)
     return total
 
 
 @vector("v_rcp_f64")
 def reciprocal(a: F64) -> F64:
-    return 1 / a
+    return propagate(1 / a, a)
 
 
 @vector("v_sqrt_f64")
 def square_root(a: F64) -> F64:
-    return a.intrinsic("sqrt")
+    return propagate(a.intrinsic("sqrt"), a)
 
 
 @vector("v_rsq_f64")
 def reciprocal_square_root(a: F64) -> F64:
-    return 1 / square_root(a)
+    return propagate(1 / a.intrinsic("sqrt"), a)
 
 
-def exp2(a: F32) -> F32:
-    bounded = where(a < -160, F32(-160), where(a > 128, F32(128), a))
+def exp2(a: FloatT) -> FloatT:
+    """Over the range of an f32."""
+    kind = type(a)
+    bounded = where(a < -160, kind(-160), where(a > 128, kind(128), a))
     whole = bounded.intrinsic("roundeven")
-    series = _polynomial(bounded - whole, [math.log(2) ** n / math.factorial(n) for n in range(8)])
+    coefficients = [math.log(2) ** n / math.factorial(n) for n in range(_EXP2_TERMS[kind])]
+    series = _polynomial(bounded - whole, coefficients)
     # 2 ** 128 is no f32, so half of the scaling goes first.
-    exponent = where(a.is_nan(), F32(0), whole).to(I32)
-    return series * power_of_two(exponent >> 1, F32) * power_of_two(exponent - (exponent >> 1), F32)
+    exponent = where(a.is_nan(), kind(0), whole).to(I32)
+    return series * power_of_two(exponent >> 1, kind) * power_of_two(exponent - (exponent >> 1), kind)
 
 
-def log2(a: F32) -> F32:
+def log2(a: F32) -> F64:
     mantissa, exponent = split_exponent(a)
     low = mantissa < math.sqrt(0.5)
     near_one = where(low, mantissa * 2, mantissa).to(F64)
     ratio = (near_one - 1) / (near_one + 1)
     series = ratio * _polynomial(ratio * ratio, [2 / math.log(2) / (2 * n + 1) for n in range(6)])
-    result = (series + (exponent - low.to(I32)).to(F64)).to(F32)
-    return where(a > 0, where(a.is_finite(), result, a), where(a == 0, F32(-math.inf), math.nan))
+    result = series + (exponent - low.to(I32)).to(F64)
+    beyond = where(a > 0, F32(math.inf), where(a == 0, F32(-math.inf), math.nan))
+    return where((a > 0) & a.is_finite(), result, beyond.to(F64))
 
 
-def _sine_within_a_quarter(turns: F64) -> F32:
+def _sine_within_a_quarter(turns: F64) -> F64:
     series = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(8)]
-    return (turns * _polynomial(turns * turns, series)).to(F32)
+    return turns * _polynomial(turns * turns, series)
 
 
-def sine(turns: F32) -> F32:
+def sine(turns: F32) -> F64:
     rest = (turns - turns.intrinsic("roundeven")).to(F64)
     mirrored = where(abs(rest) > 0.25, F64(0.5).with_sign_of(rest) - rest, rest)
-    return where(turns == 0, turns, _sine_within_a_quarter(mirrored))
+    return where(turns == 0, turns.to(F64), _sine_within_a_quarter(mirrored))
 
 
-def cosine(turns: F32) -> F32:
+def cosine(turns: F32) -> F64:
     return _sine_within_a_quarter(0.25 - abs(turns - turns.intrinsic("roundeven")).to(F64))
 
 
-def hyperbolic_tangent(a: F32) -> F32:
+def hyperbolic_tangent(a: F32) -> F64:
     """From e ** 2x - 1, which a series gives for a 64th of x, and doubling then for all of it."""
     x = where(abs(a) > 10, F32(10), abs(a)).to(F64) / 32
     grown = x * _polynomial(x, [1 / math.factorial(n + 1) for n in range(11)])
     for _ in range(6):
         grown *= grown + 2
-    return (grown / (grown + 2)).to(F32).with_sign_of(a)
+    return (grown / (grown + 2)).with_sign_of(a.to(F64))
 
 
-def in_single_precision(a: F32, *, function: Callable[[F32], F32], denormals: bool) -> F32:
-    return function(a) if denormals else flush(function(flush(a)))
+Function = Callable[[F32], Float]  # its result is an f64 where it was computed as one
 
 
-def in_half_precision(a: F16, *, function: Callable[[F32], F32]) -> F16:
-    return function(a.to(F32)).to(F16)
+def in_single_precision(a: F32, *, function: Function) -> F32:
+    return propagate(function(a).to(F32), a)
 
 
-def in_bfloat_precision(a: BF16, *, wave: Wave, function: Callable[[F32], F32]) -> BF16:
-    return round_to_bfloat(wave, function(a.widen()), [a.widen()])
+def in_half_precision(a: F16, *, function: Function) -> F16:
+    return propagate(single_rounded_to_odd(function(a.to(F32))), a.to(F32)).to(F16)
 
 
-_FUNCTIONS: dict[str, Callable[[F32], F32]] = {
+def in_bfloat_precision(a: BF16, *, wave: Wave, function: Function) -> BF16:
+    wide = a.widen()
+    return round_to_bfloat(wave, propagate(single_rounded_to_odd(function(wide)), wide), [wide])
+
+
+_FUNCTIONS: dict[str, Function] = {
     "rcp": lambda a: 1 / a,
     "rcp_iflag": lambda a: 1 / a,
     "sqrt": lambda a: a.intrinsic("sqrt"),
-    "rsq": lambda a: reciprocal_square_root(a.to(F64)).to(F32),
+    "rsq": lambda a: 1 / a.to(F64).intrinsic("sqrt"),
     "exp": exp2,
     "exp_legacy": exp2,
     "log": log2,
@@ -111,11 +121,14 @@ _FUNCTIONS: dict[str, Callable[[F32], F32]] = {
     "cos": cosine,
     "tanh": hyperbolic_tangent,
 }
-_KEEP_DENORMALS = (sine, hyperbolic_tangent)
+# A quotient or a root may be rounded to f32 on its way to 16 bits, but an exponential may not.
+_FOR_SHORTS = _FUNCTIONS | {"exp": lambda a: exp2(a.to(F64))}
+_WITH_DENORMALS = (sine, cosine, hyperbolic_tangent)
 
 for _name, _function in _FUNCTIONS.items():
-    _denormals = _function in _KEEP_DENORMALS
-    vector(f"v_{_name}_f32")(partial(in_single_precision, function=_function, denormals=_denormals))
+    _denormals = Denormals.BY_MODE if _function in _WITH_DENORMALS else Denormals.FLUSHED
+    vector(f"v_{_name}_f32", denormals=_denormals)(partial(in_single_precision, function=_function))
+for _name, _function in _FOR_SHORTS.items():
     vector(f"v_{_name}_bf16")(partial(in_bfloat_precision, function=_function))
     vector(f"v_{_name}_f16")(partial(in_half_precision, function=_function))
 
@@ -134,7 +147,7 @@ def _two_over_pi() -> list[int]:
     return [fraction >> 32 * place & 0xFFFF_FFFF for place in reversed(range(words))]
 
 
-@vector("v_trig_preop_f64", raw=True)
+@vector("v_trig_preop_f64", denormals=Denormals.KEPT)
 def segment_of_two_over_pi(a: F64, segment: U32, *, wave: Wave) -> F64:
     shift = ((segment & 31).view(I32) * 53 + (a.exponent - 1077).max(0)).spread(wave.lanes)
     table = Pointer.to_table(U32, _two_over_pi())

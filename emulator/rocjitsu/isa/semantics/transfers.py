@@ -1,6 +1,7 @@
 """What loads, stores and atomics do with their data, however they find their addresses."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from rocjitsu.ir.values import I32, U16, U32, U64, UNSIGNED, Int, Value
@@ -72,9 +73,10 @@ def store(wave: Wave, addressing: Addressing, transfer: Transfer) -> None:
 
 def update(wave: Wave, access: Access, atomic: Atomic, operands: Sequence[Value]) -> Int:
     raw = UNSIGNED[atomic.kind.bits]
+    operation = partial(atomic.operation, wave=wave) if atomic.needs_wave else atomic.operation
 
     def change(old: Int, lane: U32) -> Int:
-        result: Value = atomic.operation(old.view(atomic.kind), *(operand[lane] for operand in operands))
+        result: Value = operation(old.view(atomic.kind), *(operand[lane] for operand in operands))
         return result.view(raw)
 
     return access.update(raw, change)

@@ -90,6 +90,15 @@ for _space in ("global", "scratch"):
         rule(f"{_space}_load_lds_{_size}", load=f"{_space}_load_{_size}", dwords=_dwords)(load_to_lds)
 
 
+@rule("ds_read_addtid_b32", name="ds_load_b32")
+@rule("ds_write_addtid_b32", name="ds_store_b32")
+def by_lane(out: Emitter, instruction: Instruction, name: str) -> None:
+    """The target's own would wrap its address at 64 KiB."""
+    address = lane_number(out)
+    out.emit("v_lshl_add_u32", address, address, 2, out.compute("v_bfe_u32", M0, 0, 16))
+    out.put(name, {**instruction.operands, "addr": address}, instruction.modifiers)
+
+
 def _load_scalars(out: Emitter, instruction: Instruction) -> None:
     modifiers = {"offset": instruction.modifiers.get("offset", 0)}
     if instruction.modifiers.get("glc") and "dst" in instruction.operands:
