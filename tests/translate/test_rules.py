@@ -95,6 +95,37 @@ def test_any_operand_can_be_indexed():
     """)
 
 
+@pytest.mark.parametrize("operands", ["SRC0", "DST", "SRC0, SRC1, SRC2, DST"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "v_writelane_b32 v8, s1, 37",
+        "v_readlane_b32 s8, v12, 37\nv_readfirstlane_b32 s9, v13",
+        "v_swap_b32 v8, v12",
+        "v_permlane32_swap_b32 v8, v12",
+        "v_pk_mov_b32 v[8:9], v[12:13], v[16:17] op_sel:[1,0]",
+        "v_fmac_f64 v[8:9], -v[12:13], v[16:17]",
+        "v_mfma_i32_16x16x32_i8 v[8:11], v[12:13], v[16:17], v[20:23]",
+    ],
+)
+def test_indexing_reaches_other_lanes_and_written_sources(text, operands):
+    before = awkward_registers(0)
+    before.v[:, 8:20] >>= 2  # no NaNs
+    check(f"s_set_gpr_idx_on 2, gpr_idx({operands})\n{text}\ns_set_gpr_idx_off", before)
+
+
+def test_lds_addresses_by_lane_do_not_wrap():
+    text = """
+        ds_write_b32 v33, v1 offset:16
+        s_mov_b32 m0, 0xfff0
+        ds_read_addtid_b32 v8 offset:32
+        s_mov_b32 m0, 8
+        ds_write_addtid_b32 v2 offset:8
+        ds_read_addtid_b32 v9 offset:8
+    """
+    check(text, with_buffer(0))
+
+
 def test_accumulation_registers_serve_memory_and_matrices():
     before = with_buffer(4096)
     check(

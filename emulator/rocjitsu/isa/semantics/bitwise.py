@@ -13,7 +13,14 @@ from rocjitsu.ir.vectors import halves, pick_bytes
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.alu import pack, packed, scalar, vector
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.modifiers import HighHalf, insert, lanes_to_write, narrow, read_source
+from rocjitsu.isa.semantics.modifiers import (
+    HighHalf,
+    apply_register_indexing,
+    insert,
+    lanes_to_write,
+    narrow,
+    read_source,
+)
 from rocjitsu.isa.semantics.wave import Wave
 
 WORDS = (U32, U64)
@@ -78,11 +85,13 @@ def select(a: IntT, b: IntT, second: Mask) -> IntT:
 
 @effect("v_pk_mov_b32")
 def move_pair(wave: Wave) -> None:
+    apply_register_indexing(wave)
     wave.write_dwords("dst", [wave.read(f"src{n}", U32, wave.flag("op_sel", n)) for n in range(2)])
 
 
 @effect("v_swap_b32")
 def swap(wave: Wave) -> None:
+    apply_register_indexing(wave)
     first, second = wave.read("dst", U32), wave.read("src0", U32)
     wave.write("dst", second)
     wave.write("src0", first)

@@ -9,6 +9,7 @@ from rocjitsu.ir.vectors import pack_mask, permute, shuffle
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.definitions import effect
+from rocjitsu.isa.semantics.modifiers import apply_register_indexing
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
 from rocjitsu.isa.targets import GFX1250, Generation
 
@@ -23,16 +24,19 @@ def _chosen_lane(wave: Wave) -> U32:
 
 @effect("v_readlane_b32")
 def read_lane(wave: Wave) -> None:
+    apply_register_indexing(wave)
     wave.write("dst", wave.read("src0", U32)[_chosen_lane(wave) % wave.lanes])
 
 
 @effect("v_readfirstlane_b32")
 def read_first_lane(wave: Wave) -> None:
+    apply_register_indexing(wave)
     wave.write("dst", wave.read("src0", U32)[wave.exec.trailing_zeros() % wave.lanes])
 
 
 @effect("v_writelane_b32")
 def write_lane(wave: Wave) -> None:
+    apply_register_indexing(wave)
     wave.write("dst", wave.read("src0", U32), lanes=wave.mask_type(1) << _chosen_lane(wave))
 
 
@@ -116,6 +120,7 @@ def swap_rows(wave: Wave, distance: int) -> None:
     def move(data: U32) -> U32:
         return shuffle(data, [lane ^ distance for lane in range(wave.lanes)])
 
+    apply_register_indexing(wave)
     upper = sum(1 << lane for lane in range(wave.lanes) if lane & distance)
     fi = wave.modifier("fi") or wave.target == GFX1250
     fetched = [_fetch(wave, role, move, fi, wave.modifier("bound_ctrl")) for role in ("src0", "dst")]

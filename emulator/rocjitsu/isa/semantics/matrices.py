@@ -206,6 +206,7 @@ def _has_shortcut(wave: Wave, row: MatrixInstruction) -> bool:
 
 
 def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
+    modifiers.apply_register_indexing(wave)
     row = _choose(wave, variants)
     a, b = _factor_dwords(wave, row)
     if wave.fast_paths and _has_shortcut(wave, row):

@@ -1,13 +1,15 @@
 """GFX9's mode in which M0 indexes vector registers. The target has only moves that do so."""
 
+from contextlib import nullcontext
+
 from rocjitsu.isa.effects import effects, named_by
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
-from rocjitsu.rewrite.translate.operands import M0, SOURCES, dwords_of, signed_like, with_operands
+from rocjitsu.rewrite.translate.operands import M0, dwords_of, plain, signed_like, with_operands
 from rocjitsu.rewrite.translate.rules.table import apply_rule, rule
 
 _INDEX, _CHOICE = 0xFF, 0xF000  # fields of M0
-_DESTINATION = 8  # its bit in the choice of operands
+_CHOSEN_BY = {"src0": 1, "src1": 2, "src2": 4, "dst": 8}  # the bit of each operand in that choice
 
 
 def indexing_after(instruction: Instruction, before: int | None) -> int | None:
@@ -39,8 +41,8 @@ def set_fields_of_m0(out: Emitter, instruction: Instruction) -> None:
             out.emit("s_or_b32", M0, M0, choice.value << 12 & _CHOICE)
 
 
-def _move_relative(out: Emitter, name: str, into: Operand, source: Operand) -> None:
-    with out.temporaries():
+def _move_relative(out: Emitter, name: str, into: Operand, source: Operand, every_lane: bool) -> None:
+    with out.temporaries(), out.in_lanes(-1) if every_lane else nullcontext():
         saved = out.scalar()
         out.emit("s_mov_b32", saved, M0)
         with out.keeping_scc():
@@ -51,21 +53,21 @@ def _move_relative(out: Emitter, name: str, into: Operand, source: Operand) -> N
 
 
 def translate_indexed(out: Emitter, instruction: Instruction, choice: int) -> None:
-    found = effects(out.setting.source, instruction)
-    if instruction.extension or found.across_lanes:
+    """Temporaries stand in for the indexed operands. They are fetched before, and put back if written."""
+    if instruction.extension:
         raise Untranslatable("cannot be translated while registers are indexed")
-    destination = instruction.operands.get("dst")
-    for position, role in enumerate(SOURCES):
-        source = instruction.operands.get(role)
-        if source and source.kind is Kind.VGPR and choice >> position & 1:
-            fetched = out.vector(source.dwords)
-            _move_relative(out, "v_movrels_b32", fetched, source)
-            instruction = with_operands(instruction, **{role: signed_like(fetched, source)})
-    if not (destination and destination.kind is Kind.VGPR and choice & _DESTINATION):
-        apply_rule(out, instruction)
-        return
-    result = out.vector(destination.dwords)
-    if (found.reads | found.kept) & named_by(destination):
-        _move_relative(out, "v_movrels_b32", result, destination)
-    apply_rule(out, with_operands(instruction, dst=result))
-    _move_relative(out, "v_movreld_b32", destination, result)
+    indexed = {
+        role: operand
+        for role, operand in instruction.operands.items()
+        if operand.kind is Kind.VGPR and choice & _CHOSEN_BY.get(role, 0)
+    }
+    held = {role: out.vector(operand.dwords) for role, operand in indexed.items()}
+    direct = with_operands(instruction, **{role: signed_like(held[role], indexed[role]) for role in indexed})
+    found = effects(out.setting.source, direct)
+    for role, operand in indexed.items():
+        if (found.reads | found.kept) & named_by(held[role]):
+            _move_relative(out, "v_movrels_b32", held[role], plain(operand), found.across_lanes)
+    apply_rule(out, direct)
+    for role, operand in indexed.items():
+        if found.writes & named_by(held[role]):
+            _move_relative(out, "v_movreld_b32", plain(operand), held[role], found.across_lanes)
