@@ -108,11 +108,23 @@ def test_an_immediate_brings_a_negative_offset_into_range(bench):
     np.testing.assert_array_equal(memory[: bench.lanes - 1], before.v[0, 16, 1:])
 
 
+@pytest.mark.parametrize(("load", "store", "size"), [("ushort", "short", 2), ("dword", "dword", 4)])
+@on(*USUAL[:-1])
+def test_an_element_across_the_end_is_out_of_range(bench, load, store, size):
+    memory = np.arange(1, 17, dtype=np.uint8)
+    before = with_buffer(bench, memory, records=3 * size - 1)
+    before.v[0, 1], before.v[0, 2] = size * before.v[0, 1], 0
+    access = "v1, s[4:7], s8 offen"
+    after = bench.run_waves(f"buffer_load_{load} v8, {access}\nbuffer_store_{store} v2, {access}", before)
+    assert list(after.v[0, 8, :3]) == [*np.arange(1, 17, dtype=np.uint8).view(f"u{size}")[:2], 0]
+    assert list(memory) == [0] * 2 * size + list(range(2 * size + 1, 17))
+
+
 @on(*ONE_OF_EACH)
-def test_a_dword_across_the_end(bench):
-    before = with_buffer(bench, numbered_dwords(4), records=6)
-    after = bench.run_waves("buffer_load_dword v8, off, s[4:7], s8 offset:4", before)
-    assert after.v[0, 8, 0] == (2 if bench.target == GFX942 else 0)
+def test_a_wide_access_keeps_only_its_whole_dwords(bench):
+    before = with_buffer(bench, numbered_dwords(4), records=14)
+    after = bench.run_waves("buffer_load_dwordx4 v[8:11], off, s[4:7], s8", before)
+    assert list(after.v[0, 8:12, 0]) == [1, 2, 3, 0]
 
 
 @on(*ONE_OF_EACH)
@@ -211,6 +223,20 @@ def test_lds_by_m0_and_past_its_end(bench):
     after = bench.run_waves(source, before, lds_bytes=1024)
     np.testing.assert_array_equal(after.v[0, 8:10], before.v[0, [2, 2]])
     assert ([0, 0, bench.lanes, 0] == after.v[0, 10:14].T).all()
+
+
+@on(*RDNA, *RDNA_WAVE64)
+def test_lds_addresses_by_lane_wrap(bench):
+    before = random_registers(bench)
+    before.v[0, 1] = 4 * np.arange(bench.lanes)
+    source = """
+        s_mov_b32 m0, 0xfff0
+        ds_store_addtid_b32 v2 offset:32
+        ds_load_b32 v8, v1 offset:16
+        ds_load_addtid_b32 v9 offset:32
+    """
+    after = bench.run_waves(source, before, lds_bytes=1024)
+    np.testing.assert_array_equal(after.v[0, 8:10], before.v[0, [2, 2]])
 
 
 @on_each(named(r"(global|scratch)_load_lds_(\w+)"), *CDNA[1:])
@@ -367,7 +393,10 @@ def test_typed_forms(bench, case):
 
     given = np.array([7, 8, -9, 10], kind)
     before.v[0, 8:12] = np.resize(np.roll(given, first).view(np.uint32), 4)[:, None]
-    expected = np.where(np.arange(4) < count, given, 0)[order] if role == "data" else memory[order][:count]
+    missing = given[0] if bench.target == GFX1201 else 0  # as LLVM's DefaultComponentBroadcast says
+    expected = (
+        np.where(np.arange(4) < count, given, missing)[order] if role == "data" else memory[order][:count]
+    )
     operands = {role: v(8, dwords), "addr": v(1), "base": s(4, 4), "soffset": s(8)}
     after = bench.run_waves(instruction(bench, name, modifiers, **operands), before)
     assert (

@@ -143,8 +143,8 @@ class BufferAccess(Access):
         )
 
     def _below_limit(self, position: U32, size: int) -> Int:
-        """CDNA checks only where an access starts, and RDNA where it ends."""
-        room = self._room - position.to(I64) - (size - 1) * self.wave.is_rdna
+        """The lanes whose access lies wholly inside the buffer."""
+        room = self._room - position.to(I64) - (size - 1)
         inside = self._offset < room.max(0).min(0xFFFF_FFFF).to(U32)
         return pack_mask(inside.spread(self.wave.lanes)) & self.lanes
 

@@ -19,6 +19,7 @@ from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import narrow
 from rocjitsu.isa.semantics.transfers import Transfer
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.targets import Generation
 
 
 class Numbers(IntEnum):
@@ -166,7 +167,8 @@ def store(wave: Wave, components: int, half: int | None, in_instruction: bool) -
     values = wave.read_dwords("data")
     if half is not None:
         values = [lengthen(values[n // 2] >> 16 * (n % 2)) for n in range(half, half + components)]
-    given = Array.of([*values, *[U32(0)] * (4 - components)], wave.lanes)
+    missing = values[0] if wave.target.generation >= Generation.GFX12 else U32(0)
+    given = Array.of([*values, *[missing] * (4 - components)], wave.lanes)
     element = Bitstream.zeros(4, wave.lanes)
     for place in count(4):
         element.include(format.start(place), format.encode(format.select(given, place), format.width(place)))

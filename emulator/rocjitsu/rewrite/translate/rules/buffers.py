@@ -13,10 +13,6 @@ _STRIDE = 0x3FFF << 16
 # GFX12's last dword: the components in order, 32-bit floats, and which bound to check.
 _UNTYPED = 0xFAC | 22 << 12
 _CHECK_INDEX, _CHECK_OFFSET = _UNTYPED | 1 << 28, _UNTYPED | 3 << 28
-_NARROW_BYTES = {
-    **dict.fromkeys(spelled("buffer_{}", "load_ubyte load_sbyte store_byte store_byte_d16_hi"), 1),
-    **dict.fromkeys(spelled("buffer_{}", "load_ushort load_sshort store_short store_short_d16_hi"), 2),
-}
 
 refuse(
     "converts data by a buffer format, and the target numbers those differently",
@@ -27,7 +23,7 @@ refuse(
 )
 
 
-def _convert(out: Emitter, resource: Operand, size: int, indexed: bool) -> Operand:
+def _convert(out: Emitter, resource: Operand, indexed: bool) -> Operand:
     converted = out.scalar(4)
     _, high, records, settings = dwords_of(resource)
     *_, limit, check = dwords_of(converted)
@@ -39,15 +35,8 @@ def _convert(out: Emitter, resource: Operand, size: int, indexed: bool) -> Opera
         out.trap_if_scc()
         out.emit("s_mov_b64", part(converted, 0, 2), part(resource, 0, 2))
         out.emit("s_bitset0_b32", part(converted, 1), _SWIZZLED - 1)  # a cache hint here, but not there
-
-        # CDNA checks where an access starts and RDNA where it ends, so the limit moves by its size.
-        out.emit("s_min_u32", limit, records, -size)
-        out.emit("s_add_co_u32", limit, limit, size - 1)
-        if indexed:
-            out.emit("s_and_b32", check, high, _STRIDE)
-            out.emit("s_cselect_b32", limit, records, limit)
         out.emit("s_and_b32", check, settings, _DATA_FORMAT)
-        out.emit("s_cselect_b32", limit, limit, 0)
+        out.emit("s_cselect_b32", limit, records, 0)
         if indexed:
             out.emit("s_and_b32", NULL, high, _STRIDE)
             out.emit("s_mov_b32", check, _CHECK_OFFSET)
@@ -62,7 +51,7 @@ def _access_buffer(out: Emitter, instruction: Instruction) -> None:
     if instruction.modifiers.get("lds"):
         load_to_lds(out, instruction, name, {"buffer_load_dwordx3": 3, "buffer_load_dwordx4": 4}.get(name, 1))
         return
-    resource = _convert(out, operands["base"], _NARROW_BYTES.get(name, 4), "idxen" in instruction.modifiers)
+    resource = _convert(out, operands["base"], "idxen" in instruction.modifiers)
     offset = operands["soffset"]
     if offset == constant(0):
         offset = NULL
