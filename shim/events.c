@@ -91,6 +91,8 @@ static int sleep_until_fired(struct process_state *process, struct watch *watche
                          nanoseconds() + PAUSE_MILLISECONDS * NANOSECONDS_PER_MILLISECOND);
             return WAIT_COMPLETE;
         }
+        for (struct watch *watch = watches; watch < watches + wait->num_events; watch++)
+            STORE(watch->event->awaited_age, watch->age);
         int error = sleep_on(&process->wakeups, wakeups, bits, deadline);
         if (error == -EINTR) {
             int64_t left = deadline - nanoseconds();

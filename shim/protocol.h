@@ -67,6 +67,7 @@ enum {
 
 struct event {
     uint64_t age; /* grows each time that it fires */
+    uint64_t awaited_age; /* its age when a thread last went to sleep on it */
     uint32_t sleepers;
     uint8_t exists, auto_reset, signaled;
     uint8_t is_signal; /* A wait returns the age of a signal's event, and the details of any other. */

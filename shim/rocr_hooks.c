@@ -97,6 +97,7 @@ static void await_signal(const struct attachment *self, const struct signal *sig
     wake_emulator(); /* ROCr's own doorbells have no hook */
     for (uint64_t waited = 0; waited < timeout; waited = nanoseconds() - start) {
         uint32_t wakeups = LOAD(process->wakeups);
+        uint64_t age = LOAD(process->events[event_id].age);
         if (is_met(signal, condition, operand))
             return;
         if (earlier + waited < self->doorbell->spin_nanoseconds) {
@@ -108,6 +109,7 @@ static void await_signal(const struct attachment *self, const struct signal *sig
             return;
         uint64_t nap = next_nap(earlier + waited);
         uint64_t wake_after = waited + nap < timeout ? waited + nap : timeout;
+        STORE(process->events[event_id].awaited_age, age);
         ADD(process->events[event_id].sleepers, 1);
         sleep_on(&process->wakeups, wakeups, wake_bit(event_id), start + wake_after);
         ADD(process->events[event_id].sleepers, -1);

@@ -44,6 +44,19 @@ def test_autotune_takes_two_words(capfd):
     assert "--autotune: 'best' is neither first nor all" in refusal(["--autotune=best", "true"], capfd)
 
 
+@pytest.mark.parametrize(
+    ("words", "units"),
+    [([], 8), (["--compute-units=80"], 80), (["--compute-units", " Full "], 304), (["--compute-units=1"], 1)],
+)
+def test_compute_units(words, units):
+    assert options.parse([*words, "true"]).settings.model.chip.advertised.units == units
+
+
+def test_compute_units_that_the_product_could_not_have(capfd):
+    assert "only 104 compute units" in refusal(["--arch=mi210", "--compute-units=304", "true"], capfd)
+    assert "come in pairs" in refusal(["--arch=r9700", "--compute-units=7", "true"], capfd)
+
+
 def test_every_option_has_a_variable(monkeypatch):
     values = {"ARCH": "MI210", "GPUS": "2", "VRAM": "1G", "THREADS": "3", "ROCM": "managed"}
     values |= {"REPORT": "r.json", "KERNEL_TIMEOUT": "2.5", "STRICT": "1", "DRY_RUN": "true"}
@@ -75,7 +88,7 @@ def test_sizes(given_size, size):
         *("--gpus=0", "--gpus=9", "--gpus=two", "--threads=-1", "--threads=1e3", "--threads=100000"),
         *("--vram=16", "--vram=2T", "--vram=lots", "--vram=-1G", "--vram="),
         *("--kernel-timeout=0", "--kernel-timeout=nan", "--kernel-timeout=inf", "--kernel-timeout=soon"),
-        *("--rocm=manged", "--arch=gfx803"),
+        *("--rocm=manged", "--arch=gfx803", "--compute-units=0", "--compute-units=all"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(word, capfd):

@@ -9,7 +9,7 @@ import pytest
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.descriptor import KernelDescriptor
 from rocjitsu.code.files import code_objects, map_file
-from rocjitsu.code.loaded import LoadedKernel, locate_kernel
+from rocjitsu.code.loaded import KernelNames, LoadedKernel
 from rocjitsu.code.processors import processor_name
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, TARGETS
@@ -160,20 +160,20 @@ def loaded(path):
 
 def test_a_loaded_kernel_is_named(build):
     path = build("object", "gfx942")
-    _, read = loaded(path)
+    names = KernelNames(loaded(path)[1])
     for name, _, address, _ in read_code(path).kernels.values():
-        assert locate_kernel(read, IMAGE_BASE + address, IMAGE_BASE - 8192) == LoadedKernel(name, IMAGE_BASE)
-        assert locate_kernel(read, IMAGE_BASE + address + 4, IMAGE_BASE) is None
-        assert locate_kernel(read, IMAGE_BASE + address, IMAGE_BASE + 1) is None
+        assert names.locate(IMAGE_BASE + address, IMAGE_BASE - 8192) == LoadedKernel(name, IMAGE_BASE)
+        assert names.locate(IMAGE_BASE + address + 4, IMAGE_BASE) is None
+        assert names.locate(IMAGE_BASE + address, IMAGE_BASE + 1) is None
 
 
 def test_a_damaged_image_has_no_name_and_raises_nothing(build):
     path = build("object", "gfx942")
     image, read = loaded(path)
     descriptor = IMAGE_BASE + read_code(path).kernels["reverse"].descriptor_address
-    answers = set()
+    answers, names = set(), KernelNames(read)
     for offset in (offset for offset, byte in enumerate(bytes(image)) if byte or offset < 1024):
         image[offset] ^= 0xFF
-        answers.add(locate_kernel(read, descriptor, IMAGE_BASE))
+        answers |= {each.locate(descriptor, IMAGE_BASE) for each in (names, KernelNames(read))}
         image[offset] ^= 0xFF
     assert {None, LoadedKernel("reverse", IMAGE_BASE)} <= answers

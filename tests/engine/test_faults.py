@@ -121,5 +121,6 @@ def test_random_bytes_end_or_fault_but_never_crash(seed):
     dispatch = bench.start(bench.load(code), lds_bytes=512, scratch_bytes=16)
     progress = dispatch.advance()
     if progress in (Progress.RUNNING, Progress.WAITING):
-        dispatch.abort(FaultKind.TIMEOUT, "it loops")
+        dispatch.time_out(1)
+        dispatch.advance()
     assert (progress is Progress.FINISHED) == (dispatch.fault is None)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocjitsu.engine.launch import FaultKind, Progress
+from rocjitsu.engine.launch import Progress
 from rocjitsu.engine.translation import Translation
 from support.bench import Bench, finish
 
@@ -169,7 +169,8 @@ def test_an_endless_kernel_can_be_stopped_and_is_located(threads, promote_after)
     kernel = bench.load("s_nop 0 \n again: v_add_u32 v1, 1, v1 \n s_branch again")
     dispatch = bench.start(kernel, grid=(64 * 8, 1, 1))
     assert {dispatch.advance() for _ in range(5)} == {Progress.RUNNING}
-    dispatch.abort(FaultKind.TIMEOUT, "too long")
+    dispatch.time_out(1)
+    assert dispatch.advance() is Progress.FAULTED
     assert (dispatch.fault.pc, dispatch.fault.instruction) == (kernel + 260, "v_add_u32_e32 v1, 1, v1")
     assert bench.run("s_endpgm", grid=(64 * 8, 1, 1)).workgroups_started == 8
 

@@ -335,7 +335,8 @@ def test_a_dual_instruction_is_one_in_counts_and_faults():
     assert bench.run(f"{dual}\ns_endpgm", grid=(32, 1, 1)).wave_instructions == 2
     dispatch = bench.start(bench.load(f"again:\n{dual}\ns_branch again"))
     dispatch.advance()
-    dispatch.abort(FaultKind.TIMEOUT, "")
+    dispatch.time_out(1)
+    dispatch.advance()
     assert dispatch.fault.instruction == dual
 
 

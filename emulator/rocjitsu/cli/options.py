@@ -12,11 +12,13 @@ from rocjitsu.checks import CHECKS, parse_checks
 from rocjitsu.cli import text
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, Settings
-from rocjitsu.gpu.models import MODELS, find_model
+from rocjitsu.gpu.models import MODELS, USUAL_COMPUTE_UNITS, Model, find_model
 
 OWN_FAILURE = 125
 MAX_THREADS = 256
 
+_FULL = "full"
+_PATHS = ("FILE", "WHERE")  # the values in which spaces count
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
 
@@ -69,6 +71,19 @@ def _vram_size(given: str) -> int:
     return size
 
 
+def _compute_units(given: str) -> int | str:
+    if given.lower() == _FULL:
+        return _FULL
+    if not re.fullmatch("[0-9]{1,9}", given) or int(given) == 0:
+        raise ValueError(f"{given!r} is neither a number of compute units nor {_FULL}")
+    return int(given)
+
+
+def _advertising(model: Model, units: int | str) -> Model:
+    chip = model.chip
+    return model._replace(chip=chip.advertising(chip.layout.units if units == _FULL else int(units)))
+
+
 def _seconds(given: str) -> float:
     try:
         seconds = float(given)
@@ -116,6 +131,13 @@ OPTIONS = (
     Option("--gpus", "N", _count_up_to(MAX_GPUS), "1", f"how many GPUs, at most {MAX_GPUS} (default: 1)"),
     Option("--vram", "SIZE", _vram_size, None, "memory on each GPU, such as 16G (default: the product's)"),
     Option(
+        "--compute-units",
+        f"N|{_FULL}",
+        _compute_units,
+        str(USUAL_COMPUTE_UNITS),
+        f"how many each GPU advertises; {_FULL} is the product's own (default: {USUAL_COMPUTE_UNITS})",
+    ),
+    Option(
         "--threads", "N", _count_up_to(MAX_THREADS), None, "threads that run kernels (default: all cores)"
     ),
     ROCM,
@@ -159,6 +181,8 @@ def convert_options(arguments: argparse.Namespace, options: Iterable[Option]) ->
         source, given = option.flag, getattr(arguments, option.attribute)
         if given is None:
             source, given = option.variable, os.environ.get(option.variable) or option.default
+        if given and option.metavar not in _PATHS:
+            given = given.strip()
         try:
             setattr(arguments, option.attribute, None if given is None else option.convert(given))
         except ValueError as error:
@@ -210,8 +234,12 @@ def parse(words: Sequence[str]) -> Options:
         parser.error("--report and --trace name the same file")
     if (target := arguments.translate_to) and arguments.arch.target not in SOURCES[target]:
         parser.error(f"--translate-to {target.name} needs --arch {source_names(target)}")
+    try:
+        model = _advertising(arguments.arch, arguments.compute_units)
+    except ValueError as error:
+        parser.error(f"--compute-units {arguments.compute_units} with {arguments.arch.product}: {error}")
     settings = Settings(
-        model=arguments.arch,
+        model=model,
         gpus=arguments.gpus,
         vram=arguments.vram,
         threads=arguments.threads or usable_cores(),

@@ -10,7 +10,6 @@ Read = Callable[[int, int], bytes]
 PAGE_BYTES = 4096
 MAX_IMAGE_BYTES = 1 << 30
 MAX_TABLE_BYTES = 64 << 20
-_VALUE_IN_SYMBOL = 8  # the offset of st_value
 
 
 class LoadedKernel(NamedTuple):
@@ -18,44 +17,73 @@ class LoadedKernel(NamedTuple):
     image_base: int  # where the ELF header is: a PC less this is the address in a disassembly
 
 
-def locate_kernel(read: Read, descriptor: int, lowest: int) -> LoadedKernel | None:
-    """Finds the kernel whose descriptor is at an address, if an ELF image at or above `lowest` holds it.
+class _Entry(NamedTuple):
+    """Where a descriptor's symbol was found."""
 
-    `read(address, size)` gives GPU memory, and may raise anything where there is none.
-    """
+    image_base: int
+    symbol: int  # its address
+    strings: int
+    strings_bytes: int
 
-    def read_or_zeros(address: int, size: int) -> bytes:
+
+class KernelNames:
+    """Reads each image's symbols once. What it remembers is checked, since images come and go."""
+
+    def __init__(self, read: Read) -> None:
+        """`read(address, size)` gives GPU memory, and may raise anything where there is none."""
+        self._read_or_raise = read
+        self._entries: dict[int, _Entry] = {}  # by descriptor
+
+    def locate(self, descriptor: int, lowest: int) -> LoadedKernel | None:
+        """The kernel whose descriptor is at an address, if an ELF image at or above `lowest` holds it."""
+        if kernel := self._recall(descriptor, lowest):
+            return kernel
+        first_page = descriptor - descriptor % PAGE_BYTES
+        pages = range(first_page, max(lowest, descriptor - MAX_IMAGE_BYTES) - 1, -PAGE_BYTES)
+        if (base := next(filter(self._is_image, pages), None)) is not None:
+            self._index(base)
+        return self._recall(descriptor, lowest)
+
+    def _read(self, address: int, size: int) -> bytes:
         try:
-            return read(address, size).ljust(size, b"\0")
+            return self._read_or_raise(address, size).ljust(size, b"\0")
         except Exception:  # a damaged image can point anywhere, and a name is only a courtesy
             return bytes(size)
 
-    lowest = max(lowest, descriptor - MAX_IMAGE_BYTES)
-    for base in range(descriptor - descriptor % PAGE_BYTES, lowest - 1, -PAGE_BYTES):
-        if read_or_zeros(base, len(elf.IDENTITY)) == elf.IDENTITY:
-            name = _descriptor_name(read_or_zeros, base, descriptor - base)
-            return None if name is None else LoadedKernel(name, base)
-    return None
+    def _is_image(self, address: int) -> bool:
+        return self._read(address, len(elf.IDENTITY)) == elf.IDENTITY
 
+    def _recall(self, descriptor: int, lowest: int) -> LoadedKernel | None:
+        entry = self._entries.get(descriptor)
+        if entry is None or entry.image_base < lowest or not self._is_image(entry.image_base):
+            return None
+        symbol = elf.SymbolEntry(*elf.SYMBOL.unpack(self._read(entry.symbol, elf.SYMBOL.size)))
+        if entry.image_base + symbol.value != descriptor or self._tables(entry.image_base)[1:] != entry[2:]:
+            return None
+        size = min(entry.strings_bytes - symbol.name, elf.MAX_NAME_BYTES)
+        name = self._read(entry.strings + symbol.name, size).partition(b"\0")[0] if size > 0 else b""
+        if not name.endswith(b".kd"):
+            return None
+        return LoadedKernel(name.removesuffix(b".kd").decode(errors="replace"), entry.image_base)
 
-def _descriptor_name(read: Read, base: int, value: int) -> str | None:
-    dynamic = _dynamic_entries(read, base)
-    symbols, strings = dynamic.get(elf.DT_SYMTAB, 0), dynamic.get(elf.DT_STRTAB, 0)
-    if not 0 < strings - symbols <= MAX_TABLE_BYTES:
-        return None
-    # No entry gives the table's size, but linkers put the strings after it.
-    table = read(base + symbols, strings - symbols)
-    wanted = value.to_bytes(8, "little")
-    position = -1
-    while (position := table.find(wanted, position + 1)) >= 0:
-        start = position - _VALUE_IN_SYMBOL
-        if start % elf.SYMBOL.size == 0 and start + elf.SYMBOL.size <= len(table):
-            symbol = elf.SymbolEntry(*elf.SYMBOL.unpack_from(table, start))
-            size = min(dynamic.get(elf.DT_STRSZ, 0) - symbol.name, elf.MAX_NAME_BYTES)
-            name = read(base + strings + symbol.name, size).partition(b"\0")[0] if size > 0 else b""
-            if name.endswith(b".kd"):
-                return name.removesuffix(b".kd").decode(errors="replace")
-    return None
+    def _tables(self, base: int) -> tuple[int, int, int]:
+        """The addresses of an image's symbols and strings, and the size of the strings."""
+        dynamic = _dynamic_entries(self._read, base)
+        symbols, strings = dynamic.get(elf.DT_SYMTAB, 0), dynamic.get(elf.DT_STRTAB, 0)
+        return base + symbols, base + strings, dynamic.get(elf.DT_STRSZ, 0)
+
+    def _index(self, base: int) -> None:
+        symbols, strings, strings_bytes = self._tables(base)
+        # No entry gives the table's size, but linkers put the strings after it.
+        if not 0 < strings - symbols <= MAX_TABLE_BYTES or strings_bytes > MAX_TABLE_BYTES:
+            return
+        names = self._read(strings, strings_bytes)
+        table = self._read(symbols, (strings - symbols) // elf.SYMBOL.size * elf.SYMBOL.size)
+        for number, symbol in enumerate(map(elf.SymbolEntry._make, elf.SYMBOL.iter_unpack(table))):
+            end = names.find(0, symbol.name, symbol.name + elf.MAX_NAME_BYTES)
+            if end > 0 and names.endswith(b".kd", symbol.name, end):
+                at = symbols + number * elf.SYMBOL.size
+                self._entries[base + symbol.value] = _Entry(base, at, strings, strings_bytes)
 
 
 def _dynamic_entries(read: Read, base: int) -> dict[int, int]:

@@ -26,9 +26,11 @@ from rocjitsu.engine.address_space import AddressSpace, Region
 from rocjitsu.engine.dispatch import Dispatch
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.kernel import Kernel
-from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
+from rocjitsu.engine.launch import Fault, Launch, Progress
 from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.engine.timing import Timeout
 from rocjitsu.engine.watching import Watcher
+from rocjitsu.gpu.models import chip_for
 from rocjitsu.isa.steppings import STEPPINGS
 from rocjitsu.isa.targets import GFX1250, TARGETS, Target
 
@@ -81,7 +83,7 @@ def load(
 
 @functools.cache
 def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
-    return Engine(target, threads=threads, stepping=stepping)
+    return Engine(target, threads=threads, chip=chip_for(target), stepping=stepping)
 
 
 class Program:
@@ -129,8 +131,8 @@ class Program:
             try:
                 launch = self._prepare(code, base, kernel, args, shape, arrays)
                 with self._tracked(arg for arg in args if isinstance(arg, np.ndarray)):
-                    dispatch = self._context.start(launch)
-                    _finish(dispatch, timeout)
+                    dispatch = self._context.start(launch, None if timeout is None else Timeout(timeout))
+                    _finish(dispatch)
             finally:
                 for region in map(_region_of, arrays):
                     self._space.unmap(region.start, region.size)
@@ -244,14 +246,11 @@ def _three(sides: Sides) -> tuple[int, int, int]:
     return x, y, z
 
 
-def _finish(dispatch: Dispatch, timeout: float | None) -> None:
-    start = time.monotonic()
+def _finish(dispatch: Dispatch) -> None:
     try:
         while (progress := dispatch.advance()) in (Progress.RUNNING, Progress.WAITING):
-            if timeout is not None and time.monotonic() - start > timeout:
-                return dispatch.abort(FaultKind.TIMEOUT, f"still running after {timeout:g} s")
             if progress is Progress.WAITING:
                 time.sleep(_NAP_SECONDS)
     except BaseException:  # such as Ctrl-C: no thread may go on using the arrays
-        dispatch.abort(FaultKind.TIMEOUT, "interrupted")
+        dispatch.abandon()
         raise

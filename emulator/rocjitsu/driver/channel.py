@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rocjitsu.driver import direct_access
 from rocjitsu.driver.abi import constants, ffi
+from rocjitsu.engine.address_space import OwnerGone
 from rocjitsu.gpu.shared_memory import SharedMemory
 
 _HEADER = struct.Struct("<q3Q")  # struct message; faster than cffi
@@ -34,8 +35,9 @@ class ProcessError(OSError):
     """The process could not do what it was asked, or has gone."""
 
 
-def _gone() -> ProcessError:
-    return ProcessError(errno.ESRCH, "the process has gone")
+class ProcessGone(ProcessError, OwnerGone):
+    def __init__(self) -> None:
+        super().__init__(errno.ESRCH, "the process has gone")
 
 
 def _watch_for_hang_up(connection: socket.socket) -> "select.poll":
@@ -60,9 +62,9 @@ class Channel:
         try:
             data = self._socket.recv(_HEADER.size + constants.MAX_PAYLOAD_BYTES)
         except OSError as error:
-            raise _gone() from error
+            raise ProcessGone() from error
         if len(data) < _HEADER.size:
-            raise _gone()
+            raise ProcessGone()
         kind, first, second, third = _HEADER.unpack_from(data)
         return Message(kind, first, second, third, data[_HEADER.size :])
 
@@ -124,7 +126,7 @@ class Channel:
     def _check_alive(self) -> None:
         """After an exec its pid means another program, and after `close` the staging area is not ours."""
         if self._socket.fileno() < 0 or self._hang_ups.poll(0):
-            raise _gone()
+            raise ProcessGone()
 
     def _stage(self, address: int, size: int, *, writing: bool) -> None:
         if not direct_access.transfer(
@@ -150,4 +152,4 @@ class Channel:
                 rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", descriptor))
                 self._socket.sendmsg([data], [rights], socket.MSG_NOSIGNAL)
         except OSError as error:
-            raise _gone() from error
+            raise ProcessGone() from error

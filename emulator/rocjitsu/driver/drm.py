@@ -10,8 +10,9 @@ from rocjitsu.driver.device import ADDRESS_LIMIT, LOWEST_ADDRESS, host_memory_by
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call, IoctlTable
 from rocjitsu.driver.process_memory import check_range
+from rocjitsu.engine.chip import Chip
 from rocjitsu.gpu.context import CLOCK_HZ
-from rocjitsu.gpu.models import COMPUTE_UNITS, MEMORY_BUS_BITS, MEMORY_CLOCK_MHZ
+from rocjitsu.gpu.models import MEMORY_BUS_BITS, MEMORY_CLOCK_MHZ
 from rocjitsu.gpu.shared_memory import PAGE_BYTES
 
 DRM = IoctlTable("DRM", "d")
@@ -43,20 +44,30 @@ def get_cap(call: Call, args: Struct) -> None:
     args.value = args.capability in (constants.DRM_CAP_SYNCOBJ, constants.DRM_CAP_SYNCOBJ_TIMELINE)
 
 
+def _unit_bitmap(chip: Chip) -> list[list[int]]:
+    """The first chiplet's units, by engine and array. Engines from the fifth on take further columns."""
+    bitmap = [[0] * 4 for _ in range(4)]
+    for xcc, engine, array, unit in chip.positions[: chip.advertised.units]:
+        if xcc == 0:
+            bitmap[engine % 4][array + engine // 4 * chip.advertised.arrays] |= 1 << unit
+    return bitmap
+
+
 def _device_info(call: Call) -> bytes:
     model = call.node.model
+    layout = model.chip.advertised
     fields = {
         "device_id": model.device_id,
         "external_rev": model.external_revision,
         "pci_rev": model.revision_id,
         "family": model.family_id,
-        "num_shader_engines": 1,
-        "num_shader_arrays_per_engine": 1,
+        "num_shader_engines": layout.engines,
+        "num_shader_arrays_per_engine": layout.arrays,
         "gpu_counter_freq": CLOCK_HZ // 1000,
-        "max_engine_clock": model.clock_mhz * 1000,
+        "max_engine_clock": model.chip.clock_mhz * 1000,
         "max_memory_clock": MEMORY_CLOCK_MHZ * 1000,
-        "cu_active_number": COMPUTE_UNITS,
-        "cu_bitmap": [[(1 << COMPUTE_UNITS) - 1]],
+        "cu_active_number": layout.units,
+        "cu_bitmap": _unit_bitmap(model.chip),
         "virtual_address_offset": LOWEST_ADDRESS,
         "virtual_address_max": ADDRESS_LIMIT,
         "virtual_address_alignment": PAGE_BYTES,

@@ -27,6 +27,7 @@ class Events:
         self._memory = memory
         self.state = ffi.cast("struct process_state *", memory.base + self.offset)
         self._types: dict[int, int] = {}
+        self._called: set[int] = set()  # the events that waves have fired
         # Heaps. Id 0 is NO_EVENT, and only a signal's event needs a mailbox.
         self._free_signal_ids = list(range(1, MAILBOXES))
         self._free_other_ids = list(range(MAILBOXES, constants.MAX_EVENTS))
@@ -56,6 +57,7 @@ class Events:
         self._find(event_id).exists = False
         self.fire(event_id)
         del self._types[event_id]
+        self._called.discard(event_id)
         heapq.heappush(self._free_signal_ids if event_id < MAILBOXES else self._free_other_ids, event_id)
 
     def reset(self, event_id: int) -> None:
@@ -69,14 +71,23 @@ class Events:
             self.mailboxes.release()
         self._memory.free(self.offset, _STATE_BYTES)
 
-    def interrupt(self, hint: int) -> None:
+    def interrupt(self, hint: int) -> list[int]:
         if self.mailboxes is None:
-            return
+            return []
         qwords, first = self._memory.qwords, self.mailboxes.offset // 8
-        for event_id in range(hint % _HINTS, MAILBOXES, _HINTS):
-            if qwords[first + event_id] != _EMPTY_MAILBOX:
-                qwords[first + event_id] = _EMPTY_MAILBOX
-                self.fire(event_id)
+        hinted = range(hint % _HINTS, MAILBOXES, _HINTS)
+        written = [event_id for event_id in hinted if qwords[first + event_id] != _EMPTY_MAILBOX]
+        for event_id in written:
+            qwords[first + event_id] = _EMPTY_MAILBOX
+            self.fire(event_id)
+        return written
+
+    def call(self, hint: int) -> None:
+        self._called.update(self.interrupt(hint))
+
+    def has_answered_calls(self) -> bool:
+        events = (self.state.events[event_id] for event_id in self._called.copy())
+        return all(event.awaited_age == event.age for event in events)
 
     def queue_failed(self, event_id: int) -> None:
         self.state.faulted = True

@@ -41,9 +41,20 @@ def lineage(pid: int) -> set[int]:
     """A process, its parent, and so on."""
     found = {pid}
     with contextlib.suppress(OSError):
-        while pid := int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]):
+        while pid := int(_status(pid)[1]):
             found.add(pid)
     return found
+
+
+def is_stopped(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return _status(pid)[0] in (b"T", b"t")
+    return False
+
+
+def _status(pid: int) -> list[bytes]:
+    """Its state, its parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
 def _any_touched(pid: int, start: int, end: int) -> bool:

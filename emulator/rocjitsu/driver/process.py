@@ -2,8 +2,10 @@
 
 import errno
 import threading
+from functools import partial
 from typing import NamedTuple
 
+from rocjitsu.driver import pages
 from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.device import ADDRESS_LIMIT
@@ -49,6 +51,7 @@ class Process:
         }
         for device, context in self.contexts.items():
             context.gpu_index = device.index
+            context.is_stopped = partial(pages.is_stopped, service.pid)
         self.launchers = {
             device: Launcher(machine.shaders, context) for device, context in self.contexts.items()
         }
@@ -93,6 +96,8 @@ class Process:
             self.has_ended = True
             for context in self.contexts.values():
                 context.is_halted = True
+            for opened in self._queues.values():  # one that is busy would keep the others waiting
+                opened.queue.interrupt()
             for queue_id in list(self._queues):
                 self.destroy_queue(queue_id)
             self.memory.release_all()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rocjitsu.driver.device import PCI_DOMAIN, Device, host_memory_bytes
-from rocjitsu.gpu.models import COMPUTE_UNITS, MEMORY_BUS_BITS, MEMORY_CLOCK_MHZ, VENDOR_ID, Model
+from rocjitsu.gpu.models import MEMORY_BUS_BITS, MEMORY_CLOCK_MHZ, VENDOR_ID, Model
 
 # Later firmware reclaims scratch memory by a protocol that the engine, with its own scratch, has no use for.
 _FIRMWARE_VERSION = 23
@@ -93,25 +93,26 @@ def _target_version(model: Model) -> int:
 
 
 def _first_simd_id(device: Device) -> int:
-    return _FIRST_SIMD_ID + device.index * COMPUTE_UNITS
+    return _FIRST_SIMD_ID + device.index * device.model.chip.advertised.units
 
 
 def _gpu(device: Device, *, has_peers: bool) -> Properties:
     model = device.model
+    unit, layout = model.chip.unit, model.chip.advertised
     return {
         "cpu_cores_count": 0,
-        "simd_count": COMPUTE_UNITS * model.simds_per_unit,
+        "simd_count": layout.units * unit.simds,
         "cpu_core_id_base": 0,
         "simd_id_base": _first_simd_id(device),
-        "max_waves_per_simd": model.waves_per_simd,
+        "max_waves_per_simd": unit.waves_per_simd,
         "lds_size_in_kb": model.target.lds_bytes >> 10,
         "gds_size_in_kb": 0,
         "num_gws": 64,
         "wave_front_size": model.target.lanes,
-        "array_count": 1,
-        "simd_arrays_per_engine": 1,
-        "cu_per_simd_array": COMPUTE_UNITS,
-        "simd_per_cu": model.simds_per_unit,
+        "array_count": layout.all_arrays,
+        "simd_arrays_per_engine": layout.arrays,
+        "cu_per_simd_array": layout.units_per_array,
+        "simd_per_cu": unit.simds,
         "max_slots_scratch_cu": 32,
         "gfx_target_version": _target_version(model),
         "vendor_id": VENDOR_ID,
@@ -124,7 +125,7 @@ def _gpu(device: Device, *, has_peers: bool) -> Properties:
         "num_sdma_xgmi_engines": 2 if has_peers else 0,
         "num_sdma_queues_per_engine": 8,
         "num_cp_queues": 24,
-        "max_engine_clk_fcompute": model.clock_mhz,
+        "max_engine_clk_fcompute": model.chip.clock_mhz,
         "local_mem_size": 0,
         "fw_version": _FIRMWARE_VERSION,
         "capability": _AQL_DOORBELLS | _QUEUE_EXCEPTIONS | _SVM | (_SRAM_ECC if model.is_cdna else 0),
@@ -132,7 +133,7 @@ def _gpu(device: Device, *, has_peers: bool) -> Properties:
         "debug_prop": 0,
         "sdma_fw_version": 24,
         "unique_id": device.unique_id,
-        "num_xcc": 1,
+        "num_xcc": layout.xccs,
     }
 
 

@@ -5,6 +5,7 @@ import ctypes
 import threading
 from array import array
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 
@@ -15,6 +16,21 @@ class BadAddress(Exception):
         super().__init__(f"address {address:#x} is {'read-only' if read_only else 'not mapped'}")
         self.address = address
         self.read_only = read_only
+
+
+class OwnerGone(OSError):
+    """The process that some memory belongs to has ended, or has become another program."""
+
+
+@contextmanager
+def reaching(address: int) -> Iterator[None]:
+    """Blame a GPU address if its process cannot reach the memory behind it, unless the process has gone."""
+    try:
+        yield
+    except OwnerGone:
+        raise
+    except OSError as error:
+        raise BadAddress(address) from error
 
 
 class RemoteMemory(Protocol):
@@ -124,17 +140,13 @@ class AddressSpace:
 def _read(piece: Region) -> bytes:
     if piece.remote is None:
         return ctypes.string_at(piece.backing, piece.size)
-    try:
+    with reaching(piece.start):
         return piece.remote.read(piece.backing, piece.size)
-    except OSError as error:
-        raise BadAddress(piece.start) from error
 
 
 def _write(piece: Region, data: bytes) -> None:
     if piece.remote is None:
         ctypes.memmove(piece.backing, data, piece.size)
         return
-    try:
+    with reaching(piece.start):
         piece.remote.write(piece.backing, data)
-    except OSError as error:
-        raise BadAddress(piece.start) from error

@@ -4,34 +4,40 @@ import ctypes
 import itertools
 import queue
 import threading
+import time
 from collections import deque
+from concurrent import futures
 from contextlib import suppress
+from functools import partial
 
 from rocjitsu.engine import faults
-from rocjitsu.engine.address_space import BadAddress
+from rocjitsu.engine.address_space import BadAddress, OwnerGone
 from rocjitsu.engine.geometry import geometry
-from rocjitsu.engine.groups import Group, Process
+from rocjitsu.engine.groups import Group, Process, Stopped
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
+from rocjitsu.engine.residency import Residency
 from rocjitsu.engine.state import DispatchState, Exit
+from rocjitsu.engine.timing import Timeout
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.workers import Workers
 
-_SLICE = 300_000  # instructions
-_LONGEST_SLICE = 4 * _SLICE  # while workgroups keep ending, so that threads seldom meet at the GIL
 _WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
 _PATIENCE = 0.002  # seconds to wait for helpers before other queues get a turn
+_COMPILER_POLL_SECONDS = 0.05
+_MOST_TIMEOUT_DELAY = 0.75  # seconds that a dispatch with a timeout waits for faster handlers
 
 _serials = itertools.count(1)
 
 
 class Dispatch:
-    def __init__(self, workers: Workers, process: Process, kernel: Kernel, launch: Launch) -> None:
+    def __init__(
+        self, workers: Workers, process: Process, kernel: Kernel, launch: Launch, timeout: Timeout | None
+    ) -> None:
         self._workers, self._process, self._kernel = workers, process, kernel
         scratch_bytes = max(launch.scratch_bytes, kernel.descriptor.scratch_bytes)
-        self._geometry = geometry(
-            launch.grid, launch.workgroup, launch.lds_bytes, scratch_bytes, kernel.lanes, workers.threads
-        )
+        shape = (launch.grid, launch.workgroup, launch.lds_bytes, scratch_bytes)
+        self._geometry = geometry(*shape, kernel.wave_shape, workers.chip, workers.threads)
         self.workgroups = self._geometry.workgroups
         self.wave_instructions = 0
         self.workgroups_started = 0
@@ -48,15 +54,15 @@ class Dispatch:
 
         self._lock = threading.Lock()
         self._slices_ended: queue.SimpleQueue[None] = queue.SimpleQueue()  # on helper threads
+        self._residency = Residency(self._geometry, workers.threads)
         self._paused: deque[Group] = deque()
-        self._slice = _SLICE
         self._running = 0
         self._helpers = 0
-        self._stalls = 0  # each lets one more workgroup become resident
-        self._sleepers = 0  # slices in a row that ended with every wave asleep
         self._given_up: list[tuple[int, int]] = []  # workgroups that a stalled group had claimed
-        self._stopping = False
         self._error: BaseException | None = None
+        self._overdue_after: float | None = None
+        self._seconds_in_promotion = 0.0
+        self._alarm = timeout and workers.watchdog.set(timeout, partial(self.time_out, timeout.seconds))
 
     def advance(self) -> Progress:
         """Run for one slice on this thread."""
@@ -66,48 +72,67 @@ class Dispatch:
             self._await_a_helper()
         return self._progress()
 
-    def abort(self, kind: FaultKind, cause: str) -> None:
-        self._stop()
-        if self.fault is None:
-            self.fault = faults.while_running(self._kernel, self._paused, kind, cause)
-        self._release_paused()
-        self._end_watches()
+    def interrupt(self) -> None:
+        """Make the dispatch end soon, through no fault of its kernel. Any thread may call this."""
+        self._state.is_stopping = True
+
+    def abandon(self) -> None:
+        """Like `interrupt`, but on the thread that advances it. No wave runs afterwards."""
+        self.interrupt()
+        self._progress()
+
+    def time_out(self, seconds: float) -> None:
+        """Like `interrupt`, but the kernel is at fault for having run this long."""
+        self._overdue_after = seconds
+        self.interrupt()
 
     def _progress(self) -> Progress:
-        if self._stopping:
-            self._stop()
-            self._release_paused()
-            if self._error:
-                raise self._error
-            self._end_watches()
-            return Progress.FAULTED
+        if self._state.is_stopping:
+            return self._end_early()
         with self._lock:
             if self._running or self._paused or self._has_unstarted():
-                all_asleep = self._sleepers > len(self._paused) + self._running
-                return Progress.WAITING if all_asleep and not self._may_admit() else Progress.RUNNING
+                return Progress.WAITING if self._is_only_waiting() else Progress.RUNNING
         self._kernel.instructions_per_workgroup = self.wave_instructions / max(self.workgroups, 1)
-        self._end_watches()
+        self._end()
         return Progress.FINISHED
 
-    def _end_watches(self) -> None:
+    def _is_only_waiting(self) -> bool:
+        residency = self._residency
+        if residency.sleepers <= self._residents:
+            return False
+        return not (self._may_admit() or (self._has_unstarted() and residency.may_grow))
+
+    def _end_early(self) -> Progress:
+        while self._count_running():
+            self._await_a_helper()
+        if self.fault is None and self._overdue_after is not None:
+            unstarted = f"{self.workgroups - self.workgroups_started} of {self.workgroups}"
+            cause = f"still running after {self._overdue_after:g} s ({unstarted} workgroups never started)"
+            self.fault = faults.while_running(self._kernel, self._paused, FaultKind.TIMEOUT, cause)
+        while self._paused:
+            group = self._paused.pop()
+            group.state.next_workgroup = group.state.claimed_until
+            self._dismiss(group)
+        error, self._error = self._error, None
+        self._end()
+        if error:
+            raise error
+        return Progress.FAULTED if self.fault else Progress.ABANDONED
+
+    def _end(self) -> None:
+        if self._alarm:
+            self._workers.watchdog.cancel(self._alarm)
+            self._alarm = None
         while self._watches:
             self.findings += self._watches.pop(0).end(self.fault)
 
-    def _stop(self) -> None:
+    def _count_running(self) -> int:
         with self._lock:
-            self._stopping = True
-        while self._running:
-            self._await_a_helper()
+            return self._running
 
     def _await_a_helper(self) -> None:
         with suppress(queue.Empty):
             self._slices_ended.get(timeout=_PATIENCE)
-
-    def _release_paused(self) -> None:
-        while self._paused:
-            group = self._paused.pop()
-            group.state.next_workgroup = group.state.claimed_until
-            self._workers.return_group(group)
 
     def _is_worth_helping(self) -> bool:
         usual = self._kernel.instructions_per_workgroup
@@ -117,7 +142,7 @@ class Dispatch:
     def _recruit(self) -> None:
         with self._lock:
             unstarted = self.workgroups - self.workgroups_started if self._has_unstarted() else 0
-            useful = unstarted + len(self._paused) + self._running - 1
+            useful = unstarted + self._residents - 1
             recruits = max(min(useful, self._workers.threads - 1) - self._helpers, 0)
             self._helpers += recruits
         for _ in range(recruits):
@@ -125,87 +150,111 @@ class Dispatch:
 
     def _help(self) -> bool:
         # Waves that are asleep need no second thread to watch them.
-        stays = self._run_slice() and not self._sleepers
+        stays = self._run_slice() and not self._residency.sleepers
         with self._lock:
             self._helpers -= not stays
         if self._slices_ended.empty():
             self._slices_ended.put(None)
         return stays
 
+    @property
+    def _residents(self) -> int:
+        return len(self._paused) + self._running
+
     def _has_unstarted(self) -> bool:
         return self._state.unclaimed < self.workgroups or bool(self._given_up)
 
     def _may_admit(self) -> bool:
-        most = max(self._workers.resident_waves // self._geometry.waves, self._workers.threads)
-        return self._has_unstarted() and len(self._paused) + self._running < most
+        return self._has_unstarted() and self._residency.has_room(self._residents)
 
     def _run_slice(self) -> bool:
         """Say whether there was anything to run."""
         with self._lock:
-            if self._stopping:
-                return False
-            if (self._stalls or not self._paused) and self._may_admit():
-                group, executed, started = self._admit(), 0, 0
-            elif self._paused:
-                group = self._paused.popleft()
-                executed, started = group.state.executed, group.state.started
-            else:
+            group = None if self._state.is_stopping else self._next_group()
+            if group is None:
                 return False
             self._running += 1
+            budget = self._residency.slice_for(group, self._residents)
+        before = group.tally()
+        host_was_idle = self._residency.has_callers and self._process.is_host_idle()
         try:
-            outcome = self._run(group)
-            self._kernel.promoter.account(group.state.executed - executed)
+            outcome = self._run(group, budget)
+            self._kernel.promoter.account(group.state.executed - before.executed, self._await_compiler)
+        except (Stopped, OwnerGone):
+            outcome = Exit.FAULTED
         except BaseException as error:  # it is raised again on the thread that advances the dispatch
             outcome, self._error = Exit.FAULTED, error
+        after, asleep = group.tally(), outcome == Exit.ASLEEP
+        stalled = outcome != Exit.ENDED and (asleep or after.started == before.started)
         with self._lock:
-            self.wave_instructions += group.state.executed - executed
-            self.workgroups_started += group.state.started - started
-            self._put_aside(group, outcome, stalled=outcome == Exit.ASLEEP or group.state.started == started)
+            self.wave_instructions += after.executed - before.executed
+            self.workgroups_started += after.started - before.started
+            self._residency.note_slice(stalled=stalled, asleep=asleep, got_on=after.ended > before.ended)
+            if (has_called := after.interrupts > before.interrupts) or host_was_idle:
+                self._residency.note_hostcall(group, is_under_way=has_called)
+            self._put_aside(group, outcome, stalled)
             self._running -= 1
         return True
 
-    def _admit(self) -> Group:
-        self._stalls = max(self._stalls - 1, 0)
-        group = self._workers.take_group()
-        group.process = self._process
-        if self._watches:
-            group.come_under(self._watches)
-        if self._geometry.scratch_bytes:
-            group.provide_scratch(self._geometry.scratch_bytes)
-        if self._given_up:
-            group.state.next_workgroup, group.state.claimed_until = self._given_up.pop(0)
-            group.state.executed = group.state.started = 0  # it may have worked for this dispatch before
+    def _next_group(self) -> Group | None:
+        residency, residents = self._residency, self._residents
+        if (residency.stalls or not self._paused) and self._may_admit():
+            return self._admit()
+        group = next((each for each in self._paused if residency.may_run(each, residents)), None)
+        if group:
+            self._paused.remove(group)
         return group
 
-    def _run(self, group: Group) -> int:
+    def _admit(self) -> Group:
+        self._residency.stalls = max(self._residency.stalls - 1, 0)
+        self._state.most_residents = max(self._state.most_residents, self._residents + 1)
+        group = self._workers.take_group()
+        group.work_for(self._process, self._state, self._geometry, self._watches)
+        if self._given_up:
+            group.state.next_workgroup, group.state.claimed_until = self._given_up.pop(0)
+        return group
+
+    def _run(self, group: Group, budget: int) -> int:
         kernel = self._kernel
-        while (outcome := kernel.run_group(group.address, self._address, self._slice)) == Exit.UNTRANSLATED:
+        while (outcome := kernel.run_group(group.address, self._address, budget)) == Exit.UNTRANSLATED:
             wave = group.wave(group.state.turn)
             try:
-                wave.resume = kernel.translation.block_at(Place(wave.wanted_pc, wave.mode)).address
+                wave.resume = group.block_at(kernel.translation, Place(wave.wanted_pc, wave.mode)).address
             except BadAddress:
                 break
             self._state.entry = kernel.translation.entrance()
-            kernel.promoter.account(0)
+            kernel.promoter.account(0, self._await_compiler)
         if self._watches and group.error and outcome <= Exit.ENDED:
-            raise RuntimeError("a watcher failed") from group.error
+            faults.raise_refusal(group.error)
         if outcome > Exit.ENDED:
             fault = faults.after_exit(kernel, group, Exit(outcome))
             self.fault = self.fault or fault
         return int(outcome)
 
+    def _await_compiler(self, compilation: "futures.Future[int]") -> None:
+        """Waves can do without faster handlers, so a timeout is not kept waiting long for them."""
+        with self._workers.clock.paused():
+            while not (compilation.done() or self._state.is_stopping):
+                if self._alarm and self._seconds_in_promotion > _MOST_TIMEOUT_DELAY:
+                    return
+                start = time.monotonic()
+                futures.wait([compilation], _COMPILER_POLL_SECONDS)
+                self._seconds_in_promotion += time.monotonic() - start
+
     def _put_aside(self, group: Group, outcome: int, stalled: bool) -> None:
-        self._slice = _SLICE if stalled else min(2 * self._slice, _LONGEST_SLICE)
-        self._sleepers = self._sleepers + 1 if outcome == Exit.ASLEEP else 0
         if outcome == Exit.ENDED:
-            self._workers.return_group(group)
+            self._dismiss(group)
             return
         self._paused.append(group)
-        self._stopping |= outcome > Exit.ENDED
-        if stalled:
-            self._stalls += 1
-            state = group.state
-            if state.next_workgroup < state.claimed_until:
-                self._given_up.append((state.next_workgroup, state.claimed_until))
-                self._given_up.sort()
-                state.claimed_until = state.next_workgroup
+        if outcome > Exit.ENDED:
+            self.interrupt()
+        state = group.state
+        if stalled and state.next_workgroup < state.claimed_until:
+            self._given_up.append((state.next_workgroup, state.claimed_until))
+            self._given_up.sort()
+            state.claimed_until = state.next_workgroup
+
+    def _dismiss(self, group: Group) -> None:
+        self._residency.note_hostcall(group, is_under_way=False)
+        self._process.placement.release(group)
+        self._workers.return_group(group)

@@ -1,8 +1,10 @@
 """Says where a wave was when its dispatch ended badly."""
 
 from collections.abc import Iterable
+from typing import NoReturn
 
-from rocjitsu.engine.groups import BadAccess, Group
+from rocjitsu.engine.address_space import OwnerGone
+from rocjitsu.engine.groups import BadAccess, Group, Stopped
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind
 from rocjitsu.engine.state import Exit
@@ -23,14 +25,21 @@ def after_exit(kernel: Kernel, group: Group, reason: Exit) -> Fault:
         return _at(kernel, group, index, FaultKind.ILLEGAL_INSTRUCTION, "")
     error = group.error
     if not isinstance(error, BadAccess):
-        raise RuntimeError("a request of a wave failed") from error
+        raise_refusal(error)
     fault = _at(kernel, group, index, FaultKind.MEMORY, str(error))
     return fault._replace(lane=error.lane, address=error.address, read_only=error.read_only)
 
 
+def raise_refusal(error: BaseException | None) -> NoReturn:
+    """For a request that was refused through no fault of the wave's."""
+    if isinstance(error, Stopped | OwnerGone):
+        raise error
+    raise RuntimeError("a request of a wave failed") from error
+
+
 def while_running(kernel: Kernel, groups: Iterable[Group], kind: FaultKind, cause: str) -> Fault:
     for group in groups:
-        for index in range(group.state.wave_count):
+        for index in range(group.state.wave_count if group.state.live else 0):
             if group.wave(index).stopped <= Exit.ASLEEP:
                 return _at(kernel, group, index, kind, cause)
     return Fault(kind, cause, kernel.entry.pc, "", (0, 0, 0), 0)

@@ -6,20 +6,27 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from rocjitsu.engine.address_space import AddressSpace, BadAddress, Table
+from rocjitsu.engine.address_space import AddressSpace, BadAddress, Table, reaching
+from rocjitsu.engine.geometry import Geometry
 from rocjitsu.engine.global_sync import GlobalWaveSync
 from rocjitsu.engine.handlers.requests import REQUEST_ARGUMENTS
 from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.engine.placement import Placement, Tenant
 from rocjitsu.engine.state import MAX_LANES, GroupState, Request, WaveState
+from rocjitsu.engine.timing import KernelClock
 from rocjitsu.isa.apertures import APERTURE_BYTES, SCRATCH_APERTURE
 
 if TYPE_CHECKING:
+    from rocjitsu.engine.translation import Block, Place, Translation
     from rocjitsu.engine.watching import Watch
 
 _Serve = ctypes.CFUNCTYPE(
     ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint32, *[ctypes.c_uint64] * REQUEST_ARGUMENTS
 )
 _KEPT_SCRATCH_BYTES = 16 << 20
+# In instructions that take about as long. They come off a wave's turn, or it could last for minutes.
+_REQUEST_COST = 200
+_REMOTE_ACCESS_COST = 1000
 
 
 class Process(NamedTuple):
@@ -27,7 +34,24 @@ class Process(NamedTuple):
 
     space: AddressSpace
     on_interrupt: Callable[[int], None]
+    is_host_idle: Callable[[], bool]  # whether the host has dealt with every interrupt so far
     global_sync: GlobalWaveSync
+    placement: Placement
+    clock_mhz: int
+    kernel_clock: KernelClock
+
+
+class Tally(NamedTuple):
+    """What a group has done for its dispatch."""
+
+    executed: int  # instructions
+    started: int  # workgroups
+    ended: int
+    interrupts: int
+
+
+class Stopped(Exception):
+    """Slow work was cut short, because its dispatch is ending."""
 
 
 class BadAccess(Exception):
@@ -46,15 +70,42 @@ class Group:
         self.state = GroupState.at(self.address)
         self.state.serve = ctypes.cast(self._callback, ctypes.c_void_p).value
         self.process: Process
+        self._dispatch: Any = None  # a `DispatchState`
+        self._geometry: Geometry
+        self._interrupts = 0
         self.watches: Sequence[Watch] = ()
         self.error: BaseException | None = None  # why the last request was refused
 
-    def provide_scratch(self, size: int) -> None:
+    def work_for(
+        self, process: Process, dispatch: Any, geometry: Geometry, watches: "Sequence[Watch]"
+    ) -> None:
+        self.process, self._dispatch, self._geometry = process, dispatch, geometry
+        state = self.state
+        state.executed = state.started = state.live = 0
+        if watches:
+            self._come_under(watches)
+        if geometry.scratch_bytes:
+            self._provide_scratch(geometry.scratch_bytes)
+
+    def tally(self) -> Tally:
+        state = self.state
+        return Tally(state.executed, state.started, state.started - bool(state.live), self._interrupts)
+
+    def block_at(self, translation: "Translation", place: "Place") -> "Block":
+        """The time that compiling takes is not the kernel's. Raises Stopped if the dispatch is ending."""
+        with self.process.kernel_clock.paused():
+            return translation.block_at(place, self._check_wanted)
+
+    def _check_wanted(self) -> None:
+        if self._dispatch.is_stopping:
+            raise Stopped
+
+    def _provide_scratch(self, size: int) -> None:
         if self._scratch is None or not size <= len(self._scratch) <= max(size, _KEPT_SCRATCH_BYTES):
             self._scratch = reserve(size)
             self.state.scratch = address_of(self._scratch)
 
-    def come_under(self, watches: "Sequence[Watch]") -> None:
+    def _come_under(self, watches: "Sequence[Watch]") -> None:
         self.watches, self.error = watches, None
         notes = (ctypes.c_uint64 * len(watches)).from_buffer(self.state.notes)
         notes[:] = [watch.admit(self) for watch in watches]
@@ -69,6 +120,24 @@ class Group:
             self.error = error
             return False
         return True
+
+    def _charge(self, instructions: int) -> None:
+        state = self.state
+        state.yield_at = max(state.yield_at - instructions, 0)
+        state.deadline = max(state.deadline - instructions, 0)
+
+    def _nanoseconds(self, *_: int) -> int:
+        self._charge(_REQUEST_COST)
+        return time.monotonic_ns()
+
+    def _locate(self, wave: int, *_: int) -> int:
+        self._charge(_REQUEST_COST)
+        tenant = Tenant(self.state.started, self._geometry.demand, self._dispatch.most_residents)
+        return int.from_bytes(self.process.placement.locate(self, tenant, wave), "little")
+
+    def _interrupt(self, payload: int, *_: int) -> None:
+        self._interrupts += 1
+        self.process.on_interrupt(payload)
 
     def _refresh_regions(self, *_: int) -> None:
         self._table = self.process.space.table()
@@ -88,7 +157,9 @@ class Group:
     def _copy(self, lanes: int, size: int, writing: bool) -> None:
         # The lanes may be in a region that was mapped after the dispatch began.
         self._refresh_regions()
+        self._check_wanted()
         for first, address, staged in self._runs(lanes, size):
+            self._charge(_REMOTE_ACCESS_COST)
             try:
                 if writing:
                     self.process.space.write(address, self._memory[staged])
@@ -103,14 +174,16 @@ class Group:
 
     def _compare_and_swap(self, expected: int, desired: int, size: int, lane: int) -> int:
         address = ctypes.c_uint64.from_buffer(self.state.addresses).value
+        self._check_wanted()
+        self._charge(_REMOTE_ACCESS_COST)
         try:
             piece = next(self.process.space.pieces(address, size, writing=True))
             if piece.remote is None or piece.size < size:
                 raise BadAddress(address)
-            return piece.remote.compare_and_swap(piece.backing, size, expected, desired)
-        except (BadAddress, OSError) as error:
-            cause = error if isinstance(error, BadAddress) else BadAddress(address)
-            raise self._bad_access("atomic access", size, lane, address, cause) from None
+            with reaching(address):
+                return piece.remote.compare_and_swap(piece.backing, size, expected, desired)
+        except BadAddress as error:
+            raise self._bad_access("atomic access", size, lane, address, error) from None
 
     def _misaligned(self, address: int, size: int, lane: int, _: int) -> None:
         raise BadAccess(f"atomic access of {size} bytes at {address:#x}, which is not aligned", lane, address)
@@ -131,8 +204,10 @@ class Group:
         Request.COMPARE_AND_SWAP: _compare_and_swap,
         Request.REFRESH_REGIONS: _refresh_regions,
         Request.MISALIGNED: _misaligned,
-        Request.INTERRUPT: lambda group, payload, *_: group.process.on_interrupt(payload),
+        Request.INTERRUPT: _interrupt,
         Request.SYNCHRONIZE: lambda group, *arguments: group.process.global_sync.attempt(*arguments),
         Request.WATCH: lambda group, watcher, *arguments: group.watches[watcher].answer(group, *arguments),
-        Request.CLOCK: lambda *_: time.monotonic_ns(),
+        Request.CLOCK: _nanoseconds,
+        Request.CYCLES: lambda group, *_: group._nanoseconds() * group.process.clock_mhz // 1000,
+        Request.LOCATE: _locate,
     }

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
-from rocjitsu.engine.address_space import AddressSpace
+from rocjitsu.engine.address_space import AddressSpace, BadAddress
+from rocjitsu.engine.geometry import WaveShape
 from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.promotion import Promoter
 from rocjitsu.engine.scheduler import Startup, run_group
@@ -43,6 +44,7 @@ class Kernel:
         self._encoded = space.read(address, DESCRIPTOR_BYTES)
         self.descriptor = descriptor = KernelDescriptor.parse(self._encoded, toolkit.target)
         self.lanes = descriptor.lanes(toolkit.target)
+        self.wave_shape = WaveShape(self.lanes, descriptor.vgprs(toolkit.target), toolkit.target.lds_bytes)
         self.mode = (
             descriptor.float_mode
             | DX10_CLAMP * descriptor.dx10_clamp
@@ -73,9 +75,15 @@ class Kernel:
         self.run_group = _RunGroup(toolkit.library.address(run_group(startup)))
         self.instructions_per_workgroup: float | None = None  # in its last dispatch
 
+    def is_loaded(self) -> bool:
+        """Whether its descriptor is still in memory."""
+        try:
+            return self.space.read(self.address, DESCRIPTOR_BYTES) == self._encoded
+        except BadAddress:
+            return False
+
     def matches_memory(self) -> bool:
-        unchanged = self.space.read(self.address, DESCRIPTOR_BYTES) == self._encoded
-        return unchanged and self.translation.matches_memory()
+        return self.is_loaded() and self.translation.matches_memory()
 
     def prepare(self, dispatch: Any, launch: Launch) -> None:
         """Fill in the kernel's part of a `DispatchState`."""

@@ -29,6 +29,7 @@ class Progress(Enum):
     WAITING = auto()  # every wave that ran was asleep, so there is no hurry to go on
     FINISHED = auto()
     FAULTED = auto()
+    ABANDONED = auto()  # it was interrupted, or its process has gone
 
 
 class FaultKind(StrEnum):

@@ -3,6 +3,8 @@
 import ctypes
 import math
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -18,6 +20,8 @@ WORTH_COMPILING = 100_000
 _WORTH_LOADING = 1_000
 _DIVERGENT_SHARE = 0.1
 _REVIEW_GROWTH = 1.25
+
+AwaitCompiler = Callable[[Future[int]], None]  # it may return before the compiler is done
 
 
 @dataclass
@@ -42,19 +46,30 @@ class Promoter:
         self._next_review = 10 * self._worth_loading
         self._reviewing = threading.Lock()
         self._standings: dict[int, _Standing] = {}  # by the address of their block
+        self._compilation: Future[int] | None = None  # one that the waves have gone on without
 
-    def account(self, instructions: int) -> None:
+    def account(self, instructions: int, await_compiler: AwaitCompiler) -> None:
         self._executed += instructions
         if self._executed >= self._next_review and self._reviewing.acquire(blocking=False):
             try:
-                self._next_review = self._executed * _REVIEW_GROWTH if self._worth_compiling else 0
-                for block, full, divergent in self._translation.profile():
-                    if full + divergent >= self._worth_loading:
-                        self._review(block, full + divergent, divergent)
+                if not self._is_compiling() and self._library.has_room:
+                    self._review_all(await_compiler)
             finally:
                 self._reviewing.release()
 
-    def _review(self, block: Block, runs: int, divergent: int) -> None:
+    def _is_compiling(self) -> bool:
+        if self._compilation and self._compilation.done():
+            self._compilation = None
+        return self._compilation is not None
+
+    def _review_all(self, await_compiler: AwaitCompiler) -> None:
+        for block, full, divergent in self._translation.profile():
+            if full + divergent >= self._worth_loading:
+                self._review(block, full + divergent, divergent, await_compiler)
+        if self._worth_compiling and self._compilation is None:
+            self._next_review = self._executed * _REVIEW_GROWTH
+
+    def _review(self, block: Block, runs: int, divergent: int, await_compiler: AwaitCompiler) -> None:
         if block.address not in self._standings:
             forms = ((record, step.form) for _, record, step in block.walk() if step.form)
             accesses = {record: form.setting.lanes for record, form in forms if form.space}
@@ -73,10 +88,16 @@ class Promoter:
                 record, first_handler = standing.replaced.popitem()
                 _handler_of(record).value = first_handler
         for handler, records in list(standing.waiting.items()):
-            if runs * len(records) >= self._worth_compiling or (
-                is_new_plan and self._library.is_cached(handler)
-            ):
+            is_worth_compiling = runs * len(records) >= self._worth_compiling
+            if (is_worth_compiling or is_new_plan) and self._library.is_cached(handler):
                 self._install(handler, standing)
+            elif is_worth_compiling and self._compilation is None:
+                compilation = self._library.address_later(handler)
+                await_compiler(compilation)
+                if compilation.done():
+                    self._install(handler, standing)
+                else:
+                    self._compilation = compilation
 
     def _install(self, handler: Routine, standing: _Standing) -> None:
         """Waves may be running the block. Any mixture of old and new handlers is right."""

@@ -49,16 +49,14 @@ def run_group(startup: Startup) -> None:
     with when(group.serial != dispatch.serial):
         _adopt(group, dispatch)
         group.named_barrier_count = startup.named_barriers
-    deadline = group.executed + budget
+    group.deadline = group.executed + budget
     idle_rounds = Variable(U32(0))
     with forever():
         with when(group.live == 0):
             _start_workgroup(group, dispatch, _claim(group, dispatch), startup)
-        idle_rounds.value = where(_run_round(group), idle_rounds.value + 1, 0)
+        idle_rounds.value = where(_run_round(group, dispatch), idle_rounds.value + 1, 0)
         with when(idle_rounds.value == _IDLE_ROUNDS):
             _return_to_python(U32(Exit.ASLEEP))
-        with when(group.executed >= deadline):
-            _return_to_python(U32(Exit.YIELDED))
 
 
 def _return_to_python(reason: U32) -> None:
@@ -70,7 +68,6 @@ def _adopt(group: GroupState, dispatch: DispatchState) -> None:
     group.serial, group.jump_table = dispatch.serial, dispatch.jump_table
     group.regions, group.region_count = dispatch.regions, dispatch.region_count
     group.lds_bytes, group.scratch_bytes = dispatch.lds_bytes, dispatch.scratch_bytes
-    group.executed, group.started, group.live = 0, 0, 0
     # One group's counts are sample enough, and more would fight over the cache lines.
     group.heat = where(dispatch.heat.is_null(), group.ignored_heat, dispatch.heat)
     dispatch.heat = 0
@@ -166,13 +163,15 @@ def _set_registers(
     wave.vectors.store(packed & (1 << _ID_BITS * startup.workitem_dimensions) - 1)
 
 
-def _run_round(group: GroupState) -> Mask:
+def _run_round(group: GroupState, dispatch: DispatchState) -> Mask:
     """Give each wave that can run a turn, and say whether all of them only went to sleep."""
     only_slept = Variable(Mask(True))
     with forever() as loop:
         loop.stop_if(group.turn == group.wave_count)
         wave = group.wave(group.turn)
         with when(wave.stopped <= Exit.ASLEEP):
+            with when((group.executed >= group.deadline) | (dispatch.is_stopping != 0), likely=False):
+                _return_to_python(U32(Exit.YIELDED))
             group.yield_at = group.executed + _TURN
             reason = call_record(wave, group, wave.resume)
             with when(reason >= Exit.UNTRANSLATED, likely=False):

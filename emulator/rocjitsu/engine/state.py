@@ -53,6 +53,8 @@ class Request(IntEnum):
     CLOCK = 6
     SYNCHRONIZE = 7
     WATCH = 8
+    CYCLES = 9
+    LOCATE = 10
 
 
 class Window(Struct):
@@ -127,6 +129,8 @@ class DispatchState(Struct):
     lds_bytes = Field(U32)
     scratch_bytes = Field(U32)  # for each lane
     mode = Field(U32)
+    is_stopping = Field(U32)  # any thread may set this at any time
+    most_residents = Field(U32)  # the most workgroups that it has had at once
     user_sgprs = Area(4 * MAX_USER_SGPRS)
     padding = Area(64)
     unclaimed = Field(U64)  # the first workgroup that no group has taken; far from what is only read
@@ -154,7 +158,8 @@ class GroupState(Struct):
     """A place for one resident workgroup after another. Only one thread at a time runs it."""
 
     executed = Field(U64)
-    yield_at = Field(U64)
+    yield_at = Field(U64)  # the value of `executed` that ends a wave's turn
+    deadline = Field(U64)  # and the one that ends the group's slice
     serve = Field(Pointer)  # the Python that answers requests
     serial = Field(U64)  # of the dispatch that it last ran
     regions = Field(Pointer)

@@ -4,7 +4,7 @@ import ctypes
 import struct
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -73,11 +73,11 @@ class Translation:
         """The record at which waves start."""
         return self._prologue.address if self._prologue else self._link_to(self._entry)
 
-    def block_at(self, place: Place) -> Block:
-        """Raises BadAddress if there is no code."""
+    def block_at(self, place: Place, check_wanted: Callable[[], None]) -> Block:
+        """Raises BadAddress if there is no code. `check_wanted` may raise, to end a series of compiles."""
         with self._lock:
             if place not in self._blocks:
-                self._publish(place, self._translate(place))
+                self._publish(place, self._translate(place, check_wanted))
             return self._blocks[place]
 
     def _link_to(self, place: Place) -> int:
@@ -113,13 +113,14 @@ class Translation:
                     return next((pc, step) for pc, step in places if step.instruction or step.problem)
         return Stub.at(record).pc, None
 
-    def _translate(self, place: Place) -> Block:
+    def _translate(self, place: Place, check_wanted: Callable[[], None]) -> Block:
         steps_here, code = self._steps_for(place.mode), self._fetch(place.pc)
         located: list[tuple[int, Step]] = []
         offset = 0
         # An instruction that the fetch may have cut short is left to the next block.
         limit = _LONGEST_BLOCK - MAX_INSTRUCTION_BYTES if len(code) == _LONGEST_BLOCK else len(code)
         while offset < limit:
+            check_wanted()
             step = steps_here.at(code, offset)
             located.append((place.pc + offset, step))
             offset += len(step.code)
@@ -129,6 +130,7 @@ class Translation:
         probes: dict[int, list[Step]] = defaultdict(list)
         for index, watcher in self._watchers:
             for pc, probe in watcher.in_block(located, place.mode):
+                check_wanted()
                 probes[pc].append(step_of(probe, index, self._toolkit.library))
         steps = [part for pc, step in located for part in (*probes.get(pc, ()), *step.before, step)]
         return self._assemble(place, code[:offset], steps, len(located))

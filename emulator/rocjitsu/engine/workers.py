@@ -4,24 +4,31 @@ import queue
 import threading
 from collections.abc import Callable
 
+from rocjitsu.engine.chip import Chip
 from rocjitsu.engine.groups import Group
+from rocjitsu.engine.timing import KernelClock, Watchdog
+
+_MOST_SPARE_GROUPS = 256  # so that one crowded dispatch does not hold its memory for the rest of the run
 
 Job = Callable[[], bool]  # runs for one slice, and says whether it has more to do
 
 
 class Workers:
-    def __init__(self, threads: int, resident_waves: int) -> None:
+    def __init__(self, threads: int, chip: Chip, clock: KernelClock) -> None:
         """The thread that advances dispatches counts as one of `threads`."""
         self.threads = threads
-        self.resident_waves = resident_waves
+        self.chip = chip
+        self.clock = clock
+        self.watchdog = Watchdog(clock)
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._helpers: list[threading.Thread] = []
         self._spare: list[Group] = []
 
     def enlist(self, job: Job) -> None:
         if len(self._helpers) < self.threads - 1:
-            self._helpers.append(threading.Thread(target=self._help, name="rocjitsu-waves", daemon=True))
-            self._helpers[-1].start()
+            helper = threading.Thread(target=self._help, name="rocjitsu-waves", daemon=True)
+            helper.start()
+            self._helpers.append(helper)
         self._jobs.put(job)
 
     def take_group(self) -> Group:
@@ -31,7 +38,8 @@ class Workers:
             return Group()
 
     def return_group(self, group: Group) -> None:
-        self._spare.append(group)
+        if len(self._spare) < _MOST_SPARE_GROUPS:
+            self._spare.append(group)
 
     def close(self) -> None:
         for _ in self._helpers:

@@ -48,6 +48,11 @@ class AqlQueue(Queue):
         self._run: KernelRun | None = None
         self._started = 0  # when the packet at the head did, if it has
 
+    def interrupt(self) -> None:
+        super().interrupt()
+        if run := self._run:
+            run.interrupt()
+
     def retire(self) -> None:
         if self._run:
             self._run.abandon()
@@ -110,6 +115,8 @@ class AqlQueue(Queue):
         return self._advance(run) if run else None
 
     def _advance(self, run: KernelRun) -> Pace | None:
+        if self._has_ended:  # it was interrupted just as the kernel started
+            return Pace.EMPTY
         progress = run.advance()
         if progress is Progress.RUNNING or progress is Progress.WAITING:
             return Pace.BUSY if progress is Progress.RUNNING else Pace.WAITING
@@ -117,7 +124,9 @@ class AqlQueue(Queue):
         self._account_for(run)
         if progress is Progress.FINISHED:
             return None
-        self._raise_fault(run.fault)
+        if progress is Progress.FAULTED:
+            self._raise_fault(run.fault)
+        self._has_ended = True
         return Pace.EMPTY
 
     def _account_for(self, run: KernelRun) -> None:

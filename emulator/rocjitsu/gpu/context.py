@@ -35,8 +35,14 @@ class Host(Protocol):
     def fire(self, event_id: int) -> None:
         """Wake whoever waits for a signal with this event, which may be NO_EVENT."""
 
-    def interrupt(self, hint: int) -> None:
+    def interrupt(self, hint: int) -> list[int]:
         """Fire the events whose mailboxes have been written. The hint holds the low bits of an id."""
+
+    def call(self, hint: int) -> None:
+        """An interrupt from a wave, as for `printf`."""
+
+    def has_answered_calls(self) -> bool:
+        """Whether a thread has gone back to waiting for each event that a wave has fired."""
 
     def queue_failed(self, event_id: int) -> None: ...
 
@@ -68,7 +74,8 @@ class Context:
         self.checker = checker or Unchecked()
         self.space = AddressSpace()
         self.source_lines: SourceLines = lambda origin, pc: None
-        self.is_halted = False  # by a memory fault or a hang, for good
+        self.is_halted = False  # for good: by a memory fault, a hang or the end of its process
+        self.is_stopped: Callable[[], bool] = bool  # whether its process is, by a signal or a debugger
 
     def offset_of(self, address: int, size: int) -> int:
         """Where in the shared memory a structure of the runtime's is, such as a signal or a ring."""

@@ -3,7 +3,7 @@
 import ctypes
 from typing import Protocol, cast
 
-from rocjitsu.engine.address_space import AddressSpace, BadAddress, Region, RemoteMemory
+from rocjitsu.engine.address_space import AddressSpace, Region, RemoteMemory, reaching
 
 
 class ApplicationMemory(RemoteMemory, Protocol):
@@ -25,12 +25,10 @@ def _copy_piece(space: AddressSpace, target: Region, origin: Region) -> None:
     if target.remote and origin.remote:
         space.write(target.start, space.read(origin.start, origin.size))
         return
-    try:
+    with reaching(origin.start if origin.remote else target.start):
         if origin.remote:
             cast(ApplicationMemory, origin.remote).copy_out(origin.backing, origin.size, target.backing)
         elif target.remote:
             cast(ApplicationMemory, target.remote).copy_in(target.backing, target.size, origin.backing)
         else:
             ctypes.memmove(target.backing, origin.backing, origin.size)
-    except OSError as error:
-        raise BadAddress(origin.start if origin.remote else target.start) from error

@@ -1,17 +1,18 @@
 """Gives dispatches to the engine, and keeps account of them by kernel name."""
 
-import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from rocjitsu.code.loaded import locate_kernel
+from rocjitsu.code.loaded import KernelNames
 from rocjitsu.code.translation_mark import Mark, read_mark
 from rocjitsu.engine.address_space import BadAddress
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
+from rocjitsu.engine.timing import KernelClock, Timeout
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
 from rocjitsu.gpu.context import Context, SourceLines
-from rocjitsu.gpu.models import Model
+from rocjitsu.gpu.models import Model, chip_for
 from rocjitsu.isa.targets import Target
 
 if TYPE_CHECKING:
@@ -49,31 +50,22 @@ class Shaders:
         self.timeout = timeout
         self.translate_to = translate_to
         self.engines: dict[Target, Engine] = {}  # there are none in a dry run
-        self._compile_seconds = 0.0
-        self._compiling_since: float | None = None
+        self.clock = KernelClock()
 
     def power_on(self, model: Model, threads: int) -> None:
         from rocjitsu.engine.engine import Engine
 
-        for target in filter(None, (model.target, self.translate_to)):
+        chips = {model.target: model.chip}
+        if self.translate_to:  # the program times itself by the clock that it was told of
+            chips[self.translate_to] = replace(chip_for(self.translate_to), clock_mhz=model.chip.clock_mhz)
+        for target, chip in chips.items():
             self.engines[target] = Engine(
-                target, threads=threads, resident_waves=model.resident_waves, on_status=self._on_status
+                target, threads=threads, chip=chip, clock=self.clock, on_status=self.activity.set_status
             )
 
     def power_off(self) -> None:
         for engine in self.engines.values():
             engine.close()
-
-    def seconds(self) -> float:
-        """A clock that stops while the engine compiles, which is no kernel's doing."""
-        return time.perf_counter() - self._compile_seconds
-
-    def _on_status(self, text: str) -> None:
-        now = time.perf_counter()
-        if self._compiling_since is not None:
-            self._compile_seconds += now - self._compiling_since
-        self._compiling_since = now if text else None
-        self.activity.set_status(text)
 
 
 class Launcher:
@@ -84,6 +76,9 @@ class Launcher:
         self._context = context
         self._kernels: dict[int, Kernel] = {}
         self._engine_contexts: dict[Target, EngineContext] = {}
+        self._names = KernelNames(context.space.read)
+        # A kernel may be waiting for its process, which cannot answer while it is stopped.
+        self._timeout = None if shaders.timeout is None else Timeout(shaders.timeout, context.is_stopped)
 
     def code_changed(self) -> None:
         self._kernels.clear()
@@ -104,10 +99,12 @@ class Launcher:
         if engine is None or 0 in launch.grid:
             return None
         if kernel.target not in self._engine_contexts:
+            host = self._context.host
             self._engine_contexts[kernel.target] = engine.context(
-                self._context.space, self._context.host.interrupt, self._watchers
+                self._context.space, host.call, self._watchers, host.has_answered_calls
             )
-        return KernelRun(self._shaders, kernel, launch, self._engine_contexts[kernel.target].start(launch))
+        dispatch = self._engine_contexts[kernel.target].start(launch, self._timeout)
+        return KernelRun(self._shaders, kernel, launch, dispatch)
 
     def _watchers(self, translated: "EngineKernel") -> "Sequence[Watcher]":
         kernel = self._kernels[translated.address]
@@ -118,7 +115,7 @@ class Launcher:
         region = space.find(descriptor)
         if region is None:
             raise BadAddress(descriptor)
-        name, origin = locate_kernel(space.read, descriptor, region.start) or (UNNAMED_KERNEL, descriptor)
+        name, origin = self._names.locate(descriptor, region.start) or (UNNAMED_KERNEL, descriptor)
         kernel = Kernel(self._shaders.activity.stats_of(name), origin, self._context.model.target)
         if target := self._shaders.translate_to:
             mark = read_mark(space.read, descriptor)
@@ -140,7 +137,7 @@ class KernelRun:
         self._kernel = kernel
         self._launch = launch
         self._dispatch = dispatch
-        self._started = shaders.seconds()
+        self._started = shaders.clock.seconds()
 
     @property
     def name(self) -> str:
@@ -164,21 +161,20 @@ class KernelRun:
     def advance(self) -> Progress:
         dispatch, shaders = self._dispatch, self._shaders
         progress = dispatch.advance()
-        seconds = shaders.seconds() - self._started
+        seconds = shaders.clock.seconds() - self._started
         if progress is Progress.RUNNING or progress is Progress.WAITING:
-            if shaders.timeout is None or seconds <= shaders.timeout:
-                name, started = self._kernel.stats.name, dispatch.workgroups_started
-                shaders.activity.running = RunningKernel(name, seconds, started, dispatch.workgroups)
-                return progress
-            dispatch.abort(FaultKind.TIMEOUT, f"still running after {shaders.timeout:g} s")
-            progress = Progress.FAULTED
-        self._settle(seconds)
+            name, started = self._kernel.stats.name, dispatch.workgroups_started
+            shaders.activity.running = RunningKernel(name, seconds, started, dispatch.workgroups)
+        else:
+            self._settle(seconds)
         return progress
 
+    def interrupt(self) -> None:
+        self._dispatch.interrupt()
+
     def abandon(self) -> None:
-        self._dispatch.abort(FaultKind.TIMEOUT, "its queue was destroyed")
-        self._dispatch.fault = None  # that is not the kernel's fault
-        self._settle(self._shaders.seconds() - self._started)
+        self._dispatch.abandon()
+        self._settle(self._shaders.clock.seconds() - self._started)
 
     def findings(self, source_lines: SourceLines) -> list[Finding]:
         """What the checks found, and then the fault that ended the dispatch, if one did."""

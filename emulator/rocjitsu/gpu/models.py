@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
+from rocjitsu.engine.chip import CDNA_UNIT, PLAIN_CHIP, RDNA_UNIT, Chip, ComputeUnit, Layout
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Generation, Target
 
 VENDOR_ID = 0x1002
 
-# Libraries size their grids to fill the GPU, and every workgroup costs an emulator time. So each
-# model has far fewer compute units than the real product: enough for a CU mask to choose among.
-COMPUTE_UNITS = 8
+# Libraries size their grids to fill the GPU, and every workgroup costs an emulator time. So by default
+# each model advertises far fewer compute units than the real product: enough for a CU mask to choose among.
+USUAL_COMPUTE_UNITS = 8
 
 # Only for tools that print them.
 MEMORY_CLOCK_MHZ = 1300
@@ -24,33 +25,35 @@ class Model(NamedTuple):
     family_id: int  # the amdgpu driver's AMDGPU_FAMILY_*
     external_revision: int
     vram_bytes: int
-    clock_mhz: int
+    chip: Chip
 
     @property
     def is_cdna(self) -> bool:
         return self.target.generation is Generation.GFX9
 
-    @property
-    def simds_per_unit(self) -> int:
-        return 4 if self.is_cdna else 2
 
-    @property
-    def waves_per_simd(self) -> int:
-        return 8 if self.is_cdna else 16
+def _chip(unit: ComputeUnit, layout: Layout, clock_mhz: int) -> Chip:
+    return Chip(unit, layout, Layout(USUAL_COMPUTE_UNITS), clock_mhz)
 
-    @property
-    def resident_waves(self) -> int:
-        """How many waves the GPU promises to hold at once."""
-        return COMPUTE_UNITS * self.simds_per_unit * self.waves_per_simd
 
+_MI210 = _chip(CDNA_UNIT, Layout(104, engines=8), 1700)
+_MI300X = _chip(CDNA_UNIT, Layout(304, xccs=8, engines=4), 2100)
+_MI350X = _chip(CDNA_UNIT, Layout(256, xccs=8, engines=4), 2200)
+_W7900 = _chip(RDNA_UNIT, Layout(96, engines=6, arrays=2), 1760)
+_R9700 = _chip(RDNA_UNIT, Layout(64, engines=4, arrays=2), 2350)
 
 MODELS = (
-    Model("mi210", "AMD Instinct MI210", GFX90A, 0x740F, 0x02, 141, 0x3D, 64 << 30, 1700),
-    Model("mi300x", "AMD Instinct MI300X", GFX942, 0x74A1, 0x00, 141, 0x46, 192 << 30, 2100),
-    Model("mi350x", "AMD Instinct MI350X", GFX950, 0x75A0, 0x00, 141, 0x50, 288 << 30, 2200),
-    Model("w7900", "AMD Radeon Pro W7900", GFX1100, 0x7448, 0x00, 145, 0x01, 48 << 30, 1760),
-    Model("r9700", "AMD Radeon AI PRO R9700", GFX1201, 0x7551, 0xC0, 152, 0x50, 32 << 30, 2350),
+    Model("mi210", "AMD Instinct MI210", GFX90A, 0x740F, 0x02, 141, 0x3D, 64 << 30, _MI210),
+    Model("mi300x", "AMD Instinct MI300X", GFX942, 0x74A1, 0x00, 141, 0x46, 192 << 30, _MI300X),
+    Model("mi350x", "AMD Instinct MI350X", GFX950, 0x75A0, 0x00, 141, 0x50, 288 << 30, _MI350X),
+    Model("w7900", "AMD Radeon Pro W7900", GFX1100, 0x7448, 0x00, 145, 0x01, 48 << 30, _W7900),
+    Model("r9700", "AMD Radeon AI PRO R9700", GFX1201, 0x7551, 0xC0, 152, 0x50, 32 << 30, _R9700),
 )
+
+
+def chip_for(target: Target) -> Chip:
+    """That of the product with this target, if there is one."""
+    return next((model.chip for model in MODELS if model.target == target), PLAIN_CHIP)
 
 
 def find_model(name: str) -> Model:

@@ -40,6 +40,7 @@ class CommandProcessor:
 
     def remove(self, queue: Queue) -> None:
         """Returns once the queue can touch memory no more."""
+        queue.interrupt()
         with self._changes:
             self._leaving.append(queue)
             self._doorbell.ring()
@@ -47,6 +48,8 @@ class CommandProcessor:
 
     def stop(self) -> None:
         self._is_stopping = True
+        for queue in self._queues:
+            queue.interrupt()
         self._doorbell.ring()
 
     def run(self) -> None:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import NamedTuple
 
-from rocjitsu.engine.address_space import BadAddress
+from rocjitsu.engine.address_space import BadAddress, OwnerGone
 from rocjitsu.engine.launch import FaultKind
 from rocjitsu.gpu.activity import Activity, Finding, Span, Track
 from rocjitsu.gpu.context import Context
@@ -66,7 +66,7 @@ class Queue(ABC):
         self.context = context
         self.ring = ring
         self.is_paused = False
-        self._has_failed = False
+        self._has_ended = False  # by an error, or because it is being destroyed
         self._activity = activity
         self._track = Track(context.pid, f"GPU {context.gpu_index}, {self.kind} queue {next(_numbers)}")
         self._ring_offset = context.offset_of(ring.start, ring.size)
@@ -79,13 +79,15 @@ class Queue(ABC):
     def has_work(self) -> bool:
         if self._qwords[self._write_pointer] <= self._position:
             return False
-        return not (self.is_paused or self._has_failed or self.context.is_halted)
+        return not (self.is_paused or self._has_ended or self.context.is_halted)
 
     def take_turn(self) -> Pace:
         if not self.has_work():
             return Pace.EMPTY
         try:
             return self._work()
+        except OwnerGone:
+            self.context.is_halted = True
         except BadAddress as error:
             message = f"memory fault in a packet of a {self.kind} queue: {error}"
             self._report(Finding(FaultKind.MEMORY, message, address=error.address))
@@ -95,6 +97,10 @@ class Queue(ABC):
             self._report(Finding(FaultKind.ILLEGAL_INSTRUCTION, message))
             self._raise_queue_error(error.code)
         return Pace.EMPTY
+
+    def interrupt(self) -> None:
+        """Cut its turn short, and start no more work. Any thread may call this."""
+        self._has_ended = True
 
     def retire(self) -> None:  # noqa: B027 (most queues have nothing under way between turns)
         """Abandon what is under way. The queue gets no more turns."""
@@ -126,13 +132,13 @@ class Queue(ABC):
         self.context.host.hang(self.context.gpu_id)
 
     def _raise_queue_error(self, code: ErrorCode) -> None:
-        self._has_failed = True
+        self._has_ended = True
         space = self.context.space
         try:
             header = space.read(self.ring.save_area + _ERROR_REPORTING_AT, _ERROR_REPORTING.size)
             payload, event_id = _ERROR_REPORTING.unpack(header)
             space.write(payload, (1 << code - 1).to_bytes(8, "little"))
-        except BadAddress:
+        except (BadAddress, OwnerGone):
             self._raise_hang()  # the queue has no way to report an error
         else:
             self.context.host.queue_failed(event_id)

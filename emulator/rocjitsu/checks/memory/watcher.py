@@ -79,13 +79,13 @@ class MemoryWatcher(Watcher):
     def begin(self, launch: Launch) -> Watch:
         return _MemoryWatch(self, launch)
 
-    def detour(self, site: Site) -> int:
+    def detour(self, group: Group, site: Site) -> int:
         """The record of a site's probe in the closely watched form of its block."""
         place = site.block._replace(mode=site.block.mode | CLOSELY_WATCHED)
         routine = self._routine_for(site.step, place.mode)
         assert routine
+        steps = group.block_at(self.kernel.translation, place).walk()
         handler = self.kernel.library.address(routine).to_bytes(8, "little")
-        steps = self.kernel.translation.block_at(place).walk()
         return next(record for pc, record, step in steps if pc == site.pc and step.handler == handler)
 
     def _routine_for(self, step: Step, mode: int) -> Routine | None:
@@ -132,7 +132,7 @@ class _MemoryWatch(Watch):
         size, lane = divmod(second, 1 << 8)
         match Complaint(complaint):
             case Complaint.WANTS_TWIN:
-                return self._watcher.detour(self._sites[site])
+                return self._watcher.detour(group, self._sites[site])
             case Complaint.WANTS_ZONES:
                 self._show_zones(group)
                 return 0

@@ -21,6 +21,7 @@ from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import (
     Address,
     GlobalSync,
+    Location,
     Membership,
     NamedBarrier,
     Pause,
@@ -180,6 +181,15 @@ class Machine(Wave):
     def nanoseconds(self) -> U64:
         ask(self.group, Request.CLOCK)
         return self.group.answer
+
+    def cycles(self) -> U64:
+        ask(self.group, Request.CYCLES)
+        return self.group.answer
+
+    def location(self) -> Location[U32]:
+        ask(self.group, Request.LOCATE, self.state.index)
+        packed = self.group.answer
+        return Location(*(packed.field(8 * index, 8).to(U32) for index in range(len(Location._fields))))
 
     def stop_here(self, reason: Exit) -> None:
         self.state.resume = self.record

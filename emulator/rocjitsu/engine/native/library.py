@@ -5,6 +5,7 @@ import importlib.util
 import os
 import threading
 from collections.abc import Callable, Hashable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ _WRITING_SOURCES = (
     "checks/**/*.py",
 )
 _COMPILING_SOURCES = ("engine/native/compiler.py", "engine/native/linker.py")
+_MOST_OPTIONAL_SHARE = 0.75  # of the arena; the rest is for the handlers that waves cannot do without
 
 
 class LibraryCall(NotImplementedError):
@@ -75,14 +77,37 @@ class Library:
         self._index = self._images / f"index-{writers}"
         self._arena = Arena()
         self._addresses: dict[Routine, int] = {}
-        self._lock = threading.RLock()
+        self._compilations: dict[Routine, Future[int]] = {}  # under way in the background, or failed there
         self._compiled = 0
 
+    @property
+    def has_room(self) -> bool:
+        """Whether code that is only faster may still be added."""
+        return self._arena.share_used < _MOST_OPTIONAL_SHARE
+
     def address(self, wanted: Routine) -> int:
-        with self._lock:
-            if wanted not in self._addresses:
-                self._addresses[wanted] = self._arena.load(self._image(wanted), self._resolve)
-            return self._addresses[wanted]
+        if compilation := self._compilations.get(wanted):
+            return compilation.result()
+        return self._addresses.get(wanted) or self._load(wanted)
+
+    def address_later(self, wanted: Routine) -> "Future[int]":
+        """Compile on a thread of its own, since LLVM cannot be interrupted."""
+
+        def work() -> None:
+            try:
+                compilation.set_result(self._load(wanted))
+            except BaseException as error:  # `address` raises it again
+                compilation.set_exception(error)
+            else:
+                del self._compilations[wanted]
+
+        compilation: Future[int] = Future()
+        if (earlier := self._compilations.setdefault(wanted, compilation)) is compilation:
+            threading.Thread(target=work, name="rocjitsu compiler").start()
+        return earlier
+
+    def _load(self, wanted: Routine) -> int:
+        return self._addresses.setdefault(wanted, self._arena.load(self._image(wanted), self._resolve))
 
     def is_cached(self, wanted: Routine) -> bool:
         return wanted in self._addresses or os.path.exists(self._entry(wanted))

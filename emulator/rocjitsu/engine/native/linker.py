@@ -8,6 +8,7 @@ import ctypes
 import marshal
 import mmap
 import struct
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -73,13 +74,19 @@ class Arena:
         self._memory = reserve(_ARENA_BYTES, protection)
         self._base = address_of(self._memory)
         self._used = 0
+        self._lock = threading.Lock()
+
+    @property
+    def share_used(self) -> float:
+        return self._used / len(self._memory)
 
     def load(self, image: Image, resolve: Callable[[str], int]) -> int:
         """Give the address of the image's function."""
         targets = [resolve(symbol) for _, symbol, _ in image.calls]
-        start = self._used + -self._used % _ALIGNMENT
-        self._used = start + len(image.code)
-        self._memory[start : self._used] = image.code
+        with self._lock:
+            start = self._used + -self._used % _ALIGNMENT
+            self._used = start + len(image.code)
+        self._memory[start : start + len(image.code)] = image.code
         for (place, _, addend), target in zip(image.calls, targets, strict=True):
             _DISPLACEMENT.pack_into(
                 self._memory, start + place, target + addend - (self._base + start + place)

@@ -9,11 +9,11 @@ from rocjitsu.ir.values import I64, U32, U64, Int, Mask
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.definitions import Flow, effect, no_effect
 from rocjitsu.isa.semantics.wave import GlobalSync, Pause, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1201, GFX1250
+from rocjitsu.isa.targets import GFX1201, GFX1250, Generation
 
 _DEBUG_TRAP = 3
 _DEVICE_SCOPE = 2
-_MESSAGE_INTERRUPT, _MESSAGE_FREE_VGPRS, _MESSAGE_REAL_TIME = 1, 3, 131
+_MESSAGE_INTERRUPT, _MESSAGE_FREE_VGPRS, _MESSAGE_REAL_TIME, _MESSAGE_SHADER_ENGINE = 1, 3, 131, 135
 _REAL_TIME_TICK_NANOSECONDS = 10
 
 # Every instruction completes before the next starts and memory has no caches, so these have nothing to do.
@@ -159,12 +159,25 @@ def send_message(wave: Wave) -> None:
 @effect("s_sendmsg_rtn_b32", fixed_immediate=True, kind=U32)
 @effect("s_sendmsg_rtn_b64", fixed_immediate=True, kind=U64)
 def ask_by_message(wave: Wave, kind: type[Int]) -> None:
-    if (message := wave.operands["imm"].value) != _MESSAGE_REAL_TIME:
+    message = wave.operands["imm"].value
+    if message == _MESSAGE_REAL_TIME:
+        wave.write("dst", _real_time(wave).to(kind))
+    elif message == _MESSAGE_SHADER_ENGINE and wave.target.generation is Generation.GFX12:
+        location = wave.location()
+        wave.write("dst", (location.engine | location.xcc << 16).to(kind))
+    else:
         raise Unsupported(f"with message {message}")
-    wave.write("dst", (wave.nanoseconds() // _REAL_TIME_TICK_NANOSECONDS).to(kind))
 
 
-@effect("s_memtime", tick=1)
-@effect("s_memrealtime", tick=_REAL_TIME_TICK_NANOSECONDS)
-def read_clock(wave: Wave, tick: int) -> None:
-    wave.write("dst", wave.nanoseconds() // tick)
+def _real_time(wave: Wave) -> U64:
+    return wave.nanoseconds() // _REAL_TIME_TICK_NANOSECONDS
+
+
+@effect("s_memrealtime")
+def read_real_time(wave: Wave) -> None:
+    wave.write("dst", _real_time(wave))
+
+
+@effect("s_memtime")
+def read_cycles(wave: Wave) -> None:
+    wave.write("dst", wave.cycles())

@@ -21,6 +21,18 @@ def _status(wave: Wave) -> U32:
     return status
 
 
+def _cdna_id(wave: Wave) -> U32:
+    at = wave.location()
+    return at.slot & 15 | at.simd << 4 | at.unit << 8 | at.array << 12 | at.engine << 13
+
+
+def _rdna_id(wave: Wave) -> U32:
+    """The low bit of the SIMD's id chooses between the two compute units of a workgroup processor."""
+    at = wave.location()
+    wgp, simd = at.unit >> 1, at.simd << 1 | at.unit & 1
+    return at.slot & 31 | simd << 8 | wgp << 10 | at.array << 16 | at.engine << 18
+
+
 _MOST_DYNAMIC_VGPRS = 256  # eight blocks of 32
 _SCHEDULING_MODE = 26
 _Readers = dict[int, Callable[[Wave], U32]]
@@ -33,14 +45,15 @@ _BEFORE_GFX12: _Readers = _EVERYWHERE | {
     3: lambda wave: U32(0),  # TRAPSTS: exceptions are not recorded
     15: lambda wave: U32(LDS_APERTURE >> 32 | SCRATCH_APERTURE >> 48),  # SH_MEM_BASES
 }
-_CDNA: _Readers = {4: lambda wave: wave.wave_index() & 15, 20: lambda wave: U32(0)}  # HW_ID and XCC_ID
-_RDNA: _Readers = {23: lambda wave: wave.wave_index(), 24: lambda wave: U32(0)}  # HW_ID1 and HW_ID2
-_SHORT_CYCLES: _Readers = {29: lambda wave: wave.nanoseconds().to(U32).field(0, 20)}
+_CDNA: _Readers = {4: _cdna_id, 20: lambda wave: wave.location().xcc}  # HW_ID and XCC_ID
+_RDNA: _Readers = {23: _rdna_id, 24: lambda wave: U32(0)}  # HW_ID1 and HW_ID2
+_SHORT_CYCLES: _Readers = {29: lambda wave: wave.cycles().to(U32).field(0, 20)}
 _GFX12: _Readers = {
     MODE_REGISTER: lambda wave: wave.get_mode() & ~DYNAMIC_VGPRS,
+    4: lambda wave: wave.get_scc().to(U32) << 9,  # STATE_PRIV, which HIP 7.2's __smid takes for HW_ID
     28: lambda wave: U32(0),  # IB_STS2: the wave is in no cluster
-    29: lambda wave: wave.nanoseconds().to(U32),
-    30: lambda wave: (wave.nanoseconds() >> 32).to(U32),
+    29: lambda wave: wave.cycles().to(U32),
+    30: lambda wave: (wave.cycles() >> 32).to(U32),
 }
 _HARDWARE_REGISTERS = {
     Generation.GFX9: _BEFORE_GFX12 | _CDNA,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, IntEnum, auto
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from rocjitsu.ir.memory import Field, Struct
 from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, IntT, Mask, Number, V, Value
@@ -52,6 +52,20 @@ class Product(NamedTuple):
     b: list[Number]
     a_is_src0: bool  # as it lies in its register, with nothing converted or moved
     negate_addend: bool
+
+
+Id = TypeVar("Id", int, U32)
+
+
+class Location(NamedTuple, Generic[Id]):
+    """Where on the GPU a wave runs. Each id counts within the one before."""
+
+    xcc: Id
+    engine: Id
+    array: Id
+    unit: Id
+    simd: Id
+    slot: Id
 
 
 class NamedBarrier(Struct):
@@ -250,3 +264,10 @@ class Wave(ABC):
 
     @abstractmethod
     def nanoseconds(self) -> U64: ...
+
+    @abstractmethod
+    def cycles(self) -> U64:
+        """The shader clock, which ticks at the rate that the GPU advertises."""
+
+    @abstractmethod
+    def location(self) -> Location[U32]: ...

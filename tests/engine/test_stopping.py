@@ -1,0 +1,204 @@
+"""A timeout or an interruption ends a dispatch whatever it is doing, and compiling is not counted."""
+
+import errno
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from rocjitsu.engine import timing
+from rocjitsu.engine.address_space import OwnerGone, Region
+from rocjitsu.engine.engine import Engine
+from rocjitsu.engine.launch import FaultKind, Launch, Progress
+from rocjitsu.engine.native.library import Library
+from rocjitsu.engine.timing import Timeout
+from rocjitsu.isa.targets import GFX942
+from support.bench import Bench
+
+REMOTE = 0x5000_0000
+ENDLESS = "again: v_add_u32 v1, 1, v1 \n v_xor_b32 v2, v1, v2 \n s_branch again"
+ACCESSES = {
+    "load": "global_load_dword v2, v1, s[8:9]",
+    "store": "global_store_dword v1, v0, s[8:9]",
+    "atomic": "global_atomic_add v1, v0, s[8:9]",
+}
+each_access = pytest.mark.parametrize("access", ACCESSES.values(), ids=ACCESSES)
+
+
+class Remote:
+    """Zeros in another process. `on_access` gets the number of each access."""
+
+    def __init__(self, on_access=lambda number: None):
+        self.accesses, self._on_access = 0, on_access
+
+    def read(self, address, size):
+        self.write(address, b"")
+        return bytes(size)
+
+    def write(self, address, data):
+        self.accesses += 1
+        self._on_access(self.accesses)
+
+    def compare_and_swap(self, address, size, expected, desired):
+        self.write(address, b"")
+        return expected
+
+
+@pytest.fixture
+def bench():
+    """It owns the memory of its dispatches."""
+    return Bench()
+
+
+def on_remote_memory(bench, body, remote):
+    bench.space.map(Region(REMOTE, 4096, 0, remote=remote))
+    prologue = "s_load_dwordx2 s[8:9], s[0:1], 0 \n v_lshlrev_b32 v1, 6, v0 \n"
+    return bench.start(bench.load(prologue + body), REMOTE)
+
+
+def outcome(dispatch):
+    while (progress := dispatch.advance()) in (Progress.RUNNING, Progress.WAITING):
+        pass
+    return progress
+
+
+def start_on_new_engine(bench, source, timeout, threads=1, workgroups=1, **options):
+    context = Engine(GFX942, threads=threads, **options).context(bench.space)
+    launch = Launch(bench.load(source), (64 * workgroups, 1, 1), (64, 1, 1), bench.place(np.zeros(8)))
+    return context.start(launch, timeout)
+
+
+@each_access
+def test_a_slice_of_a_kernel_on_remote_memory_is_short(bench, access):
+    remote = Remote()
+    assert on_remote_memory(bench, f"again: {access} \n s_branch again", remote).advance() is Progress.RUNNING
+    assert 0 < remote.accesses < 1000
+
+
+@each_access
+def test_a_timeout_ends_a_long_row_of_remote_accesses(bench, access):
+    remote = Remote(lambda number: number == 100 and dispatch.time_out(1))
+    dispatch = on_remote_memory(bench, f"{access}\n" * 100 + "s_endpgm", remote)
+    assert outcome(dispatch) is Progress.FAULTED
+    assert dispatch.fault.kind is FaultKind.TIMEOUT
+    assert dispatch.fault.instruction.startswith(access)
+    assert remote.accesses <= 128
+
+
+@each_access
+@pytest.mark.parametrize(
+    ("error", "progress"),
+    [(OwnerGone(errno.ESRCH, ""), Progress.ABANDONED), (OSError(errno.EFAULT, ""), Progress.FAULTED)],
+    ids=["process gone", "memory gone"],
+)
+def test_remote_memory_that_fails_is_a_fault_only_while_its_process_lives(bench, access, error, progress):
+    def fail(number):
+        raise error
+
+    dispatch = on_remote_memory(bench, f"{access} \n s_endpgm", Remote(fail))
+    assert outcome(dispatch) is progress
+    assert (dispatch.fault is None) == (progress is Progress.ABANDONED)
+
+
+@pytest.fixture
+def stuck_promotion(monkeypatch):
+    """The compiler takes until the test's end for a fused handler. The event says that it has begun."""
+    begun, released = threading.Event(), threading.Event()
+    load, is_cached = Library._load, Library.is_cached
+
+    def slowly(library, wanted):
+        if wanted.writer == "fused":
+            begun.set()
+            released.wait()
+        return load(library, wanted)
+
+    monkeypatch.setattr(Library, "_load", slowly)
+    monkeypatch.setattr(Library, "is_cached", lambda *what: what[1].writer != "fused" and is_cached(*what))
+    yield begun
+    released.set()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_timeout_does_not_wait_for_a_promotion(bench, stuck_promotion, threads):
+    dispatch = start_on_new_engine(bench, ENDLESS, Timeout(0.2), threads, workgroups=4, promote_after=0)
+    assert outcome(dispatch) is Progress.FAULTED
+    assert dispatch.fault.kind is FaultKind.TIMEOUT and stuck_promotion.is_set()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_an_interruption_does_not_wait_for_a_promotion(bench, stuck_promotion, threads):
+    dispatch = start_on_new_engine(bench, ENDLESS, None, threads, workgroups=4, promote_after=0)
+    threading.Thread(target=lambda: stuck_promotion.wait() and dispatch.interrupt()).start()
+    assert outcome(dispatch) is Progress.ABANDONED
+    assert dispatch.fault is None
+
+
+def test_an_interruption_ends_a_series_of_first_compiles(bench, monkeypatch):
+    source = "v_add_u32 v1, 1, v1 \n v_xor_b32 v2, v1, v2 \n v_not_b32 v3, v2 \n s_endpgm"
+    dispatch, loaded, load = start_on_new_engine(bench, source, None), [], Library._load
+
+    def interrupted(library, wanted):
+        loaded.extend(form.name for form in wanted.arguments if wanted.writer == "handler")
+        if "v_add_u32" in loaded:
+            dispatch.interrupt()
+        return load(library, wanted)
+
+    monkeypatch.setattr(Library, "_load", interrupted)
+    assert outcome(dispatch) is Progress.ABANDONED
+    assert loaded[-1] == "v_add_u32"
+
+
+class Time:
+    """Stands in for the time module. Each sleep takes the next of some lengths."""
+
+    def __init__(self, monkeypatch, lengths=()):
+        self.now, self._lengths, self.has_run_out = 0.0, iter(lengths), threading.Event()
+        monkeypatch.setattr(timing, "time", self)
+
+    def perf_counter(self):
+        return self.now
+
+    def sleep(self, _):
+        if (length := next(self._lengths, None)) is None:
+            self.has_run_out.set()
+            time.sleep(0.001)
+        else:
+            self.now += length
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_compiling_is_not_counted_on_any_thread(bench, monkeypatch, threads):
+    fake, load, clock = Time(monkeypatch), Library._load, timing.KernelClock()
+    source = "s_mov_b32 s5, 999999 \n again: s_sub_u32 s5, s5, 1 \n s_cbranch_scc0 again \n s_endpgm"
+    dispatch = start_on_new_engine(bench, source, None, threads, workgroups=6, clock=clock)
+    readings = []
+
+    def slowly(library, wanted):
+        if wanted.writer == "handler":
+            fake.now += 100
+            readings.append(clock.seconds())
+        return load(library, wanted)
+
+    monkeypatch.setattr(Library, "_load", slowly)
+    assert outcome(dispatch) is Progress.FINISHED
+    assert readings and set(readings) == {0} and clock.seconds() == 0
+
+
+@pytest.mark.parametrize(
+    ("ticks", "is_suspended", "rings"),
+    [
+        ([0.05] * 21, False, True),
+        ([0.05] * 19, False, False),
+        ([60] * 3, False, False),
+        ([0.05] * 99, True, False),
+    ],
+    ids=["overdue", "in time", "emulator stopped", "application stopped"],
+)
+def test_a_timeout_counts_only_time_in_which_all_is_running(monkeypatch, ticks, is_suspended, rings):
+    fake, rung = Time(monkeypatch, ticks), threading.Event()
+    watchdog = timing.Watchdog(timing.KernelClock())
+    alarm = watchdog.set(Timeout(1, lambda: is_suspended), rung.set)
+    fake.has_run_out.wait()
+    watchdog.cancel(alarm)
+    assert rung.is_set() == rings
