@@ -116,6 +116,11 @@ static bool reads_product_names(const char *path, const char *mode) {
 WRAP_FOPEN(fopen)
 WRAP_FOPEN(fopen64)
 
+EXPORT DIR *opendir(const char *path) {
+    watch_python_start(); /* every Python lists folders for its first imports */
+    return REAL(opendir)(REDIRECT(path));
+}
+
 /* ---- Calls that need nothing but the other path ---- */
 
 #define WRAP(result, name, parameters, ...)                                                        \
@@ -124,7 +129,6 @@ WRAP_FOPEN(fopen64)
         return REAL(name)(__VA_ARGS__);                                                            \
     }
 
-WRAP(DIR *, opendir, (const char *path), path)
 WRAP(int, access, (const char *path, int mode), path, mode)
 WRAP(int, euidaccess, (const char *path, int mode), path, mode)
 WRAP(int, faccessat, (int folder, const char *path, int mode, int flags), folder, path, mode, flags)

@@ -90,6 +90,9 @@ void *find_in_rocr(const char *name, void *caller);
 bool is_checked(void);
 size_t with_red_zone(size_t size);
 
+/* wheels.c */
+void watch_python_start(void);
+
 /* waiting.c */
 int64_t nanoseconds(void);
 void spin_pause(void);

@@ -17,9 +17,9 @@ def choose(where: str, target: Target, executable: str) -> Runtime:
         raise SetupError(
             f"{chosen} does not know {target.name}.\n"
             f"Choose another --arch, or a newer ROCm: `--rocm managed` is {managed.VERSION},"
-            " `--rocm FOLDER` is your own, and containers/run in rocjitsu's source has 7.2."
+            " `--rocm FOLDER` is your own or a wheel's, and containers/run in rocjitsu's source has 7.2."
         )
-    return chosen
+    return chosen._replace(yields_to_wheels=where in ("auto", "system"))
 
 
 def _find(where: str, executable: str) -> Runtime:
@@ -29,7 +29,7 @@ def _find(where: str, executable: str) -> Runtime:
         return found
     if where == "system":
         raise SetupError(
-            "--rocm system: there is no libamdhip64 in PyTorch, $ROCM_PATH, /opt/rocm or the library path."
+            "--rocm system: there is no libamdhip64 in a wheel, $ROCM_PATH, /opt/rocm or the library path."
             " Give --rocm the folder of your ROCm, or leave the option out to have a runtime installed."
         )
     return managed.ensure_installed()
