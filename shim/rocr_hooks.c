@@ -31,11 +31,17 @@ void *find_in_rocr(const char *name, void *caller) {
     Dl_info origin = {0};
     dladdr(caller, &origin);
     const char *const libraries[] = {origin.dli_fname, "libhsa-runtime64.so.1", "libamdhip64.so.7",
-                                     "libamdhip64.so.6"};
+                                     "libamdhip64.so.6", "libamdhip64.so"};
     for (size_t i = 0; !function && i < LENGTH(libraries); i++) {
         bool is_named = libraries[i] && libraries[i][0];
         void *library = is_named ? dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
         function = library ? dlsym(library, name) : NULL;
+        /* The answer is kept, so the library that defines it must stay. The caller's may go. */
+        Dl_info home;
+        if (function && dladdr(function, &home))
+            dlopen(home.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+        if (library)
+            dlclose(library);
     }
     if (!function) {
         fprintf(stderr, "rocjitsu: %s was called, but no ROCm runtime is loaded\n", name);

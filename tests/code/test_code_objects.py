@@ -3,15 +3,19 @@
 import re
 import struct
 import zlib
+from functools import partial
+from random import Random
 
 import pytest
+import zstandard
 
+from rocjitsu.code.bundles import Entry, bundle_of, identifiers
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.descriptor import KernelDescriptor
 from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.loaded import KernelNames, LoadedKernel
 from rocjitsu.code.processors import processor_name
-from rocjitsu.code.reading import BadCode
+from rocjitsu.code.reading import BadCode, part
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, TARGETS
 from support.running import execute
 
@@ -177,3 +181,12 @@ def test_a_damaged_image_has_no_name_and_raises_nothing(build):
         answers |= {each.locate(descriptor, IMAGE_BASE) for each in (names, KernelNames(read))}
         image[offset] ^= 0xFF
     assert {None, LoadedKernel("reverse", IMAGE_BASE)} <= answers
+
+
+@pytest.mark.parametrize("method", [0, 1], ids=["zlib", "zstd"])
+def test_a_large_compressed_bundles_identifiers_need_only_its_start(method):
+    names = ["host-x86_64-unknown-linux-gnu-", "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-"]
+    plain = bundle_of([Entry(name, memoryview(Random(name).randbytes(1 << 20))) for name in names])
+    stream = (zlib.compress, zstandard.compress)[method](plain)
+    data = struct.pack("<4sHHQQ8x", b"CCOB", 3, method, 32 + len(stream), len(plain)) + stream
+    assert identifiers(partial(part, memoryview(data[: len(data) // 4]))) == names

@@ -16,7 +16,9 @@ BAD_INPUT = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", type=Path, help="a code object, bundle, library or program")
+    parser.add_argument(
+        "file", metavar="FILE", type=Path, help="a code object, bundle, kpack archive, library or program"
+    )
     parser.add_argument("--arch", metavar="NAME", type=_target, help="only the code that this GPU runs")
     parser.add_argument(
         "--kernel", metavar="NAME", help="only this kernel or function; * and ? are wildcards"
@@ -34,7 +36,7 @@ def code_objects_for(path: Path, arch: Target | None) -> Iterator[tuple[int, Cod
     """Each with its number in the file. Raises BadCode if there are none."""
     skipped: dict[str, None] = {}  # processors, in order
     chosen = False
-    for number, code in enumerate(code_objects(map_file(path)), 1):
+    for number, code in enumerate(code_objects(map_file(path), path), 1):
         if arch not in code.targets if arch else not code.targets:
             skipped[code.processor] = None
         else:

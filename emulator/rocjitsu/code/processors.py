@@ -1,9 +1,15 @@
 """The processors that code is built for, of which rocjitsu's targets are a few."""
 
+import re
+
 from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, TARGETS, Generation, Target
 
 _MACHINE_MASK = 0xFF
 _ANY_XNACK_AND_SRAMECC = 0x500
+_FEATURE_SHIFTS = {"sramecc": 10, "xnack": 8}  # of two bits each in the ELF flags
+_FEATURE_SETTINGS = {2: "-", 3: "+"}
+_EMULATED_FEATURES = {"sramecc+", "xnack-"}
+_SPIR_V = "amdgcnspirv"
 _NAMES = {
     0x28: "gfx801",
     0x29: "gfx802",
@@ -61,6 +67,30 @@ def processor_name(elf_flags: int) -> str:
 
 def targets_that_run(processor: str) -> tuple[Target, ...]:
     return (TARGETS[processor],) if processor in TARGETS else _FAMILIES.get(processor, ())
+
+
+def target_id_of(elf_flags: int) -> str:
+    """A processor and the settings that the code insists on, such as "gfx90a:xnack+"."""
+    settings = {
+        name: _FEATURE_SETTINGS.get(elf_flags >> shift & 3) for name, shift in _FEATURE_SHIFTS.items()
+    }
+    return ":".join([processor_name(elf_flags), *(name + sign for name, sign in settings.items() if sign)])
+
+
+def target_id_in(identifier: str) -> str | None:
+    """The target ID of a bundle's entry, unless the entry is the host's."""
+    found = re.search(rf"(gfx.*|{_SPIR_V})$", identifier)
+    return found[0] if found else None
+
+
+def is_portable(target_id: str) -> bool:
+    return target_id == _SPIR_V or "-generic" in target_id
+
+
+def runs_on(target_id: str, target: Target) -> bool:
+    processor, *features = target_id.split(":")
+    is_for_target = processor == _SPIR_V or target in targets_that_run(processor)
+    return is_for_target and _EMULATED_FEATURES.issuperset(features)
 
 
 def flags_for(target: Target) -> int:

@@ -1,7 +1,11 @@
 """Reading files that may be damaged or hostile."""
 
 import struct
+from collections.abc import Callable
 from typing import Any
+
+# Takes an offset, a size, and what is there for a message to name.
+Reader = Callable[[int, int, str], memoryview]
 
 
 class BadCode(ValueError):

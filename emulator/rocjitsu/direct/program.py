@@ -68,7 +68,8 @@ def load(
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
     checks = Checks(parse_checks(check))
-    codes = list(code_objects(memoryview(source) if isinstance(source, bytes) else map_file(Path(source))))
+    file = (memoryview(source), None) if isinstance(source, bytes) else (map_file(Path(source)), Path(source))
+    codes = list(code_objects(*file))
     processors = ", ".join(dict.fromkeys(code.processor for code in codes))
     if arch is None and len({code.processor for code in codes}) > 1:
         raise BadCode(f"has code for {processors}; choose one with `arch`")

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 
-from rocjitsu.driver import pages
+from rocjitsu.driver import missing_code, pages
 from rocjitsu.driver.abi import constants
 from rocjitsu.driver.channel import Channel, Message, ProcessError
 from rocjitsu.driver.code_loading import Rewriter, offer_replacement
@@ -53,12 +53,16 @@ class Requests:
                 raise Refused(errno.EINVAL)
             self._handlers[message.kind](channel, message)
         except Refused as refusal:
-            if refusal.unsupported and refusal.unsupported not in self._warned_of:
-                self._warned_of.add(refusal.unsupported)
-                self._on_warning(f"the program asked for {refusal.unsupported}, which is not supported")
+            if refusal.unsupported:
+                self._warn_once(f"the program asked for {refusal.unsupported}, which is not supported")
             channel.answer(-refusal.errno)
         except ProcessError as error:  # mostly a bad pointer in an ioctl's argument
             channel.answer(-(error.errno or errno.EFAULT))
+
+    def _warn_once(self, line: str) -> None:
+        if line not in self._warned_of:
+            self._warned_of.add(line)
+            self._on_warning(line)
 
     def _attach(self, channel: Channel, message: Message) -> None:
         pages.keep_out_of_core_dumps(channel.pid)
@@ -119,6 +123,13 @@ class Requests:
             memory = process.service
         offer_replacement(channel, memory, message.second, message.third, self._rewriter)
 
+    def _using_code(self, message: Message, file: str) -> None:
+        with self._process(message.third) as process:
+            memory = process.service
+        model, was_refused = self._machine.devices[0].model, bool(message.second)
+        if line := missing_code.explanation(model, memory, message.first, file, was_refused=was_refused):
+            self._warn_once(line)
+
     def _notice(self, channel: Channel, message: Message) -> None:
         kind, _, text = message.payload.decode(errors="replace").partition("\0")
         if kind in OF_THE_RUN:
@@ -129,6 +140,9 @@ class Requests:
                 ledger = process.checker.ledger
                 number = ledger and OF_ALLOCATIONS[kind](process, ledger, message.first, message.second)
             channel.answer(int(number or 0))
+        elif kind == "using-code":
+            self._using_code(message, text)
+            channel.answer(0)
         elif kind in self._questions.answers:
             with open(os.memfd_create("rocjitsu-answer"), "w") as answer:
                 json.dump(self._questions.answers[kind](message.first, message.second), answer)

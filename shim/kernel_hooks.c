@@ -1,0 +1,194 @@
+/* Hooks on the calls that make HIP look for this GPU's code. If there is none, the emulator says what there is.
+ *
+ * HIP often crashes in such a call, so code is shown before its first use. A fat binary that is never used is
+ * never shown: libraries are often loaded for GPUs that they were not built for.
+ */
+#include "shim.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* HIP's errors for code that it could not load: invalid symbol, device function and image, no binary for the
+ * GPU, invalid kernel file, and failed initialisation of a shared object. */
+static const int LOADING_ERRORS[] = {13, 98, 200, 209, 218, 303};
+
+/* What the compiler gives to __hipRegisterFatBinary. */
+struct wrapper {
+    uint32_t magic, version;
+    const void *image;
+};
+
+struct fat_binary {
+    const void *image;
+    bool was_used, was_refused;
+};
+
+/* The key is a fat binary's handle, or the host's address for one of its kernels or variables. */
+struct owner {
+    const void *key;
+    struct fat_binary *binary;
+};
+
+static void *owners;
+static pthread_mutex_t owners_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_owners(void) { pthread_mutex_lock(&owners_lock); }
+static void unlock_owners(void) { pthread_mutex_unlock(&owners_lock); }
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(lock_owners, unlock_owners, unlock_owners);
+}
+
+static int compare_keys(const void *left, const void *right) {
+    const void *a = ((const struct owner *)left)->key, *b = ((const struct owner *)right)->key;
+    return a < b ? -1 : a > b;
+}
+
+/* A library that is loaded where another was takes over its keys. */
+static void set_owner(const void *key, struct fat_binary *binary) {
+    struct owner *added = malloc(sizeof *added);
+    if (!added)
+        return;
+    added->key = key;
+    lock_owners();
+    struct owner **kept = tsearch(added, &owners, compare_keys);
+    if (kept)
+        (*kept)->binary = binary;
+    if (!kept || *kept != added)
+        free(added);
+    unlock_owners();
+}
+
+static struct fat_binary *owner_of(const void *key) {
+    lock_owners();
+    struct owner **found = tfind(&(struct owner){.key = key}, &owners, compare_keys);
+    struct fat_binary *binary = found ? (*found)->binary : NULL;
+    unlock_owners();
+    return binary;
+}
+
+static bool is_loading_error(int status) {
+    for (size_t i = 0; i < LENGTH(LOADING_ERRORS); i++)
+        if (status == LOADING_ERRORS[i])
+            return true;
+    return false;
+}
+
+static void show(const void *image, const char *file, bool was_refused) {
+    if (attach())
+        rocjitsu_notice("using-code", file, (uintptr_t)image, was_refused);
+}
+
+static void show_fat_binary(const void *image, bool was_refused) {
+    Dl_info origin;
+    show(image, dladdr(image, &origin) ? origin.dli_fname : NULL, was_refused);
+}
+
+static void show_module(const void *image, bool was_refused) { show(image, NULL, was_refused); }
+
+static void show_file(const char *path, bool was_refused) {
+    int file = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (file < 0)
+        return;
+    struct stat status;
+    size_t size = fstat(file, &status) == 0 ? status.st_size : 0;
+    void *image = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    if (image != MAP_FAILED) {
+        show(image, path, was_refused);
+        munmap(image, size);
+    }
+}
+
+/* Every argument of these functions travels in integer registers or on the stack, in at most twelve words. So
+ * one list of parameters passes on those of any of them. */
+#define WORDS                                                                                      \
+    void *first, void *second, void *third, void *w4, void *w5, void *w6, void *w7, void *w8,      \
+        void *w9, void *w10, void *w11, void *w12
+#define PASS_ON(name) IN_ROCR(name)(first, second, third, w4, w5, w6, w7, w8, w9, w10, w11, w12)
+
+/* AddressSanitizer would object to the words beyond the last argument. */
+#define HOOK EXPORT __attribute__((no_sanitize_address))
+
+EXPORT void *__hipRegisterFatBinary(const struct wrapper *wrapper) {
+    const char *defers_loading = getenv("HIP_ENABLE_DEFERRED_LOADING");
+    if (defers_loading && strcmp(defers_loading, "0") == 0)
+        show_fat_binary(wrapper->image, false);
+    void *handle = IN_ROCR(__hipRegisterFatBinary)(wrapper);
+    struct fat_binary *binary = handle ? malloc(sizeof *binary) : NULL;
+    if (binary) {
+        *binary = (struct fat_binary){.image = wrapper->image};
+        set_owner(handle, binary);
+    }
+    return handle;
+}
+
+#define HOOK_REGISTRATION(name)                                                                    \
+    HOOK void name(WORDS) {                                                                        \
+        set_owner(second, owner_of(first));                                                        \
+        PASS_ON(name);                                                                             \
+    }
+
+HOOK_REGISTRATION(__hipRegisterFunction)
+HOOK_REGISTRATION(__hipRegisterVar)
+
+#define HOOK_USE(name, symbol)                                                                     \
+    HOOK int name(WORDS) {                                                                         \
+        struct fat_binary *binary = owner_of(symbol);                                              \
+        if (binary && !LOAD(binary->was_used)) {                                                   \
+            show_fat_binary(binary->image, false);                                                 \
+            STORE(binary->was_used, true);                                                         \
+        }                                                                                          \
+        int status = PASS_ON(name);                                                                \
+        if (binary && is_loading_error(status) && !EXCHANGE(binary->was_refused, true))            \
+            show_fat_binary(binary->image, true);                                                  \
+        return status;                                                                             \
+    }
+
+/* The second is what a program built for a default stream in each thread calls. */
+#define HOOK_USE_ON_STREAM(name, symbol) HOOK_USE(name, symbol) HOOK_USE(name##_spt, symbol)
+
+/* The start of hipKernelNodeParams. */
+struct kernel_node {
+    uint32_t block[3];
+    void *extra, *function;
+};
+
+HOOK_USE_ON_STREAM(hipLaunchKernel, first)
+HOOK_USE_ON_STREAM(hipLaunchCooperativeKernel, first)
+HOOK_USE(hipExtLaunchKernel, first)
+HOOK_USE(hipLaunchByPtr, first)
+HOOK_USE(hipLaunchKernelExC, second)
+HOOK_USE(hipGraphAddKernelNode, w5 ? ((struct kernel_node *)w5)->function : NULL)
+HOOK_USE(hipFuncGetAttributes, second)
+HOOK_USE(hipFuncSetAttribute, first)
+HOOK_USE(hipGetFuncBySymbol, second)
+HOOK_USE(hipOccupancyMaxActiveBlocksPerMultiprocessor, second)
+HOOK_USE(hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, second)
+HOOK_USE(hipOccupancyMaxPotentialBlockSize, third)
+HOOK_USE(hipGetSymbolAddress, second)
+HOOK_USE(hipGetSymbolSize, second)
+HOOK_USE_ON_STREAM(hipMemcpyToSymbol, first)
+HOOK_USE_ON_STREAM(hipMemcpyToSymbolAsync, first)
+HOOK_USE_ON_STREAM(hipMemcpyFromSymbol, second)
+HOOK_USE_ON_STREAM(hipMemcpyFromSymbolAsync, second)
+
+#define HOOK_LOAD(name, show_code)                                                                 \
+    HOOK int name(WORDS) {                                                                         \
+        show_code(second, false);                                                                  \
+        int status = PASS_ON(name);                                                                \
+        if (is_loading_error(status))                                                              \
+            show_code(second, true);                                                               \
+        return status;                                                                             \
+    }
+
+HOOK_LOAD(hipModuleLoad, show_file)
+HOOK_LOAD(hipModuleLoadData, show_module)
+HOOK_LOAD(hipModuleLoadDataEx, show_module)
+HOOK_LOAD(hipModuleLoadFatBinary, show_module)
