@@ -75,6 +75,7 @@ def _prepare_for_torch(spec: ModuleSpec) -> None:
     _before["torch.distributed.distributed_c10d"] = _prepare_for_process_groups
     _after["torch"] = _finish_torch
     _after["torch._inductor.config"] = _finish_inductor
+    _after["torch.utils.cpp_extension"] = _finish_extension_builder
 
 
 def _prepare_for_cuda_module(spec: ModuleSpec) -> None:
@@ -94,6 +95,7 @@ def _finish_torch(torch: ModuleType) -> None:
 
     cuda_module.pose_as_rocm_build()
     dispatch.install()
+    _after["triton"] = _finish_triton_for_device
 
 
 def _finish_inductor(config: ModuleType) -> None:
@@ -103,9 +105,22 @@ def _finish_inductor(config: ModuleType) -> None:
     cuda_module.supply_for_inductor(config)
 
 
+def _finish_extension_builder(cpp_extension: ModuleType) -> None:
+    from rocjitsu_torch import extensions
+
+    extensions.install(cpp_extension)
+
+
 def _finish_triton(triton: ModuleType) -> None:
     _warn_if_untested("triton", triton.__version__)
     autotuning.shorten_in_triton(triton)
+
+
+def _finish_triton_for_device(triton: ModuleType) -> None:
+    from rocjitsu_torch.runtime import profiling
+
+    _finish_triton(triton)
+    profiling.watch_triton()  # it may be imported while the profiler is on
 
 
 def _warn_if_untested(package: str, version: str) -> None:

@@ -1,4 +1,4 @@
-"""What `torch.cuda` expects from the native part of a ROCm build."""
+"""Makes `torch.cuda` that of a ROCm build, with the parts in runtime/."""
 
 import os
 import types
@@ -6,33 +6,41 @@ from typing import Any
 
 import torch
 
-from rocjitsu_torch import hip, library, settings, streams
+from rocjitsu_torch import hip, library, settings, waiting
+from rocjitsu_torch.distributed import background
+from rocjitsu_torch.patching import patch
+from rocjitsu_torch.runtime import (
+    cudart,
+    graph_trees,
+    graphs,
+    memory,
+    peers,
+    pools,
+    profiling,
+    refusals,
+    sharing,
+    streams,
+    tensor_types,
+)
 
-_MARKING_FUNCTIONS = ("markA", "rangePushA", "rangePop", "rangeStartA", "rangeEnd")
+_REAL_TIME_KHZ = 100_000  # the rate of the counter that a kernel reads
 
 _in_bad_fork = False
 
 
-class _Graph:
-    def __new__(cls, *arguments: object) -> "_Graph":
-        raise NotImplementedError("rocjitsu's PyTorch plugin does not support CUDA graphs")
-
-
-def _ignore(*arguments: object) -> int:
-    return 0
-
-
 def supply_functions() -> None:
-    """Fill in `torch._C` before `torch.cuda` is imported and looks at it."""
+    """Fill in `torch._C` before `torch.cuda` is imported and looks at it. A CPU build has none of these."""
+    parts: list[types.ModuleType] = [graph_trees, graphs, memory, peers, pools, profiling, sharing, streams]
+    for part in parts:
+        vars(torch._C).update(part.NATIVE)
     vars(torch._C).update(
-        _CUDAGraph=_Graph,
-        _graph_pool_handle=_Graph,
         _CudaDeviceProperties=hip.DeviceProperties,
-        _CudaEventBase=streams.EventBase,
-        _CudaStreamBase=streams.StreamBase,
+        _cudart=cudart,
+        _cuda_beginAllocateToPool=refusals.refusing("allocating to a pool from all threads"),
         _cuda_init=_initialize,
         _cuda_isInBadFork=lambda: _in_bad_fork,
         _cuda_getArchFlags=lambda: settings.ARCH,
+        _cuda_getCurrentBlasHandle=lambda: library.ask("blas_handle"),
         _cuda_getDeviceCount=hip.device_count,
         _cuda_getDevice=hip.current_device,
         _cuda_setDevice=lambda device: hip.call("hipSetDevice", device),
@@ -40,45 +48,34 @@ def supply_functions() -> None:
         _cuda_maybeExchangeDevice=lambda device: _exchange_device(device),  # Dynamo wants two functions
         _cuda_hasPrimaryContext=lambda device: torch.cuda.is_initialized(),
         _cuda_canDeviceAccessPeer=lambda *devices: bool(hip.ask("hipDeviceCanAccessPeer", *devices)),
-        _cuda_synchronize=lambda: hip.call("hipDeviceSynchronize"),
-        _cuda_getCurrentStream=streams.current,
-        _cuda_getDefaultStream=streams.default,
-        _cuda_setStream=streams.set_current,
-        _cuda_getCurrentRawStream=lambda device: streams.StreamBase.cuda_stream,
-        _cuda_isCurrentStreamCapturing=lambda: False,
-        _cuda_getAllocatorBackend=lambda: "native",
-        _cuda_emptyCache=torch._C._accelerator_emptyCache,
-        _cuda_memoryStats=torch._C._accelerator_getDeviceStats,
-        _cuda_resetAccumulatedMemoryStats=torch._C._accelerator_resetAccumulatedStats,
-        _cuda_resetPeakMemoryStats=torch._C._accelerator_resetPeakStats,
-        # No profiler listens to marks.
-        _nvtx=types.SimpleNamespace(**dict.fromkeys(_MARKING_FUNCTIONS, _ignore)),
-        # There are no such workspaces, shared blocks or caches to free.
-        _cuda_clearCublasWorkspaces=lambda: None,
-        _cuda_ipc_collect=lambda: None,
-        _host_emptyCache=lambda: None,
-        _accelerator_emptyHostCache=lambda: None,
+        _cuda_sleep=_sleep,
+        _cuda_synchronize=_synchronize,
     )
 
 
 def pose_as_rocm_build() -> None:
     """The rest, once torch is imported."""
-    vars(torch.version).update(hip=hip.version(), cuda=None)
-    vars(torch._C).update(_has_cuda=True, _has_cudnn=False)
-    vars(torch.cuda).update(
-        _cudart=types.SimpleNamespace(cudaMemGetInfo=torch._C._accelerator_getMemoryInfo),
-        _get_device_properties=hip.properties,
-        _device_count_amdsmi=hip.device_count,
-    )
+    patch(torch.version, "hip", hip.version())
+    patch(torch.version, "cuda", None)
+    patch(torch._C, "_has_cuda", True)
+    patch(torch._C, "_has_cudnn", False)
+    patch(torch._C, "_accelerator_synchronizeDevice", lambda device: torch.cuda.synchronize(device))
+    vars(torch.cuda)["_get_device_properties"] = hip.properties  # which a GPU build's start-up would add
+    # ROCm's build asks amdsmi for these.
+    patch(torch.cuda, "_device_count_amdsmi", hip.device_count)
+    patch(torch.cuda, "clock_rate", _clock_rate)
+    patch(torch.cuda, "device_memory_used", _device_memory_used)
     torch.backends.mha.set_fastpath_enabled(False)  # its fused layers have no kernels here
     _allocate_storages_as_tensors()
     _resize_storages_natively()
+    for part in (profiling, refusals, sharing, tensor_types):
+        part.install()
 
 
 def supply_for_inductor(config: Any) -> None:
     """Code from `torch.compile` allocates and launches by short cuts that lead to NVIDIA's runtime."""
-    config.use_static_cuda_launcher = False
-    vars(torch._C._dynamo.guards)["_empty_strided_cuda"] = empty_strided
+    patch(config, "use_static_cuda_launcher", False)
+    patch(torch._C._dynamo.guards, "_empty_strided_cuda", empty_strided)
 
 
 def empty_strided(size: tuple[int, ...], stride: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -90,8 +87,8 @@ def _initialize() -> None:
     generators = [torch.Generator(f"cuda:{device}") for device in range(hip.device_count())]
     for generator in generators:
         generator.seed()
-        library.add_default_generator(generator._cdata)  # type: ignore[attr-defined]
-    vars(torch.cuda)["default_generators"] = tuple(generators)
+        library.call("add_default_generator", generator._cdata)  # type: ignore[attr-defined]
+    patch(torch.cuda, "default_generators", tuple(generators))
     os.register_at_fork(after_in_child=_note_bad_fork)
 
 
@@ -109,6 +106,30 @@ def _exchange_device(device: int) -> int:
     return previous
 
 
+def _synchronize() -> None:
+    waiting.refuse_in_capture("torch.cuda.synchronize")
+    background.drain_all()
+    hip.call("hipDeviceSynchronize")
+
+
+def _sleep(cycles: int) -> None:
+    """Keep the current stream busy for as long as a card would take for so many cycles."""
+    from rocjitsu_torch import handwritten
+
+    ticks = int(cycles) * _REAL_TIME_KHZ // torch.cuda.get_device_properties().clock_rate
+    handwritten.launch("spin", 1, handwritten.scalar(ticks, "i64"))
+
+
+def _clock_rate(device: Any = None) -> int:
+    """In MHz."""
+    return int(torch.cuda.get_device_properties(device).clock_rate // 1000)
+
+
+def _device_memory_used(device: Any = None) -> int:
+    free, total = torch.cuda.mem_get_info(device)
+    return total - free
+
+
 def _allocate_storages_as_tensors() -> None:
     """The constructor of a storage, which `torch.load` and `deepcopy` use, asks no registered allocator."""
     construct = torch.UntypedStorage.__new__
@@ -121,7 +142,7 @@ def _allocate_storages_as_tensors() -> None:
         create = torch.empty if isinstance(content, int) else torch.tensor
         return create(content, dtype=torch.uint8, device=device).untyped_storage()
 
-    torch.UntypedStorage.__new__ = staticmethod(new)  # type: ignore[method-assign, assignment]
+    patch(torch.UntypedStorage, "__new__", staticmethod(new))
 
 
 def _resize_storages_natively() -> None:
@@ -133,7 +154,7 @@ def _resize_storages_natively() -> None:
             return resize_elsewhere(storage, size)
         if size < 0:
             raise RuntimeError(f"a storage cannot have {size} bytes")
-        library.resize_storage(storage._cdata, size)
+        library.call("resize_storage", storage._cdata, size)
         return storage
 
-    torch.UntypedStorage.resize_ = resize  # type: ignore[method-assign, assignment]
+    patch(torch.UntypedStorage, "resize_", resize)

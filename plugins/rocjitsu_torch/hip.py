@@ -1,5 +1,6 @@
 """The HIP calls that Python makes."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -7,16 +8,17 @@ import re
 import struct
 import types
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from rocjitsu_torch import library, settings
-from rocjitsu_torch.library import Action, Address
+from rocjitsu_torch import library, settings, waiting
+from rocjitsu_torch.library import Action, Activity, Address
 
 _DEVICE_TO_DEVICE = 3
 _ANY_DIRECTION = 4
-_NULL_STREAM = 0
+_NOT_READY = 600
 
 # PyTorch's name for a field of hipDeviceProp_tR0600, with its offset and format.
 _PROPERTY_BYTES = 1472
@@ -51,6 +53,12 @@ class DeviceProperties(types.SimpleNamespace):
     """What `torch.cuda.get_device_properties` returns."""
 
 
+class IpcHandle(ctypes.Structure):
+    """Names a block of memory or an event to another process."""
+
+    _fields_ = (("content", ctypes.c_uint8 * 64),)
+
+
 @functools.cache
 def properties(device: int) -> DeviceProperties:
     raw = ctypes.create_string_buffer(_PROPERTY_BYTES)
@@ -77,32 +85,51 @@ def current_device() -> int:
     return ask("hipGetDevice")
 
 
+def current_stream(device: int = -1) -> int:
+    return library.ask("current_stream", device)
+
+
 @functools.cache
 def load_function(code_object: bytes, name: str, device: int) -> int:
     """The hipFunction_t of a kernel on `device`, which must be the current one."""
-    module, function = ctypes.c_void_p(), ctypes.c_uint64()
-    call("hipModuleLoadData", ctypes.byref(module), code_object)
-    call("hipModuleGetFunction", ctypes.byref(function), module, name.encode())
-    return function.value
+    return create("hipModuleGetFunction", create("hipModuleLoadData", code_object), name)
 
 
 def copy_on_device(target: torch.Tensor, source: torch.Tensor) -> None:
     """Queue a copy of the bytes of a dense tensor."""
     ends = Address(target.data_ptr()), Address(source.data_ptr())
     function = address_of(_runtime().hipMemcpyAsync)
-    library.submit(Action.CALL_HIP, [function, *ends, source.nbytes, _DEVICE_TO_DEVICE, _NULL_STREAM])
+    library.submit(Action.CALL_HIP, [function, *ends, source.nbytes, _DEVICE_TO_DEVICE])
 
 
-def transfer(target: torch.Tensor, source: torch.Tensor) -> None:
-    """Copy the bytes of a dense tensor to or from the host or another GPU, and wait for them."""
+def transfer(target: torch.Tensor, source: torch.Tensor, non_blocking: bool = False) -> None:
+    """Copy the bytes of a dense tensor to or from the host or another GPU."""
     library.spoil_recording()
-    between_gpus = target.is_cuda and source.is_cuda
-    if between_gpus:
-        torch.cuda.synchronize(source.device)
-    ends = ctypes.c_void_p(target.data_ptr()), ctypes.c_void_p(source.data_ptr())
-    call("hipMemcpy", *ends, ctypes.c_size_t(source.nbytes), _ANY_DIRECTION)
-    if between_gpus:
-        torch.cuda.synchronize(target.device)
+    copy = target.data_ptr(), source.data_ptr(), source.nbytes, _ANY_DIRECTION
+    if target.is_cuda and source.is_cuda:
+        sender, receiver = (torch.cuda.current_stream(each.device) for each in (source, target))
+        sender.wait_stream(receiver)
+        with torch.cuda.device(source.device), activity(Activity.COPY, "Memcpy PtoP"):
+            call("hipMemcpyAsync", *copy, sender.stream_id)
+        receiver.wait_stream(sender)
+        return
+    host = source if target.is_cuda else target
+    with activity(Activity.COPY, "Memcpy HtoD" if target.is_cuda else "Memcpy DtoH"):
+        if non_blocking and host.is_pinned():
+            call("hipMemcpyAsync", *copy, current_stream())
+            library.call("record_pinned_use", host.data_ptr())
+        else:
+            check = waiting.refuse_in_capture if non_blocking else waiting.announce
+            check("a copy between the host and the GPU, unless it is non_blocking and its memory is pinned")
+            call("hipMemcpyWithStream", *copy, current_stream())
+
+
+@contextlib.contextmanager
+def activity(kind: Activity, name: str) -> Iterator[None]:
+    """If the profiler is on, it shows under this name what is put on the current stream meanwhile."""
+    library.call("begin_activity", kind, name)
+    yield
+    library.call("end_activity")
 
 
 def ask(name: str, *arguments: object) -> int:
@@ -112,11 +139,45 @@ def ask(name: str, *arguments: object) -> int:
     return answer.value
 
 
+def create(name: str, *arguments: object) -> int:
+    """Call a function that puts a handle where its first argument points."""
+    handle = ctypes.c_uint64()
+    call(name, ctypes.byref(handle), *arguments)
+    return handle.value
+
+
+def destroy(name: str, handle: int) -> None:
+    """For finalizers, which cannot raise: an error of the GPU is left for the next call to report."""
+    if handle and not torch.cuda._is_in_bad_fork():
+        status_of(name, handle)
+
+
+def is_ready(name: str, *arguments: object) -> bool:
+    """Call a function that asks whether work has finished."""
+    if (status := status_of(name, *arguments)) == _NOT_READY:
+        return False
+    _check(status)
+    return True
+
+
 def call(name: str, *arguments: object) -> None:
-    runtime = _runtime()
-    if status := runtime[name](*arguments):
-        runtime.hipGetLastError()
-        raise torch.AcceleratorError(f"HIP error: {runtime.hipGetErrorString(status).decode()}")
+    _check(status_of(name, *arguments))
+
+
+def status_of(name: str, *arguments: object) -> int:
+    status: int = getattr(_runtime(), name)(*map(library.as_argument, arguments))
+    if status:
+        _runtime().hipGetLastError()  # or the next library to ask would take the error for its own
+    return status
+
+
+def describe(status: int) -> str:
+    return str(_runtime().hipGetErrorString(status).decode())
+
+
+def _check(status: int) -> None:
+    if status:
+        raise torch.AcceleratorError(f"HIP error: {describe(status)}")
 
 
 def address_of(pointer: Any) -> int:

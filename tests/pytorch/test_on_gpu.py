@@ -26,6 +26,37 @@ def test_on_the_host(subject):
     assert run.report["findings"] == []
 
 
+def on_two_gpus(launch, python, subjects, *chosen, options=()):
+    files = [CHECKS / f"check_{subject}.py" for subject in subjects]
+    options = ["--strict", "--gpus=2", f"--kernel-timeout={HUNG_AFTER_SECONDS // 4}", *options]
+    run = launch(python, *PYTEST, *files, *chosen, options=options, timeout=HUNG_AFTER_SECONDS)
+    assert run.report["findings"] == []
+
+
+def test_streams_graphs_and_the_rest_of_torch_cuda():
+    on_two_gpus(on_host, sys.executable, ["streams", "graphs", "cuda_module", "peers"])
+
+
+@pytest.mark.long
+def test_compiled_graphs():
+    on_two_gpus(on_host, sys.executable, ["graphs"], "-m", "long")
+
+
+@pytest.mark.long
+def test_streams_and_graphs_with_rocblas():
+    on_two_gpus(in_container, "python", ["streams", "graphs", "cuda_module", "peers"])
+
+
+@pytest.mark.long
+def test_graphs_under_the_memory_check():
+    on_two_gpus(on_host, sys.executable, ["graphs"], options=["--check=memory"])
+
+
+@pytest.mark.long
+def test_extensions():
+    on_two_gpus(in_container, "python", ["extensions"])
+
+
 def test_products_through_rocblas():
     chosen = (CHECKS / "check_operators.py", "-k", "products or convolution")
     run = in_container("python", *PYTEST, *chosen, options=["--strict"])

@@ -110,7 +110,12 @@ def philox(
 ) -> None:  # fmt: skip
     """Random 63-bit integers, or floats that are uniform in [0, 1) or normal, as the type of `out` says."""
     element = tl.program_id(0).to(count.dtype) * BLOCK + tl.arange(0, BLOCK)
-    words = tl.randint4x(seed, offset + element.to(tl.uint64))
+    if seed.dtype.is_ptr():  # in a graph, to the seed and the offset that this replay starts from
+        offset += tl.load(seed + 1).to(tl.uint64)
+        key = tl.load(seed).to(tl.uint64)
+    else:
+        key = seed
+    words = tl.randint4x(key, offset + element.to(tl.uint64))
     dtype: constexpr = out.dtype.element_ty
     if dtype.is_int():
         value = _join(words[0], words[1]) >> 1
@@ -120,6 +125,14 @@ def philox(
     else:
         value = _fraction(words[0], words[1], dtype)
     tl.store(out + element, value, element < count)
+
+
+@triton.jit
+def spin(ticks: tensor) -> None:
+    """Waits until the real-time counter has advanced so far."""
+    end = tl.extra.hip.memrealtime() + ticks
+    while tl.extra.hip.memrealtime() < end:
+        tl.inline_asm_elementwise("s_sleep 1", "=s", [], tl.int32, is_pure=False, pack=1)
 
 
 @triton.jit

@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch._C import _distributed_c10d as c10d
 
+from rocjitsu_torch.distributed import background
+from rocjitsu_torch.patching import patch
+
 _TIMEOUT = timedelta(minutes=30)  # as for gloo: NCCL's ten would be little for an emulator
 
 # PyTorch holds only a backend's native half.
@@ -34,6 +37,7 @@ class ProcessGroupNCCL(c10d.ProcessGroupGloo):
         self.options.group_name = options.group_name
         self.uid = next(_uids)
         self.rccl_communicators: dict[torch.device, int] = {}
+        self.lane = background.Lane(is_ordered=True)
         gpu, groups = torch.device("cuda"), torch.distributed.distributed_c10d._world.pg_map
         _in_use[:] = [self, *(group._get_backend(gpu) for group in groups if gpu in group._device_types)]
 
@@ -48,6 +52,14 @@ def supply() -> None:
     vars(c10d).update(ProcessGroupNCCL=ProcessGroupNCCL, _DEFAULT_PG_NCCL_TIMEOUT=_TIMEOUT)
     gloo: Any = c10d.ProcessGroupGloo
     gloo._Options.__deepcopy__ = _copy_options
+    get_future = c10d.Work.get_future
+
+    def get_completed_future(work: c10d.Work) -> Any:
+        """NCCL's futures are complete at once, so callbacks that start collectives do so in one order."""
+        background.drain_collectives()
+        return get_future(work)
+
+    patch(c10d.Work, "get_future", get_completed_future)
 
 
 def _copy_options(options: Any, memo: object) -> Any:

@@ -1,17 +1,16 @@
 """The operations of the `c10d` namespace, to which Python, DDP's reducer and functional collectives all lead.
 
-All but `send` and `recv_` have queued their whole work when they return.
+Each checks its arguments at once, and hands the rest to `_run` as a job.
 """
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._C._distributed_c10d import ProcessGroup, ReduceOp
 
-from rocjitsu_torch.distributed import host, rccl
+from rocjitsu_torch.distributed import background, host, rccl
 from rocjitsu_torch.ops.registry import implements
 
 c10d = torch.ops.c10d
@@ -19,29 +18,36 @@ c10d = torch.ops.c10d
 Tensors = list[Tensor]
 Boxed = torch.ScriptObject  # a group, a kind of reduction or a piece of work
 
+_messages = background.Lane(is_ordered=False)
+
 
 def _backend(group: Boxed) -> Any:
     return ProcessGroup.unbox(group)._get_backend(torch.device("cuda"))
 
 
-def _work_of(future: torch.futures.Future[Tensors]) -> Any:
-    return vars(torch._C._distributed_c10d)["_create_work_from_future"](future).boxed()
-
-
-def _done(results: Sequence[Tensor]) -> Any:
-    future: torch.futures.Future[Tensors] = torch.futures.Future()
-    future.set_result(list(results))
-    return _work_of(future)
+def _run(backend: Any, is_async: bool, results: Sequence[Tensor], job: background.Job) -> Any:
+    """Only "nccl" groups have a lane: a "gloo" group must keep its order with the CPU's collectives."""
+    lane = getattr(backend, "lane", None)
+    if lane and is_async and not torch.cuda.is_current_stream_capturing():
+        return lane.start(job, results)
+    if lane:
+        lane.drain()
+    job()
+    return background.finished_work(results)
 
 
 def _broadcast(backend: Any, tensor: Tensor, root: int) -> None:
     (rccl if rccl.serves(backend) else host).broadcast(backend, tensor, root)
 
 
-def _all_reduce(backend: Any, tensor: Tensor, boxed: Boxed) -> Tensor:
-    reduction = ReduceOp.RedOpType(boxed.op()).name  # type: ignore[attr-defined]
+def _reduction_of(boxed: Boxed) -> str:
+    reduction: str = ReduceOp.RedOpType(boxed.op()).name  # type: ignore[attr-defined]
     if reduction == "PREMUL_SUM":
         raise NotImplementedError("rocjitsu's PyTorch plugin does not support PREMUL_SUM")
+    return reduction
+
+
+def _all_reduce(backend: Any, tensor: Tensor, reduction: str) -> Tensor:
     is_average = reduction == "AVG"
     combination = "SUM" if is_average else reduction
     carrier = rccl if rccl.serves(backend) and rccl.can_reduce(tensor, combination) else host
@@ -51,17 +57,39 @@ def _all_reduce(backend: Any, tensor: Tensor, boxed: Boxed) -> Tensor:
     return tensor
 
 
-def _all_gather(backend: Any, parts: Sequence[Tensor], own: Tensor) -> None:
-    _require_one_for_each_rank(backend, parts)
-    parts[backend.rank()].copy_(own.reshape(parts[backend.rank()].shape))
-    for rank, part in enumerate(parts):
-        _broadcast(backend, part, rank)
+def _all_gather(backend: Any, outputs: Sequence[Sequence[Tensor]], inputs: Tensors) -> background.Job:
+    pairs = list(zip(outputs, inputs, strict=True))
+    for parts, _ in pairs:
+        _require_one_for_each_rank(backend, parts)
+
+    def job() -> None:
+        for parts, own in pairs:
+            parts[backend.rank()].copy_(own.reshape(parts[backend.rank()].shape))
+            for rank, part in enumerate(parts):
+                _broadcast(backend, part, rank)
+
+    return job
 
 
-def _reduce_scatter(backend: Any, own: Tensor, parts: Sequence[Tensor], reduction: Boxed) -> None:
-    _require_one_for_each_rank(backend, parts)
-    totals = [_all_reduce(backend, part.clone(), reduction) for part in parts]
-    own.copy_(totals[backend.rank()].view(own.shape))
+def _reduce_scatter(
+    backend: Any, outputs: Tensors, inputs: Sequence[Sequence[Tensor]], boxed: Boxed
+) -> background.Job:
+    pairs, reduction = list(zip(outputs, inputs, strict=True)), _reduction_of(boxed)
+    for _, parts in pairs:
+        _require_one_for_each_rank(backend, parts)
+
+    def job() -> None:
+        for own, parts in pairs:
+            totals = [_all_reduce(backend, part.clone(), reduction) for part in parts]
+            own.copy_(totals[backend.rank()].view(own.shape))
+
+    return job
+
+
+def _exchange(backend: Any, outgoing: dict[int, Tensor], incoming: dict[int, Tensor], is_async: bool) -> Any:
+    return _run(
+        backend, is_async, list(incoming.values()), lambda: host.exchange(backend, outgoing, incoming)
+    )
 
 
 def _require_one_for_each_rank(backend: Any, parts: Sequence[Tensor]) -> None:
@@ -78,126 +106,157 @@ def _parts_of(backend: Any, whole: Tensor, like: Tensor) -> Sequence[Tensor]:
 
 
 @implements(c10d.broadcast_.default)
-def broadcast(tensors: Tensors, group: Boxed, root: int, *_: object) -> Any:
-    [tensor] = tensors
-    _broadcast(_backend(group), tensor, root)
-    return tensors, _done(tensors)
+def broadcast(
+    tensors: Tensors, group: Boxed, root: int, root_tensor: int, is_async: bool = True, *_: object
+) -> Any:
+    [tensor], backend = tensors, _backend(group)
+    return tensors, _run(backend, is_async, tensors, lambda: _broadcast(backend, tensor, root))
 
 
 @implements(c10d.allreduce_.default)
-def all_reduce(tensors: Tensors, group: Boxed, reduction: Boxed, *_: object) -> Any:
-    return tensors, all_reduce_each(tensors, group, reduction)
+def all_reduce(tensors: Tensors, group: Boxed, boxed: Boxed, sparse_indices: object, *how: Any) -> Any:
+    return tensors, all_reduce_each(tensors, group, boxed, *how)
 
 
 @implements(c10d.allreduce_coalesced_.default)
-def all_reduce_each(tensors: Tensors, group: Boxed, reduction: Boxed, *_: object) -> Any:
-    return _done([_all_reduce(_backend(group), tensor, reduction) for tensor in tensors])
+def all_reduce_each(tensors: Tensors, group: Boxed, boxed: Boxed, is_async: bool = True, *_: object) -> Any:
+    backend, reduction = _backend(group), _reduction_of(boxed)
+    return _run(
+        backend, is_async, tensors, lambda: [_all_reduce(backend, each, reduction) for each in tensors]
+    )
 
 
 @implements(c10d.reduce_.default)
-def reduce(tensors: Tensors, group: Boxed, reduction: Boxed, root: int, *_: object) -> Any:
-    [tensor], backend = tensors, _backend(group)
-    _all_reduce(backend, tensor if backend.rank() == root else tensor.clone(), reduction)
-    return _done(tensors)
+def reduce(
+    tensors: Tensors,
+    group: Boxed,
+    boxed: Boxed,
+    root: int,
+    root_tensor: int,
+    is_async: bool = True,
+    *_: object,
+) -> Any:
+    [tensor], backend, reduction = tensors, _backend(group), _reduction_of(boxed)
+
+    def job() -> None:
+        _all_reduce(backend, tensor if backend.rank() == root else tensor.clone(), reduction)
+
+    return _run(backend, is_async, tensors, job)
 
 
 @implements(c10d.allgather_.default)
-def all_gather(outputs: list[Tensors], inputs: Tensors, group: Boxed, *_: object) -> Any:
-    [parts], [own] = outputs, inputs
-    _all_gather(_backend(group), parts, own)
-    return outputs, _done(parts)
+def all_gather(
+    outputs: list[Tensors], inputs: Tensors, group: Boxed, is_async: bool = True, *_: object
+) -> Any:
+    [parts], backend = outputs, _backend(group)
+    return outputs, _run(backend, is_async, parts, _all_gather(backend, outputs, inputs))
 
 
 @implements(c10d.allgather_coalesced_.default)
-def all_gather_each(outputs: list[Tensors], inputs: Tensors, group: Boxed, *_: object) -> Any:
-    for parts, own in zip(zip(*outputs, strict=True), inputs, strict=True):
-        _all_gather(_backend(group), parts, own)
-    return _done([part for parts in outputs for part in parts])
+def all_gather_each(outputs: list[Tensors], inputs: Tensors, group: Boxed, is_async: bool = True) -> Any:
+    backend = _backend(group)
+    job = _all_gather(backend, list(zip(*outputs, strict=True)), inputs)
+    return _run(backend, is_async, [part for parts in outputs for part in parts], job)
 
 
 @implements(c10d._allgather_base_.default)
-def all_gather_into_tensor(whole: Tensor, own: Tensor, group: Boxed, *_: object) -> Any:
-    return whole, all_gather_each_into_tensor([whole], [own], group)
+def all_gather_into_tensor(
+    whole: Tensor, own: Tensor, group: Boxed, is_async: bool = True, *_: object
+) -> Any:
+    return whole, all_gather_each_into_tensor([whole], [own], group, is_async)
 
 
 @implements(c10d.allgather_into_tensor_coalesced_.default)
-def all_gather_each_into_tensor(outputs: Tensors, inputs: Tensors, group: Boxed, *_: object) -> Any:
+def all_gather_each_into_tensor(
+    outputs: Tensors, inputs: Tensors, group: Boxed, is_async: bool = True
+) -> Any:
     backend = _backend(group)
-    for whole, own in zip(outputs, inputs, strict=True):
-        _all_gather(backend, _parts_of(backend, whole, own), own)
-    return _done(outputs)
+    parts = [_parts_of(backend, whole, own) for whole, own in zip(outputs, inputs, strict=True)]
+    return _run(backend, is_async, outputs, _all_gather(backend, parts, inputs))
 
 
 @implements(c10d.reduce_scatter_.default)
 def reduce_scatter(
-    outputs: Tensors, inputs: list[Tensors], group: Boxed, reduction: Boxed, *_: object
+    outputs: Tensors, inputs: list[Tensors], group: Boxed, boxed: Boxed, is_async: bool = True, *_: object
 ) -> Any:
-    [own], [parts] = outputs, inputs
-    _reduce_scatter(_backend(group), own, parts, reduction)
-    return outputs, _done(outputs)
+    backend = _backend(group)
+    return outputs, _run(backend, is_async, outputs, _reduce_scatter(backend, outputs, inputs, boxed))
 
 
 @implements(c10d._reduce_scatter_base_.default)
-def reduce_scatter_tensor(own: Tensor, whole: Tensor, group: Boxed, reduction: Boxed, *_: object) -> Any:
-    return own, reduce_scatter_each_tensor([own], [whole], group, reduction)
+def reduce_scatter_tensor(own: Tensor, whole: Tensor, group: Boxed, boxed: Boxed, *how: Any) -> Any:
+    return own, reduce_scatter_each_tensor([own], [whole], group, boxed, *how)
 
 
 @implements(c10d.reduce_scatter_tensor_coalesced_.default)
 def reduce_scatter_each_tensor(
-    outputs: Tensors, inputs: Tensors, group: Boxed, reduction: Boxed, *_: object
+    outputs: Tensors, inputs: Tensors, group: Boxed, boxed: Boxed, is_async: bool = True, *_: object
 ) -> Any:
     backend = _backend(group)
-    for own, whole in zip(outputs, inputs, strict=True):
-        _reduce_scatter(backend, own, _parts_of(backend, whole.contiguous(), own), reduction)
-    return _done(outputs)
+    parts = [_parts_of(backend, whole.contiguous(), own) for own, whole in zip(outputs, inputs, strict=True)]
+    return _run(backend, is_async, outputs, _reduce_scatter(backend, outputs, parts, boxed))
 
 
 @implements(c10d.gather_.default)
-def gather(outputs: list[Tensors], inputs: Tensors, group: Boxed, root: int, *_: object) -> Any:
+def gather(
+    outputs: list[Tensors], inputs: Tensors, group: Boxed, root: int, is_async: bool = True, *_: object
+) -> Any:
     parts = outputs[0] if outputs else []
-    host.exchange(_backend(group), {root: inputs[0]}, dict(enumerate(parts)))
-    return _done(parts)
+    return _exchange(_backend(group), {root: inputs[0]}, dict(enumerate(parts)), is_async)
 
 
 @implements(c10d.scatter_.default)
-def scatter(outputs: Tensors, inputs: list[Tensors], group: Boxed, root: int, *_: object) -> Any:
+def scatter(
+    outputs: Tensors, inputs: list[Tensors], group: Boxed, root: int, is_async: bool = True, *_: object
+) -> Any:
     parts = inputs[0] if inputs else []
-    host.exchange(_backend(group), dict(enumerate(parts)), {root: outputs[0]})
-    return outputs, _done(outputs)
+    return outputs, _exchange(_backend(group), dict(enumerate(parts)), {root: outputs[0]}, is_async)
 
 
 @implements(c10d.alltoall_.default)
-def all_to_all(outputs: Tensors, inputs: Tensors, group: Boxed, *_: object) -> Any:
+def all_to_all(outputs: Tensors, inputs: Tensors, group: Boxed, is_async: bool = True, *_: object) -> Any:
     backend = _backend(group)
     for parts in (outputs, inputs):
         _require_one_for_each_rank(backend, parts)
-    host.exchange(backend, dict(enumerate(inputs)), dict(enumerate(outputs)))
-    return outputs, _done(outputs)
+    return outputs, _exchange(backend, dict(enumerate(inputs)), dict(enumerate(outputs)), is_async)
 
 
 @implements(c10d.alltoall_base_.default)
 def all_to_all_single(
-    output: Tensor, given: Tensor, group: Boxed, output_rows: list[int], given_rows: list[int], *_: object
+    output: Tensor,
+    given: Tensor,
+    group: Boxed,
+    output_rows: list[int],
+    given_rows: list[int],
+    is_async: bool = True,
+    *_: object,
 ) -> Any:
-    def split(whole: Tensor, rows: list[int]) -> Tensors:
-        ranks = _backend(group).size()
-        return list(whole.split_with_sizes(rows or [len(whole) // ranks] * ranks))
+    backend = _backend(group)
 
-    all_to_all(split(output, output_rows), split(given, given_rows), group)
-    return _done([output])
+    def split(whole: Tensor, rows: list[int]) -> dict[int, Tensor]:
+        parts = whole.split_with_sizes(rows or [len(whole) // backend.size()] * backend.size())
+        _require_one_for_each_rank(backend, parts)
+        return dict(enumerate(parts))
+
+    outgoing, incoming = split(given, given_rows), split(output, output_rows)
+    return _run(backend, is_async, [output], lambda: host.exchange(backend, outgoing, incoming))
 
 
 @implements(c10d.barrier.default)
-def barrier(tensor: Tensor, group: Boxed, *_: object) -> Any:
-    torch.cuda.synchronize(tensor.device)
-    _backend(group).barrier().wait()
-    return _done([])
+def barrier(tensor: Tensor, group: Boxed, devices: object, is_async: bool = True, *_: object) -> Any:
+    backend = _backend(group)
+
+    def job() -> None:
+        torch.cuda.current_stream().record_event().synchronize()
+        backend.barrier().wait()
+
+    return _run(backend, is_async, [], job)
 
 
 @implements(c10d.send.default)
 def send(tensors: Tensors, group: Boxed, rank: int, tag: int) -> Any:
     [tensor] = tensors
-    return _once_transferred(_backend(group).send([host.bytes_of(tensor)], rank, tag), lambda: tensor)
+    return _messages.start(_backend(group).send([host.bytes_of(tensor)], rank, tag).wait, tensors)
 
 
 @implements(c10d.recv_.default)
@@ -205,24 +264,14 @@ def receive(tensors: Tensors, group: Boxed, rank: int, tag: int) -> Any:
     [tensor] = tensors
     content = host.room_for(tensor)
     transfer = _backend(group).recv([content], rank, tag)
-    return _once_transferred(transfer, lambda: host.fill(tensor.data, content))
+
+    def job() -> None:
+        transfer.wait()
+        host.fill(tensor, content)
+
+    return _messages.start(job, tensors)
 
 
 @implements(c10d.recv_any_source_.default)
 def receive_from_any(*_: object) -> Any:
     raise NotImplementedError("as with NCCL, a tensor of the GPU can be received only from a given rank")
-
-
-def _once_transferred(transfer: Any, finish: Callable[[], Tensor]) -> Any:
-    """Gloo cannot call back for a single message, so a thread waits for it."""
-    future: torch.futures.Future[Tensors] = torch.futures.Future()
-
-    def wait() -> None:
-        try:
-            transfer.wait()
-            future.set_result([finish()])
-        except Exception as error:
-            future.set_exception(error)  # type: ignore[arg-type]
-
-    threading.Thread(target=wait, daemon=True).start()
-    return _work_of(future)

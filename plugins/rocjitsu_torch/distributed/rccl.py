@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rocjitsu_torch import settings
+from rocjitsu_torch import hip, settings
 
 _BYTE = 1
 _DATA_TYPES = {
@@ -17,7 +17,6 @@ _DATA_TYPES = {
     torch.float16: 6, torch.float32: 7, torch.float64: 8, torch.bfloat16: 9,
 }  # fmt: skip
 _COMBINATIONS = {"SUM": 0, "PRODUCT": 1, "MAX": 2, "MIN": 3}
-_NULL_STREAM = None
 
 
 class _UniqueId(ctypes.Structure):
@@ -45,7 +44,7 @@ def all_reduce(backend: Any, tensor: Tensor, combination: str) -> None:
 def _run_in_place(name: str, backend: Any, tensor: Tensor, count: int, *how: int) -> None:
     dense = tensor.contiguous()
     address, communicator = c_void_p(dense.data_ptr()), c_void_p(_communicator(backend, tensor.device))
-    _call(name, address, address, c_size_t(count), *how, communicator, _NULL_STREAM)
+    _call(name, address, address, c_size_t(count), *how, communicator, c_void_p(hip.current_stream()))
     if dense is not tensor:
         tensor.copy_(dense)
 

@@ -1,18 +1,14 @@
 #include "device.h"
 
-#include <ATen/EmptyTensor.h>
+#include <ATen/core/Generator.h>
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
-#include <atomic>
-#include <cstring>
-#include <map>
-
 #include "allocator.h"
-#include "hip.h"
-#include "tape.h"
+#include "generator.h"
+#include "streams.h"
 
 namespace rocjitsu {
 namespace {
@@ -29,23 +25,12 @@ DeviceIndex device_count() noexcept try {
     return 0;
 }
 
-DeviceIndex index_or_current(DeviceIndex index) {
-    return index < 0 ? static_cast<DeviceIndex>(hip::current_device()) : index;
-}
-
-Device gpu(DeviceIndex index = -1) { return {c10::kCUDA, index_or_current(index)}; }
-
 void synchronize(DeviceIndex index) {
     c10::DeviceGuard guard(gpu(index));
     hip::check(hip::api().DeviceSynchronize());
 }
 
 struct Guard final : c10::impl::DeviceGuardImplInterface {
-    static c10::StreamId& current_stream(DeviceIndex index) {
-        thread_local std::map<DeviceIndex, c10::StreamId> streams;
-        return streams[index_or_current(index)];
-    }
-
     c10::DeviceType type() const override { return c10::kCUDA; }
     DeviceIndex deviceCount() const noexcept override { return device_count(); }
     Device getDevice() const override { return gpu(); }
@@ -59,43 +44,49 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
         return previous;
     }
 
-    Stream getStream(Device device) const override {
-        return Stream(Stream::UNSAFE, gpu(device.index()), current_stream(device.index()));
+    Stream getStream(Device device) const override { return current_stream(device.index()); }
+    Stream getDefaultStream(Device device) const override { return Stream(Stream::DEFAULT, gpu(device.index())); }
+    void* getStreamNativeHandle(Stream stream) const override { return handle_of(stream); }
+    // It overrides a method in the releases of PyTorch that have one.
+    virtual bool isStreamCapturing(const Stream& stream) const { return capture_of(stream) != 0; }
+
+    Stream getNewStream(Device device, int priority) const override {
+        return stream_from_pool(device.index(), priority);
     }
 
-    Stream getDefaultStream(Device device) const override {
-        return Stream(Stream::DEFAULT, gpu(device.index()));
-    }
-
-    Stream getNewStream(Device device, int) const override {
-        static std::atomic<c10::StreamId> last_id;
-        return Stream(Stream::UNSAFE, gpu(device.index()), ++last_id);
+    Stream getStreamFromGlobalPool(Device device, bool is_high_priority) const override {
+        return getNewStream(device, is_high_priority ? hip::kHighPriority : hip::kNormalPriority);
     }
 
     Stream exchangeStream(Stream stream) const override {
         Stream previous = getStream(stream.device());
-        current_stream(stream.device_index()) = stream.id();
+        set_current_stream(stream);
         return previous;
     }
 
-    Stream getStreamFromGlobalPool(Device device, bool) const override { return getNewStream(device, 0); }
-    void* getStreamNativeHandle(Stream) const override { return hip::kStream; }
-    void synchronizeStream(const Stream& stream) const override { synchronize(stream.device_index()); }
+    void synchronizeStream(const Stream& stream) const override {
+        c10::DeviceGuard guard(stream.device());
+        hip::check(hip::api().StreamSynchronize(handle_of(stream)));
+    }
 
     bool queryStream(const Stream& stream) const override {
         c10::DeviceGuard guard(stream.device());
-        return hip::is_ready(hip::api().StreamQuery(hip::kStream));
+        return hip::is_ready(hip::api().StreamQuery(handle_of(stream)));
+    }
+
+    void recordDataPtrOnStream(const c10::DataPtr& data, const Stream& stream) const override {
+        device_allocator().recordStream(data, stream);
     }
 
     void record(void** event, const Stream& stream, DeviceIndex, c10::EventFlag) const override {
         c10::DeviceGuard guard(stream.device());
         if (!*event) hip::check(hip::api().EventCreate(event));
-        hip::check(hip::api().EventRecord(*event, hip::kStream));
+        hip::check(hip::api().EventRecord(*event, handle_of(stream)));
     }
 
     void block(void* event, const Stream& stream) const override {
         c10::DeviceGuard guard(stream.device());
-        if (event) hip::check(hip::api().StreamWaitEvent(hip::kStream, event, 0));
+        if (event) hip::check(hip::api().StreamWaitEvent(handle_of(stream), event, 0));
     }
 
     bool queryEvent(void* event) const override {
@@ -122,49 +113,6 @@ struct IdleGuard final : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
     Stream getStream(Device) const noexcept override { return Stream(Stream::DEFAULT, {c10::kCUDA, 0}); }
     void record(void**, const Stream&, DeviceIndex, c10::EventFlag) const override {}
     void block(void*, const Stream&) const override {}
-};
-
-// A Philox key and counter. The kernels that use them are in ops/random.py.
-class Generator final : public c10::GeneratorImpl {
-  public:
-    explicit Generator(Device device) : GeneratorImpl(device, c10::DispatchKeySet(c10::DispatchKey::CUDA)) {}
-
-    uint64_t current_seed() const override { return state_.seed; }
-    void set_current_seed(uint64_t seed) override { state_ = {seed, 0}; }
-    uint64_t get_offset() const override { return state_.offset; }
-
-    void set_offset(uint64_t offset) override {
-        Recorder::spoil();  // a replay would draw the same numbers again
-        state_.offset = offset;
-    }
-
-    uint64_t seed() override {
-        set_current_seed(c10::detail::getNonDeterministicRandom(true));
-        return state_.seed;
-    }
-
-    void set_state(const c10::TensorImpl& bytes) override {
-        at::detail::check_rng_state(bytes);
-        TORCH_CHECK(bytes.numel() == sizeof state_, "RNG state is wrong size");
-        std::memcpy(&state_, bytes.data(), sizeof state_);
-    }
-
-    c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-        at::TensorBase bytes = at::detail::empty_cpu({sizeof state_}, c10::kByte);
-        std::memcpy(bytes.mutable_data_ptr(), &state_, sizeof state_);
-        return bytes.getIntrusivePtr();
-    }
-
-  private:
-    Generator* clone_impl() const override {
-        auto* copy = new Generator(device());
-        copy->state_ = state_;
-        return copy;
-    }
-
-    struct {
-        uint64_t seed, offset;
-    } state_{c10::default_rng_seed_val, 0};
 };
 
 auto& default_generators = *new std::vector<at::Generator>;
@@ -194,7 +142,7 @@ struct Hooks final : at::CUDAHooksInterface {
     }
 
     const at::Generator& getDefaultGenerator(DeviceIndex index) const override {
-        return default_generators.at(index_or_current(index));
+        return default_generators.at(gpu(index).index());
     }
 };
 

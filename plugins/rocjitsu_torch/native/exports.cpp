@@ -1,14 +1,16 @@
-// What Python calls in this library.
+// What Python calls in this library, besides the functions of memory_exports.cpp.
 #include <map>
 
 #include "attention.h"
+#include "blas.h"
 #include "device.h"
 #include "dispatch.h"
-#include "hip.h"
+#include "exports.h"
+#include "generator.h"
+#include "profiler.h"
+#include "streams.h"
 #include "tape.h"
 #include "tensors.h"
-
-#define ROCJITSU_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace rocjitsu {
 namespace {
@@ -26,33 +28,24 @@ struct Silence final : c10::WarningHandler {
     c10::WarningUtils::WarningHandlerGuard guard{this};
 };
 
-// An exception cannot cross ctypes, so its message is returned. Null means success.
-template <class Body>
-const char* message_of(Body body) try {
-    body();
-    return nullptr;
-} catch (const c10::Error& error) {
-    thread_local std::string message;
-    message = error.what_without_backtrace();
-    return message.c_str();
-}
-
 }  // namespace
 
-ROCJITSU_EXPORT const char* rocjitsu_install(const char* hip_library) {
+ROCJITSU_EXPORT rocjitsu_install(const char* hip_library, const char* blas_library) {
     return message_of([&] {
         Silence silence;
         hip::use_library(hip_library);
+        use_blas_library(blas_library);
         install_device();
+        install_profiler();
         install_attention_choice();
         register_tensor_operations(library_for("aten"));
         library_for("_").fallback(torch::CppFunction::makeFromBoxedFunction<run_operation>());
     });
 }
 
-ROCJITSU_EXPORT void rocjitsu_install_idle_device() { install_idle_device(); }
+ROCJITSU_EXPORT rocjitsu_install_idle_device() { return message_of(install_idle_device); }
 
-ROCJITSU_EXPORT const char* rocjitsu_register(const char* name_space, const char* operation, bool with_cpu_kernel) {
+ROCJITSU_EXPORT rocjitsu_register(const char* name_space, const char* operation, bool with_cpu_kernel) {
     return message_of([&] {
         Silence silence;
         auto kernel = with_cpu_kernel ? torch::CppFunction::makeFromBoxedFunction<run_cpu_kernel>()
@@ -61,23 +54,47 @@ ROCJITSU_EXPORT const char* rocjitsu_register(const char* name_space, const char
     });
 }
 
-ROCJITSU_EXPORT const char* rocjitsu_submit(Action action, const Word* words, size_t word_count,
-                                            const size_t* address_words, size_t address_count) {
+ROCJITSU_EXPORT rocjitsu_submit(Action action, const Word* words, size_t word_count,
+                                const size_t* address_words, size_t address_count) {
     return message_of([&] {
         Recorder::note_step(action, {words, word_count}, {address_words, address_count});
         submit(action, {words, word_count});
     });
 }
 
-ROCJITSU_EXPORT const char* rocjitsu_resize_storage(c10::StorageImpl* storage, size_t bytes) {
+ROCJITSU_EXPORT rocjitsu_resize_storage(c10::StorageImpl* storage, size_t bytes) {
     return message_of([&] { resize_storage(*storage, bytes); });
 }
 
-ROCJITSU_EXPORT void rocjitsu_add_default_generator(c10::GeneratorImpl* generator) {
-    add_default_generator(generator);
+ROCJITSU_EXPORT rocjitsu_add_default_generator(c10::GeneratorImpl* generator) {
+    return message_of([&] { add_default_generator(generator); });
 }
 
-ROCJITSU_EXPORT void rocjitsu_spoil_recording() { Recorder::spoil(); }
-ROCJITSU_EXPORT void rocjitsu_use_tapes(bool enabled) { use_tapes(enabled); }
+ROCJITSU_EXPORT rocjitsu_generator_state(const void** state, const Generator* generator) {
+    return message_of([&] { *state = generator->state(); });
+}
+
+ROCJITSU_EXPORT rocjitsu_current_stream(hip::Handle* stream, c10::DeviceIndex device) {
+    return message_of([&] { *stream = handle_of(current_stream(device)); });
+}
+
+ROCJITSU_EXPORT rocjitsu_current_capture(uint64_t* capture) {
+    return message_of([&] { *capture = capture_of(current_stream()); });
+}
+
+ROCJITSU_EXPORT rocjitsu_blas_handle(hip::Handle* handle) {
+    return message_of([&] { *handle = current_blas_handle(); });
+}
+
+ROCJITSU_EXPORT rocjitsu_begin_activity(Activity kind, const char* name) {
+    return message_of([&] { begin_activity(kind, name); });
+}
+
+ROCJITSU_EXPORT rocjitsu_end_activity() { return message_of(end_activity); }
+ROCJITSU_EXPORT rocjitsu_spoil_recording() { return message_of(Recorder::spoil); }
+
+ROCJITSU_EXPORT rocjitsu_use_tapes(bool enabled) {
+    return message_of([&] { use_tapes(enabled); });
+}
 
 }  // namespace rocjitsu

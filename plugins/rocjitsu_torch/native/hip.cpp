@@ -3,26 +3,26 @@
 #include <c10/util/Exception.h>
 #include <dlfcn.h>
 
-#include <string>
+void* rocjitsu::symbol_in(const std::string& library, const char* name) {
+    void* loaded = dlopen(library.c_str(), RTLD_NOW);
+    TORCH_CHECK(loaded, "cannot load ROCm: ", dlerror());
+    void* address = dlsym(loaded, name);
+    TORCH_CHECK(address, library, " has no ", name);
+    return address;
+}
 
 namespace rocjitsu::hip {
 namespace {
 
 std::string library_path;
 
-void* symbol(const char* name) {
-    void* library = dlopen(library_path.c_str(), RTLD_NOW);
-    TORCH_CHECK(library, "cannot load the HIP runtime: ", dlerror());
-    void* address = dlsym(library, name);
-    TORCH_CHECK(address, library_path, " has no ", name);
-    return address;
-}
-
 Api bind() {
     Api bound{};
-#define ROCJITSU_BIND(name, ...) bound.name = reinterpret_cast<decltype(bound.name)>(symbol("hip" #name));
+#define ROCJITSU_BIND(name, ...) \
+    bound.name = reinterpret_cast<decltype(bound.name)>(symbol_in(library_path, "hip" #name));
     ROCJITSU_HIP_FUNCTIONS(ROCJITSU_BIND)
     ROCJITSU_BIND(GetErrorString)
+    ROCJITSU_BIND(KernelNameRef)
 #undef ROCJITSU_BIND
     return bound;
 }

@@ -4,6 +4,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
+
+namespace rocjitsu {
+
+// Loads the library if need be.
+void* symbol_in(const std::string& library, const char* name);
+
+}  // namespace rocjitsu
 
 namespace rocjitsu::hip {
 
@@ -14,10 +22,11 @@ inline constexpr Status kSuccess = 0;
 inline constexpr Status kOutOfMemory = 2;
 inline constexpr Status kNotReady = 600;
 inline constexpr int kMemcpyDefault = 4;
-
-// Every PyTorch stream is HIP's null stream. Running them in the order of submission is a legal
-// schedule, and lets the allocator hand out a freed block at once.
-inline constexpr Handle kStream = nullptr;
+inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr int kNormalPriority = 0;
+inline constexpr int kHighPriority = -1;
+inline constexpr int kNotCapturing = 0;
+inline constexpr int kCaptureModeRelaxed = 2;
 
 #define ROCJITSU_HIP_FUNCTIONS(X)                                                                  \
     X(DeviceSynchronize)                                                                           \
@@ -35,18 +44,23 @@ inline constexpr Handle kStream = nullptr;
     X(HostMalloc, void**, size_t, unsigned)                                                        \
     X(Malloc, void**, size_t)                                                                      \
     X(MemGetInfo, size_t*, size_t*)                                                                \
-    X(Memcpy, void*, const void*, size_t, int)                                                     \
+    X(MemcpyAsync, void*, const void*, size_t, int, Handle)                                        \
     X(ModuleLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,      \
       unsigned, Handle, void**, void**)                                                            \
     X(SetDevice, int)                                                                              \
+    X(StreamCreateWithPriority, Handle*, unsigned, int)                                            \
+    X(StreamGetCaptureInfo, Handle, int*, uint64_t*)                                               \
     X(StreamQuery, Handle)                                                                         \
-    X(StreamWaitEvent, Handle, Handle, unsigned)
+    X(StreamSynchronize, Handle)                                                                   \
+    X(StreamWaitEvent, Handle, Handle, unsigned)                                                   \
+    X(ThreadExchangeStreamCaptureMode, int*)
 
 struct Api {
 #define ROCJITSU_DECLARE(name, ...) Status (*name)(__VA_ARGS__);
     ROCJITSU_HIP_FUNCTIONS(ROCJITSU_DECLARE)
 #undef ROCJITSU_DECLARE
     const char* (*GetErrorString)(Status);
+    const char* (*KernelNameRef)(Handle);
 };
 
 // Names the runtime's library, which is not loaded until it is needed.

@@ -1,11 +1,15 @@
 #include "step.h"
 
 #include <c10/util/SmallVector.h>
+#include <dlfcn.h>
 
 #include <array>
 #include <tuple>
 
-#include "hip.h"
+#include "blas.h"
+#include "profiler.h"
+#include "streams.h"
+#include "tape.h"
 
 namespace rocjitsu {
 namespace {
@@ -18,7 +22,7 @@ void launch(c10::ArrayRef<Word> words) {
     c10::SmallVector<void*, 32> arguments;
     for (const Word& word : words.slice(kLaunchHeaderWords)) arguments.push_back(const_cast<Word*>(&word));
     hip::check(hip::api().ModuleLaunchKernel(reinterpret_cast<hip::Handle>(words[0]), words[1], words[2],
-                                             words[3], words[4], 1, 1, words[5], hip::kStream,
+                                             words[3], words[4], 1, 1, words[5], handle_of(current_stream()),
                                              arguments.data(), nullptr));
 }
 
@@ -32,18 +36,45 @@ int call(c10::ArrayRef<Word> words) {
         arguments);
 }
 
-}  // namespace
+void call_hip(c10::ArrayRef<Word> words) {
+    c10::SmallVector<Word, kMostCallArguments> all(words.begin(), words.end());
+    all.push_back(address_of(handle_of(current_stream())));
+    hip::check(call(all));
+}
 
-void submit(Action action, c10::ArrayRef<Word> words) {
+void call_rocblas(c10::ArrayRef<Word> words) {
+    c10::SmallVector<Word, kMostCallArguments> all(words.begin(), words.end());
+    all.insert(all.begin() + 1, address_of(current_blas_handle()));
+    RelaxedCapture relaxed;  // it loads its kernels and grows its workspace as it needs them
+    int status = call(all);
+    TORCH_CHECK(status == 0, "rocBLAS failed with status ", status);
+}
+
+const char* name_of(Action action, Word function) {
+    if (action == Action::kLaunch) return hip::api().KernelNameRef(reinterpret_cast<hip::Handle>(function));
+    Dl_info symbol{};
+    dladdr(reinterpret_cast<void*>(function), &symbol);
+    return symbol.dli_sname ? symbol.dli_sname : "unnamed";
+}
+
+void run_step(Action action, c10::ArrayRef<Word> words) {
     switch (action) {
         case Action::kLaunch:
             return launch(words);
         case Action::kCallHip:
-            return hip::check(call(words));
+            return call_hip(words);
         case Action::kCallRocblas:
-            int status = call(words);
-            TORCH_CHECK(status == 0, "rocBLAS failed with status ", status);
+            return call_rocblas(words);
     }
+}
+
+}  // namespace
+
+void submit(Action action, c10::ArrayRef<Word> words) {
+    if (!is_profiling()) return run_step(action, words);
+    begin_activity(action == Action::kCallHip ? Activity::kCopy : Activity::kKernel, name_of(action, words[0]));
+    run_step(action, words);
+    end_activity();
 }
 
 }  // namespace rocjitsu

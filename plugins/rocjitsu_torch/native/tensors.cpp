@@ -74,6 +74,10 @@ Tensor& set_nothing(Tensor& self) {
     return set_storage(self, nothing.storage(), 0, {0}, {});
 }
 
+void record_stream(Tensor& self, c10::Stream stream) {
+    device_allocator().recordStream(self.storage().data_ptr(), stream);
+}
+
 }  // namespace
 
 void resize_storage(c10::StorageImpl& storage, size_t bytes) {
@@ -92,7 +96,7 @@ void register_tensor_operations(torch::Library& aten) {
     aten.impl("resize_", resize);
     aten.impl("set_.source_Storage_storage_offset", set_storage);
     aten.impl("set_", set_nothing);
-    aten.impl("record_stream", [](Tensor&, c10::Stream) {});  // see hip::kStream
+    aten.impl("record_stream", record_stream);
 }
 
 }  // namespace rocjitsu

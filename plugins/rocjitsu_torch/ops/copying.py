@@ -33,7 +33,7 @@ def copy_(target: Tensor, source: Tensor | float, non_blocking: bool = False) ->
     if target.device == source.device:
         _copy_on_device(target, source)
     else:
-        _copy_between_devices(target, source)
+        _copy_between_devices(target, source, non_blocking)
     return target
 
 
@@ -47,10 +47,10 @@ def _same_meaning(one: Tensor, other: Tensor) -> bool:
     return (one.dtype, one.is_conj(), one.is_neg()) == (other.dtype, other.is_conj(), other.is_neg())
 
 
-def _copy_between_devices(target: Tensor, source: Tensor) -> None:
+def _copy_between_devices(target: Tensor, source: Tensor, non_blocking: bool) -> None:
     """Types are converted on the host where there is one, and elements gathered where they lie."""
     if _same_bytes(target, source):
-        hip.transfer(target, source)
+        hip.transfer(target, source, non_blocking)
     elif source.is_cuda:
         dense = source if is_dense(source) else source.contiguous()
         arrived = torch.empty_strided(dense.shape, dense.stride(), dtype=dense.dtype, device=target.device)

@@ -5,11 +5,12 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from rocjitsu_torch import hip
+from rocjitsu_torch import hip, library
 from rocjitsu_torch.errors import require
-from rocjitsu_torch.handwritten import launch, pointer, scalar
+from rocjitsu_torch.handwritten import Argument, launch, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops.registry import aten, implements
+from rocjitsu_torch.runtime import graphs
 
 _BLOCK = 128
 _OFFSET_STEP = 4  # PyTorch keeps offsets to multiples of this
@@ -17,19 +18,37 @@ _OFFSET_STEP = 4  # PyTorch keeps offsets to multiples of this
 
 def advance(generator: Generator | None, count: int) -> tuple[int, int]:
     """Reserve `count` values of the generator's counter. Returns its key and the first of them."""
+    generator = _of_device(generator)
+    offset = generator.get_offset()
+    generator.set_offset(offset + _rounded(count))
+    return generator.initial_seed(), offset
+
+
+def _of_device(generator: Generator | None) -> Generator:
     generator = generator or torch.cuda.default_generators[hip.current_device()]
     if generator.device.type != "cuda":
         raise RuntimeError(f"Expected a 'cuda' device type for generator but found '{generator.device.type}'")
-    offset = generator.get_offset()
-    generator.set_offset(offset + blocks_covering(count, _OFFSET_STEP) * _OFFSET_STEP)
-    return generator.initial_seed(), offset
+    return generator
+
+
+def _rounded(count: int) -> int:
+    return blocks_covering(count, _OFFSET_STEP) * _OFFSET_STEP
+
+
+def _seed_and_offset(generator: Generator | None, count: int) -> tuple[Argument, Argument]:
+    """As `advance`, for a kernel. A graph must draw other numbers at each replay."""
+    if captured := graphs.captured(_of_device(generator)):
+        library.spoil_recording()
+        offset, captured.drawn = captured.drawn, captured.drawn + _rounded(count)
+        return pointer(captured.key_and_counter), scalar(offset, "u64")
+    seed, offset = advance(generator, count)
+    return scalar(seed, "u64"), scalar(offset, "u64")
 
 
 def _draw(like: Tensor, generator: Generator | None, dtype: torch.dtype, *, normal: bool = False) -> Tensor:
     values = like.new_empty(like.shape, dtype=dtype)
     count = values.numel()
-    seed, offset = advance(generator, count)
-    arguments = scalar(count, "i64"), scalar(seed, "u64"), scalar(offset, "u64")
+    arguments = scalar(count, "i64"), *_seed_and_offset(generator, count)
     launch("philox", blocks_covering(count, _BLOCK), pointer(values), *arguments, NORMAL=normal, BLOCK=_BLOCK)
     return values
 

@@ -28,7 +28,6 @@ def multiply(out: Tensor, a: Tensor, b: Tensor, alpha: float, beta: float) -> No
     compute = torch.float64 if out.dtype == torch.float64 else torch.float32
     words = [
         hip.address_of(_library().rocblas_gemm_strided_batched_ex),
-        _handle(hip.current_device()),
         b_operation, a_operation, columns, rows, a.shape[2],
         ctypes.addressof(_scalar(alpha, compute)),
         *_describe(b, b_operation),
@@ -71,11 +70,3 @@ def _has_target() -> bool:
 @functools.cache
 def _library() -> ctypes.CDLL:
     return ctypes.CDLL(settings.ROCBLAS_LIBRARY)
-
-
-@functools.cache
-def _handle(device: int) -> int:
-    handle = ctypes.c_uint64()
-    if status := _library().rocblas_create_handle(ctypes.byref(handle)):
-        raise RuntimeError(f"rocBLAS cannot start on GPU {device}: status {status}")
-    return handle.value

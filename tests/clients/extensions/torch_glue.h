@@ -1,5 +1,5 @@
 // The few functions of ROCm's libtorch_hip that PyTorch's kernel launchers call, and the stock wheel lacks.
-// Everything runs on the null stream, as rocjitsu's plugin does.
+// Everything runs on the null stream, which is PyTorch's default stream.
 #pragma once
 
 #include <ATen/hip/HIPContext.h>

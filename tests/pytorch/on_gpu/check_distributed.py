@@ -127,3 +127,25 @@ def test_other_groups():
         dist.all_reduce(total, group=alone)
     dist.all_reduce(total, group=gloo)
     same(functional.all_reduce(total, "sum", mesh.get_group(1)).wait(), RANKS * values.sum(0))
+
+
+@pytest.mark.parametrize("how", ["work", "future", "device"])
+def test_an_asynchronous_collective_needs_its_wait(how):
+    """The other ranks join only after the first has returned from its call, and has looked."""
+    values, signals = parts(4), dist.new_group(backend="gloo")
+    total = values[RANK].cuda()
+    if RANK == 0:
+        work = dist.all_reduce(total, async_op=True)
+        assert not work.is_completed()
+        same(total, values[0])
+    dist.barrier(signals)
+    if RANK != 0:
+        work = dist.all_reduce(total, async_op=True)
+    {"work": work.wait, "future": lambda: work.get_future().wait(), "device": torch.cuda.synchronize}[how]()
+    same(total, values.sum(0))
+
+
+def test_wrong_arguments_of_an_asynchronous_collective_raise_at_once():
+    own = torch.ones(2, device="cuda")
+    with pytest.raises(ValueError, match="for each of"):
+        dist.all_gather([own.clone()], own, async_op=True)

@@ -1,0 +1,14 @@
+// rocBLAS handles. Each stream has its own, since a handle's workspace serves one product at a time.
+#pragma once
+
+#include "hip.h"
+
+namespace rocjitsu {
+
+// The path is empty where the runtime has no rocBLAS.
+void use_blas_library(const char* path);
+
+// Null without rocBLAS.
+hip::Handle current_blas_handle();
+
+}  // namespace rocjitsu

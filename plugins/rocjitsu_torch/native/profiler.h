@@ -1,0 +1,18 @@
+// Shows GPU work in torch.profiler, timed by a pair of HIP events around each piece.
+#pragma once
+
+#include <string>
+
+namespace rocjitsu {
+
+// library.py has the same numbers.
+enum class Activity : int { kKernel, kCopy };
+
+void install_profiler();
+bool is_profiling();
+
+// What this thread puts on its current stream between the two calls is one event of the profile.
+void begin_activity(Activity kind, std::string name);
+void end_activity();
+
+}  // namespace rocjitsu

@@ -1,0 +1,54 @@
+"""The parts of `torch.cuda` that are not supported. Each says so by name, as docs/pytorch.md lists them."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from rocjitsu_torch.patching import patch
+
+# A card's sensors, other ways to allocate, and libraries that only a ROCm or CUDA build has.
+_REFUSED = (
+    "CUDAPluggableAllocator.__init__", "GreenContext.create", "change_current_allocator",
+    "current_solver_handle", "gds.GdsFile.__init__", "gds.gds_deregister_buffer", "gds.gds_register_buffer",
+    "get_gencode_flags", "jiterator._create_jit_fn", "jiterator._create_multi_output_jit_fn",
+    "list_gpu_processes", "memory.change_current_allocator", "memory.list_gpu_processes", "memory_usage",
+    "power_draw", "temperature", "utilization",
+)  # fmt: skip
+_TUNABLE_SWITCHES = ("enable", "tuning_enable", "record_untuned_enable")
+_TUNABLE_QUERIES = ("is_enabled", "tuning_is_enabled", "record_untuned_is_enabled")
+
+
+def unsupported(subject: str) -> NotImplementedError:
+    return NotImplementedError(f"rocjitsu's PyTorch plugin does not support {subject}")
+
+
+def refusing(subject: str) -> Callable[..., NoReturn]:
+    def refuse(*arguments: object, **keywords: object) -> NoReturn:
+        raise unsupported(subject)
+
+    return refuse
+
+
+def install() -> None:
+    for path in _REFUSED:
+        *parents, name = path.split(".")
+        owner: Any = torch.cuda
+        for parent in parents:
+            owner = getattr(owner, parent)
+        patch(owner, name, refusing(f"torch.cuda.{path.removesuffix('.__init__')}"))
+    # Its destructor looks for what its constructor would have set.
+    patch(torch.cuda.gds.GdsFile, "__del__", lambda file: None)
+    _keep_tunable_operations_off()
+
+
+def _keep_tunable_operations_off() -> None:
+    tunable = torch.cuda.tunable
+    for name in tunable.__all__:
+        refuse = refusing(f"torch.cuda.tunable.{name}")
+        if name in _TUNABLE_QUERIES:
+            patch(tunable, name, lambda: False)
+        elif name in _TUNABLE_SWITCHES:
+            patch(tunable, name, lambda val=True, refuse=refuse: refuse() if val else None)
+        else:
+            patch(tunable, name, refuse)
