@@ -127,6 +127,11 @@ def test_what_an_optimiser_would_rewrite_keeps_its_bits():
     assert_same_bits(CDNA[1], bench.code(TEMPTATIONS), awkward_registers(bench, 0), tiers)
 
 
+def test_a_mask_of_lanes_can_be_read_as_a_half():
+    bench, source = Bench(GFX1201), "v_cmp_gt_f16 s16, v1.l, v2.l\nv_floor_f32 v9, v8\ns_ceil_f16 s3, s16"
+    assert_same_bits(RDNA[1], bench.code(source), awkward_registers(bench, 0), [HOT])
+
+
 MATRICES = [
     (GFX90A, "v_mfma_f32_4x4x4f16 v[32:35], v[0:1], v[2:3], v[4:7]"),
     (GFX942, "v_mfma_f32_16x16x4_f32 v[32:35], v0, v1, v[4:7]"),

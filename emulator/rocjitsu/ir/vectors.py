@@ -35,9 +35,9 @@ def clear_upper_halves() -> None:
 
 def opaque(register: V) -> V:
     """The same value in one of the host's registers. LLVM cannot merge its making with its use."""
-    return register.emit(
-        f'call {register.ir_type(register.lanes)} asm "", "=v,0"({register}) memory(none)', register.lanes
-    )
+    bank = "r" if isinstance(register, Int) and not register.lanes else "v"
+    ir_type = register.ir_type(register.lanes)
+    return register.emit(f'call {ir_type} asm "", "={bank},0"({register}) memory(none)', register.lanes)
 
 
 def shuffle(value: V, lanes: Iterable[int], second: V | None = None) -> V:

@@ -11,7 +11,7 @@ from rocjitsu.engine.state import SCRATCH_BUFFER, Exit, GroupState, Request, Wav
 from rocjitsu.ir.control import leave, when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import F16, F32, F64, I32, U16, U32, U64, Int, Mask, V, Value, where
-from rocjitsu.ir.vectors import halves, join
+from rocjitsu.ir.vectors import halves, join, opaque
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 from rocjitsu.isa.instruction import Kind, Register, Special
 from rocjitsu.isa.semantics import DEFINITIONS
@@ -85,6 +85,8 @@ class Machine(Wave):
                 value = join(self.read_vector(role, dword), self.read_vector(role, dword + 1))
             case Kind.VGPR:
                 value = self.read_vector(role, dword)
+            case Kind.SGPR if constant is F16:  # LLVM aborts where it sees a mask of lanes turn into an f16
+                value = opaque(self.read_scalar(role, dword, U32))
             case Kind.SGPR:
                 value = self.read_scalar(role, dword, U64 if wide else U32)
             case Kind.SPECIAL:

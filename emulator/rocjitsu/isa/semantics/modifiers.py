@@ -185,7 +185,7 @@ def with_sign(value: V, *, absolute: bool = False, negate: bool = False) -> V:
 
 
 def read_destination(wave: Wave, kind: type[V]) -> V:
-    whole = wave.read("dst", UNSIGNED[max(kind.bits, 32)])
+    whole = wave.read("dst", UNSIGNED[max(kind.bits, 32)], constant=kind)
     return narrow(whole >> _destination_half(wave) if kind.bits == 16 else whole, kind)
 
 
