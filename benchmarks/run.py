@@ -24,6 +24,16 @@ HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build" / "benchmarks"
 INFER = (sys.executable, HERE.parent / "examples" / "infer.py")
 COMPUTE_BOUND = ("hash", "divergent", "lds_matmul", "softmax", "sgemm", "hgemm")
+GROWTH = {
+    "kernels": 1000,
+    "modules": 500,
+    "streams": 1000,
+    "device_allocations": 2000,
+    "pinned_allocations": 2000,
+    "managed_allocations": 2000,
+    "mappings": 500,
+    "registrations": 2000,
+}
 
 Figures = Iterator[tuple[str, float]]
 
@@ -148,6 +158,20 @@ def scaling() -> Figures:
     yield "emulator's memory at ten times the grid, as a ratio", large.megabytes / small.megabytes
 
 
+def growth() -> Figures:
+    for kind, count in GROWTH.items():
+        with tempfile.TemporaryDirectory() as folder:
+            commands = (
+                ("rocjitsu-run", sys.executable, HERE / "growth.py", kind, str(n), folder)
+                for n in (count, 10 * count)
+            )
+            small, large = (float(run(*command).output) for command in commands)
+        yield (
+            f"emulator's CPU time for {10 * count:,} {kind.replace('_', ' ')}, times that for {count:,}",
+            large / small,
+        )
+
+
 def model() -> Figures:
     times = json.loads(run("rocjitsu-run", "--strict", sys.executable, HERE / "model.py").output)
     for key, label in {"forward": "f16 forward pass of 128 tokens", "generate": "eight f32 tokens"}.items():
@@ -188,6 +212,7 @@ SECTIONS: dict[str, Callable[[], Figures]] = {
         launches,
         startup,
         scaling,
+        growth,
         model,
         vllm,
         example,

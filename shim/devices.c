@@ -56,10 +56,12 @@ int open_device(dev_t device, int flags) {
     int descriptor = -1;
     struct message message = {.kind = OPEN, .first = device};
     int64_t result = request(message, NO_PAYLOAD, NO_PAYLOAD, -1, &descriptor);
-    if (result < 0)
+    if (result >= 0 && descriptor < 0)
+        result = -EMFILE;
+    if (result < 0) {
+        explain_shortage(-result);
         return with_errno(result);
-    if (descriptor < 0)
-        return with_errno(-EMFILE);
+    }
     if (!(flags & O_CLOEXEC))
         fcntl(descriptor, F_SETFD, 0);
     return descriptor;

@@ -47,6 +47,7 @@ enum message_kind {
     REMAP,              /* Put the memory file there in place of the process's own pages. */
     COMPARE_AND_SWAP_4, /* first: address, second: expected, third: desired. DONE's second: what it held. */
     COMPARE_AND_SWAP_8,
+    IS_ANONYMOUS, /* Whether `second` untouched bytes at `first` are private, and no file's. */
     IDENTIFY, /* first: a descriptor. DONE's second and third: its file system and inode. */
     INSTALL,  /* Keep the descriptor that this brings. The result is its number. */
 };

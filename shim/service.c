@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -100,6 +101,9 @@ struct message serve(struct message asked, int memory_file, int descriptor) {
         return compare_and_swap(address, 4, asked.second, asked.third);
     case COMPARE_AND_SWAP_8:
         return compare_and_swap(address, 8, asked.second, asked.third);
+    case IS_ANONYMOUS: /* The kernel takes this advice for no other pages. */
+        result = madvise(address, asked.second, MADV_FREE) == 0;
+        break;
     case IDENTIFY:
         return identify(asked.first);
     case INSTALL:
@@ -146,6 +150,14 @@ void exit_without_emulator(void) {
     _exit(EXIT_EMULATOR_GONE);
 }
 
+/* The runtime would only say that it has found no GPU. */
+void explain_shortage(int error) {
+    static bool has_explained;
+    const char *what = error == EMFILE ? "open files (`ulimit -n`)" : "threads (`ulimit -u`) or memory";
+    if ((error == EMFILE || error == EAGAIN) && !EXCHANGE(has_explained, true))
+        dprintf(STDERR_FILENO, "rocjitsu: process %d cannot use a GPU: it is out of %s\n", getpid(), what);
+}
+
 static void *run_service(void *started) {
     unshare_descriptors();
     int socket = connect_to_emulator();
@@ -170,7 +182,9 @@ static void start_service(void) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous); /* signals are for the application's threads */
     pthread_t thread;
-    if (pthread_create(&thread, NULL, run_service, &started) == 0) {
+    int error = pthread_create(&thread, NULL, run_service, &started);
+    explain_shortage(error);
+    if (!error) {
         pthread_setname_np(thread, "rocjitsu");
         pthread_detach(thread);
         TEMP_FAILURE_RETRY(sem_wait(&started));

@@ -71,6 +71,7 @@ struct attachment {
 const struct attachment *attach(void);   /* NULL if there is no emulator */
 const struct attachment *attached(void); /* NULL until then */
 _Noreturn void exit_without_emulator(void);
+void explain_shortage(int error); /* takes an errno */
 struct message serve(struct message asked, int memory_file, int descriptor);
 bool is_writable(void *start, size_t size);
 

@@ -6,6 +6,9 @@ import os
 from pathlib import Path
 
 _DIGEST_BYTES = 16
+_BLOCK_BYTES = 4096
+
+bytes_stored = 0  # about how much disk this process has added
 
 
 def root() -> Path:
@@ -13,7 +16,15 @@ def root() -> Path:
         return Path(chosen).absolute()
     import platformdirs
 
-    return platformdirs.user_cache_path("rocjitsu")
+    with contextlib.suppress(RuntimeError):
+        if (folder := platformdirs.user_cache_path("rocjitsu")).is_absolute():
+            return folder
+    raise OSError("the cache has no place, since there is no home folder: set HOME or ROCJITSU_CACHE_DIR")
+
+
+def make_folder(folder: Path) -> None:
+    root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
 
 
 def fingerprint(*parts: str | bytes) -> str:
@@ -28,18 +39,21 @@ def load(path: Path) -> bytes | None:
         stored = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # what was used last is dropped last
     content = stored[_DIGEST_BYTES:]
     return content if stored[:_DIGEST_BYTES] == _digest(content) else None
 
 
 def store(path: Path, content: bytes) -> None:
     """Keep `content` for later runs. A full or read-only cache only costs them time."""
+    global bytes_stored
     draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}.part")
     try:
-        root().mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         draft.write_bytes(_digest(content) + content)
         draft.replace(path)
+        bytes_stored += len(content) + _BLOCK_BYTES
     except OSError:
         with contextlib.suppress(OSError):
             draft.unlink()

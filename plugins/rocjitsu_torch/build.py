@@ -20,7 +20,7 @@ def library_for(torch_folder: Path) -> Path:
     # Hosts and containers may share the cache, but not a library that was linked with a newer glibc.
     glibc = os.confstr("CS_GNU_LIBC_VERSION")
     sources = store.contents([*_SOURCES.iterdir(), torch_folder / "version.py"])
-    name = store.name_for(sources, _FLAGS, glibc)
+    name = store.name_for(sources, _FLAGS, glibc, *os.environ.get("CXX", "").split())
     folder = settings.CACHE / "native" / name
     if built := _intact_library(folder):
         return built
@@ -36,6 +36,7 @@ def compile_library(torch_folder: Path, output: Path, *extra_flags: str) -> None
     command = [
         *_compiler(),
         *_FLAGS,
+        "-fno-sanitize=all",  # one in CXX is meant for the user's own code
         *extra_flags,
         *search,
         "-xc++",
@@ -44,7 +45,8 @@ def compile_library(torch_folder: Path, output: Path, *extra_flags: str) -> None
         "-ltorch_cpu",
         f"-o{output}",
     ]
-    result = subprocess.run(command, input=unit, capture_output=True, text=True, errors="replace")
+    variables = os.environ | {"TMPDIR": str(settings.RUN_FOLDER)}  # a killed compiler leaves its files
+    result = subprocess.run(command, input=unit, capture_output=True, errors="replace", env=variables)
     if result.returncode:
         raise RuntimeError(
             "rocjitsu cannot build its plugin for this PyTorch. It needs a C++20 compiler and a version"

@@ -21,6 +21,8 @@ def contents(files: Iterable[Path]) -> list[bytes]:
 
 def read(path: Path) -> Any:
     """None if the entry is missing, or fails zlib's checksum."""
+    with contextlib.suppress(OSError):
+        os.utime(path)  # what was used last is dropped last
     with contextlib.suppress(OSError, zlib.error):
         return pickle.loads(zlib.decompress(path.read_bytes()))
     return None

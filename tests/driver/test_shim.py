@@ -137,15 +137,15 @@ def cache_folder(tmp_path, monkeypatch):
 
 
 def test_damaged_shim_is_rebuilt(cache_folder, tmp_path):
-    good = shim_library.provide(tmp_path).read_bytes()
+    good = shim_library.provide(shim_library.build(), tmp_path).read_bytes()
     for file in (cache_folder / "shim").iterdir():
         file.write_bytes(b"damaged")
-    assert shim_library.provide(tmp_path).read_bytes() == good
+    assert shim_library.provide(shim_library.build(), tmp_path).read_bytes() == good
 
 
 def test_unusable_cache_costs_only_time(cache_folder, tmp_path):
     cache_folder.write_text("not a folder")
-    assert shim_library.provide(tmp_path).read_bytes().startswith(b"\x7fELF")
+    assert shim_library.provide(shim_library.build(), tmp_path).read_bytes().startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("variable", [("PATH", "/nowhere"), ("CC", "no-such-compiler"), ("CC", "false")])
@@ -153,5 +153,5 @@ def test_missing_compiler_says_what_to_install(cache_folder, tmp_path, monkeypat
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv(*variable)
     with pytest.raises(SetupError, match="apt install gcc"):
-        shim_library.provide(tmp_path)
+        shim_library.provide(shim_library.build(), tmp_path)
     assert not cache_folder.exists()

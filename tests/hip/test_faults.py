@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.cases import built
+from support.cases import built, cases_of
 from support.running import ROCJITSU, execute, in_container
 
 ILLEGAL_ADDRESS, LAUNCH_FAILURE = "hipErrorIllegalAddress", "hipErrorLaunchFailure"
@@ -56,3 +56,9 @@ def test_failed_assertion_is_printed():
 def test_fault_reaches_only_its_own_process():
     run, _ = commit("fault_in_a_child")
     assert run.stdout.split() == [ILLEGAL_ADDRESS, "hipSuccess"]
+
+
+@pytest.mark.parametrize("case", cases_of("endings"))
+def test_a_process_that_ends_during_its_work_is_at_no_fault(case):
+    run = in_container(built("endings"), case)
+    assert run.report["findings"] == [] and run.report["wave_instructions"] > 0

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from support.cases import IS_THOROUGH, built
-from support.running import HUNG_AFTER_SECONDS, container, in_container, start
+from support.running import HUNG_AFTER_SECONDS, container, in_container, start, within
 
 KILLS = 100 if IS_THOROUGH else 2
 # The promise is 5 s. Every commit only checks for a hang, so that a busy machine cannot fail it.
@@ -35,14 +35,6 @@ def test_soak_holds_memory_and_descriptors_flat():
 )
 def test_resources(case):
     assert in_container(built("lifetime"), case).report["dispatches"] > 0
-
-
-def within(seconds, condition):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return result
 
 
 def has_ended(process):

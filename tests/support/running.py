@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sysconfig
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,6 +84,14 @@ def start(*command, env=None, cwd=None):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def within(seconds, condition):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return result
 
 
 def clean_environment():

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from rocjitsu import cache
+from rocjitsu import cache, eviction, sizes
 from rocjitsu.cli import text
 
 # Only these are ever removed, because ROCJITSU_CACHE_DIR may name a folder that holds other things too.
@@ -36,7 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    arguments.action(arguments)
+    try:
+        arguments.action(arguments)
+    except ValueError as error:
+        text.say(str(error))
+        return 2
     return 0
 
 
@@ -51,11 +55,13 @@ def _print_path(arguments: argparse.Namespace) -> None:
 
 
 def _show(arguments: argparse.Namespace) -> None:
-    sizes = {name: _disk_usage(cache.root() / name) for name in PARTS}
+    limit = eviction.limit()
+    usage = {name: _disk_usage(cache.root() / name) for name in PARTS}
     print(cache.root())
     for name, purpose in PARTS.items():
-        print(f"  {name:<12}{text.size(sizes[name]):>11}  {purpose}")
-    print(f"  {'total':<12}{text.size(sum(sizes.values())):>11}")
+        print(f"  {name:<12}{sizes.size(usage[name]):>11}  {purpose}")
+    print(f"  {'total':<12}{sizes.size(sum(usage.values())):>11}")
+    print(f"All but containers and runtime are kept within {sizes.size(limit)} ({eviction.LIMIT_VARIABLE}).")
 
 
 def _clear(arguments: argparse.Namespace) -> None:
@@ -65,7 +71,7 @@ def _clear(arguments: argparse.Namespace) -> None:
         if folder.is_dir():
             freed += _disk_usage(folder)
             _remove(folder)
-    print(f"freed {text.size(freed)}")
+    print(f"freed {sizes.size(freed)}")
 
 
 def _remove(folder: Path) -> None:

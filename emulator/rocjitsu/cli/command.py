@@ -7,8 +7,12 @@ import resource
 import shutil
 import signal
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
+
+from rocjitsu.cli import limits
+from rocjitsu.driver import scratch_folder
 
 CANNOT_RUN = 126
 NOT_FOUND = 127
@@ -65,12 +69,13 @@ class Ending(NamedTuple):
         return cls(128 + number, number)
 
     def carry_out(self) -> NoReturn:
+        scratch_folder.remove_all()
         if self.signal is not None:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # only the command's core dump is of interest
             with contextlib.suppress(OSError):  # SIGKILL has no handler to reset
                 signal.signal(self.signal, signal.SIG_DFL)
             _deliver_to_self(self.signal)
-        raise SystemExit(self.status)
+        os._exit(self.status)  # Python would wait for a compile whose result nobody wants
 
 
 def locate(name: str) -> str:
@@ -102,13 +107,17 @@ class Command:
         if _interruptions:
             raise Interrupted(_interruptions[0])
 
-    def start(self, environment: Mapping[str, str]) -> None:
+    def start(self, environment: Mapping[str, str], tick_seconds: float) -> None:
+        """`wait` will have a tick this often."""
+        threading.Thread(target=_tick, args=(tick_seconds,), name="rocjitsu ticks", daemon=True).start()
         missed = signal.sigpending() & _FORWARDED  # not even a terminal can signal a process before it exists
         try:
             self._pid = self._spawn(environment)
         except FileNotFoundError:
             raise CannotStartError(NOT_FOUND, f"{self._words[0]}: its interpreter is missing") from None
         except OSError as error:
+            if limits.shortage(error):
+                raise
             raise CannotStartError(CANNOT_RUN, f"{self._words[0]}: {error.strerror}") from None
         for number in missed:
             signal.sigwait([number])
@@ -119,9 +128,7 @@ class Command:
         self._abandoned.set()
         os.kill(os.getpid(), signal.SIGCHLD)
 
-    def wait(
-        self, tick_seconds: float, on_tick: Callable[[], None], on_suspend: Callable[[], None]
-    ) -> Ending:
+    def wait(self, on_tick: Callable[[], None], on_suspend: Callable[[], None]) -> Ending:
         while True:
             if self._abandoned.is_set():
                 os.kill(self._pid, signal.SIGKILL)
@@ -130,8 +137,8 @@ class Command:
                 return Ending.by_signal(os.WTERMSIG(status))
             if ended:
                 return Ending(os.WEXITSTATUS(status))
-            received = signal.sigtimedwait(_AWAITED, tick_seconds)
-            if received is None or received.si_signo == signal.SIGWINCH:
+            received = signal.sigwaitinfo(_AWAITED)
+            if received.si_signo == signal.SIGWINCH:
                 on_tick()
             elif received.si_signo != signal.SIGCHLD:
                 self._pass_on(received, on_suspend)
@@ -158,6 +165,13 @@ class Command:
             if error.errno != errno.ENOEXEC:
                 raise
         return spawn("/bin/sh", ["sh", self._executable, *self._words[1:]])  # a script with no #! line
+
+
+def _tick(seconds: float) -> None:
+    """Python's wait with a timeout makes a signal up if the process is stopped until after that."""
+    while True:
+        time.sleep(seconds)
+        os.kill(os.getpid(), signal.SIGWINCH)
 
 
 def _deliver_to_self(number: int) -> None:

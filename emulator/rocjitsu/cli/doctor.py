@@ -11,13 +11,14 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rocjitsu import cache
-from rocjitsu.cli import options, runtime, text
+from rocjitsu import cache, sizes
+from rocjitsu.cli import limits, options, runtime, text
 from rocjitsu.driver import c_library
+from rocjitsu.driver.scratch_folder import ScratchFolder
 from rocjitsu.driver.settings import SetupError
+from rocjitsu.engine.native.host import UnsupportedHost, this_host
 
 _OPTIONS = (options.ARCH, options.ROCM)
 _ROOM_NEEDED = 1 << 30
@@ -33,6 +34,8 @@ def _system(arguments: argparse.Namespace) -> str:
         raise SetupError(
             f"{found}\nROCm needs x86-64 Linux with glibc: use a virtual machine or a container."
         )
+    this_host()
+    limits.check()
     return found
 
 
@@ -48,8 +51,8 @@ def _cache(arguments: argparse.Namespace) -> str:
         raise SetupError(f"{folder} is mounted noexec, so libraries cannot be loaded from it\n{remedy}")
     free = shutil.disk_usage(folder).free
     if free < _ROOM_NEEDED:
-        raise SetupError(f"{folder} has only {text.size(free)} free\n{remedy}")
-    return f"{folder}, {text.size(free)} free"
+        raise SetupError(f"{folder} has only {sizes.size(free)} free\n{remedy}")
+    return f"{folder}, {sizes.size(free)} free"
 
 
 def _c_compiler(arguments: argparse.Namespace) -> str:
@@ -81,7 +84,7 @@ def _kernel(arguments: argparse.Namespace) -> str:
     launcher += [f"--arch={arguments.arch.product}", f"--rocm={arguments.rocm}"]
     application = [sys.executable, "-P", "-m", "rocjitsu.cli.first_kernel"]
     remedy = "Try `rocjitsu cache clear`, and another --rocm. If that does not help, please report it."
-    _try([*launcher, *application], remedy, seconds=_KERNEL_SECONDS)
+    _try([*launcher, *application], remedy, timeout=_KERNEL_SECONDS)
     return (
         f"compiled with hiprtc, ran on the emulated {arguments.arch.marketing_name}, gave the right results"
     )
@@ -122,8 +125,9 @@ def run(arguments: argparse.Namespace) -> int:
             continue
         try:
             _print("ok", check, check.attempt(arguments))
-        except SetupError as error:
-            _print("warning" if check.only_for_torch else "FAILED", check, str(error))
+        except (SetupError, UnsupportedHost, OSError) as error:
+            verdict = "warning" if check.only_for_torch else "FAILED"
+            _print(verdict, check, limits.shortage(error) or str(error))
             failed |= not check.only_for_torch
     return int(failed)
 
@@ -135,20 +139,20 @@ def _print(verdict: str, check: Check, detail: str) -> None:
 
 
 def _try_compiler(command: list[str], flags: list[str], source: str, remedy: str) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "probe.so")
-        _try([*command, *flags, "-shared", "-fPIC", "-", "-o", str(output)], remedy, given=source)
+    with ScratchFolder() as folder:
+        words = [*command, *flags, "-shared", "-fPIC", "-", "-o", str(folder.path / "probe.so")]
+        _try(words, remedy, input=source, env=folder.environment())
     return _try([*command, "--version"], remedy).partition("\n")[0]
 
 
-def _try(command: list[str], remedy: str, given: str = "", seconds: float | None = None) -> str:
+def _try(command: list[str], remedy: str, input: str = "", **how: Any) -> str:
     try:
-        ran = subprocess.run(command, input=given, capture_output=True, errors="replace", timeout=seconds)
+        ran = subprocess.run(command, input=input, capture_output=True, errors="replace", **how)
     except OSError as error:
-        raise SetupError(f"cannot run {command[0]}: {error.strerror}\n{remedy}") from None
-    except subprocess.TimeoutExpired:
-        raise SetupError(f"no answer in {seconds} seconds\n{remedy}") from None
+        raise SetupError(f"cannot run {command[0]}: {error.strerror}\n{remedy}") from error
+    except subprocess.TimeoutExpired as error:
+        raise SetupError(f"no answer in {error.timeout:.0f} seconds\n{remedy}") from None
     if ran.returncode != 0:
         complaint = ran.stderr.splitlines()[-_OUTPUT_LINES_SHOWN:]
         raise SetupError("\n".join([f"ended with status {ran.returncode}", *complaint, remedy]))
-    return ran.stdout
+    return str(ran.stdout)

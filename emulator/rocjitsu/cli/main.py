@@ -5,7 +5,7 @@ import importlib
 import signal
 import sys
 
-from rocjitsu.cli import options, text
+from rocjitsu.cli import limits, options, streams, text
 
 # The module of each has `add_arguments(parser)` and `run(arguments) -> int`, and is imported only when used.
 _TOOLS = {
@@ -19,9 +19,26 @@ _TOOLS = {
     "mma": ("mma_tool", "list the matrix instructions of a GPU, or draw the layout of one"),
 }
 
+_FAILED, _OUTPUT_LOST = 1, 2
+
 
 def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when a reader such as `head` has had enough
+    streams.reserve_descriptors()
+    with streams.printing(_OUTPUT_LOST):
+        try:
+            arguments = _parse()
+            return int(arguments.run(arguments))
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        except Exception as error:
+            if not (explanation := limits.shortage(error) or (isinstance(error, OSError) and str(error))):
+                raise
+            text.say(explanation)
+            return _FAILED
+
+
+def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="rocjitsu",
         description="Tools of the rocjitsu GPU emulator. To run a program on it, use rocjitsu-run.",
@@ -34,11 +51,4 @@ def main() -> int:
             module = importlib.import_module(f"rocjitsu.cli.{module_name}")
             module.add_arguments(tool)
             tool.set_defaults(run=module.run)
-    arguments = parser.parse_args()
-    try:
-        return int(arguments.run(arguments))
-    except OSError as error:
-        text.say(str(error))
-        return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    return parser.parse_args()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from rocjitsu import sizes
 from rocjitsu.checks import CHECKS, parse_checks
 from rocjitsu.cli import text
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
@@ -61,13 +62,9 @@ def _count_up_to(most: int) -> Callable[[str], int]:
 
 
 def _vram_size(given: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(?:i?b)?|b?)", given.lower())
-    if not match:
-        raise ValueError(f"{given!r} is not a size such as 512M or 16G")
-    number, unit = match.groups(" ")
-    size = int(float(number) * (1 << 10 * " kmgt".index(unit)))
+    size = sizes.parse_size(given)
     if not MIN_VRAM <= size <= MAX_VRAM:
-        raise ValueError(f"{given!r} is not between {text.size(MIN_VRAM)} and {text.size(MAX_VRAM)}")
+        raise ValueError(f"{given!r} is not between {sizes.size(MIN_VRAM)} and {sizes.size(MAX_VRAM)}")
     return size
 
 

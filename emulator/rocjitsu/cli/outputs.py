@@ -1,10 +1,11 @@
 """The files that a run writes for its user."""
 
+import os
 from pathlib import Path
 
 from rocjitsu.driver.settings import SetupError
 
-_SHARED_WITH_COMMAND = (Path("/dev/stdout"), Path("/dev/stderr"))
+_SHARED_WITH_COMMAND = {Path("/dev/stdout"): 1, Path("/dev/stderr"): 2}
 
 
 class OutputFile:
@@ -14,7 +15,8 @@ class OutputFile:
         self._path, self._purpose = path, purpose
         self._failure: OSError | None = None
         try:
-            self._file = path.open("a" if path in _SHARED_WITH_COMMAND else "w", encoding="ascii")
+            place = os.dup(_SHARED_WITH_COMMAND[path]) if path in _SHARED_WITH_COMMAND else path
+            self._file = open(place, "w", encoding="ascii")  # noqa: SIM115 (it stays open for the run)
         except OSError as error:
             raise self._refusal(error) from None
 

@@ -39,4 +39,6 @@ def _caches(inherited: Mapping[str, str]) -> dict[str, str]:
         or shutil.disk_usage(nearest).free < _ROOM_NEEDED
     ):
         return {}
-    return {name: inherited.get(name, str(parent / folder)) for name, folder in _CACHES.items()}
+    # Triton keeps what CC has built, and would give a sanitizer's work to a run that has none.
+    by_compiler = cache.fingerprint(compiler) if (compiler := inherited.get("CC")) else ""
+    return {name: inherited.get(name, str(parent / folder / by_compiler)) for name, folder in _CACHES.items()}

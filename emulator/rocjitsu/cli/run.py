@@ -3,38 +3,36 @@
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from typing import NoReturn
 
-from rocjitsu import cache
+from rocjitsu import cache, eviction
 from rocjitsu.checks.checker import Checks
-from rocjitsu.cli import live_line, plugins, report, runtime, text
+from rocjitsu.cli import limits, live_line, plugins, report, runtime, streams, text
 from rocjitsu.cli.command import CannotStartError, Command, Ending, Interrupted, interrupt_on_signals, locate
 from rocjitsu.cli.options import OWN_FAILURE, REPORT, TRACE, Options, parse
 from rocjitsu.cli.outputs import OutputFile
 from rocjitsu.cli.trace import Trace
+from rocjitsu.driver import shim_library
 from rocjitsu.driver.settings import SetupError
+from rocjitsu.engine.native.host import UnsupportedHost, this_host
 from rocjitsu.gpu.activity import Activity
 
 _KERNEL_AT_FAULT = 1
 
 
 def main() -> NoReturn:
-    _reserve_standard_descriptors()
-    options = parse(sys.argv[1:])
+    streams.reserve_descriptors()
+    with streams.printing(OWN_FAILURE):
+        options = parse(sys.argv[1:])
     try:
         ending = _run_and_report(options)
-    except SetupError as error:
-        _explain(error)
-        ending = Ending(OWN_FAILURE)
+    except Interrupted as interruption:
+        ending = Ending.by_signal(interruption.number)
+    except Exception as error:
+        ending = _fail(error)
     ending.carry_out()
-
-
-def _reserve_standard_descriptors() -> None:
-    """If standard error came closed, the next file opened would get its number, and our messages."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= text.STANDARD_ERROR:
-        pass
-    os.close(descriptor)
 
 
 def _run_and_report(options: Options) -> Ending:
@@ -46,16 +44,18 @@ def _run_and_report(options: Options) -> Ending:
         on_span=trace.add if trace else None,
     )
     checks = Checks(options.checks, counting=report_file is not None)
-    command_ran = False
+    tenancy, command_ran = None, False
     try:
+        interrupt_on_signals()
+        _check_machine(options)
+        tenancy = _join_cache()
         ending = _run(options, activity, checks)
         command_ran = True
     except CannotStartError as error:
         text.say(str(error))
         ending = Ending(error.status)
-    except (SetupError, OSError) as error:
-        _explain(error)
-        ending = Ending(OWN_FAILURE)
+    except Exception as error:
+        ending = _fail(error)
     except Interrupted as interruption:
         ending = Ending.by_signal(interruption.number)
     if activity.findings and ending.status == 0:
@@ -69,14 +69,29 @@ def _run_and_report(options: Options) -> Ending:
         report.write(outcome, report_file)
     if trace:
         trace.close()
+    if tenancy and ending.signal is None:  # whoever sent a signal is waiting
+        tenancy.end()
     return ending
 
 
+def _check_machine(options: Options) -> None:
+    limits.check()
+    if not options.settings.dry_run:
+        this_host()
+
+
+def _join_cache() -> eviction.Tenancy:
+    try:
+        return eviction.Tenancy()
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+
+
 def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
-    interrupt_on_signals()
     executable = locate(options.command[0])
     chosen = runtime.choose(options.rocm, options.settings.model.target, executable)
     environment = _environment(options, chosen, os.environ)
+    shim = shim_library.build()  # while a signal can still cut it short
     command = Command(executable, options.command)
     failures: list[BaseException] = []
 
@@ -98,19 +113,14 @@ def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
         from rocjitsu.cli.block_counts import BlockCounts
 
         checks.blocks = rewriter = BlockCounts(text.say, then=rewriter, on_status=activity.set_status)
-    with Server(settings, activity, on_failure, text.say, rewriter) as server:
-        command.start(server.environment(environment))
+    with Server(settings, activity, on_failure, text.say, rewriter, shim) as server:
+        command.start(server.environment(environment), live_line.TICK_SECONDS)
+        limits.allow_all_open_files()
         try:
-            ending = command.wait(live_line.TICK_SECONDS, on_tick=line.tick, on_suspend=line.hide)
+            ending = command.wait(on_tick=line.tick, on_suspend=line.hide)
         finally:
             line.hide()
-    if failures:
-        sys.excepthook(type(failures[0]), failures[0], failures[0].__traceback__)
-        text.say(
-            "the emulator failed, so the command was stopped. This is a bug in rocjitsu: please report it"
-        )
-        return Ending(OWN_FAILURE)
-    return ending
+    return _fail(failures[0], expected=(SetupError,)) if failures else ending
 
 
 def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[str, str]) -> dict[str, str]:
@@ -126,9 +136,16 @@ def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[s
     return environment | plugins.environment(environment)
 
 
-def _explain(error: Exception) -> None:
-    for line in str(error).splitlines():
-        text.say(line)
+def _fail(
+    error: BaseException, expected: tuple[type[Exception], ...] = (SetupError, UnsupportedHost, OSError)
+) -> Ending:
+    if explanation := limits.shortage(error) or (isinstance(error, expected) and str(error)):
+        for line in explanation.splitlines():
+            text.say(line)
+    else:
+        text.write("".join(traceback.format_exception(error)))
+        text.say("the emulator failed, so the run was stopped. This is a bug in rocjitsu: please report it")
+    return Ending(OWN_FAILURE)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,6 @@ import os
 
 STANDARD_ERROR = 2
 
-_SIZE_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
-
 
 def printable(text: str) -> str:
     """`text` on one line, with every control character spelled out."""
@@ -25,8 +23,3 @@ def write(text: str) -> None:
 
 def counted(number: int, singular: str, plural: str = "") -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
-
-
-def size(byte_count: int) -> str:
-    power = min(max(byte_count.bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
-    return f"{round(byte_count / 1024**power, 1):g} {_SIZE_UNITS[power]}"

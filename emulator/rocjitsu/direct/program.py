@@ -1,5 +1,6 @@
 """A loaded code object, and launches of its kernels."""
 
+import atexit
 import functools
 import os
 import struct
@@ -30,6 +31,7 @@ from rocjitsu.engine.launch import Fault, Launch, Progress
 from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.timing import Timeout
 from rocjitsu.engine.watching import Watcher
+from rocjitsu.eviction import Tenancy
 from rocjitsu.gpu.models import chip_for
 from rocjitsu.isa.steppings import STEPPINGS
 from rocjitsu.isa.targets import GFX1250, TARGETS, Target
@@ -83,7 +85,13 @@ def load(
 
 
 @functools.cache
+def _trim_the_cache_at_exit() -> None:
+    atexit.register(Tenancy().end)
+
+
+@functools.cache
 def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
+    _trim_the_cache_at_exit()
     return Engine(target, threads=threads, chip=chip_for(target), stepping=stepping)
 
 

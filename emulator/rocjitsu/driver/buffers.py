@@ -9,6 +9,7 @@ from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.device import Device
 from rocjitsu.driver.errors import Refused
 from rocjitsu.engine.address_space import Region
+from rocjitsu.gpu import memfd
 from rocjitsu.gpu.shared_memory import SharedMemory
 
 
@@ -82,7 +83,7 @@ class DmaBufs:
         """Returns the caller's new descriptor."""
         self.release_closed()
         try:
-            with open(os.memfd_create("rocjitsu-dmabuf"), "rb", buffering=0) as theirs:
+            with open(memfd.create("rocjitsu-dmabuf"), "rb", buffering=0) as theirs:
                 os.ftruncate(theirs.fileno(), buffer.size)
                 fcntl.flock(theirs, fcntl.LOCK_EX)
                 ours = os.open(f"/proc/self/fd/{theirs.fileno()}", os.O_RDONLY)

@@ -114,6 +114,10 @@ class Channel:
         """Put a part of the shared memory in place of the process's own pages."""
         self._ask(constants.REMAP, address, size, offset)
 
+    def is_anonymous(self, address: int, size: int) -> bool:
+        """Whether a range is private and no file's. Ask only of untouched pages: it discards others."""
+        return bool(self._ask(constants.IS_ANONYMOUS, address, size).first)
+
     def identify(self, descriptor: int) -> tuple[int, int]:
         """The file system and inode of one of the process's descriptors."""
         answer = self._ask(constants.IDENTIFY, descriptor)

@@ -1,11 +1,11 @@
 """Lets a rewriter replace the code objects that the runtime is about to load."""
 
 import errno
-import os
 from collections.abc import Callable
 
 from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.errors import Refused
+from rocjitsu.gpu import memfd
 
 MAX_CODE_BYTES = 4 << 30
 
@@ -22,7 +22,7 @@ def offer_replacement(asker: Channel, memory: Channel, address: int, size: int, 
     if replacement == code:
         asker.answer(0)
         return
-    with open(os.memfd_create("rewritten code"), "wb") as file:
+    with open(memfd.create("rewritten code"), "wb") as file:
         file.write(replacement)
         file.flush()
         asker.answer(len(replacement), descriptor=file.fileno())

@@ -118,14 +118,12 @@ def amdgpu_info(call: Call, args: Struct) -> None:
 
 
 def _buffer(call: Call, handle: int) -> Buffer:
-    return call.process.memory.find_gem(call.node.gpu_id, handle)
+    return call.process.gems[call.node].find(handle)
 
 
 @DRM.handles(0x2E, "struct drm_prime_handle")
 def prime_fd_to_handle(call: Call, args: Struct) -> None:
-    args.handle = call.process.memory.open_gem(
-        call.node.gpu_id, call.machine.dmabufs.find(args.fd, call.caller)
-    )
+    args.handle = call.process.gems[call.node].open(call.machine.dmabufs.find(args.fd, call.caller))
 
 
 @DRM.handles(0x2D, "struct drm_prime_handle")
@@ -135,7 +133,7 @@ def prime_handle_to_fd(call: Call, args: Struct) -> None:
 
 @DRM.handles(0x09, "struct drm_gem_close")
 def gem_close(call: Call, args: Struct) -> None:
-    call.process.memory.close_gem(call.node.gpu_id, args.handle, call.process.contexts[call.node].space)
+    call.process.gems[call.node].close(args.handle)
 
 
 @DRM.handles(0x41, "union drm_amdgpu_gem_mmap")
@@ -179,10 +177,10 @@ def amdgpu_gem_va(call: Call, args: Struct) -> None:
 
 
 def _change_mapping(call: Call, args: Struct) -> None:
-    memory, space = call.process.memory, call.process.contexts[call.node].space
+    handles = call.process.gems[call.node]
     buffer = _buffer(call, args.handle)
     if args.operation == constants.AMDGPU_VA_OP_UNMAP:
-        memory.unmap_gem(space, args.va_address)
+        handles.unmap(args.va_address)
         if ledger := call.process.checker.ledger:
             ledger.unmapped(args.va_address, args.va_address + args.map_size)
         return
@@ -193,4 +191,4 @@ def _change_mapping(call: Call, args: Struct) -> None:
         raise Refused(errno.EINVAL)
     writable = bool(args.flags & constants.AMDGPU_VM_PAGE_WRITEABLE)
     whole = buffer.region(args.va_address - args.offset_in_bo, writable=writable)
-    memory.map_gem(space, buffer, whole.part(args.va_address, args.va_address + args.map_size))
+    handles.map(buffer, whole.part(args.va_address, args.va_address + args.map_size))

@@ -11,6 +11,7 @@ from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.device import ADDRESS_LIMIT
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.events import Events
+from rocjitsu.driver.gem_handles import GemHandles
 from rocjitsu.driver.machine import Machine
 from rocjitsu.driver.managed_memory import ManagedMemory
 from rocjitsu.driver.process_memory import ProcessMemory
@@ -55,6 +56,7 @@ class Process:
         self.launchers = {
             device: Launcher(machine.shaders, context) for device, context in self.contexts.items()
         }
+        self.gems = {device: GemHandles(context.space) for device, context in self.contexts.items()}
         spaces = {context.gpu_id: context.space for context in self.contexts.values()}
         self.managed = ManagedMemory(service, spaces, self.events.state, self.checker.ledger)
         # The runtime's stores to it go unread: the command processor polls the write pointers instead.
@@ -101,6 +103,8 @@ class Process:
             for queue_id in list(self._queues):
                 self.destroy_queue(queue_id)
             self.memory.release_all()
+            for handles in self.gems.values():
+                handles.close_all()
             self.managed.forget(0, ADDRESS_LIMIT)
             self.events.close()
             self.machine.memory.free(self.doorbell_page, DOORBELL_PAGE_BYTES)

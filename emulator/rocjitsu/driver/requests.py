@@ -17,6 +17,7 @@ from rocjitsu.driver.kfd import KFD
 from rocjitsu.driver.machine import KFD_NODE, Machine
 from rocjitsu.driver.notices import OF_ALLOCATIONS, OF_THE_RUN, Questions
 from rocjitsu.driver.process import Process
+from rocjitsu.gpu import memfd
 from rocjitsu.gpu.shared_memory import round_up
 
 
@@ -144,7 +145,7 @@ class Requests:
             self._using_code(message, text)
             channel.answer(0)
         elif kind in self._questions.answers:
-            with open(os.memfd_create("rocjitsu-answer"), "w") as answer:
+            with open(memfd.create("rocjitsu-answer"), "w") as answer:
                 json.dump(self._questions.answers[kind](message.first, message.second), answer)
                 answer.seek(0)
                 channel.answer(0, descriptor=answer.fileno())

@@ -4,21 +4,23 @@ import contextlib
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from rocjitsu.driver import shim_library, sysfs
+from rocjitsu.driver import c_library, shim_library, sysfs
 from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.code_loading import Rewriter
 from rocjitsu.driver.kfd.svm import THUNK_VARIABLES
 from rocjitsu.driver.machine import Machine
 from rocjitsu.driver.requests import Requests
-from rocjitsu.driver.run_folder import RunFolder
+from rocjitsu.driver.scratch_folder import ScratchFolder
 from rocjitsu.driver.settings import Settings, SetupError
 from rocjitsu.gpu.activity import Activity
 
 # How long an ioctl can wait for the GIL while the command processor is busy; by default it is 5 ms.
 _SWITCH_INTERVAL = 200e-6
+_SECONDS_FOR_CONNECTIONS = 0.5  # to end, once the GPUs have stopped
 
 # Above this size ROCr uploads a code object with a kernel, and a dry run would leave it nameless.
 _DRY_RUN_VARIABLES = {"HSA_CO_DMACOPY_SIZE": str(2**31 - 1)}
@@ -35,6 +37,7 @@ class Server:
     an unexpected exception of the emulator: the GPUs are then gone, and the run should end.
     `on_warning` gets a line about something that the application asked for and was refused.
     `rewriter` gets each code object that is about to be loaded, and gives the one to load.
+    `shim` is built here unless it is given.
     """
 
     def __init__(
@@ -44,6 +47,7 @@ class Server:
         on_failure: Callable[[BaseException], None],
         on_warning: Callable[[str], None],
         rewriter: Rewriter | None = None,
+        shim: c_library.Library | None = None,
     ) -> None:
         self._settings = settings
         self._on_failure = on_failure
@@ -51,16 +55,18 @@ class Server:
         self._threads: set[threading.Thread] = set()
         self._channels: set[Channel] = set()
         self._is_ending = False
+        self._processor: threading.Thread | None = None
         with contextlib.ExitStack() as cleanup:
             try:
-                self._set_up(activity, cleanup)
+                self._set_up(activity, shim or shim_library.build(), cleanup)
             except OSError as error:
                 raise SetupError(f"cannot set up the emulated GPU: {error}") from error
+            self._requests = Requests(self._machine, on_warning, rewriter)
+            sys.setswitchinterval(_SWITCH_INTERVAL)
+            cleanup.callback(self._stop_threads)
+            self._start_thread("listener", self._accept_connections)
+            self._processor = self._start_thread("command processor", self._run_gpus)
             self._cleanup = cleanup.pop_all()
-        self._requests = Requests(self._machine, on_warning, rewriter)
-        sys.setswitchinterval(_SWITCH_INTERVAL)
-        self._start_thread("listener", self._accept_connections)
-        self._start_thread("command processor", self._run_gpus)
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """All the variables for a command that would otherwise have `inherited`."""
@@ -79,9 +85,6 @@ class Server:
 
     def close(self) -> None:
         """Stop the GPUs and remove every trace of them. The activity is final afterwards."""
-        self._end()
-        for thread in self._threads.copy():
-            thread.join()
         self._cleanup.close()
 
     def __enter__(self) -> Self:
@@ -90,19 +93,32 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _set_up(self, activity: Activity, cleanup: contextlib.ExitStack) -> None:
-        self._folder = RunFolder()
-        cleanup.callback(self._folder.remove)
-        self._shim = shim_library.provide(self._folder.path)
+    def _set_up(self, activity: Activity, shim: c_library.Library, cleanup: contextlib.ExitStack) -> None:
+        self._folder = cleanup.enter_context(ScratchFolder())  # for the socket, and our /sys and /dev
+        self._shim = shim_library.provide(shim, self._folder.path)
         self._machine = Machine(self._settings, activity, self._folder.path, self._shim)
-        cleanup.callback(self._machine.close)
+        cleanup.callback(self._close_machine)
         sysfs.write(self._folder.path, self._machine.devices)
         self._listener = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        self._listener.bind(str(self._folder.socket))
-        self._folder.socket.chmod(0o600)
+        self._listener.bind(str(address := self._folder.path / "socket"))
+        address.chmod(0o600)
         self._listener.listen()
 
-    def _start_thread(self, name: str, work: Callable[[], None]) -> None:
+    def _stop_threads(self) -> None:
+        """A connection may be minutes into rewriting a code object that nobody wants any more."""
+        self._end()
+        if self._processor:
+            self._processor.join()
+        deadline = time.monotonic() + _SECONDS_FOR_CONNECTIONS
+        for thread in self._threads.copy():
+            if thread.is_alive():
+                thread.join(max(deadline - time.monotonic(), 0))
+
+    def _close_machine(self) -> None:
+        if not any(thread.is_alive() for thread in self._threads.copy()):
+            self._machine.close()
+
+    def _start_thread(self, name: str, work: Callable[[], None]) -> threading.Thread:
         def guarded() -> None:
             try:
                 work()
@@ -114,6 +130,7 @@ class Server:
         thread = threading.Thread(target=guarded, name=f"rocjitsu {name}", daemon=True)
         self._threads.add(thread)
         thread.start()
+        return thread
 
     def _end(self, failure: BaseException | None = None) -> None:
         """Make every thread finish. A process that still has a GPU ends when its shim sees this."""

@@ -15,12 +15,15 @@ SOURCES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "shim
 FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-delete-null-pointer-checks", "-pthread")
 
 
-def provide(run_folder: Path) -> Path:
+def build() -> c_library.Library:
+    return c_library.build(sorted(SOURCES.glob("*.[ch]")), FLAGS)
+
+
+def provide(library: c_library.Library, run_folder: Path) -> Path:
     """A path to the shim that LD_PRELOAD can take.
 
     The one in the cache is better, since processes that outlive the run can still load it.
     """
-    library = c_library.build(sorted(SOURCES.glob("*.[ch]")), FLAGS, run_folder)
     for path in (library.stored.with_suffix(".so"), run_folder / "shim.so"):
         with contextlib.suppress(OSError):
             if _can_preload_from(path.parent):

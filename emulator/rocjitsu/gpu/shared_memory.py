@@ -2,15 +2,14 @@
 
 import bisect
 import ctypes
-import fcntl
 import mmap
 import os
 import threading
 
+from rocjitsu.gpu import memfd
+
 PAGE_BYTES = 4096
 FILE_NAME = "rocjitsu"
-
-_FIXED_SIZE = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
 
 
 def round_up(size: int, unit: int = PAGE_BYTES) -> int:
@@ -24,11 +23,10 @@ class SharedMemory:
     """
 
     def __init__(self, size: int) -> None:
-        self.descriptor = os.memfd_create(FILE_NAME, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self.descriptor = memfd.create(FILE_NAME)
         try:
             os.fchmod(self.descriptor, 0o600)
-            os.ftruncate(self.descriptor, size)
-            fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, _FIXED_SIZE)
+            memfd.fix_size(self.descriptor, size)
             self._mapping = mmap.mmap(self.descriptor, size)
         except OSError:
             os.close(self.descriptor)
@@ -38,34 +36,45 @@ class SharedMemory:
         self.octets = memoryview(self._mapping)
         self.dwords = self.octets.cast("I")
         self.qwords = self.octets.cast("Q")
-        self._gaps = [(0, size)]  # (start, end) of what is free, in order
+        self._gaps: list[tuple[int, int]] = []  # the size and start of each that is free, smallest first
+        self._gap_ends: dict[int, int] = {}  # by start
+        self._gap_starts: dict[int, int] = {}  # by end
         self._lock = threading.Lock()
+        self._add_gap(0, size)
 
     def allocate(self, size: int, alignment: int = PAGE_BYTES) -> int:
         """The offset of `size` zeroed bytes, which cost nothing until touched. Raises MemoryError."""
         size = round_up(size)
         with self._lock:
-            for index, (start, end) in enumerate(self._gaps):
-                offset = round_up(start, alignment)
-                if offset + size <= end:
-                    leftovers = [(start, offset), (offset + size, end)]
-                    self._gaps[index : index + 1] = [gap for gap in leftovers if gap[0] < gap[1]]
-                    return offset
-        raise MemoryError
+            best = bisect.bisect_left(self._gaps, (size + alignment - PAGE_BYTES,))
+            if best == len(self._gaps):
+                raise MemoryError
+            _, start = self._gaps[best]
+            offset, end = round_up(start, alignment), self._remove_gap(start)
+            self._add_gap(start, offset)
+            self._add_gap(offset + size, end)
+        return offset
 
     def free(self, offset: int, size: int) -> None:
         """Give the pages back to the operating system."""
         start, end = offset, offset + round_up(size)
         self._mapping.madvise(mmap.MADV_REMOVE, start, end - start)
         with self._lock:
-            first = last = bisect.bisect(self._gaps, (start, end))
-            if first > 0 and self._gaps[first - 1][1] == start:
-                first -= 1
-                start = self._gaps[first][0]
-            if last < len(self._gaps) and self._gaps[last][0] == end:
-                end = self._gaps[last][1]
-                last += 1
-            self._gaps[first:last] = [(start, end)]
+            if start in self._gap_starts:
+                start = self._gap_starts[start]
+                self._remove_gap(start)
+            self._add_gap(start, self._remove_gap(end) if end in self._gap_ends else end)
+
+    def _add_gap(self, start: int, end: int) -> None:
+        if start < end:
+            bisect.insort(self._gaps, (end - start, start))
+            self._gap_ends[start], self._gap_starts[end] = end, start
+
+    def _remove_gap(self, start: int) -> int:
+        """Give its end."""
+        end = self._gap_ends.pop(start)
+        del self._gap_starts[end], self._gaps[bisect.bisect_left(self._gaps, (end - start, start))]
+        return end
 
     def reopen(self) -> int:
         """A descriptor of the file with a position of its own."""

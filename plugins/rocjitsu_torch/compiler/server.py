@@ -10,13 +10,14 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from rocjitsu_torch import library
+from rocjitsu_torch import library, settings
 
 
 def serve(arch: str) -> None:
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # where a library's printing can do no harm
-    scratch = tempfile.mkdtemp(prefix="rocjitsu-compiler-")
+    scratch = tempfile.mkdtemp(prefix="compiler-", dir=settings.RUN_FOLDER)
+    tempfile.tempdir = os.environ["TMPDIR"] = scratch
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=scratch, TRITON_CACHE_DIR=scratch, TRITON_DISABLE_LINE_INFO="1")
 
     def leave(*_: object) -> None:

@@ -23,7 +23,7 @@ def ensure_installed() -> Runtime:
             raise SetupError(
                 f"cannot install the HIP runtime in {folder}: {error.strerror}."
                 " Set ROCJITSU_CACHE_DIR to a folder that you can write to."
-            ) from None
+            ) from error
     return Runtime("the managed HIP runtime", folder / "lib" / "libamdhip64.so", comes_first=True)
 
 
@@ -40,8 +40,7 @@ def _inventory(folder: Path) -> bytes:
 
 
 def _install_once(folder: Path) -> None:
-    cache.root().mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.parent.mkdir(exist_ok=True)
+    cache.make_folder(folder.parent)
     with (folder.parent / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

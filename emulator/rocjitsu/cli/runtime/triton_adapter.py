@@ -1,11 +1,9 @@
 """Builds triton_adapter.c, which only old runtimes need."""
 
-import atexit
-import shutil
-import tempfile
 from pathlib import Path
 
 from rocjitsu.driver import c_library
+from rocjitsu.driver.scratch_folder import ScratchFolder
 
 SUPPLIED_FUNCTION = "hipDrvLaunchKernelEx"
 
@@ -16,14 +14,11 @@ _FLAGS = ("-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,--no-as-needed
 def built_for(hip: Path) -> Path:
     """A library to give Triton in place of `hip`, under the only file name that Triton accepts."""
     linking = (str(hip.resolve()), "-Xlinker", f"-rpath={hip.parent}")
-    with tempfile.TemporaryDirectory() as scratch_folder:
-        library = c_library.build([_SOURCE], (*_FLAGS, *linking), Path(scratch_folder))
+    library = c_library.build([_SOURCE], (*_FLAGS, *linking))
     try:
         return _place(library, library.stored.with_suffix(".triton"))
     except OSError:  # the cache is full or read-only
-        folder = tempfile.mkdtemp(prefix="rocjitsu-adapter-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        return _place(library, Path(folder))
+        return _place(library, ScratchFolder().path)
 
 
 def _place(library: c_library.Library, folder: Path) -> Path:

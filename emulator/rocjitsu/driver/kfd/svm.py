@@ -80,11 +80,12 @@ def _prepare_pages(call: Call, start: int, end: int, attributes: list[Struct]) -
     """Kernels are slow on the application's own pages, so those of a new managed allocation are replaced."""
     managed = call.process.managed
     kind = pages.classify(call.caller.pid, start, end)
-    if kind is pages.Pages.FRESH and all(attribute.type == _ACCESS for attribute in attributes):
+    is_fresh = kind is pages.Pages.UNTOUCHED and call.caller.is_anonymous(start, end - start)
+    if is_fresh and all(attribute.type == _ACCESS for attribute in attributes):
         managed.add_buffer(
             start, Buffer.adopt(call.machine.memory, call.node, call.caller, start, end - start)
         )
-    elif kind is not pages.Pages.SHARED_MEMORY:
+    elif is_fresh or kind is pages.Pages.PRIVATE:
         managed.disown(start, end)
 
 

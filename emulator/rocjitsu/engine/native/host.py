@@ -31,7 +31,7 @@ def this_host() -> Host:
                 break
             facts[name.strip()] = value.strip()
     flags = set(facts.get("flags", "").split())
-    if missing := _REQUIRED - flags:
-        raise UnsupportedHost(f"rocjitsu needs an x86-64 processor with {', '.join(sorted(missing))}")
+    if missing := ", ".join(sorted(_REQUIRED - flags)):
+        raise UnsupportedHost(f"an x86-64 processor with AVX2 is needed, and this one lacks {missing}")
     identity = " ".join(facts.get(name, "") for name in ("vendor_id", "cpu family", "model", "flags"))
     return Host("native", 512 if flags >= _WIDE else 256, identity)

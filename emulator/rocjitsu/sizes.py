@@ -1,0 +1,18 @@
+"""Sizes in bytes, as people write and read them."""
+
+import re
+
+_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
+
+
+def parse_size(given: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([kmgt])(?:i?b)?|b?)", given.strip().lower())
+    if not match:
+        raise ValueError(f"{given!r} is not a size such as 512M or 16G")
+    number, unit = match.groups(" ")
+    return int(float(number) * 1024 ** " kmgt".index(unit))
+
+
+def size(byte_count: int) -> str:
+    power = min(max(byte_count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    return f"{round(byte_count / 1024**power, 1):g} {_UNITS[power]}"

@@ -1,0 +1,85 @@
+"""The cache keeps to its limit, by dropping what was used longest ago."""
+
+import os
+
+import pytest
+
+from rocjitsu import cache, eviction
+from support.running import ROCJITSU, ROCJITSU_RUN, execute
+
+MIB = 1 << 20
+PARTS = ("handlers/host", "translations", "instrumented", "torch/programs/gfx942", "torch/kernels")
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCJITSU_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("ROCJITSU_CACHE_LIMIT", "10M")
+    return tmp_path
+
+
+def add(path, age):
+    cache.store(path, os.urandom(MIB - 4096))
+    os.utime(path, (1e9 - age, 1e9 - age))
+    return path
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_the_least_recently_used_go_first(root, part):
+    entries = [add(root / part / str(age), age) for age in range(20)]
+    tenancy = eviction.Tenancy()
+    assert cache.load(entries[-1])
+    tenancy.end()
+    assert [path.name for path in entries if path.exists()] == [*"0123456", "19"]
+
+
+def test_a_cache_within_its_limit_loses_nothing(root):
+    entries = [add(root / "handlers" / str(age), age) for age in range(9)]
+    eviction.Tenancy().end()
+    assert all(map(cache.load, entries))
+
+
+def test_installations_and_the_users_files_stay(root):
+    kept = [
+        add(root / part / str(age), age) for part in ("runtime", "containers", "thesis") for age in range(5)
+    ]
+    eviction.Tenancy().end()
+    assert all(path.exists() for path in kept)
+
+
+@pytest.mark.parametrize("part", ["shim", "torch/native", "torch/triton", "torch/inductor"])
+def test_libraries_go_whole_and_only_when_no_other_run_may_need_them(root, part):
+    folders = [root / part / str(age) for age in range(10)]
+    for age, folder in enumerate(folders):
+        add(folder / "old", 100)
+        add(folder / "new", age)
+    first, second = eviction.Tenancy(), eviction.Tenancy()
+    first.end()
+    assert all(folder.exists() for folder in folders)
+    second.end()
+    assert sorted((root / part).iterdir()) == folders[:4]
+    assert all(len(list(folder.iterdir())) == 2 for folder in folders[:4])
+
+
+def test_the_entries_are_looked_at_only_when_the_room_may_be_used_up(root, monkeypatch):
+    monkeypatch.setenv("ROCJITSU_CACHE_LIMIT", "1T")
+    looks, entries = [], eviction._entries
+    monkeypatch.setattr(eviction, "_entries", lambda root: looks.append(root) or entries(root))
+    for stored, expected in ((0, 1), (0, 1), (1 << 40, 2)):
+        monkeypatch.setattr(cache, "bytes_stored", stored)
+        eviction.Tenancy().end()
+        assert len(looks) == expected
+
+
+@pytest.mark.parametrize("limit", ["2M", " 2.0 mb "])
+def test_a_run_trims_the_cache(tmp_path, limit):
+    entries = [add(tmp_path / "translations" / str(age), age) for age in range(4)]
+    (tmp_path / "runtime").symlink_to(cache.root() / "runtime")
+    execute(ROCJITSU_RUN, "true", env={"ROCJITSU_CACHE_DIR": tmp_path, "ROCJITSU_CACHE_LIMIT": limit})
+    assert [path.exists() for path in entries] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(("command", "status"), [((ROCJITSU_RUN, "true"), 125), ((ROCJITSU, "cache"), 2)])
+def test_a_limit_that_is_no_size_is_refused(command, status):
+    run = execute(*command, env={"ROCJITSU_CACHE_LIMIT": "lots"}, check=False)
+    assert (run.status, "ROCJITSU_CACHE_LIMIT: 'lots' is not a size" in run.stderr) == (status, True)
