@@ -25,14 +25,14 @@ BUILD = HERE.parent / "build" / "benchmarks"
 INFER = (sys.executable, HERE.parent / "examples" / "infer.py")
 COMPUTE_BOUND = ("hash", "divergent", "lds_matmul", "softmax", "sgemm", "hgemm")
 GROWTH = {
-    "kernels": 1000,
-    "modules": 500,
-    "streams": 1000,
-    "device_allocations": 2000,
-    "pinned_allocations": 2000,
-    "managed_allocations": 2000,
-    "mappings": 500,
-    "registrations": 2000,
+    "kernels": 500,
+    "modules": 300,
+    "streams": 200,
+    "device_allocations": 1000,
+    "pinned_allocations": 1000,
+    "managed_allocations": 1000,
+    "mappings": 300,
+    "registrations": 1000,
 }
 
 Figures = Iterator[tuple[str, float]]
