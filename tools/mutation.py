@@ -5,8 +5,8 @@ A test that passes, and fails once the opcode is spoiled, must have run it and l
 """
 
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import redirect_stdout
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -38,11 +38,13 @@ class _Runaway(Exception):
 
 
 class _Run:
-    """One run of a test, in which one opcode may be spoiled."""
+    """One run of a test, in which one opcode may be spoiled: everywhere, or `only` in these bytes."""
 
-    def __init__(self, spoiled: Opcode | None = None, most_slices: int = sys.maxsize) -> None:
-        self.spoiled, self.most_slices = spoiled, most_slices
-        self.met: dict[Opcode, Flow] = {}
+    def __init__(
+        self, spoiled: Opcode | None = None, only: bytes | None = None, most_slices: int = sys.maxsize
+    ) -> None:
+        self.spoiled, self.only, self.most_slices = spoiled, only, most_slices
+        self.met: dict[Opcode, dict[bytes, Flow]] = defaultdict(dict)
         self.slices = 0
         self.error: type[BaseException] | None = None
 
@@ -53,8 +55,9 @@ class _Run:
         target = steps.setting.target
         halves = (step.instruction, step.instruction.paired)
         opcodes = [Opcode(target.name, half.name) for half in halves if half]
-        self.met.update(dict.fromkeys(opcodes, step.flow))
-        if self.spoiled is None or self.spoiled not in opcodes:
+        for opcode in opcodes:
+            self.met[opcode][step.code] = step.flow
+        if self.spoiled is None or self.spoiled not in opcodes or self.only not in (None, step.code):
             return step
         return _spoil(steps, target, step, self.spoiled.name)
 
@@ -104,7 +107,12 @@ class _Plugin:
         for opcode, tests in tests_of.items():
             # The test that is about an opcode mostly has it in its name, and few others in its code.
             tests.sort(key=lambda each: (opcode.name not in each[0].name, len(each[1].met)))
-            if any(self._notices(test, sound, opcode) for test, sound in _varied(tests)[:_TESTS_TRIED]):
+            uses = Counter(code for _, sound in tests for code in sound.met[opcode])
+            if any(
+                self._notices(test, sound, opcode, only)
+                for test, sound in _varied(tests)[:_TESTS_TRIED]
+                for only in _ways_to_spoil(sound.met[opcode], uses)
+            ):
                 self.checked.add(opcode)
         return True
 
@@ -115,10 +123,10 @@ class _Plugin:
             call.excinfo = None  # which spares formatting thousands of tracebacks
         return (yield)
 
-    def _notices(self, test: pytest.Item, sound: _Run, opcode: Opcode) -> bool:
+    def _notices(self, test: pytest.Item, sound: _Run, opcode: Opcode, only: bytes | None) -> bool:
         """A fault or a hang is no comparison, except for an opcode whose result is where the wave goes."""
-        error = self._attempt(test, _Run(opcode, most_slices=10 * sound.slices + 10)).error
-        steers = sound.met[opcode] in (Flow.BRANCH, Flow.ELSEWHERE)
+        error = self._attempt(test, _Run(opcode, only, most_slices=10 * sound.slices + 10)).error
+        steers = not {Flow.BRANCH, Flow.ELSEWHERE}.isdisjoint(sound.met[opcode].values())
         return error is not None and (steers or issubclass(error, _FAILED_COMPARISONS))
 
     def _attempt(self, test: pytest.Item, run: _Run) -> _Run:
@@ -129,6 +137,11 @@ class _Plugin:
         ):
             runtestprotocol(test, log=False)
         return run
+
+
+def _ways_to_spoil(codes: Collection[bytes], uses: Counter[bytes]) -> list[bytes | None]:
+    """Everywhere, and then only in its rarest bytes, since a test whose set-up is spoiled may just fault."""
+    return [None, min(codes, key=uses.__getitem__)] if len(codes) > 1 else [None]
 
 
 def _varied(tests: list[tuple[pytest.Item, _Run]]) -> list[tuple[pytest.Item, _Run]]:
