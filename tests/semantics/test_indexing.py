@@ -1,6 +1,7 @@
 """After `s_set_gpr_idx_on`, a vector instruction acts as if it named registers further on."""
 
 import numpy as np
+import pytest
 
 from rocjitsu.isa.effects import VECTOR_ALU
 from rocjitsu.isa.encode import encode
@@ -43,6 +44,7 @@ def operand(opcode, slot, moved):
     return next(each for each in options[is_scalar:] if holds(slot, each))
 
 
+@pytest.mark.thorough
 @on_each(vector_opcodes, *CDNA)
 def test_indexed_operands(bench, case):
     def code(moved):

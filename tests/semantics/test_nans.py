@@ -78,6 +78,7 @@ def batches():
             )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("machine", "names"), list(batches()))
 def test_random_programs_give_the_same_bits_cold_hot_and_plain(machine, names):
     bench, seed = Bench(*machine, **COLD), crc32(f"{label(machine)} {names}".encode())
