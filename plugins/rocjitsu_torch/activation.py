@@ -74,6 +74,7 @@ def _prepare_for_torch(spec: ModuleSpec) -> None:
     _before["torch.cuda"] = _prepare_for_cuda_module
     _before["torch.distributed.distributed_c10d"] = _prepare_for_process_groups
     _after["torch"] = _finish_torch
+    _after["torch.utils.flop_counter"] = _finish_flop_counter
     _after["torch._inductor.config"] = _finish_inductor
     _after["torch.utils.cpp_extension"] = _finish_extension_builder
 
@@ -96,6 +97,12 @@ def _finish_torch(torch: ModuleType) -> None:
     cuda_module.pose_as_rocm_build()
     dispatch.install()
     _after["triton"] = _finish_triton_for_device
+
+
+def _finish_flop_counter(flop_counter: ModuleType) -> None:
+    from rocjitsu_torch.ops import attention
+
+    attention.count_flops_in(flop_counter)
 
 
 def _finish_inductor(config: ModuleType) -> None:

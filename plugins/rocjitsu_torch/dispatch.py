@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from rocjitsu_torch import fallback, library, ops, programs, variants
-from rocjitsu_torch.errors import Unsupported, require
-from rocjitsu_torch.ops import pointwise
+from rocjitsu_torch import calls, fallback, library, ops, overlap, programs, rehearsal, unsupported, variants
+from rocjitsu_torch.errors import CompilerError, Unsupported, require
+from rocjitsu_torch.ops import complex_numbers, float8, pointwise
 
 aten = torch.ops.aten
 
@@ -38,6 +38,7 @@ _registrations = torch.library.Library("_", "IMPL")
 def install() -> None:
     library.install()
     _registrations.fallback(_run, _ENTRY_KEY)
+    unsupported.install(_registrations)
     ours = _COMPILED_WHOLE | {
         op.name().removeprefix("aten::") for op in ops.IMPLEMENTATIONS if op.namespace == "aten"
     }
@@ -70,19 +71,36 @@ def _aten_names_with_kernel(key: str) -> set[str]:
 def _run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
     if op.overloadpacket not in _MIXING_DEVICES:
         _check_devices(op, [*arguments, *keywords.values()])
+    overlap.check(op, arguments, keywords)
     try:
-        require(op.namespace == "aten" or op in ops.IMPLEMENTATIONS, "it has no kernel for the device")
-        if op not in ops.IMPLEMENTATIONS and variants.functional_form(op):
-            return variants.run(op, _evaluate, *arguments, **keywords)
-        return _evaluate(op, *arguments, **keywords)
+        return _run_on_gpu(op, arguments, keywords)
     except Unsupported as refusal:
         reason = str(refusal)
+    except CompilerError:
+        fallback.raise_if_invalid(op, arguments, keywords)
+        raise
     return fallback.run_on_cpu(op, arguments, keywords, reason)
 
 
+def _run_on_gpu(op: OpOverload, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    require(op.namespace == "aten" or op in ops.IMPLEMENTATIONS, "it has no kernel for the device")
+    functional = op if op in ops.IMPLEMENTATIONS else variants.functional_form(op) or op
+    if float8.only_moves(functional, arguments):
+        return float8.run_on_bytes(op, arguments, keywords)
+    if functional not in ops.IMPLEMENTATIONS or functional in ops.REHEARSED:
+        rehearsal.rehearse(op, arguments, keywords)
+    if functional is op:
+        return _evaluate(op, *arguments, **keywords)
+    return variants.run(op, _evaluate, *arguments, **keywords)
+
+
 def _evaluate(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
+    if complex_numbers.covers(op, arguments, keywords):
+        return complex_numbers.run(op, arguments, keywords)
     if implementation := ops.IMPLEMENTATIONS.get(op):
         return implementation(*arguments, **keywords)
+    if float8.is_among(arguments):
+        return float8.run_in_float32(op, arguments, keywords)
     if pointwise.covers(op):
         return pointwise.run(op, *arguments, **keywords)
     return programs.run(op, *arguments, **keywords)
@@ -90,10 +108,7 @@ def _evaluate(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
 
 def _check_devices(op: OpOverload, values: list[Any]) -> None:
     """As on a real GPU, a tensor of the CPU may take part only as a scalar."""
-    flat = [leaf for value in values for leaf in (value if isinstance(value, list) else [value])]
-    devices = {
-        leaf.device for leaf in flat if isinstance(leaf, torch.Tensor) and (leaf.is_cuda or leaf.dim())
-    }
+    devices = {tensor.device for tensor in calls.tensors_in(*values) if tensor.is_cuda or tensor.dim()}
     if len(devices) > 1:
         names = " and ".join(sorted(map(str, devices), reverse=True))
         raise RuntimeError(f"Expected all tensors to be on the same device, but found {names} in {op}")

@@ -5,8 +5,12 @@ import ctypes
 from collections.abc import Iterator
 
 
-def cpu_fallback(operation: str) -> None:
-    _send("cpu-fallback", operation, count=1)
+def cpu_fallback(operation: str, reason: str) -> None:
+    _send("cpu-fallback", f"{operation}\t{reason}", count=1)
+
+
+def meaning_of_trap(kernel: str, meaning: str) -> None:
+    _send("trap-meaning", f"{kernel}\t{meaning}")
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rocjitsu_torch import compiled, launching
+from rocjitsu_torch import compiled, launching, notices
 from rocjitsu_torch.compiler.messages import Program, ProgramKernel, ProgramRequest, Refusal
 from rocjitsu_torch.cuda_module import empty_strided
 from rocjitsu_torch.describing import Description
@@ -34,7 +34,7 @@ def run(function: object, /, *arguments: Any, **keywords: Any) -> Any:
         raise Unsupported(program.reason)
     _running.functions.append(name)
     try:
-        results = _function_of(program)([*description.symbols, *description.inputs])
+        results = _function_of(program, name)([*description.symbols, *description.inputs])
     finally:
         _running.functions.pop()
     # A lowering may hand back its argument where it finds nothing to do. An operation never does.
@@ -44,7 +44,12 @@ def run(function: object, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 @functools.cache
-def _function_of(program: Program) -> Callable[[list[Any]], Any]:
+def _function_of(program: Program, operation: str) -> Callable[[list[Any]], Any]:
+    for each in program.kernels:
+        if each.assertions:
+            notices.meaning_of_trap(
+                each.kernel.name, f"an assertion of {operation} failed: {' or '.join(each.assertions)}"
+            )
     names: dict[str, Any] = {
         "aten": torch.ops.aten,
         "empty_strided_cuda": empty_strided,
@@ -66,7 +71,7 @@ class _Launcher(NamedTuple):
     about: ProgramKernel
 
     def run(self, *arguments: Any, stream: object) -> None:
-        kernel, passed, extent, block = self.about
+        kernel, passed, extent, block, _ = self.about
         workgroups = launching.blocks_covering(arguments[extent], block)
         launching.launch(kernel, workgroups, [arguments[index] for index in passed])
 

@@ -1,22 +1,31 @@
 """Run a sample of PyTorch's own OpInfo database on the GPU, against the CPU.
 
-    rocjitsu-run python tests/pytorch/opinfo.py [--samples N] [--dtype NAME] [--backward] [OPERATOR...]
+    rocjitsu-run python tests/pytorch/opinfo.py [OPTION...] [OPERATOR...]
 
-It fails if any operator is wrong, and lists those that used the CPU.
+With no options it compares float32 results. It fails if any operator is wrong, and lists those that used
+the CPU.
 """
 
 import argparse
 import collections
+import functools
+import multiprocessing
+import os
 import sys
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
 from unittest import mock
 
 import torch
+from on_gpu import precision
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
 from rocjitsu_torch import notices
+from rocjitsu_torch.errors import CompilerError
 
+PASSES = ("forward", "backward", "errors", "long-sums")
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-4, torch.float64: 1e-7}
 
 # Their values are random or undefined, so only their results' shapes and types are compared.
@@ -32,6 +41,13 @@ UNPREDICTABLE = {
 FIRST_RESULT_ONLY = {"native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
 LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
+OPERATORS = {op.full_name: op for op in op_db if not op.name.startswith(LEFT_OUT)}
+
+
+class Task(NamedTuple):
+    name: str
+    kind: str  # one of PASSES
+    dtype: torch.dtype
 
 
 def to_gpu(value):
@@ -40,90 +56,170 @@ def to_gpu(value):
         storage = value.untyped_storage().cuda()
         moved = torch.empty(0, dtype=value.dtype, device="cuda")
         moved.set_(storage, value.storage_offset(), value.shape, value.stride())
+        moved = moved.conj() if value.is_conj() else moved
         return moved.requires_grad_(value.requires_grad)
     return "cuda" if isinstance(value, (str, torch.device)) and str(value) == "cpu" else value
+
+
+def to_float64(dtype, value):
+    if isinstance(value, torch.Tensor) and value.dtype == dtype:
+        storage = torch.empty(0, dtype=dtype).set_(value.untyped_storage()).double()
+        view = storage.as_strided(value.shape, value.stride(), value.storage_offset())
+        return view.detach().requires_grad_(value.requires_grad)
+    return torch.float64 if value is dtype else value
 
 
 def evaluate(op, arguments, keywords, backward):
     results = op(*arguments, **keywords)
     if not backward:
-        return results
+        return tree_leaves(results)[: 1 if op.name in FIRST_RESULT_ONLY else None]
     inputs, outputs = (
         [leaf for leaf in tree_leaves(tree) if getattr(leaf, "requires_grad", False)]
         for tree in ((arguments, keywords), results)
     )
-    weights = [torch.linspace(1, 2, each.numel()).view(each.shape).to(each) for each in outputs]
+    # Every type holds these weights exactly.
+    weights = [torch.linspace(1, 2, each.numel()).bfloat16().view(each.shape).to(each) for each in outputs]
     return torch.autograd.grad(outputs, inputs, weights, allow_unused=True) if outputs else ()
 
 
-def compare(op, sample, options):
-    arguments = (sample.input, *sample.args)
-    gpu_arguments, gpu_keywords = tree_map(to_gpu, (arguments, sample.kwargs))
+def compare(op, sample, task, options):
+    call, backward = ((sample.input, *sample.args), sample.kwargs), task.kind == "backward"
+    gpu_arguments, gpu_keywords = tree_map(to_gpu, call)
     if op.name == "tensor_split":  # it wants its indices on the CPU
         gpu_arguments = (gpu_arguments[0], *sample.args)
-    expected = tree_leaves(evaluate(op, arguments, sample.kwargs, options.backward))
-    actual = tree_leaves(evaluate(op, gpu_arguments, gpu_keywords, options.backward))
-    if op.name in FIRST_RESULT_ONLY and not options.backward:
-        actual, expected = actual[:1], expected[:1]
-    tolerance = TOLERANCES.get(options.dtype, 1e-4)
-    for got, wanted in zip(actual, expected, strict=True):
+    predictable = op.name not in UNPREDICTABLE and not sample.kwargs.get("dropout_p")
+    bounded = predictable and options.bound and op.supports_dtype(torch.float64, "cpu")
+    if bounded:  # first, since the operator may write to its arguments
+        exact = evaluate(op, *tree_map(functools.partial(to_float64, task.dtype), call), backward)
+    expected = evaluate(op, *call, backward)
+    actual = evaluate(op, gpu_arguments, gpu_keywords, backward)
+    tolerance = TOLERANCES.get(task.dtype, 1e-4)
+    for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if isinstance(wanted, torch.Tensor):
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), f"{got.shape} {got.dtype}"
             got, wanted = got.cpu(), wanted.cpu()
-        if wanted is not None and op.name not in UNPREDICTABLE and not sample.kwargs.get("dropout_p"):
+        if bounded and isinstance(wanted, torch.Tensor) and wanted.is_floating_point():
+            precision.assert_within_bound(got, wanted, exact[index])
+        elif wanted is not None and predictable:
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-def verdict(op, options):
-    torch.manual_seed(0)
-    samples = list(op.sample_inputs("cpu", options.dtype, requires_grad=options.backward))
+def expect_refusal(op, error):
+    """The message may differ: the CPU's stands in for the card's."""
+    sample = error.sample_input
+    try:
+        op(sample.input, *sample.args, **sample.kwargs)
+    except CompilerError:
+        raise
+    except error.error_type:
+        return
+    raise AssertionError(f"no {error.error_type.__name__} for {error.error_regex!r}")
+
+
+def checks_of(task, options):
+    """Functions that raise if the GPU is wrong, by the number of their sample."""
+    if task.kind == "long-sums":
+        return {0: functools.partial(precision.check_long_sum, task.name, task.dtype)}
+    op = OPERATORS[task.name]
+    if task.kind == "errors":
+        errors = enumerate(op.error_inputs("cuda:0"))
+        return {index: functools.partial(expect_refusal, op, error) for index, error in errors}
+    samples = list(op.sample_inputs("cpu", task.dtype, requires_grad=task.kind == "backward"))
     count = min(options.samples, len(samples))
+    middles = [(2 * part + 1) * len(samples) // (2 * count) for part in range(count)]
+    return {index: functools.partial(compare, op, samples[index], task, options) for index in middles}
+
+
+def verdict(options, task):
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    faults = []
     with mock.patch.object(notices, "cpu_fallback", wraps=notices.cpu_fallback) as fallback:
-        for part in range(count):
-            index = (2 * part + 1) * len(samples) // (2 * count)  # the middle of each part
+        for index, check in checks_of(task, options).items():
             try:
-                compare(op, samples[index], options)
+                check()
             except Exception as error:
-                return (
-                    "wrong",
-                    f"sample {index}: {type(error).__name__}: {' '.join(str(error).split())[:300]}",
-                )
-    used = sorted({call.args[0] for call in fallback.call_args_list})
-    return ("cpu", " ".join(used)) if used else ("gpu", "")
+                text = " ".join(str(error).split())
+                text = text if len(text) <= 300 else f"{text[:100]} ... {text[-200:]}"
+                faults.append(f"sample {index}: {type(error).__name__}: {text}")
+    if faults:
+        return "wrong", "\n      ".join(faults)
+    used = sorted({f"{call.args[0]} ({call.args[1]})" for call in fallback.call_args_list})
+    return ("cpu", ", ".join(used)) if used else ("gpu", "")
 
 
-def chosen_operators(options):
-    for op in op_db:
-        supported = all(op.supports_dtype(options.dtype, device) for device in ("cpu", "cuda"))
-        named = not options.operators or op.name in options.operators
-        if (
-            supported
-            and named
-            and not op.name.startswith(LEFT_OUT)
-            and (op.supports_autograd or not options.backward)
-        ):
-            yield op
+def has_samples(op, kind, dtype):
+    if kind == "errors":
+        return op.error_inputs_func is not None
+    if kind == "backward":
+        return all(dtype in op.supported_backward_dtypes(device) for device in ("cpu", "cuda"))
+    return all(op.supports_dtype(dtype, device) for device in ("cpu", "cuda"))
 
 
-def main():
+def tasks_of(options):
+    def is_chosen(*names):
+        return not options.operators or not set(names).isdisjoint(options.operators)
+
+    for kind in options.passes:
+        for dtype in options.dtype[: 1 if kind == "errors" else None]:  # error inputs have their own types
+            if kind == "long-sums":
+                yield from (Task(name, kind, dtype) for name in precision.LONG_SUMS if is_chosen(name))
+                continue
+            for name, op in OPERATORS.items():
+                if is_chosen(name, op.name) and has_samples(op, kind, dtype):
+                    yield Task(name, kind, dtype)
+
+
+def verdicts(tasks, options):
+    judge = functools.partial(verdict, options)
+    if options.jobs == 1:
+        yield from map(judge, tasks)
+        return
+    # A process that has the GPU cannot fork.
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        yield from pool.map(judge, tasks)
+
+
+def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("operators", nargs="*")
     parser.add_argument("--samples", type=int, default=3, help="how many of each operator's samples")
-    parser.add_argument("--dtype", type=lambda name: getattr(torch, name), default=torch.float32)
-    parser.add_argument("--backward", action="store_true", help="compare gradients instead")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    totals = collections.Counter()
-    for op in chosen_operators(options):
-        outcome, detail = verdict(op, options)
-        totals[outcome] += 1
-        print(f"{outcome:5} {op.full_name} {detail}", flush=True)
-    print(
-        totals.total(),
-        "operators:",
-        f"{totals['gpu']} on the GPU, {totals['cpu']} used the CPU, {totals['wrong']} wrong",
+    parser.add_argument(
+        "--dtype", type=lambda name: getattr(torch, name), action="append", help="may be given several times"
     )
-    sys.exit(bool(totals["wrong"] or not totals))
+    for name in PASSES:
+        parser.add_argument(
+            f"--{name}", dest="passes", action="append_const", const=name, help="a pass to run"
+        )
+    parser.add_argument(
+        "--bound", action="store_true", help="allow twice the CPU's error against float64, plus one unit"
+    )
+    parser.add_argument("--all", action="store_true", help="every pass, in three types, with --bound")
+    parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 4), help="processes")
+    options = parser.parse_args()
+    options.bound |= options.all
+    options.passes = options.passes or (PASSES if options.all else ["forward"])
+    options.dtype = options.dtype or [
+        torch.float32,
+        *([torch.bfloat16, torch.float16] if options.all else []),
+    ]
+    return options
+
+
+def main():
+    options = parse_options()
+    tasks = list(tasks_of(options))
+    totals = collections.defaultdict(collections.Counter)
+    for task, (outcome, detail) in zip(tasks, verdicts(tasks, options), strict=True):
+        title = task.kind if task.kind == "errors" else f"{task.kind} {task.dtype}".replace("torch.", "")
+        totals[title][outcome] += 1
+        print(f"{outcome:5} {task.name} [{title}] {detail}", flush=True)
+    for title, counts in totals.items():
+        print(
+            f"{title}: {counts.total()} operators:",
+            f"{counts['gpu']} on the GPU, {counts['cpu']} used the CPU, {counts['wrong']} wrong",
+        )
+    sys.exit(not tasks or any(counts["wrong"] for counts in totals.values()))
 
 
 if __name__ == "__main__":

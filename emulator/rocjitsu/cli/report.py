@@ -45,6 +45,7 @@ def _document(outcome: Outcome) -> dict[str, object]:
         "wave_instructions": activity.wave_instructions,
         "kernels": [_kernel_entry(kernel, outcome.checks) for kernel in activity.kernels],
         "cpu_fallbacks": activity.cpu_fallbacks,
+        "cpu_fallback_reasons": activity.cpu_fallback_reasons,
         "findings": [_finding_entry(finding) for finding in activity.findings],
     }
 
@@ -83,6 +84,9 @@ def summary(outcome: Outcome) -> Iterator[str]:
     yield f"{gpus}: {work}, {outcome.seconds:.2f} s in all"
     if fallbacks := Counter(activity.cpu_fallbacks):
         yield f"ran on the CPU instead: {_tally(fallbacks, _FALLBACKS_NAMED)}"
+        for operation, _ in fallbacks.most_common(_FALLBACKS_NAMED):
+            if reasons := activity.cpu_fallback_reasons.get(operation):
+                yield f"  {operation}: {'; '.join(reasons)}"
     for finding in activity.findings:
         if finding.times > 1:
             place = finding.source or f"pc {finding.pc:#x}"

@@ -9,9 +9,17 @@ from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.checking import Ledger
 from rocjitsu.gpu.models import MODELS
 
+
+def _fields(text: str) -> tuple[str, str]:
+    """A name, and after a tab what is said of it."""
+    name, _, remark = text.partition("\t")
+    return name, remark
+
+
 # Each takes the notice's text and two numbers.
 OF_THE_RUN: dict[str, Callable[[Activity, str, int, int], None]] = {
-    "cpu-fallback": lambda activity, operation, count, _: activity.add_cpu_fallback(operation, count),
+    "cpu-fallback": lambda activity, text, count, _: activity.add_cpu_fallback(*_fields(text), count),
+    "trap-meaning": lambda activity, text, _, __: activity.explain_traps(*_fields(text)),
     "status": lambda activity, text, _, __: activity.set_status(text),
 }
 

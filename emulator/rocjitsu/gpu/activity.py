@@ -95,6 +95,8 @@ class Activity:
         self._sites: dict[Hashable, int] = {}  # to indices of findings
         self._kernels: dict[str, KernelStats] = {}
         self._cpu_fallbacks: Counter[str] = Counter()
+        self._cpu_fallback_reasons: dict[str, set[str]] = {}
+        self._trap_meanings: dict[str | None, str] = {}  # by kernel
         self._hits = 0
         self._last_hits: dict[Hashable, tuple[int, Finding]] = {}  # for each site and process
         self._lock = threading.Lock()
@@ -118,6 +120,11 @@ class Activity:
         with self._lock:
             return dict(self._cpu_fallbacks)
 
+    @property
+    def cpu_fallback_reasons(self) -> dict[str, list[str]]:
+        with self._lock:
+            return {operation: sorted(reasons) for operation, reasons in self._cpu_fallback_reasons.items()}
+
     def stats_of(self, kernel: str) -> KernelStats:
         with self._lock:
             return self._kernels.setdefault(kernel, KernelStats(kernel))
@@ -129,6 +136,8 @@ class Activity:
 
     def add_finding(self, finding: Finding) -> None:
         """What a check finds again at the same site is only counted."""
+        if finding.kind == FaultKind.TRAP and (meaning := self._trap_meanings.get(finding.kernel)):
+            finding = finding._replace(message=f"{finding.message}; {meaning}")
         with self._lock:
             self._hits += 1
             self._last_hits[finding.site, finding.pid] = self._hits, finding
@@ -141,9 +150,15 @@ class Activity:
         self.findings.append(finding)
         self._on_finding(finding)
 
-    def add_cpu_fallback(self, operation: str, count: int) -> None:
+    def add_cpu_fallback(self, operation: str, reason: str, count: int) -> None:
         with self._lock:
             self._cpu_fallbacks[operation] += count
+            if reason:
+                self._cpu_fallback_reasons.setdefault(operation, set()).add(reason)
+
+    def explain_traps(self, kernel: str, meaning: str) -> None:
+        """A plugin knows what the assertions in its own kernels check."""
+        self._trap_meanings[kernel] = meaning
 
     def set_status(self, text: str) -> None:
         self.status = text

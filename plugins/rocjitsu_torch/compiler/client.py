@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rocjitsu_torch import notices, settings
-from rocjitsu_torch.compiler.messages import KernelRequest, ProgramRequest
+from rocjitsu_torch.compiler.messages import Failure, KernelRequest, ProgramRequest
+from rocjitsu_torch.errors import CompilerError
 
 # It finds modules as the application does. Without a HIP library, the plugin gives it no GPU.
 _MAIN = "import sys; sys.path[:] = sys.argv[2:]; from rocjitsu_torch.compiler import server"
@@ -27,7 +28,7 @@ def ask(request: ProgramRequest | KernelRequest, subject: str) -> Any:
         try:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
-            return pickle.load(process.stdout)
+            answer = pickle.load(process.stdout)
         except BaseException as error:
             # After an interruption too, or its late answer would be taken for that of the next request.
             _process.cache_clear()
@@ -36,6 +37,9 @@ def ask(request: ProgramRequest | KernelRequest, subject: str) -> Any:
             if isinstance(error, (EOFError, OSError)):
                 raise RuntimeError(f"rocjitsu's compiler ended with status {status} on {subject}") from None
             raise
+    if isinstance(answer, Failure):
+        raise CompilerError(f"rocjitsu's compiler failed on {subject}:\n{answer.traceback}")
+    return answer
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """From Triton functions to code objects, with no GPU or driver at hand."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import triton
@@ -10,6 +11,9 @@ from triton.compiler import ASTSource
 from rocjitsu_torch import settings, store
 from rocjitsu_torch.compiler import kernels
 from rocjitsu_torch.compiler.messages import Kernel, KernelRequest, Parameter
+
+# Triton links a library if the kernel calls a function that has the library's name in its own.
+_LIBRARIES = {"printf": str(Path(__file__).with_name("silent_assertions.ll"))}
 
 
 class Backend:
@@ -31,13 +35,15 @@ class Backend:
             "debug": "device_assert" in function.src,  # keeps the checks on indices
             "sanitize_overflow": False,
         }
+        libraries = store.contents(map(Path, _LIBRARIES.values())) if options["debug"] else []
         key = store.name_for(
-            triton.__version__, self.target, function.cache_key, parameters, constants, options
+            triton.__version__, self.target, function.cache_key, parameters, constants, options, libraries
         )
         path = settings.CACHE / "kernels" / key
         kernel: Kernel | None = store.read(path)
         if kernel is None:
-            compiled = triton.compile(_source(function, parameters, constants), self.target, options)
+            source = _source(function, parameters, constants)
+            compiled = triton.compile(source, self.target, options | {"extern_libs": _LIBRARIES})
             types = tuple(parameter.type for parameter in parameters.values())
             about = compiled.metadata
             kernel = Kernel(about.name, compiled.kernel, self.target.warp_size, about.shared, types)

@@ -6,6 +6,8 @@ The numbers arrive as tensors of no dimensions.
 import torch
 from torch import Tensor
 
+from rocjitsu_torch.compiler import float8
+
 _REDUCED_FLOATS = (torch.float16, torch.bfloat16)
 
 
@@ -32,6 +34,23 @@ def assign(target: Tensor, source: Tensor) -> tuple[()]:
     return ()
 
 
+def to_float8(target: Tensor, source: Tensor, dtype: torch.dtype, overflow: int) -> tuple[()]:
+    return assign(target, float8.encode(source, dtype, overflow))
+
+
+def from_float8(target: Tensor, source: Tensor, dtype: torch.dtype) -> tuple[()]:
+    return assign(target, float8.decode(source, dtype))
+
+
+def all_within(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return ((values >= low) & (values <= high)).all()
+
+
+def assert_true(condition: Tensor, message: str) -> tuple[()]:
+    torch._assert_async(condition, message)
+    return ()
+
+
 def count_up(target: Tensor, start: Tensor, step: Tensor) -> tuple[()]:
     return assign(target, start + step * torch.arange(target.shape[0], device=target.device).to(step.dtype))
 
@@ -43,8 +62,12 @@ def triangle(matrices: Tensor, diagonal: Tensor, upper: bool) -> Tensor:
 
 
 def index_select(source: Tensor, dim: int, index: Tensor) -> Tensor:
+    return source.index_select(dim, never_negative(index))
+
+
+def never_negative(index: Tensor) -> Tensor:
     """Inductor would count a negative index from the end, where PyTorch takes it for an error."""
-    return source.index_select(dim, index.masked_fill(index < 0, torch.iinfo(torch.int32).max))
+    return index.masked_fill(index < 0, torch.iinfo(torch.int32).max)
 
 
 def index_put_(target: Tensor, positions: list[Tensor | None], values: Tensor, accumulate: bool) -> tuple[()]:

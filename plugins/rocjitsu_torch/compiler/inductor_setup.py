@@ -18,6 +18,7 @@ import torch.utils._triton
 from torch._dynamo.device_interface import CudaInterface
 
 from rocjitsu_torch import library
+from rocjitsu_torch.patching import patch
 
 aten = torch.ops.aten
 
@@ -36,6 +37,7 @@ _CONFIGURATION = {
     "eager_numerics.division_rounding": True,
     "fallback_random": True,
     "alignment_asserts": False,
+    "size_asserts": True,  # which tell lowering.py the layouts that the kernels expect
     "compile_threads": 1,
 }
 
@@ -50,12 +52,12 @@ _LIBRARY_OPERATIONS = (
 def prepare(arch: str, lanes: int) -> dict[Any, Callable[..., Any]]:
     """Returns the decompositions to trace with."""
     warnings.simplefilter("ignore")
-    logging.disable()  # a failure is reported to the application, as a refusal
+    logging.disable()  # a failure is reported to the application
     _pose_as_gpu(arch, lanes)
     for name, value in _CONFIGURATION.items():
-        setattr(torch._inductor.config, name, value)
+        patch(torch._inductor.config, name, value)
     for module in (torch._inductor.lowering, torch._inductor.utils):
-        vars(module)["needs_fallback_due_to_atomic_add_limitations"] = lambda dtype: dtype.itemsize < 4
+        patch(module, "needs_fallback_due_to_atomic_add_limitations", lambda dtype: dtype.itemsize < 4)
     decompositions = dict(torch._inductor.decomposition.select_decomp_table())
     for packet in _LIBRARY_OPERATIONS:
         for overload in packet.op_overloads():
@@ -77,10 +79,12 @@ def _pose_as_gpu(arch: str, lanes: int) -> None:
         regs_per_multiprocessor=65536,
     )
     library.install_idle_device()
-    vars(torch.version).update(hip="7.0.0", cuda=None)
-    vars(torch.cuda).update(_lazy_init=lambda: None, current_device=lambda: 0)
-    vars(torch.cuda)["get_device_properties"] = lambda device=None: properties
-    CudaInterface.get_device_properties = staticmethod(torch.cuda.get_device_properties)
-    vars(torch.utils._triton)["triton_hash_with_backend"] = lambda: arch
-    vars(torch._inductor.runtime.triton_helpers)["set_driver_to_gpu"] = lambda: None
-    vars(torch._inductor.scheduler)["has_triton"] = lambda: True
+    patch(torch.version, "hip", "7.0.0")
+    patch(torch.version, "cuda", None)
+    patch(torch.cuda, "_lazy_init", lambda: None)
+    patch(torch.cuda, "current_device", lambda: 0)
+    patch(torch.cuda, "get_device_properties", lambda device=None: properties)
+    patch(CudaInterface, "get_device_properties", staticmethod(torch.cuda.get_device_properties))
+    patch(torch.utils._triton, "triton_hash_with_backend", lambda: arch)
+    patch(torch._inductor.runtime.triton_helpers, "set_driver_to_gpu", lambda: None)
+    patch(torch._inductor.scheduler, "has_triton", lambda: True)

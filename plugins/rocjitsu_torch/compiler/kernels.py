@@ -38,7 +38,7 @@ def matrix_product(
         b_offsets = k[:, None] * b_depth_stride + column * b_column_stride
         left = tl.load(a + a_offsets, (row < rows) & (k[None, :] < depth), other=0)
         right = tl.load(b + b_offsets, (k[:, None] < depth) & (column < columns), other=0)
-        total = tl.dot(left, right, total, input_precision="ieee")
+        total = tl.dot(left, right, total, input_precision="ieee", out_dtype=total.dtype)
     out += batch * rows * columns + (row * columns + column)
     _finish_product(out, (row < rows) & (column < columns), total, alpha, beta)
 

@@ -1,37 +1,57 @@
 """Has Inductor lower one call to Triton kernels, and to the Python function that launches them."""
 
-import ast
-import re
+import contextlib
 from typing import Any
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._inductor.codecache import PyCodeCache
 from torch._inductor.debug import DebugContext
+from torch._inductor.exc import LoweringException, MissingOperatorWithDecomp, MissingOperatorWithoutDecomp
 from torch._inductor.graph import GraphLowering
 from torch._inductor.virtualized import V
-from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    FakeTensorMode,
+    UnsupportedOperatorException,
+)
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 
-from rocjitsu_torch.compiler import inductor_setup, tracing
+from rocjitsu_torch.compiler import inductor_setup, tracing, wrappers
 from rocjitsu_torch.compiler.code_objects import Backend
 from rocjitsu_torch.compiler.messages import Parameter, Program, ProgramKernel, ProgramRequest, Refusal
 
 _ELEMENTS_PER_LANE = 4  # enough to outweigh starting a wave; more only slows the compiler
 _INT32_MAX = 2**31 - 1
 
+# How PyTorch says that it has no way to trace or lower an operation.
+_LIMITS = (
+    NotImplementedError, MissingOperatorWithDecomp, MissingOperatorWithoutDecomp,
+    DataDependentOutputException, DynamicOutputShapeException, GuardOnDataDependentSymNode,
+    UnsupportedOperatorException,
+)  # fmt: skip
+
 
 def compile_program(request: ProgramRequest, backend: Backend) -> Program | Refusal:
     decompositions = inductor_setup.prepare(backend.target.arch, backend.target.warp_size)
     torch.set_default_dtype(request.call.default_dtype)
-    for symbolic in (True, False):  # a few operations can only be traced for fixed sizes
-        try:
-            return _compile(request, backend, decompositions, symbolic)
-        except (MemoryError, OSError):
-            raise  # the machine's trouble, which must not be cached as the operation's
-        except Exception as error:
-            reason = str(error).strip().partition("\n")[0] or type(error).__name__
-    return Refusal(_only_these_sizes(request), reason)
+    # A few operations can only be traced for fixed sizes, and say so in many ways. A real fault comes again.
+    with contextlib.suppress(Exception):
+        return _compile(request, backend, decompositions, symbolic=True)
+    try:
+        return _compile(request, backend, decompositions, symbolic=False)
+    except (LoweringException, *_LIMITS) as error:
+        cause = error.__context__ if isinstance(error, LoweringException) else error
+        if not isinstance(cause, _LIMITS):
+            raise
+        return Refusal(_only_these_sizes(request), _reason_for(cause))
+
+
+def _reason_for(limit: Exception) -> str:
+    if isinstance(limit, NotImplementedError) and str(limit):
+        return str(limit).strip().partition("\n")[0]
+    return f"Inductor has no lowering for it ({type(limit).__name__})"
 
 
 def _only_these_sizes(request: ProgramRequest) -> str:
@@ -46,12 +66,12 @@ def _compile(request: ProgramRequest, backend: Backend, decompositions: Any, sym
         wrapper = _lower(trace, shapes, request.call.function)
     # Reports name kernels, so these are named after their operation.
     operation = request.call.function.removeprefix("aten.").partition(".")[0].strip("_")
-    wrapper = re.sub(r"(triton_[a-z]{3})_fused", rf"\1_{operation}", wrapper)
+    parts = wrappers.take_apart(wrapper, operation)
     # Inductor makes sizes 64 bits wide to be safe. Dividing by those is slow, so they are guarded instead.
     narrow = all(bool(symbol <= _INT32_MAX) for symbol in trace.symbols)
-    kernels = tuple(_compile_kernel(name, source, backend, narrow) for name, source in _kernels_in(wrapper))
+    kernels = tuple(_compile_kernel(name, source, backend, narrow) for name, source in parts.kernels)
     guard = shapes.produce_guards_expression(trace.symbols) if symbolic else _only_these_sizes(request)
-    return Program(guard or "True", _call_function_in(wrapper), kernels, trace.returns_one)
+    return Program(guard or "True", parts.function, kernels, trace.returns_one)
 
 
 def _lower(trace: tracing.Trace, shapes: ShapeEnv, function: str) -> str:
@@ -71,27 +91,6 @@ def _lower(trace: tracing.Trace, shapes: ShapeEnv, function: str) -> str:
         return graph.codegen()[0].value
 
 
-def _kernels_in(wrapper: str) -> list[tuple[str, str]]:
-    return re.findall(r"async_compile\.triton\('(\w+)', '''(.*?)'''", wrapper, re.DOTALL)
-
-
-def _call_function_in(wrapper: str) -> str:
-    """The function that allocates and launches, fit to run on any device and without Inductor."""
-    functions = (node for node in ast.walk(ast.parse(wrapper)) if isinstance(node, ast.FunctionDef))
-    function = next(node for node in functions if node.name == "call")
-    function.args.args = function.args.args[-1:]
-    source = ast.unparse(function)
-    for pattern, replacement in (
-        (r"with torch\.cuda\._DeviceGuard\(0\)", "if True"),
-        (r"torch\.cuda\.set_device\(0\)", "pass"),
-        (r"device\(type='cuda', index=0\)", "torch.device('cuda')"),
-        (r"assert_(?:size_stride|tensor_metadata)\((buf\d+),", r"\1 = with_layout(\1,"),
-        (r"assert_size_stride\w*\(.*", "pass"),
-    ):
-        source = re.sub(pattern, replacement, source)
-    return source
-
-
 def _compile_kernel(name: str, source: str, backend: Backend, narrow: bool) -> ProgramKernel:
     tuner = getattr(PyCodeCache.load(source), name)
     if tuner.inductor_meta["grid_type"] != "Grid1D":
@@ -109,7 +108,8 @@ def _compile_kernel(name: str, source: str, backend: Backend, narrow: bool) -> P
     }
     kernel = backend.compile(tuner.fn, {name: Parameter(type_) for name, type_ in types.items()}, constants)
     passed = tuple(map(launch_arguments.index, types))
-    return ProgramKernel(kernel, passed, launch_arguments.index("xnumel"), blocks["XBLOCK"])
+    extent = launch_arguments.index("xnumel")
+    return ProgramKernel(kernel, passed, extent, blocks["XBLOCK"], wrappers.assertions_in(source))
 
 
 def _blocks(source: str, lanes: int) -> dict[str, int]:

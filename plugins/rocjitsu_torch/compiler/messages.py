@@ -60,6 +60,7 @@ class ProgramKernel(NamedTuple):
     passed: tuple[int, ...]  # which of the arguments of Inductor's launch the kernel takes
     extent: int  # which of them is the number of elements that the grid covers
     block: int  # how many of those elements a workgroup takes
+    assertions: tuple[str, ...]  # what it checks, and traps for
 
 
 class Program(NamedTuple):
@@ -70,5 +71,13 @@ class Program(NamedTuple):
 
 
 class Refusal(NamedTuple):
+    """Inductor cannot make code for this call, and never will."""
+
     guard: str
     reason: str
+
+
+class Failure(NamedTuple):
+    """An unexpected exception. It may pass, so it is never cached."""
+
+    traceback: str

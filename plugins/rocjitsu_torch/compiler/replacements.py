@@ -10,7 +10,7 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._meta_registrations import pooling_output_shape
 
-from rocjitsu_torch.compiler import special
+from rocjitsu_torch.compiler import formulas, special
 
 aten = torch.ops.aten
 
@@ -20,7 +20,6 @@ REPLACEMENTS: dict[Any, _Function] = {
     op: decomposition_table[op]
     for op in (
         aten._addmm_activation.default,
-        aten.special_spherical_bessel_j0.default,
         aten.upsample_bicubic2d.default,
         aten.upsample_bilinear2d.default,
         aten.upsample_trilinear3d.default,
@@ -35,10 +34,6 @@ def _replaces(*ops: Any) -> Callable[[_Function], _Function]:
         return function
 
     return register
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 @_replaces(aten.var_mean.correction)
@@ -69,6 +64,11 @@ def _shrink_backward(gradient: Tensor, tensor: Tensor, threshold: float) -> Tens
     return gradient.masked_fill(tensor.abs() <= threshold, 0)
 
 
+@_replaces(aten.index_copy.default)
+def _index_copy(target: Tensor, dim: int, index: Tensor, source: Tensor) -> Any:
+    return aten.index_copy.default(target, dim, formulas.never_negative(index), source)
+
+
 def _window_sums(tensor: Tensor, dim: int, starts: Tensor, ends: Tensor, longest: int) -> Tensor:
     places = starts[:, None] + torch.arange(longest, device=tensor.device)
     inside = (places >= 0) & (places < ends[:, None].clamp(max=tensor.shape[dim]))
@@ -82,7 +82,6 @@ def _along(dim: int, values: Tensor) -> Tensor:
 
 @_replaces(aten._adaptive_avg_pool2d.default, aten._adaptive_avg_pool3d.default)
 def _adaptive_average(image: Tensor, sizes: Sequence[int]) -> Tensor:
-    image = _widened(image)
     for dim, count in enumerate(sizes, -len(sizes)):
         size, window = image.shape[dim], torch.arange(count, device=image.device)
         starts, ends = window * size // count, ((window + 1) * size + count - 1) // count
@@ -95,7 +94,6 @@ def _average(
     image: Tensor, kernel: list[int], stride: Sequence[int] = (), padding: Sequence[int] = (0,),
     ceil_mode: bool = False, count_padding: bool = True, divisor: int | None = None,
 ) -> Tensor:  # fmt: skip
-    image = _widened(image)
     settings = [list(values) * (3 // len(values)) for values in (kernel, stride or kernel, padding)]
     for dim, (length, step, pad) in enumerate(zip(*settings, strict=True), -3):
         size = image.shape[dim]
@@ -117,7 +115,7 @@ def _dims_of(pooling: Any) -> int:
 def _max_pool_backward(forward: Any, gradient: Tensor, image: Tensor, *rest: Any) -> Tensor:
     dims = _dims_of(forward)
     places = rest[-1].flatten(-dims)
-    gradient = _widened(gradient).flatten(-dims)
+    gradient = gradient.flatten(-dims)
     planes = gradient.new_zeros(*image.shape[:-dims], math.prod(image.shape[-dims:]))
     return planes.scatter_add(-1, places, gradient).view(image.shape)
 
@@ -126,8 +124,8 @@ def _gradients(forward: Any, gradient: Tensor, inputs: list[Tensor], *settings: 
     """Autograd's gradients of the decomposed `forward` operation."""
     function = REPLACEMENTS.get(forward.default) or decomposition_table[forward.default]
     with torch.enable_grad(), torch.autograd.set_multithreading_enabled(False):
-        leaves = [_widened(each).detach().requires_grad_() for each in inputs]
-        return torch.autograd.grad(function(*leaves, *settings), leaves, _widened(gradient))
+        leaves = [each.detach().requires_grad_() for each in inputs]
+        return torch.autograd.grad(function(*leaves, *settings), leaves, gradient)
 
 
 def _backward(forward: Any, gradient: Tensor, tensor: Tensor, *settings: Any) -> Tensor:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,16 +39,21 @@ def _answer_requests(arch: str, answers: BinaryIO) -> None:
     library.load(Path(torch.origin).parent)
     try:
         from rocjitsu_torch.compiler.code_objects import Backend
-        from rocjitsu_torch.compiler.messages import KernelRequest
+        from rocjitsu_torch.compiler.messages import Failure, KernelRequest
     except ModuleNotFoundError as error:
         sys.exit(f"rocjitsu: {error}. PyTorch's GPU operations need Triton: pip install triton")
     backend = Backend(arch)
     while True:
         request = pickle.load(sys.stdin.buffer)
-        if isinstance(request, KernelRequest):
-            pickle.dump(backend.compile_handwritten(request), answers)
-        else:
-            from rocjitsu_torch.compiler import lowering  # seconds of imports
+        answer: object
+        try:
+            if isinstance(request, KernelRequest):
+                answer = backend.compile_handwritten(request)
+            else:
+                from rocjitsu_torch.compiler import lowering  # seconds of imports
 
-            pickle.dump(lowering.compile_program(request, backend), answers)
+                answer = lowering.compile_program(request, backend)
+        except Exception:  # the application raises it
+            answer = Failure(traceback.format_exc())
+        pickle.dump(answer, answers)
         answers.flush()

@@ -6,15 +6,24 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._dynamo.source import LocalSource
+from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import UnsupportedOperatorException
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
+from rocjitsu_torch import calls
 from rocjitsu_torch.compiler import formulas
 from rocjitsu_torch.compiler.messages import Call, NumberForm, ProgramRequest, TensorForm
 from rocjitsu_torch.compiler.replacements import REPLACEMENTS
 
+aten = torch.ops.aten
+
 _DEVICE = torch.device("cuda", 0)
+_REDUCED_FLOATS = (torch.float16, torch.bfloat16)
+# These compute nothing, or their meaning depends on the type that they are given.
+_NEVER_WIDENED = {
+    aten.index, aten.gather, aten._softmax, aten._log_softmax, aten.isin, aten.searchsorted, aten.bucketize,
+}  # fmt: skip
 
 
 class Trace(NamedTuple):
@@ -45,7 +54,10 @@ def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any)
     models = [expected] if returns_one else list(expected)
 
     def conforming(*inputs: Any) -> list[torch.Tensor | None]:
-        returned = _invoke(traced, call, iter(inputs[len(symbols) :]))
+        operands = inputs[len(symbols) :]
+        if _computes_in_float32(function, call):
+            operands = tuple(each.float() if each.dtype in _REDUCED_FLOATS else each for each in operands)
+        returned = _invoke(traced, call, iter(operands))
         return [_conform(*pair) for pair in zip([returned] if returns_one else returned, models, strict=True)]
 
     module = make_fx(conforming, decomposition_table=decompositions)(*symbols.values(), *tensors)
@@ -59,6 +71,14 @@ def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any)
         node.name for node, form in zip(placeholders, forms, strict=True) if isinstance(form, NumberForm)
     }
     return Trace(module, list(symbols.values()), tensors, by_value, returns_one)
+
+
+def _computes_in_float32(function: Any, call: Call) -> bool:
+    """A kernel computes in float32 by itself, but would round what it hands to the next or adds to memory."""
+    if not isinstance(function, OpOverload) or torch.Tag.pointwise in function.tags:
+        return False
+    names_a_type = any(isinstance(each, torch.dtype) for each in (*call.arguments, *call.keywords.values()))
+    return not (names_a_type or calls.written_names(function) or function.overloadpacket in _NEVER_WIDENED)
 
 
 def _symbol(shapes: ShapeEnv | None, name: str, value: int) -> Any:

@@ -5,19 +5,25 @@ it does not run again for that signature.
 """
 
 from rocjitsu_torch.ops import (  # noqa: F401  (importing them fills the table)
+    assertions,
     attention,
+    complex_numbers,
     convolution,
     copying,
     creation,
+    flash_attention,
     fourier,
     indexing,
     linalg,
+    losses,
     matmul,
+    optimizers,
+    quantized_matmul,
     random,
     scattering,
     sorting,
     training,
 )
-from rocjitsu_torch.ops.registry import IMPLEMENTATIONS
+from rocjitsu_torch.ops.registry import IMPLEMENTATIONS, REHEARSED
 
-__all__ = ["IMPLEMENTATIONS"]
+__all__ = ["IMPLEMENTATIONS", "REHEARSED"]

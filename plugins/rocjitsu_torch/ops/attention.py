@@ -1,6 +1,7 @@
 """Attention in one kernel, for the calls that native/attention.cpp sends here."""
 
 import math
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor
@@ -42,6 +43,15 @@ def attend(
 @implements(aten._fused_sdp_choice.default)
 def choice_for_tracing(*arguments: Any, **keywords: Any) -> int:
     return int(SDPBackend.MATH.value)
+
+
+def count_flops_in(flop_counter: ModuleType) -> None:
+    """`FlopCounterMode` knows the cost of attention only under the names of the other backends."""
+    formulas = flop_counter.flop_registry
+    formulas.setdefault(
+        aten._scaled_dot_product_fused_attention_overrideable,
+        formulas[aten._scaled_dot_product_efficient_attention],
+    )
 
 
 def _tile_for(width: int) -> int:

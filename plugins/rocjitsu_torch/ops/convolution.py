@@ -41,17 +41,15 @@ def convolution(
     require(groups > 0 and weight.shape[0] % groups == 0 and weight.numel() and all(image.shape[1:]))
     require(image.shape[1] == (weight.shape[0] if transposed else weight.shape[1] * groups))
     axes = _axes(weight, stride, padding, dilation)
+    channels = weight.shape[1] * groups if transposed else weight.shape[0]
+    require(bias is None or (bias.shape, bias.dtype) == ((channels,), image.dtype))
     if transposed:
         extras = list(zip(axes, image.shape[2:], _for_each_axis(output_padding, weight), strict=True))
         require(all(0 <= extra < max(axis.stride, axis.dilation) for axis, _, extra in extras))
-        result = _widen(
-            image, weight, [axis.widened(size) + extra for axis, size, extra in extras], axes, groups
-        )
+        sizes = [axis.widened(size) + extra for axis, size, extra in extras]
+        result = _widen(image, weight, sizes, axes, groups, bias)
     else:
-        result = _narrow(image, weight, axes, groups)
-    if bias is not None:
-        require(bias.shape == (result.shape[1],) and bias.dtype == result.dtype)
-        result = result + bias.view(-1, *[1] * len(axes))
+        result = _narrow(image, weight, axes, groups, bias=bias)
     channels_last = {memory_format_of(image), memory_format_of(weight)} - {torch.contiguous_format}
     return result.contiguous(memory_format=channels_last.pop() if channels_last else torch.contiguous_format)
 
@@ -89,25 +87,33 @@ def _axes(weight: Tensor, *settings: list[int]) -> list[_Axis]:
 
 
 def _narrow(
-    wide: Tensor, weight: Tensor, axes: list[_Axis], groups: int, sizes: Sequence[int] = ()
-) -> Tensor:
+    wide: Tensor, weight: Tensor, axes: list[_Axis], groups: int, sizes: Sequence[int] = (),
+    bias: Tensor | None = None,
+) -> Tensor:  # fmt: skip
     sizes = sizes or [axis.narrowed(size) for axis, size in zip(axes, wide.shape[2:], strict=True)]
     require(all(size > 0 for size in sizes))
-    product = torch.bmm(_as_matrices(weight, groups), _gather_patches(wide, sizes, axes, groups))
+    factors = _as_matrices(weight, groups), _gather_patches(wide, sizes, axes, groups)
+    product = torch.bmm(*factors) if bias is None else bias.reshape(groups, -1, 1).baddbmm(*factors)
     return product.view(weight.shape[0], wide.shape[0], *sizes).transpose(0, 1)
 
 
-def _widen(narrow: Tensor, weight: Tensor, sizes: Sequence[int], axes: list[_Axis], groups: int) -> Tensor:
+def _widen(
+    narrow: Tensor, weight: Tensor, sizes: Sequence[int], axes: list[_Axis], groups: int,
+    bias: Tensor | None = None,
+) -> Tensor:  # fmt: skip
     """The adjoint of `_narrow`: each tap of the kernel adds its share to the places that it would read."""
     require(all(size > 0 for size in sizes))
-    channels = weight.shape[1] * groups
-    padded = narrow.new_zeros(narrow.shape[0], channels, *_padded_sizes(sizes, axes))
+    channels, wide_type = weight.shape[1] * groups, torch.promote_types(narrow.dtype, torch.float32)
+    padded = narrow.new_zeros(narrow.shape[0], channels, *_padded_sizes(sizes, axes), dtype=wide_type)
+    if bias is not None:
+        padded.copy_(bias.view(-1, *[1] * len(axes)))
     places = _patches_view(padded, narrow.shape[2:], axes)
-    shares = torch.bmm(_as_matrices(weight, groups).mT, _by_channel(narrow, groups)).view(places.shape)
+    factors = _as_matrices(weight, groups).mT, _by_channel(narrow, groups)
+    shares = torch.bmm(*factors, out_dtype=wide_type).view(places.shape)
     for tap in itertools.product(*(range(axis.kernel) for axis in axes)):
         every_channel: tuple[slice | int, ...] = (slice(None), *tap)
         places[every_channel].add_(shares[every_channel])
-    return _interior(padded, axes)
+    return _interior(padded, axes).to(narrow.dtype)
 
 
 def _gather_patches(wide: Tensor, sizes: Sequence[int], axes: list[_Axis], groups: int) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from rocjitsu_torch import hip, programs
 from rocjitsu_torch.describing import Number
 from rocjitsu_torch.errors import require
-from rocjitsu_torch.ops import pointwise
+from rocjitsu_torch.ops import float8, pointwise
 from rocjitsu_torch.ops.layout import CommonLayout, is_dense
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
@@ -87,6 +87,8 @@ def _copy_on_device(target: Tensor, source: Tensor) -> None:
     elif target.dtype == source.dtype:
         bits = _INTEGER_OF_SIZE[target.itemsize]
         _assign(target.view(bits), source.view(bits))
+    elif target.dtype in float8.TYPES or source.dtype in float8.TYPES:
+        float8.convert(target, source)
     else:
         _assign(target, source)
 
@@ -108,9 +110,12 @@ def _assign(target: Tensor, source: Tensor | Number) -> None:
 @implements(aten.fill_.Scalar)
 def fill_(target: Tensor, value: Any) -> Tensor:
     element = torch.full([2], value, dtype=target.dtype, device="cpu")[0]  # with two, it checks the range
-    if target.is_conj() or target.is_neg() or target.itemsize not in _INTEGER_OF_SIZE:
-        return copy_(target, element.cuda())
-    if target.numel():
+    if target.is_conj() or target.is_neg():
+        copy_(target, fill_(target.new_empty(()), value))
+    elif target.dtype == torch.complex128:  # no integer is so wide
+        fill_(target.real, element.real.item())
+        fill_(target.imag, element.imag.item())
+    elif target.numel():
         # Elements that share their memory are filled once.
         sizes = [size if stride else 1 for size, stride in zip(target.shape, target.stride(), strict=True)]
         bits = _INTEGER_OF_SIZE[target.itemsize]
@@ -141,12 +146,7 @@ def equal(one: Tensor, other: Tensor) -> bool:
     return one.shape == other.shape and bool((one == other).all())
 
 
-@implements(aten._assert_async.default, aten._assert_async.msg)
-def assert_true(condition: Tensor, *message: str) -> None:
-    torch._assert_async(condition.cpu(), *message)
-
-
-@implements(aten.cat.default)
+@implements(aten.cat.default, rehearsed=True)
 def cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
     require(tensors and all(tensor.dim() for tensor in tensors))
     dtype = tensors[0].dtype

@@ -6,27 +6,11 @@ import torch
 from torch import Tensor
 
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.precision import in_float32
 from rocjitsu_torch.ops.registry import aten, implements
 
 _LONGEST = 4096  # the matrix grows with the square of the length
 _NORMALISING_POWERS = (0, -0.5, -1)  # of the length, for each value of `normalization`
-
-
-@implements(aten.complex.default)
-def complex_from(real: Tensor, imaginary: Tensor) -> Tensor:
-    require(real.dtype == imaginary.dtype and real.dtype in (torch.float16, torch.float32, torch.float64))
-    return torch.view_as_complex(torch.stack(aten.broadcast_tensors([real, imaginary]), -1))
-
-
-@implements(aten.polar.default)
-def polar(magnitude: Tensor, angle: Tensor) -> Tensor:
-    require(magnitude.dtype == angle.dtype and angle.is_floating_point())
-    return complex_from(magnitude * angle.cos(), magnitude * angle.sin())
-
-
-@implements(aten.conj_physical.out)
-def conjugate(tensor: Tensor, *, out: Tensor) -> Tensor:
-    return out.resize_(tensor.shape).copy_(tensor.conj())
 
 
 def _waves(like: Tensor, length: int, normalization: int, rows: int, columns: int) -> tuple[Tensor, Tensor]:
@@ -46,27 +30,30 @@ def _parts(signal: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 
 @implements(aten._fft_c2c.default)
+@in_float32
 def complex_to_complex(signal: Tensor, dims: list[int], normalization: int, forward: bool) -> Tensor:
     for dim in dims:
         length = signal.shape[dim]
         real, imaginary = _parts(signal, dim)
         cosines, sines = _waves(real, length, normalization, length, length)
         sines = -sines if forward else sines
-        signal = complex_from(real @ cosines - imaginary @ sines, real @ sines + imaginary @ cosines)
+        signal = torch.complex(real @ cosines - imaginary @ sines, real @ sines + imaginary @ cosines)
         signal = signal.transpose(dim, -1)
     return signal if dims else signal.clone()
 
 
 @implements(aten._fft_r2c.default)
+@in_float32
 def real_to_complex(signal: Tensor, dims: list[int], normalization: int, onesided: bool) -> Tensor:
     *others, last = dims
     length, real = signal.shape[last], signal.transpose(last, -1)
     cosines, sines = _waves(real, length, normalization, length, length // 2 + 1 if onesided else length)
-    spectrum = complex_from(real @ cosines, -(real @ sines)).transpose(last, -1)
+    spectrum = torch.complex(real @ cosines, -(real @ sines)).transpose(last, -1)
     return complex_to_complex(spectrum, others, normalization, forward=True)
 
 
 @implements(aten._fft_c2r.default)
+@in_float32
 def complex_to_real(spectrum: Tensor, dims: list[int], normalization: int, length: int) -> Tensor:
     *others, last = dims
     bins = length // 2 + 1

@@ -7,15 +7,15 @@ from torch import Tensor
 
 from rocjitsu_torch import programs
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.precision import accumulator
 from rocjitsu_torch.ops.registry import aten, implements
 
 _MASKS = (torch.bool, torch.uint8)
 _POSITIONS = (torch.int32, torch.int64)
 
 
-@implements(aten.index_select.default)
+@implements(aten.index_select.default, rehearsed=True)
 def index_select(source: Tensor, dim: int, index: Tensor) -> Any:
-    require(index.dtype in _POSITIONS)
     return programs.run("index_select", source, dim, index)
 
 
@@ -46,9 +46,8 @@ def _expand_counts(counts: Tensor) -> Tensor:
     return torch.searchsorted(ends, torch.arange(total, device=counts.device), right=True)
 
 
-@implements(aten.masked_select.default)
+@implements(aten.masked_select.default, rehearsed=True)
 def masked_select(tensor: Tensor, mask: Tensor) -> Any:
-    require(mask.dtype == torch.bool)
     tensor, mask = aten.broadcast_tensors([tensor, mask])
     return tensor.flatten()[mask.flatten()]
 
@@ -56,7 +55,9 @@ def masked_select(tensor: Tensor, mask: Tensor) -> Any:
 @implements(aten.bincount.default)
 def bincount(bins: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     require(bins.dim() == 1 and not bins.is_floating_point() and minlength >= 0)
-    require(bins.numel() and int(bins.min()) >= 0 and (weights is None or weights.shape == bins.shape))
+    if not bins.numel():
+        return bins.new_zeros(minlength, dtype=torch.int64)
+    require(int(bins.min()) >= 0 and (weights is None or weights.shape == bins.shape))
     if weights is None:
         weights = torch.ones_like(bins, dtype=torch.int64)
     elif weights.dtype != torch.float32:
@@ -89,8 +90,7 @@ def index_put_(
 
     positions = [None if each is None else apart(each) for each in _positions(target, indices)]
     if accumulate and target.itemsize < 4:  # there are no atomic additions of so few bits
-        wide = torch.float32 if target.is_floating_point() else torch.int32
-        return target.copy_(index_put_(target.to(wide), positions, values.to(wide), accumulate))
+        return target.copy_(index_put_(accumulator(target), positions, accumulator(values), accumulate))
     programs.run("index_put_", target, positions, apart(values.to(target.device)), accumulate)
     return target
 

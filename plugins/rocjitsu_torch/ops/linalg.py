@@ -41,7 +41,7 @@ def _first_where(failed: Tensor) -> Tensor:
 def _swap_rows(stack: Tensor, row: int, others: Tensor) -> None:
     members = torch.arange(len(stack), device=stack.device)
     theirs = stack[members, others]
-    stack[members, others] = stack[:, row]
+    stack[members, others] = stack[:, row].clone()
     stack[:, row] = theirs
 
 

@@ -1,13 +1,14 @@
 """Elementwise operations: one compiled form for all shapes and, where it matters, for all scalars."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from rocjitsu_torch import programs
+from rocjitsu_torch import calls, programs
 from rocjitsu_torch.describing import Number
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops.layout import CommonLayout
@@ -41,10 +42,10 @@ def run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Tensor:
     tensors = [value for value in (*arguments, *keywords.values()) if isinstance(value, Tensor)]
     require(tensors, "it has no tensor argument")
     layout = CommonLayout(tensors)
-    function: object = op
+    function: object = calls.callable_for(op, arguments)
     operands = list(arguments)
     if packet in _ARITHMETIC or packet in _EXACT:
-        dtype = _common_dtype(arguments)
+        dtype = common_dtype(arguments)
         operands = [
             each if isinstance(each, Tensor) else _operand(each, dtype, tensors, exact=packet in _EXACT)
             for each in arguments
@@ -86,6 +87,6 @@ def _rounded(value: float, dtype: torch.dtype) -> float:
     return torch.scalar_tensor(value, dtype=torch.float64, device="cpu").to(dtype).item()
 
 
-def _common_dtype(operands: tuple[Any, ...]) -> torch.dtype:
+def common_dtype(operands: Sequence[Any]) -> torch.dtype:
     first, *others = sorted(operands, key=lambda operand: not isinstance(operand, Tensor))
     return functools.reduce(torch.promote_types, (torch.result_type(first, other) for other in others))

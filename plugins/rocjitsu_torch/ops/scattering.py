@@ -6,27 +6,57 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rocjitsu_torch import programs
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.handwritten import launch, offset_type, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
+from rocjitsu_torch.ops.assertions import assert_within
+from rocjitsu_torch.ops.precision import accumulator, widened
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
 _BLOCK = 64
 _BAG_MODES = ("sum", "mean", "amax")
 
 
-@implements(aten.scatter_reduce.two)
+@implements(aten.scatter_add.default, rehearsed=True)
+def scatter_add(target: Tensor, dim: int, index: Tensor, source: Tensor) -> Any:
+    sums = programs.run(aten.scatter_add.default, accumulator(target), dim, index, accumulator(source))
+    return sums.to(target.dtype)
+
+
+@implements(aten.scatter.reduce, aten.scatter.value_reduce, rehearsed=True)
+def scatter_and_combine(target: Tensor, dim: int, index: Tensor, source: Any, *, reduce: str) -> Any:
+    if not isinstance(source, Tensor):
+        source = target.new_full(index.shape, source)
+    if reduce == "add":
+        return scatter_add(target, dim, index, source)
+    return scatter_reduce(target, dim, index, source, "prod")
+
+
+@implements(aten.index_add.default, rehearsed=True)
+def index_add(target: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Any:
+    dim = wrap_dim(dim, target)
+    size = target.shape[dim] if target.dim() else 1
+    assert_within(index, 0, size - 1, "index out of range in index_add", IndexError)
+    terms = accumulator(source) if alpha == 1 else accumulator(source) * alpha
+    sums = programs.run(aten.index_add.default, accumulator(target), dim, index, terms)
+    return sums.to(target.dtype)
+
+
+@implements(aten.scatter_reduce.two, rehearsed=True)
 def scatter_reduce(
     target: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """Sorting by destination needs no atomics, and gives the CPU's order of operations."""
-    require(reduce in ("sum", "prod", "mean", "amax", "amin") and target.dtype == source.dtype)
+    if not index.numel():
+        return target.clone()
+    reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
     require(source.dim() == index.dim() and all(map(int.__ge__, source.shape, index.shape)))
-    out = target.clone(memory_format=torch.contiguous_format)
+    out = accumulator(target).clone(memory_format=torch.contiguous_format)
     count = out.numel()
     numbering = torch.arange(count + 1, device=out.device)
     destinations, order = numbering[:-1].view(out.shape).gather(dim, index).flatten().sort()
-    values = source[tuple(map(slice, index.shape))].flatten()[order]
+    values = accumulator(source[tuple(map(slice, index.shape))].flatten()[order])
     bounds = torch.searchsorted(destinations, numbering)
     launch(
         "reduce_segments", blocks_covering(count, _BLOCK), *map(pointer, (out, values, bounds)),
@@ -34,11 +64,11 @@ def scatter_reduce(
     )  # fmt: skip
     if reduce == "mean":
         counts = (bounds.diff() + include_self).clamp(min=1).view(out.shape)
-        return out / counts if out.is_floating_point() else out // counts
-    return out
+        out = out / counts if out.is_floating_point() else out.to(target.dtype) // counts
+    return out.to(target.dtype)
 
 
-@implements(aten.index_reduce.default)
+@implements(aten.index_reduce.default, rehearsed=True)
 def index_reduce(
     target: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, **options: bool
 ) -> Tensor:
@@ -59,29 +89,31 @@ def embedding_bag(
 ) -> tuple[Any, ...]:  # fmt: skip
     """Returns the bags, the bag of each index, the sizes of the bags, and where each maximum came from."""
     require(indices.dim() == offsets.dim() == 1 and len(offsets) > include_last_offset)
+    require(table.dim() == 2 and table.is_floating_point() and 0 <= mode < len(_BAG_MODES))
+    require(weights is None or (weights.shape, weights.dtype) == (indices.shape, table.dtype))
     count = len(offsets) - include_last_offset
     positions = torch.arange(len(indices), device=table.device)
     bag_of = torch.searchsorted(offsets.long(), positions, right=True) - 1
     bins = bag_of.masked_fill(indices == padding, count)  # one more bag, which is thrown away
-    rows = table.index_select(0, indices)
+    rows = widened(table.index_select(0, indices))
     rows = rows if weights is None else rows * weights[:, None]
-    spare = table.new_zeros(count + 1, table.shape[1])
+    spare = rows.new_zeros(count + 1, table.shape[1])
     bags = index_reduce(spare, 0, bins, rows, _BAG_MODES[mode], include_self=False)
     sizes = bins.new_zeros(count + 1).index_put_([bins], torch.ones_like(bins), accumulate=True)[:count]
     origins = sizes
     if _BAG_MODES[mode] == "amax" and len(indices):
         winners = positions[:, None].masked_fill(rows != bags[bins], len(indices) - 1)
         origins = indices[index_reduce(spare.long(), 0, bins, winners, "amin", include_self=False)[:count]]
-    return bags[:count], *(each.to(indices.dtype, copy=True) for each in (bag_of, sizes, origins))
+    bookkeeping = (each.to(indices.dtype, copy=True) for each in (bag_of, sizes, origins))
+    return bags[:count].to(table.dtype), *bookkeeping
 
 
-@implements(aten.embedding_renorm_.default)
+@implements(aten.embedding_renorm_.default, rehearsed=True)
 def embedding_renorm_(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
-    rows = table[indices]
+    rows = widened(table[indices])
     norms = torch.linalg.vector_norm(rows, norm_type, dim=-1, keepdim=True)
-    return table.index_put_(
-        [indices], torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-    )
+    shortened = torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    return table.index_put_([indices], shortened.to(table.dtype))
 
 
 @implements(aten.histc.default)

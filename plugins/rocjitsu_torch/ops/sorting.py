@@ -11,7 +11,7 @@ from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 _BLOCK = 64
 
 
-@implements(aten.sort.stable)
+@implements(aten.sort.stable, rehearsed=True)
 def sort(
     tensor: Tensor, *, stable: bool | None = True, dim: int = -1, descending: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -38,12 +38,12 @@ def sort(
     return keys.transpose(dim, -1).contiguous(), places.transpose(dim, -1).contiguous()
 
 
-@implements(aten.sort.default)
+@implements(aten.sort.default, rehearsed=True)
 def sort_any_way(tensor: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
     return sort(tensor, dim=dim, descending=descending)
 
 
-@implements(aten.topk.default)
+@implements(aten.topk.default, rehearsed=True)
 def topk(
     tensor: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, ...]:
@@ -52,7 +52,7 @@ def topk(
     return tuple(each.narrow_copy(dim, 0, k) for each in ordered) if tensor.dim() else ordered
 
 
-@implements(aten.kthvalue.default)
+@implements(aten.kthvalue.default, rehearsed=True)
 def kthvalue(tensor: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     require(1 <= k <= _length(tensor, dim))
     ordered = sort(tensor, dim=dim)
@@ -63,7 +63,7 @@ def kthvalue(tensor: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tu
     )
 
 
-@implements(aten.median.dim)
+@implements(aten.median.dim, rehearsed=True)
 def median_along(
     tensor: Tensor, dim: int, keepdim: bool = False, *, skip_nans: bool = False
 ) -> tuple[Tensor, ...]:
@@ -80,7 +80,7 @@ def median_along(
     return _squeezed([each.gather(dim, middle) for each in ordered], dim, keepdim)
 
 
-@implements(aten.nanmedian.dim)
+@implements(aten.nanmedian.dim, rehearsed=True)
 def nanmedian_along(tensor: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
     return median_along(tensor, dim, keepdim, skip_nans=True)
 

@@ -1,19 +1,19 @@
-"""Operations that PyTorch uses only on GPUs: gradient scaling, fused optimisers and recurrent cells."""
+"""Operations that PyTorch uses only on GPUs: gradient scaling and recurrent cells."""
 
-import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rocjitsu_torch.ops.registry import IMPLEMENTATIONS, aten, implements
+from rocjitsu_torch.ops.precision import in_float32, widened
+from rocjitsu_torch.ops.registry import aten, implements
 
 
 @implements(aten._amp_foreach_non_finite_check_and_unscale_.default)
 def unscale_(gradients: list[Tensor], found_inf: Tensor, inverse_scale: Tensor) -> None:
     for gradient in gradients:
         found_inf.masked_fill_(~gradient.isfinite().all(), 1)
-        gradient.mul_(inverse_scale.view(()))
+        gradient.copy_(widened(gradient) * inverse_scale.view(()))
 
 
 @implements(aten._amp_update_scale_.default)
@@ -29,37 +29,6 @@ def update_scale_(
     )
 
 
-def _adam_(
-    *tensors: list[Tensor], decoupled: bool, lr: float | Tensor, beta1: float, beta2: float,
-    weight_decay: float, eps: float, amsgrad: bool, maximize: bool, grad_scale: Tensor | None = None,
-    found_inf: Tensor | None = None,
-) -> None:  # fmt: skip
-    if found_inf is not None and found_inf.item():
-        return
-    parameters, gradients, means, squares, largest_squares, steps = tensors
-    for index, (parameter, gradient) in enumerate(zip(parameters, gradients, strict=True)):
-        if grad_scale is not None:
-            gradient.div_(grad_scale)
-        if maximize:
-            gradient = -gradient
-        if decoupled:
-            parameter.mul_(1 - lr * weight_decay)
-        else:
-            gradient = gradient.add(parameter, alpha=weight_decay)
-        mean = means[index].lerp_(gradient, 1 - beta1)
-        square = squares[index].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
-        if amsgrad:
-            square = largest_squares[index].copy_(largest_squares[index].maximum(square))
-        step = steps[index].double()
-        denominator = square.sqrt() / (1 - beta2**step).sqrt() + eps
-        parameter.sub_(mean / denominator * (lr / (1 - beta1**step)))
-
-
-for _packet, _decoupled in ((aten._fused_adam_, False), (aten._fused_adamw_, True)):
-    for _op in (_packet.default, _packet.tensor_lr):
-        IMPLEMENTATIONS[_op] = functools.partial(_adam_, decoupled=_decoupled)
-
-
 @implements(*aten._use_cudnn_ctc_loss.op_overloads(), *aten._use_miopen_ctc_loss.op_overloads())
 def has_library_kernel(*arguments: Any) -> bool:
     return False
@@ -70,6 +39,7 @@ def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
 
 
 @implements(aten._thnn_fused_lstm_cell.default)
+@in_float32
 def lstm_cell(
     from_input: Tensor, from_hidden: Tensor, cell: Tensor, input_bias: Tensor | None = None,
     hidden_bias: Tensor | None = None,
@@ -83,6 +53,7 @@ def lstm_cell(
 
 
 @implements(aten._thnn_fused_lstm_cell_backward_impl.default)
+@in_float32
 def lstm_cell_backward(
     of_hidden: Tensor | None,
     of_cell: Tensor | None,
@@ -106,6 +77,7 @@ def lstm_cell_backward(
 
 
 @implements(aten._thnn_fused_gru_cell.default)
+@in_float32
 def gru_cell(
     from_input: Tensor, from_hidden: Tensor, hidden: Tensor, input_bias: Tensor | None = None,
     hidden_bias: Tensor | None = None,
@@ -120,6 +92,7 @@ def gru_cell(
 
 
 @implements(aten._thnn_fused_gru_cell_backward.default)
+@in_float32
 def gru_cell_backward(gradient: Tensor, saved: Tensor, biased: bool) -> tuple[Any, ...]:
     reset, keep, candidate, hidden, hidden_part = saved.chunk(5, 1)
     of_candidate = aten.tanh_backward(gradient * (1 - keep), candidate)
