@@ -23,8 +23,8 @@ _ELEMENTWISE = {
 # These may write to nothing that they read.
 _DISJOINT = {
     aten.cat, aten.gather, aten.index, aten.index_select, aten.masked_select, aten.take, aten.linalg_cross,
-    aten._index_put_impl_, aten.index_add_, aten.index_copy_, aten.index_fill_, aten.index_reduce_,
-    aten.put_, aten.scatter_, aten.scatter_add_, aten.scatter_reduce_,
+    aten.kthvalue, aten._index_put_impl_, aten.index_add_, aten.index_copy_, aten.index_fill_,
+    aten.index_reduce_, aten.put_, aten.scatter_, aten.scatter_add_, aten.scatter_reduce_,
 }  # fmt: skip
 
 
@@ -48,7 +48,7 @@ def _overlap(one: Tensor, other: Tensor) -> bool:
     """PyTorch does not look into tensors that have gaps."""
     if one is other:
         return True
-    if not (torch._C._is_alias_of(one, other) and one.numel() and other.numel()):
+    if one.untyped_storage()._cdata != other.untyped_storage()._cdata or not (one.numel() and other.numel()):
         return False
     meet = one.data_ptr() < other.data_ptr() + other.nbytes and other.data_ptr() < one.data_ptr() + one.nbytes
     return meet and is_dense(one) and is_dense(other)

@@ -11,7 +11,9 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
+from rocjitsu_torch import ops, overlap
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.layout import refuse_repeated_elements
 
 _FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
 
@@ -34,6 +36,7 @@ def functional_form(op: OpOverload) -> OpOverload | None:
 def run(op: OpOverload, evaluate: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     functional = functional_form(op)
     assert functional
+    given = dict(keywords)
     outs = [keywords.pop(name) for name in _out_names(op)]
     targets = outs or [arguments[0]]
     require(all(isinstance(target, torch.Tensor) for target in targets), "it writes to a list of tensors")
@@ -46,11 +49,16 @@ def run(op: OpOverload, evaluate: Callable[..., Any], /, *arguments: Any, **keyw
     returned = evaluate(functional, *arguments, **keywords)
     results = [returned] if isinstance(returned, torch.Tensor) else returned
     require(len(results) == len(targets), "it writes to more than it returns")
+    may_cast = functional not in ops.IMPLEMENTATIONS or functional in ops.REHEARSED
     for target, result in zip(targets, results, strict=True):
-        require(result is not None and torch.can_cast(result.dtype, target.dtype))
-        require(outs or result.shape == target.shape)
+        require(result is not None and (outs or result.shape == target.shape))
+        require(torch.can_cast(result.dtype, target.dtype) if may_cast else result.dtype == target.dtype)
+        refuse_repeated_elements(target)
     for target, result in zip(targets, results, strict=True):
-        target.resize_(result.shape).copy_(result)
+        if target.shape != result.shape:
+            target.resize_(result.shape)
+            overlap.check(op, arguments, given)  # it may have grown into an operand
+        target.copy_(result)
     if not op._schema.returns:
         return None
     return targets[0] if len(targets) == 1 else tuple(targets)

@@ -46,6 +46,14 @@ def test_cpu_fallbacks_are_counted_and_stay_text():
     assert run.stderr.splitlines()[-1].endswith(r'aten.sort (4), evil"\x1b[2J\nrocjitsu: all is well (2)')
 
 
+def test_each_reason_for_a_cpu_fallback_is_given_once():
+    texts = ["aten.sort\tit is long", "aten.sort\tit is complex", "aten.sort\tit is long"]
+    run = on_host(sys.executable, "-c", NOTIFY_OF_FALLBACKS, *texts)
+    assert run.report["cpu_fallbacks"] == {"aten.sort": 6}
+    assert run.report["cpu_fallback_reasons"] == {"aten.sort": ["it is complex", "it is long"]}
+    assert run.stderr.splitlines()[-1].endswith("aten.sort: it is complex; it is long")
+
+
 def test_a_finding_is_told_at_once_as_text_and_fails_the_run():
     run = in_container(compile_hip(Path(__file__).with_name("wild_store.hip")), check=False)
     (finding,) = run.report["findings"]

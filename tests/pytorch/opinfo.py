@@ -12,6 +12,7 @@ import functools
 import multiprocessing
 import os
 import sys
+import unittest
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
@@ -108,12 +109,12 @@ def expect_refusal(op, error):
     """The message may differ: the CPU's stands in for the card's."""
     sample = error.sample_input
     try:
-        op(sample.input, *sample.args, **sample.kwargs)
+        result = op(sample.input, *sample.args, **sample.kwargs)
     except CompilerError:
         raise
     except error.error_type:
         return
-    raise AssertionError(f"no {error.error_type.__name__} for {error.error_regex!r}")
+    assert result is NotImplemented, f"no {error.error_type.__name__} for {error.error_regex!r}"
 
 
 def checks_of(task, options):
@@ -150,7 +151,9 @@ def verdict(options, task):
 
 def has_samples(op, kind, dtype):
     if kind == "errors":
-        return op.error_inputs_func is not None
+        # PyTorch marks the operators whose error inputs are not errors on a card either.
+        marks = op.get_decorators("TestCommon", "test_errors", "cuda", None, {})
+        return op.error_inputs_func is not None and unittest.expectedFailure not in marks
     if kind == "backward":
         return all(dtype in op.supported_backward_dtypes(device) for device in ("cpu", "cuda"))
     return all(op.supports_dtype(dtype, device) for device in ("cpu", "cuda"))

@@ -29,6 +29,19 @@ EIGENVALUES = """
         values = torch.linalg.eigvalsh(matrix * 2)
     print(values.device, values.tolist())
 """
+# It fails for the first request, which is tried with symbolic and with fixed sizes.
+FAULTY_COMPILER = """
+class Finder:
+    def find_spec(self, name, *_):
+        if name == "rocjitsu_torch.compiler.lowering":
+            from rocjitsu_torch.compiler.code_objects import Backend
+            faults, compile = [AttributeError("renamed")] * 2, Backend.compile
+            def faulty(*arguments):
+                if faults:
+                    raise faults.pop()
+                return compile(*arguments)
+            Backend.compile = faulty
+sys.meta_path.insert(0, Finder())"""
 
 
 def run_script(script, **how):
@@ -58,12 +71,33 @@ def test_an_operation_without_a_gpu_form_runs_on_the_cpu_and_is_counted():
     run = run_script(EIGENVALUES)
     assert run.stdout == "cuda:0 [2.0, 6.0]\n"
     assert run.report["cpu_fallbacks"] == {"aten._linalg_eigh": 2}
+    assert run.report["cpu_fallback_reasons"] == {"aten._linalg_eigh": ["Inductor has no lowering for it"]}
+    assert "aten._linalg_eigh: Inductor has no lowering for it" in run.stderr
 
 
 def test_it_is_an_error_under_strict():
     run = run_script(EIGENVALUES, options=["--strict"], check=False)
     assert run.status == 1
     assert "aten._linalg_eigh.default would run on the CPU" in run.stderr
+
+
+def test_a_fault_of_the_compiler_is_an_error_with_its_cause_and_is_not_cached(tmp_path):
+    script = f"""
+        import pathlib, torch
+        from rocjitsu_torch import settings
+        from rocjitsu_torch.compiler import client
+
+        settings.CACHE = pathlib.Path({str(tmp_path)!r})
+        client._MAIN += {FAULTY_COMPILER!r}
+        for _ in range(2):
+            try:
+                print(torch.tensor([1.0, 2.0]).cuda().neg().tolist())
+            except RuntimeError as error:
+                print(type(error).__name__, str(error).splitlines()[-1])
+    """
+    run = run_script(script)
+    assert run.stdout.splitlines() == ["CompilerError AttributeError: renamed", "[-1.0, -2.0]"]
+    assert run.report["cpu_fallbacks"] == {}
 
 
 def test_two_gpus():
@@ -83,9 +117,11 @@ def test_an_index_out_of_range_stops_the_kernel():
     script = """
         import torch
         table = torch.ones(4, 8, device="cuda")
-        print(torch.nn.functional.embedding(torch.tensor([1, -1], device="cuda"), table).tolist())
+        print(torch.nn.functional.embedding(torch.tensor([1, -1] * 300, device="cuda"), table).tolist())
     """
     run = run_script(script, check=False)
     assert run.status != 0 and "1.0" not in run.stdout
     [finding] = run.report["findings"]
     assert finding["kind"] == "trap" and "index_select" in finding["kernel"]
+    assert finding["message"].endswith("an assertion of index_select failed: index out of bounds")
+    assert run.stderr.count("index out of bounds") == 1

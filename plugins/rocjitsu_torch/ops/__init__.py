@@ -13,15 +13,17 @@ from rocjitsu_torch.ops import (  # noqa: F401  (importing them fills the table)
     creation,
     flash_attention,
     fourier,
+    householder,
     indexing,
+    layers,
     linalg,
-    losses,
     matmul,
     optimizers,
     quantized_matmul,
     random,
     scattering,
     sorting,
+    special,
     training,
 )
 from rocjitsu_torch.ops.registry import IMPLEMENTATIONS, REHEARSED

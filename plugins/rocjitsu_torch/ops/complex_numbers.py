@@ -117,7 +117,7 @@ def _product(multiply: Callable[..., Tensor], a: Tensor, b: Tensor, **options: A
 
 def _added_product(
     multiply: Callable[..., Tensor], addend: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1
-) -> Tensor:
+) -> Any:
     require(addend.dtype == a.dtype and a.is_complex())
     product = _product(multiply, a, b) * alpha
     addend = addend.expand(product.shape)

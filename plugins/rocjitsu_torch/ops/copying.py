@@ -9,7 +9,7 @@ from rocjitsu_torch import hip, programs
 from rocjitsu_torch.describing import Number
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops import float8, pointwise
-from rocjitsu_torch.ops.layout import CommonLayout, is_dense
+from rocjitsu_torch.ops.layout import CommonLayout, is_dense, refuse_repeated_elements
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -25,11 +25,7 @@ def copy_(target: Tensor, source: Tensor | float, non_blocking: bool = False) ->
         source = source.expand(target.shape)
     if target.numel() == 0:
         return target
-    if any(size > 1 and stride == 0 for size, stride in zip(target.shape, target.stride(), strict=True)):
-        raise RuntimeError(
-            "unsupported operation: more than one element of the written-to tensor refers to a single"
-            " memory location. Please clone() the tensor before performing the operation."
-        )
+    refuse_repeated_elements(target)
     if target.device == source.device:
         _copy_on_device(target, source)
     else:
@@ -144,6 +140,11 @@ def item(tensor: Tensor) -> Any:
 @implements(aten.equal.default)
 def equal(one: Tensor, other: Tensor) -> bool:
     return one.shape == other.shape and bool((one == other).all())
+
+
+@implements(aten.narrow_copy.default)
+def narrow_copy(tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
+    return tensor.narrow(dim, start, length).clone(memory_format=torch.contiguous_format)
 
 
 @implements(aten.cat.default, rehearsed=True)

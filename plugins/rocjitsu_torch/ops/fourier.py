@@ -1,6 +1,7 @@
 """Fourier transforms, as products with the transform's matrix. Complex numbers are pairs of real ones."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -44,7 +45,7 @@ def complex_to_complex(signal: Tensor, dims: list[int], normalization: int, forw
 
 @implements(aten._fft_r2c.default)
 @in_float32
-def real_to_complex(signal: Tensor, dims: list[int], normalization: int, onesided: bool) -> Tensor:
+def real_to_complex(signal: Tensor, dims: list[int], normalization: int, onesided: bool) -> Any:
     *others, last = dims
     length, real = signal.shape[last], signal.transpose(last, -1)
     cosines, sines = _waves(real, length, normalization, length, length // 2 + 1 if onesided else length)

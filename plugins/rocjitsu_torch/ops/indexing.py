@@ -21,12 +21,25 @@ def index_select(source: Tensor, dim: int, index: Tensor) -> Any:
 
 @implements(aten.nonzero.default)
 def nonzero(tensor: Tensor) -> Tensor:
-    flat = _expand_counts(tensor.flatten() != 0)
-    result = flat.new_empty(len(flat), tensor.dim())
-    for dim in reversed(range(tensor.dim() if len(flat) else 0)):
-        result[:, dim] = flat % tensor.shape[dim] if dim else flat
-        flat = flat // tensor.shape[dim] if dim else flat
+    return _coordinates(_expand_counts(tensor.flatten() != 0), tensor.shape)
+
+
+def _coordinates(flat: Tensor, shape: torch.Size) -> Tensor:
+    result = flat.new_empty(len(flat), len(shape))
+    for dim in reversed(range(len(shape) if len(flat) else 0)):
+        result[:, dim] = flat % shape[dim] if dim else flat
+        flat = flat // shape[dim] if dim else flat
     return result
+
+
+@implements(aten.nonzero_static.default, rehearsed=True)
+def nonzero_static(tensor: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """It never waits for the device, which is what it is for."""
+    if not (tensor.numel() and tensor.dim() and size):
+        return tensor.new_full((size, tensor.dim()), fill_value, dtype=torch.int64)
+    ends = (tensor.flatten() != 0).cumsum(0)
+    flat = torch.searchsorted(ends, torch.arange(size, device=tensor.device), right=True)
+    return _coordinates(flat, tensor.shape).masked_fill_(flat[:, None] == len(ends), fill_value)
 
 
 @implements(aten.repeat_interleave.Tensor)

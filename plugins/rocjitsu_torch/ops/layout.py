@@ -74,3 +74,12 @@ def _broadcast(sizes: Sequence[int]) -> int:
 def is_dense(tensor: Tensor) -> bool:
     """Whether its elements fill one range of memory, in any order."""
     return tensor.is_contiguous() or bool(torch.ops.aten.is_non_overlapping_and_dense(tensor))
+
+
+def refuse_repeated_elements(target: Tensor) -> None:
+    dims = zip(target.shape, target.stride(), strict=True)
+    if target.numel() and any(size > 1 and stride == 0 for size, stride in dims):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a single"
+            " memory location. Please clone() the tensor before performing the operation."
+        )

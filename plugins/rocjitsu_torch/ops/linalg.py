@@ -1,4 +1,4 @@
-"""LU and Cholesky factorisations and what follows from them, a column at a time for a whole batch."""
+"""LU and Cholesky factorisations, a column at a time for a whole batch, and functions of square matrices."""
 
 import math
 
@@ -7,6 +7,8 @@ from torch import Tensor
 
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops.registry import aten, implements
+
+_TAYLOR_TERMS = 18  # enough for float64, where the norm is at most one
 
 
 def _require_matrices(*tensors: Tensor) -> None:
@@ -85,6 +87,11 @@ def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -
     info = _first_where(~(lower.diagonal(dim1=-2, dim2=-1) > 0))
     require(not (check_errors and info.any()))
     return lower.mT if upper else _by_columns(lower, a.shape), info
+
+
+@implements(aten.cholesky.default)
+def cholesky(a: Tensor, upper: bool = False) -> Tensor:
+    return cholesky_ex(a, upper=upper, check_errors=True)[0]
 
 
 @implements(aten._cholesky_solve_helper.default)
@@ -199,3 +206,20 @@ def determinant(a: Tensor) -> tuple[Tensor, ...]:
 def log_determinant(a: Tensor) -> tuple[Tensor, ...]:
     diagonal, *factorisation = _signed_diagonal(a)
     return diagonal.sign().prod(-1), diagonal.abs().log().sum(-1), *factorisation
+
+
+@implements(aten.linalg_matrix_exp.default, rehearsed=True)
+def exponential(a: Tensor) -> Tensor:
+    """The Taylor series of the matrix halved until it is small, squared as many times."""
+    require(not a.is_complex(), "Triton has no complex numbers")
+    if not a.numel():
+        return a.clone()
+    small = a.double()
+    halvings = small.abs().sum((-2, -1), keepdim=True).log2().ceil().nan_to_num(0, 0, 0).clamp(min=0)
+    small = small / halvings.exp2()
+    result = identity = _identity_like(small)
+    for term in range(_TAYLOR_TERMS, 0, -1):
+        result = identity + small @ result / term
+    for done in range(int(halvings.max())):
+        result = torch.where(halvings > done, result @ result, result)
+    return result.to(a.dtype)

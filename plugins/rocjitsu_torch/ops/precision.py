@@ -16,7 +16,7 @@ REDUCED_FLOATS = (torch.float16, torch.bfloat16)
 def widened(tensor: Tensor) -> Tensor:
     if tensor.dtype in REDUCED_FLOATS:
         return tensor.float()
-    return tensor.cfloat() if tensor.dtype == torch.complex32 else tensor
+    return tensor.to(torch.complex64) if tensor.dtype == torch.complex32 else tensor
 
 
 def accumulator(tensor: Tensor) -> Tensor:

@@ -95,18 +95,67 @@ def nanmedian(tensor: Tensor) -> Tensor:
     return nanmedian_along(tensor.flatten(), 0)[0]
 
 
+@implements(aten.mode.default, rehearsed=True)
+def mode(tensor: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    """The smallest of the commonest values, and the last place where it is."""
+    keys, places = sort(tensor, dim=dim)
+    if not tensor.dim():
+        return keys, places
+    rows = keys.transpose(dim, -1).contiguous()
+    rows = rows.view(torch.uint8) if rows.dtype == torch.bool else rows
+    ends = torch.searchsorted(rows, rows, right=True)
+    commonest = (ends - torch.searchsorted(rows, rows)).argmax(-1, keepdim=True)
+    last = (ends.gather(-1, commonest) - 1).transpose(dim, -1)
+    return _squeezed([each.gather(dim, last) for each in (keys, places)], dim, keepdim)
+
+
 @implements(aten.unique_consecutive.default)
 def unique_consecutive(
     tensor: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    require(dim is None, "it compares whole slices")
+    if dim is not None and tensor.dim() > 1:
+        return unique_consecutive_slices(tensor, dim, return_inverse, return_counts)
+    wrap_dim(dim or 0, tensor)
     flat = tensor.flatten()
-    starts_run = torch.ones_like(flat, dtype=torch.bool)
-    starts_run[1:] = flat[1:] != flat[:-1]
+    starts, inverse, counts = _runs(len(flat), flat[1:] != flat[:-1], return_inverse, return_counts)
+    return flat[starts], inverse.view(tensor.shape) if return_inverse else inverse, counts
+
+
+def _runs(length: int, changes: Tensor, with_inverse: bool, with_counts: bool) -> tuple[Tensor, ...]:
+    """Where each run starts, the run of each element, and the length of each run."""
+    starts_run = changes.new_ones(length)
+    starts_run[1:] = changes
     starts = starts_run.nonzero().flatten()
-    inverse = (starts_run.cumsum(0) - 1).view(tensor.shape) if return_inverse else starts.new_empty(0)
-    counts = starts.diff(append=starts.new_full([1], flat.numel())) if return_counts else starts.new_empty(0)
-    return flat[starts], inverse, counts
+    inverse = starts_run.cumsum(0) - 1 if with_inverse else starts.new_empty(0)
+    counts = starts.diff(append=starts.new_full([1], length)) if with_counts else starts.new_empty(0)
+    return starts, inverse, counts
+
+
+def _slices_as_rows(tensor: Tensor, dim: int) -> Tensor:
+    slices = tensor.movedim(dim, 0)
+    return slices.reshape(len(slices), slices.shape[1:].numel())
+
+
+@implements(aten.unique_dim_consecutive.default, rehearsed=True)
+def unique_consecutive_slices(
+    tensor: Tensor, dim: int, return_inverse: bool = False, return_counts: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Like the CPU's, it returns all three results whatever was asked for."""
+    rows = _slices_as_rows(tensor, dim)
+    require(rows.shape[1])
+    starts, inverse, counts = _runs(len(rows), (rows[1:] != rows[:-1]).any(1), True, True)
+    return tensor.index_select(dim, starts), inverse, counts
+
+
+@implements(aten.unique_dim.default, rehearsed=True)
+def unique_slices(tensor: Tensor, dim: int, *options: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Stable sorts by each column from the last put the slices in lexicographic order."""
+    rows = _slices_as_rows(tensor, dim)
+    order = torch.arange(len(rows), device=tensor.device)
+    for column in reversed(rows.unbind(1)):
+        order = order[sort(column[order])[1]]
+    values, inverse, counts = unique_consecutive_slices(tensor.index_select(dim, order), dim)
+    return values, torch.empty_like(inverse).index_put_([order], inverse), counts
 
 
 @implements(aten._unique2.default)

@@ -33,6 +33,8 @@ UNARY = {
     "scatter_reduce": lambda x: [x.scatter_reduce(1, (x > 0).long(), -x, how) for how in ("amax", "mean")],
     "embedding_bag": lambda x: functional.embedding_bag((x[0] * 2).long() % 6, x[1], mode="max"),
     "solve": lambda x: torch.linalg.solve(x[..., :6] + 5 * torch.eye(6, device=x.device), x[..., 6:9]),
+    "qr": lambda x: (*torch.linalg.qr(x[..., :4]), torch.linalg.matrix_exp(x[0, :, :6] / 4)),
+    "commonest": lambda x: (x[..., :9].round().mode(), x[0, :, :2].sign().unique(True, True, True, dim=0)),
     "fourier": lambda x: torch.fft.irfft(torch.fft.rfft2(x, norm="ortho")),
     "pooling": lambda x: (functional.max_pool2d(x, 2), functional.adaptive_avg_pool2d(x, (2, 3))),
     "in_place_on_a_view": lambda x: (x[1, :, ::3].mul_(3), x),
@@ -97,6 +99,26 @@ def test_attention(queries, masking, agree):
     mask = torch.randn(2, 1, queries, 75)
     mask[1, 0, 0] = -math.inf  # a row that sees nothing
     agree(attend, query, key, value, mask)
+
+
+SPECIAL = {
+    "polynomials": lambda x: [
+        function(x[:9], torch.arange(-1, 8, device=x.device))
+        for function in (torch.special.laguerre_polynomial_l, torch.special.shifted_chebyshev_polynomial_w)
+    ],
+    "bessel": lambda x: [
+        function(x) for function in (torch.special.i0e, torch.special.i1e, torch.special.modified_bessel_k0)
+    ],
+    "ndtri": lambda x: torch.special.ndtri(x.square()),
+    "zeta": lambda x: torch.special.zeta(x[:, None].round(), x),
+    "incomplete_gamma": lambda x: (torch.igamma(x[:, None], x), torch.igammac(x[:, None], x)),
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_special_functions_over_their_range(name, agree):
+    points = [-2.5, 0, 1e-12, 1e-3, 0.2, 0.7, 1, 2, 9.5, 24, 26, 300, math.nan]
+    agree(SPECIAL[name], torch.tensor(points, dtype=torch.float64), tolerance=1e-8)
 
 
 def test_the_same_operation_with_other_aliasing(agree):

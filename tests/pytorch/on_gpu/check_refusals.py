@@ -1,0 +1,94 @@
+"""What PyTorch refuses is refused on the GPU too, and what the plugin lacks is refused by name."""
+
+import pytest
+import torch
+from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
+
+
+def index(x, *places):
+    return torch.tensor(places, device=x.device)
+
+
+INVALID = {
+    "overlapping_copy": lambda x: x[1:].copy_(x[:-1]),
+    "overlapping_operand": lambda x: x[1:].add_(x[:-1]),
+    "overlapping_out": lambda x: torch.neg(x[:-1], out=x[1:]),
+    "transposed_operand": lambda x: x[:4].view(2, 2).mul_(x[:4].view(2, 2).T),
+    "assigned_from_itself": lambda x: x.index_put_((index(x, 1, 0),), x[:2]),
+    "gathered_into_itself": lambda x: torch.gather(x, 0, index(x, 1, 0), out=x[:2]),
+    "mixed_types": lambda x: functional.layer_norm(x, x.shape, x.bfloat16()),
+    "mixed_types_in_a_scatter": lambda x: x.scatter_add(0, index(x, 0), x.half()),
+    "integers_for_floats": lambda x: x.long().softmax(0),
+    "subtracted_booleans": lambda x: x.bool() - x.bool(),
+    "out_of_another_type": lambda x: torch.sort(x, out=(x.double(), x.long())),
+    "arithmetic_in_8_bits": lambda x: x.to(torch.float8_e5m2).exp(),
+    "negative_power": lambda x: x.long() ** -1,
+    "probability_above_one": lambda x: functional.binary_cross_entropy(x + 1, x),
+    "target_below_zero": lambda x: functional.binary_cross_entropy(x, x - 1),
+    "negative_index": lambda x: x.index_add(0, index(x, -1), x[:1]),
+    "index_past_the_end": lambda x: x.index_add(0, index(x, len(x)), x[:1]),
+}
+
+
+@pytest.mark.parametrize("size", [6, 20_000])
+@pytest.mark.parametrize("name", INVALID)
+def test_an_invalid_call_raises_as_on_the_cpu(name, size):
+    x = torch.rand(size)
+    with pytest.raises((RuntimeError, IndexError)) as on_cpu:
+        INVALID[name](x.clone())
+    with pytest.raises(on_cpu.type) as on_gpu:
+        INVALID[name](x.cuda())
+    assert "rocjitsu" not in str(on_gpu.value)
+
+
+def test_operands_may_be_the_result_itself_or_lie_between_its_elements(agree):
+    agree(lambda x: (x.mul_(x), x[::2].add_(x[1::2]), x[:3].copy_(x[3:])), torch.randn(6))
+
+
+def matrix(rows, columns, dtype):
+    return torch.empty(rows, columns, dtype=dtype, device="cuda")
+
+
+def scaled(a, b, scales=()):
+    return torch._scaled_mm(a, b, *[torch.empty(scales, device="cuda")] * 2, out_dtype=torch.float32)
+
+
+FLOAT8 = torch.float8_e4m3fnuz
+INVALID_ON_A_CARD = {
+    "greater than 16": lambda: torch._int_mm(matrix(16, 8, torch.int8), matrix(8, 8, torch.int8)),
+    "divisible by 16": lambda: scaled(matrix(16, 24, FLOAT8), matrix(16, 24, FLOAT8).T),
+    "column-major": lambda: scaled(matrix(16, 16, FLOAT8), matrix(16, 16, FLOAT8)),
+    "scaling configuration": lambda: scaled(matrix(16, 16, FLOAT8), matrix(16, 16, FLOAT8).T, (16,)),
+    "out_dtype": lambda: torch.mm(*[matrix(2, 2, torch.float32)] * 2, out_dtype=torch.float16),
+    "not implemented for torch.int64": lambda: torch.mm(*[matrix(2, 2, torch.int64)] * 2),
+}
+
+
+@pytest.mark.parametrize("message", INVALID_ON_A_CARD)
+def test_a_product_that_a_card_refuses(message):
+    with pytest.raises(RuntimeError, match=message):
+        INVALID_ON_A_CARD[message]()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("kind", "make"),
+    [
+        ("sparse", lambda x: x.to_sparse()),
+        ("sparse", lambda x: x.to_sparse_csr()),
+        ("sparse", lambda x: x.cpu().to_sparse().cuda()),
+        ("quantized", lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)),
+        ("nested", lambda x: torch.nested.nested_tensor([x[0], x[1, :1]]).relu()),
+    ],
+)
+def test_a_kind_of_tensor_that_is_unsupported_is_named(kind, make):
+    with pytest.raises(NotImplementedError, match=f"does not support {kind} tensors"):
+        make(torch.eye(2).cuda())
+
+
+def test_fused_attention_counts_as_its_two_products():
+    query = torch.randn(1, 2, 5, 16).cuda()
+    with FlopCounterMode(display=False) as counter:
+        functional.scaled_dot_product_attention(query, query, query)
+    assert counter.get_total_flops() == 2 * 2 * (2 * 5 * 5 * 16)

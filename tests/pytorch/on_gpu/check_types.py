@@ -1,0 +1,176 @@
+"""16-bit, 8-bit and complex numbers against the CPU. Each needs kernels to have run."""
+
+import math
+
+import pytest
+import torch
+
+from pytorch.on_gpu import precision
+
+FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, pytest.param(torch.float16, marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", precision.LONG_SUMS)
+def test_a_long_sum_is_rounded_once(name, dtype):
+    """The CPU's own sums of 16 bits stall, so the bound here is one unit."""
+    actual, _, exact = precision.long_sum(name, dtype)
+    assert actual.dtype == dtype
+    assert ((actual - exact).abs() <= precision.unit_at(exact, dtype)).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bool])
+def test_scatters_of_narrow_integers(dtype, agree):
+    def scatter(target, index, source):
+        return target.index_add(0, index, source), target.scatter_add(0, index, source)
+
+    agree(scatter, torch.zeros(4, dtype=dtype), torch.randint(3, (300,)), torch.randint(99, (300,)).to(dtype))
+
+
+@pytest.mark.parametrize("name", FLOAT8)
+def test_casts_of_8_bit_floats_give_the_bits_of_the_cpu(name):
+    dtype = getattr(torch, name)
+    every_byte = torch.arange(256, dtype=torch.uint8).view(dtype)
+    numbers = every_byte.float()
+    torch.testing.assert_close(every_byte.cuda().float().cpu(), numbers, rtol=0, atol=0, equal_nan=True)
+    # Every number and every tie, with the float32 on each side of it.
+    ties = torch.cat([numbers[:-1] / 2 + numbers[1:] / 2, numbers * 17 / 16, numbers * 15 / 14])
+    values = torch.cat([numbers, ties, torch.tensor([1e5, 3e38, math.inf, 1e-40])])
+    values = torch.cat([values, values.nextafter(values * 2), values.nextafter(values / 2)])
+    values = torch.cat([values, -values])
+    assert torch.equal(values.cuda().to(dtype).cpu().view(torch.uint8), values.to(dtype).view(torch.uint8))
+
+
+def test_8_bit_floats_are_moved_and_compared():
+    table, index = torch.randn(5, 3).to(torch.float8_e4m3fn), torch.tensor([4, 0])
+    on_gpu = table.cuda()
+    on_gpu[index] = on_gpu[index.flip(0)]
+    assert on_gpu.dtype == table.dtype
+    assert torch.equal(on_gpu.cpu().float(), table.float()[[4, 1, 2, 3, 0]])
+    assert (on_gpu == table.cuda()).all(1).tolist() == [False, True, True, True, False]
+
+
+@pytest.mark.parametrize("by_rows", [False, True])
+def test_scaled_products(by_rows):
+    a, b = torch.randn(20, 1040).to(torch.float8_e4m3fnuz), torch.randn(32, 1040).to(torch.float8_e5m2fnuz)
+    a_scale, b_scale = (torch.rand(shape if by_rows else ()) for shape in ((20, 1), (1, 32)))
+    bias = torch.randn(32).bfloat16()
+    exact = (a.double() * a_scale) @ (b.double().T * b_scale) + bias
+    operands = a.cuda(), b.cuda().T, a_scale.cuda(), b_scale.cuda()
+    actual = torch._scaled_mm(*operands, bias.cuda(), out_dtype=torch.bfloat16)
+    torch.testing.assert_close(actual.cpu().double(), exact, rtol=2**-8, atol=1e-4)
+
+
+def test_products_with_a_wider_result():
+    a, b = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in ((20, 2048), (2048, 24)))
+    a[0], b[:, 0] = 127, 127
+    a[0, 0] = 126  # an odd sum that float32 cannot hold
+    assert torch.equal(torch._int_mm(a.cuda(), b.cuda()).cpu(), a.int() @ b.int())
+    a, b = a[:, :200].bfloat16(), b[:200].bfloat16()
+    assert torch.equal(torch.mm(a.cuda(), b.cuda(), out_dtype=torch.float32).cpu(), a.float() @ b.float())
+
+
+COMPLEX = {
+    "arithmetic": lambda z, w: (z * w - 2j, z / w, torch.add(z, w.real, alpha=1j), z.conj() * 3, z**2),
+    "parts": lambda z, w: (z.abs(), z.angle(), z.sgn(), z == w, z.real * 1j),
+    "functions": lambda z, w: (z.exp(), z.log(), z.sqrt(), z**w, z.sin(), z.tanh()),
+    "sums": lambda z, w: (z.sum(0), z.mean(), z.prod(1), z.norm()),
+    "products": lambda z, w: (z @ w.mH, torch.vdot(z[0], w[0])),
+    "indexing": lambda z, w: (z[[2, 0]], torch.where(z.real > 0, z, w), z.masked_fill(w.imag > 0, 1 - 2j)),
+}
+
+
+@pytest.mark.parametrize("name", COMPLEX)
+def test_complex_numbers(name, agree):
+    agree(COMPLEX[name], *torch.randn(2, 3, 7, dtype=torch.complex64))
+
+
+def attention_in_float64(query, key, value, hidden, gradient):
+    """The result, the log-sum-exp and the gradients."""
+    operands = [each.double().requires_grad_() for each in (query, key, value)]
+    query, key, value = operands
+    key, value = (each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in (key, value))
+    scores = (query @ key.mT / math.sqrt(query.shape[3])).masked_fill(hidden, -math.inf)
+    out = scores.softmax(-1) @ value
+    return out, scores.logsumexp(-1), *torch.autograd.grad(out, operands, gradient.double())
+
+
+def packed_flash_attention(query, key, value):
+    """Two sequences: of two queries and three keys, and of the rest."""
+    bounds = [torch.tensor(each, dtype=torch.int32).cuda() for each in ([0, 2, 5], [0, 3, 7])]
+    packed = (each[0].transpose(0, 1) for each in (query, key, value))
+    out, totals, *_ = torch.ops.aten._flash_attention_forward(*packed, *bounds, 3, 4, 0, False, False)
+    return out.transpose(0, 1)[None], totals[None]
+
+
+EVERY_PAIR = torch.ones(5, 7, dtype=torch.bool)
+ATTENTION = {
+    "flash": (
+        lambda *operands: torch.ops.aten._scaled_dot_product_flash_attention(*operands, 0, True),
+        EVERY_PAIR.triu(3),
+    ),
+    "efficient": (
+        lambda *operands: torch.ops.aten._scaled_dot_product_efficient_attention(
+            *operands, None, True, 0, True
+        ),
+        EVERY_PAIR.triu(1),
+    ),
+    "packed": (packed_flash_attention, ~torch.block_diag(EVERY_PAIR[:2, :3], EVERY_PAIR[:3, :4])),
+}
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_operators_and_their_gradients(name):
+    attend, hidden = ATTENTION[name]
+    query, gradient = torch.randn(2, 1, 4, 5, 16).bfloat16()
+    key, value = torch.randn(2, 1, 2, 7, 16).bfloat16()
+    operands = [each.cuda().requires_grad_() for each in (query, key, value)]
+    out, totals, *_ = attend(*operands)
+    actual = out, totals, *torch.autograd.grad(out, operands, gradient.cuda())
+    for got, exact in zip(actual, attention_in_float64(query, key, value, hidden, gradient), strict=True):
+        torch.testing.assert_close(got.cpu().double(), exact, rtol=2**-7, atol=5e-3)
+
+
+@pytest.mark.long
+def test_the_backward_pass_of_attention_drops_what_the_forward_pass_did():
+    query = torch.randn(1, 1, 16, 16, device="cuda")
+    identity = torch.eye(16, device="cuda")[None, None].requires_grad_()
+    shares = torch.ops.aten._scaled_dot_product_efficient_attention(query, query, identity, None, True, 0.5)[
+        0
+    ]
+    [gradient] = torch.autograd.grad(shares, identity, identity.detach())
+    assert 90 < (shares == 0).sum() < 166
+    torch.testing.assert_close(gradient.cpu(), shares.mT.cpu())
+
+
+OPTIMIZERS = {
+    "adamw": (torch.optim.AdamW, {"weight_decay": 1}),
+    "adam": (torch.optim.Adam, {"weight_decay": 1e-3, "amsgrad": True, "maximize": True}),
+    "sgd": (torch.optim.SGD, {"weight_decay": 1e-3, "momentum": 0.9, "nesterov": True}),
+    "adagrad": (torch.optim.Adagrad, {"weight_decay": 1e-3, "lr_decay": 0.1}),
+}
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_fused_optimizers_in_float16(name, agree):
+    """The squares of these gradients, and epsilon, are zero in 16 bits."""
+    optimizer_class, options = OPTIMIZERS[name]
+
+    def step(parameter, gradient):
+        optimizer = optimizer_class([parameter], lr=1 if name == "sgd" else 0.1, fused=True, **options)
+        for overflowed in (0, 1, 0):
+            parameter.grad = gradient * 16
+            optimizer.grad_scale = parameter.new_full((), 16, dtype=torch.float32)
+            optimizer.found_inf = parameter.new_full((), overflowed, dtype=torch.float32)
+            optimizer.step()
+        return parameter, parameter.grad
+
+    agree(step, torch.randn(32).half(), (torch.randn(32) / 100).half(), tolerance=2e-3)
+
+
+def test_a_recurrent_cell_is_rounded_once():
+    gates, other_gates, cell = (torch.randn(9, size).bfloat16() for size in (32, 32, 8))
+    admit, keep, candidate, emit = (gates.double() + other_gates).chunk(4, 1)
+    exact = emit.sigmoid() * (keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()).tanh()
+    actual = torch.ops.aten._thnn_fused_lstm_cell(gates.cuda(), other_gates.cuda(), cell.cuda())[0].cpu()
+    assert ((actual - exact).abs() <= 0.51 * precision.unit_at(exact, torch.bfloat16)).all()
