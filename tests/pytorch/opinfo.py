@@ -89,9 +89,8 @@ def compare(op, sample, task, options):
     if op.name == "tensor_split":  # it wants its indices on the CPU
         gpu_arguments = (gpu_arguments[0], *sample.args)
     predictable = op.name not in UNPREDICTABLE and not sample.kwargs.get("dropout_p")
-    bounded = predictable and options.bound and op.supports_dtype(torch.float64, "cpu")
-    if bounded:  # first, since the operator may write to its arguments
-        exact = evaluate(op, *tree_map(functools.partial(to_float64, task.dtype), call), backward)
+    wide_call = tree_map(functools.partial(to_float64, task.dtype), call)  # before the operator writes to any
+    exact = functools.cache(lambda: evaluate(op, *wide_call, backward))
     expected = evaluate(op, *call, backward)
     actual = evaluate(op, gpu_arguments, gpu_keywords, backward)
     tolerance = TOLERANCES.get(task.dtype, 1e-4)
@@ -99,10 +98,14 @@ def compare(op, sample, task, options):
         if isinstance(wanted, torch.Tensor):
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), f"{got.shape} {got.dtype}"
             got, wanted = got.cpu(), wanted.cpu()
-        if bounded and isinstance(wanted, torch.Tensor) and wanted.is_floating_point():
-            precision.assert_within_bound(got, wanted, exact[index])
-        elif wanted is not None and predictable:
+        if wanted is None or not predictable:
+            continue
+        is_float = isinstance(wanted, torch.Tensor) and wanted.is_floating_point()
+        if not (is_float and op.supports_dtype(torch.float64, "cpu")):
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
+        elif options.bound or not torch.allclose(got, wanted, tolerance, tolerance, equal_nan=True):
+            # A result beyond the tolerance is still right if the error is the CPU's.
+            precision.assert_within_bound(got, wanted, exact()[index])
 
 
 def expect_refusal(op, error):
