@@ -21,6 +21,7 @@ _SHRUNK_SIZE = 4
 # Errors that come from the placeholders' values, or from what only the CPU lacks.
 _NOT_OF_THE_CALL = re.compile(
     r"ZeroDivisionError|not implemented for '(Half|BFloat16|ComplexHalf)'|half to float conversion"
+    r"""|"(abs_cpu|trace)" not implemented for 'Bool'"""
 )
 
 _accepted_at_full_size: set[str] = set()
