@@ -76,6 +76,7 @@ def _prepare_for_torch(spec: ModuleSpec) -> None:
     _after["torch"] = _finish_torch
     _after["torch.utils.flop_counter"] = _finish_flop_counter
     _after["torch._inductor.config"] = _finish_inductor
+    _after["torch._inductor.compile_fx"] = _finish_ahead_of_time_compiler
     _after["torch.utils.cpp_extension"] = _finish_extension_builder
 
 
@@ -97,6 +98,12 @@ def _finish_torch(torch: ModuleType) -> None:
     cuda_module.pose_as_rocm_build()
     dispatch.install()
     _after["triton"] = _finish_triton_for_device
+
+
+def _finish_ahead_of_time_compiler(compile_fx: ModuleType) -> None:
+    from rocjitsu_torch import unsupported
+
+    unsupported.refuse_aot_inductor(compile_fx)
 
 
 def _finish_flop_counter(flop_counter: ModuleType) -> None:

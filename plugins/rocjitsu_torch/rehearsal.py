@@ -58,6 +58,6 @@ def _attempt(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, An
         results = calls.callable_for(op, arguments)(*arguments, **keywords)
     except (RuntimeError, IndexError, TypeError, ValueError) as error:
         if not _NOT_OF_THE_CALL.search(str(error)):
-            raise Unsupported(f"PyTorch refuses such a call: {error}") from None
+            raise Unsupported(f"the CPU refuses placeholders for its tensors: {error}") from None
     else:
         unsupported.refuse_results(op, results)

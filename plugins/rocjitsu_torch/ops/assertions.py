@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rocjitsu_torch import library, programs
+from rocjitsu_torch import library, programs, waiting
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops.pointwise import number
 from rocjitsu_torch.ops.registry import aten, implements
@@ -15,9 +15,9 @@ def assert_true(
     message: str = "Expected Tensor with single nonzero value, but got zero",
     error: type[Exception] = RuntimeError,
 ) -> None:
-    """While a graph is captured nothing may wait for the device, so then a kernel checks and traps."""
+    """Where waiting for the device is forbidden or reported, a kernel checks and traps, as on a card."""
     require(condition.numel() == 1)
-    if torch.cuda.is_current_stream_capturing():
+    if torch.cuda.is_current_stream_capturing() or waiting.debug_mode():
         library.spoil_recording()
         programs.run("assert_true", condition.view(1), message)
     elif not condition.item():

@@ -62,6 +62,9 @@ def _floats(like: Tensor, generator: Generator | None, *, normal: bool = False) 
 def uniform_(
     target: Tensor, low: float = 0, high: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
+    if target.is_complex():
+        torch.view_as_real(target).uniform_(low, high, generator=generator)
+        return target
     require(target.is_floating_point() and low <= high)
     values = (_floats(target, generator) * (high - low) + low).to(target.dtype)
     return target.copy_(values.masked_fill(values == high, low))  # rounding can reach the open end
@@ -69,6 +72,9 @@ def uniform_(
 
 @implements(aten.normal_.default)
 def normal_(target: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> Tensor:
+    if target.is_complex():  # each part has half of the variance
+        torch.view_as_real(target).normal_(mean, std / math.sqrt(2), generator=generator)
+        return target
     require(target.is_floating_point() and std >= 0)
     return target.copy_(_floats(target, generator, normal=True) * std + mean)
 
@@ -84,8 +90,8 @@ def normal(mean: Tensor | float, std: Tensor | float = 1, *, generator: Generato
 def log_normal_(
     target: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
 ) -> Tensor:
-    require(std > 0)
-    return normal_(target, mean, std, generator=generator).exp_()
+    require(target.is_floating_point() and std > 0)
+    return target.copy_((_floats(target, generator, normal=True) * std + mean).exp())
 
 
 @implements(aten.exponential_.default)

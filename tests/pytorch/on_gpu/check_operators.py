@@ -154,6 +154,7 @@ def test_a_seed_fixes_random_numbers():
     [
         (lambda x: x.uniform_(1, 3), 2, 1 / 3),
         (lambda x: x.normal_(5, 2), 5, 4),
+        (lambda x: torch.randn_like(x, dtype=torch.complex64).imag + 1, 1, 1 / 2),
         (lambda x: x.exponential_(2), 1 / 2, 1 / 4),
         (lambda x: x.bernoulli_(0.25), 1 / 4, 3 / 16),
         (lambda x: x.random_(1, 7), 7 / 2, 35 / 12),

@@ -87,6 +87,24 @@ def test_a_kind_of_tensor_that_is_unsupported_is_named(kind, make):
         make(torch.eye(2).cuda())
 
 
+@pytest.mark.long
+def test_aot_inductor_is_named():
+    from torch._inductor import aoti_compile_and_package
+
+    program = torch.export.export(torch.nn.ReLU(), (torch.ones(2).cuda(),))
+    with pytest.raises(NotImplementedError, match="AOTInductor"):
+        aoti_compile_and_package(program)
+
+
+def test_a_check_of_the_data_can_be_part_of_a_graph():
+    sums, places, terms = torch.zeros(2).cuda(), torch.tensor([1, 1]).cuda(), torch.ones(2).cuda()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        sums.index_add_(0, places, terms)
+    graph.replay()
+    assert sums.tolist() == [0, 2]
+
+
 def test_fused_attention_counts_as_its_two_products():
     query = torch.randn(1, 2, 5, 16).cuda()
     with FlopCounterMode(display=False) as counter:
