@@ -9,6 +9,7 @@ from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops.registry import aten, implements
 
 _TAYLOR_TERMS = 18  # enough for float64, where the norm is at most one
+_MOST_HALVINGS = 1024  # of a finite float64; under --dry-run the count is not computed
 
 
 def _require_matrices(*tensors: Tensor) -> None:
@@ -220,6 +221,6 @@ def exponential(a: Tensor) -> Tensor:
     result = identity = _identity_like(small)
     for term in range(_TAYLOR_TERMS, 0, -1):
         result = identity + small @ result / term
-    for done in range(int(halvings.max())):
+    for done in range(min(int(halvings.max()), _MOST_HALVINGS)):
         result = torch.where(halvings > done, result @ result, result)
     return result.to(a.dtype)

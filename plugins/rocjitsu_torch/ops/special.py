@@ -179,9 +179,10 @@ def _incomplete_gammas(a: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     gap, fraction = x - a, torch.zeros_like(x)
     for k in range(terms, 0, -1):
         fraction = k * (a - k) / (gap + (2 * k + 1) + fraction)
-    use_series = (gap < 1) & (a != 0)
+    use_series = ((gap < 1) | (x == 0)) & (a != 0)
     part = torch.where(use_series, factor * series / a, factor / (gap + 1 + fraction))
-    part = part.masked_fill(a.isinf() ^ x.isinf(), 0).masked_fill((a < 0) | (x < 0), math.nan)
+    part = part.masked_fill((a.isinf() ^ x.isinf()) | (use_series & (x == 0)), 0)
+    part = part.masked_fill((a < 0) | (x < 0), math.nan)
     return torch.where(use_series, part, 1 - part), torch.where(use_series, 1 - part, part)
 
 
