@@ -11,7 +11,7 @@ from rocjitsu_torch.patching import patch
 _REFUSED = (
     "CUDAPluggableAllocator.__init__", "GreenContext.create", "change_current_allocator",
     "current_solver_handle", "gds.GdsFile.__init__", "gds.gds_deregister_buffer", "gds.gds_register_buffer",
-    "get_gencode_flags", "jiterator._create_jit_fn", "jiterator._create_multi_output_jit_fn",
+    "get_gencode_flags",
     "list_gpu_processes", "memory.change_current_allocator", "memory.list_gpu_processes", "memory_usage",
     "power_draw", "temperature", "utilization",
 )  # fmt: skip
@@ -37,6 +37,8 @@ def install() -> None:
         for parent in parents:
             owner = getattr(owner, parent)
         patch(owner, name, refusing(f"torch.cuda.{path.removesuffix('.__init__')}"))
+    # Such a function is refused when it is called, since PyTorch's own test library defines some on import.
+    patch(torch.cuda.jiterator._JittedFunction, "__call__", refusing("torch.cuda.jiterator"))
     # Its destructor looks for what its constructor would have set.
     patch(torch.cuda.gds.GdsFile, "__del__", lambda file: None)
     _keep_tunable_operations_off()

@@ -15,13 +15,12 @@ MODULES = ("", "gds", "graphs", "memory", "nccl", "nvtx", "profiler", "random", 
 # Documented, though they are in no `__all__`.
 OTHERS = (
     "comm.broadcast",
-    "jiterator._create_jit_fn",
     "nccl.version",
     "nccl.unique_id",
     "GreenContext.create",
 )
 REFUSED = {
-    "CUDAPluggableAllocator", "GdsFile", "_create_jit_fn", "change_current_allocator", "create",
+    "CUDAPluggableAllocator", "GdsFile", "change_current_allocator", "create",
     "current_solver_handle", "gds_deregister_buffer", "gds_register_buffer", "get_gencode_flags",
     "list_gpu_processes", "memory_usage", "power_draw", "temperature", "unique_id", "utilization",
 }  # fmt: skip
@@ -87,6 +86,12 @@ def test_each_public_name_works_or_is_refused_by_name(path):
     if hasattr(result, "__enter__"):
         with result:
             assert one().is_cuda
+
+
+def test_a_jiterator_function_can_be_defined_but_not_called():
+    function = cuda.jiterator._create_jit_fn("template <typename T> T same(T x) { return x; }")
+    with pytest.raises(NotImplementedError, match="jiterator"):
+        function(one())
 
 
 def test_tensor_types():
