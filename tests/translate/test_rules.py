@@ -114,6 +114,13 @@ def test_indexing_reaches_other_lanes_and_written_sources(text, operands):
     check(f"s_set_gpr_idx_on 2, gpr_idx({operands})\n{text}\ns_set_gpr_idx_off", before)
 
 
+def test_a_signaling_nan_wins_an_atomic_maximum():
+    before = with_buffer(0)
+    before.v[:, 1], before.v[:, 2] = ONE, SIGNALING
+    found = check("ds_write_b32 v33, v1\nds_max_f32 v33, v2\nds_read_b32 v8, v33", before)["v"][0, 8]
+    assert (found == SIGNALING | 1 << 22).all()
+
+
 def test_lds_addresses_by_lane_do_not_wrap():
     text = """
         ds_write_b32 v33, v1 offset:16

@@ -16,7 +16,7 @@ def _select(out: Emitter, result: Operand, other: Operand, mask: Operand) -> Non
         out.emit("v_cndmask_b32", kept, kept, replacement, mask)
 
 
-def _extreme(out: Emitter, which: str, kind: str, a: Operand, b: Operand) -> Operand:
+def extreme(out: Emitter, which: str, kind: str, a: Operand, b: Operand) -> Operand:
     result = out.compute(f"v_{which}_num_{kind}", b, a)  # of two quiet NaNs, GFX9 gives the second
     if a != b:
         with out.temporaries():
@@ -32,7 +32,7 @@ def _extreme(out: Emitter, which: str, kind: str, a: Operand, b: Operand) -> Ope
 def _median(out: Emitter, kind: str, a: Operand, b: Operand, c: Operand) -> Operand:
     """With a NaN among them, it is their minimum."""
     result = out.compute(f"v_med3_num_{kind}", a, b, c)
-    least = _extreme(out, "min", kind, _extreme(out, "min", kind, a, b), c)
+    least = extreme(out, "min", kind, extreme(out, "min", kind, a, b), c)
     for pair in ((a, b), (c, c)):
         with out.temporaries():
             _select(out, result, least, out.compare(f"v_cmp_u_{kind}", *pair))
@@ -54,7 +54,7 @@ def choose(out: Emitter, instruction: Instruction, which: str, kind: str) -> Non
     if which == "med":
         result = _median(out, kind, *sources)
     else:
-        result = reduce(lambda a, b: _extreme(out, which, kind, a, b), sources)
+        result = reduce(lambda a, b: extreme(out, which, kind, a, b), sources)
     _clamped(out, instruction, kind, result)
     if kind == "f16":
         insert(out, destination, result, 16 * flag(instruction, "op_sel", 3), 16, keep=len(sources) == 3)
@@ -83,5 +83,5 @@ def choose_in_both_halves(out: Emitter, instruction: Instruction, which: str) ->
             half(source, flag(instruction, select, n))._replace(neg=flag(instruction, negate, n))
             for n, source in enumerate(sources_of(instruction))
         )
-        results.append(_clamped(out, instruction, "f16", _extreme(out, which, "f16", a, b)))
+        results.append(_clamped(out, instruction, "f16", extreme(out, which, "f16", a, b)))
     pack_halves(out, instruction.operands["dst"], *results)
