@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from rocjitsu.engine import steps
 from rocjitsu.engine.address_space import AddressSpace, BadAddress, Region
 from rocjitsu.engine.engine import Engine
+from rocjitsu.engine.native.linker import Arena
+from rocjitsu.engine.promotion import Promoter
 from rocjitsu.isa.targets import GFX942
 from support.bench import Bench, assemble, finish
 
@@ -64,3 +67,25 @@ def test_a_mapping_replaces_only_what_it_overlaps():
     assert space.read(125, 5) == bytes(5)
     with pytest.raises(BadAddress, match=hex(115)):
         space.read(100, 30)
+
+
+def test_a_run_that_keeps_making_kernels_forgets_old_ones(monkeypatch):
+    monkeypatch.setattr(steps, "_MOST_REMEMBERED", 10)
+    bench, out, engine = Bench(), np.zeros(1, np.uint32), Engine(GFX942)
+    bench.context = engine.context(bench.space)
+    template = assemble(STORE.format(0x7777))
+    for number in range(100):
+        kernel = bench.load(template.replace(b"\x77\x77", number.to_bytes(2, "little")))
+        finish(bench.start(kernel, out))
+        assert out[0] == number
+        bench.space.unmap(kernel, 4096)
+        bench.context.code_changed()
+    assert len(bench.context._kernels) <= 2
+    assert [len(each._known) <= 10 for each in engine._toolkit._steps.values()] == [True]
+
+
+def test_faster_handlers_leave_room_for_those_that_are_needed(monkeypatch):
+    monkeypatch.setattr(Arena, "share_used", 0.8)
+    monkeypatch.setattr(Promoter, "_install", lambda *_: pytest.fail("a full arena took a faster handler"))
+    loop = "s_mov_b32 s5, 99 \n again: s_sub_u32 s5, s5, 1 \n s_cbranch_scc0 again \n s_endpgm"
+    assert Bench(promote_after=0).run(loop).wave_instructions == 202

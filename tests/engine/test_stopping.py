@@ -13,6 +13,7 @@ from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.launch import FaultKind, Launch, Progress
 from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.timing import Timeout
+from rocjitsu.gpu.models import find_model
 from rocjitsu.isa.targets import GFX942
 from support.bench import Bench
 
@@ -202,3 +203,33 @@ def test_a_timeout_counts_only_time_in_which_all_is_running(monkeypatch, ticks, 
     fake.has_run_out.wait()
     watchdog.cancel(alarm)
     assert rung.is_set() == rings
+
+
+def test_a_kernels_own_clocks_do_not_count_compiling(bench, monkeypatch):
+    fake, load, readings = Time(monkeypatch), Library._load, np.zeros(4, np.uint64)
+    fake.now = 5.0
+
+    def slowly(library, wanted):
+        fake.now += 100
+        return load(library, wanted)
+
+    context = Engine(GFX942, chip=find_model("mi300x").chip).context(bench.space)
+    monkeypatch.setattr(Library, "_load", slowly)
+    source = """
+        s_load_dwordx2 s[8:9], s[0:1], 0
+        s_memtime s[12:13]
+        s_memrealtime s[14:15]
+        s_branch 0
+        s_not_b32 s5, s5
+        s_memtime s[16:17]
+        s_memrealtime s[18:19]
+        s_store_dwordx4 s[12:15], s[8:9], 0
+        s_store_dwordx4 s[16:19], s[8:9], 16
+        s_endpgm
+    """
+    arguments = bench.place(np.array([bench.place(readings)], np.uint64))
+    assert (
+        outcome(context.start(Launch(bench.load(source), (1, 1, 1), (1, 1, 1), arguments)))
+        is Progress.FINISHED
+    )
+    assert list(readings) == [5 * 2_100_000_000, 5 * 100_000_000] * 2

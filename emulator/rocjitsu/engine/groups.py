@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -127,8 +126,9 @@ class Group:
         state.deadline = max(state.deadline - instructions, 0)
 
     def _nanoseconds(self, *_: int) -> int:
+        """Compiling would otherwise come between two readings that a kernel takes together."""
         self._charge(_REQUEST_COST)
-        return time.monotonic_ns()
+        return int(self.process.kernel_clock.seconds() * 1e9)
 
     def _locate(self, wave: int, *_: int) -> int:
         self._charge(_REQUEST_COST)

@@ -20,6 +20,7 @@ from rocjitsu.isa.targets import GFX1250
 from rocjitsu.isa.vgpr_msb import msbs_in, with_msbs
 
 _SCALAR_ENCODINGS = {"SOP1", "SOP2", "SOPK", "SOPC", "SOPP", "SMEM"}
+_MOST_REMEMBERED = 100_000  # so that a run that keeps making kernels does not keep growing
 _FALL_THROUGH = Instruction("s_branch", "SOPP", 0, {"imm": Operand(Kind.IMMEDIATE, 0)}, {})
 
 
@@ -61,6 +62,8 @@ class Steps:
         *parts, last = in_sequence(with_msbs(instruction, self._msbs))
         before = tuple(self._prepare(b"", part)._replace(instruction=instruction) for part in parts)
         step = self._prepare(encoded, last)._replace(instruction=instruction, before=before)
+        if len(known) >= _MOST_REMEMBERED:
+            known.clear()
         if not may_be_prefix(instruction):
             known[encoded] = step
         return step
