@@ -36,7 +36,6 @@ def operand(opcode, slot, moved):
     first = PLACES.get(slot.role, 8)
     options = [
         Operand(Kind.VGPR, first + INDEX * bool(moved & CHOSEN_BY.get(slot.role, 0)), slot.dwords),
-        Operand(Kind.SGPR, first % 48, slot.dwords),
         Operand(Kind.SGPR, Register.VCC, slot.dwords),
         Operand(Kind.LITERAL, 0x4049_3E00, slot.dwords),
     ]
