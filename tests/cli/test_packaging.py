@@ -22,7 +22,7 @@ def wheel(tmp_path_factory):
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_the_wheel_works_on_conda_forges_python(wheel, tmp_path, version):
     async def install():
-        specs, machine = [f"python={version}.*", "pip"], rattler.VirtualPackage.detect()
+        specs, machine = [f"python {version}.*", "pip"], rattler.VirtualPackage.detect()
         records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
         await rattler.install(records, target_prefix=tmp_path, show_progress=False)
 
