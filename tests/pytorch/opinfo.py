@@ -40,6 +40,8 @@ UNPREDICTABLE = {
 }  # fmt: skip
 # Their other results are what a backend saves for its own backward pass.
 FIRST_RESULT_ONLY = {"native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
+# They may pick any of several equal elements, which 16-bit samples often have.
+BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian"}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
 LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
 OPERATORS = {op.full_name: op for op in op_db if not op.name.startswith(LEFT_OUT)}
@@ -70,8 +72,17 @@ def to_float64(dtype, value):
     return torch.float64 if value is dtype else value
 
 
+def has_ties(tensor):
+    return len(tensor.detach().cpu().unique()) < tensor.numel()
+
+
 def evaluate(op, arguments, keywords, backward):
     results = op(*arguments, **keywords)
+    if op.name in BREAKING_TIES and has_ties(arguments[0]):
+        values = tree_leaves(results)[0]
+        return [
+            torch.autograd.grad(values.sum(), arguments[0])[0].flatten().sort()[0] if backward else values
+        ]
     if not backward:
         return tree_leaves(results)[: 1 if op.name in FIRST_RESULT_ONLY else None]
     inputs, outputs = (
@@ -101,7 +112,7 @@ def compare(op, sample, task, options):
         if wanted is None or not predictable:
             continue
         is_float = isinstance(wanted, torch.Tensor) and wanted.is_floating_point()
-        if not (is_float and op.supports_dtype(torch.float64, "cpu")):
+        if not (is_float and wanted.dtype != torch.float64 and op.supports_dtype(torch.float64, "cpu")):
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
         elif options.bound or not torch.allclose(got, wanted, tolerance, tolerance, equal_nan=True):
             # A result beyond the tolerance is still right if the error is the CPU's.
