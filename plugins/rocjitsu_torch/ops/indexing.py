@@ -19,6 +19,12 @@ def index_select(source: Tensor, dim: int, index: Tensor) -> Any:
     return programs.run("index_select", source, dim, index)
 
 
+@implements(aten.take.default, rehearsed=True)
+def take(source: Tensor, index: Tensor) -> Tensor:
+    """PyTorch's decomposition would read an index of no dimensions on the host."""
+    return source.flatten()[index.flatten()].view(index.shape)
+
+
 @implements(aten.nonzero.default)
 def nonzero(tensor: Tensor) -> Tensor:
     return _coordinates(_expand_counts(tensor.flatten() != 0), tensor.shape)

@@ -27,6 +27,7 @@ UNARY = {
     "unique": lambda x: (x * 3).long().unique(return_inverse=True, return_counts=True),
     "masks": lambda x: (x[x > 1], (x > 1).nonzero(), x.masked_select(x[0] < 0)),
     "indexing": lambda x: (x[[2, -1, 0]], x[:, torch.tensor([1, 4]), torch.tensor([0, 69])]),
+    "take": lambda x: x.mT.take(x.new_tensor(-80).long()),
     "index_put": lambda x: x.index_put_((torch.tensor([1, 1, 2]),), -x[0], accumulate=True),
     "masked_assignment": lambda x: x.index_put_((x < 0,), x[x < 0] * 2),
     "scatter_of_one_element": lambda x: x[0, 0].scatter_add(0, x.new_tensor([3]).long(), x[1, 0]),
