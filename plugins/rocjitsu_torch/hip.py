@@ -76,7 +76,9 @@ def version() -> str:
     return f"{number // 10_000_000}.{number // 100_000 % 100}.{number % 100_000}"
 
 
+@functools.cache
 def device_count() -> int:
+    """It is remembered, as in PyTorch, so a forked child can ask although it cannot use HIP."""
     count = ctypes.c_int()
     return 0 if _runtime().hipGetDeviceCount(ctypes.byref(count)) else count.value
 

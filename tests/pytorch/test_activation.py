@@ -40,6 +40,18 @@ def test_it_works_in_an_environment_without_rocjitsu_and_in_child_processes(tmp_
     assert run.stdout == "[0, 2, 4]\n"
 
 
+def test_it_reaches_workers_that_are_started_as_inductors_are():
+    worker = (
+        "import os, torch; ask = torch.cuda.is_available; ask(); os.wait() if os.fork() else print(ask())"
+    )
+    parent = f"""
+import os, subprocess, sys
+variables = os.environ | {{"PYTHONPATH": os.pathsep.join(sys.path)}}
+subprocess.run([sys.executable, "-c", {worker!r}], env=variables, check=True)
+"""
+    assert on_host(sys.executable, "-c", parent).stdout == "True\n"
+
+
 def test_a_rocm_build_is_left_alone(tmp_path):
     pretend_torch(tmp_path, "__version__ = '2.13.0+rocm7.2'; hip = '7.2.53211'")
     script = "import sys, torch; print('rocjitsu_torch.dispatch' in sys.modules, hasattr(torch, 'cuda'))"

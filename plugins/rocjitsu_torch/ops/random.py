@@ -9,6 +9,7 @@ from rocjitsu_torch import hip, library
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.handwritten import Argument, launch, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
+from rocjitsu_torch.ops.assertions import assert_true
 from rocjitsu_torch.ops.registry import aten, implements
 from rocjitsu_torch.runtime import graphs
 
@@ -81,7 +82,10 @@ def normal_(target: Tensor, mean: float = 0, std: float = 1, *, generator: Gener
 
 @implements(aten.normal.Tensor_float, aten.normal.float_Tensor, aten.normal.Tensor_Tensor)
 def normal(mean: Tensor | float, std: Tensor | float = 1, *, generator: Generator | None = None) -> Tensor:
-    require(not (std < 0).any() if isinstance(std, Tensor) else std >= 0)
+    if isinstance(std, Tensor):
+        assert_true(~(std < 0).any(), "normal expects all elements of std >= 0.0")
+    else:
+        require(std >= 0)
     like = aten.broadcast_tensors([each for each in (mean, std) if isinstance(each, Tensor)])[0]
     return normal_(like.new_empty(like.shape), generator=generator) * std + mean
 
@@ -121,7 +125,10 @@ def cauchy_(
 
 @implements(aten.bernoulli_.float, aten.bernoulli_.Tensor)
 def bernoulli_(target: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
-    require(((p >= 0) & (p <= 1)).all() if isinstance(p, Tensor) else 0 <= p <= 1)
+    if isinstance(p, Tensor):
+        assert_true(((p >= 0) & (p <= 1)).all(), "Expected p_in >= 0 && p_in <= 1 to be true, but got false.")
+    else:
+        require(0 <= p <= 1)
     return target.copy_(_floats(target, generator) < p)
 
 
@@ -175,7 +182,9 @@ def multinomial(
     require(weights.is_floating_point() and weights.dim() in (1, 2) and weights.shape[-1])
     require(count > 0 and (replacement or count <= weights.shape[-1]))
     weights = weights.double()
-    require(((weights >= 0) & (weights < math.inf)).all() & (weights.sum(-1) > 0).all())
+    are_valid = ((weights >= 0) & (weights < math.inf)).all()
+    assert_true(are_valid, "probability tensor contains either `inf`, `nan` or element < 0")
+    assert_true((weights.sum(-1) > 0).all(), "invalid multinomial distribution (sum of probabilities <= 0)")
     if replacement and count > 1:
         ends = weights.cumsum(-1)
         points = _floats(weights.new_empty(*weights.shape[:-1], count), generator) * ends[..., -1:]

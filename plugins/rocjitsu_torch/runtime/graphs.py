@@ -10,6 +10,7 @@ import torch
 
 from rocjitsu_torch import hip, library, waiting
 from rocjitsu_torch.runtime import pools
+from rocjitsu_torch.runtime.pools import PoolId
 from rocjitsu_torch.runtime.refusals import unsupported
 
 _CAPTURE_MODES = {"global": 0, "thread_local": 1, "relaxed": 2}
@@ -37,7 +38,7 @@ class _Capture:
 
     id: int
     stream: torch._C.Stream
-    pool: pools.PoolId
+    pool: PoolId
     graph: int = 0
     executable: int = 0
     generators: dict[int, CapturedGenerator] = dataclasses.field(default_factory=dict)
@@ -69,7 +70,7 @@ class GraphBase:
         graph._keeps_graph = keep_graph
         return graph
 
-    def capture_begin(self, pool: pools.PoolId | None = None, capture_error_mode: str = "global") -> None:
+    def capture_begin(self, pool: PoolId | None = None, capture_error_mode: str = "global") -> None:
         stream = torch.cuda.current_stream()
         if capture_error_mode not in _CAPTURE_MODES:
             raise RuntimeError(
@@ -90,6 +91,13 @@ class GraphBase:
         _underway[capture.id] = self
 
     def capture_end(self) -> None:
+        """From PyTorch 2.14, the subclass takes these steps itself."""
+        self.capture_end_pre()
+        if not self._keeps_graph:
+            self._instantiate(self._finished("capture_end"))
+        self.capture_end_post()
+
+    def capture_end_pre(self) -> None:
         capture = self._capture
         if capture is None or capture.id not in _underway:
             raise RuntimeError("capture_end() needs a capture_begin() before it.")
@@ -106,14 +114,18 @@ class GraphBase:
         hip.call("hipGraphGetNodes", capture.graph, None, ctypes.byref(nodes))
         if not nodes.value:
             warnings.warn("The CUDA Graph is empty: it may be captured on the wrong stream.", stacklevel=1)
-        if not self._keeps_graph:
-            self._instantiate(capture)
-            if not self._is_debugged:
-                capture.destroy_graph()
+
+    def capture_end_post(self) -> None:
+        if not self._keeps_graph and not self._is_debugged:
+            self._finished("capture_end").destroy_graph()
+
+    @property
+    def _has_graph_exec(self) -> bool:
+        return bool(self._capture and self._capture.executable)
 
     def instantiate(self) -> None:
         capture = self._finished("instantiate")
-        if not self._keeps_graph:
+        if not capture.graph:
             raise RuntimeError("instantiate() is intended to be called by the user only when keep_graph=true")
         self._instantiate(capture)
 
@@ -134,8 +146,11 @@ class GraphBase:
             self._destroy()
             self._capture = None
 
-    def pool(self) -> pools.PoolId:
+    def pool(self) -> PoolId:
         return self._finished("pool").pool
+
+    def pools(self) -> list[PoolId]:
+        return [self.pool()]
 
     def register_generator_state(self, generator: torch.Generator) -> None:
         """A capture finds its generators as they are used."""

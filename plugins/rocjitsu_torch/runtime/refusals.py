@@ -36,7 +36,8 @@ def install() -> None:
         owner: Any = torch.cuda
         for parent in parents:
             owner = getattr(owner, parent)
-        patch(owner, name, refusing(f"torch.cuda.{path.removesuffix('.__init__')}"))
+        if hasattr(owner, name):  # an older release has fewer to refuse
+            patch(owner, name, refusing(f"torch.cuda.{path.removesuffix('.__init__')}"))
     # Such a function is refused when it is called, since PyTorch's own test library defines some on import.
     patch(torch.cuda.jiterator._JittedFunction, "__call__", refusing("torch.cuda.jiterator"))
     # Its destructor looks for what its constructor would have set.

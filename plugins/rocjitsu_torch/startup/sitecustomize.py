@@ -50,6 +50,7 @@ def _run_hidden_sitecustomize() -> None:
             raise
     finally:
         sys.modules.setdefault(__name__, this)
+        sys.path.insert(0, _HERE)  # Inductor, among others, makes its workers' PYTHONPATH of this list
 
 
 _TRIPWIRE = _Tripwire()

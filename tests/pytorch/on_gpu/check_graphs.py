@@ -67,7 +67,8 @@ def test_replays_draw_the_numbers_that_eager_calls_would(is_default):
 
     def draw():
         uniform = torch.rand(9, device="cuda", generator=generator)
-        return uniform + torch.empty_like(weights).normal_(generator=generator)
+        chosen = weights.multinomial(1, generator=generator) + weights.bernoulli(generator=generator)
+        return uniform + chosen + torch.normal(weights, weights, generator=generator)
 
     generator.manual_seed(2**63 + 5)
     expected = [draw().tolist() for _ in range(3)]
