@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from vllm.config import VllmConfig
     from vllm.config.kernel import IrOpPriorityConfig
 
-_NEEDING_RCCL = ("pipeline_parallel_size", "data_parallel_size", "prefill_context_parallel_size")
+_NEEDING_RCCL = ("data_parallel_size", "prefill_context_parallel_size")
 
 
 class TritonOnlyPlatform(EmulatedPlatform):
@@ -32,10 +32,14 @@ class TritonOnlyPlatform(EmulatedPlatform):
         from vllm.config import CompilationMode, CUDAGraphMode
 
         compilation = vllm_config.compilation_config
-        compiled = compilation.mode not in (None, CompilationMode.NONE)
-        if compiled or compilation.cudagraph_mode not in (None, CUDAGraphMode.NONE):
-            warnings.warn("vLLM runs eagerly: compilation and graphs need its ROCm build", stacklevel=1)
-        compilation.mode, compilation.cudagraph_mode = CompilationMode.NONE, CUDAGraphMode.NONE
+        asked = compilation.cudagraph_mode or CUDAGraphMode.NONE
+        # Piecewise graphs come of compilation, and no graph can hold the host's part of tensor parallelism.
+        can_capture = asked.has_full_cudagraphs() and vllm_config.parallel_config.tensor_parallel_size == 1
+        graphs = CUDAGraphMode.FULL_DECODE_ONLY if can_capture else CUDAGraphMode.NONE
+        if compilation.mode not in (None, CompilationMode.NONE) or graphs != asked:
+            message = f"vLLM runs eagerly, with cudagraph_mode {graphs.name}: the rest needs its ROCm build"
+            warnings.warn(message, stacklevel=1)
+        compilation.mode, compilation.cudagraph_mode = CompilationMode.NONE, graphs
         if not {"all", "none"} & set(compilation.custom_ops):
             compilation.custom_ops.append("none")
         super().apply_config_platform_defaults(vllm_config)
@@ -66,10 +70,6 @@ class TritonOnlyPlatform(EmulatedPlatform):
         needs_extension = AttentionBackendEnum.ROCM_ATTN
         refused[needs_extension] = ["needs vLLM's ROCm extensions"]
         return [(backend, rank) for backend, rank in ranked if backend != needs_extension], refused
-
-    @classmethod
-    def support_static_graph_mode(cls) -> bool:
-        return False
 
     @classmethod
     def is_pin_memory_available(cls) -> bool:

@@ -1,5 +1,6 @@
 """vLLM's GPU worker, less the passes over dummy batches with which it starts."""
 
+import importlib.util
 import inspect
 from typing import Any
 
@@ -7,6 +8,7 @@ from vllm.config import set_current_vllm_config
 from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.worker import gpu_worker
 
+from rocjitsu_torch.patching import patch
 from rocjitsu_vllm.emulated import runs_eagerly
 
 _SMALLEST_CACHE_BYTES = 64 << 20
@@ -30,6 +32,9 @@ class EmulatedWorker(gpu_worker.Worker):
 
     def compile_or_warm_up_model(self) -> Any:
         if not runs_eagerly(self.vllm_config):
+            if not importlib.util.find_spec("vllm._rocm_C"):
+                # It only compiles kernels early, and imports models that need torchvision to do so.
+                patch(gpu_worker, "kernel_warmup", lambda worker: None)
             return super().compile_or_warm_up_model()
         if len(inspect.signature(set_random_seed).parameters) == 1:  # before 0.32, replicas share a seed
             set_random_seed(self.model_config.seed)

@@ -27,11 +27,15 @@ SMALL = {
 }
 LLAMA = transformers.LlamaConfig(**SMALL)
 MIXTRAL = transformers.MixtralConfig(**SMALL, num_local_experts=4, num_experts_per_tok=2)
+SHORT = {"max_num_seqs": 2, "max_num_batched_tokens": 128}  # vLLM's warm-up passes take the largest batch
+GRAPHS = {"cudagraph_mode": "FULL_DECODE_ONLY", "cudagraph_capture_sizes": [2]}
 
 # The model, vLLM's settings, and the start of the name of a kernel that has to run.
 CASES = {
     "experts": (MIXTRAL, {}, "fused_moe_kernel"),
     "two-gpus": (LLAMA, {"tensor_parallel_size": 2}, "kernel_unified_attention"),
+    "pipeline": (LLAMA, {"pipeline_parallel_size": 2}, "kernel_unified_attention"),
+    "graphs": (LLAMA, SHORT | {"compilation_config": GRAPHS}, "kernel_unified_attention"),
 }
 
 
@@ -45,7 +49,11 @@ def test_logprobs_match_the_cpu(config, settings, kernel, tmp_path):
         GENERATE,
         json.dumps(settings),
         json.dumps(PROMPTS),
-        options=["--strict", "--gpus", settings.get("tensor_parallel_size", 1)],
+        options=[
+            "--strict",
+            "--gpus",
+            settings.get("tensor_parallel_size", settings.get("pipeline_parallel_size", 1)),
+        ],
         env=LOOPBACK_ONLY,
         timeout=HUNG_AFTER_SECONDS,
     )
@@ -56,3 +64,4 @@ def test_logprobs_match_the_cpu(config, settings, kernel, tmp_path):
         assert logprobs == pytest.approx(expected[range(len(tokens)), tokens].tolist(), abs=TOLERANCE)
         assert logprobs == pytest.approx(expected.amax(-1).tolist(), abs=TOLERANCE)
     assert any(each["name"].startswith(kernel) for each in run.report["kernels"])
+    assert ("Replayed" in run.stdout) == ("compilation_config" in settings)

@@ -30,13 +30,20 @@ def test_other_settings_win():
     assert "none" not in config.compilation_config.custom_ops
 
 
-@pytest.mark.parametrize("asked", [{"mode": 3}, {"cudagraph_mode": "FULL"}])
-def test_asking_for_compilation_or_graphs_warns(asked):
+@pytest.mark.parametrize(
+    ("asked", "graphs"),
+    [
+        ({"mode": 3}, CUDAGraphMode.NONE),
+        ({"cudagraph_mode": "PIECEWISE"}, CUDAGraphMode.NONE),
+        ({"cudagraph_mode": "FULL"}, CUDAGraphMode.FULL_DECODE_ONLY),
+    ],
+)
+def test_asking_for_more_than_graphs_of_decoding_warns(asked, graphs):
     with pytest.warns(UserWarning, match="runs eagerly"):
         compilation = configure(compilation_config=asked).compilation_config
-    assert (compilation.mode, compilation.cudagraph_mode) == (CompilationMode.NONE, CUDAGraphMode.NONE)
+    assert (compilation.mode, compilation.cudagraph_mode) == (CompilationMode.NONE, graphs)
 
 
 def test_what_needs_rccl_is_refused():
-    with pytest.raises(ValueError, match="pipeline_parallel_size above 1"):
-        configure(pipeline_parallel_size=2)
+    with pytest.raises(ValueError, match="data_parallel_size above 1"):
+        configure(data_parallel_size=2)
