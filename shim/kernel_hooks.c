@@ -18,6 +18,8 @@
  * GPU, invalid kernel file, and failed initialisation of a shared object. */
 static const int LOADING_ERRORS[] = {13, 98, 200, 209, 218, 303};
 
+enum { NOT_SUPPORTED = 801 };
+
 /* What the compiler gives to __hipRegisterFatBinary. */
 struct wrapper {
     uint32_t magic, version;
@@ -113,6 +115,15 @@ static void show_file(const char *path, bool was_refused) {
         void *w9, void *w10, void *w11, void *w12
 #define PASS_ON(name) IN_ROCR(name)(first, second, third, w4, w5, w6, w7, w8, w9, w10, w11, w12)
 
+/* A program that probes for an optional function finds its hook, even if its HIP lacks the function. */
+#define TRY_TO_PASS_ON(name)                                                                       \
+    ({                                                                                             \
+        static __typeof__(&name) found;                                                            \
+        if (!found)                                                                                \
+            found = look_for_in_rocr(#name, __builtin_return_address(0));                          \
+        found ? found(first, second, third, w4, w5, w6, w7, w8, w9, w10, w11, w12) : NOT_SUPPORTED; \
+    })
+
 /* AddressSanitizer would object to the words beyond the last argument. */
 #define HOOK EXPORT __attribute__((no_sanitize_address))
 
@@ -145,7 +156,7 @@ HOOK_REGISTRATION(__hipRegisterVar)
             show_fat_binary(binary->image, false);                                                 \
             STORE(binary->was_used, true);                                                         \
         }                                                                                          \
-        int status = PASS_ON(name);                                                                \
+        int status = TRY_TO_PASS_ON(name);                                                         \
         if (binary && is_loading_error(status) && !EXCHANGE(binary->was_refused, true))            \
             show_fat_binary(binary->image, true);                                                  \
         return status;                                                                             \
@@ -182,7 +193,7 @@ HOOK_USE_ON_STREAM(hipMemcpyFromSymbolAsync, second)
 #define HOOK_LOAD(name, show_code)                                                                 \
     HOOK int name(WORDS) {                                                                         \
         show_code(second, false);                                                                  \
-        int status = PASS_ON(name);                                                                \
+        int status = TRY_TO_PASS_ON(name);                                                         \
         if (is_loading_error(status))                                                              \
             show_code(second, true);                                                               \
         return status;                                                                             \

@@ -26,7 +26,7 @@ struct signal {
 };
 
 /* When ROCr came with a dlopen, it is among the caller's libraries and not after ours. */
-void *find_in_rocr(const char *name, void *caller) {
+void *look_for_in_rocr(const char *name, void *caller) {
     void *function = dlsym(RTLD_NEXT, name);
     Dl_info origin = {0};
     dladdr(caller, &origin);
@@ -43,6 +43,11 @@ void *find_in_rocr(const char *name, void *caller) {
         if (library)
             dlclose(library);
     }
+    return function;
+}
+
+void *find_in_rocr(const char *name, void *caller) {
+    void *function = look_for_in_rocr(name, caller);
     if (!function) {
         fprintf(stderr, "rocjitsu: %s was called, but no ROCm runtime is loaded\n", name);
         abort();

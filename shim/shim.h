@@ -76,6 +76,7 @@ struct message serve(struct message asked, int memory_file, int descriptor);
 bool is_writable(void *start, size_t size);
 
 /* rocr_hooks.c */
+void *look_for_in_rocr(const char *name, void *caller); /* NULL if the runtime lacks it */
 void *find_in_rocr(const char *name, void *caller);
 
 /* The function of ROCr's that a hook hides. Only an exported hook knows its caller, and may use this. */

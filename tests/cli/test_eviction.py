@@ -1,5 +1,6 @@
 """The cache keeps to its limit, by dropping what was used longest ago."""
 
+import multiprocessing
 import os
 
 import pytest
@@ -18,6 +19,10 @@ def root(tmp_path, monkeypatch):
     return tmp_path
 
 
+def name(age):
+    return f"{age:032x}"
+
+
 def add(path, age):
     cache.store(path, os.urandom(MIB - 4096))
     os.utime(path, (1e9 - age, 1e9 - age))
@@ -26,22 +31,44 @@ def add(path, age):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_the_least_recently_used_go_first(root, part):
-    entries = [add(root / part / str(age), age) for age in range(20)]
+    entries = [add(root / part / name(age), age) for age in range(20)]
     tenancy = eviction.Tenancy()
     assert cache.load(entries[-1])
     tenancy.end()
-    assert [path.name for path in entries if path.exists()] == [*"0123456", "19"]
+    assert [path for path in entries if path.exists()] == [*entries[:7], entries[-1]]
 
 
 def test_a_cache_within_its_limit_loses_nothing(root):
-    entries = [add(root / "handlers" / str(age), age) for age in range(9)]
+    entries = [add(root / "handlers" / name(age), age) for age in range(8)]
     eviction.Tenancy().end()
     assert all(map(cache.load, entries))
 
 
+def test_a_users_files_stay_even_among_ours(root):
+    kept = [add(root / part / f"chapter{age}.po", age) for part in (*PARTS, "shim") for age in range(3)]
+    eviction.Tenancy().end()
+    assert all(path.exists() for path in kept)
+
+
+def test_old_libraries_that_must_stay_do_not_push_new_files_out(root):
+    for age in range(12):
+        add(root / "torch/triton" / name(age) / "kernel", 100 + age)
+    new, _other_run = add(root / "handlers" / name(0), 0), eviction.Tenancy()
+    eviction.Tenancy().end()
+    assert new.exists()
+
+
+def test_a_forked_child_leaves_the_cache_to_its_parent(root):
+    entries, tenancy = [add(root / "handlers" / name(age), age) for age in range(12)], eviction.Tenancy()
+    child = multiprocessing.get_context("fork").Process(target=tenancy.end)
+    child.start()
+    child.join()
+    assert child.exitcode == 0 and all(path.exists() for path in entries)
+
+
 def test_installations_and_the_users_files_stay(root):
     kept = [
-        add(root / part / str(age), age) for part in ("runtime", "containers", "thesis") for age in range(5)
+        add(root / part / name(age), age) for part in ("runtime", "containers", "thesis") for age in range(5)
     ]
     eviction.Tenancy().end()
     assert all(path.exists() for path in kept)
@@ -49,7 +76,7 @@ def test_installations_and_the_users_files_stay(root):
 
 @pytest.mark.parametrize("part", ["shim", "torch/native", "torch/triton", "torch/inductor"])
 def test_libraries_go_whole_and_only_when_no_other_run_may_need_them(root, part):
-    folders = [root / part / str(age) for age in range(10)]
+    folders = [root / part / name(age) for age in range(10)]
     for age, folder in enumerate(folders):
         add(folder / "old", 100)
         add(folder / "new", age)
@@ -73,7 +100,7 @@ def test_the_entries_are_looked_at_only_when_the_room_may_be_used_up(root, monke
 
 @pytest.mark.parametrize("limit", ["2M", " 2.0 mb "])
 def test_a_run_trims_the_cache(tmp_path, limit):
-    entries = [add(tmp_path / "translations" / str(age), age) for age in range(4)]
+    entries = [add(tmp_path / "translations" / name(age), age) for age in range(4)]
     (tmp_path / "runtime").symlink_to(cache.root() / "runtime")
     execute(ROCJITSU_RUN, "true", env={"ROCJITSU_CACHE_DIR": tmp_path, "ROCJITSU_CACHE_LIMIT": limit})
     assert [path.exists() for path in entries] == [True, False, False, False]

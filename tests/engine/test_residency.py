@@ -69,7 +69,7 @@ def test_capacity_follows_waves_registers_and_lds(arch, waves, vgprs, lds_bytes,
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("pause", ["s_sleep 1", "s_nop 0"])
+@pytest.mark.parametrize("pause", ["s_sleep 1", "v_add_u32 v2, 1, v2"])
 def test_as_many_workgroups_as_the_product_holds_can_wait_for_each_other(threads, pause):
     bench = Bench(threads=threads, chip=MI300X)
     dispatch, memory = meeting(bench, 304, pause=pause, lds_bytes=WHOLE_LDS)
@@ -95,24 +95,36 @@ def test_more_workgroups_hang_as_on_the_product_and_the_timeout_says_so():
     assert "6 of 310 workgroups never started" in dispatch.fault.cause
 
 
-def test_workgroups_that_get_on_stay_few():
+def test_long_workgroups_that_compute_stay_few():
     count_residents = """
         s_load_dwordx2 s[8:9], s[0:1], 0
+        v_mov_b32 v3, v0
         s_mov_b64 exec, 1
-        v_mov_b32 v0, 0
         v_mov_b32 v1, 1
         global_atomic_add v2, v0, v1, s[8:9] sc0
         global_atomic_umax v0, v2, s[8:9] offset:4
-        s_mov_b32 s5, 1000000
+        s_mov_b64 exec, -1
+        s_mov_b32 s5, 2000000
     again:
+        v_add_u32 v3, 0x9e3779b9, v3
         s_sub_u32 s5, s5, 1
         s_cbranch_scc0 again
+        s_mov_b64 exec, 1
         global_atomic_sub v0, v1, s[8:9]
         s_endpgm
     """
     counts = np.zeros(2, np.uint32)
-    Bench(chip=MI300X).run(count_residents, counts, grid=(64 * 100, 1, 1), lds_bytes=WHOLE_LDS)
-    assert 1 < counts[1] + 1 <= 16
+    Bench(chip=MI300X).run(count_residents, counts, grid=(64 * 40, 1, 1), lds_bytes=WHOLE_LDS)
+    assert counts[1] + 1 == 8
+
+
+def test_workgroups_that_wait_while_they_compute_finish_too():
+    bench, busy = (
+        Bench(chip=MI300X),
+        "s_mov_b64 exec, -1 \n v_add_u32 v3, 0x9e3779b9, v3 \n s_mov_b64 exec, 1",
+    )
+    dispatch, memory = meeting(bench, 12, pause=busy, lds_bytes=WHOLE_LDS)
+    assert (settle(dispatch), memory[0]) == (Progress.FINISHED, 12)
 
 
 def places(target, chip, workgroups, waves, **segments):

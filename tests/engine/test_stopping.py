@@ -233,3 +233,18 @@ def test_a_kernels_own_clocks_do_not_count_compiling(bench, monkeypatch):
         is Progress.FINISHED
     )
     assert list(readings) == [5 * 2_100_000_000, 5 * 100_000_000] * 2
+
+
+def test_a_dispatch_that_is_abandoned_is_not_blamed_for_its_time(bench):
+    dispatch = bench.start(bench.load(ENDLESS))
+    dispatch.advance()
+    dispatch.time_out(1)
+    dispatch.abandon()
+    assert dispatch.fault is None
+
+
+def test_a_dispatch_that_helpers_have_finished_is_not_late(bench):
+    dispatch = bench.start(bench.load("s_endpgm"))
+    assert not dispatch._help() or not dispatch._help()
+    dispatch.time_out(1)
+    assert dispatch.advance() is Progress.FINISHED

@@ -108,6 +108,6 @@ class _CountingWatch(Watch):
     def admit(self, group: Group) -> int:
         return self._sheets.of(group)
 
-    def end(self, fault: Fault | None) -> list[Fault]:
+    def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
         self._sheets.give_back()
         return []

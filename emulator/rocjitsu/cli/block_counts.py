@@ -152,6 +152,6 @@ class _Collector(Watcher, Watch):
     def admit(self, group: Group) -> int:
         return 0
 
-    def end(self, fault: Fault | None) -> Iterable[Fault]:
+    def end(self, fault: Fault | None, is_cut_short: bool) -> Iterable[Fault]:
         self._table.end(self._tally)
         return ()

@@ -1,5 +1,6 @@
 """What a run needs of its machine, and naming the limit when something runs out."""
 
+import contextlib
 import errno
 import resource
 
@@ -37,7 +38,8 @@ def check() -> None:
 def allow_all_open_files() -> None:
     """Each process of the command takes two. Call this once the command has inherited the user's limit."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with contextlib.suppress(ValueError):  # the hard limit is above the system's
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def shortage(error: BaseException | None) -> str | None:

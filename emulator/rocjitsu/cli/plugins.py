@@ -40,5 +40,5 @@ def _caches(inherited: Mapping[str, str]) -> dict[str, str]:
     ):
         return {}
     # Triton keeps what CC has built, and would give a sanitizer's work to a run that has none.
-    by_compiler = cache.fingerprint(compiler) if (compiler := inherited.get("CC")) else ""
-    return {name: inherited.get(name, str(parent / folder / by_compiler)) for name, folder in _CACHES.items()}
+    suffix = f"-{cache.fingerprint(compiler)}" if (compiler := inherited.get("CC")) else ""
+    return {name: inherited.get(name, str(parent / (folder + suffix))) for name, folder in _CACHES.items()}

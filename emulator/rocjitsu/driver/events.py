@@ -27,7 +27,7 @@ class Events:
         self._memory = memory
         self.state = ffi.cast("struct process_state *", memory.base + self.offset)
         self._types: dict[int, int] = {}
-        self._called: set[int] = set()  # the events that waves have fired
+        self._last_called: list[int] = []  # the events that a wave fired last
         # Heaps. Id 0 is NO_EVENT, and only a signal's event needs a mailbox.
         self._free_signal_ids = list(range(1, MAILBOXES))
         self._free_other_ids = list(range(MAILBOXES, constants.MAX_EVENTS))
@@ -57,7 +57,6 @@ class Events:
         self._find(event_id).exists = False
         self.fire(event_id)
         del self._types[event_id]
-        self._called.discard(event_id)
         heapq.heappush(self._free_signal_ids if event_id < MAILBOXES else self._free_other_ids, event_id)
 
     def reset(self, event_id: int) -> None:
@@ -83,11 +82,11 @@ class Events:
         return written
 
     def call(self, hint: int) -> None:
-        self._called.update(self.interrupt(hint))
+        self._last_called = self.interrupt(hint) or self._last_called
 
     def has_answered_calls(self) -> bool:
-        events = (self.state.events[event_id] for event_id in self._called.copy())
-        return all(event.awaited_age == event.age for event in events)
+        events = (self.state.events[event_id] for event_id in self._last_called)
+        return all(event.awaited_age == event.age for event in events if event.exists)
 
     def queue_failed(self, event_id: int) -> None:
         self.state.faulted = True

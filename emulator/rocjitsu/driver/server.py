@@ -84,7 +84,7 @@ class Server:
         }
 
     def close(self) -> None:
-        """Stop the GPUs and remove every trace of them. The activity is final afterwards."""
+        """Stop the GPUs and remove every trace of them. No kernel runs and nothing is found afterwards."""
         self._cleanup.close()
 
     def __enter__(self) -> Self:

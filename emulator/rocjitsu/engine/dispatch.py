@@ -79,7 +79,7 @@ class Dispatch:
     def abandon(self) -> None:
         """Like `interrupt`, but on the thread that advances it. No wave runs afterwards."""
         self.interrupt()
-        self._progress()
+        self._end_early(overdue_after=None)
 
     def time_out(self, seconds: float) -> None:
         """Like `interrupt`, but the kernel is at fault for having run this long."""
@@ -88,12 +88,18 @@ class Dispatch:
 
     def _progress(self) -> Progress:
         if self._state.is_stopping:
-            return self._end_early()
+            return self._end_early(self._overdue_after)
         with self._lock:
-            if self._running or self._paused or self._has_unstarted():
+            if self._has_work():
                 return Progress.WAITING if self._is_only_waiting() else Progress.RUNNING
+        return self._finish()
+
+    def _has_work(self) -> bool:
+        return bool(self._running or self._paused) or self._has_unstarted()
+
+    def _finish(self) -> Progress:
         self._kernel.instructions_per_workgroup = self.wave_instructions / max(self.workgroups, 1)
-        self._end()
+        self._end(is_cut_short=False)
         return Progress.FINISHED
 
     def _is_only_waiting(self) -> bool:
@@ -102,29 +108,31 @@ class Dispatch:
             return False
         return not (self._may_admit() or (self._has_unstarted() and residency.may_grow))
 
-    def _end_early(self) -> Progress:
+    def _end_early(self, overdue_after: float | None) -> Progress:
         while self._count_running():
             self._await_a_helper()
-        if self.fault is None and self._overdue_after is not None:
+        if not (self._has_work() or self.fault):  # helpers finished it while this thread was elsewhere
+            return self._finish()
+        if self.fault is None and overdue_after is not None:
             unstarted = f"{self.workgroups - self.workgroups_started} of {self.workgroups}"
-            cause = f"still running after {self._overdue_after:g} s ({unstarted} workgroups never started)"
+            cause = f"still running after {overdue_after:g} s ({unstarted} workgroups never started)"
             self.fault = faults.while_running(self._kernel, self._paused, FaultKind.TIMEOUT, cause)
         while self._paused:
             group = self._paused.pop()
             group.state.next_workgroup = group.state.claimed_until
             self._dismiss(group)
         error, self._error = self._error, None
-        self._end()
+        self._end(is_cut_short=True)
         if error:
             raise error
         return Progress.FAULTED if self.fault else Progress.ABANDONED
 
-    def _end(self) -> None:
+    def _end(self, *, is_cut_short: bool) -> None:
         if self._alarm:
             self._workers.watchdog.cancel(self._alarm)
             self._alarm = None
         while self._watches:
-            self.findings += self._watches.pop(0).end(self.fault)
+            self.findings += self._watches.pop(0).end(self.fault, is_cut_short)
 
     def _count_running(self) -> int:
         with self._lock:
@@ -186,15 +194,22 @@ class Dispatch:
             outcome, self._error = Exit.FAULTED, error
         after, asleep = group.tally(), outcome == Exit.ASLEEP
         stalled = outcome != Exit.ENDED and (asleep or after.started == before.started)
+        got_on = after.ended > before.ended
+        group.seems_to_wait = asleep or (stalled and not got_on and self._is_spinning(group))
         with self._lock:
             self.wave_instructions += after.executed - before.executed
             self.workgroups_started += after.started - before.started
-            self._residency.note_slice(stalled=stalled, asleep=asleep, got_on=after.ended > before.ended)
+            self._residency.note_slice(group, stalled=stalled, asleep=asleep, got_on=got_on)
             if (has_called := after.interrupts > before.interrupts) or host_was_idle:
                 self._residency.note_hostcall(group, is_under_way=has_called)
             self._put_aside(group, outcome, stalled)
             self._running -= 1
         return True
+
+    def _is_spinning(self, group: Group) -> bool:
+        """That matters only if the grid is too large to be resident in the usual way."""
+        is_large = self.workgroups > self._geometry.advertised_capacity
+        return is_large and group.has_barely_changed(self._kernel.wave_shape.vgprs)
 
     def _next_group(self) -> Group | None:
         residency, residents = self._residency, self._residents

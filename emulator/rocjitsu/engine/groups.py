@@ -11,7 +11,7 @@ from rocjitsu.engine.global_sync import GlobalWaveSync
 from rocjitsu.engine.handlers.requests import REQUEST_ARGUMENTS
 from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.placement import Placement, Tenant
-from rocjitsu.engine.state import MAX_LANES, GroupState, Request, WaveState
+from rocjitsu.engine.state import MAX_LANES, REGISTER_BYTES, Exit, GroupState, Request, WaveState
 from rocjitsu.engine.timing import KernelClock
 from rocjitsu.isa.apertures import APERTURE_BYTES, SCRATCH_APERTURE
 
@@ -26,6 +26,7 @@ _KEPT_SCRATCH_BYTES = 16 << 20
 # In instructions that take about as long. They come off a wave's turn, or it could last for minutes.
 _REQUEST_COST = 200
 _REMOTE_ACCESS_COST = 1000
+_MOST_BITS_CHANGED_BY_POLLING = 48  # a counter and a clock in one lane
 
 
 class Process(NamedTuple):
@@ -72,6 +73,8 @@ class Group:
         self._dispatch: Any = None  # a `DispatchState`
         self._geometry: Geometry
         self._interrupts = 0
+        self._registers_seen = 0
+        self.seems_to_wait = False  # for another workgroup or the host, going by its last slice
         self.watches: Sequence[Watch] = ()
         self.error: BaseException | None = None  # why the last request was refused
 
@@ -79,6 +82,7 @@ class Group:
         self, process: Process, dispatch: Any, geometry: Geometry, watches: "Sequence[Watch]"
     ) -> None:
         self.process, self._dispatch, self._geometry = process, dispatch, geometry
+        self.seems_to_wait = False
         state = self.state
         state.executed = state.started = state.live = 0
         if watches:
@@ -89,6 +93,14 @@ class Group:
     def tally(self) -> Tally:
         state = self.state
         return Tally(state.executed, state.started, state.started - bool(state.live), self._interrupts)
+
+    def has_barely_changed(self, vgprs: int) -> bool:
+        """Whether a running wave's vector registers are much as at the last look, as in a loop that polls."""
+        running = (index for index in range(self.state.wave_count) if self.wave(index).stopped <= Exit.ASLEEP)
+        start = GroupState.waves.offset + next(running, 0) * WaveState.SIZE + WaveState.vectors.offset
+        registers = int.from_bytes(self._memory[start : start + vgprs * REGISTER_BYTES])
+        changed, self._registers_seen = registers ^ self._registers_seen, registers
+        return changed.bit_count() <= _MOST_BITS_CHANGED_BY_POLLING
 
     def block_at(self, translation: "Translation", place: "Place") -> "Block":
         """The time that compiling takes is not the kernel's. Raises Stopped if the dispatch is ending."""

@@ -10,7 +10,7 @@ from rocjitsu.engine.groups import Group
 _USUAL_SLICE = 300_000  # instructions
 _LONGEST_SLICE = 4 * _USUAL_SLICE  # while workgroups keep ending, so that threads seldom meet at the GIL
 _SHORTEST_SLICE = 10_000
-_PATIENT_ROUNDS = 4  # in which no workgroup ends, before more become resident than are advertised
+_PATIENT_ROUNDS = 32  # in which no workgroup ends, before the limit is raised though none seems to wait
 
 
 class Residency:
@@ -18,7 +18,7 @@ class Residency:
         self._geometry = geometry
         self._usual = self._limit = max(geometry.advertised_capacity, threads)
         self._slice = _USUAL_SLICE
-        self._fruitless = 0  # slices since a workgroup ended, or the limit was raised
+        self._fruitless = 0  # since a workgroup ended or the limit was raised; waiting counts for more
         self._callers: set[Group] = set()  # they may hold packets of the runtime's hostcall buffer
         self.stalls = 0  # each lets one more workgroup become resident
         self.sleepers = 0  # slices in a row that ended with every wave asleep
@@ -30,20 +30,20 @@ class Residency:
         return group in self._callers or not self._must_wait_for_host(residents)
 
     def slice_for(self, group: Group, residents: int) -> int:
-        """A round of a crowd takes no longer than one of the usual number."""
-        if residents <= self._usual or group in self._callers:
+        """A round of a crowd that waits takes no longer than one of the usual number."""
+        if residents <= self._usual or group in self._callers or not group.seems_to_wait:
             return self._slice
         return max(_USUAL_SLICE * self._usual // residents, _SHORTEST_SLICE)
 
-    def note_slice(self, *, stalled: bool, asleep: bool, got_on: bool) -> None:
+    def note_slice(self, group: Group, *, stalled: bool, asleep: bool, got_on: bool) -> None:
         """A group is stalled if it has started no workgroup, and has got on if it has ended one."""
         self._slice = _USUAL_SLICE if stalled else min(2 * self._slice, _LONGEST_SLICE)
         self.sleepers = self.sleepers + 1 if asleep else 0
         self.stalls += stalled
-        self._fruitless = 0 if got_on else self._fruitless + 1
+        self._fruitless += _PATIENT_ROUNDS if group.seems_to_wait else 1
         if got_on:
-            self._limit = self._usual
-        elif self._fruitless >= self._patience():
+            self._limit, self._fruitless = self._usual, 0
+        elif self._fruitless >= _PATIENT_ROUNDS * self._limit:
             self._limit = min(2 * self._limit, max(self._geometry.capacity, self._usual))
             self._fruitless = 0
 
@@ -60,10 +60,6 @@ class Residency:
     @property
     def may_grow(self) -> bool:
         return self._limit < self._geometry.capacity
-
-    def _patience(self) -> int:
-        is_first_time = self._limit == self._usual
-        return self._limit * (_PATIENT_ROUNDS if is_first_time and not self.sleepers else 1)
 
     def _must_wait_for_host(self, residents: int) -> bool:
         """The hostcall buffer has a packet for each advertised wave, and `printf` breaks if they run out."""

@@ -13,7 +13,7 @@ _LONGEST_TICK_SECONDS = 0.15  # a longer one means that the emulator was stopped
 
 class Timeout(NamedTuple):
     seconds: float
-    is_suspended: Callable[[], bool] = bool  # whether time does not count just now
+    is_suspended: Callable[[], bool] = lambda: False  # whether time does not count just now
 
 
 class KernelClock:

@@ -44,8 +44,8 @@ class Watch:
         """What a probe of the wave `group.state.turn` asked."""
         raise NotImplementedError
 
-    def end(self, fault: Fault | None) -> Iterable[Fault]:
-        """No wave runs any more, whether or not the dispatch finished. Give what was found."""
+    def end(self, fault: Fault | None, is_cut_short: bool) -> Iterable[Fault]:
+        """No wave runs any more. A dispatch can be cut short with no fault. Give what was found."""
         raise NotImplementedError
 
 

@@ -42,7 +42,7 @@ class Host(Protocol):
         """An interrupt from a wave, as for `printf`."""
 
     def has_answered_calls(self) -> bool:
-        """Whether a thread has gone back to waiting for each event that a wave has fired."""
+        """Whether a thread has gone back to waiting for the event that a wave fired last."""
 
     def queue_failed(self, event_id: int) -> None: ...
 
@@ -75,7 +75,7 @@ class Context:
         self.space = AddressSpace()
         self.source_lines: SourceLines = lambda origin, pc: None
         self.is_halted = False  # for good: by a memory fault, a hang or the end of its process
-        self.is_stopped: Callable[[], bool] = bool  # whether its process is, by a signal or a debugger
+        self.is_stopped: Callable[[], bool] = lambda: False  # its process, by a signal or a debugger
 
     def offset_of(self, address: int, size: int) -> int:
         """Where in the shared memory a structure of the runtime's is, such as a signal or a ring."""

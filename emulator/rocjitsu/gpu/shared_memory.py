@@ -9,7 +9,6 @@ import threading
 from rocjitsu.gpu import memfd
 
 PAGE_BYTES = 4096
-FILE_NAME = "rocjitsu"
 
 
 def round_up(size: int, unit: int = PAGE_BYTES) -> int:
@@ -23,7 +22,7 @@ class SharedMemory:
     """
 
     def __init__(self, size: int) -> None:
-        self.descriptor = memfd.create(FILE_NAME)
+        self.descriptor = memfd.create("rocjitsu")
         try:
             os.fchmod(self.descriptor, 0o600)
             memfd.fix_size(self.descriptor, size)

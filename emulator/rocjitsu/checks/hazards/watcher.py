@@ -88,14 +88,14 @@ class _HazardWatch(Watch):
                 self._tallied.append((group, second, self._note_lds_read(group, site=second, mark=third)))
         return 0
 
-    def end(self, fault: Fault | None) -> list[Fault]:
+    def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
         for group, tally, pcs in self._tallied:
             tallies = Notes.at(self._sheets.of(group)).tallies
             self._times.update(dict.fromkeys(pcs, _TALLY.unpack_from(tallies, tally * _TALLY.size)[0]))
             _TALLY.pack_into(tallies, tally * _TALLY.size, 0)
         for group, sheet in self._sheets.taken.items():
             Notes.at(sheet).loads_to_lds = 0
-            for index in range(MAX_WAVES) if fault else ():  # a wave that ends finishes its loads
+            for index in range(MAX_WAVES) if is_cut_short else ():  # a wave that ends finishes its loads
                 self._wave(group, index).lds_loads = 0
         self._sheets.give_back()
         return [finding._replace(times=self._times[pc]) for pc, finding in self._first.items()]

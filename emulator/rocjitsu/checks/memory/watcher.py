@@ -144,7 +144,7 @@ class _MemoryWatch(Watch):
                 return self._complaints.uphold(group, first, self._use(group, site, lane % MAX_LANES))
         return self._complaints.uphold(group, first, fault and fault._replace(lane=lane, address=third))
 
-    def end(self, fault: Fault | None) -> list[Fault]:
+    def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
         findings = list(self._complaints.close())
         self._sheets.give_back()
         if fault and fault.kind is FaultKind.MEMORY and fault.pc not in {each.pc for each in findings}:

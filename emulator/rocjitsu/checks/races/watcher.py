@@ -101,7 +101,7 @@ class _RaceWatch(Watch):
         self._rivals.setdefault(fault, (site, rival.site))
         return self._complaints.uphold(group, first, fault)
 
-    def end(self, fault: Fault | None) -> list[Fault]:
+    def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
         findings = list(self._complaints.close())
         self._sheets.give_back()
         return [each for each in findings if not self._is_excused(*self._rivals[each._replace(times=1)])]

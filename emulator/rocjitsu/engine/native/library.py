@@ -110,7 +110,10 @@ class Library:
         return self._addresses.setdefault(wanted, self._arena.load(self._image(wanted), self._resolve))
 
     def is_cached(self, wanted: Routine) -> bool:
-        return wanted in self._addresses or os.path.exists(self._entry(wanted))
+        if wanted in self._addresses:
+            return True
+        name = cache.load(self._entry(wanted))
+        return name is not None and os.path.exists(self._images / name.decode())
 
     def _entry(self, wanted: Routine) -> Path:
         return self._index / cache.fingerprint(repr(wanted))
