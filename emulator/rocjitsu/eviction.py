@@ -111,9 +111,8 @@ def _drop(path: Path, root: Path) -> None:
 
 def _entries(root: Path) -> Iterator[_Entry]:
     for part in _OF_FILES:
-        yield from (
-            entry for entry in _files(str(root / part)) if fnmatch(os.path.basename(entry.path), _OURS)
-        )
+        files = _files(str(root / part))
+        yield from (file for file in files if fnmatch(os.path.basename(file.path), _OURS))
     for pattern in _LIBRARIES:
         for path in map(str, root.glob(pattern)):
             files = list(_files(path))

@@ -195,7 +195,7 @@ class Dispatch:
         after, asleep = group.tally(), outcome == Exit.ASLEEP
         stalled = outcome != Exit.ENDED and (asleep or after.started == before.started)
         got_on = after.ended > before.ended
-        group.seems_to_wait = asleep or (stalled and not got_on and self._is_spinning(group))
+        group.seems_to_wait = asleep or (outcome == Exit.YIELDED and not got_on and self._is_spinning(group))
         with self._lock:
             self.wave_instructions += after.executed - before.executed
             self.workgroups_started += after.started - before.started
@@ -225,6 +225,8 @@ class Dispatch:
         self._state.most_residents = max(self._state.most_residents, self._residents + 1)
         group = self._workers.take_group()
         group.work_for(self._process, self._state, self._geometry, self._watches)
+        # It is likely to do as the crowd does that it joins.
+        group.seems_to_wait = self._residents >= self._geometry.advertised_capacity
         if self._given_up:
             group.state.next_workgroup, group.state.claimed_until = self._given_up.pop(0)
         return group

@@ -73,7 +73,7 @@ class Group:
         self._dispatch: Any = None  # a `DispatchState`
         self._geometry: Geometry
         self._interrupts = 0
-        self._registers_seen = 0
+        self._registers_seen: int | None = None
         self.seems_to_wait = False  # for another workgroup or the host, going by its last slice
         self.watches: Sequence[Watch] = ()
         self.error: BaseException | None = None  # why the last request was refused
@@ -82,7 +82,7 @@ class Group:
         self, process: Process, dispatch: Any, geometry: Geometry, watches: "Sequence[Watch]"
     ) -> None:
         self.process, self._dispatch, self._geometry = process, dispatch, geometry
-        self.seems_to_wait = False
+        self._registers_seen = None
         state = self.state
         state.executed = state.started = state.live = 0
         if watches:
@@ -99,8 +99,10 @@ class Group:
         running = (index for index in range(self.state.wave_count) if self.wave(index).stopped <= Exit.ASLEEP)
         start = GroupState.waves.offset + next(running, 0) * WaveState.SIZE + WaveState.vectors.offset
         registers = int.from_bytes(self._memory[start : start + vgprs * REGISTER_BYTES])
-        changed, self._registers_seen = registers ^ self._registers_seen, registers
-        return changed.bit_count() <= _MOST_BITS_CHANGED_BY_POLLING
+        seen, self._registers_seen = self._registers_seen, registers
+        if seen is None:
+            return self.seems_to_wait
+        return (registers ^ seen).bit_count() <= _MOST_BITS_CHANGED_BY_POLLING
 
     def block_at(self, translation: "Translation", place: "Place") -> "Block":
         """The time that compiling takes is not the kernel's. Raises Stopped if the dispatch is ending."""
