@@ -111,8 +111,8 @@ def _drop(path: Path, root: Path) -> None:
 
 def _entries(root: Path) -> Iterator[_Entry]:
     for part in _OF_FILES:
-        files = _files(str(root / part))
-        yield from (file for file in files if fnmatch(os.path.basename(file.path), _OURS))
+        found = _files(str(root / part))
+        yield from (file for file in found if fnmatch(os.path.basename(file.path), _OURS))
     for pattern in _LIBRARIES:
         for path in map(str, root.glob(pattern)):
             files = list(_files(path))
