@@ -118,7 +118,7 @@ def test_the_command_keeps_the_users_limit_of_open_files():
     assert in_shell('ulimit -Sn 100; "$@"', ROCJITSU_RUN, "sh", "-c", "ulimit -n").stdout == "100\n"
 
 
-@pytest.mark.parametrize("tasks", range(6))
+@pytest.mark.parametrize("tasks", [0, *range(13, 20)])
 def test_running_out_of_processes_or_threads_is_named(tasks, tmp_path):
     run = execute(*patched(FEW_TASKS.format(tasks=tasks)), *KERNEL, env={"TMPDIR": tmp_path}, check=False)
     assert_explained(run, 125, "ran out of processes and threads")

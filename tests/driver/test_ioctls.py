@@ -2,7 +2,9 @@
 
 import errno
 import os
+import signal
 import struct
+import threading
 import time
 
 import pytest
@@ -13,6 +15,7 @@ from rocjitsu.driver import direct_access
 from rocjitsu.driver.abi import ffi
 from rocjitsu.driver.drm import DRM
 from rocjitsu.driver.kfd import KFD, system
+from support.running import HUNG_AFTER_SECONDS, within
 
 VRAM, GTT, USERPTR, WRITABLE = 1, 2, 4, 1 << 31
 SET_EVENT, WAIT_EVENTS = 0x0A, 0x0C
@@ -261,3 +264,19 @@ def test_bug_in_the_emulator_ends_the_program(emulator, agent, kfd, monkeypatch)
         agent.call(kfd, "get_clock_counters")
     assert agent.process.wait() == 125
     assert isinstance(emulator.failures.pop(), ZeroDivisionError)
+
+
+def test_no_kernel_is_blamed_while_the_gpus_wait_for_a_stopped_process(emulator, agent, kfd):
+    agent.call(kfd, "get_version")
+    machine, bystander = emulator.server._machine, os.getpid()
+    (service,) = machine.services
+    agent.process.send_signal(signal.SIGSTOP)
+    try:
+        within(HUNG_AFTER_SECONDS, lambda: machine.is_held_up(agent.process.pid))
+        assert not machine.is_held_up(bystander)
+        threading.Thread(target=service.identify, args=(2,)).start()
+        within(HUNG_AFTER_SECONDS, lambda: machine.is_held_up(bystander))
+    finally:
+        agent.process.send_signal(signal.SIGCONT)
+    within(HUNG_AFTER_SECONDS, lambda: not service.awaits_answer)
+    assert not machine.is_held_up(agent.process.pid)

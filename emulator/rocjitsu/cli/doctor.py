@@ -18,7 +18,7 @@ from rocjitsu.cli import limits, options, runtime, text
 from rocjitsu.driver import c_library
 from rocjitsu.driver.scratch_folder import ScratchFolder
 from rocjitsu.driver.settings import SetupError
-from rocjitsu.engine.native.host import UnsupportedHost, this_host
+from rocjitsu.engine.native.host import this_host
 
 _OPTIONS = (options.ARCH, options.ROCM)
 _ROOM_NEEDED = 1 << 30
@@ -125,7 +125,7 @@ def run(arguments: argparse.Namespace) -> int:
             continue
         try:
             _print("ok", check, check.attempt(arguments))
-        except (SetupError, UnsupportedHost, OSError) as error:
+        except (SetupError, RuntimeError, OSError) as error:
             verdict = "warning" if check.only_for_torch else "FAILED"
             _print(verdict, check, limits.shortage(error) or str(error))
             failed |= not check.only_for_torch

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import resource
+import threading
 
 from rocjitsu.driver.settings import SetupError
 from rocjitsu.sizes import size
@@ -10,6 +11,7 @@ from rocjitsu.sizes import size
 # The GPUs' memory is one sparse file of 16 TiB, which is mapped whole.
 _LEAST_BYTES = {resource.RLIMIT_AS: 18 << 40, resource.RLIMIT_FSIZE: 17 << 40}
 _LEAST_OPEN_FILES = 24
+_LEAST_TASKS = 14  # the emulator's threads, and those that ROCr and HIP start in one process
 
 _FLAGS = {
     resource.RLIMIT_AS: "-v",
@@ -26,13 +28,24 @@ _SHORTAGES = {errno.EMFILE: _FILES, errno.ENFILE: _FILES, errno.EAGAIN: _TASKS, 
 
 
 def check() -> None:
-    """Raises SetupError if a limit rules every run out."""
+    """Raises SetupError, or an error that `shortage` explains, if a limit rules every run out."""
     sparse = "The GPUs' memory is a sparse file of 16 TiB, which costs only what is touched"
     for limit, least in _LEAST_BYTES.items():
         if _is_below(limit, least):
             raise SetupError(f"{_describe(limit)}. {sparse}: use `ulimit {_FLAGS[limit]} unlimited`")
     if _is_below(resource.RLIMIT_NOFILE, _LEAST_OPEN_FILES):
         raise SetupError(f"{_describe(resource.RLIMIT_NOFILE)}, which is too few open files: raise it")
+    _try_threads()
+
+
+def _try_threads() -> None:
+    """ROCr crashes if it cannot start one. The limit counts all of a user's, so only trying can tell."""
+    with contextlib.ExitStack() as cleanup:
+        all_started = threading.Event()
+        for _ in range(_LEAST_TASKS):
+            (thread := threading.Thread(target=all_started.wait)).start()
+            cleanup.callback(thread.join)
+            cleanup.callback(all_started.set)
 
 
 def allow_all_open_files() -> None:

@@ -54,6 +54,7 @@ class Channel:
         self._memory = memory
         self._staging = memory.allocate(_STAGING_BYTES)
         self._turn = threading.RLock()
+        self.awaits_answer = False
         self._hang_ups = _watch_for_hang_up(connection)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         self.pid: int = _CREDENTIALS.unpack(credentials)[0]
@@ -143,7 +144,11 @@ class Channel:
     ) -> Message:
         with self._turn:
             self._send(_HEADER.pack(kind, first & _WORD, second, third), descriptor)
-            answer = self.receive()
+            self.awaits_answer = True
+            try:
+                answer = self.receive()
+            finally:
+                self.awaits_answer = False
         if (code := -answer.first & _WORD) and code <= _MAX_ERRNO:
             raise ProcessError(code, os.strerror(code))
         return answer

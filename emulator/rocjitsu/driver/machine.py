@@ -5,8 +5,10 @@ import os
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from rocjitsu.driver import pages
 from rocjitsu.driver.abi import constants, ffi
 from rocjitsu.driver.buffers import Buffer, DmaBufs
+from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.device import Device
 from rocjitsu.driver.doorbell import SharedDoorbell
 from rocjitsu.driver.errors import Refused
@@ -27,6 +29,7 @@ class Machine:
         self.memory = SharedMemory(constants.MEMORY_FILE_BYTES)
         self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim))
         self.shaders = Shaders(activity, settings.kernel_timeout, settings.translate_to)
+        self.services: set[Channel] = set()  # one for each process
         self.dmabufs = DmaBufs()
         self.named_buffers: WeakValueDictionary[bytes, Buffer] = WeakValueDictionary()
         self.devices = [
@@ -43,6 +46,11 @@ class Machine:
             if device.gpu_id == gpu_id:
                 return device
         raise Refused(errno.EINVAL)
+
+    def is_held_up(self, pid: int) -> bool:
+        """Whether a process is stopped, or the GPUs are waiting for another one that is."""
+        awaited = (service.pid for service in self.services.copy() if service.awaits_answer)
+        return any(map(pages.is_stopped, {pid, *awaited}))
 
     def vram_used(self, device: Device) -> int:
         self.dmabufs.release_closed()

@@ -5,7 +5,6 @@ import threading
 from functools import partial
 from typing import NamedTuple
 
-from rocjitsu.driver import pages
 from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.channel import Channel
 from rocjitsu.driver.device import ADDRESS_LIMIT
@@ -52,7 +51,7 @@ class Process:
         }
         for device, context in self.contexts.items():
             context.gpu_index = device.index
-            context.is_stopped = partial(pages.is_stopped, service.pid)
+            context.is_held_up = partial(machine.is_held_up, service.pid)
         self.launchers = {
             device: Launcher(machine.shaders, context) for device, context in self.contexts.items()
         }
@@ -62,6 +61,7 @@ class Process:
         # The runtime's stores to it go unread: the command processor polls the write pointers instead.
         self.doorbell_page = machine.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
         self._queues: dict[int, OpenQueue] = {}
+        machine.services.add(service)
 
     def context(self, gpu_id: int) -> Context:
         return self.contexts[self.machine.device(gpu_id)]
@@ -96,6 +96,7 @@ class Process:
     def end(self) -> None:
         with self.lock:
             self.has_ended = True
+            self.machine.services.discard(self.service)
             for context in self.contexts.values():
                 context.is_halted = True
             for opened in self._queues.values():  # one that is busy would keep the others waiting

@@ -24,8 +24,8 @@ _Serve = ctypes.CFUNCTYPE(
 )
 _KEPT_SCRATCH_BYTES = 16 << 20
 # In instructions that take about as long. They come off a wave's turn, or it could last for minutes.
-_REQUEST_COST = 200
-_REMOTE_ACCESS_COST = 1000
+_REQUEST_COST = 500
+_REMOTE_ACCESS_COST = 6000
 _MOST_BITS_CHANGED_BY_POLLING = 48  # a counter and a clock in one lane
 
 

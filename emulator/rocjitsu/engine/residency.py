@@ -9,7 +9,7 @@ from rocjitsu.engine.groups import Group
 
 _USUAL_SLICE = 300_000  # instructions
 _LONGEST_SLICE = 4 * _USUAL_SLICE  # while workgroups keep ending, so that threads seldom meet at the GIL
-_SHORTEST_SLICE = 10_000
+_WAITING_SLICE = 500  # for each wave; enough for them all to show that they are asleep
 _PATIENT_ROUNDS = 32  # in which no workgroup ends, before the limit is raised though none seems to wait
 
 
@@ -30,10 +30,9 @@ class Residency:
         return group in self._callers or not self._must_wait_for_host(residents)
 
     def slice_for(self, group: Group, residents: int) -> int:
-        """A round of a crowd that waits takes no longer than one of the usual number."""
         if residents <= self._usual or group in self._callers or not group.seems_to_wait:
             return self._slice
-        return max(_USUAL_SLICE * self._usual // residents, _SHORTEST_SLICE)
+        return _WAITING_SLICE * self._geometry.demand.waves
 
     def note_slice(self, group: Group, *, stalled: bool, asleep: bool, got_on: bool) -> None:
         """A group is stalled if it has started no workgroup, and has got on if it has ended one."""

@@ -54,7 +54,7 @@ def run_group(startup: Startup) -> None:
     with forever():
         with when(group.live == 0):
             _start_workgroup(group, dispatch, _claim(group, dispatch), startup)
-        idle_rounds.value = where(_run_round(group, dispatch), idle_rounds.value + 1, 0)
+        idle_rounds.value = where(_run_round(group, dispatch, budget.min(_TURN)), idle_rounds.value + 1, 0)
         with when(idle_rounds.value == _IDLE_ROUNDS):
             _return_to_python(U32(Exit.ASLEEP))
 
@@ -163,7 +163,7 @@ def _set_registers(
     wave.vectors.store(packed & (1 << _ID_BITS * startup.workitem_dimensions) - 1)
 
 
-def _run_round(group: GroupState, dispatch: DispatchState) -> Mask:
+def _run_round(group: GroupState, dispatch: DispatchState, turn: U64) -> Mask:
     """Give each wave that can run a turn, and say whether all of them only went to sleep."""
     only_slept = Variable(Mask(True))
     with forever() as loop:
@@ -172,7 +172,7 @@ def _run_round(group: GroupState, dispatch: DispatchState) -> Mask:
         with when(wave.stopped <= Exit.ASLEEP):
             with when((group.executed >= group.deadline) | (dispatch.is_stopping != 0), likely=False):
                 _return_to_python(U32(Exit.YIELDED))
-            group.yield_at = group.executed + _TURN
+            group.yield_at = group.executed + turn
             reason = call_record(wave, group, wave.resume)
             with when(reason >= Exit.UNTRANSLATED, likely=False):
                 _return_to_python(reason)

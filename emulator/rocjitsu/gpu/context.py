@@ -75,7 +75,7 @@ class Context:
         self.space = AddressSpace()
         self.source_lines: SourceLines = lambda origin, pc: None
         self.is_halted = False  # for good: by a memory fault, a hang or the end of its process
-        self.is_stopped: Callable[[], bool] = lambda: False  # its process, by a signal or a debugger
+        self.is_held_up: Callable[[], bool] = lambda: False  # by a process that has been stopped
 
     def offset_of(self, address: int, size: int) -> int:
         """Where in the shared memory a structure of the runtime's is, such as a signal or a ring."""

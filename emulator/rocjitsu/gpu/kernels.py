@@ -78,7 +78,7 @@ class Launcher:
         self._engine_contexts: dict[Target, EngineContext] = {}
         self._names = KernelNames(context.space.read)
         # A kernel may be waiting for its process, which cannot answer while it is stopped.
-        self._timeout = None if shaders.timeout is None else Timeout(shaders.timeout, context.is_stopped)
+        self._timeout = None if shaders.timeout is None else Timeout(shaders.timeout, context.is_held_up)
 
     def code_changed(self) -> None:
         self._kernels.clear()
