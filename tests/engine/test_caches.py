@@ -1,5 +1,7 @@
 """Compiled handlers and translated code are reused when they can be, and never when they are stale."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -89,3 +91,16 @@ def test_faster_handlers_leave_room_for_those_that_are_needed(monkeypatch):
     monkeypatch.setattr(Promoter, "_install", lambda *_: pytest.fail("a full arena took a faster handler"))
     loop = "s_mov_b32 s5, 99 \n again: s_sub_u32 s5, s5, 1 \n s_cbranch_scc0 again \n s_endpgm"
     assert Bench(promote_after=0).run(loop).wave_instructions == 202
+
+
+def test_a_table_of_regions_stays_as_it_is_while_it_is_kept():
+    def rows(table):
+        return np.frombuffer(ctypes.string_at(table.address, 32 * table.rows), np.uint64)[::4].tolist()
+
+    space, kept = AddressSpace(), []
+    for start in range(1000, 0, -10):
+        space.map(Region(start, 5, 0))
+        assert rows(space.table()) == list(range(start, 1001, 10))
+        if start % 30 == 0:
+            kept.append((start, space.table()))
+    assert all(rows(table) == list(range(start, 1001, 10)) for start, table in kept)

@@ -3,6 +3,7 @@
 import bisect
 import ctypes
 import threading
+import weakref
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,12 +61,15 @@ class Region(NamedTuple):
 
 
 class Table:
-    """The regions for native code: rows of (start, size, backing, writable), in order."""
+    """The regions for native code: rows of (start, size, backing, writable), in order.
+
+    They stay as they are for as long as this object is kept.
+    """
 
     COLUMNS = 4
 
     def __init__(self, cells: "array[int]") -> None:
-        self._cells = cells[:]
+        self._cells = cells
         self.address = self._cells.buffer_info()[0]
         self.rows = len(cells) // self.COLUMNS
 
@@ -120,11 +124,12 @@ class AddressSpace:
         """The same one is returned until the address space changes."""
         if (table := self._table) is None:
             with self._lock:
-                table = self._table = Table(self._cells)
+                table = self._table = self._table or Table(self._cells)
         return table
 
     def _replace(self, start: int, end: int, inserted: list[Region]) -> None:
         with self._lock:
+            self._withdraw_table()
             regions = self._regions
             first = bisect.bisect_right(regions, start, key=lambda region: region.end)
             last = bisect.bisect_left(regions, (end,))
@@ -134,7 +139,13 @@ class AddressSpace:
             regions[first:last] = replacement = before + inserted + after
             cells = array("Q", [cell for region in replacement for cell in Table.row(region)])
             self._cells[first * Table.COLUMNS : last * Table.COLUMNS] = cells
-            self._table = None
+
+    def _withdraw_table(self) -> None:
+        """The cells are copied only if somebody still reads them, or each change would cost their length."""
+        if self._table:
+            in_use, self._table = weakref.ref(self._table), None
+            if in_use():
+                self._cells = self._cells[:]
 
 
 def _read(piece: Region) -> bytes:
