@@ -5,7 +5,8 @@ data, and its results are thrown away.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -45,6 +46,17 @@ def rehearse(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, An
             _accepted_at_full_size.add(kind)
 
 
+@contextmanager
+def _hidden_from_profilers() -> Iterator[None]:
+    """They would show each new call twice."""
+    torch._C._autograd._enable_record_function(False)
+    try:
+        yield
+    finally:
+        torch._C._autograd._enable_record_function(True)
+
+
+@_hidden_from_profilers()
 def _attempt(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, Any], longest: int) -> None:
     def placeholder(tensor: Tensor) -> Tensor:
         """Zero is an index into anything, and a half is in the domain of most functions."""
