@@ -6,6 +6,7 @@ Parts that are joined by + run side by side, which suits those that keep only on
 import argparse
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import NamedTuple
 
 _LOGS = Path("build", "test-all")
 _LOG_LINES_SHOWN = 30
+
+_printing = threading.Lock()
 
 
 class Outcome(NamedTuple):
@@ -25,13 +28,19 @@ class Outcome(NamedTuple):
         return f"{self.part:10} {'passed' if self.passed else 'FAILED'} {minutes:3} min {seconds:2} s"
 
 
+def say(text: str) -> None:
+    """Parts run side by side, and `print` writes a line's end apart from its text."""
+    with _printing:
+        print(text, flush=True)
+
+
 def run(part: str) -> Outcome:
     log, start = _LOGS / f"{part}.log", time.monotonic()
-    print(f"Running make test-{part}; see {log}", flush=True)
+    say(f"Running make test-{part}; see {log}")
     with log.open("w") as output:
         made = subprocess.run(["make", f"test-{part}"], stdout=output, stderr=subprocess.STDOUT)
     if made.returncode != 0:
-        print("\n".join(log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]), flush=True)
+        say("\n".join(log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]))
     return Outcome(part, made.returncode == 0, time.monotonic() - start)
 
 
