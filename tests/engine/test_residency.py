@@ -10,25 +10,10 @@ from rocjitsu.engine.launch import FaultKind, Progress
 from rocjitsu.gpu.models import MODELS, find_model
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Generation
 from support.bench import Bench
+from support.meeting import MEET
 
 MI300X = find_model("mi300x").chip
 WHOLE_LDS = 64 << 10
-
-# Each wave counts itself in, and then waits until all have.
-MEET = """
-    s_load_dwordx4 s[8:11], s[0:1], 0
-    s_mov_b64 exec, 1
-    v_mov_b32 v0, 0
-    v_mov_b32 v1, 1
-    global_atomic_add v0, v1, s[8:9]
-wait:
-    {pause}
-    global_load_dword v1, v0, s[8:9]
-    v_readfirstlane_b32 s5, v1
-    s_cmp_lt_u32 s5, s10
-    s_cbranch_scc1 wait
-    s_endpgm
-"""
 
 
 def meeting(bench, workgroups, waves=1, pause="s_sleep 1", before="", **segments):

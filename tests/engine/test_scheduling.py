@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rocjitsu.engine.launch import Progress
 from rocjitsu.engine.translation import Translation
 from support.bench import Bench, finish
+from support.meeting import MEET
 
 both_thread_counts = pytest.mark.parametrize("threads", [1, 3])
 
@@ -28,21 +29,6 @@ MARK_OWN_ITEM = """
     v_lshlrev_b32 v0, 2, v0
     v_mov_b32 v1, 1
     global_atomic_add v0, v1, s[8:9]
-    s_endpgm
-"""
-
-# Every workgroup counts itself in, and then waits until all have.
-MEET = """
-    s_load_dwordx4 s[8:11], s[0:1], 0
-    s_mov_b64 exec, 1
-    v_mov_b32 v0, 0
-    v_mov_b32 v1, 1
-    global_atomic_add v0, v1, s[8:9]
-wait:
-    {pause}
-    global_load_dword v1, v0, s[8:9] sc1
-    v_cmp_gt_u32 vcc, s10, v1
-    s_cbranch_vccnz wait
     s_endpgm
 """
 

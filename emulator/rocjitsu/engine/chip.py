@@ -92,10 +92,6 @@ class Chip:
         listed = [position for layout in layouts for position in layout.positions(self.unit.per_wgp)]
         return list(dict.fromkeys(listed))[: self.layout.units]
 
-    @property
-    def advertised_waves(self) -> int:
-        return self.advertised.units * self.unit.simds * self.unit.waves_per_simd
-
     def occupancy(self, demand: Demand, units: int) -> int:
         """How many workgroups fit in some compute units that pool their resources. One always does."""
         waves_per_simd = min(self.unit.waves_per_simd, self.unit.register_bytes // demand.register_bytes)

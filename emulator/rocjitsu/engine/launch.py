@@ -4,6 +4,8 @@ from collections.abc import Callable
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from rocjitsu.engine.chip import pieces
+
 
 class Launch(NamedTuple):
     """A kernel dispatch. Addresses are GPU addresses."""
@@ -21,7 +23,7 @@ class Launch(NamedTuple):
     @property
     def workgroups(self) -> list[int]:
         """Along each axis, a partial one included."""
-        return [-(items // -side) for items, side in zip(self.grid, self.workgroup, strict=True)]
+        return list(map(pieces, self.grid, self.workgroup))
 
 
 class Progress(Enum):
