@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from rocjitsu import cache
-from rocjitsu.cli.runtime import managed
+from rocjitsu.host import cache
+from rocjitsu.runtime import managed
 from support.running import CHECKOUT, ROCJITSU_RUN, container, execute, start
 
 HUNG_AFTER_SECONDS = 900

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from rocjitsu import cache, eviction
+from rocjitsu.host import cache, eviction
 from support.running import ROCJITSU, ROCJITSU_RUN, execute
 
 MIB = 1 << 20

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from rocjitsu import cache
-from rocjitsu.cli.runtime import managed
+from rocjitsu.host import cache
+from rocjitsu.runtime import managed
 from support.running import HUNG_AFTER_SECONDS, ROCJITSU, ROCJITSU_RUN, container, execute, start, within
 
 KERNEL = (sys.executable, "-m", "rocjitsu.cli.first_kernel")
@@ -46,7 +46,7 @@ subprocess._fork_exec, os.posix_spawn = limited(subprocess._fork_exec, again), l
 """
 ENDLESS_REWRITING = """
 import threading
-from rocjitsu.cli.block_counts import BlockCounts
+from rocjitsu.checks.block_counts import BlockCounts
 BlockCounts.__call__ = lambda *_: print("rewriting", flush=True) or threading.Event().wait()
 """
 HOLD_CONNECTIONS = """

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocjitsu.cli import options
-from rocjitsu.gpu.models import MODELS
+from rocjitsu.hardware.models import MODELS
 
 
 @pytest.fixture(autouse=True)

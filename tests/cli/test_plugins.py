@@ -2,7 +2,7 @@
 
 import pytest
 
-from rocjitsu.cli import plugins
+from rocjitsu.cli.launcher import plugins
 from support.running import in_container
 
 WHO_LOADS_TRITON = "import importlib.util; print(type(importlib.util.find_spec('triton').loader).__module__)"

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocjitsu.cli.text import printable
+from rocjitsu.host.text import printable
 from support.hipcc import compile_hip
 from support.running import ROCJITSU_RUN, execute, in_container, on_host
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from rocjitsu.cli import runtime
-from rocjitsu.cli.runtime import managed, system
-from rocjitsu.driver.settings import SetupError
+from rocjitsu import runtime
+from rocjitsu.host.errors import SetupError
 from rocjitsu.isa.targets import GFX942, GFX950
+from rocjitsu.runtime import managed, system
 from support.running import ROCJITSU_RUN, execute, in_container, on_host, start
 
 MANAGED = ["--rocm=managed"]

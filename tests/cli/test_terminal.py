@@ -12,7 +12,7 @@ import termios
 import pyte
 import pytest
 
-from rocjitsu.cli.live_line import describe
+from rocjitsu.cli.launcher.live_line import describe
 from rocjitsu.gpu.activity import Activity, RunningKernel
 from support.running import HUNG_AFTER_SECONDS, ROCJITSU_RUN, clean_environment, execute
 

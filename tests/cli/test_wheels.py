@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from rocjitsu.cli import runtime
-from rocjitsu.cli.runtime import managed, system
+from rocjitsu import runtime
 from rocjitsu.isa.targets import GFX942, GFX950
+from rocjitsu.runtime import managed, system
 from support.running import ROCJITSU_RUN, container, execute, on_host
 
 LOAD_WHEEL = """

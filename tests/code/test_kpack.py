@@ -11,8 +11,8 @@ import zstandard
 
 from rocjitsu.code.files import code_objects, packed_target_ids
 from rocjitsu.code.reading import BadCode
-from rocjitsu.driver import missing_code
-from rocjitsu.gpu.models import find_model
+from rocjitsu.driver.requests import missing_code
+from rocjitsu.hardware.models import find_model
 from support.running import ROCJITSU, execute
 
 SCHEMES = ["none", "zstd-per-kernel"]

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from rocjitsu.driver.abi import ffi, packed
-from rocjitsu.driver.drm import DRM
+from rocjitsu.driver.drm.ioctls import DRM
 from rocjitsu.driver.kfd import KFD
 from rocjitsu.driver.server import Server
 from rocjitsu.driver.settings import Settings
 from rocjitsu.gpu.activity import Activity
-from rocjitsu.gpu.models import find_model
+from rocjitsu.hardware.models import find_model
 
 READ_AND_WRITE = 3 << 30
 

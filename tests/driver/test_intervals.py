@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocjitsu.driver.intervals import Intervals
+from rocjitsu.driver.memory.intervals import Intervals
 
 ranges = st.tuples(st.integers(0, 300), st.integers(1, 200))
 

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocjitsu.driver import direct_access
 from rocjitsu.driver.abi import ffi
-from rocjitsu.driver.drm import DRM
+from rocjitsu.driver.client import direct_access
+from rocjitsu.driver.drm.ioctls import DRM
 from rocjitsu.driver.kfd import KFD, system
 from support.running import HUNG_AFTER_SECONDS, within
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from rocjitsu.gpu.models import MODELS
+from rocjitsu.hardware.models import MODELS
 from support.cases import built
 from support.running import container, execute, in_container
 

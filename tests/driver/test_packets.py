@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocjitsu.engine.address_space import Region
 from rocjitsu.gpu import sdma
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.aql import AqlQueue
 from rocjitsu.gpu.context import Context, Host
 from rocjitsu.gpu.kernels import Launcher, Shaders
-from rocjitsu.gpu.models import find_model
 from rocjitsu.gpu.queue import Pace, Ring
 from rocjitsu.gpu.sdma import SdmaQueue
-from rocjitsu.gpu.shared_memory import SharedMemory
+from rocjitsu.hardware.models import find_model
+from rocjitsu.memory.address_space import Region
+from rocjitsu.memory.shared_memory import SharedMemory
 
 START, SIZE = 0x10000, 0x10000  # all that the GPU has mapped
 RING_BYTES = 256

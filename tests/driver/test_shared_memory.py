@@ -6,7 +6,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocjitsu.gpu.shared_memory import PAGE_BYTES, SharedMemory
+from rocjitsu.memory.shared_memory import PAGE_BYTES, SharedMemory
 
 SIZE = 64 * PAGE_BYTES
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from rocjitsu.driver import shim_library
-from rocjitsu.driver.settings import SetupError
+from rocjitsu.driver.client import shim_library
 from rocjitsu.gpu.activity import Finding
+from rocjitsu.host.errors import SetupError
 from support.running import container, execute
 
 CURRENT_FOLDER = -100

@@ -2,9 +2,9 @@
 
 import pytest
 
-from rocjitsu.driver import topology
 from rocjitsu.driver.device import Device
-from rocjitsu.gpu.models import MODELS
+from rocjitsu.driver.sysfs import topology
+from rocjitsu.hardware.models import MODELS
 
 # What read_topology in rocprofiler-sdk's agent.cpp reads.
 OF_EVERY_AGENT = """

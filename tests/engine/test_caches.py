@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from rocjitsu.engine import steps
-from rocjitsu.engine.address_space import AddressSpace, BadAddress, Region
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.native.linker import Arena
 from rocjitsu.engine.promotion import Promoter
 from rocjitsu.isa.targets import GFX942
+from rocjitsu.memory.address_space import AddressSpace, BadAddress, Region
 from support.bench import Bench, assemble, finish
 
 STORE = "s_load_dwordx2 s[8:9], s[0:1], 0 \n s_movk_i32 s5, {} \n s_store_dword s5, s[8:9], 0 \n s_endpgm"

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from rocjitsu.engine.address_space import Region
 from rocjitsu.engine.native.host import AVX2
+from rocjitsu.memory.address_space import Region
 from support.bench import Bench, Registers
 
 MEMORY_BYTES = 1 << 14

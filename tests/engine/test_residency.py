@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from rocjitsu.engine.chip import Demand
 from rocjitsu.engine.launch import FaultKind, Progress
-from rocjitsu.gpu.models import MODELS, find_model
+from rocjitsu.hardware.chip import Demand
+from rocjitsu.hardware.models import MODELS, find_model
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Generation
 from support.bench import Bench
 from support.meeting import MEET

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from rocjitsu.engine import timing
-from rocjitsu.engine.address_space import OwnerGone, Region
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.launch import FaultKind, Launch, Progress
 from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.timing import Timeout
-from rocjitsu.gpu.models import find_model
+from rocjitsu.hardware.models import find_model
 from rocjitsu.isa.targets import GFX942
+from rocjitsu.memory.address_space import OwnerGone, Region
 from support.bench import Bench
 
 REMOTE = 0x5000_0000

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from rocjitsu import direct
-from rocjitsu.cli import lint
+from rocjitsu.cli.tools import lint
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.targets import GFX942, TARGETS
 from support.hipcc import compile_hip

@@ -3,8 +3,8 @@
 import pytest
 
 from rocjitsu.checks.hazards.lint import lint, parts
-from rocjitsu.checks.hazards.unlinked import with_addresses
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.unlinked import with_addresses
 from rocjitsu.isa.targets import GFX942
 from support.planted_hazards import FLAT_LDS, PLANTED, SOUND, Case, build, build_wmma_overwrite
 

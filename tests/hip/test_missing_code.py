@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rocjitsu.cli.runtime import managed
+from rocjitsu.runtime import managed
 from support.clang import CLANG
 from support.running import container, execute, in_container, on_host
 

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from rocjitsu.cli import report, run
+from rocjitsu.cli import run
+from rocjitsu.cli.launcher import report
 
 usual_entry = report._kernel_entry
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocjitsu.engine.address_space import AddressSpace, Region
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.launch import Launch, Progress
 from rocjitsu.isa.targets import GFX942, GFX1250, Generation
+from rocjitsu.memory.address_space import AddressSpace, Region
 
 USUAL_FLOAT_MODE = 0xF0  # round to nearest even, and keep denormals
 VGPRS, SGPRS = 96, 48  # how many `run_waves` sets and reads back

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rocjitsu.cache import fingerprint
+from rocjitsu.host.cache import fingerprint
 from support.cases import IS_THOROUGH
 from support.running import CHECKOUT, container, execute, in_container
 

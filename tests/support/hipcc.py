@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rocjitsu.cache import fingerprint
+from rocjitsu.host.cache import fingerprint
 from support.running import CHECKOUT, container, execute
 
 _PROGRAMS = CHECKOUT / "build" / "test-programs"

@@ -3,7 +3,7 @@
 import mmap
 
 from rocjitsu.engine.groups import Group
-from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.memory.host import address_of, reserve
 
 
 class NotePool:

@@ -6,7 +6,7 @@ import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 
-from rocjitsu.cli.runtime.installation import HIP_VARIABLE, library_in
+from rocjitsu.runtime.installation import HIP_VARIABLE, library_in
 
 _SOURCE = b"""
 extern "C" __global__ void add_squares(int *values) {

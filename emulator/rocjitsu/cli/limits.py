@@ -5,8 +5,8 @@ import errno
 import resource
 import threading
 
-from rocjitsu.driver.settings import SetupError
-from rocjitsu.sizes import size
+from rocjitsu.host.errors import SetupError
+from rocjitsu.host.sizes import size
 
 # The GPUs' memory is one sparse file of 16 TiB, which is mapped whole.
 _LEAST_BYTES = {resource.RLIMIT_AS: 18 << 40, resource.RLIMIT_FSIZE: 17 << 40}

@@ -5,18 +5,19 @@ import importlib
 import signal
 import sys
 
-from rocjitsu.cli import limits, options, streams, text
+from rocjitsu.cli import limits, options, streams
+from rocjitsu.host import text
 
 # The module of each has `add_arguments(parser)` and `run(arguments) -> int`, and is imported only when used.
 _TOOLS = {
-    "doctor": ("doctor", "check that this machine can run ROCm programs, and run one kernel"),
-    "cache": ("cache_tool", "show or clear the cache"),
-    "disasm": ("disasm", "disassemble the GPU code in a file"),
-    "lint": ("lint", "find registers that the GPU code in a file uses before it has waited for them"),
-    "translate": ("translate", "translate the GPU code in a file for another GPU"),
-    "instrument": ("instrument", "make the GPU code in a file count the runs of its basic blocks"),
-    "hotswap": ("hotswap", "rewrite gfx1250 code from stepping B0 to A0"),
-    "mma": ("mma_tool", "list the matrix instructions of a GPU, or draw the layout of one"),
+    "doctor": "check that this machine can run ROCm programs, and run one kernel",
+    "cache": "show or clear the cache",
+    "disasm": "disassemble the GPU code in a file",
+    "lint": "find registers that the GPU code in a file uses before it has waited for them",
+    "translate": "translate the GPU code in a file for another GPU",
+    "instrument": "make the GPU code in a file count the runs of its basic blocks",
+    "hotswap": "rewrite gfx1250 code from stepping B0 to A0",
+    "mma": "list the matrix instructions of a GPU, or draw the layout of one",
 }
 
 _FAILED, _OUTPUT_LOST = 1, 2
@@ -45,10 +46,10 @@ def _parse() -> argparse.Namespace:
     )
     options.add_version(parser)
     tools = parser.add_subparsers(title="tools", metavar="TOOL", required=True)
-    for name, (module_name, purpose) in _TOOLS.items():
+    for name, purpose in _TOOLS.items():
         tool = tools.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
         if sys.argv[1:2] == [name]:
-            module = importlib.import_module(f"rocjitsu.cli.{module_name}")
+            module = importlib.import_module(f"rocjitsu.cli.tools.{name}")
             module.add_arguments(tool)
             tool.set_defaults(run=module.run)
     return parser.parse_args()

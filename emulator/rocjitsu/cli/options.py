@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from rocjitsu import sizes
 from rocjitsu.checks import CHECKS, parse_checks
-from rocjitsu.cli import text
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, Settings
-from rocjitsu.gpu.models import MODELS, USUAL_COMPUTE_UNITS, Model, find_model
+from rocjitsu.hardware.models import MODELS, USUAL_COMPUTE_UNITS, Model, find_model
+from rocjitsu.host import sizes, text
 
 OWN_FAILURE = 125
 MAX_THREADS = 256

@@ -7,17 +7,26 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import NoReturn
 
-from rocjitsu import cache, eviction
+from rocjitsu import runtime
 from rocjitsu.checks.checker import Checks
-from rocjitsu.cli import limits, live_line, plugins, report, runtime, streams, text
-from rocjitsu.cli.command import CannotStartError, Command, Ending, Interrupted, interrupt_on_signals, locate
+from rocjitsu.cli import limits, streams
+from rocjitsu.cli.launcher import live_line, plugins, report
+from rocjitsu.cli.launcher.command import (
+    CannotStartError,
+    Command,
+    Ending,
+    Interrupted,
+    interrupt_on_signals,
+    locate,
+)
+from rocjitsu.cli.launcher.outputs import OutputFile
+from rocjitsu.cli.launcher.trace import Trace
 from rocjitsu.cli.options import OWN_FAILURE, REPORT, TRACE, Options, parse
-from rocjitsu.cli.outputs import OutputFile
-from rocjitsu.cli.trace import Trace
-from rocjitsu.driver import shim_library
-from rocjitsu.driver.settings import SetupError
+from rocjitsu.driver.client import shim_library
 from rocjitsu.engine.native.host import UnsupportedHost, this_host
 from rocjitsu.gpu.activity import Activity
+from rocjitsu.host import cache, eviction, text
+from rocjitsu.host.errors import SetupError
 
 _KERNEL_AT_FAULT = 1
 
@@ -110,7 +119,7 @@ def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
 
         rewriter = Translator(settings.model.target, settings.translate_to, activity.set_status, text.say)
     if options.instrument:
-        from rocjitsu.cli.block_counts import BlockCounts
+        from rocjitsu.checks.block_counts import BlockCounts
 
         checks.blocks = rewriter = BlockCounts(text.say, then=rewriter, on_status=activity.set_status)
     with Server(settings, activity, on_failure, text.say, rewriter, shim) as server:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rocjitsu.cli import text
+from rocjitsu.host import text
 
 _STANDARD_OUTPUT = 1
 

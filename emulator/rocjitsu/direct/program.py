@@ -23,18 +23,18 @@ from rocjitsu.code.image import image_size, lay_out
 from rocjitsu.code.lines import LineTable
 from rocjitsu.code.reading import BadCode
 from rocjitsu.direct import arguments
-from rocjitsu.engine.address_space import AddressSpace, Region
 from rocjitsu.engine.dispatch import Dispatch
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, Launch, Progress
-from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.timing import Timeout
 from rocjitsu.engine.watching import Watcher
-from rocjitsu.eviction import Tenancy
-from rocjitsu.gpu.models import chip_for
+from rocjitsu.hardware.models import chip_for
+from rocjitsu.host.eviction import Tenancy
 from rocjitsu.isa.steppings import STEPPINGS
 from rocjitsu.isa.targets import GFX1250, TARGETS, Target
+from rocjitsu.memory.address_space import AddressSpace, Region
+from rocjitsu.memory.host import address_of, reserve
 
 _PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
 _KERNEL_DISPATCH = 2

@@ -7,8 +7,8 @@ from typing import Any
 
 import _cffi_backend
 
-from rocjitsu import cache
-from rocjitsu.driver.shim_library import SOURCES
+from rocjitsu.driver.client.shim_library import SOURCES
+from rocjitsu.host import cache
 
 Struct = Any  # cffi's objects have no static types
 

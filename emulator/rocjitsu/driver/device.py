@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rocjitsu.driver.abi import constants
 from rocjitsu.driver.errors import Refused
-from rocjitsu.gpu.models import Model
+from rocjitsu.hardware.models import Model
 
 PCI_DOMAIN = 0xACE  # the shim redirects its paths
 

@@ -3,7 +3,7 @@
 import os
 
 from rocjitsu.driver.abi import Struct, ffi
-from rocjitsu.gpu.shared_memory import SharedMemory
+from rocjitsu.memory.shared_memory import SharedMemory
 
 # About what a small kernel takes, and twice what a sleep and a wake-up do.
 _SPIN_NANOSECONDS = 60_000

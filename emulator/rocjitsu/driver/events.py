@@ -5,9 +5,9 @@ import functools
 import heapq
 
 from rocjitsu.driver.abi import Struct, constants, ffi, packed
-from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.errors import Refused
-from rocjitsu.gpu.shared_memory import SharedMemory
+from rocjitsu.driver.memory.buffers import Buffer
+from rocjitsu.memory.shared_memory import SharedMemory
 
 MAILBOXES: int = constants.KFD_SIGNAL_EVENT_LIMIT
 MAILBOX_PAGE_BYTES = 8 * MAILBOXES

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rocjitsu.driver.abi import Struct, ffi
-from rocjitsu.driver.channel import Channel
+from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.device import Device
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.machine import Machine

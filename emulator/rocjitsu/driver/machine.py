@@ -5,18 +5,18 @@ import os
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from rocjitsu.driver import pages
 from rocjitsu.driver.abi import constants, ffi
-from rocjitsu.driver.buffers import Buffer, DmaBufs
-from rocjitsu.driver.channel import Channel
+from rocjitsu.driver.client import pages
+from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.device import Device
 from rocjitsu.driver.doorbell import SharedDoorbell
 from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.memory.buffers import Buffer, DmaBufs
 from rocjitsu.driver.settings import Settings
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.kernels import Shaders
 from rocjitsu.gpu.processor import CommandProcessor
-from rocjitsu.gpu.shared_memory import SharedMemory
+from rocjitsu.memory.shared_memory import SharedMemory
 
 KFD_NODE = os.makedev(constants.KFD_MAJOR, 0)
 

@@ -5,16 +5,16 @@ import threading
 from functools import partial
 from typing import NamedTuple
 
-from rocjitsu.driver.buffers import Buffer
-from rocjitsu.driver.channel import Channel
+from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.device import ADDRESS_LIMIT
+from rocjitsu.driver.drm.gem_handles import GemHandles
+from rocjitsu.driver.drm.syncobjs import SyncObjects
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.events import Events
-from rocjitsu.driver.gem_handles import GemHandles
 from rocjitsu.driver.machine import Machine
-from rocjitsu.driver.managed_memory import ManagedMemory
-from rocjitsu.driver.process_memory import ProcessMemory
-from rocjitsu.driver.syncobjs import SyncObjects
+from rocjitsu.driver.memory.buffers import Buffer
+from rocjitsu.driver.memory.managed_memory import ManagedMemory
+from rocjitsu.driver.memory.process_memory import ProcessMemory
 from rocjitsu.gpu.context import Context
 from rocjitsu.gpu.kernels import Launcher
 from rocjitsu.gpu.queue import Queue

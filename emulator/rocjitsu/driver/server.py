@@ -8,15 +8,18 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from rocjitsu.driver import c_library, shim_library, sysfs
-from rocjitsu.driver.channel import Channel
-from rocjitsu.driver.code_loading import Rewriter
+from rocjitsu.driver.client import shim_library
+from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.kfd.svm import THUNK_VARIABLES
 from rocjitsu.driver.machine import Machine
-from rocjitsu.driver.requests import Requests
-from rocjitsu.driver.scratch_folder import ScratchFolder
-from rocjitsu.driver.settings import Settings, SetupError
+from rocjitsu.driver.requests.answering import Requests
+from rocjitsu.driver.requests.code_loading import Rewriter
+from rocjitsu.driver.settings import Settings
+from rocjitsu.driver.sysfs import files as sysfs
 from rocjitsu.gpu.activity import Activity
+from rocjitsu.host import c_library
+from rocjitsu.host.errors import SetupError
+from rocjitsu.host.scratch_folder import ScratchFolder
 
 # How long an ioctl can wait for the GIL while the command processor is busy; by default it is 5 ms.
 _SWITCH_INTERVAL = 200e-6

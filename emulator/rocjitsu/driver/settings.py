@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rocjitsu.gpu.checking import Checker, Unchecked
-from rocjitsu.gpu.models import Model
+from rocjitsu.hardware.models import Model
 from rocjitsu.isa.targets import Target
 
 MAX_GPUS = 8
@@ -25,7 +25,3 @@ class Settings(NamedTuple):
     @property
     def vram_bytes(self) -> int:
         return self.model.vram_bytes if self.vram is None else self.vram
-
-
-class SetupError(Exception):
-    """The emulator cannot start. The message says what to do about it."""

@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import partial
 
 from rocjitsu.engine import faults
-from rocjitsu.engine.address_space import BadAddress, OwnerGone
 from rocjitsu.engine.geometry import geometry
 from rocjitsu.engine.groups import Group, Process, Stopped
 from rocjitsu.engine.kernel import Kernel
@@ -21,6 +20,7 @@ from rocjitsu.engine.state import DispatchState, Exit
 from rocjitsu.engine.timing import Timeout
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.workers import Workers
+from rocjitsu.memory.address_space import BadAddress, OwnerGone
 
 _WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
 _PATIENCE = 0.002  # seconds to wait for helpers before other queues get a turn

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Callable
 
-from rocjitsu.engine.address_space import AddressSpace
-from rocjitsu.engine.chip import PLAIN_CHIP, Chip
 from rocjitsu.engine.dispatch import Dispatch
 from rocjitsu.engine.global_sync import GlobalWaveSync
 from rocjitsu.engine.groups import Process
@@ -18,7 +16,9 @@ from rocjitsu.engine.timing import KernelClock, Timeout
 from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.watching import Watching
 from rocjitsu.engine.workers import Workers
+from rocjitsu.hardware.chip import PLAIN_CHIP, Chip
 from rocjitsu.isa.targets import Target
+from rocjitsu.memory.address_space import AddressSpace
 
 
 def _ignore(_: object) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import NoReturn
 
-from rocjitsu.engine.address_space import OwnerGone
 from rocjitsu.engine.groups import BadAccess, Group, Stopped
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind
 from rocjitsu.engine.state import Exit
 from rocjitsu.engine.steps import Step
+from rocjitsu.memory.address_space import OwnerGone
 
 
 def after_exit(kernel: Kernel, group: Group, reason: Exit) -> Fault:

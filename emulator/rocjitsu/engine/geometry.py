@@ -5,8 +5,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from rocjitsu.engine.chip import Chip, Demand, pieces
 from rocjitsu.engine.state import MAX_WORKGROUP_SIZE, DispatchState
+from rocjitsu.hardware.chip import Chip, Demand, pieces
 
 MAX_SCRATCH_BYTES = 256 << 10  # for each work-item
 _LDS_GRANULE = 512

@@ -5,15 +5,15 @@ import mmap
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from rocjitsu.engine.address_space import AddressSpace, BadAddress, Table, reaching
 from rocjitsu.engine.geometry import Geometry
 from rocjitsu.engine.global_sync import GlobalWaveSync
 from rocjitsu.engine.handlers.requests import REQUEST_ARGUMENTS
-from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.placement import Placement, Tenant
 from rocjitsu.engine.state import MAX_LANES, REGISTER_BYTES, Exit, GroupState, Request, WaveState
 from rocjitsu.engine.timing import KernelClock
 from rocjitsu.isa.apertures import APERTURE_BYTES, SCRATCH_APERTURE
+from rocjitsu.memory.address_space import AddressSpace, BadAddress, Table, reaching
+from rocjitsu.memory.host import address_of, reserve
 
 if TYPE_CHECKING:
     from rocjitsu.engine.translation import Block, Place, Translation

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
-from rocjitsu.engine.address_space import AddressSpace, BadAddress
 from rocjitsu.engine.geometry import WaveShape
 from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.promotion import Promoter
@@ -17,6 +16,7 @@ from rocjitsu.engine.translation import Place, Translation
 from rocjitsu.engine.watching import Watching
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, DYNAMIC_VGPRS, FP16_OVERFLOW, IEEE
 from rocjitsu.isa.targets import Generation
+from rocjitsu.memory.address_space import AddressSpace, BadAddress
 
 # Where the hardware preloads arguments, it skips the code that would load them.
 _PRELOAD_PROLOGUE = 256

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from rocjitsu.engine.chip import pieces
+from rocjitsu.hardware.chip import pieces
 
 
 class Launch(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from fractions import Fraction
 from typing import NamedTuple
 
-from rocjitsu.engine.chip import Chip, Demand, Position
+from rocjitsu.hardware.chip import Chip, Demand, Position
 from rocjitsu.isa.semantics.wave import Location
 
 

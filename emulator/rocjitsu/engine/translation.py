@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rocjitsu.engine.address_space import AddressSpace, BadAddress
-from rocjitsu.engine.native.linker import address_of
 from rocjitsu.engine.state import HEAT_BYTES, JUMP_BUCKETS, JumpTarget, LastRecord, Stub
 from rocjitsu.engine.steps import Step, Steps
 from rocjitsu.engine.toolkit import Toolkit
@@ -17,6 +15,8 @@ from rocjitsu.engine.watching import CLOSELY_WATCHED, Watcher, step_of
 from rocjitsu.isa.branches import branch_distance
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES
 from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.memory.address_space import AddressSpace, BadAddress
+from rocjitsu.memory.host import address_of
 
 _LONGEST_BLOCK = 16 << 10
 _ENDS_BLOCK = (Flow.BRANCH, Flow.ELSEWHERE)

@@ -4,9 +4,9 @@ import queue
 import threading
 from collections.abc import Callable
 
-from rocjitsu.engine.chip import Chip
 from rocjitsu.engine.groups import Group
 from rocjitsu.engine.timing import KernelClock, Watchdog
+from rocjitsu.hardware.chip import Chip
 
 _MOST_SPARE_GROUPS = 256  # so that one crowded dispatch does not hold its memory for the rest of the run
 

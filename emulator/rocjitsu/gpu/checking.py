@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from rocjitsu.engine.address_space import Region
+from rocjitsu.memory.address_space import Region
 
 if TYPE_CHECKING:
     from rocjitsu.engine.kernel import Kernel

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from rocjitsu.engine.address_space import AddressSpace, BadAddress
 from rocjitsu.gpu.checking import Checker, Unchecked
-from rocjitsu.gpu.models import Model
-from rocjitsu.gpu.shared_memory import SharedMemory
+from rocjitsu.hardware.models import Model
+from rocjitsu.memory.address_space import AddressSpace, BadAddress
+from rocjitsu.memory.shared_memory import SharedMemory
 
 CLOCK_HZ = 100_000_000
 TICK_NANOSECONDS = 1_000_000_000 // CLOCK_HZ

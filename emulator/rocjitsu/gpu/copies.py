@@ -3,7 +3,7 @@
 import ctypes
 from typing import Protocol, cast
 
-from rocjitsu.engine.address_space import AddressSpace, Region, RemoteMemory, reaching
+from rocjitsu.memory.address_space import AddressSpace, Region, RemoteMemory, reaching
 
 
 class ApplicationMemory(RemoteMemory, Protocol):

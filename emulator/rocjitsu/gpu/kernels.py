@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rocjitsu.code.loaded import KernelNames
 from rocjitsu.code.translation_mark import Mark, read_mark
-from rocjitsu.engine.address_space import BadAddress
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
 from rocjitsu.engine.timing import KernelClock, Timeout
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
 from rocjitsu.gpu.context import Context, SourceLines
-from rocjitsu.gpu.models import Model, chip_for
+from rocjitsu.hardware.models import Model, chip_for
 from rocjitsu.isa.targets import Target
+from rocjitsu.memory.address_space import BadAddress
 
 if TYPE_CHECKING:
     from rocjitsu.engine.dispatch import Dispatch

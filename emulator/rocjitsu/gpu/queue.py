@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import NamedTuple
 
-from rocjitsu.engine.address_space import BadAddress, OwnerGone
 from rocjitsu.engine.launch import FaultKind
 from rocjitsu.gpu.activity import Activity, Finding, Span, Track
 from rocjitsu.gpu.context import Context
+from rocjitsu.memory.address_space import BadAddress, OwnerGone
 
 # The end of the header of a queue's context save area: where to note an error, and whom to tell.
 _ERROR_REPORTING, _ERROR_REPORTING_AT = struct.Struct("<QI"), 24

@@ -6,7 +6,7 @@ from functools import cache as remembered
 from pathlib import Path
 
 import rocjitsu
-from rocjitsu import cache
+from rocjitsu.host import cache
 
 _SOURCES = ("code/**/*.py", "isa/**/*.py", "isa/tables/*.txt", "rewrite/**/*.py")
 _FASTEST = 1  # of zlib's levels

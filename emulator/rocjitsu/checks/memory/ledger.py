@@ -7,8 +7,8 @@ import threading
 from collections import Counter, deque
 
 from rocjitsu.checks.memory.zones import Byte, Zone
-from rocjitsu.engine.address_space import AddressSpace, Region, Table
-from rocjitsu.engine.native.linker import address_of, reserve
+from rocjitsu.memory.address_space import AddressSpace, Region, Table
+from rocjitsu.memory.host import address_of, reserve
 
 QUARANTINE_BYTES = 256 << 20
 NEARBY_BYTES = 1 << 30  # an address any further from an allocation is not put down to it

@@ -17,7 +17,6 @@ from rocjitsu.engine.groups import Group
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
 from rocjitsu.engine.native.library import Routine
-from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.state import FIRST_AGPR, MAX_LANES, REGISTER_BYTES, SCRATCH_BUFFER, WaveState
 from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Place
@@ -27,6 +26,7 @@ from rocjitsu.isa.branches import TRANSFERS, Transfer
 from rocjitsu.isa.semantics import atomics, barriers, control, hardware_registers
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.targets import Generation
+from rocjitsu.memory.host import address_of, reserve
 
 _POOL = NotePool(Notes.SIZE)
 # To run these a second time would be seen, or would give something else.

@@ -12,10 +12,10 @@ from enum import IntEnum
 
 from rocjitsu.checks.notes import NotePool
 from rocjitsu.checks.sites import TALLY_BYTES
-from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.state import MAX_LANES, MAX_LDS_BYTES, MAX_WAVES
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct
 from rocjitsu.ir.values import U32, U64
+from rocjitsu.memory.host import address_of, reserve
 
 CELL_BITS = 24
 GLOBAL_EVENTS = 1 << 22

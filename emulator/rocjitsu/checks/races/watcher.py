@@ -10,11 +10,11 @@ from rocjitsu.checks.traffic import Direction, access_in_words, traffic_of
 from rocjitsu.engine.groups import Group
 from rocjitsu.engine.kernel import Kernel
 from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
-from rocjitsu.engine.native.linker import address_of, reserve
 from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.watching import Probe, Watch, Watcher
 from rocjitsu.isa.apertures import LDS_APERTURE
+from rocjitsu.memory.host import address_of, reserve
 
 _PAST = {Kind.READ: "read", Kind.ATOMIC_READ: "read atomically", Kind.WRITE: "wrote"}
 

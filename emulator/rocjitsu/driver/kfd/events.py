@@ -1,10 +1,10 @@
 """Creating and destroying events."""
 
 from rocjitsu.driver.abi import Struct
-from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.events import MAILBOX_PAGE_BYTES, SIGNAL_TYPES
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
+from rocjitsu.driver.memory.buffers import Buffer
 
 
 @KFD.handles(0x08, "struct kfd_ioctl_create_event_args")

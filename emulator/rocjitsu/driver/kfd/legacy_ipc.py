@@ -7,7 +7,7 @@ from rocjitsu.driver.abi import Struct, ffi
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
-from rocjitsu.driver.process_memory import Allocation
+from rocjitsu.driver.memory.process_memory import Allocation
 
 
 @KFD.handles(0x81, "struct kfd_ioctl_ipc_export_handle_args")

@@ -5,15 +5,15 @@ import struct
 from collections.abc import Callable
 
 from rocjitsu.driver.abi import Struct, constants
-from rocjitsu.driver.buffers import Buffer
 from rocjitsu.driver.device import ADDRESS_LIMIT, Device
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
-from rocjitsu.driver.process_memory import Allocation, check_range
+from rocjitsu.driver.memory.buffers import Buffer
+from rocjitsu.driver.memory.process_memory import Allocation, check_range
 from rocjitsu.driver.settings import MAX_GPUS
-from rocjitsu.engine.address_space import AddressSpace, Region
-from rocjitsu.gpu.shared_memory import round_up
+from rocjitsu.memory.address_space import AddressSpace, Region
+from rocjitsu.memory.shared_memory import round_up
 
 _VRAM = constants.KFD_IOC_ALLOC_MEM_FLAGS_VRAM
 _GTT = constants.KFD_IOC_ALLOC_MEM_FLAGS_GTT

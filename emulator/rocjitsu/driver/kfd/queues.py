@@ -7,10 +7,10 @@ from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
 from rocjitsu.driver.process import DOORBELL_BYTES
-from rocjitsu.engine.address_space import BadAddress
 from rocjitsu.gpu.aql import PACKET_BYTES, AqlQueue
 from rocjitsu.gpu.queue import Queue, Ring
 from rocjitsu.gpu.sdma import SdmaQueue
+from rocjitsu.memory.address_space import BadAddress
 
 _PM4_TYPE = 0
 _SDMA_TYPES = (

@@ -4,14 +4,14 @@ import errno
 import functools
 import operator
 
-from rocjitsu.driver import pages
 from rocjitsu.driver.abi import Struct, constants
-from rocjitsu.driver.buffers import Buffer
+from rocjitsu.driver.client import pages
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
-from rocjitsu.driver.managed_memory import NO_ACCESS, Attributes
-from rocjitsu.driver.process_memory import check_range
+from rocjitsu.driver.memory.buffers import Buffer
+from rocjitsu.driver.memory.managed_memory import NO_ACCESS, Attributes
+from rocjitsu.driver.memory.process_memory import check_range
 
 # Under HSA_USERPTR_FOR_PAGED_MEM=0, newer thunks would register the runtime's own host memory as SVM, and
 # give up when that is refused. With this they allocate it from the driver, as older ones do.

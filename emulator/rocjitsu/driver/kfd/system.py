@@ -4,11 +4,11 @@ import errno
 import time
 
 from rocjitsu.driver.abi import Struct, packed
+from rocjitsu.driver.client.source_lines import SourceLines
 from rocjitsu.driver.device import ADDRESS_LIMIT, LOWEST_ADDRESS
 from rocjitsu.driver.errors import Refused
 from rocjitsu.driver.ioctl import Call
 from rocjitsu.driver.kfd.table import KFD
-from rocjitsu.driver.source_lines import SourceLines
 from rocjitsu.gpu.context import clock
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 

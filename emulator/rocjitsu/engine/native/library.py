@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import rocjitsu
-from rocjitsu import cache
 from rocjitsu.engine.native.host import Host
 from rocjitsu.engine.native.linker import Arena, Image
+from rocjitsu.host import cache
 from rocjitsu.ir.function import Function
 from rocjitsu.ir.values import V, Value, call
 
@@ -21,6 +21,8 @@ _WRITING_SOURCES = (
     "isa/*.py",
     "isa/semantics/*.py",
     "isa/matrix/*.py",
+    "memory/*.py",
+    "hardware/*.py",
     "engine/**/*.py",
     "checks/**/*.py",
 )

@@ -4,7 +4,6 @@ LLVM's own loader would start each on a new page, where they all compete for the
 and a run with a warm cache would have to load LLVM only for that.
 """
 
-import ctypes
 import marshal
 import mmap
 import struct
@@ -15,6 +14,7 @@ from typing import NamedTuple
 from rocjitsu.code import elf
 from rocjitsu.code.elf_file import ElfFile
 from rocjitsu.ir.function import ENTRY_SYMBOL
+from rocjitsu.memory.host import address_of, reserve
 
 _ALIGNMENT = 64
 _ARENA_BYTES = 1 << 30  # reserved, not used: 32-bit displacements reach across it
@@ -92,13 +92,3 @@ class Arena:
                 self._memory, start + place, target + addend - (self._base + start + place)
             )
         return self._base + start + image.entry
-
-
-def reserve(size: int, protection: int = mmap.PROT_READ | mmap.PROT_WRITE) -> mmap.mmap:
-    """Zeroed memory that costs nothing until it is touched."""
-    no_reserve = 0x4000
-    return mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve, protection)
-
-
-def address_of(memory: mmap.mmap | bytearray) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(memory))

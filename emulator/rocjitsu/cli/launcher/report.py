@@ -1,0 +1,102 @@
+"""What a run leaves behind: a summary for people and a JSON report for programs."""
+
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rocjitsu.checks.checker import Checks
+from rocjitsu.cli.launcher.command import Ending
+from rocjitsu.cli.launcher.outputs import OutputFile
+from rocjitsu.cli.options import Options
+from rocjitsu.gpu.activity import Activity, Finding, KernelStats
+from rocjitsu.host.text import counted
+
+FORMAT = 1
+
+_FALLBACKS_NAMED = 8
+
+
+class Outcome(NamedTuple):
+    options: Options
+    activity: Activity
+    checks: Checks
+    ending: Ending
+    seconds: float
+
+
+def write(outcome: Outcome, file: OutputFile) -> None:
+    file.write(json.dumps(_document(outcome), indent=2) + "\n")
+    file.close()
+
+
+def _document(outcome: Outcome) -> dict[str, object]:
+    settings, activity = outcome.options.settings, outcome.activity
+    return {
+        "format": FORMAT,
+        "arch": settings.model.target.name,
+        "gpus": settings.gpus,
+        "dry_run": settings.dry_run,
+        "checks": sorted(outcome.checks.names),
+        "exit_status": outcome.ending.status,
+        "seconds": outcome.seconds,
+        "dispatches": activity.dispatches,
+        "wave_instructions": activity.wave_instructions,
+        "kernels": [_kernel_entry(kernel, outcome.checks) for kernel in activity.kernels],
+        "cpu_fallbacks": activity.cpu_fallbacks,
+        "cpu_fallback_reasons": activity.cpu_fallback_reasons,
+        "findings": [_finding_entry(finding) for finding in activity.findings],
+    }
+
+
+def _kernel_entry(kernel: KernelStats, checks: Checks) -> dict[str, object]:
+    loads = checks.counts.get(kernel.name, [])
+    return {name: value for name, value in dataclasses.asdict(kernel).items() if value is not None} | {
+        "instruction_mix": sum((counts.instruction_mix() for counts in loads), Counter[str]()),
+        "bytes_moved": sum((counts.bytes_moved() for counts in loads), Counter[str]()),
+        **({"blocks": checks.blocks.of(kernel.name)} if checks.blocks else {}),
+    }
+
+
+def _finding_entry(finding: Finding) -> dict[str, object]:
+    entry = finding._asdict()
+    entry["count"] = entry.pop("times")
+    return entry
+
+
+def describe_finding(finding: Finding) -> str:
+    return f"{finding.kind}: {finding.message}"
+
+
+def summary(outcome: Outcome) -> Iterator[str]:
+    settings, activity = outcome.options.settings, outcome.activity
+    gpus = f"{settings.model.marketing_name} ({settings.model.target.name})"
+    if settings.gpus > 1:
+        gpus = f"{settings.gpus} x {gpus}"
+    if settings.translate_to:
+        gpus += f", translated to {settings.translate_to.name}"
+    dispatches = counted(activity.dispatches, "dispatch", "dispatches")
+    if settings.dry_run:
+        work = f"{dispatches} skipped by --dry-run"
+    else:
+        work = f"{dispatches}, {sum(kernel.seconds for kernel in activity.kernels):.2f} s in kernels"
+    yield f"{gpus}: {work}, {outcome.seconds:.2f} s in all"
+    if fallbacks := Counter(activity.cpu_fallbacks):
+        yield f"ran on the CPU instead: {_tally(fallbacks, _FALLBACKS_NAMED)}"
+        for operation, _ in fallbacks.most_common(_FALLBACKS_NAMED):
+            if reasons := activity.cpu_fallback_reasons.get(operation):
+                yield f"  {operation}: {'; '.join(reasons)}"
+    for finding in activity.findings:
+        if finding.times > 1:
+            place = finding.source or f"pc {finding.pc:#x}"
+            yield f"{finding.kind} in {finding.kernel} at {place}: {finding.times:,} times"
+    if kinds := Counter(finding.kind for finding in activity.findings):
+        yield f"{counted(kinds.total(), 'finding')}: {_tally(kinds, len(kinds))}"
+    elif checks := sorted(outcome.checks.names):
+        yield f"no findings from checking {', '.join(checks)}"
+
+
+def _tally(counts: Counter[str], most: int) -> str:
+    named = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(most))
+    return named if len(counts) <= most else f"{named} and {len(counts) - most} more (see --report)"

@@ -1,0 +1,1 @@
+"""The subcommands of `rocjitsu`, a module for each."""

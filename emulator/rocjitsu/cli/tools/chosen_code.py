@@ -1,0 +1,58 @@
+"""The code that a tool is asked to look at: a file, and perhaps one GPU and some kernels of it."""
+
+import argparse
+import fnmatch
+from collections.abc import Iterator
+from pathlib import Path
+
+from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.files import code_objects, map_file
+from rocjitsu.code.reading import BadCode
+from rocjitsu.hardware.models import find_model
+from rocjitsu.host import text
+from rocjitsu.isa.targets import TARGETS, Target
+
+BAD_INPUT = 2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", type=Path, help="a code object, bundle, kpack archive, library or program"
+    )
+    parser.add_argument("--arch", metavar="NAME", type=_target, help="only the code that this GPU runs")
+    parser.add_argument(
+        "--kernel", metavar="NAME", help="only this kernel or function; * and ? are wildcards"
+    )
+
+
+def _target(name: str) -> Target:
+    try:
+        return TARGETS.get(name.lower()) or find_model(name).target
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(TARGETS)}") from None
+
+
+def code_objects_for(path: Path, arch: Target | None) -> Iterator[tuple[int, CodeObject]]:
+    """Each with its number in the file. Raises BadCode if there are none."""
+    skipped: dict[str, None] = {}  # processors, in order
+    chosen = False
+    for number, code in enumerate(code_objects(map_file(path), path), 1):
+        if arch not in code.targets if arch else not code.targets:
+            skipped[code.processor] = None
+        else:
+            chosen = True
+            yield number, code
+    if not chosen:
+        wanted = arch.name if arch else f"any of {', '.join(TARGETS)}"
+        raise BadCode(f"has code for {', '.join(skipped)}, but not for {wanted}")
+    if skipped and not arch:
+        text.say(f"left out the code for {', '.join(skipped)}, which rocjitsu does not know")
+
+
+def matches(name: str, pattern: str | None) -> bool:
+    return pattern is None or name == pattern or (name != "" and fnmatch.fnmatchcase(name, pattern))
+
+
+def refuse(path: Path, error: BadCode | OSError) -> int:
+    text.say(f"{path}: {error.strerror if isinstance(error, OSError) else error}")
+    return BAD_INPUT

@@ -1,0 +1,158 @@
+"""`rocjitsu doctor`: tries each thing that a run depends on, and says how to mend what fails."""
+
+import argparse
+import importlib.metadata
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rocjitsu import runtime
+from rocjitsu.cli import limits, options
+from rocjitsu.engine.native.host import this_host
+from rocjitsu.host import c_library, cache, sizes, text
+from rocjitsu.host.errors import SetupError
+from rocjitsu.host.scratch_folder import ScratchFolder
+
+_OPTIONS = (options.ARCH, options.ROCM)
+_ROOM_NEEDED = 1 << 30
+_KERNEL_SECONDS = 120
+_OUTPUT_LINES_SHOWN = 6
+_TORCH_PACKAGES = ("torch", "triton")
+
+
+def _system(arguments: argparse.Namespace) -> str:
+    libc, version = platform.libc_ver()
+    found = f"{platform.system()} on {platform.machine()} with {libc or 'an unknown C library'} {version}"
+    if (sys.platform, platform.machine(), libc) != ("linux", "x86_64", "glibc"):
+        raise SetupError(
+            f"{found}\nROCm needs x86-64 Linux with glibc: use a virtual machine or a container."
+        )
+    this_host()
+    limits.check()
+    return found
+
+
+def _cache(arguments: argparse.Namespace) -> str:
+    folder = cache.root()
+    remedy = "Set ROCJITSU_CACHE_DIR to a better place."
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SetupError(f"cannot write to {folder}: {error.strerror}\n{remedy}") from None
+    if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        raise SetupError(f"{folder} is mounted noexec, so libraries cannot be loaded from it\n{remedy}")
+    free = shutil.disk_usage(folder).free
+    if free < _ROOM_NEEDED:
+        raise SetupError(f"{folder} has only {sizes.size(free)} free\n{remedy}")
+    return f"{folder}, {sizes.size(free)} free"
+
+
+def _c_compiler(arguments: argparse.Namespace) -> str:
+    remedy = "Install the C library's headers (`apt install gcc libc6-dev`), or set CC."
+    return _try_compiler(c_library.find_compiler(), ["-xc"], "#include <pthread.h>", remedy)
+
+
+def _hip_runtime(arguments: argparse.Namespace) -> str:
+    return str(runtime.choose(arguments.rocm, arguments.arch.target, sys.executable))
+
+
+def _torch_packages(arguments: argparse.Namespace) -> str:
+    try:
+        return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _TORCH_PACKAGES)
+    except importlib.metadata.PackageNotFoundError as error:
+        remedy = "Install rocjitsu with its `torch` extra, unless your PyTorch is in another environment."
+        raise SetupError(f"{error.name} is not installed\n{remedy}") from None
+
+
+def _cxx_compiler(arguments: argparse.Namespace) -> str:
+    remedy = "Install g++ and Python's headers (`apt install g++ python3-dev`), or set CXX."
+    flags = ["-xc++", "-std=c++20", f"-I{sysconfig.get_path('include')}"]
+    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
+    return _try_compiler(compiler, flags, "#include <Python.h>\n#include <span>", remedy)
+
+
+def _kernel(arguments: argparse.Namespace) -> str:
+    launcher = [sys.executable, "-P", "-m", "rocjitsu.cli.run"]
+    launcher += [f"--arch={arguments.arch.product}", f"--rocm={arguments.rocm}"]
+    application = [sys.executable, "-P", "-m", "rocjitsu.cli.first_kernel"]
+    remedy = "Try `rocjitsu cache clear`, and another --rocm. If that does not help, please report it."
+    _try([*launcher, *application], remedy, timeout=_KERNEL_SECONDS)
+    return (
+        f"compiled with hiprtc, ran on the emulated {arguments.arch.marketing_name}, gave the right results"
+    )
+
+
+class Check(NamedTuple):
+    subject: str
+    attempt: Callable[[argparse.Namespace], str]  # says what it found, or raises SetupError
+    only_for_torch: bool = False
+    needs_the_others: bool = False
+
+
+_CHECKS = (
+    Check("system", _system),
+    Check("cache", _cache),
+    Check("C compiler", _c_compiler),
+    Check("PyTorch", _torch_packages, only_for_torch=True),
+    Check("C++ compiler, for PyTorch", _cxx_compiler, only_for_torch=True),
+    Check("HIP runtime", _hip_runtime, needs_the_others=True),
+    Check("a kernel", _kernel, needs_the_others=True),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_options(parser, _OPTIONS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        options.convert_options(arguments, _OPTIONS)
+    except ValueError as error:
+        text.say(str(error))
+        return 2
+    failed = False
+    for check in _CHECKS:
+        if failed and check.needs_the_others:
+            _print("skipped", check, "mend the above first")
+            continue
+        try:
+            _print("ok", check, check.attempt(arguments))
+        except (SetupError, RuntimeError, OSError) as error:
+            verdict = "warning" if check.only_for_torch else "FAILED"
+            _print(verdict, check, limits.shortage(error) or str(error))
+            failed |= not check.only_for_torch
+    return int(failed)
+
+
+def _print(verdict: str, check: Check, detail: str) -> None:
+    for line in f"{check.subject}: {detail}".splitlines():
+        print(f"{verdict:<9}{text.printable(line)}", flush=True)
+        verdict = ""
+
+
+def _try_compiler(command: list[str], flags: list[str], source: str, remedy: str) -> str:
+    with ScratchFolder() as folder:
+        words = [*command, *flags, "-shared", "-fPIC", "-", "-o", str(folder.path / "probe.so")]
+        _try(words, remedy, input=source, env=folder.environment())
+    return _try([*command, "--version"], remedy).partition("\n")[0]
+
+
+def _try(command: list[str], remedy: str, input: str = "", **how: Any) -> str:
+    try:
+        ran = subprocess.run(command, input=input, capture_output=True, errors="replace", **how)
+    except OSError as error:
+        raise SetupError(f"cannot run {command[0]}: {error.strerror}\n{remedy}") from error
+    except subprocess.TimeoutExpired as error:
+        raise SetupError(f"no answer in {error.timeout:.0f} seconds\n{remedy}") from None
+    if ran.returncode != 0:
+        complaint = ran.stderr.splitlines()[-_OUTPUT_LINES_SHOWN:]
+        raise SetupError("\n".join([f"ended with status {ran.returncode}", *complaint, remedy]))
+    return str(ran.stdout)

@@ -1,0 +1,75 @@
+"""What the tools that turn FILE into OUT share: their arguments, their exit statuses and their care."""
+
+import argparse
+import os
+import stat
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from rocjitsu.code.files import map_file
+from rocjitsu.code.reading import BadCode
+from rocjitsu.host import text
+from rocjitsu.rewrite.refusal import Refused
+
+FAILED, BAD_INPUT, REFUSED = 1, 2, 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path, help="a code object, bundle, library or program")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        type=Path,
+        required=True,
+        help="the file to write: a code object if FILE is one, and otherwise a bundle",
+    )
+    parser.epilog = (
+        f"It exits with {REFUSED} if the code cannot be rewritten safely, {BAD_INPUT} for bad input and "
+        f"{FAILED} for a failure of its own. Then OUT is as it was. FILE is never changed."
+    )
+
+
+def run(arguments: argparse.Namespace, rewrite: Callable[[memoryview], bytes]) -> int:
+    source, output = arguments.file, arguments.output
+    try:
+        data = map_file(source)
+        if output.exists() and output.samefile(source):
+            raise BadCode("it is also the output, and the input is never changed")
+        result = rewrite(data)
+    except Refused as refusal:
+        text.say(f"{source}: refused: {refusal}")
+        return REFUSED
+    except (BadCode, OSError) as error:
+        text.say(f"{source}: {error.strerror if isinstance(error, OSError) else error}")
+        return BAD_INPUT
+    try:
+        _write(output, result)
+    except OSError as error:
+        text.say(f"cannot write {output}: {error.strerror}")
+        return FAILED
+    return 0
+
+
+def _write(path: Path, data: bytes) -> None:
+    """All or nothing, unless it is a device or a pipe, which must not be replaced."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+        return
+    path = Path(os.path.realpath(path))
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".rocjitsu-")
+    try:
+        with open(descriptor, "wb") as file:
+            os.fchmod(descriptor, stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o666 & ~_umask())
+            file.write(data)
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
+
+
+def _umask() -> int:
+    mask = os.umask(0)
+    os.umask(mask)
+    return mask

@@ -1,0 +1,1 @@
+"""Reaching an application's process: through the shim in it, or through /proc."""

@@ -1,0 +1,164 @@
+"""One connection from the shim, and what can be asked of a process through it."""
+
+import errno
+import os
+import select
+import socket
+import struct
+import threading
+from typing import NamedTuple
+
+from rocjitsu.driver.abi import constants, ffi
+from rocjitsu.driver.client import direct_access
+from rocjitsu.memory.address_space import OwnerGone
+from rocjitsu.memory.shared_memory import SharedMemory
+
+_HEADER = struct.Struct("<q3Q")  # struct message; faster than cffi
+assert _HEADER.size == ffi.sizeof("struct message")
+
+_CREDENTIALS = struct.Struct("<iII")
+_STAGING_BYTES = 1 << 20
+_WORD = (1 << 64) - 1
+_MAX_ERRNO = 4095
+_COMPARE_AND_SWAP = {4: constants.COMPARE_AND_SWAP_4, 8: constants.COMPARE_AND_SWAP_8}
+
+
+class Message(NamedTuple):
+    kind: int
+    first: int
+    second: int
+    third: int
+    payload: bytes
+
+
+class ProcessError(OSError):
+    """The process could not do what it was asked, or has gone."""
+
+
+class ProcessGone(ProcessError, OwnerGone):
+    def __init__(self) -> None:
+        super().__init__(errno.ESRCH, "the process has gone")
+
+
+def _watch_for_hang_up(connection: socket.socket) -> "select.poll":
+    watch = select.poll()
+    watch.register(connection, select.POLLRDHUP)
+    return watch
+
+
+class Channel:
+    """As the memory of its process, it may be used from any thread while the shim waits on it."""
+
+    def __init__(self, connection: socket.socket, memory: SharedMemory) -> None:
+        self._socket = connection
+        self._memory = memory
+        self._staging = memory.allocate(_STAGING_BYTES)
+        self._turn = threading.RLock()
+        self.awaits_answer = False
+        self._hang_ups = _watch_for_hang_up(connection)
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        self.pid: int = _CREDENTIALS.unpack(credentials)[0]
+
+    def receive(self) -> Message:
+        try:
+            data = self._socket.recv(_HEADER.size + constants.MAX_PAYLOAD_BYTES)
+        except OSError as error:
+            raise ProcessGone() from error
+        if len(data) < _HEADER.size:
+            raise ProcessGone()
+        kind, first, second, third = _HEADER.unpack_from(data)
+        return Message(kind, first, second, third, data[_HEADER.size :])
+
+    def answer(self, result: int, payload: bytes = b"", descriptor: int | None = None) -> None:
+        self._send(_HEADER.pack(constants.DONE, result & _WORD, 0, 0) + payload, descriptor)
+
+    def wait_until_closed(self) -> None:
+        _watch_for_hang_up(self._socket).poll()
+
+    def hang_up(self) -> None:
+        """End every wait on this channel, from any thread."""
+        self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        with self._turn:
+            self._socket.close()
+            self._memory.free(self._staging, _STAGING_BYTES)
+
+    def read(self, address: int, size: int) -> bytes:
+        parts = []
+        with self._turn:
+            self._check_alive()
+            for done in range(0, size, _STAGING_BYTES):
+                step = min(size - done, _STAGING_BYTES)
+                self._stage(address + done, step, writing=False)
+                parts.append(bytes(self._memory.octets[self._staging : self._staging + step]))
+        return b"".join(parts)
+
+    def write(self, address: int, data: bytes) -> None:
+        with self._turn:
+            self._check_alive()
+            for done in range(0, len(data), _STAGING_BYTES):
+                part = data[done : done + _STAGING_BYTES]
+                self._memory.octets[self._staging : self._staging + len(part)] = part
+                self._stage(address + done, len(part), writing=True)
+
+    def compare_and_swap(self, address: int, size: int, expected: int, desired: int) -> int:
+        return self._ask(_COMPARE_AND_SWAP[size], address, expected, desired).second
+
+    def copy_out(self, address: int, size: int, emulator_address: int) -> None:
+        self._ask(constants.COPY_OUT, address, size, emulator_address - self._memory.base)
+
+    def copy_in(self, address: int, size: int, emulator_address: int) -> None:
+        self._ask(constants.COPY_IN, address, size, emulator_address - self._memory.base)
+
+    def remap(self, address: int, size: int, offset: int) -> None:
+        """Put a part of the shared memory in place of the process's own pages."""
+        self._ask(constants.REMAP, address, size, offset)
+
+    def is_anonymous(self, address: int, size: int) -> bool:
+        """Whether a range is private and no file's. Ask only of untouched pages: it discards others."""
+        return bool(self._ask(constants.IS_ANONYMOUS, address, size).first)
+
+    def identify(self, descriptor: int) -> tuple[int, int]:
+        """The file system and inode of one of the process's descriptors."""
+        answer = self._ask(constants.IDENTIFY, descriptor)
+        return answer.second, answer.third
+
+    def install(self, descriptor: int) -> int:
+        """Give the process a copy of a descriptor, and return its number there."""
+        return self._ask(constants.INSTALL, descriptor=descriptor).first
+
+    def _check_alive(self) -> None:
+        """After an exec its pid means another program, and after `close` the staging area is not ours."""
+        if self._socket.fileno() < 0 or self._hang_ups.poll(0):
+            raise ProcessGone()
+
+    def _stage(self, address: int, size: int, *, writing: bool) -> None:
+        if not direct_access.transfer(
+            self.pid, address, size, self._memory.base + self._staging, writing=writing
+        ):
+            self._ask(constants.COPY_IN if writing else constants.COPY_OUT, address, size, self._staging)
+
+    def _ask(
+        self, kind: int, first: int = 0, second: int = 0, third: int = 0, descriptor: int | None = None
+    ) -> Message:
+        with self._turn:
+            self._send(_HEADER.pack(kind, first & _WORD, second, third), descriptor)
+            self.awaits_answer = True
+            try:
+                answer = self.receive()
+            finally:
+                self.awaits_answer = False
+        if (code := -answer.first & _WORD) and code <= _MAX_ERRNO:
+            raise ProcessError(code, os.strerror(code))
+        return answer
+
+    def _send(self, data: bytes, descriptor: int | None) -> None:
+        try:
+            if descriptor is None:
+                self._socket.send(data, socket.MSG_NOSIGNAL)
+            else:
+                rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", descriptor))
+                self._socket.sendmsg([data], [rights], socket.MSG_NOSIGNAL)
+        except OSError as error:
+            raise ProcessGone() from error

@@ -1,0 +1,1 @@
+"""The DRM render nodes, as Linux's `drivers/gpu/drm/amd/amdgpu` serves them."""

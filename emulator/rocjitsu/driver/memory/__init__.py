@@ -1,0 +1,1 @@
+"""Buffers, and where each process and its GPUs see them."""

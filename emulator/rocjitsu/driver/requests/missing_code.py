@@ -1,0 +1,42 @@
+"""Explains that a program has no code for the GPU, which HIP does not."""
+
+from pathlib import Path
+
+from rocjitsu.code import bundles, elf, files
+from rocjitsu.code.processors import is_portable, runs_on, target_id_in, target_id_of
+from rocjitsu.code.reading import BadCode, Reader
+from rocjitsu.driver.client.channel import Channel
+from rocjitsu.hardware.models import MODELS, Model
+
+
+def explanation(model: Model, memory: Channel, address: int, file: str, *, was_refused: bool) -> str | None:
+    """A line about the code object or bundle at `address`, unless the GPU can run it or it cannot be read."""
+    try:
+        targets = _target_ids(lambda offset, size, _: memoryview(memory.read(address + offset, size)))
+        if not targets and was_refused and file:
+            targets = files.packed_target_ids(Path(f"/proc/{memory.pid}/cwd", file))
+    except (BadCode, OSError):
+        return None
+    # Whether HIP takes generic code and SPIR-V depends on its version.
+    usable = [target for target in targets if not (was_refused and is_portable(target))]
+    if not targets or any(runs_on(target, model.target) for target in usable):
+        return None
+    name = model.target.name
+    others = [other.target.name for other in MODELS if any(runs_on(each, other.target) for each in usable)]
+    remedies = [f"run with --arch {' or '.join(others)}"] if others else []
+    remedies.append(f"build it with --offload-arch={name}")
+    is_near_miss = any(target.startswith(f"{name}:") for target in targets)
+    wanted = f"{name}:sramecc+:xnack-" if is_near_miss else name
+    held = ", ".join(dict.fromkeys(targets))
+    if any(runs_on(target, model.target) for target in targets):
+        held += ", which this HIP does not load"
+    return f"{file or 'a module'} has no code for {wanted}, only for {held}: {', or '.join(remedies)}"
+
+
+def _target_ids(read: Reader) -> list[str]:
+    start = read(0, elf.HEADER.size, "a header")
+    if bundles.is_bundle(start):
+        return list(filter(None, map(target_id_in, bundles.identifiers(read))))
+    header = elf.Header(*elf.HEADER.unpack(start))
+    is_code_object = header.identity.startswith(elf.IDENTITY) and header.machine == elf.EM_AMDGPU
+    return [target_id_of(header.flags)] if is_code_object else []

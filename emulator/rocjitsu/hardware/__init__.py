@@ -1,0 +1,1 @@
+"""The products that rocjitsu can pose as, and their chips."""

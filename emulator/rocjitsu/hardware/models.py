@@ -1,0 +1,65 @@
+"""The products that rocjitsu can pose as."""
+
+from typing import NamedTuple
+
+from rocjitsu.hardware.chip import CDNA_UNIT, PLAIN_CHIP, RDNA_UNIT, Chip, ComputeUnit, Layout
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Generation, Target
+
+VENDOR_ID = 0x1002
+
+# Libraries size their grids to fill the GPU, and every workgroup costs an emulator time. So by default
+# each model advertises far fewer compute units than the real product: enough for a CU mask to choose among.
+USUAL_COMPUTE_UNITS = 8
+
+# Only for tools that print them.
+MEMORY_CLOCK_MHZ = 1300
+MEMORY_BUS_BITS = 4096
+
+
+class Model(NamedTuple):
+    product: str
+    marketing_name: str
+    target: Target
+    device_id: int  # on the PCI bus
+    revision_id: int
+    family_id: int  # the amdgpu driver's AMDGPU_FAMILY_*
+    external_revision: int
+    vram_bytes: int
+    chip: Chip
+
+    @property
+    def is_cdna(self) -> bool:
+        return self.target.generation is Generation.GFX9
+
+
+def _chip(unit: ComputeUnit, layout: Layout, clock_mhz: int) -> Chip:
+    return Chip(unit, layout, Layout(USUAL_COMPUTE_UNITS), clock_mhz)
+
+
+_MI210 = _chip(CDNA_UNIT, Layout(104, engines=8), 1700)
+_MI300X = _chip(CDNA_UNIT, Layout(304, xccs=8, engines=4), 2100)
+_MI350X = _chip(CDNA_UNIT, Layout(256, xccs=8, engines=4), 2200)
+_W7900 = _chip(RDNA_UNIT, Layout(96, engines=6, arrays=2), 1760)
+_R9700 = _chip(RDNA_UNIT, Layout(64, engines=4, arrays=2), 2350)
+
+MODELS = (
+    Model("mi210", "AMD Instinct MI210", GFX90A, 0x740F, 0x02, 141, 0x3D, 64 << 30, _MI210),
+    Model("mi300x", "AMD Instinct MI300X", GFX942, 0x74A1, 0x00, 141, 0x46, 192 << 30, _MI300X),
+    Model("mi350x", "AMD Instinct MI350X", GFX950, 0x75A0, 0x00, 141, 0x50, 288 << 30, _MI350X),
+    Model("w7900", "AMD Radeon Pro W7900", GFX1100, 0x7448, 0x00, 145, 0x01, 48 << 30, _W7900),
+    Model("r9700", "AMD Radeon AI PRO R9700", GFX1201, 0x7551, 0xC0, 152, 0x50, 32 << 30, _R9700),
+)
+
+
+def chip_for(target: Target) -> Chip:
+    """That of the product with this target, if there is one."""
+    return next((model.chip for model in MODELS if model.target == target), PLAIN_CHIP)
+
+
+def find_model(name: str) -> Model:
+    """The model with this target or product name, in any letter case. ValueError lists the known ones."""
+    for model in MODELS:
+        if name.lower() in (model.target.name, model.product):
+            return model
+    known = ", ".join(f"{model.target.name} ({model.product})" for model in MODELS)
+    raise ValueError(f"unknown GPU {name!r}; the known ones are {known}")

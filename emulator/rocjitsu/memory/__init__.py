@@ -1,0 +1,1 @@
+"""GPU address spaces, and the host memory behind them."""
