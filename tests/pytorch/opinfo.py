@@ -9,12 +9,15 @@ the CPU.
 import argparse
 import collections
 import functools
+import json
 import multiprocessing
 import os
+import random
 import sys
 import unittest
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
@@ -27,6 +30,8 @@ from rocjitsu_torch import notices
 from rocjitsu_torch.errors import CompilerError
 
 PASSES = ("forward", "backward", "errors", "long-sums")
+OUTCOMES = ("gpu", "cpu", "wrong")  # from best to worst
+TYPES = (torch.float32, torch.bfloat16, torch.float16)
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-4, torch.float64: 1e-7}
 
 # Their values are random or undefined, so only their results' shapes and types are compared.
@@ -51,6 +56,20 @@ class Task(NamedTuple):
     name: str
     kind: str  # one of PASSES
     dtype: torch.dtype
+
+    @property
+    def title(self):
+        return self.kind if self.kind == "errors" else f"{self.kind} {self.dtype}".replace("torch.", "")
+
+
+class Verdict(NamedTuple):
+    """The outcome of one sample. A line of the --results file has these fields."""
+
+    name: str
+    title: str
+    sample: int
+    outcome: str  # one of OUTCOMES
+    detail: str
 
 
 def to_gpu(value):
@@ -111,8 +130,8 @@ def compare(op, sample, task, options):
             got, wanted = got.cpu(), wanted.cpu()
         if wanted is None or not predictable:
             continue
-        is_float = isinstance(wanted, torch.Tensor) and wanted.is_floating_point()
-        if not (is_float and wanted.dtype != torch.float64 and op.supports_dtype(torch.float64, "cpu")):
+        is_rounded = isinstance(wanted, torch.Tensor) and wanted.dtype.to_real() in TYPES
+        if not (is_rounded and op.supports_dtype(torch.float64, "cpu")):
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
         elif options.bound or not torch.allclose(got, wanted, tolerance, tolerance, equal_nan=True):
             # A result beyond the tolerance is still right if the error is the CPU's.
@@ -140,27 +159,45 @@ def checks_of(task, options):
         errors = enumerate(op.error_inputs("cuda:0"))
         return {index: functools.partial(expect_refusal, op, error) for index, error in errors}
     samples = list(op.sample_inputs("cpu", task.dtype, requires_grad=task.kind == "backward"))
-    count = min(options.samples, len(samples))
-    middles = [(2 * part + 1) * len(samples) // (2 * count) for part in range(count)]
-    return {index: functools.partial(compare, op, samples[index], task, options) for index in middles}
+    chosen = sample_order(samples, task)[: options.samples]
+    return {index: functools.partial(compare, op, samples[index], task, options) for index in chosen}
 
 
-def verdict(options, task):
-    warnings.simplefilter("ignore")
-    torch.manual_seed(0)
-    faults = []
+def sample_order(samples, task):
+    """A seeded shuffle, in which each type starts with other samples, with more than one element if any has."""
+    order = list(range(len(samples)))
+    random.Random(task.name).shuffle(order)
+    start = len(order) * TYPES.index(task.dtype) // len(TYPES) if task.dtype in TYPES else 0
+
+    def is_tiny(index):
+        tensors = [leaf for leaf in tree_leaves(samples[index].input) if isinstance(leaf, torch.Tensor)]
+        return all(tensor.numel() < 2 for tensor in tensors)
+
+    rotated = order[start:] + order[:start]
+    first = min(rotated, key=is_tiny, default=None)
+    return sorted(rotated, key=lambda index: index != first)
+
+
+def outcome_of(check):
     with mock.patch.object(notices, "cpu_fallback", wraps=notices.cpu_fallback) as fallback:
-        for index, check in checks_of(task, options).items():
-            try:
-                check()
-            except Exception as error:
-                text = " ".join(str(error).split())
-                text = text if len(text) <= 300 else f"{text[:100]} ... {text[-200:]}"
-                faults.append(f"sample {index}: {type(error).__name__}: {text}")
-    if faults:
-        return "wrong", "\n      ".join(faults)
+        try:
+            check()
+        except Exception as error:
+            text = " ".join(str(error).split())
+            text = text if len(text) <= 400 else f"{text[:100]} ... {text[-300:]}"
+            return "wrong", f"{type(error).__name__}: {text}"
     used = sorted({f"{call.args[0]} ({call.args[1]})" for call in fallback.call_args_list})
     return ("cpu", ", ".join(used)) if used else ("gpu", "")
+
+
+def judge(options, task, passed):
+    """Runs the samples of a task, less those that have `passed` in an earlier run."""
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    return [
+        passed.get(index) or Verdict(task.name, task.title, index, *outcome_of(check))
+        for index, check in checks_of(task, options).items()
+    ]
 
 
 def has_samples(op, kind, dtype):
@@ -187,14 +224,21 @@ def tasks_of(options):
                     yield Task(name, kind, dtype)
 
 
-def verdicts(tasks, options):
-    judge = functools.partial(verdict, options)
+def verdicts_of(tasks, options):
+    """Yields those of each task in turn."""
+    passed = collections.defaultdict(dict)
+    if options.results.exists():
+        for line in options.results.read_text().splitlines():
+            verdict = Verdict(*json.loads(line))
+            if verdict.outcome != "wrong":
+                passed[verdict.name, verdict.title][verdict.sample] = verdict
+    work = (functools.partial(judge, options), tasks, [passed[task.name, task.title] for task in tasks])
     if options.jobs == 1:
-        yield from map(judge, tasks)
+        yield from map(*work)
         return
     # A process that has the GPU cannot fork.
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        yield from pool.map(judge, tasks)
+        yield from pool.map(*work)
 
 
 def parse_options():
@@ -213,13 +257,16 @@ def parse_options():
     )
     parser.add_argument("--all", action="store_true", help="every pass, in three types, with --bound")
     parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 4), help="processes")
+    parser.add_argument(
+        "--results",
+        type=Path,
+        default=Path(os.devnull),
+        help="add to this file, and skip what it has as right",
+    )
     options = parser.parse_args()
     options.bound |= options.all
     options.passes = options.passes or (PASSES if options.all else ["forward"])
-    options.dtype = options.dtype or [
-        torch.float32,
-        *([torch.bfloat16, torch.float16] if options.all else []),
-    ]
+    options.dtype = options.dtype or (TYPES if options.all else TYPES[:1])
     return options
 
 
@@ -227,10 +274,13 @@ def main():
     options = parse_options()
     tasks = list(tasks_of(options))
     totals = collections.defaultdict(collections.Counter)
-    for task, (outcome, detail) in zip(tasks, verdicts(tasks, options), strict=True):
-        title = task.kind if task.kind == "errors" else f"{task.kind} {task.dtype}".replace("torch.", "")
-        totals[title][outcome] += 1
-        print(f"{outcome:5} {task.name} [{title}] {detail}", flush=True)
+    for task, verdicts in zip(tasks, verdicts_of(tasks, options), strict=True):
+        with options.results.open("a") as file:
+            file.writelines(json.dumps(verdict) + "\n" for verdict in verdicts)
+        outcome = max((verdict.outcome for verdict in verdicts), key=OUTCOMES.index, default="gpu")
+        totals[task.title][outcome] += 1
+        details = [f"\n      sample {each.sample}: {each.detail}" for each in verdicts if each.detail]
+        print(f"{outcome:5} {task.name} [{task.title}]", *details, sep="", flush=True)
     for title, counts in totals.items():
         print(
             f"{title}: {counts.total()} operators:",

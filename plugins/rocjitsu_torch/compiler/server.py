@@ -1,5 +1,6 @@
 """The compiler's process: pickled requests come in, and pickled answers go out."""
 
+import gc
 import importlib.util
 import os
 import pickle
@@ -13,8 +14,12 @@ from typing import BinaryIO
 
 from rocjitsu_torch import library, settings
 
+# With Python's default of 700, the collector keeps walking the objects of Inductor's modules.
+_ALLOCATIONS_PER_COLLECTION = 100_000
+
 
 def serve(arch: str) -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # where a library's printing can do no harm
     scratch = tempfile.mkdtemp(prefix="compiler-", dir=settings.RUN_FOLDER)

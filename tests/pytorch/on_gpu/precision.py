@@ -72,6 +72,8 @@ def unit_at(exact, dtype):
 
 def assert_within_bound(actual, on_cpu, exact):
     """No element is further from `exact` than twice the CPU's largest error, plus one unit."""
+    if actual.is_complex():
+        actual, on_cpu, exact = (torch.view_as_real(each.resolve_conj()) for each in (actual, on_cpu, exact))
     dtype = actual.dtype
     actual, on_cpu, exact = (each.detach().double() for each in (actual, on_cpu, exact))
     finite = on_cpu.isfinite() & exact.isfinite()
