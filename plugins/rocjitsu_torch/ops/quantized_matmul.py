@@ -10,8 +10,10 @@ from rocjitsu_torch.ops.matmul import multiply_with_triton
 from rocjitsu_torch.ops.precision import REDUCED_FLOATS
 from rocjitsu_torch.ops.registry import aten, implements
 
-_TARGETS_WITHOUT_FLOAT8 = ("gfx90a", "gfx1100")
-_FACTOR_TYPES = float8.TYPES - {torch.float8_e8m0fnu}
+_FNUZ = {torch.float8_e4m3fnuz, torch.float8_e5m2fnuz}
+_OCP = {torch.float8_e4m3fn, torch.float8_e5m2}
+# hipBLASLt takes only the 8-bit formats of the target's matrix cores.
+_FLOAT8_OF_TARGET = {"gfx942": _FNUZ, "gfx950": _OCP, "gfx1201": _OCP}
 _WHOLE_TENSOR, _EACH_ROW = 0, 1  # in `torch.nn.functional.ScalingType`
 
 
@@ -41,7 +43,7 @@ def scaled_product(
     result_scale: Tensor | None = None, out_dtype: torch.dtype | None = None, fast: bool = False,
 ) -> Tensor:  # fmt: skip
     refuse_unless(
-        settings.ARCH not in _TARGETS_WITHOUT_FLOAT8,
+        settings.ARCH in _FLOAT8_OF_TARGET,
         f"torch._scaled_mm is only supported on ROCm MI300+, and this is {settings.ARCH}",
     )
     out_dtype = out_dtype or a.dtype
@@ -49,10 +51,9 @@ def scaled_product(
     if a_scale.dtype in float8.TYPES:
         raise NotImplementedError("rocjitsu does not support block scales in torch._scaled_mm")
     _check_scaled_operands(a, b, a_scale, b_scale)
+    _check_formats(a.dtype, b.dtype, out_dtype)
     if bias is not None:
-        refuse_unless(out_dtype != torch.float32, "Bias is not supported when out_dtype is set to Float32")
-        refuse_unless(bias.dtype in REDUCED_FLOATS, f"Bias must be BFloat16 or Half, but got {bias.dtype}")
-        refuse_unless(bias.numel() == b.shape[1], f"Bias must be size {b.shape[1]} but got {bias.numel()}")
+        _check_bias(bias, b.shape[1], out_dtype)
     require(result_scale is None or out_dtype not in float8.TYPES, "it scales its 8-bit result")
 
     # Every 8-bit float is exactly a bfloat16.
@@ -65,9 +66,29 @@ def scaled_product(
     return result.to(out_dtype)
 
 
+def _check_formats(*dtypes: torch.dtype) -> None:
+    native = _FLOAT8_OF_TARGET[settings.ARCH]
+    for dtype in float8.TYPES.intersection(dtypes):
+        refuse_unless(
+            dtype in native,
+            f"HIPBLAS_STATUS_NOT_SUPPORTED: {settings.ARCH} has no matrix product for {dtype}."
+            f" Its 8-bit formats are {' and '.join(sorted(map(str, native)))}",
+        )
+
+
+def _check_bias(bias: Tensor, columns: int, out_dtype: torch.dtype) -> None:
+    refuse_unless(out_dtype != torch.float32, "Bias is not supported when out_dtype is set to Float32")
+    refuse_unless(bias.dtype in REDUCED_FLOATS, f"Bias must be BFloat16 or Half, but got {bias.dtype}")
+    refuse_unless(
+        out_dtype not in REDUCED_FLOATS or bias.dtype == out_dtype,
+        f"Bias must be {out_dtype} to compute {out_dtype} output, but got {bias.dtype}",
+    )
+    refuse_unless(bias.numel() == columns, f"Bias must be size {columns} but got {bias.numel()}")
+
+
 def _check_scaled_operands(a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor) -> None:
     refuse_unless(
-        {a.dtype, b.dtype} <= _FACTOR_TYPES, f"expected Float8 matrices, but got {a.dtype} and {b.dtype}"
+        {a.dtype, b.dtype} <= _FNUZ | _OCP, f"expected Float8 matrices, but got {a.dtype} and {b.dtype}"
     )
     refuse_unless(
         a.stride(1) == b.stride(0) == 1 or not (a.numel() and b.numel()),

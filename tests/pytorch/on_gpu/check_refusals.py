@@ -5,6 +5,8 @@ import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
+from rocjitsu_torch import settings
+
 
 def index(x, *places):
     return torch.tensor(places, device=x.device)
@@ -50,8 +52,8 @@ def matrix(rows, columns, dtype):
     return torch.empty(rows, columns, dtype=dtype, device="cuda")
 
 
-def scaled(a, b, scales=()):
-    return torch._scaled_mm(a, b, *[torch.empty(scales, device="cuda")] * 2, out_dtype=torch.float32)
+def scaled(a, b, scales=(), bias=None, out_dtype=torch.float32):
+    return torch._scaled_mm(a, b, *[torch.empty(scales, device="cuda")] * 2, bias, out_dtype=out_dtype)
 
 
 FLOAT8 = torch.float8_e4m3fnuz
@@ -60,6 +62,9 @@ INVALID_ON_A_CARD = {
     "divisible by 16": lambda: scaled(matrix(16, 24, FLOAT8), matrix(16, 24, FLOAT8).T),
     "column-major": lambda: scaled(matrix(16, 16, FLOAT8), matrix(16, 16, FLOAT8)),
     "scaling configuration": lambda: scaled(matrix(16, 16, FLOAT8), matrix(16, 16, FLOAT8).T, (16,)),
+    "Bias must be torch.float16": lambda: scaled(
+        matrix(16, 16, FLOAT8), matrix(16, 16, FLOAT8).T, (), matrix(1, 16, torch.bfloat16), torch.float16
+    ),
     "out_dtype": lambda: torch.mm(*[matrix(2, 2, torch.float32)] * 2, out_dtype=torch.float16),
     "not implemented for torch.int64": lambda: torch.mm(*[matrix(2, 2, torch.int64)] * 2),
 }
@@ -69,6 +74,22 @@ INVALID_ON_A_CARD = {
 def test_a_product_that_a_card_refuses(message):
     with pytest.raises(RuntimeError, match=message):
         INVALID_ON_A_CARD[message]()
+
+
+@pytest.mark.parametrize("place", ["a", "b", "out"])
+@pytest.mark.parametrize(
+    ("arch", "native", "foreign"),
+    [
+        ("gfx942", torch.float8_e4m3fnuz, torch.float8_e4m3fn),
+        ("gfx950", torch.float8_e4m3fn, torch.float8_e4m3fnuz),
+        ("gfx1201", torch.float8_e5m2, torch.float8_e5m2fnuz),
+    ],
+)
+def test_a_scaled_product_refuses_the_formats_of_other_targets(arch, native, foreign, place, monkeypatch):
+    monkeypatch.setattr(settings, "ARCH", arch)
+    a, b, out = (foreign if name == place else native for name in ("a", "b", "out"))
+    with pytest.raises(RuntimeError, match=f"{arch} has no matrix product for {foreign}"):
+        scaled(matrix(16, 16, a), matrix(16, 16, b).T, out_dtype=out)
 
 
 @pytest.mark.filterwarnings("ignore")
