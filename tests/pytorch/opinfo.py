@@ -164,7 +164,7 @@ def checks_of(task, options):
 
 
 def sample_order(samples, task):
-    """A seeded shuffle, in which each type starts with other samples, with more than one element if any has."""
+    """A seeded shuffle. Each type starts elsewhere, at a sample of several elements if there is one."""
     order = list(range(len(samples)))
     random.Random(task.name).shuffle(order)
     start = len(order) * TYPES.index(task.dtype) // len(TYPES) if task.dtype in TYPES else 0
