@@ -15,9 +15,9 @@ from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.reading import starts_with
 from rocjitsu.isa.decode import decode, instruction_size
 from rocjitsu.isa.encode import encode
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, EncodeError
 from rocjitsu.isa.printer import assembly
-from rocjitsu.isa.targets import Target
 from tools.llvm import TRIPLE
 
 ROCBLAS = ("librocblas.so.*", "rocblas/**/*")

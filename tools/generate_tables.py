@@ -12,9 +12,10 @@ from pathlib import Path
 from rocjitsu.isa.decode import read
 from rocjitsu.isa.encode import place
 from rocjitsu.isa.encodings import encodings
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.form import Form
 from rocjitsu.isa.opcodes import TABLES, Opcode
-from rocjitsu.isa.targets import TARGETS, Generation, Target, wave_sizes
+from rocjitsu.isa.targets import TARGETS
 from tools.llvm import llvm
 from tools.probing.modifiers import find_modifiers
 from tools.probing.operands import find_operands
@@ -70,7 +71,7 @@ def _row(subject: Subject) -> Row:
     target, encoding = subject.target, subject.encoding
     operands = find_operands(subject) if encoding.operands else []
     modifiers = find_modifiers(subject, operands)
-    if encoding.label == "VOP3P" and len(wave_sizes(target)) > 1:  # a sparse matrix has more keys in wave64
+    if encoding.label == "VOP3P" and len(target.wave_sizes) > 1:  # a sparse matrix has more keys in wave64
         wide = Subject(target, 64, encoding, encoding, subject.number)
         modifiers = max(modifiers, find_modifiers(wide, operands), key=len)
     return Row(subject, [found.spec() for found in operands], modifiers)

@@ -17,10 +17,10 @@ from _pytest.runner import runtestprotocol
 from rocjitsu.engine.dispatch import Dispatch
 from rocjitsu.engine.steps import Step, Steps
 from rocjitsu.isa.encode import encode
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.semantics.dual import name_alone
-from rocjitsu.isa.targets import Target
 
 _TESTS_TRIED = 8  # for each opcode, since those that only set a test up occur in thousands
 _INVERT = Instruction("s_not_b32", "SOP1", 0, dict.fromkeys(("dst", "src0"), Operand(Kind.SGPR, 8)), {})

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.matrix.catalog import CATALOG, MatrixInstruction, Scales
 from rocjitsu.isa.matrix.fragments import Layout, layouts
-from rocjitsu.isa.targets import TARGETS, Target
+from rocjitsu.isa.targets import TARGETS
 
 __all__ = ["Variant", "find", "pair_same_k", "variants"]
 

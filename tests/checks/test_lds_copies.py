@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from rocjitsu import direct
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1250, Target
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1250
 from support.planted_hazards import Case, build
 
 # s[2:3] and the descriptor in s[8:11] point to memory, in which v6 is each lane's own 16 bytes.

@@ -8,7 +8,8 @@ import pytest
 from rocjitsu.engine.launch import FaultKind, Progress
 from rocjitsu.hardware.chip import Demand
 from rocjitsu.hardware.models import MODELS, find_model
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Generation
+from rocjitsu.isa.features import Generation
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
 from support.bench import Bench
 from support.meeting import MEET
 

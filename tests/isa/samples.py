@@ -7,11 +7,12 @@ from typing import NamedTuple
 from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.operands import Immediate
-from rocjitsu.isa.targets import GFX1250, TARGETS, Generation, wave_sizes
+from rocjitsu.isa.features import Generation
+from rocjitsu.isa.targets import GFX1250, TARGETS
 from tools.llvm import llvm, survives_literal
 from tools.probing.subject import DUAL_MOV, FIXED_MODIFIERS
 
-MODES = [(target, lanes) for target in TARGETS.values() for lanes in wave_sizes(target)]
+MODES = [(target, lanes) for target in TARGETS.values() for lanes in target.wave_sizes]
 MODE_NAMES = [f"{target.name}-wave{lanes}" for target, lanes in MODES]
 
 _ATTEMPTS = 400

@@ -13,7 +13,8 @@ from rocjitsu.checks.checker import Checks
 from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Flow
-from rocjitsu.isa.targets import TARGETS, Generation
+from rocjitsu.isa.features import Generation
+from rocjitsu.isa.targets import TARGETS
 from support.clang import CLANG
 from support.running import execute
 

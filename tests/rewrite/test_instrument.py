@@ -23,7 +23,8 @@ from rewrite.objects import (
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Flow, entries
-from rocjitsu.isa.targets import TARGETS, Generation
+from rocjitsu.isa.features import Generation
+from rocjitsu.isa.targets import TARGETS
 from rocjitsu.rewrite import BadCode, Probe, Refused, instrument
 
 BUILDS = [

@@ -6,9 +6,9 @@ from random import Random
 import numpy as np
 
 from rocjitsu.isa.encode import encode
+from rocjitsu.isa.features import Generation
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.printer import assembly
-from rocjitsu.isa.targets import Generation
 from semantics.machines import dwords_of
 from semantics.manual import MEANINGS
 from semantics.numbers import DOWN, NEAREST_EVEN, Float, Type, parse, samples

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, Generation
+from rocjitsu.isa.features import Generation
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250
 from semantics import formats
 from semantics.machines import (
     CDNA,

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from rocjitsu.engine.launch import FaultKind
+from rocjitsu.isa.features import Generation
 from rocjitsu.isa.instruction import Kind, Operand
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX1100, GFX1201, GFX1250, Generation
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX1100, GFX1201, GFX1250
 from semantics.machines import (
     CDNA,
     CDNA5,

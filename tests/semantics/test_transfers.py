@@ -10,7 +10,8 @@ import pytest
 
 from rocjitsu.engine.native.host import AVX2
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1201, GFX1250, Generation
+from rocjitsu.isa.features import Generation
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1201, GFX1250
 from semantics.machines import (
     CDNA5,
     RDNA_WAVE64,

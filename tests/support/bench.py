@@ -11,7 +11,8 @@ import numpy as np
 
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.launch import Launch, Progress
-from rocjitsu.isa.targets import GFX942, GFX1250, Generation
+from rocjitsu.isa.features import Generation
+from rocjitsu.isa.targets import GFX942, GFX1250
 from rocjitsu.memory.address_space import AddressSpace, Region
 
 USUAL_FLOAT_MODE = 0xF0  # round to nearest even, and keep denormals

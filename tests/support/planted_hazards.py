@@ -8,7 +8,8 @@ the work-item's number, v1 is four times that, and v[2:3] is its address in that
 import re
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, Generation, Target
+from rocjitsu.isa.features import Generation, Target
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250
 from support.running import CHECKOUT, execute
 
 EXPERT = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2"

@@ -10,7 +10,6 @@ from rocjitsu.isa.encodings.operands import Immediate, Implied, Source
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.syntax.constants import CONSTANT_STYLES, constant_text
 from rocjitsu.isa.syntax.immediates import IMMEDIATE_STYLES
-from rocjitsu.isa.targets import wave_sizes
 from tools.llvm import survives_literal
 from tools.probing.listing import Listing
 from tools.probing.subject import Subject
@@ -76,7 +75,7 @@ def _register(subject: Subject, key: str, source: Source) -> tuple[int, Found] |
         position = listing.position_of(source.selector(word)) if listing else None
         if position is not None:
             widths = [
-                _dwords(subject.ask(word, lanes=lanes), position) for lanes in wave_sizes(subject.target)
+                _dwords(subject.ask(word, lanes=lanes), position) for lanes in subject.target.wave_sizes
             ]
             style = _constant_style(subject, source, word, position)
             traits = _traits(subject, source, word, position)
@@ -181,7 +180,7 @@ def _implied(subject: Subject, position: int) -> Found | None:
         if isinstance(source, Implied) and source.selector(seed) == selector
     )
     if selector == selectors.VCC:
-        return Found(key, [lanes // 32 for lanes in wave_sizes(subject.target)])
+        return Found(key, [lanes // 32 for lanes in subject.target.wave_sizes])
     if selector == selectors.LITERAL64:
         return Found(key, [2], "hex64")
     return Found(key, [1], _constant_style(subject, source, seed, position) if selector else "")

@@ -9,8 +9,8 @@ from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.encoding import Encoding
 from rocjitsu.isa.encodings.operands import OptionalScalar
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Register
-from rocjitsu.isa.targets import Target
 from tools.llvm import llvm
 from tools.probing.listing import Listing
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import TARGETS, Generation, Target
+from rocjitsu.isa.features import Generation, Target
+from rocjitsu.isa.targets import TARGETS
 from tools.llvm import llvm
 
 

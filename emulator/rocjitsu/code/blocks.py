@@ -10,8 +10,8 @@ from typing import NamedTuple
 from rocjitsu.isa.branches import TRANSFERS, Transfer, branch_distance
 from rocjitsu.isa.decode import decode, instruction_size, may_be_prefix
 from rocjitsu.isa.effects import Effects, effects
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Instruction
-from rocjitsu.isa.targets import Target
 
 _REMEMBERED = 1 << 17
 _OVERLAP = "control reaches the middle of an instruction"

@@ -12,7 +12,8 @@ from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
 from rocjitsu.code.elf_file import ElfFile, Symbol
 from rocjitsu.code.processors import processor_name, targets_that_run
 from rocjitsu.code.reading import BadCode, part
-from rocjitsu.isa.targets import TARGETS, Target
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.targets import TARGETS
 
 MAX_METADATA_BYTES = 64 << 20
 _DESCRIPTOR_SUFFIX = ".kd"

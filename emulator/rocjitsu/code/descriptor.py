@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import GFX1201, GFX1250, Generation, Target, wave_sizes
+from rocjitsu.isa.features import Target
 
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 DESCRIPTOR_BYTES = _LAYOUT.size
@@ -54,6 +54,9 @@ class KernelDescriptor(NamedTuple):
         if len(data) != DESCRIPTOR_BYTES:
             raise ValueError(f"a kernel descriptor has {DESCRIPTOR_BYTES} bytes, not {len(data)}")
         lds, scratch, kernarg, entry, rsrc3, rsrc1, rsrc2, properties, preload = _LAYOUT.unpack(data)
+        user_sgpr_bits = (target.max_user_sgprs if target else 16).bit_length()
+        # Where the count of user SGPRs needs a sixth bit, the flag that was in that bit has moved.
+        dynamic_vgprs = _field(rsrc3, 17) if user_sgpr_bits == 6 else _field(rsrc2, 6)
         return cls(
             lds_bytes=lds,
             scratch_bytes=scratch,
@@ -67,7 +70,7 @@ class KernelDescriptor(NamedTuple):
             ieee_mode=bool(_field(rsrc1, 23)),
             fp16_overflow=bool(_field(rsrc1, 26)),
             wave32=bool(_field(properties, 10)),
-            user_sgpr_count=_field(rsrc2, 1, 6 if target == GFX1250 else 5),
+            user_sgpr_count=_field(rsrc2, 1, user_sgpr_bits),
             private_segment_buffer=bool(_field(properties, 0)),
             dispatch_ptr=bool(_field(properties, 1)),
             queue_ptr=bool(_field(properties, 2)),
@@ -82,27 +85,21 @@ class KernelDescriptor(NamedTuple):
             private_segment=bool(_field(rsrc2, 0)),
             workitem_dimensions=min(_field(rsrc2, 11, 2) + 1, 3),
             dynamic_stack=bool(_field(properties, 11)),
-            dynamic_vgprs=bool(
-                _field(rsrc3, 17) if target == GFX1250 else target == GFX1201 and _field(rsrc2, 6)
-            ),
-            named_barriers=min(4 * _field(rsrc3, 14, 3), 16) if target == GFX1250 else 0,
+            dynamic_vgprs=bool(target and target.has_dynamic_vgprs and dynamic_vgprs),
+            named_barriers=min(4 * _field(rsrc3, 14, 3), target.named_barriers if target else 0),
         )
 
     def has_preload_prologue(self, target: Target) -> bool:
         """Whether its code starts by loading the arguments itself, for firmware that does not."""
-        return bool(self.preload_dwords) and target != GFX1250
+        return bool(self.preload_dwords) and target.needs_kernarg_preload_prolog
 
     def lanes(self, target: Target) -> int:
-        return min(wave_sizes(target)) if self.wave32 else max(wave_sizes(target))
+        return min(target.wave_sizes) if self.wave32 else max(target.wave_sizes)
 
     def vgprs(self, target: Target) -> int:
         """How many vector registers a wave is given. On GFX9 those from `accum_offset` on are its AGPRs."""
-        if target.generation is Generation.GFX9:
-            return self.vgpr_blocks * 8
-        if target == GFX1250:
-            return self.vgpr_blocks * 16
-        return self.vgpr_blocks * (8 if self.wave32 else 4)
+        return self.vgpr_blocks * target.vgpr_encoding_granule * target.lanes // self.lanes(target)
 
     def sgprs(self, target: Target) -> int:
         """How many scalar registers a wave is given. After GFX9 every wave has them all."""
-        return self.sgpr_blocks * 8 if target.generation is Generation.GFX9 else 106
+        return self.sgpr_blocks * 8 if target.allocates_sgprs else 106

@@ -2,10 +2,11 @@
 
 import re
 
-from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201, TARGETS, Generation, Target
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.targets import TARGETS
 
 _MACHINE_MASK = 0xFF
-_ANY_XNACK_AND_SRAMECC = 0x500
+_ANY_SETTING = 1
 _FEATURE_SHIFTS = {"sramecc": 10, "xnack": 8}  # of two bits each in the ELF flags
 _FEATURE_SETTINGS = {2: "-", 3: "+"}
 _EMULATED_FEATURES = {"sramecc+", "xnack-"}
@@ -56,8 +57,6 @@ _NAMES = {
     0x52: "gfx10-1-generic",
     0x53: "gfx10-3-generic",
 }
-# Generic code keeps to the instructions that a whole family has.
-_FAMILIES = {"gfx9-4-generic": (GFX942, GFX950), "gfx11-generic": (GFX1100,), "gfx12-generic": (GFX1201,)}
 
 
 def processor_name(elf_flags: int) -> str:
@@ -66,7 +65,10 @@ def processor_name(elf_flags: int) -> str:
 
 
 def targets_that_run(processor: str) -> tuple[Target, ...]:
-    return (TARGETS[processor],) if processor in TARGETS else _FAMILIES.get(processor, ())
+    """The target of that name, or the family of a generic processor."""
+    return tuple(
+        target for target in TARGETS.values() if processor in (target.name, target.generic_processor)
+    )
 
 
 def target_id_of(elf_flags: int) -> str:
@@ -96,4 +98,5 @@ def runs_on(target_id: str, target: Target) -> bool:
 def flags_for(target: Target) -> int:
     """The ELF flags of code that runs on a target however it is set up."""
     machine = next(number for number, name in _NAMES.items() if name == target.name)
-    return machine | _ANY_XNACK_AND_SRAMECC * (target.generation is Generation.GFX9)
+    supported = {"xnack": target.supports_xnack, "sramecc": target.supports_sramecc}
+    return machine | sum(_ANY_SETTING << shift for name, shift in _FEATURE_SHIFTS.items() if supported[name])

@@ -1,6 +1,7 @@
 """Which targets translate to which. This module loads quickly, for the sake of command lines."""
 
-from rocjitsu.isa.targets import GFX942, GFX950, GFX1201, Target
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1201
 
 SOURCES = {GFX1201: (GFX942, GFX950)}
 _PRODUCTS = {"r9700": GFX1201.name}

@@ -31,8 +31,8 @@ from rocjitsu.engine.timing import Timeout
 from rocjitsu.engine.watching import Watcher
 from rocjitsu.hardware.models import chip_for
 from rocjitsu.host.eviction import Tenancy
-from rocjitsu.isa.steppings import STEPPINGS
-from rocjitsu.isa.targets import GFX1250, TARGETS, Target
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.targets import TARGETS
 from rocjitsu.memory.address_space import AddressSpace, Region
 from rocjitsu.memory.host import address_of, reserve
 
@@ -78,8 +78,11 @@ def load(
     target = codes[0].target if arch is None else TARGETS[arch.lower()]
     if not (chosen := [code for code in codes if target in code.targets]):
         raise BadCode(f"has code for {processors}, but not for {target.name}")
-    if stepping is not None and (target != GFX1250 or stepping.lower() not in STEPPINGS):
-        raise ValueError(f"{target.name} has no stepping {stepping!r}; gfx1250 has {' and '.join(STEPPINGS)}")
+    if stepping is not None and stepping.lower() not in target.steppings:
+        known = [
+            f"{each.name} has {' and '.join(each.steppings)}" for each in TARGETS.values() if each.steppings
+        ]
+        raise ValueError(f"{target.name} has no stepping {stepping!r}; {', '.join(known)}")
     engine = _engine(target, threads or len(os.sched_getaffinity(0)), stepping and stepping.lower())
     return Program(chosen, engine, checks)
 

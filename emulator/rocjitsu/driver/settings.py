@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rocjitsu.gpu.checking import Checker, Unchecked
 from rocjitsu.hardware.models import Model
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 
 MAX_GPUS = 8
 MIN_VRAM = 256 << 20  # the runtime takes about this much for itself

@@ -17,7 +17,7 @@ from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.watching import Watching
 from rocjitsu.engine.workers import Workers
 from rocjitsu.hardware.chip import PLAIN_CHIP, Chip
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 from rocjitsu.memory.address_space import AddressSpace
 
 

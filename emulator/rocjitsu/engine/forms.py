@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from rocjitsu.engine.patterns import Pattern
 from rocjitsu.engine.state import FIRST_AGPR, REGISTER_BYTES, WaveState
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.semantics.definitions import Definition
 from rocjitsu.isa.semantics.mode import UNSEEN, USUAL_MODE
 from rocjitsu.isa.semantics.wave import Space
-from rocjitsu.isa.targets import Target
 
 # In a form, the value of an inline constant only says which of these it is.
 INLINE_INTEGER, INLINE_FLOAT = 0, 1

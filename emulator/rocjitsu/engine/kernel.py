@@ -15,7 +15,6 @@ from rocjitsu.engine.toolkit import Toolkit
 from rocjitsu.engine.translation import Place, Translation
 from rocjitsu.engine.watching import Watching
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, DYNAMIC_VGPRS, FP16_OVERFLOW, IEEE
-from rocjitsu.isa.targets import Generation
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
 
 # Where the hardware preloads arguments, it skips the code that would load them.
@@ -69,7 +68,7 @@ class Kernel:
             descriptor.workgroup_info,
             descriptor.private_segment,
             descriptor.workitem_dimensions,
-            ids_in_ttmps=toolkit.target.generation is Generation.GFX12,
+            ids_in_ttmps=toolkit.target.has_architected_sgprs,
             named_barriers=descriptor.named_barriers,
         )
         self.run_group = _RunGroup(toolkit.library.address(run_group(startup)))

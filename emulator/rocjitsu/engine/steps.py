@@ -16,7 +16,6 @@ from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.semantics.dual import in_sequence
 from rocjitsu.isa.semantics.mode import VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Space, Unsupported
-from rocjitsu.isa.targets import GFX1250
 from rocjitsu.isa.vgpr_msb import msbs_in, with_msbs
 
 _SCALAR_ENCODINGS = {"SOP1", "SOP2", "SOPK", "SOPC", "SOPP", "SMEM"}
@@ -42,7 +41,7 @@ class Steps:
         self._library = library
         self.setting = setting
         self._lacking = lacking
-        self._msbs = msbs_in(setting.mode) if setting.target == GFX1250 else 0
+        self._msbs = msbs_in(setting.mode) if setting.target.has_1024_addressable_vgprs else 0
         self._windows = cycle(range(WINDOWS))  # so that the accesses of a loop have one each
         self._known: dict[bytes, Step] = {}
         self.fall_through = self._prepare(b"", _FALL_THROUGH)

@@ -4,8 +4,8 @@ from rocjitsu.engine.forms import Setting
 from rocjitsu.engine.handlers import threaded
 from rocjitsu.engine.native.library import Library
 from rocjitsu.engine.steps import Steps
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.steppings import ONLY_ON_B0
-from rocjitsu.isa.targets import Target
 
 
 class Toolkit:

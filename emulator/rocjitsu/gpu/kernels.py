@@ -12,7 +12,7 @@ from rocjitsu.engine.timing import KernelClock, Timeout
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
 from rocjitsu.gpu.context import Context, SourceLines
 from rocjitsu.hardware.models import Model, chip_for
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 from rocjitsu.memory.address_space import BadAddress
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from rocjitsu.gpu.context import NO_EVENT, clock
 from rocjitsu.gpu.copies import copy
 from rocjitsu.gpu.queue import ErrorCode, InvalidPacket, Pace, Queue
-from rocjitsu.isa.targets import Generation
 
 _PACKETS_PER_TURN = 16
 _CHUNK_BYTES = 1 << 20
@@ -158,7 +157,7 @@ class SdmaQueue(Queue):
             self._store(second + done, held)
 
     def _copy_window(self, packet: Packet) -> None:
-        widths = _GFX12_WINDOW if self.context.model.target.generation >= Generation.GFX12 else _WINDOW
+        widths = _GFX12_WINDOW if self.context.model.target.has_gfx12_insts else _WINDOW
         element = 1 << _bits(packet[0], 29, 3)
         source = Window.parse(packet[1:6], widths, element)
         destination = Window.parse(packet[6:11], widths, element)

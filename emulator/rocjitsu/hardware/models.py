@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from rocjitsu.hardware.chip import CDNA_UNIT, PLAIN_CHIP, RDNA_UNIT, Chip, ComputeUnit, Layout
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, Generation, Target
+from rocjitsu.isa.features import MatrixCores, Target
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
 
 VENDOR_ID = 0x1002
 
@@ -29,7 +30,7 @@ class Model(NamedTuple):
 
     @property
     def is_cdna(self) -> bool:
-        return self.target.generation is Generation.GFX9
+        return self.target.matrix_cores is MatrixCores.MFMA
 
 
 def _chip(unit: ComputeUnit, layout: Layout, clock_mhz: int) -> Chip:

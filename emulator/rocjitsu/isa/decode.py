@@ -4,9 +4,9 @@ from functools import cache
 
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.encoding import Encoding
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Instruction
 from rocjitsu.isa.opcodes import Opcode, table
-from rocjitsu.isa.targets import Target
 
 MAX_INSTRUCTION_BYTES = 16
 _PREFIX_MASK = 0xFF800000  # the longest prefix of any encoding

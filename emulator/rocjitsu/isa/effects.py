@@ -11,9 +11,9 @@ from functools import cache
 from typing import NamedTuple
 
 from rocjitsu.isa.encodings import encodings
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register, Special
 from rocjitsu.isa.opcodes import table
-from rocjitsu.isa.targets import GFX90A, Target
 
 FIRST_BIT = {Kind.SGPR: 0, Kind.AGPR: 256, Kind.VGPR: 512}
 
@@ -157,7 +157,7 @@ def _own_effects(target: Target, instruction: Instruction, lanes: int) -> Effect
         reads, writes = (reads & ~EXEC | named["src0"] | used), (writes & ~EXEC | result | used)
     if instruction.modifiers.get("lds") or instruction.modifiers.get("gds"):
         reads |= M0
-    if target == GFX90A and instruction.encoding in ("FLAT", "SCRATCH"):
+    if not target.has_architected_flat_scratch and instruction.encoding in ("FLAT", "SCRATCH"):
         reads |= registers(Kind.SGPR, Register.FLAT_SCRATCH, 2)
     if _Trait.LOADS_TO_LDS in traits:  # its `dst` holds the address there
         reads, writes, result = reads | result, 0, 0

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.encodings import encodings
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, EncodeError, Instruction
 from rocjitsu.isa.opcodes import Opcode, table
-from rocjitsu.isa.targets import Target
 
 
 def encode(target: Target, instruction: Instruction, lanes: int | None = None) -> bytes:

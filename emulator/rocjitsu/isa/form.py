@@ -17,8 +17,8 @@ from rocjitsu.isa import selectors
 from rocjitsu.isa.encodings.encoding import Encoding
 from rocjitsu.isa.encodings.modifiers import Modifier
 from rocjitsu.isa.encodings.operands import Immediate
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Kind, Operand
-from rocjitsu.isa.targets import GFX1250, Target
 
 OP_SEL_BITS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3}
 _HIGH_HALF = 0x80
@@ -65,7 +65,7 @@ class Slot:
         """The mask and value of the words in which the operand is a literal, and that literal's size."""
         if pattern := self.field.pattern(selectors.LITERAL):
             yield *pattern, 4
-        takes_64_bits = self._target == GFX1250 and self.style in _STYLES_OF_64_BITS
+        takes_64_bits = self._target.has_64_bit_literals and self.style in _STYLES_OF_64_BITS
         if takes_64_bits and (pattern := self.field.pattern(selectors.LITERAL64)):
             yield *pattern, 8
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.encoding import Encoding
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.form import Form, Slot
-from rocjitsu.isa.targets import Target
 
 TABLES = os.path.join(os.path.dirname(__file__), "tables")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from rocjitsu.isa.encode import layouts
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.form import OP_SEL_BITS, Form, Slot
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.opcodes import Opcode
@@ -10,7 +11,6 @@ from rocjitsu.isa.syntax.constants import constant_text
 from rocjitsu.isa.syntax.immediates import IMMEDIATE_STYLES
 from rocjitsu.isa.syntax.modifiers import modifier_text
 from rocjitsu.isa.syntax.registers import register_text
-from rocjitsu.isa.targets import Generation, Target
 
 _CONSTANTS = (Kind.INLINE, Kind.LITERAL, Kind.LITERAL64)
 
@@ -74,7 +74,7 @@ def _slot_text(target: Target, instruction: Instruction, form: Form, slot: Slot)
 
 
 def _half_suffix(target: Target, form: Form, high: bool) -> str:
-    if target.generation is Generation.GFX11:
+    if target.has_true16 and not target.has_gfx12_insts:
         return ".h" if high else ".l"
     # LLVM 22 shows no halves on GFX12. Neither do we, except where no `op_sel` would show a high one.
     shows_op_sel = any(slot.name == "op_sel" and slot.field.style != "unshown" for slot in form.modifiers)

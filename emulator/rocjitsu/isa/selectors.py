@@ -1,7 +1,7 @@
 """Selectors: the numbers with which instructions name registers and constants."""
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Kind, Operand, Register, Special
-from rocjitsu.isa.targets import GFX1250, Generation, Target
 
 VCC = 106
 NULL = 124  # after GFX9, where M0 and NULL have changed places
@@ -21,7 +21,7 @@ INLINE_INTEGERS = {128 + value: value for value in range(65)} | {
 INLINE_FLOATS = range(240, 249)
 
 _SPECIALS = frozenset(Special)
-_GFX1250_SPECIALS = (Special.FLAT_SCRATCH_BASE_LO, Special.FLAT_SCRATCH_BASE_HI)
+_SCRATCH_BASE = (Special.FLAT_SCRATCH_BASE_LO, Special.FLAT_SCRATCH_BASE_HI)
 _EXCHANGED = {Register.M0.value: Register.NULL.value, Register.NULL.value: Register.M0.value}
 # An operand of several scalar registers cannot run on past any of these.
 _SCALAR_BANK_ENDS = (Register.VCC, Register.TTMP0, Register.M0, Register.NULL, FIRST_CONSTANT)
@@ -29,7 +29,7 @@ _SCALAR_BANK_ENDS = (Register.VCC, Register.TTMP0, Register.M0, Register.NULL, F
 
 def _renumber(target: Target, number: int) -> int:
     """Turns a scalar register's selector into its `Register` number, or back."""
-    return number if target.generation is Generation.GFX9 else _EXCHANGED.get(number, number)
+    return _EXCHANGED.get(number, number) if target.swaps_m0_and_null else number
 
 
 def _scalar_register(target: Target, selector: int, dwords: int) -> Operand:
@@ -46,7 +46,7 @@ def operand_of(target: Target, selector: int, dwords: int, following: int) -> Op
     if selector >= FIRST_VGPR:
         number = selector - FIRST_VGPR
         # On gfx1250 a mode supplies more bits of the number, so that an operand can run on past v255.
-        if number + dwords > VGPR_COUNT and target != GFX1250:
+        if number + dwords > VGPR_COUNT and not target.has_1024_addressable_vgprs:
             raise DecodeError(f"no {dwords} vector registers start at v{number}")
         return Operand(Kind.VGPR, number, dwords)
     if selector < FIRST_CONSTANT:
@@ -57,7 +57,7 @@ def operand_of(target: Target, selector: int, dwords: int, following: int) -> Op
         return Operand(Kind.LITERAL, following & 0xFFFFFFFF, dwords)
     if selector == LITERAL64:
         return Operand(Kind.LITERAL64, following, dwords)
-    if selector in _SPECIALS and (target == GFX1250 or selector not in _GFX1250_SPECIALS):
+    if selector in _SPECIALS and (target.has_globally_addressable_scratch or selector not in _SCRATCH_BASE):
         return Operand(Kind.SPECIAL, selector, dwords)
     raise DecodeError(f"operand selector {selector} is reserved")
 

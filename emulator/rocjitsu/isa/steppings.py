@@ -2,8 +2,6 @@
 
 from itertools import product
 
-STEPPINGS = ("a0", "b0")
-
 # Each of these is two of the instruction beside it, one for each half of K.
 HALF_OF_K = {
     f"v_wmma_{d}_16x16x128_{a}_{b}": f"v_wmma_{d}_16x16x64_{a}_{b}"

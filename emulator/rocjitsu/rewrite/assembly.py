@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.pieces import Branch, Label, Late, Locate, Piece, Place, control, encoded
 
 REACH = 1 << 17  # of a branch, in bytes from its end

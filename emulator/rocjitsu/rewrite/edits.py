@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rocjitsu.code.flow import Step
 from rocjitsu.isa.branches import TRANSFERS, Transfer, branch_distance
-from rocjitsu.isa.targets import Generation, Target
+from rocjitsu.isa.features import Target
 from rocjitsu.rewrite.pieces import Branch, Piece, control, encoded, jump
 
 _CLAUSE_LENGTH = 0x3F
@@ -39,6 +39,6 @@ def in_clauses(steps: Sequence[Step]) -> set[int]:
 
 def end_of_code(target: Target) -> bytes:
     """The padding that keeps the instruction prefetcher inside the section."""
-    if target.generation is Generation.GFX9:
+    if not target.has_code_end:
         return encoded(target, control("s_nop")) * 256
     return encoded(target, control("s_code_end")._replace(operands={})) * 128

@@ -8,8 +8,8 @@ from operator import attrgetter
 from rocjitsu.code.descriptor import KernelDescriptor
 from rocjitsu.code.flow import PRELOAD_PROLOGUE, Block, Flow, Step, entries
 from rocjitsu.code.references import Reference
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.assembly import Assembly
 from rocjitsu.rewrite.edits import Edits, end_of_code, in_clauses, movable
 from rocjitsu.rewrite.elf.editor import ElfEditor

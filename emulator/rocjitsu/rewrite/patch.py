@@ -11,7 +11,7 @@ from rocjitsu.code.flow import Block, Exit, Flow, entries
 from rocjitsu.code.image import stored_pointers
 from rocjitsu.code.processors import flags_for
 from rocjitsu.code.reading import part
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 from rocjitsu.rewrite.edits import Edits
 from rocjitsu.rewrite.elf.editor import ElfEditor
 from rocjitsu.rewrite.elf.writer import ElfWriter

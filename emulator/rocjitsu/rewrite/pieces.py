@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rocjitsu.isa.encode import encode
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.selectors import INLINE_INTEGERS
-from rocjitsu.isa.targets import GFX1201, GFX1250, Generation, Target
 
 _DWORD = 0xFFFF_FFFF
 _INLINE_SELECTORS = {value: selector for selector, value in INLINE_INTEGERS.items()}
@@ -104,15 +104,19 @@ def _encoded(
 def await_scalar_results(target: Target) -> list[Instruction]:
     """On RDNA, a scalar result may be read stale if a vector instruction has lately read its register."""
     names = {Generation.GFX11: "s_waitcnt_depctr", Generation.GFX12: "s_wait_alu"}
-    needed = target.generation in names and target != GFX1250
+    needed = target.has_valu_read_sgpr_hazard
     return [control(names[target.generation], _SCALAR_RESULTS)] if needed else []
 
 
 def _read_pc(target: Target, register: int) -> list[Instruction]:
     """Set a pair of registers to the address of the second dword of this code."""
-    name = "s_get_pc_i64" if target == GFX1250 else "s_getpc_b64"
+    name = "s_get_pc_i64" if target.has_gfx1250_insts else "s_getpc_b64"
     high, wait = sgpr(register + 1), await_scalar_results(target)
-    sign = [make("s_sext_i32_i16", "SOP1", dst=high, src0=high), *wait] if target == GFX1201 else []
+    sign = (
+        [make("s_sext_i32_i16", "SOP1", dst=high, src0=high), *wait]
+        if target.has_get_pc_zero_extension
+        else []
+    )
     return [make(name, "SOP1", dst=sgpr(register, 2)), *wait, *sign]
 
 
@@ -132,7 +136,7 @@ def address_of(target: Target, register: int, place: Place) -> Late:
 
 def _add(target: Target, register: int, distance: int) -> list[Instruction]:
     pair, low, high = sgpr(register, 2), sgpr(register), sgpr(register + 1)
-    if target.generation is Generation.GFX12:
+    if target.has_scalar_add_sub64:
         name = "s_sub_nc_u64" if distance < 0 else "s_add_nc_u64"
         return [make(name, "SOP2", dst=pair, src0=pair, src1=literal(abs(distance), 2))]
     return [

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rocjitsu.host.errors import SetupError
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 from rocjitsu.runtime import managed, system
 from rocjitsu.runtime.installation import Runtime
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocjitsu.host.errors import SetupError
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 from rocjitsu.runtime import triton_adapter, wheels
 
 # For the plugins only.

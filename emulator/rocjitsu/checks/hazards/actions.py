@@ -10,9 +10,9 @@ from rocjitsu.checks.hazards.streams import SOURCE_STREAMS, LdsUse, pipe_of, rea
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import VECTOR_ALU, VECTORS, effects, named_by
 from rocjitsu.isa.encode import layouts
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.form import OP_SEL_BITS
 from rocjitsu.isa.instruction import Instruction, Kind
-from rocjitsu.isa.targets import GFX1250, Generation, Target
 from rocjitsu.isa.vgpr_msb import as_mode, msbs_in, with_msbs
 
 _REMEMBERED = 200_000
@@ -130,13 +130,13 @@ def _action(target: Target, lanes: int, mode: Mode, code: bytes) -> Action:
 
 def _writes_in_order(target: Target, stream: Stream) -> bool:
     """GFX12's loads count down in order, but their data may land in any."""
-    return stream is Stream.LDS or (stream is Stream.LOAD and target.generation is not Generation.GFX12)
+    return stream is Stream.LDS or (stream is Stream.LOAD and target.has_vmem_write_vgpr_in_order)
 
 
 def _mode_after(target: Target, mode: Mode, instruction: Instruction) -> Mode:
     if instruction.name == "s_set_vgpr_msb":
         return mode._replace(msbs=instruction.operands["imm"].value & 0xFF)
-    if target.generation is not Generation.GFX12 or instruction.name not in _SETTERS:
+    if not target.has_expert_scheduling_mode or instruction.name not in _SETTERS:
         return mode
     field, source = instruction.operands["imm"].value, instruction.operands["src0"]
     register, lowest, width = field & 63, field >> 6 & 31, (field >> 11) + 1
@@ -145,14 +145,14 @@ def _mode_after(target: Target, mode: Mode, instruction: Instruction) -> Mode:
     bits = source.value << lowest & changed if source.kind is Kind.LITERAL else 0
     if register == _SCHEDULING_MODE and changed & _EXPERT_BITS:
         return mode._replace(expert=bits & _EXPERT_BITS != 0)
-    if register == _MODE and target == GFX1250:
+    if register == _MODE and target.has_1024_addressable_vgprs:
         return mode._replace(msbs=msbs_in(as_mode(mode.msbs) & ~changed | bits))
     return mode
 
 
 def _halves(target: Target, instruction: Instruction) -> Halves:
     """CDNA's loads of half a register clear the rest, so halves matter only after it."""
-    if target.generation is Generation.GFX9 or instruction.paired:
+    if not target.has_true16 or instruction.paired:
         return Halves()
     roles = _half_roles(target, instruction.name, instruction.encoding, instruction.extension)
     if not roles:

@@ -6,9 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from rocjitsu.isa.encodings.bits import Bits
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.syntax.immediates import DEPENDENCY_COUNTERS, WAIT_COUNTERS
-from rocjitsu.isa.targets import Generation, Target
 
 
 class Stream(IntEnum):

@@ -10,7 +10,7 @@ from rocjitsu.checks.hazards.wording import Finding, describe
 from rocjitsu.code import elf
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Block, Exit, Flow, entries
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 
 _KERNELS_AT_ONCE = 64  # a library's object has thousands, and decoded code is large
 

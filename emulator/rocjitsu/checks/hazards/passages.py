@@ -13,7 +13,7 @@ from rocjitsu.checks.hazards.counters import Stream
 from rocjitsu.checks.hazards.probes import BUCKETS, MOST_PASSAGES, SPREAD, Passage
 from rocjitsu.checks.hazards.rules import Outcome, State, Unfinished, advance
 from rocjitsu.checks.sites import MOST_SITES
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 
 # Beyond these, passages are worked out anew each time: slowly, but with the same result.
 MOST_PASSAGES_OF_BLOCK = 1024

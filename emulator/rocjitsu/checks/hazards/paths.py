@@ -10,7 +10,7 @@ from rocjitsu.checks.hazards.actions import Mode
 from rocjitsu.checks.hazards.conditions import Conditions, onward
 from rocjitsu.checks.hazards.rules import Hazard, Outcome, State, advance, lds_hazard
 from rocjitsu.code.flow import Block, Exit, Flow
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 
 MAX_CALL_DEPTH = 64
 MAX_CONTEXTS = 8  # states of callers that are followed past the first block of one function

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rocjitsu.checks.hazards.actions import Action, Claim, Mode, actions
 from rocjitsu.checks.hazards.counters import ARITHMETIC, SOURCES, UNORDERED, Counter, Stream, counter_of
 from rocjitsu.checks.hazards.streams import LdsUse
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 
 
 class Unfinished(NamedTuple):

@@ -6,8 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 from rocjitsu.checks.hazards.counters import Stream
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.instruction import Instruction, Kind, Special
-from rocjitsu.isa.targets import Generation, Target
 
 
 class LdsUse(Enum):

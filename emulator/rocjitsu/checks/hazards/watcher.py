@@ -24,7 +24,6 @@ from rocjitsu.engine.steps import Step
 from rocjitsu.engine.translation import Place
 from rocjitsu.engine.watching import Probe, Watch, Watcher
 from rocjitsu.isa.semantics.definitions import Flow
-from rocjitsu.isa.targets import GFX1250, Generation
 
 _TALLY = struct.Struct("<Q")
 
@@ -39,7 +38,7 @@ class HazardWatcher(Watcher):
         self.target, self.lanes = kernel.target, kernel.lanes
         self.passages = Passages(kernel.target, kernel.lanes)
         self.sites = Sites(kernel)
-        self._can_load_to_lds = kernel.target.generation is Generation.GFX9 or kernel.target == GFX1250
+        self._can_load_to_lds = kernel.target.has_loads_to_lds
 
     def at_start(self) -> Iterable[Probe]:
         return [Probe(probes.start_wave_for_hazards())]

@@ -6,10 +6,10 @@ from rocjitsu.checks.hazards.counters import ARITHMETIC
 from rocjitsu.checks.hazards.rules import Hazard
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import members
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.syntax.registers import register_text
-from rocjitsu.isa.targets import Target
 
 
 class Finding(NamedTuple):

@@ -25,7 +25,6 @@ from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.branches import TRANSFERS, Transfer
 from rocjitsu.isa.semantics import atomics, barriers, control, hardware_registers
 from rocjitsu.isa.semantics.definitions import Flow
-from rocjitsu.isa.targets import Generation
 from rocjitsu.memory.host import address_of, reserve
 
 _POOL = NotePool(Notes.SIZE)
@@ -50,7 +49,7 @@ def _may_turn(step: Step) -> bool:
 
 def _registers_of(kernel: Kernel) -> int:
     count, first_agpr = kernel.descriptor.vgprs(kernel.target), kernel.descriptor.accum_offset
-    has_agprs = kernel.target.generation is Generation.GFX9 and count > first_agpr
+    has_agprs = kernel.target.has_agprs and count > first_agpr
     return FIRST_AGPR + count - first_agpr if has_agprs else count
 
 

@@ -4,8 +4,8 @@ from itertools import product
 
 from rocjitsu.checks.races.history import Kind
 from rocjitsu.checks.traffic import Direction, Traffic
+from rocjitsu.isa.features import CachePolicy, Target
 from rocjitsu.isa.instruction import Instruction
-from rocjitsu.isa.targets import GFX90A, Generation, Target
 
 # Whether a wave arrives at its workgroup's barrier, and whether it waits there.
 BARRIERS = {
@@ -24,7 +24,7 @@ _GFX9_VMCNT = 0xC00F
 
 def marks_atomic_stores(target: Target) -> bool:
     """Elsewhere every store goes through to memory, so an atomic one needs no bit of its own."""
-    return target != GFX90A and target.generation is not Generation.GFX11
+    return target.cache_policy is not CachePolicy.GLC_SLC
 
 
 def kind_of(target: Target, instruction: Instruction, traffic: Traffic) -> Kind:
@@ -55,7 +55,7 @@ def is_release_fence(target: Target, instruction: Instruction) -> bool:
     """Whether it makes the wave's earlier stores visible to other workgroups."""
     if instruction.name in _WRITE_BACKS:
         return True
-    if target == GFX90A and instruction.name == "s_waitcnt":
+    if not (marks_atomic_stores(target) or target.has_vscnt) and instruction.name == "s_waitcnt":
         return not instruction.operands["imm"].value & _GFX9_VMCNT
     count = _STORE_COUNTS.get(instruction.name)
     return count is not None and not instruction.operands["imm"].value & count

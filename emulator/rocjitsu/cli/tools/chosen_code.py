@@ -10,7 +10,8 @@ from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.reading import BadCode
 from rocjitsu.hardware.models import find_model
 from rocjitsu.host import text
-from rocjitsu.isa.targets import TARGETS, Target
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.targets import TARGETS
 
 BAD_INPUT = 2
 

@@ -13,9 +13,9 @@ from rocjitsu.code.reading import BadCode
 from rocjitsu.host import text
 from rocjitsu.isa.branches import branch_distance
 from rocjitsu.isa.decode import decode, instruction_size
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError
 from rocjitsu.isa.printer import assembly
-from rocjitsu.isa.targets import Target
 
 _TEXT_COLUMNS = 58
 _DWORD = struct.Struct("<I")

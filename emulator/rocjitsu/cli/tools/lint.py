@@ -21,7 +21,7 @@ from rocjitsu.code.lines import LineTable
 from rocjitsu.code.reading import BadCode
 from rocjitsu.code.unlinked import with_addresses
 from rocjitsu.host import text
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 
 CLEAN, FINDINGS = 0, 1
 MAX_PROCESSES = 16

@@ -4,7 +4,7 @@ from functools import cache
 
 from rocjitsu.isa.encodings import gfx9, gfx11, gfx12
 from rocjitsu.isa.encodings.encoding import Encoding
-from rocjitsu.isa.targets import Generation, Target
+from rocjitsu.isa.features import Generation, Target
 
 _GENERATIONS = {
     Generation.GFX9: gfx9.encodings,

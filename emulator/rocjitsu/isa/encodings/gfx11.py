@@ -16,7 +16,7 @@ from rocjitsu.isa.encodings.operands import (
     Source,
     Vector,
 )
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 
 VOP3P_PREFIX = "11001100"
 

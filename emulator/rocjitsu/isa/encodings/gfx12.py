@@ -15,7 +15,7 @@ from rocjitsu.isa.encodings.operands import (
     Source,
     Vector,
 )
-from rocjitsu.isa.targets import GFX1250, Target
+from rocjitsu.isa.features import MatrixCores, Target
 
 # The opcodes of v_wmma_ld_scale_paired_b32 and v_wmma_ld_scale16_paired_b64.
 _SCALE_PREFIXES = {"scaled": 0x35, "scaled16": 0x3A}
@@ -30,8 +30,10 @@ def encodings(target: Target) -> list[Encoding]:
         Encoding("VIMAGE", dwords=3, prefix="110100", opcode="21:14"),
         Encoding("VSAMPLE", dwords=3, prefix="111001", opcode="21:14"),
     ]
-    if target == GFX1250:
-        found += [_dual3(), *(_scaled_wmma(*prefix) for prefix in _SCALE_PREFIXES.items())]
+    if target.has_vopd3:
+        found.append(_dual3())
+    if target.matrix_cores is MatrixCores.WMMA_GFX1250:
+        found += [_scaled_wmma(*prefix) for prefix in _SCALE_PREFIXES.items()]
     return found
 
 
@@ -120,7 +122,7 @@ def _scalar_memory() -> Encoding:
 def _flat(target: Target) -> list[Encoding]:
     base = OptionalScalar("6:0", off=selectors.NULL)
     flat_base = OptionalScalar("6:0", off=selectors.NULL, absent="nothing")
-    flat_address = GlobalAddress("71:64", base) if target == GFX1250 else Vector("71:64")
+    flat_address = GlobalAddress("71:64", base) if target.has_flat_gvs_mode else Vector("71:64")
     addresses: dict[str, dict[str, Source]] = {
         "FLAT": {"addr": flat_address, "base": flat_base},
         "SCRATCH": {"addr": EnabledAddress("71:64", enables="49"), "base": base},

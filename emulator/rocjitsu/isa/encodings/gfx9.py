@@ -19,7 +19,7 @@ from rocjitsu.isa.encodings.operands import (
     Source,
     Vector,
 )
-from rocjitsu.isa.targets import GFX90A, Target
+from rocjitsu.isa.features import Target
 
 _VOP3P_PREFIX = "110100111"
 _LOAD_SCALE = 0x2C  # the opcode of v_mfma_ld_scale_b32
@@ -150,7 +150,9 @@ def _cache_policy(sc0: str, nt: str, sc1: str) -> dict[str, Modifier]:
 
 def _flat(target: Target) -> list[Encoding]:
     base = OptionalScalar("54:48", off=_NO_BASE)
-    scratch = ExclusiveAddress("39:32", base) if target == GFX90A else EnabledAddress("39:32", enables="13")
+    scratch = (
+        EnabledAddress("39:32", enables="13") if target.has_gfx940_insts else ExclusiveAddress("39:32", base)
+    )
     addresses: dict[str, dict[str, Source]] = {
         "FLAT": {"addr": Vector("39:32")},
         "SCRATCH": {"addr": scratch, "base": base},

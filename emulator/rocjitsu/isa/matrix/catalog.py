@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, Target, wave_sizes
+from rocjitsu.isa.features import MatrixCores, Target
+from rocjitsu.isa.targets import TARGETS
 
 _ELEMENTS = {64: "f64", 32: "f32 xf32 i32", 16: "f16 bf16", 8: "i8 u8 fp8 bf8", 6: "fp6 bf6", 4: "i4 u4 fp4"}
 ELEMENT_BITS = {element: bits for bits, elements in _ELEMENTS.items() for element in elements.split()}
@@ -42,6 +43,10 @@ class MatrixInstruction(NamedTuple):
     selection: tuple[Selection, ...] = ()
     narrowed_to: str = ""  # the type of D, where it is not that of C
     microscaling: bool = False  # whether it is one of gfx1250's that can have scales, which lie differently
+
+    @property
+    def cores(self) -> MatrixCores:
+        return self.targets[0].matrix_cores
 
     @property
     def scaled(self) -> bool:
@@ -105,6 +110,17 @@ _SCALE_FORMATS = ("e8m0", "e5m3", "e4m3")
 _SCALE_BLOCKS = {"_scale": 32, "_scale16": 16}
 
 
+def _targets_with(cores: MatrixCores) -> tuple[Target, ...]:
+    return tuple(target for target in TARGETS.values() if target.matrix_cores is cores)
+
+
+_MFMA_TARGETS = _targets_with(MatrixCores.MFMA)
+_CDNA2_TARGETS = tuple(target for target in _MFMA_TARGETS if not target.has_gfx940_insts)
+_CDNA3_TARGETS = tuple(target for target in _MFMA_TARGETS if target.has_gfx940_insts)
+_CDNA4_TARGETS = tuple(target for target in _MFMA_TARGETS if target.has_gfx950_insts)
+_XF32_TARGETS = tuple(target for target in _MFMA_TARGETS if target.has_xf32_insts)
+
+
 def _rows(
     template: str,
     targets: tuple[Target, ...],
@@ -132,7 +148,7 @@ def _rows_of_chosen_formats() -> Iterator[MatrixInstruction]:
         selection = (Selection("cbsz", 7, cbsz), Selection("blgp", 7, blgp))
         yield MatrixInstruction(
             name,
-            (GFX950,),
+            _CDNA4_TARGETS,
             side,
             side,
             k,
@@ -153,15 +169,16 @@ def _variants(types: str) -> list[tuple[str, str, tuple[Selection, ...]]]:
     return [(kinds[signs & 1], kinds[signs >> 1], (Selection("neg_lo", 3, signs),)) for signs in range(4)]
 
 
-def _rdna_rows(
-    target: Target, shapes: list[tuple[str, str, int]], sparse: bool = False
+def _wmma_rows(
+    cores: MatrixCores, shapes: list[tuple[str, str, int]], sparse: bool = False
 ) -> Iterator[MatrixInstruction]:
-    for (sums, types, stored_k), lanes in product(shapes, wave_sizes(target)):
+    targets = _targets_with(cores)
+    for (sums, types, stored_k), lanes in product(shapes, targets[0].wave_sizes):
         k = stored_k * (2 if sparse else 1)
         name = f"v_{'swmmac' if sparse else 'wmma'}_{sums}_16x16x{k}_{types}"
         accumulator, narrowed_to = _NARROWING.get(sums, (sums, ""))
         for a, b, selection in _variants(types):
-            row = MatrixInstruction(name, (target,), 16, 16, k, 1, a, b, accumulator, sparse)
+            row = MatrixInstruction(name, targets, 16, 16, k, 1, a, b, accumulator, sparse)
             yield row._replace(lanes=lanes, selection=selection, narrowed_to=narrowed_to)
 
 
@@ -176,8 +193,9 @@ def _microscaling_rows() -> Iterator[MatrixInstruction]:
     for (a_format, a), (b_format, b) in product(enumerate(_CHOSEN_FORMATS), repeat=2):
         chosen = (Selection("matrix_a_fmt", 7, a_format), Selection("matrix_b_fmt", 7, b_format))
         shapes.append(("16x16x128_f8f6f4", 16, a, b, chosen))
+    targets = _targets_with(MatrixCores.WMMA_GFX1250)
     for suffix, m, a, b, formats in shapes:
-        row = MatrixInstruction(f"v_wmma_f32_{suffix}", (GFX1250,), m, 16, 128, 1, a, b, "f32")
+        row = MatrixInstruction(f"v_wmma_f32_{suffix}", targets, m, 16, 128, 1, a, b, "f32")
         row = row._replace(lanes=32, selection=formats, microscaling=True)
         yield row
         for (prefix, block), (a_scale, b_scale) in product(_SCALE_BLOCKS.items(), _scale_types(a, b)):
@@ -190,18 +208,18 @@ def _microscaling_rows() -> Iterator[MatrixInstruction]:
 
 
 CATALOG = (
-    *_rows("v_mfma_{d}_{shape}{types}", (GFX90A,), _CDNA2),
-    *_rows("v_mfma_{d}_{shape}{blocks}_{types}", (GFX942, GFX950), _CDNA3),
-    *_rows("v_mfma_{d}_{shape}_{types}", (GFX942,), {"xf32": [(32, 4, 1), (16, 8, 1)]}),
-    *_rows("v_smfmac_{d}_{shape}_{types}", (GFX942, GFX950), _CDNA3_SPARSE, sparse=True),
-    *_rows("v_mfma_{d}_{shape}_{types}", (GFX950,), _CDNA4),
-    *_rows("v_smfmac_{d}_{shape}_{types}", (GFX950,), _CDNA4_SPARSE, sparse=True),
+    *_rows("v_mfma_{d}_{shape}{types}", _CDNA2_TARGETS, _CDNA2),
+    *_rows("v_mfma_{d}_{shape}{blocks}_{types}", _CDNA3_TARGETS, _CDNA3),
+    *_rows("v_mfma_{d}_{shape}_{types}", _XF32_TARGETS, {"xf32": [(32, 4, 1), (16, 8, 1)]}),
+    *_rows("v_smfmac_{d}_{shape}_{types}", _CDNA3_TARGETS, _CDNA3_SPARSE, sparse=True),
+    *_rows("v_mfma_{d}_{shape}_{types}", _CDNA4_TARGETS, _CDNA4),
+    *_rows("v_smfmac_{d}_{shape}_{types}", _CDNA4_TARGETS, _CDNA4_SPARSE, sparse=True),
     *_rows_of_chosen_formats(),
-    *_rdna_rows(GFX1100, _RDNA3),
-    *_rdna_rows(GFX1201, _RDNA4),
-    *_rdna_rows(GFX1201, _RDNA4, sparse=True),
-    *_rdna_rows(GFX1250, _GFX1250 + _GFX1250_ONLY_DENSE),
-    *_rdna_rows(GFX1250, _GFX1250, sparse=True),
+    *_wmma_rows(MatrixCores.WMMA_256B, _RDNA3),
+    *_wmma_rows(MatrixCores.WMMA_128B, _RDNA4),
+    *_wmma_rows(MatrixCores.WMMA_128B, _RDNA4, sparse=True),
+    *_wmma_rows(MatrixCores.WMMA_GFX1250, _GFX1250 + _GFX1250_ONLY_DENSE),
+    *_wmma_rows(MatrixCores.WMMA_GFX1250, _GFX1250, sparse=True),
     *_microscaling_rows(),
 )
 MATRIX_NAMES = {row.name for row in CATALOG}

@@ -7,9 +7,9 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rocjitsu.isa.features import MatrixCores, Target
 from rocjitsu.isa.matrix.catalog import ELEMENT_BITS, MatrixInstruction
 from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d, slot_of_scale
-from rocjitsu.isa.targets import GFX942, Generation, Target
 
 _DTYPES: dict[str, Any] = {
     "f64": np.float64,
@@ -32,7 +32,7 @@ _DTYPES: dict[str, Any] = {
     "u4": ml_dtypes.uint4,
     "u2": ml_dtypes.uint2,
 }
-_GFX942_DTYPES = _DTYPES | {"fp8": ml_dtypes.float8_e4m3fnuz, "bf8": ml_dtypes.float8_e5m2fnuz}
+_FNUZ_DTYPES = _DTYPES | {"fp8": ml_dtypes.float8_e4m3fnuz, "bf8": ml_dtypes.float8_e5m2fnuz}
 _XF32_BITS = 0xFFFF_E000
 _RDNA3_INPUT_LANES = 16
 # ml_dtypes has no E5M3, so these are the numbers of its codes. The last code, which is a NaN, has none.
@@ -108,7 +108,7 @@ class Layout(NamedTuple):
 
 def layouts(row: MatrixInstruction, target: Target) -> dict[str, Layout]:
     """The layout of each operand, by name."""
-    is_rdna3 = target.generation is Generation.GFX11
+    is_rdna3 = target.matrix_cores is MatrixCores.WMMA_256B
 
     def layout(
         element: str,
@@ -120,7 +120,7 @@ def layouts(row: MatrixInstruction, target: Target) -> dict[str, Layout]:
     ) -> Layout:
         shape = (row.blocks, *sides)
         lane, place = np.array([slot(row, *at) for at in np.ndindex(shape)]).T.reshape(2, *shape)
-        dtype = np.dtype((_GFX942_DTYPES if target == GFX942 else _DTYPES)[element])
+        dtype = np.dtype((_FNUZ_DTYPES if target.has_fnuz_fp8 else _DTYPES)[element])
         return Layout(element, dtype, bits, lane, place * (stride or bits), row.lanes, copies)
 
     copies = row.lanes // _RDNA3_INPUT_LANES if is_rdna3 else 1

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from rocjitsu.isa.features import MatrixCores
 from rocjitsu.isa.matrix.catalog import ELEMENT_BITS, MatrixInstruction
-from rocjitsu.isa.targets import GFX1250, Generation
 
 LANES = 64  # of every MFMA
 _RDNA_SIDE = 16
@@ -14,10 +14,6 @@ class Slot(NamedTuple):
 
     lane: int
     element: int
-
-
-def _generation(row: MatrixInstruction) -> Generation:
-    return row.targets[0].generation
 
 
 def _in_runs(groups: int, length: int, k: int) -> tuple[int, int]:
@@ -39,12 +35,14 @@ def _run_on_gfx1250(row: MatrixInstruction, bits: int, depth: int) -> int:
 
 
 def _input_slot(row: MatrixInstruction, bits: int, depth: int, block: int, index: int, k: int) -> Slot:
-    if GFX1250 in row.targets:  # further rows are further matrices, in the registers that follow
+    if (
+        row.cores is MatrixCores.WMMA_GFX1250
+    ):  # further rows are further matrices, in the registers that follow
         group, element = _in_runs(2, _run_on_gfx1250(row, bits, depth), k)
         return Slot(group * _RDNA_SIDE + index % _RDNA_SIDE, index // _RDNA_SIDE * depth // 2 + element)
-    if _generation(row) is Generation.GFX11:  # every further 16 lanes hold a copy
+    if row.cores is MatrixCores.WMMA_256B:  # every further 16 lanes hold a copy
         return Slot(index, k)
-    if _generation(row) is Generation.GFX12:
+    if row.cores is MatrixCores.WMMA_128B:
         held = depth // 2
         group, element = _in_runs(2, held // 2 if bits == 16 else held, k)
         slot = Slot(group * _RDNA_SIDE + index, element)
@@ -66,15 +64,19 @@ def slot_of_b(row: MatrixInstruction, block: int, k: int, j: int) -> Slot:
 
 def slot_of_scale(row: MatrixInstruction, side: int, index: int, block_of_k: int) -> Slot:
     """For a row of A or a column of B, of which there are `side`. An element is a byte."""
-    return Slot(index, block_of_k) if GFX1250 in row.targets else Slot(block_of_k * side + index, 0)
+    return (
+        Slot(index, block_of_k)
+        if row.cores is MatrixCores.WMMA_GFX1250
+        else Slot(block_of_k * side + index, 0)
+    )
 
 
 def slot_of_d(row: MatrixInstruction, block: int, i: int, j: int) -> Slot:
     """C lies as D does. On RDNA3, an element takes a whole register even if it has only 16 bits."""
-    if _generation(row) is Generation.GFX11:
+    if row.cores is MatrixCores.WMMA_256B:
         element, lane = divmod(i * _RDNA_SIDE + j, row.lanes)
         return Slot(lane, element)
-    if _generation(row) is Generation.GFX12:
+    if row.cores in (MatrixCores.WMMA_128B, MatrixCores.WMMA_GFX1250):
         slot = Slot(i // 8 % 2 * _RDNA_SIDE + j, i // _RDNA_SIDE * 8 + i % 8)
         return _in_wave64(slot, 8) if row.lanes == 64 else slot
     # A lane holds a band of rows in consecutive elements, and bands fill lanes first.

@@ -11,7 +11,6 @@ from rocjitsu.isa.semantics.alu import pack
 from rocjitsu.isa.semantics.modifiers import BFloats, Halves, flush
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.targets import GFX90A
 
 
 class Atomic(NamedTuple):
@@ -49,8 +48,9 @@ def maximum(old: IntT, data: IntT) -> IntT:
 
 
 def add_singles(old: F32, data: F32, *, wave: Wave) -> F32:
-    """gfx90a's memory knows no denormal operands."""
-    return host_floats.add(flush(old), flush(data)) if wave.target == GFX90A else host_floats.add(old, data)
+    if wave.target.has_memory_atomic_fadd_f32_denormal_support:
+        return host_floats.add(old, data)
+    return host_floats.add(flush(old), flush(data))
 
 
 def add_halves(old: Halves, data: Halves) -> U32:

@@ -9,14 +9,13 @@ from rocjitsu.ir.values import U32, Mask, where
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.semantics.definitions import Flow, effect
 from rocjitsu.isa.semantics.wave import NamedBarrier, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250
 
 _WORKGROUP_BARRIER, _TRAP_BARRIER = -1, -2
 _ALLOCATED_TOGETHER = 4
 
 
 def _require_named_barriers(wave: Wave) -> None:
-    if wave.target != GFX1250:
+    if not wave.target.named_barriers:
         raise Unsupported(f"of a named barrier on {wave.target.name}")
 
 
@@ -47,7 +46,7 @@ def signal(wave: Wave, tells_first: bool) -> None:
     first = Variable(Mask(False))
     with when(number == _WORKGROUP_BARRIER):
         first.value = wave.signal_barrier()
-    if wave.target == GFX1250:
+    if wave.target.named_barriers:
         with when(_is_named(wave, number)):
             barrier = wave.named_barrier(number)
             first.value = barrier.signals == 0

@@ -10,7 +10,6 @@ from rocjitsu.isa.semantics.byte_buffers import ByteBufferAccess
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access, define_vector_memory, lds_by_lane
 from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250
 
 # RDNA's choices of what to check: the index and the offset in a record, the index, nothing, or the offset.
 _CHECK_RECORD, _CHECK_INDEX, _CHECK_NOTHING, _CHECK_OFFSET = range(4)
@@ -27,7 +26,7 @@ class Resource:
         self.format = self.settings.field(12, 7)
         self.index_stride_bits = self.settings.field(21, 2) + 3
         self.adds_lane = self.settings.bit(23)
-        if wave.is_rdna:
+        if wave.target.has_unified_buffer_format:
             self.swizzled = high >> 30 != 0
             self.swizzle_element = where(high.bit(31), U32(16), 4)
             self.has_format = self.format != 0
@@ -54,9 +53,13 @@ class BufferAccess(Access):
         self._offset = self.address.low
         self._raw = ~(resource.swizzled | resource.adds_lane | self._indexed)
         self._stride = resource.stride
-        if not (typed or wave.is_rdna):  # a scratch buffer lends its data format to the stride
+        if not (
+            typed or wave.target.has_unified_buffer_format
+        ):  # a scratch buffer lends its data format to the stride
             self._stride |= where(resource.adds_lane, resource.format >> 3 << 14, 0)
-        limit, self._checks_index = self._rdna_limits() if wave.is_rdna else self._cdna_limits()
+        limit, self._checks_index = (
+            self._rdna_limits() if wave.target.has_unified_buffer_format else self._cdna_limits()
+        )
         # A resource without a format stands for no buffer at all.
         self._room = where(resource.has_format | resource.adds_lane, limit, 0)
 
@@ -177,7 +180,7 @@ def store_from_lds(wave: Wave) -> None:
 
 
 def in_buffer(wave: Wave, size: int) -> Access:
-    return ByteBufferAccess(wave) if wave.target == GFX1250 else BufferAccess(wave)
+    return ByteBufferAccess(wave) if wave.target.has_45_bit_num_records else BufferAccess(wave)
 
 
 define_vector_memory("buffer", in_buffer)

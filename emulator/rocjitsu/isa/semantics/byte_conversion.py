@@ -8,12 +8,11 @@ from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
 from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, flush_input, insert
 from rocjitsu.isa.semantics.small_floats import encode, small_float
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.targets import GFX1250
 
 
 def _small_format(wave: Wave, name: str) -> str:
     """On gfx1250, `clamp` makes the conversions between f32 and FP8 work on E5M3."""
-    return "e5m3" if name == "fp8" and wave.target == GFX1250 and wave.modifier("clamp") else name
+    return "e5m3" if name == "fp8" and wave.target.has_fp8e5m3_insts and wave.modifier("clamp") else name
 
 
 def from_small(a: U32, *, wave: Wave, name: str) -> Value:
@@ -50,7 +49,7 @@ def halves_to_small_pair(a: Halves, *, wave: Wave, name: str) -> U16:
 
 
 def to_small_stochastically(a: FloatT, noise: U32, *, old: U32, wave: Wave, name: str) -> U32:
-    byte = wave.modifier("byte_sel") if wave.is_rdna else wave.modifier("op_sel") >> 2
+    byte = wave.modifier("byte_sel") if wave.target.has_gfx12_insts else wave.modifier("op_sel") >> 2
     return insert(old, _to_small(a, wave, name, noise), 8 * byte)
 
 

@@ -9,7 +9,6 @@ from rocjitsu.ir.values import I64, U32, U64, Int, Mask
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.definitions import Flow, effect, no_effect
 from rocjitsu.isa.semantics.wave import GlobalSync, Pause, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1201, GFX1250, Generation
 
 _DEBUG_TRAP = 3
 _DEVICE_SCOPE = 2
@@ -66,14 +65,14 @@ def branch(wave: Wave, condition: Callable[[Wave], Mask]) -> None:
     wave.branch(condition(wave))
 
 
-def _pc_bits(wave: Wave) -> int:
-    return 57 if wave.target == GFX1250 else 48
-
-
 def _return_address(wave: Wave) -> U64:
     """Only RDNA4 fills the bits above a PC with zeros rather than its sign."""
     pc = wave.next_pc()
-    return pc if wave.target == GFX1201 else pc.view(I64).field(0, _pc_bits(wave)).view(U64)
+    return (
+        pc
+        if wave.target.has_get_pc_zero_extension
+        else pc.view(I64).field(0, wave.target.virtual_address_bits).view(U64)
+    )
 
 
 @effect("s_call_b64", flow=Flow.BRANCH)
@@ -90,17 +89,17 @@ def get_pc(wave: Wave) -> None:
 
 @effect("s_setpc_b64", flow=Flow.ELSEWHERE)
 def set_pc(wave: Wave) -> None:
-    wave.jump(wave.read("src0", U64).field(0, _pc_bits(wave)))
+    wave.jump(wave.read("src0", U64).field(0, wave.target.virtual_address_bits))
 
 
 @effect("s_add_pc_i64", flow=Flow.ELSEWHERE)
 def add_to_pc(wave: Wave) -> None:
-    wave.jump((wave.next_pc() + wave.read("src0", I64).view(U64)).field(0, _pc_bits(wave)))
+    wave.jump((wave.next_pc() + wave.read("src0", I64).view(U64)).field(0, wave.target.virtual_address_bits))
 
 
 @effect("s_swappc_b64", flow=Flow.ELSEWHERE)
 def swap_pc(wave: Wave) -> None:
-    destination = wave.read("src0", U64).field(0, _pc_bits(wave))
+    destination = wave.read("src0", U64).field(0, wave.target.virtual_address_bits)
     wave.write("dst", _return_address(wave))
     wave.jump(destination)
 
@@ -152,7 +151,7 @@ def send_message(wave: Wave) -> None:
     message = wave.operands["imm"].value
     if message == _MESSAGE_INTERRUPT:
         wave.interrupt(wave.get(Register.M0, U32))
-    elif not (wave.is_rdna and message == _MESSAGE_FREE_VGPRS):
+    elif not (wave.target.has_gfx11_insts and message == _MESSAGE_FREE_VGPRS):
         raise Unsupported(f"with message {message}")
 
 
@@ -162,7 +161,7 @@ def ask_by_message(wave: Wave, kind: type[Int]) -> None:
     message = wave.operands["imm"].value
     if message == _MESSAGE_REAL_TIME:
         wave.write("dst", _real_time(wave).to(kind))
-    elif message == _MESSAGE_SHADER_ENGINE and wave.target.generation is Generation.GFX12:
+    elif message == _MESSAGE_SHADER_ENGINE and wave.target.has_gfx12_insts:
         location = wave.location()
         wave.write("dst", (location.engine | location.xcc << 16).to(kind))
     else:

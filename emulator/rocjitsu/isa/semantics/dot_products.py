@@ -14,7 +14,6 @@ from rocjitsu.isa.semantics.floating import fma
 from rocjitsu.isa.semantics.modifiers import BFloats, Denormals, Halves, Pair, flush
 from rocjitsu.isa.semantics.small_floats import BF16, small_float
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.targets import GFX90A
 
 
 def _integer_dot(a: Sequence[Int], b: Sequence[Int], c: IntT, clamp: bool) -> IntT:
@@ -57,9 +56,9 @@ def dot_of_shorts(wave: Wave, part: type[Int], kind: type[Int]) -> None:
 def widen_factor(wave: Wave, value: Value) -> F32:
     """An f16 or bf16 as dot products and matrix instructions see it. Those of gfx90a know no denormals."""
     if isinstance(value, BF16):
-        return flush(value.widen()) if wave.target == GFX90A else value.widen()
+        return value.widen() if wave.target.has_dot_denormal_support else flush(value.widen())
     half = value.view(F16)
-    return (flush(half) if wave.target == GFX90A else half).to(F32)
+    return (half if wave.target.has_dot_denormal_support else flush(half)).to(F32)
 
 
 def _float_dot(a: Sequence[F32], b: Sequence[F32], c: F32) -> F32:
@@ -77,7 +76,8 @@ def float_dot(wave: Wave, part: type[Value]) -> None:
     a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
     c = modifiers.with_addend_signs(wave, wave.read("src2", F32))
     total = _dot_of_pairs(wave, a, b, c)
-    finished = total if wave.is_rdna else modifiers.finish_result(wave, total, [c])  # RDNA ignores clamp here
+    ignores_clamp = wave.target.has_gfx11_insts
+    finished = total if ignores_clamp else modifiers.finish_result(wave, total, [c])
     modifiers.write_result(wave, finished, modifiers.lanes_to_write(wave))
 
 

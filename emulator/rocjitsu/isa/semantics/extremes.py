@@ -10,7 +10,6 @@ from rocjitsu.isa.semantics.mode import IEEE
 from rocjitsu.isa.semantics.modifiers import Denormals, HighHalf
 from rocjitsu.isa.semantics.nans import is_signaling, quiet
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.targets import Generation
 
 # These choose one of their sources, and do not flush it again as a result.
 _vector = partial(vector, denormals=Denormals.RESULT_KEPT)
@@ -22,7 +21,7 @@ def _past_nans(ordered: FloatT, a: FloatT, b: FloatT, wave: Wave) -> FloatT:
 
     def with_nans() -> FloatT:
         number = where(a.is_nan(), b, a)
-        if wave.target.generation >= Generation.GFX12:  # it has no such mode, and never gives a signaling NaN
+        if not wave.target.has_ieee_mode:  # Such a target never gives a signaling NaN.
             return where(number.is_nan(), quiet(a), number)
         if not wave.mode & IEEE:
             return number

@@ -12,7 +12,6 @@ from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.flat_scratch import FlatAccess
 from rocjitsu.isa.semantics.transfers import Access, Addressing, Transfer, define_vector_memory
 from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250
 
 _HALF_RANGE = 1 << 31
 
@@ -30,7 +29,7 @@ def by_address(wave: Wave, size: int | None = None) -> Access:
     if "base" not in wave.operands:
         return Access(wave, Address.far(offset, wave.read_dwords("addr")))
     base, scale = wave.read("base", U64) + offset, _scale(wave, size)
-    if wave.target != GFX1250:
+    if not wave.target.has_flat_gvs_mode:
         return Access(wave, Address(Space.GLOBAL, base, wave.read("addr", U32)))
     # Here the register is signed. Counted from a lower base, the offsets near zero share their high half.
     if scale == 1:
@@ -41,7 +40,7 @@ def by_address(wave: Wave, size: int | None = None) -> Access:
 
 def by_flat_address(wave: Wave, size: int) -> Access:
     access = by_address(wave, size)
-    return FlatAccess(wave, access.address) if wave.target == GFX1250 else access
+    return FlatAccess(wave, access.address) if wave.target.has_globally_addressable_scratch else access
 
 
 def in_scratch(wave: Wave, size: int | None = None) -> Access:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from rocjitsu.ir.values import U32, Mask, where
 from rocjitsu.isa import vgpr_msb
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
+from rocjitsu.isa.features import Generation
 from rocjitsu.isa.hardware_fields import MODE_REGISTER, hardware_field
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.definitions import Flow, effect
 from rocjitsu.isa.semantics.mode import DYNAMIC_VGPRS, GPR_INDEXING, VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
-from rocjitsu.isa.targets import Generation
 
 
 def _status(wave: Wave) -> U32:
@@ -80,9 +80,9 @@ def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
 def set_hardware_register(wave: Wave) -> None:
     register, lowest, width = hardware_field(wave.operands["imm"].value)
     if register == MODE_REGISTER:
-        absent = (GPR_INDEXING | VECTOR_SKIP | DYNAMIC_VGPRS) * wave.is_rdna
+        absent = 0 if wave.target.has_vgpr_index_mode else GPR_INDEXING | VECTOR_SKIP | DYNAMIC_VGPRS
         _change_mode(wave, (1 << width) - 1 << lowest & ~absent, wave.read("src0", U32) << lowest)
-    elif register == _SCHEDULING_MODE and wave.target.generation is Generation.GFX12:
+    elif register == _SCHEDULING_MODE and wave.target.has_expert_scheduling_mode:
         wave.branch(Mask(False))
     else:
         raise Unsupported(f"of hardware register {register}")

@@ -11,7 +11,6 @@ from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import apply_register_indexing
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250, Generation
 
 _SWIZZLE_QUADS, _SWIZZLE_ROTATE, _SWIZZLE_FFT = 0x8000, 0xC000, 0xE000
 
@@ -122,7 +121,7 @@ def swap_rows(wave: Wave, distance: int) -> None:
 
     apply_register_indexing(wave)
     upper = sum(1 << lane for lane in range(wave.lanes) if lane & distance)
-    fi = wave.modifier("fi") or wave.target == GFX1250
+    fi = wave.modifier("fi") or wave.target.has_gfx1250_insts
     fetched = [_fetch(wave, role, move, fi, wave.modifier("bound_ctrl")) for role in ("src0", "dst")]
     for role, rows, (value, lanes) in zip(("dst", "src0"), (upper, ~upper), fetched, strict=True):
         wave.write(role, value, lanes=lanes & rows)
@@ -134,7 +133,7 @@ def _offered(wave: Wave, role: str) -> U32:
 
 
 def _addressed_lane(wave: Wave) -> U32:
-    reach = 32 if wave.target.generation is Generation.GFX11 else wave.lanes  # there wave64 is two halves
+    reach = wave.lanes if wave.target.supports_wave_wide_bpermute else 32
     return (wave.read("addr", U32) + wave.number("offset").view(U32) >> 2) % reach | wave.lane & -reach
 
 

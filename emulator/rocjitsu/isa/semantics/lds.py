@@ -15,7 +15,6 @@ from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import Halves, flush, flush_input
 from rocjitsu.isa.semantics.transfers import Access, Addressing, Transfer
 from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250
 
 _PENDING_BITS = 29
 
@@ -33,18 +32,14 @@ def by_address(wave: Wave) -> Access:
     return _at(wave, wave.read("addr", U32), wave.number("offset").view(U32))
 
 
-def _address_bits(wave: Wave) -> int:
-    return 20 if wave.target == GFX1250 else 16
-
-
 def _from_m0(wave: Wave) -> U32:
-    return wave.get(Register.M0, U32).field(0, _address_bits(wave)) + wave.number("offset").view(U32)
+    return wave.get(Register.M0, U32).field(0, wave.target.lds_address_bits) + wave.number("offset").view(U32)
 
 
 def by_lane(wave: Wave) -> Access:
     """On RDNA the sum wraps."""
     place = _from_m0(wave) + wave.lane * 4
-    return _at(wave, place.field(0, _address_bits(wave)) if wave.is_rdna else place)
+    return _at(wave, place.field(0, wave.target.lds_address_bits) if wave.target.has_gfx11_insts else place)
 
 
 _WHOLE = {f"b{8 * size}": Transfer(size) for size in (4, 8, 12, 16)}
@@ -171,7 +166,7 @@ def exchange_marked_dwords(wave: Wave) -> None:
         dwords = zip(halves(old), halves(data), strict=True)
         return join(*(where(new.bit(31), new.field(0, 31), kept) for kept, new in dwords))
 
-    access = _at(wave, by_address(wave).address.low & (~7 if wave.target == GFX1250 else 0xFFF8))
+    access = _at(wave, by_address(wave).address.low & (~7 if wave.target.has_gfx1250_insts else 0xFFF8))
     wave.write("dst", transfers.update(wave, access, Atomic(U64, exchange), [wave.read("data", U64)]))
 
 

@@ -8,6 +8,7 @@ from rocjitsu.ir.arrays import Array, Bitstream
 from rocjitsu.ir.control import count
 from rocjitsu.ir.values import F16, F32, F64, I32, U32, Number, Value, where
 from rocjitsu.ir.vectors import join, regroup, shuffle
+from rocjitsu.isa.features import MatrixCores
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, MatrixInstruction
 from rocjitsu.isa.semantics import modifiers
@@ -21,7 +22,6 @@ from rocjitsu.isa.semantics.modifiers import narrow, with_sign
 from rocjitsu.isa.semantics.products import add_products
 from rocjitsu.isa.semantics.small_floats import BF16, decode
 from rocjitsu.isa.semantics.wave import Product, Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250, Generation
 
 _SUMMED_IN: dict[str, type[Number]] = {"f32": F32, "f16": F32, "bf16": F32, "f64": F64, "i32": I32}
 _SHORT: dict[str, type[Value]] = {"f16": F16, "bf16": BF16}
@@ -31,7 +31,9 @@ _STEPS_IN_A_PASS = 64
 
 # From an element in the low bits of a dword to the type that it is summed in. Small floats are the rest.
 _WIDEN: dict[str, Callable[[Wave, U32], Number]] = {
-    "f32": lambda wave, code: code.view(F32) if wave.is_rdna else modifiers.flush_input(wave, code.view(F32)),
+    "f32": lambda wave, code: (
+        modifiers.flush_input(wave, code.view(F32)) if _is_mfma(wave) else code.view(F32)
+    ),
     "xf32": lambda wave, code: (code & ~0x1FFF).view(F32),
     "f16": lambda wave, code: widen_factor(wave, narrow(code, F16)),
     "bf16": lambda wave, code: widen_factor(wave, narrow(code, BF16)),
@@ -54,19 +56,27 @@ _B_LANES: list[Callable[[int], int]] = [
 ]
 
 
+def _is_mfma(wave: Wave) -> bool:
+    return wave.target.matrix_cores is MatrixCores.MFMA
+
+
+def _is_gfx1250_wmma(wave: Wave) -> bool:
+    return wave.target.matrix_cores is MatrixCores.WMMA_GFX1250
+
+
 def _factor_dwords(wave: Wave, row: MatrixInstruction) -> tuple[list[U32], list[U32]]:
     """The registers of A and B, after the modifiers that move or negate their elements."""
     a, b = ([dword.spread(wave.lanes) for dword in wave.read_dwords(role)] for role in ("src0", "src1"))
     if row.a == "f64":  # here the bits of `blgp` negate A, B and C
         a[1] = with_sign(a[1], negate=wave.flag("blgp", 0))
         b[1] = with_sign(b[1], negate=wave.flag("blgp", 1))
-    elif wave.target == GFX1250:
+    elif _is_gfx1250_wmma(wave):
         if not row.selection and (wave.modifier("neg_lo") | wave.modifier("neg_hi")) & 3:
             raise Unsupported("with a negated A or B")
-    elif wave.is_rdna and row.a in _SHORT:
+    elif not _is_mfma(wave) and row.a in _SHORT:
         signs = [wave.flag("neg_lo", n) << 15 | wave.flag("neg_hi", n) << 31 for n in range(2)]
         a, b = [dword ^ signs[0] for dword in a], [dword ^ signs[1] for dword in b]
-    elif not (wave.is_rdna or row.sparse or row.selection):
+    elif _is_mfma(wave) and not (row.sparse or row.selection):
         a = _broadcast_blocks(wave, row, a)
         if pattern := wave.modifier("blgp"):
             b = [shuffle(dword, map(_B_LANES[pattern], range(wave.lanes))) for dword in b]
@@ -115,16 +125,16 @@ def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Numbe
 
 def _sparse_positions(wave: Wave, stored: int) -> Array[U32]:
     """Two bits of the index place each stored element among four. A register may hold several indices."""
-    if wave.target == GFX1250 and wave.modifier("index_key"):
+    if _is_gfx1250_wmma(wave) and wave.modifier("index_key"):
         raise Unsupported("with index_key")
-    chosen = 0 if wave.modifier("cbsz") & 3 else wave.modifier("index_key" if wave.is_rdna else "abid")
+    chosen = 0 if wave.modifier("cbsz") & 3 else wave.modifier("abid" if _is_mfma(wave) else "index_key")
     index = [dword >> chosen * 2 * stored % 32 for dword in wave.read_dwords("src2")]
     return Array.of([index[n // 16].field(2 * n % 32, 2) for n in range(stored)], wave.lanes)
 
 
 def _halves_of_results(wave: Wave) -> tuple[int, ...]:
     """Which halves of a register hold elements of a 16-bit C or D."""
-    return (wave.flag("op_sel", 2),) if wave.target.generation is Generation.GFX11 else (0, 1)
+    return (wave.flag("op_sel", 2),) if wave.target.matrix_cores is MatrixCores.WMMA_256B else (0, 1)
 
 
 def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
@@ -144,7 +154,7 @@ def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
 
 
 def _shorten(wave: Wave, element: str, total: F32) -> Value:
-    if wave.target == GFX1250 and wave.mode & FP16_OVERFLOW:  # here even an infinity saturates
+    if _is_gfx1250_wmma(wave) and wave.mode & FP16_OVERFLOW:  # here even an infinity saturates
         largest = F32(_LARGEST[element])
         total = where(abs(total) > largest, largest.with_sign_of(total), total)
     return total.to(F16) if element == "f16" else BF16.nearest(total)
@@ -175,7 +185,7 @@ def _add_in_passes(
 def _multiply_in_loops(wave: Wave, row: MatrixInstruction, a_dwords: list[U32], b_dwords: list[U32]) -> None:
     a, b = _staged_elements(wave, a_dwords, row.a), _staged_elements(wave, b_dwords, row.b)
     addends = _addends(wave, row)
-    limited = wave.modifier("clamp") or (wave.target == GFX1250 and wave.mode & FP16_OVERFLOW)
+    limited = wave.modifier("clamp") or (_is_gfx1250_wmma(wave) and wave.mode & FP16_OVERFLOW)
     saturates = row.accumulator == "i32" and limited
     d: Array[Number] = Array.of([I32(0)] * len(addends) if saturates else addends, wave.lanes)
     if row.scaled or row.microscaling:
@@ -202,7 +212,7 @@ def _has_shortcut(wave: Wave, row: MatrixInstruction) -> bool:
     """It takes small dense products, whose C is added and whose D is stored as they are."""
     is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
     is_modified = wave.modifier("clamp") or wave.flag("neg_lo", 2) or wave.flag("neg_hi", 2)
-    return is_small and not (row.sparse or is_modified or row.accumulator in _SHORT or wave.target == GFX1250)
+    return is_small and not (row.sparse or is_modified or row.accumulator in _SHORT or _is_gfx1250_wmma(wave))
 
 
 def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:

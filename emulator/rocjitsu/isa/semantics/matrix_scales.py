@@ -7,13 +7,13 @@ from rocjitsu.ir import host_floats
 from rocjitsu.ir.arrays import Array
 from rocjitsu.ir.values import F32, F64, U32, Number, where
 from rocjitsu.ir.vectors import shuffle
+from rocjitsu.isa.features import MatrixCores
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import MatrixInstruction, Scales
 from rocjitsu.isa.matrix.layouts import Slot, slot_of_d, slot_of_scale
 from rocjitsu.isa.semantics.products import add_products
 from rocjitsu.isa.semantics.small_floats import decode, scale_factor
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250
 
 _ROW = 16
 _DECODE: dict[str, Callable[[Wave, U32], F32]] = {
@@ -50,7 +50,7 @@ def _scales_on_gfx1250(wave: Wave, index: int, element: str, side: int) -> list[
 def _scales(wave: Wave, row: MatrixInstruction, scales: Scales, index: int) -> Callable[[int, int], F64]:
     """Gives the scale of A (0) or B (1) for a block of K and an element that the lanes hold of D."""
     side, element = ((row.m, scales.a), (row.n, scales.b))[index]
-    if wave.target == GFX1250:
+    if wave.target.matrix_cores is MatrixCores.WMMA_GFX1250:
         held = _scales_on_gfx1250(wave, index, element, side)
     else:
         held = _scales_on_gfx950(wave, index)

@@ -27,7 +27,6 @@ from rocjitsu.isa.semantics import dpp
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, GPR_INDEXING, IEEE, Rounding
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250, Generation
 
 # The lowest bit and the width that each SDWA select stands for.
 _SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32), (0, 32))
@@ -133,7 +132,7 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
     value = read_moved(
         wave, index, UNSIGNED[max(kind.bits, 32)], kind.part if issubclass(kind, Pair) else kind
     )
-    if issubclass(kind, Pair) and wave.is_rdna and operand.kind is Kind.INLINE:
+    if issubclass(kind, Pair) and wave.target.has_gfx11_insts and operand.kind is Kind.INLINE:
         value |= value << 16
     if wave.extension == "sdwa" and index < 2:
         lowest, width = _SDWA_FIELDS[wave.modifier(f"src{index}_sel")]
@@ -147,7 +146,7 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
 
 def is_in_both_halves(wave: Wave, index: int, kind: type[Value]) -> bool:
     """gfx1250's manual has a bf16 constant in the high half, and LLVM 22 in the low one. Either is served."""
-    return kind is BF16 and wave.is_rdna and wave.operands[f"src{index}"].kind is Kind.INLINE
+    return kind is BF16 and wave.target.has_gfx11_insts and wave.operands[f"src{index}"].kind is Kind.INLINE
 
 
 def read_moved(wave: Wave, index: int, kind: type[IntT], constant: type[Value]) -> IntT:
@@ -161,11 +160,11 @@ def read_packed(wave: Wave, index: int, kind: type[V], half: int) -> V:
     role = f"src{index}"
     selected = wave.flag(("op_sel", "op_sel_hi")[half], index)
     if is_in_both_halves(wave, index, kind):
-        if wave.target == GFX1250 and wave.flag("op_sel", index) != wave.flag("op_sel_hi", index):
+        if wave.target.has_gfx1250_insts and wave.flag("op_sel", index) != wave.flag("op_sel_hi", index):
             raise Unsupported("with both halves of an inline constant")
         selected = False
     if kind.bits == 32:
-        is_one_dword = wave.target == GFX1250 and wave.operands[role].kind is not Kind.VGPR
+        is_one_dword = wave.target.has_gfx1250_insts and wave.operands[role].kind is not Kind.VGPR
         value = wave.read(role, kind, selected and not is_one_dword)
     else:
         value = narrow(read_moved(wave, index, U32, kind) >> 16 * selected, kind)
@@ -206,10 +205,9 @@ def finish_result(
     if not isinstance(value, Float):
         return value
     flushes = denormals is Denormals.FLUSHED or wave.mode.flushes_outputs(type(value))
-    is_modeless = wave.target.generation >= Generation.GFX12
-    # Before GFX12, the output modifier is ignored in IEEE mode and where denormal results are allowed.
-    may_scale = is_modeless or (flushes and not wave.mode & IEEE)
-    if wave.modifier("omod") and may_scale and not (is_packed and wave.is_rdna):
+    # A target with an IEEE mode ignores the output modifier in it, and where denormal results are allowed.
+    may_scale = not wave.target.has_ieee_mode or (flushes and not wave.mode & IEEE)
+    if wave.modifier("omod") and may_scale and not (is_packed and wave.target.has_gfx11_insts):
         value = _scale_output(value, _OUTPUT_SCALES[wave.modifier("omod")])
     elif flushes and denormals not in (Denormals.KEPT, Denormals.RESULT_KEPT):
         value = flush(value)
@@ -217,7 +215,11 @@ def finish_result(
         value = _limit_overflow(value, [source for source in sources if isinstance(source, Float)])
     if wave.modifier("clamp"):
         clamped = where(value > 0, where(value < 1, value, 1), 0)
-        value = clamped if is_modeless or wave.mode & DX10_CLAMP else where(value.is_nan(), value, clamped)
+        value = (
+            clamped
+            if not wave.target.has_ieee_mode or wave.mode & DX10_CLAMP
+            else where(value.is_nan(), value, clamped)
+        )
     return value
 
 
@@ -239,7 +241,7 @@ def write_result(wave: Wave, value: Value, lanes: Int | None, high_half: HighHal
         value = _place_sdwa_result(wave, value.view(UNSIGNED[value.bits]).to(U32))
     elif value.bits == 16:
         lowest, is_vector = _destination_half(wave), wave.operands["dst"].kind is Kind.VGPR
-        keeps_rest = lowest or (is_vector and (wave.is_rdna or high_half is HighHalf.KEPT))
+        keeps_rest = lowest or (is_vector and (wave.target.has_true16 or high_half is HighHalf.KEPT))
         value = insert(wave.read("dst", U32) if keeps_rest else U32(0), value, lowest)
     wave.write("dst", value, lanes=lanes)
 

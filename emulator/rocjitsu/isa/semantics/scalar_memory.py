@@ -12,7 +12,6 @@ from rocjitsu.isa.semantics.byte_buffers import ByteResource
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access
 from rocjitsu.isa.semantics.wave import Address, Space, Wave
-from rocjitsu.isa.targets import GFX1250
 
 
 class Place(NamedTuple):
@@ -47,7 +46,8 @@ def in_scratch(wave: Wave, size: int) -> Place:
 
 
 def in_buffer(wave: Wave, size: int) -> Place:
-    resource, offset = ByteResource(wave) if wave.target == GFX1250 else Resource(wave), _offset(wave)
+    resource = ByteResource(wave) if wave.target.has_45_bit_num_records else Resource(wave)
+    offset = _offset(wave)
     end = resource.records.to(I64) * resource.stride.max(1).to(I64)
     return Place(resource.base + offset.view(U64), end - offset)
 

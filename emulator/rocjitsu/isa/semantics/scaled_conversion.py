@@ -19,7 +19,6 @@ from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
 from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16, decode, encode, scale_factor
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
-from rocjitsu.isa.targets import GFX1250
 
 _WIDE: dict[str, type[Value]] = {"f32": F32, "f16": F16, "bf16": BF16}
 
@@ -65,7 +64,7 @@ def _each_elements_noise(wave: Wave, seed: U32) -> Callable[[U32], U32]:
 
     def draw(index: U32) -> U32:
         drawn = noise.value
-        is_used_up = index.bit(0) | (wave.target != GFX1250)
+        is_used_up = index.bit(0) | (not wave.target.has_gfx1250_insts)
         noise.value = where(is_used_up, next_noise(drawn), drawn)
         return where(is_used_up, drawn, drawn << 16)
 
@@ -82,7 +81,7 @@ def _convert_each(
     saturate = bool(wave.mode & FP16_OVERFLOW)
     for index in count(elements):
         value = decode(source, wave.target, codes.from_bit(index * source_bits))
-        if saturate and result_bits == 8 and wave.target == GFX1250:
+        if saturate and result_bits == 8 and wave.target.has_gfx1250_insts:
             value = where(value.is_infinite(), F32(math.nan), value)
         scaled = host_floats.multiply(value, factor)
         code = encode(result, wave.target, scaled, saturate=saturate, noise=noise(index) if noise else None)

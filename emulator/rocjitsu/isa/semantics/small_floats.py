@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rocjitsu.ir.values import F16, F32, U16, U32, where
-from rocjitsu.isa.targets import GFX942, Target
+from rocjitsu.isa.features import Target
 
 
 class Specials(Enum):
@@ -87,14 +87,14 @@ _OPEN_FORMATS = {
     "bf16": SmallFloat(8, 7, 127, Specials.IEEE),
     "e5m3": SmallFloat(5, 3, 15, Specials.NAN_ONLY),  # for scales, so a byte leaves out its sign
 }
-_GFX942_FORMATS = {
+_FNUZ_FORMATS = {
     "fp8": SmallFloat(4, 3, 8, Specials.NAN_FOR_NEGATIVE_ZERO),
     "bf8": SmallFloat(5, 2, 16, Specials.NAN_FOR_NEGATIVE_ZERO),
 }
 
 
 def small_float(name: str, target: Target) -> SmallFloat:
-    return (_GFX942_FORMATS if target == GFX942 else _OPEN_FORMATS)[name]
+    return (_FNUZ_FORMATS if target.has_fnuz_fp8 else _OPEN_FORMATS)[name]
 
 
 class BF16(U16):

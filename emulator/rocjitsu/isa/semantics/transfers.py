@@ -10,7 +10,6 @@ from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import insert
 from rocjitsu.isa.semantics.wave import Address, Space, Wave
-from rocjitsu.isa.targets import GFX1250
 
 
 class Access:
@@ -62,7 +61,7 @@ def lds_by_lane(wave: Wave, stride: int) -> Access:
 
 def write_half(wave: Wave, value: U16, half: int, dword: int = 0) -> None:
     """Where registers have ECC, a load clears the other half."""
-    has_ecc = not wave.is_rdna or wave.target == GFX1250
+    has_ecc = wave.target.supports_sramecc
     wave.write("dst", insert(U32(0) if has_ecc else wave.read("dst", U32, dword), value, 16 * half), dword)
 
 

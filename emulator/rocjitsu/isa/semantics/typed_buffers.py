@@ -19,7 +19,6 @@ from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import narrow
 from rocjitsu.isa.semantics.transfers import Transfer
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.targets import Generation
 
 
 class Numbers(IntEnum):
@@ -60,7 +59,7 @@ _CONSTANT_SELECTS = 4  # selects 0 and 1 give those numbers, and 4 to 7 give a c
 class Format:
     def __init__(self, wave: Wave, access: BufferAccess, in_instruction: bool) -> None:
         formats: list[tuple[tuple[int, ...], int]]
-        if wave.is_rdna:
+        if wave.target.has_unified_buffer_format:
             formats = [(widths, kind) for widths, kinds in _DATA_FORMATS.items() for kind in kinds]
             code = wave.number("format").view(U32) if in_instruction else access.resource.format
         else:
@@ -167,7 +166,7 @@ def store(wave: Wave, components: int, half: int | None, in_instruction: bool) -
     values = wave.read_dwords("data")
     if half is not None:
         values = [lengthen(values[n // 2] >> 16 * (n % 2)) for n in range(half, half + components)]
-    missing = values[0] if wave.target.generation >= Generation.GFX12 else U32(0)
+    missing = values[0] if wave.target.has_gfx12_insts else U32(0)
     given = Array.of([*values, *[missing] * (4 - components)], wave.lanes)
     element = Bitstream.zeros(4, wave.lanes)
     for place in count(4):

@@ -8,10 +8,10 @@ from typing import Generic, NamedTuple, TypeVar
 from rocjitsu.ir.memory import Field, Struct
 from rocjitsu.ir.values import I32, U32, U64, UNSIGNED, Int, IntT, Mask, Number, V, Value
 from rocjitsu.ir.vectors import unpack_mask
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Operand, Register
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.semantics.mode import Mode
-from rocjitsu.isa.targets import GFX1250, Generation, Target
 
 
 class Unsupported(Exception):
@@ -113,13 +113,9 @@ class Wave(ABC):
         return bool(self.modifier(name) >> position & 1)
 
     @property
-    def is_rdna(self) -> bool:
-        return self.target.generation is not Generation.GFX9
-
-    @property
     def scales_offset(self) -> bool:
         """gfx1201 has the bit too, but no use for it."""
-        return self.target == GFX1250 and bool(self.modifier("scale_offset"))
+        return self.target.has_scale_offset and bool(self.modifier("scale_offset"))
 
     @property
     def mask_type(self) -> type[Int]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from rocjitsu.isa.encodings.bits import Bits
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.syntax.symbols import symbols
-from rocjitsu.isa.targets import Generation, Target
 
 WAIT_COUNTERS = {
     Generation.GFX9: {"vmcnt": Bits("15:14 3:0"), "expcnt": Bits("6:4"), "lgkmcnt": Bits("11:8")},
@@ -67,13 +67,17 @@ def _hardware_register(target: Target, value: int) -> str:
 
 
 def _message(target: Target, value: int) -> str:
-    is_gfx9 = target.generation is Generation.GFX9
-    known = value & (0x37F if is_gfx9 else 0xFF)
+    has_operation = not target.has_gfx11_insts
+    known = value & (0x37F if has_operation else 0xFF)
     if name := symbols(target, "sendmsg").get(known):
         return f"sendmsg({name})"
     if value != known:
         return str(value)
-    return f"sendmsg({value & 15}, {value >> 4 & 7}, {value >> 8})" if is_gfx9 else f"sendmsg({value}, 0, 0)"
+    return (
+        f"sendmsg({value & 15}, {value >> 4 & 7}, {value >> 8})"
+        if has_operation
+        else f"sendmsg({value}, 0, 0)"
+    )
 
 
 def _version(target: Target, value: int) -> str:

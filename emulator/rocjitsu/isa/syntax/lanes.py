@@ -1,6 +1,6 @@
 """The controls that move values between lanes: DPP and `ds_swizzle_b32`."""
 
-from rocjitsu.isa.targets import Generation, Target
+from rocjitsu.isa.features import Target
 
 _ROW_CONTROLS = {0x100: "row_shl", 0x110: "row_shr", 0x120: "row_ror"}
 _MIRRORS = {0x140: "row_mirror", 0x141: "row_half_mirror"}
@@ -25,7 +25,7 @@ def dpp16_text(target: Target, control: int) -> str:
         return f"quad_perm:[{_selections(control, 4, 2)}]"
     if row in _ROW_CONTROLS and amount:
         return f"{_ROW_CONTROLS[row]}:{amount}"
-    if target.generation is Generation.GFX9:
+    if target.has_dpp_broadcasts:
         rows, others = {0x150: "row_newbcast"}, _MIRRORS | _GFX9_CONTROLS
     else:
         rows, others = {0x150: "row_share", 0x160: "row_xmask"}, _MIRRORS

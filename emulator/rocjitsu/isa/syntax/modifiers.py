@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.form import ModifierSlot
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.syntax.lanes import dpp8_text, dpp16_text, swizzle_text
 from rocjitsu.isa.syntax.symbols import symbols
-from rocjitsu.isa.targets import Generation, Target
 
 _DEFAULT_BUFFER_FORMAT = 1
 _DEVICE_SCOPE = 2
@@ -57,7 +57,7 @@ def _matrix_neg(shown: _Shown) -> str:
 
 def _scalar_offset(shown: _Shown) -> str:
     """With no register, the offset stands in the register's place instead."""
-    is_shown = shown.value or shown.target.generation is not Generation.GFX11
+    is_shown = shown.value or shown.target.has_gfx12_insts or not shown.target.has_gfx11_insts
     return f"offset:{shown.value:#x}" if is_shown and "soffset" in shown.instruction.operands else ""
 
 

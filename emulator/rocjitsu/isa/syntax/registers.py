@@ -1,10 +1,10 @@
 """The names of registers."""
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind, Operand, Register, Special
-from rocjitsu.isa.targets import Generation, Target
 
 _PAIRS: dict[int, str] = {Register.VCC: "vcc", Register.EXEC: "exec"}
-_GFX9_PAIRS = _PAIRS | {Register.FLAT_SCRATCH: "flat_scratch", Register.XNACK_MASK: "xnack_mask"}
+_PAIRS_WITH_FLAT_SCRATCH = _PAIRS | {Register.FLAT_SCRATCH: "flat_scratch", Register.XNACK_MASK: "xnack_mask"}
 _SINGLES: dict[int, str] = {Register.M0: "m0", Register.NULL: "null"}
 
 
@@ -18,7 +18,7 @@ def register_text(target: Target, operand: Operand) -> str:
         return f"src_{Special(number).name.lower()}"
     if kind is not Kind.SGPR:
         return _numbered("a" if kind is Kind.AGPR else "v", number, dwords)
-    pairs = _GFX9_PAIRS if target.generation is Generation.GFX9 else _PAIRS
+    pairs = _PAIRS_WITH_FLAT_SCRATCH if target.has_flat_scr_register else _PAIRS
     if pair := pairs.get(number & ~1):
         return pair if dwords > 1 else f"{pair}_{'hi' if number & 1 else 'lo'}"
     if number in _SINGLES:

@@ -3,8 +3,8 @@
 import os
 from functools import cache
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.opcodes import TABLES
-from rocjitsu.isa.targets import Target
 
 
 @cache

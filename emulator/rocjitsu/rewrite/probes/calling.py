@@ -11,7 +11,7 @@ from rocjitsu.code.liveness import Live, Liveness
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.effects import AGPRS, EXEC, SCC, SGPRS, VGPRS, registers
 from rocjitsu.isa.instruction import Kind, Register
-from rocjitsu.isa.targets import GFX90A, wave_sizes
+from rocjitsu.isa.targets import GFX90A
 from rocjitsu.rewrite.elf.linking import link
 from rocjitsu.rewrite.files import Source, read
 from rocjitsu.rewrite.patch import Patch
@@ -43,9 +43,9 @@ class Caller:
     def __init__(self, patch: Patch, probe: Probe) -> None:
         self._target, self._stack_bytes = patch.target, probe.stack_bytes
         self._lanes = probe.lanes or patch.target.lanes
-        if self._lanes not in wave_sizes(patch.target) or not 0 <= probe.stack_bytes <= MAX_STACK_BYTES:
+        if self._lanes not in patch.target.wave_sizes or not 0 <= probe.stack_bytes <= MAX_STACK_BYTES:
             raise ValueError(
-                f"a probe for {patch.target.name} has {' or '.join(map(str, wave_sizes(patch.target)))} lanes"
+                f"a probe for {patch.target.name} has {' or '.join(map(str, patch.target.wave_sizes))} lanes"
                 f" and at most {MAX_STACK_BYTES:,} bytes of stack"
             )
         code = _code_for(probe, patch.code.processor)

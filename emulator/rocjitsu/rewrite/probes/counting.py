@@ -4,8 +4,8 @@ import struct
 from collections.abc import Sequence
 
 from rocjitsu.isa.effects import SCC, registers
+from rocjitsu.isa.features import Generation
 from rocjitsu.isa.instruction import Kind
-from rocjitsu.isa.targets import Generation
 from rocjitsu.rewrite.patch import Patch
 from rocjitsu.rewrite.pieces import Piece, address_of, constant
 from rocjitsu.rewrite.probes import spelling

@@ -7,8 +7,9 @@ from operator import and_, or_
 
 from rocjitsu.code.flow import Block
 from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SGPRS, VGPRS, registers
+from rocjitsu.isa.features import Generation
 from rocjitsu.isa.instruction import Kind
-from rocjitsu.isa.targets import GFX90A, Generation
+from rocjitsu.isa.targets import GFX90A
 from rocjitsu.rewrite.elf.parts import round_up
 from rocjitsu.rewrite.patch import Patch
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocjitsu.isa.effects import SCC, SGPRS, VGPRS, members, named_by, registers
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
-from rocjitsu.isa.targets import Generation, Target
 from rocjitsu.rewrite.pieces import Branch, Label, Piece, constant, control, jump, make, sgpr, vgpr
 from rocjitsu.rewrite.probes import spelling
 from rocjitsu.rewrite.probes.room import NoRoom, Room, take

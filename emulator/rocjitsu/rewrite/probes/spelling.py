@@ -1,7 +1,7 @@
 """The few instructions that probes are made of, as each target spells them."""
 
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.instruction import Instruction, Operand, Register
-from rocjitsu.isa.targets import Generation, Target
 from rocjitsu.rewrite.pieces import constant, control, make, sgpr, vgpr
 
 _DEVICE_SCOPE = 2

@@ -4,7 +4,7 @@ from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.reading import BadCode
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 from rocjitsu.rewrite.files import Source, read, rewrite_all
 from rocjitsu.rewrite.refusal import Refused
 from rocjitsu.rewrite.translate.objects import Translation

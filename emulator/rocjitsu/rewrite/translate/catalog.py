@@ -3,9 +3,9 @@
 from functools import cache
 
 from rocjitsu.isa.effects import SCALAR
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.opcodes import Opcode, opcodes
 from rocjitsu.isa.semantics import DEFINITIONS
-from rocjitsu.isa.targets import Target
 
 LANES = 64  # a translation keeps the source's wave size
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from rocjitsu.isa.effects import FIRST_BIT, VECTOR_ALU, Effects, effects, registers
 from rocjitsu.isa.encode import encode
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import EncodeError, Instruction, Kind, Operand
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.translate.catalog import LANES, forms
 from rocjitsu.rewrite.translate.operands import (
     CONSTANTS,

@@ -8,7 +8,7 @@ from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.flow import entries
 from rocjitsu.code.reading import BadCode
 from rocjitsu.code.translation_mark import Mark
-from rocjitsu.isa.targets import Target
+from rocjitsu.isa.features import Target
 from rocjitsu.rewrite.refusal import Refused
 from rocjitsu.rewrite.stored import stored
 from rocjitsu.rewrite.translate.objects import Translation

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import SGPRS, VECTOR_ALU, VGPRS, effects, registers
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register, Special
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.translate.catalog import LANES, equivalents, forms
 from rocjitsu.rewrite.translate.emitter import Emitter, OutOfRegisters, Setting, Step, Untranslatable
 from rocjitsu.rewrite.translate.operands import dwords_of, plain, signed_like, with_operands, without

@@ -6,9 +6,9 @@ from functools import cache, partial
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import Block, Flow, entries
 from rocjitsu.code.liveness import Liveness
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.selectors import VGPR_COUNT
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.patch import Patch
 from rocjitsu.rewrite.pieces import jump
 from rocjitsu.rewrite.refusal import Refused

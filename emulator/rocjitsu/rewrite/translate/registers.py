@@ -6,9 +6,9 @@ from typing import NamedTuple
 from rocjitsu.code.descriptor import KernelDescriptor
 from rocjitsu.code.flow import Block
 from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SGPRS, VGPRS, registers
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.selectors import VGPR_COUNT
-from rocjitsu.isa.targets import Target
 
 _AVAILABLE = SGPRS | registers(Kind.VGPR, 0, VGPR_COUNT)
 

@@ -3,8 +3,8 @@
 import struct
 
 from rocjitsu.code.descriptor import KernelDescriptor
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind, Operand, Register
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.translate.emitter import Step, step
 
 _SETTINGS, _SETTINGS_AT = struct.Struct("<IIIHH"), 44  # RSRC3, RSRC1, RSRC2, properties and preloading

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from rocjitsu.isa.branches import TRANSFERS, Transfer
 from rocjitsu.isa.effects import SCALAR, SGPRS, VCC, VECTOR_ALU, named_by
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.matrix.catalog import CATALOG
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.translate.emitter import Step, step
 
 _LARGEST_COUNT = 63

@@ -3,9 +3,10 @@
 from functools import cache
 from typing import NamedTuple
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, MatrixInstruction
-from rocjitsu.isa.targets import GFX942, GFX950, Target
+from rocjitsu.isa.targets import GFX942, GFX950
 from rocjitsu.rewrite.translate.catalog import LANES
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
 from rocjitsu.rewrite.translate.operands import dwords_of, flag, overlap, part, plain

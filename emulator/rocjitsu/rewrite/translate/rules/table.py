@@ -5,8 +5,8 @@ from functools import partial
 from itertools import product
 from typing import Any, TypeVar
 
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction
-from rocjitsu.isa.targets import Target
 from rocjitsu.rewrite.translate.catalog import clears_high_half, equivalents
 from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
 

@@ -1,0 +1,118 @@
+"""The features in which targets differ. Code asks a target for one of these, never for its name.
+
+Names follow LLVM's subtarget features (`AMDGPU.td`) and predicates (`GCNSubtarget.h`) where it has them. No
+feature has a default, so that a new one is decided for every architecture in `targets`.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+
+
+class Generation(IntEnum):
+    """Targets of one generation share their encodings, their opcode table and their assembly syntax."""
+
+    GFX9 = 9
+    GFX11 = 11
+    GFX12 = 12
+
+
+class MatrixCores(Enum):
+    """A family of matrix instructions. Each lays its operands out in registers in its own way."""
+
+    MFMA = auto()
+    WMMA_256B = auto()  # Every 16 lanes hold a copy of A and B.
+    WMMA_128B = auto()  # The lanes share A and B out.
+    WMMA_GFX1250 = auto()
+
+
+class CachePolicy(Enum):
+    """The bits with which a memory instruction says how far its access must be coherent."""
+
+    GLC_SLC = auto()
+    SC0_SC1 = auto()
+    SCOPE = auto()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Target:
+    """An instruction set, as a compiler's `--offload-arch` names it."""
+
+    name: str
+    generation: Generation
+    generic_processor: str | None  # The family whose generic code objects it also runs.
+    steppings: tuple[str, ...]  # Only a target whose steppings differ in their instructions has any.
+
+    # The instruction sets that it includes. They gate details that have no feature of their own.
+    has_gfx940_insts: bool
+    has_gfx950_insts: bool
+    has_gfx11_insts: bool
+    has_gfx12_insts: bool
+    has_gfx1250_insts: bool
+
+    # Waves and registers.
+    wave_sizes: tuple[int, ...]  # Compilers use the first unless told otherwise.
+    has_wgps: bool  # Two compute units form a workgroup processor.
+    total_vgprs: int  # In one SIMD, at the first wave size.
+    vgpr_encoding_granule: int  # The unit of a kernel descriptor's count, at the first wave size.
+    has_1024_addressable_vgprs: bool
+    has_agprs: bool  # They share one register file with the VGPRs.
+    has_dynamic_vgprs: bool
+    has_vgpr_index_mode: bool
+    has_true16: bool  # An instruction can use half a register, and keeps the other half.
+    supports_sramecc: bool  # With ECC, a load of half a register clears the other half.
+    supports_xnack: bool
+    allocates_sgprs: bool  # Otherwise every wave has them all.
+    has_flat_scr_register: bool  # FLAT_SCRATCH and XNACK_MASK are operands, in place of s102 to s105.
+    swaps_m0_and_null: bool  # The two have exchanged their selectors.
+
+    # How a wave starts.
+    max_user_sgprs: int
+    has_architected_sgprs: bool  # The workgroup's id comes in trap temporaries.
+    has_architected_flat_scratch: bool  # Otherwise the kernel sets FLAT_SCRATCH up itself.
+    needs_kernarg_preload_prolog: bool
+
+    # Arithmetic.
+    has_ieee_mode: bool
+    has_64_bit_literals: bool
+    has_scalar_add_sub64: bool
+    has_vopd3: bool
+    has_dpp_broadcasts: bool  # Wave shifts and row broadcasts; the others have row_share and row_xmask.
+    supports_wave_wide_bpermute: bool  # Otherwise each half of a wave64 permutes by itself.
+    has_dot_denormal_support: bool  # For the 16-bit inputs of dot products and matrix instructions.
+    has_fnuz_fp8: bool  # Otherwise 8-bit floats are OCP's.
+    has_fp8e5m3_insts: bool
+    has_xf32_insts: bool
+    matrix_cores: MatrixCores
+
+    # Memory.
+    virtual_address_bits: int
+    lds_bytes: int  # The most that one workgroup can have.
+    lds_address_bits: int
+    flat_offset_bits: int  # Of a global or scratch instruction, with the sign.
+    has_flat_gvs_mode: bool  # A flat access can add a signed vector offset to a scalar base.
+    has_scale_offset: bool
+    has_globally_addressable_scratch: bool
+    has_unified_buffer_format: bool  # One field in place of a data format and a number format.
+    has_45_bit_num_records: bool  # A buffer resource has a wider base, and counts its size in bytes.
+    has_loads_to_lds: bool
+    has_memory_atomic_fadd_f32_denormal_support: bool
+    cache_policy: CachePolicy
+
+    # Waits, barriers and control flow.
+    has_vscnt: bool  # Stores have a counter of their own.
+    has_extended_wait_counts: bool
+    has_vmem_write_vgpr_in_order: bool
+    has_expert_scheduling_mode: bool
+    has_wait_states: bool  # Software separates dependent instructions with `s_nop`, not with ALU waits.
+    has_valu_read_sgpr_hazard: bool  # A scalar result can be read stale after a vector read of its register.
+    named_barriers: int
+    has_get_pc_zero_extension: bool  # Otherwise `s_getpc_b64` extends the sign.
+    has_code_end: bool  # It pads its code with `s_code_end`.
+
+    @property
+    def lanes(self) -> int:
+        """The wave size that compilers use unless told otherwise."""
+        return self.wave_sizes[0]
+
+    def __repr__(self) -> str:
+        return self.name
