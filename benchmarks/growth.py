@@ -28,7 +28,7 @@ def make(function: str, *arguments: object) -> c_void_p:
     return made
 
 
-class Job:
+class Workload:
     def __init__(self, count: int, folder: Path, kernels: int) -> None:
         self.count, self.expected = count, 0
         source = "".join(map(KERNEL.format, range(kernels)))
@@ -63,12 +63,12 @@ class Job:
             end(thing)
 
 
-def kernels(job: Job) -> None:
+def kernels(job: Workload) -> None:
     for number in range(job.count):
         job.launch(job.module, number)
 
 
-def modules(job: Job) -> None:
+def modules(job: Workload) -> None:
     def load(_: int) -> c_void_p:
         job.launch(module := make("hipModuleLoadData", job.code), 0)
         return module
@@ -76,7 +76,7 @@ def modules(job: Job) -> None:
     job.cycle(load, lambda module: call("hipModuleUnload", module))
 
 
-def streams(job: Job) -> None:
+def streams(job: Workload) -> None:
     def create(_: int) -> c_void_p:
         job.launch(job.module, 0, stream := make("hipStreamCreateWithFlags", 1))
         return stream
@@ -84,19 +84,19 @@ def streams(job: Job) -> None:
     job.cycle(create, lambda stream: call("hipStreamDestroy", stream))
 
 
-def device_allocations(job: Job) -> None:
+def device_allocations(job: Workload) -> None:
     job.cycle(lambda _: make("hipMalloc", LARGE), lambda memory: call("hipFree", memory))
 
 
-def pinned_allocations(job: Job) -> None:
+def pinned_allocations(job: Workload) -> None:
     job.cycle(lambda _: make("hipHostMalloc", PAGE, 0), lambda memory: call("hipHostFree", memory))
 
 
-def managed_allocations(job: Job) -> None:
+def managed_allocations(job: Workload) -> None:
     job.cycle(lambda _: make("hipMallocManaged", PAGE, 1), lambda memory: call("hipFree", memory))
 
 
-def mappings(job: Job) -> None:
+def mappings(job: Workload) -> None:
     pinned, on_device, read_and_write = 1, 1, 3
     properties, access = (c_int * 8)(pinned, 0, on_device), (c_int * 3)(on_device, 0, read_and_write)
 
@@ -111,7 +111,7 @@ def mappings(job: Job) -> None:
     job.cycle(create, lambda address: call("hipMemUnmap", address, PAGE))
 
 
-def registrations(job: Job) -> None:
+def registrations(job: Workload) -> None:
     memory = ctypes.create_string_buffer(2 * PAGE.value * job.count)
 
     def register(number: int) -> c_void_p:
@@ -140,7 +140,7 @@ KINDS = (
 
 def main() -> None:
     work, count = {kind.__name__: kind for kind in KINDS}[sys.argv[1]], int(sys.argv[2])
-    job = Job(count, Path(sys.argv[3]), kernels=count if work is kernels else 1)
+    job = Workload(count, Path(sys.argv[3]), kernels=count if work is kernels else 1)
     ctypes.CDLL(None).clock_getcpuclockid(os.getppid(), byref(emulator_clock := c_int()))
     start = time.clock_gettime(emulator_clock.value)
     work(job)

@@ -18,6 +18,7 @@ from rocjitsu.isa.encode import encode
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, EncodeError
 from rocjitsu.isa.printer import assembly
+from rocjitsu.isa.targets import TARGETS
 from tools.llvm import TRIPLE
 
 ROCBLAS = ("librocblas.so.*", "rocblas/**/*")
@@ -89,7 +90,7 @@ def collect(paths: Iterable[Path]) -> list[Instructions]:
                     instructions.add(bytes(function.code))
                 except DecodeError as error:
                     sys.exit(f"{path}: in the function at {function.address:#x}, {error}")
-    return [each for _, by_lanes in sorted(found.items()) for _, each in sorted(by_lanes.items())]
+    return [each for target in TARGETS.values() for _, each in sorted(found[target].items())]
 
 
 def main() -> int:

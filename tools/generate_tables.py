@@ -30,7 +30,9 @@ OpcodeKey = tuple[str, int, str]  # the name of its encoding, its number and its
 
 
 @dataclass
-class Row:
+class ProbedForm:
+    """What probing has found of one opcode in one encoding."""
+
     subject: Subject
     operands: list[str]
     modifiers: list[str]
@@ -67,14 +69,14 @@ def _subjects(target: Target) -> Iterator[Subject]:
                     yield subject
 
 
-def _row(subject: Subject) -> Row:
+def _row(subject: Subject) -> ProbedForm:
     target, encoding = subject.target, subject.encoding
     operands = find_operands(subject) if encoding.operands else []
     modifiers = find_modifiers(subject, operands)
     if encoding.label == "VOP3P" and len(target.wave_sizes) > 1:  # a sparse matrix has more keys in wave64
         wide = Subject(target, 64, encoding, encoding, subject.number)
         modifiers = max(modifiers, find_modifiers(wide, operands), key=len)
-    return Row(subject, [found.spec() for found in operands], modifiers)
+    return ProbedForm(subject, [found.spec() for found in operands], modifiers)
 
 
 def probe(target: Target) -> dict[OpcodeKey, Forms]:

@@ -18,7 +18,7 @@ _LOG_LINES_SHOWN = 30
 _printing = threading.Lock()
 
 
-class Outcome(NamedTuple):
+class PartResult(NamedTuple):
     part: str
     passed: bool
     seconds: float
@@ -34,14 +34,14 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
-def run(part: str) -> Outcome:
+def run(part: str) -> PartResult:
     log, start = _LOGS / f"{part}.log", time.monotonic()
     say(f"Running make test-{part}; see {log}")
     with log.open("w") as output:
         made = subprocess.run(["make", f"test-{part}"], stdout=output, stderr=subprocess.STDOUT)
     if made.returncode != 0:
         say("\n".join(log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]))
-    return Outcome(part, made.returncode == 0, time.monotonic() - start)
+    return PartResult(part, made.returncode == 0, time.monotonic() - start)
 
 
 def main() -> int:

@@ -61,12 +61,9 @@ class Variant:
 
 
 def variants(arch: str, lanes: int | None = None) -> list[Variant]:
-    """All of a target's, for one wave size: by default the one that compilers use."""
-    executed = {
-        name: target for name, target in TARGETS.items() if any(target in row.targets for row in CATALOG)
-    }
-    if (target := executed.get(arch.lower())) is None:
-        raise ValueError(f"no matrix instructions are known for {arch!r}, only for {', '.join(executed)}")
+    """A target's matrix instructions for one wave size: by default the one that compilers use."""
+    if (target := TARGETS.get(arch.lower())) is None:
+        raise ValueError(f"no matrix instructions are known for {arch!r}, only for {', '.join(TARGETS)}")
     found = [
         Variant(row, target)
         for row in CATALOG
@@ -91,7 +88,10 @@ def find(
     result: str | None = None,
     lanes: int | None = None,
 ) -> Variant:
-    """B has the type of A unless given, and the accumulator is the widest. A miss raises LookupError."""
+    """The variant with this shape and these types, or LookupError.
+
+    B has the type of A unless given, and the accumulator is the widest.
+    """
     offered = variants(arch, lanes)
     wanted_scales = tuple(scales or Scales()) if scales or scaled else None
     typed = [
@@ -100,26 +100,28 @@ def find(
         if (each.a, each.b) == (a, b or a) and accumulator in (None, each.accumulator)
         if (result or each.accumulator) == each.result
     ]
+    arrangement = (tuple(shape), blocks, sparse, wanted_scales)
     for each in typed:
-        if (each.shape, each.blocks, each.sparse, each.scales) == (
-            tuple(shape),
-            blocks,
-            sparse,
-            wanted_scales,
-        ):
+        if (each.shape, each.blocks, each.sparse, each.scales) == arrangement:
             return each
-    wanted = f"{_traits(shape, blocks, sparse, wanted_scales)} of {a} x {b or a}"
-    wanted += f" into {result or accumulator}" * bool(result or accumulator)
+    wanted = f"{_description(shape, blocks, sparse, wanted_scales)} of {a} x {b or a}"
+    if result or accumulator:
+        wanted += f" into {result or accumulator}"
     if typed:
-        choices = [_traits(each.shape, each.blocks, each.sparse, each.scales) for each in typed]
+        choices = [_description(each.shape, each.blocks, each.sparse, each.scales) for each in typed]
     else:
         choices = [f"{each.a} x {each.b} into {each.accumulator}" for each in offered]
     raise LookupError(f"{arch} has no {wanted}; it has {', '.join(dict.fromkeys(choices))}")
 
 
-def _traits(shape: tuple[int, int, int], blocks: int, sparse: bool, scales: tuple[Any, ...] | None) -> str:
-    kind = "sparse " * sparse + "scaled " * bool(scales)
-    return kind + "x".join(map(str, shape)) + f" in {blocks} blocks" * (blocks > 1) + _scales(scales)
+def _description(
+    shape: tuple[int, int, int], blocks: int, sparse: bool, scales: tuple[Any, ...] | None
+) -> str:
+    words = [word for word, applies in {"sparse": sparse, "scaled": scales}.items() if applies]
+    words.append("x".join(map(str, shape)))
+    if blocks > 1:
+        words.append(f"in {blocks} blocks")
+    return " ".join(words) + _scales(scales)
 
 
 def _scales(scales: tuple[Any, ...] | None) -> str:

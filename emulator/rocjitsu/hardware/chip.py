@@ -5,10 +5,15 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.targets import GFX1201
+
+_SIMDS_IN_A_WGP = 4  # or in a compute unit that stands alone
 _MOST_UNITS_IN_AN_ARRAY = 16  # all that HW_ID can tell apart
 
 
 def pieces(total: int, piece: int) -> int:
+    """The quotient, rounded up."""
     return -(total // -piece)
 
 
@@ -22,6 +27,8 @@ class Position(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """How many compute units there are, and the chiplets, engines and arrays that they are spread over."""
+
     units: int
     xccs: int = 1
     engines: int = 1  # in each chiplet
@@ -36,7 +43,7 @@ class Layout(NamedTuple):
         return pieces(self.units, self.all_arrays)
 
     def positions(self, together: int) -> list[Position]:
-        """Units are dealt out to the arrays in turn, this many at a time."""
+        """Where each unit is. The arrays take units in turn, `together` at a time."""
         found = []
         for number in range(self.units):
             rest, xcc = divmod(number // together, self.xccs)
@@ -47,14 +54,18 @@ class Layout(NamedTuple):
 
 
 class ComputeUnit(NamedTuple):
+    """What one compute unit has for its waves."""
+
     simds: int
     waves_per_simd: int
     register_bytes: int  # of the vector registers of one SIMD
     per_wgp: int  # how many of them form a workgroup processor, and pool their LDS
 
-
-CDNA_UNIT = ComputeUnit(simds=4, waves_per_simd=8, register_bytes=128 << 10, per_wgp=1)
-RDNA_UNIT = ComputeUnit(simds=2, waves_per_simd=16, register_bytes=192 << 10, per_wgp=2)
+    @classmethod
+    def of(cls, target: Target) -> "ComputeUnit":
+        per_wgp = 2 if target.has_wgps else 1
+        register_bytes = 4 * target.lanes * target.total_vgprs
+        return cls(_SIMDS_IN_A_WGP // per_wgp, target.max_waves_per_simd, register_bytes, per_wgp)
 
 
 class Demand(NamedTuple):
@@ -67,7 +78,7 @@ class Demand(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chip:
-    """The product has all of `layout`, and holds as many workgroups. Programs are told of `advertised`."""
+    """A product's compute units. Workgroups fill all of `layout`, but programs are told of `advertised`."""
 
     unit: ComputeUnit
     layout: Layout
@@ -75,7 +86,7 @@ class Chip:
     clock_mhz: int
 
     def advertising(self, units: int) -> "Chip":
-        """Raises ValueError if the product could not have that many."""
+        """This chip, telling programs of so many units. Raises ValueError if it could not have that many."""
         whole = self.layout
         if units > whole.units:
             raise ValueError(f"the product has only {whole.units} compute units")
@@ -87,7 +98,7 @@ class Chip:
 
     @cached_property
     def positions(self) -> list[Position]:
-        """One for each unit of the product, with the advertised ones first."""
+        """Where each unit of the product is, with the advertised ones first."""
         layouts = (self.advertised, self.layout)
         listed = [position for layout in layouts for position in layout.positions(self.unit.per_wgp)]
         return list(dict.fromkeys(listed))[: self.layout.units]
@@ -105,4 +116,4 @@ class Chip:
 
 
 # For an engine that stands for no product.
-PLAIN_CHIP = Chip(RDNA_UNIT, Layout(64, engines=4), Layout(8), clock_mhz=1000)
+PLAIN_CHIP = Chip(ComputeUnit.of(GFX1201), Layout(64, engines=4), Layout(8), clock_mhz=1000)

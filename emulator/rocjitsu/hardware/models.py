@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from rocjitsu.hardware.chip import CDNA_UNIT, PLAIN_CHIP, RDNA_UNIT, Chip, ComputeUnit, Layout
-from rocjitsu.isa.features import MatrixCores, Target
+from rocjitsu.hardware.chip import PLAIN_CHIP, Chip, ComputeUnit, Layout
+from rocjitsu.isa.features import Target
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
 
 VENDOR_ID = 0x1002
+_FAMILY_AI = 141
 
 # Libraries size their grids to fill the GPU, and every workgroup costs an emulator time. So by default
 # each model advertises far fewer compute units than the real product: enough for a CU mask to choose among.
@@ -18,6 +19,8 @@ MEMORY_BUS_BITS = 4096
 
 
 class Model(NamedTuple):
+    """A product, as the driver describes it to programs."""
+
     product: str
     marketing_name: str
     target: Target
@@ -30,18 +33,19 @@ class Model(NamedTuple):
 
     @property
     def is_cdna(self) -> bool:
-        return self.target.matrix_cores is MatrixCores.MFMA
+        """Whether it is an Instinct accelerator, with HBM and ECC, rather than a graphics card."""
+        return self.family_id == _FAMILY_AI
 
 
-def _chip(unit: ComputeUnit, layout: Layout, clock_mhz: int) -> Chip:
-    return Chip(unit, layout, Layout(USUAL_COMPUTE_UNITS), clock_mhz)
+def _chip(target: Target, clock_mhz: int, layout: Layout) -> Chip:
+    return Chip(ComputeUnit.of(target), layout, Layout(USUAL_COMPUTE_UNITS), clock_mhz)
 
 
-_MI210 = _chip(CDNA_UNIT, Layout(104, engines=8), 1700)
-_MI300X = _chip(CDNA_UNIT, Layout(304, xccs=8, engines=4), 2100)
-_MI350X = _chip(CDNA_UNIT, Layout(256, xccs=8, engines=4), 2200)
-_W7900 = _chip(RDNA_UNIT, Layout(96, engines=6, arrays=2), 1760)
-_R9700 = _chip(RDNA_UNIT, Layout(64, engines=4, arrays=2), 2350)
+_MI210 = _chip(GFX90A, 1700, Layout(104, engines=8))
+_MI300X = _chip(GFX942, 2100, Layout(304, xccs=8, engines=4))
+_MI350X = _chip(GFX950, 2200, Layout(256, xccs=8, engines=4))
+_W7900 = _chip(GFX1100, 1760, Layout(96, engines=6, arrays=2))
+_R9700 = _chip(GFX1201, 2350, Layout(64, engines=4, arrays=2))
 
 MODELS = (
     Model("mi210", "AMD Instinct MI210", GFX90A, 0x740F, 0x02, 141, 0x3D, 64 << 30, _MI210),
@@ -53,7 +57,7 @@ MODELS = (
 
 
 def chip_for(target: Target) -> Chip:
-    """That of the product with this target, if there is one."""
+    """The chip of the first product with this target, or a plain one if no product has it."""
     return next((model.chip for model in MODELS if model.target == target), PLAIN_CHIP)
 
 

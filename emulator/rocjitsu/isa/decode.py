@@ -25,6 +25,8 @@ class _Opcodes(dict[int, Opcode | None]):
 
 
 class _Decoder:
+    """Finds the opcode of an instruction of one target and wave size."""
+
     def __init__(self, target: Target, lanes: int | None) -> None:
         self._target = target
         self._opcodes = cache(lambda encoding: _Opcodes(target, lanes, encoding))
@@ -76,7 +78,7 @@ def decode(target: Target, data: bytes, offset: int = 0, lanes: int | None = Non
 
 
 def may_be_prefix(instruction: Instruction) -> bool:
-    """Whether its bytes can start a longer instruction, as a load of scales starts a scaled product."""
+    """Whether an instruction's bytes can start a longer one, as a load of scales starts a scaled product."""
     return instruction.encoding == "VOP3P" and "dst" not in instruction.operands
 
 

@@ -56,11 +56,9 @@ def place(opcode: Opcode, instruction: Instruction) -> int:
 
 
 def _difference(wanted: Instruction, found: Instruction) -> str:
-    if (found.name, found.extension, found.paired is None) != (
-        wanted.name,
-        wanted.extension,
-        not wanted.paired,
-    ):
+    """The first way in which the instruction that was decoded is not the one that was wanted, if any."""
+    is_same_opcode = (found.name, found.extension) == (wanted.name, wanted.extension)
+    if not is_same_opcode or bool(found.paired) != bool(wanted.paired):
         return f"its bytes would be {found.name} {found.extension}".rstrip()
     for role in {**wanted.operands, **found.operands}:
         if wanted.operands.get(role) != found.operands.get(role):

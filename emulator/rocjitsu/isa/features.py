@@ -52,6 +52,7 @@ class Target:
     # Waves and registers.
     wave_sizes: tuple[int, ...]  # Compilers use the first unless told otherwise.
     has_wgps: bool  # Two compute units form a workgroup processor.
+    max_waves_per_simd: int
     total_vgprs: int  # In one SIMD, at the first wave size.
     vgpr_encoding_granule: int  # The unit of a kernel descriptor's count, at the first wave size.
     has_1024_addressable_vgprs: bool

@@ -4,7 +4,7 @@ The tables write a form in columns: its encoding, then
 
     suffix | operands | modifiers | fill
 
-An operand is `[ROLE=]FIELD:DWORDS[:STYLE][+TRAIT]...`, with `DWORDS` as `1/2` where wave32 and wave64 differ.
+An operand is `[ROLE=]FIELD:DWORDS[:STYLE][+FLAG]...`, with `DWORDS` as `1/2` where wave32 and wave64 differ.
 A modifier is `FIELD[:BITS]`, where a list names the bit behind each of its entries, or `-` for none.
 The fill is what the assembler puts in the bits that the opcode does not use.
 """
@@ -25,11 +25,11 @@ _HIGH_HALF = 0x80
 _FORMAT_BITS = (8, 8, 6, 6, 4)  # FP8, BF8, FP6, BF6 and FP4
 _STYLES_OF_64_BITS = ("64", "f64", "hex64")
 _LITERAL_MASK = (1 << 64) - 1
-_REMEMBERED = 4096
+_CACHE_ENTRIES = 4096
 
 
 class Slot:
-    """An operand of a form. Its traits are switches of its field (see `Source`), or these:
+    """An operand of a form. The table flags it with switches of its field (see `Source`), or with these:
 
     - `agpr`: it is always an AGPR.
     - `half`: it is the half of a register that `op_sel` chooses.
@@ -39,17 +39,17 @@ class Slot:
     """
 
     def __init__(self, target: Target, lanes: int, encoding: Encoding, spec: str) -> None:
-        head, *traits = spec.split("+")
+        head, *flags = spec.split("+")
         names, widths, *style = head.split(":")
         role, _, key = names.rpartition("=")
         self.role = role or key.partition(".")[0]
         self.field = encoding.operands[key]
         self.dwords = int(widths.split("/")[0 if lanes == 32 else -1])
         self.style = style[0] if style else ""
-        self.traits = frozenset(traits)
+        self.traits = frozenset(flags)
         self._target = target
         self._encoding = encoding
-        self._switches = {name: bits for name, bits in self.field.switches.items() if name in traits}
+        self._switches = {name: bits for name, bits in self.field.switches.items() if name in flags}
 
         self.literals = list(self._literals()) if encoding.literal else []
 
@@ -59,7 +59,7 @@ class Slot:
         if self.literals:
             self.mask |= _LITERAL_MASK << encoding.size * 8
         # Programs name the same few operands over and over, so this is the whole of decoding's fast path.
-        self.read = lru_cache(_REMEMBERED)(self._read)
+        self.read = lru_cache(_CACHE_ENTRIES)(self._read)
 
     def _literals(self) -> Iterator[tuple[int, int, int]]:
         """The mask and value of the words in which the operand is a literal, and that literal's size."""
@@ -101,21 +101,21 @@ class Slot:
         return selector is not None and selector >= selectors.FIRST_VGPR + _HIGH_HALF
 
     def place(self, operand: Operand | None, op_sel: int) -> int:
-        """The operand's bits. Switches that are also modifiers are left to those."""
+        """The operand's bits. A switch that is also a modifier is placed with the modifiers."""
         if operand is None:
             return self.field.place(None)
         selector = selectors.selector_of(self._target, operand)
         if "narrow" in self.traits and op_sel >> OP_SEL_BITS[self.role] & 1:
             selector += _HIGH_HALF
         word = self.field.place(selector)
-        flags = {
+        switched = {
             "neg": operand.neg,
             "abs": operand.abs,
             "sext": operand.sext,
             "acc": operand.kind is Kind.AGPR,
         }
         for name, bits in self._switches.items():
-            word |= bits.place(flags.get(name, False))
+            word |= bits.place(switched.get(name, False))
         if operand.kind in (Kind.LITERAL, Kind.LITERAL64):
             word |= operand.value << self._encoding.size * 8
         return word
@@ -125,6 +125,8 @@ _slot = cache(Slot)
 
 
 class ModifierSlot(NamedTuple):
+    """A modifier of a form."""
+
     name: str
     field: Modifier
     entries: tuple[int | None, ...]  # of a list: the bit that each one shows
@@ -139,6 +141,8 @@ class ModifierSlot(NamedTuple):
 
 
 class Form:
+    """The operands and modifiers of an opcode in one encoding."""
+
     def __init__(self, target: Target, lanes: int, encoding: Encoding, columns: str) -> None:
         suffix, operands, modifiers, fill = columns.split("|")
         self.encoding = encoding
@@ -154,7 +158,7 @@ class Form:
             self.modifier_mask |= modifier.field.mask
         for slot in self._narrow:
             self.modifier_mask |= slot.field.mask
-        self.read_modifiers = lru_cache(_REMEMBERED)(self._read_modifiers)
+        self.read_modifiers = lru_cache(_CACHE_ENTRIES)(self._read_modifiers)
 
     def _read_modifiers(self, word: int) -> dict[str, int]:
         values = {slot.name: value for slot in self.modifiers if (value := slot.field.read(word) & slot.used)}

@@ -46,6 +46,8 @@ class Special(IntEnum):
 
 
 class Operand(NamedTuple):
+    """A register, a run of registers or a constant, with its input modifiers."""
+
     kind: Kind
     value: int
     dwords: int = 1
@@ -55,7 +57,7 @@ class Operand(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """One instruction, wherever it stands.
+    """A decoded instruction, without its address.
 
     Operands are keyed by role, and include those that an encoding implies but the assembly shows (VCC):
 

@@ -35,7 +35,7 @@ class Opcode(NamedTuple):
 
     @property
     def operands(self) -> tuple[Slot, ...]:
-        """In assembly order, each with its `role` and `dwords`. Some widths follow modifiers."""
+        """The operands in assembly order. Some widths depend on modifiers."""
         return self.form.operands
 
 

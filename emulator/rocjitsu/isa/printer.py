@@ -24,7 +24,7 @@ _ABSENT_STYLES: dict[str, Callable[[int], str]] = {
 
 
 def assembly(target: Target, instruction: Instruction) -> str:
-    """The instruction's text. One that is out of scope, such as an image instruction, has only its name."""
+    """The instruction's text. Out of scope, as for an image instruction, that is only its name."""
     candidates = list(layouts(target, instruction))
     if not candidates:
         raise ValueError(f"{target.name} has no {instruction.name} in {instruction.encoding}")
@@ -36,7 +36,7 @@ def assembly(target: Target, instruction: Instruction) -> str:
 
 
 def _misfit(form: Form, instruction: Instruction) -> tuple[int, int]:
-    """Ranks the layouts of an opcode: best is the one with the least to spare of those that lack nothing."""
+    """Ranks the layouts of an opcode: by the fields that they lack, and then by those that go unused."""
     offered = {slot.role for slot in form.operands if slot.field.mask}
     offered |= {slot.name for slot in form.modifiers}
     needed = {*instruction.operands, *instruction.modifiers}

@@ -2,7 +2,7 @@
 
 
 class Bits:
-    """A field such as "25:16" or "15". One in pieces, such as "14 60:59", has its high piece first."""
+    """A field such as "25:16" or "15". A split field, such as "14 60:59", has its high piece first."""
 
     __slots__ = ("_pieces", "mask", "width")
 

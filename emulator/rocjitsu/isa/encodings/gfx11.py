@@ -1,4 +1,4 @@
-"""The formats of RDNA3. Those of the vector ALU also serve GFX12."""
+"""The formats of RDNA3. GFX12 shares the formats of the ALUs and of the LDS."""
 
 from functools import partial
 

@@ -19,13 +19,15 @@ class Modifier:
 
 
 class Signed(Modifier):
+    """A field in two's complement."""
+
     def read(self, word: int) -> int:
         sign = 1 << self.bits.width - 1
         return (self.bits.read(word) ^ sign) - sign
 
 
 class IsZero(Modifier):
-    """Marks a zero that assembly shows, and that would otherwise be lost, since zeros are absent."""
+    """Records a zero that assembly shows. An instruction leaves out the modifiers that are zero."""
 
     def read(self, word: int) -> int:
         return int(not word & self.mask)

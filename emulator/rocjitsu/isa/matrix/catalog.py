@@ -20,7 +20,7 @@ class Selection(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """Each row of A and column of B has a scale for each block of K."""
+    """The scales of a scaled product: each row of A and column of B has one for each block of K."""
 
     block: int = 32
     a: str = "e8m0"
@@ -28,6 +28,8 @@ class Scales(NamedTuple):
 
 
 class MatrixInstruction(NamedTuple):
+    """One variant of a matrix instruction: its shape, its element types and the targets that have it."""
+
     name: str
     targets: tuple[Target, ...]
     m: int
@@ -131,9 +133,8 @@ def _rows(
         inputs = [part for part in types.split("_") if part in ELEMENT_BITS]
         accumulator = {"f64": "f64", "i8": "i32"}.get(inputs[0], "f32")
         for side, k, blocks in sizes:
-            name = template.format(
-                d=accumulator, shape=f"{side}x{side}x{k}", blocks=f"_{blocks}b" * (blocks > 1), types=types
-            )
+            in_blocks = f"_{blocks}b" if blocks > 1 else ""
+            name = template.format(d=accumulator, shape=f"{side}x{side}x{k}", blocks=in_blocks, types=types)
             yield MatrixInstruction(
                 name, targets, side, side, k, blocks, inputs[0], inputs[-1], accumulator, sparse
             )
@@ -144,7 +145,7 @@ def _rows_of_chosen_formats() -> Iterator[MatrixInstruction]:
     for scaled, (side, k, _), (cbsz, a), (blgp, b) in product(
         (False, True), _THIRTY_TWO_PER_LANE, choices, choices
     ):
-        name = f"v_mfma{'_scale' * scaled}_f32_{side}x{side}x{k}_f8f6f4"
+        name = f"v_mfma{'_scale' if scaled else ''}_f32_{side}x{side}x{k}_f8f6f4"
         selection = (Selection("cbsz", 7, cbsz), Selection("blgp", 7, blgp))
         yield MatrixInstruction(
             name,
@@ -183,7 +184,7 @@ def _wmma_rows(
 
 
 def _scale_types(a: str, b: str) -> list[tuple[str, str]]:
-    """Only FP4 can have scales that are no powers of two, and then both of one type if both are FP4."""
+    """The types that A's and B's scales can have. Only FP4 has others than E8M0, and two FP4s share one."""
     pairs = [(each if a == "fp4" else "e8m0", each if b == "fp4" else "e8m0") for each in _SCALE_FORMATS]
     return list(dict.fromkeys(pairs))
 

@@ -37,7 +37,8 @@ _XF32_BITS = 0xFFFF_E000
 _RDNA3_INPUT_LANES = 16
 # ml_dtypes has no E5M3, so these are the numbers of its codes. The last code, which is a NaN, has none.
 _E5M3 = np.array(
-    [(code % 8 + 8 * (code >= 8)) * 2.0 ** (max(code // 8, 1) - 18) for code in range(255)], np.float32
+    [(code if code < 8 else code % 8 + 8) * 2.0 ** (max(code // 8, 1) - 18) for code in range(255)],
+    np.float32,
 )
 
 
@@ -89,7 +90,8 @@ class Layout(NamedTuple):
     def _elements(self, matrix: NDArray[Any]) -> NDArray[Any]:
         shape = self.lane.shape
         if matrix.shape != shape and (1, *matrix.shape) != shape:
-            raise ValueError(f"the matrix must have the shape {shape[shape[0] == 1 :]}, not {matrix.shape}")
+            wanted = shape[1:] if shape[0] == 1 else shape
+            raise ValueError(f"the matrix must have the shape {wanted}, not {matrix.shape}")
         numbers = matrix.astype(np.float64).reshape(shape)
         with np.errstate(all="ignore"):
             elements = numbers.astype(self.dtype)
@@ -126,7 +128,7 @@ def layouts(row: MatrixInstruction, target: Target) -> dict[str, Layout]:
     copies = row.lanes // _RDNA3_INPUT_LANES if is_rdna3 else 1
 
     def sums(element: str) -> Layout:
-        return layout(element, ELEMENT_BITS[element], (row.m, row.n), slot_of_d, stride=32 * is_rdna3)
+        return layout(element, ELEMENT_BITS[element], (row.m, row.n), slot_of_d, stride=32 if is_rdna3 else 0)
 
     found = {
         "a": layout(row.a, ELEMENT_BITS[row.a], (row.m, row.stored_k), slot_of_a, copies=copies),

@@ -17,7 +17,7 @@ class Slot(NamedTuple):
 
 
 def _in_runs(groups: int, length: int, k: int) -> tuple[int, int]:
-    """Runs along K are dealt out to groups of lanes in turn. Give the group, and the place in its lanes."""
+    """The group of lanes that holds `k`, and the place in those lanes. Groups take runs along K in turn."""
     run, in_run = divmod(k, length)
     return run % groups, run // groups * length + in_run
 
@@ -54,7 +54,7 @@ def _input_slot(row: MatrixInstruction, bits: int, depth: int, block: int, index
 
 
 def slot_of_a(row: MatrixInstruction, block: int, i: int, k: int) -> Slot:
-    """For a sparse A, `k` counts only the elements that are stored, and its index lies as it does."""
+    """Where A[i, k] is. In a sparse A, `k` counts stored elements only, and the index has this layout too."""
     return _input_slot(row, ELEMENT_BITS[row.a], row.stored_k, block, i, k)
 
 
@@ -63,7 +63,7 @@ def slot_of_b(row: MatrixInstruction, block: int, k: int, j: int) -> Slot:
 
 
 def slot_of_scale(row: MatrixInstruction, side: int, index: int, block_of_k: int) -> Slot:
-    """For a row of A or a column of B, of which there are `side`. An element is a byte."""
+    """Where a scale is, for one of the `side` rows of A or columns of B. An element is a byte."""
     return (
         Slot(index, block_of_k)
         if row.cores is MatrixCores.WMMA_GFX1250
@@ -72,7 +72,7 @@ def slot_of_scale(row: MatrixInstruction, side: int, index: int, block_of_k: int
 
 
 def slot_of_d(row: MatrixInstruction, block: int, i: int, j: int) -> Slot:
-    """C lies as D does. On RDNA3, an element takes a whole register even if it has only 16 bits."""
+    """Where D[i, j] and C[i, j] are. On RDNA3, an element takes a whole register even if it has 16 bits."""
     if row.cores is MatrixCores.WMMA_256B:
         element, lane = divmod(i * _RDNA_SIDE + j, row.lanes)
         return Slot(lane, element)

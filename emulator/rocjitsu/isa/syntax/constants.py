@@ -19,6 +19,8 @@ _DWORD = 0xFFFFFFFF
 
 
 class ConstantStyle(NamedTuple):
+    """How LLVM prints the constants of one type of operand."""
+
     float_texts: tuple[str, ...]
     float_bits: tuple[int, ...]
     compared_bits: int = 32  # how much of a literal is compared with the inline constants
@@ -29,13 +31,13 @@ class ConstantStyle(NamedTuple):
     def inline_text(self, bits: int) -> str | None:
         """The inline constant that has these bits, if one does."""
         sign = 1 << self.compared_bits - 1
-        bits &= 2 * sign - 1
+        bits &= (1 << self.compared_bits) - 1
         if -16 <= (integer := (bits ^ sign) - sign) <= 64:
             return str(integer)
         return self.float_texts[self.float_bits.index(bits)] if bits in self.float_bits else None
 
 
-# The first that fits an operand is the one in its row, and one with no name is left out.
+# An operand's row names the first style that fits it, and leaves out the one with no name.
 CONSTANT_STYLES = {
     "": ConstantStyle(_FLOATS, _F32),
     "f16": ConstantStyle(_FLOATS, _F16, compared_bits=16, shown_bits=16),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rocjitsu.isa.features import Target
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.form import ModifierSlot
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.syntax.lanes import dpp8_text, dpp16_text, swizzle_text
@@ -12,9 +12,12 @@ from rocjitsu.isa.syntax.symbols import symbols
 _DEFAULT_BUFFER_FORMAT = 1
 _DEVICE_SCOPE = 2
 _SYSTEM_SCOPE = 3
+_SHOWS_ZERO_OFFSET = {Generation.GFX9: True, Generation.GFX11: False, Generation.GFX12: True}
 
 
 class _Shown(NamedTuple):
+    """A modifier that is being printed, and the instruction that it belongs to."""
+
     name: str
     value: int
     entries: tuple[int | None, ...]
@@ -57,7 +60,7 @@ def _matrix_neg(shown: _Shown) -> str:
 
 def _scalar_offset(shown: _Shown) -> str:
     """With no register, the offset stands in the register's place instead."""
-    is_shown = shown.value or shown.target.has_gfx12_insts or not shown.target.has_gfx11_insts
+    is_shown = shown.value or _SHOWS_ZERO_OFFSET[shown.target.generation]
     return f"offset:{shown.value:#x}" if is_shown and "soffset" in shown.instruction.operands else ""
 
 
