@@ -128,7 +128,7 @@ def differences_of_a_sample(target, lanes, opcode):
 
 def kinds_of(target, opcode):
     """An opcode that the table gets wrong differs from the others of its body, and so is a kind by itself."""
-    said = sets._traits(target, opcode.name, opcode.encoding)
+    said = sets._flags(target, opcode.name, opcode.encoding)
     return {(body_of(opcode.name), said), (opcode.form.encoding.label, said)}
 
 

@@ -11,7 +11,7 @@ from rocjitsu.isa.semantics.definitions import Flow
 
 _MEMORY_ENCODINGS = {"SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"}
 _WITHOUT_ACCESSES = {control.__name__, lanes.__name__}  # fences, clocks and shuffles have such encodings too
-_EXCHANGES = (atomics.swap, atomics.swap_if_equal, lds.compare_then_store)
+_EXCHANGES = (atomics.swap, atomics.swap_if_equal, atomics.compare_then_store)
 
 
 class Direction(Enum):
@@ -68,7 +68,7 @@ def traffic_of(step: Step) -> Traffic | None:
     if emit.func is lds.count_active_lanes:
         stored = loaded
     direction = Direction.READ if not stored else Direction.UPDATE if loaded else Direction.WRITE
-    transfer = emit.keywords.get("transfer")
+    transfer = emit.keywords.get("payload")
     return Traffic(direction, getattr(transfer, "size", 4 * (loaded or stored)), instruction.encoding)
 
 
@@ -81,7 +81,7 @@ def _copy_of(instruction: Instruction, emit: Any) -> Traffic | None:
     elif emit.func is buffers.store_from_lds:
         direction, size = Direction.WRITE, 4
     elif emit.keywords.get("to_lds") or instruction.modifiers.get("lds"):
-        size = getattr(emit.keywords.get("transfer"), "size", 4)
+        size = getattr(emit.keywords.get("payload"), "size", 4)
         return Traffic(Direction.READ, size, instruction.encoding, lds_size=max(size, 4))
     else:
         return None

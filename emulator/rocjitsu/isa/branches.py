@@ -1,36 +1,13 @@
 """Where branches lead."""
 
-from enum import Enum, auto
-
 from rocjitsu.isa.instruction import Instruction, Kind
+from rocjitsu.isa.properties import ALL_TRAITS
 from rocjitsu.isa.selectors import INLINE_INTEGERS
+from rocjitsu.isa.traits import Trait
+from rocjitsu.isa.traits import Transfer as Transfer
 
-
-class Transfer(Enum):
-    """How an instruction moves the PC."""
-
-    BRANCH = auto()  # by a distance, on a condition
-    JUMP = auto()  # by a distance
-    CALL = auto()  # by a distance
-    JUMP_TO_REGISTER = auto()
-    CALL_TO_REGISTER = auto()
-    END = auto()
-    OBSCURE = auto()  # through a stack of forks, or out of a trap handler
-
-
-_CONDITIONS = "scc0 scc1 vccz vccnz execz execnz cdbgsys cdbguser cdbgsys_or_user cdbgsys_and_user"
-_NAMES = {
-    Transfer.BRANCH: " ".join(f"s_cbranch_{condition}" for condition in _CONDITIONS.split()),
-    Transfer.JUMP: "s_branch s_add_pc_i64",
-    Transfer.CALL: "s_call_b64 s_call_i64",
-    Transfer.JUMP_TO_REGISTER: "s_setpc_b64 s_set_pc_i64",
-    Transfer.CALL_TO_REGISTER: "s_swappc_b64 s_swap_pc_i64",
-    Transfer.END: "s_endpgm s_endpgm_saved s_endpgm_ordered_ps_done s_code_end",
-    Transfer.OBSCURE: "s_cbranch_i_fork s_cbranch_g_fork s_cbranch_join s_subvector_loop_begin"
-    " s_subvector_loop_end s_rfe_b64 s_rfe_i64 s_rfe_restore_b64",
-}
-TRANSFERS = {name: transfer for transfer, names in _NAMES.items() for name in names.split()}
-READS_PC = ("s_getpc_b64", "s_get_pc_i64")
+TRANSFERS = {name: traits.transfer for name, traits in ALL_TRAITS.items() if traits.transfer}
+READS_PC = frozenset(name for name, traits in ALL_TRAITS.items() if Trait.READS_PC in traits.flags)
 
 
 def branch_distance(instruction: Instruction) -> int | None:
@@ -50,5 +27,6 @@ def branch_distance(instruction: Instruction) -> int | None:
 
 
 def signed(value: int, bits: int) -> int:
-    sign = 1 << bits - 1
-    return (value & 2 * sign - 1 ^ sign) - sign
+    """The low bits of a value as a two's complement number."""
+    sign = 1 << (bits - 1)
+    return (value & (sign - 1)) - (value & sign)

@@ -3,7 +3,7 @@
 Here `msbs` is the byte that `s_set_vgpr_msb` holds: two bits each for src0, src1, src2 and dst, lowest first.
 """
 
-from rocjitsu.isa.hardware_fields import MODE_REGISTER, hardware_field
+from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Instruction, Kind
 
 BANK = 256  # the registers that an instruction can name by itself
@@ -57,10 +57,10 @@ def msbs_after(instruction: Instruction, msbs: int | None) -> int | None:
         return instruction.operands["imm"].value & 0xFF
     if instruction.name not in ("s_setreg_b32", "s_setreg_imm32_b32"):
         return msbs
-    register, lowest, width = hardware_field(instruction.operands["imm"].value)
-    changed, source = (1 << width) - 1 << lowest & MODE_BITS, instruction.operands["src0"]
-    if register != MODE_REGISTER or not changed:
+    field, source = HwregField.decode(instruction.operands["imm"].value), instruction.operands["src0"]
+    changed = field.mask & MODE_BITS
+    if field.register != Hwreg.MODE or not changed:
         return msbs
     if source.kind is not Kind.LITERAL or (msbs is None and changed != MODE_BITS):
         return None
-    return msbs_in(as_mode(msbs or 0) & ~changed | source.value << lowest & changed)
+    return msbs_in(field.written(as_mode(msbs or 0), source.value))

@@ -1,14 +1,12 @@
 """The counters of unfinished instructions, what completes in order on each, and the waits for them."""
 
-from collections.abc import Mapping
 from enum import IntEnum, auto
 from functools import cache
 from typing import NamedTuple
 
-from rocjitsu.isa.encodings.bits import Bits
 from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.instruction import Instruction
-from rocjitsu.isa.syntax.immediates import DEPENDENCY_COUNTERS, WAIT_COUNTERS
+from rocjitsu.isa.waits import wait_fields
 
 
 class Stream(IntEnum):
@@ -98,15 +96,6 @@ _COUNTERS = {
     ),
 }
 
-_WHOLE, _HIGH, _LOW = Bits("15:0"), Bits("13:8"), Bits("5:0")
-# Where the immediate of each wait has its counts. That of `s_waitcnt` differs by generation.
-_FIELDS: dict[str, Mapping[str, Bits]] = {
-    **{f"s_waitcnt_{name}": {name: _WHOLE} for name in ("vmcnt", "lgkmcnt", "vscnt")},
-    **{f"s_wait_{each.name}": {each.name: _WHOLE} for each in _COUNTERS[Generation.GFX12] if each.stalls},
-    "s_wait_loadcnt_dscnt": {"loadcnt": _HIGH, "dscnt": _LOW},
-    "s_wait_storecnt_dscnt": {"storecnt": _HIGH, "dscnt": _LOW},
-    "s_wait_alu": DEPENDENCY_COUNTERS,
-}
 _UNTIL_IDLE = ("s_wait_idle", "s_trap", "s_endpgm")
 
 
@@ -121,8 +110,8 @@ def waits_of(target: Target, instruction: Instruction) -> Waits:
         return tuple((stream, 0) for stream in counter_of(target))
     if name == "s_barrier_wait":  # the answer to this wave's signal comes before the barrier's end
         return ((Stream.BARRIER, 0),)
-    fields = WAIT_COUNTERS[target.generation] if name == "s_waitcnt" else _FIELDS.get(name)
-    if fields is None:
+    fields = wait_fields(target, name)
+    if not fields:
         return ()
     if target.generation is Generation.GFX12 and name == "s_waitcnt":  # kept only as a wait for everything
         return waits_of(target, instruction._replace(name="s_wait_idle"))

@@ -12,62 +12,102 @@ Its positional parameters are the sources. It may also ask, by keyword, for:
 An integer instruction that does not ask for `clamp` ignores it.
 
 It returns the result, a condition (SCC, or a mask of lanes), both, or a list of dwords.
+
+The traits that the signature shows are derived from it. Any others are given in `traits`.
 """
 
-import inspect
 import typing
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
-from rocjitsu.ir.values import I16, I32, U16, U32, UNSIGNED, Mask, Value
+from rocjitsu.ir.values import F64, I16, I32, U16, U32, UNSIGNED, Mask, Value
 from rocjitsu.ir.vectors import unpack_mask
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics import modifiers
-from rocjitsu.isa.semantics.definitions import Body, Definition, define
+from rocjitsu.isa.semantics.definitions import Body, Definition, as_traits, define
 from rocjitsu.isa.semantics.modifiers import Denormals, HighHalf
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait, Traits
+from rocjitsu.isa.waits import WaitEvent
 
 
 class Signature(NamedTuple):
+    """The types of what a function takes and gives."""
+
     sources: list[Any]
     keywords: dict[str, Any]
     result: Any
+    gives_condition: bool
 
 
-def _signature(body: Callable[..., Any], kind: type[Value] | None) -> Signature:
+@cache
+def _signature_of(function: Any, kind: Any, bound: tuple[str, ...]) -> Signature:
+    """This runs for every instruction at import, for which `inspect.signature` is too slow."""
+
     def resolve(annotation: Any) -> Any:
         return kind if isinstance(annotation, TypeVar) else annotation
 
-    found = inspect.signature(body)
-    parameters = found.parameters.values()
-    sources = [resolve(p.annotation) for p in parameters if p.kind is not p.KEYWORD_ONLY]
-    keywords = {
-        p.name: resolve(p.annotation) for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty
-    }
-    result = found.return_annotation
-    if typing.get_origin(result) is tuple:
-        result = typing.get_args(result)[0]
-    return Signature(sources, keywords, resolve(result))
+    code, annotations = function.__code__, function.__annotations__
+    positional = code.co_varnames[: code.co_argcount]
+    by_keyword = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+    supplied = {*bound, *(function.__kwdefaults__ or ())}
+    returned = annotations["return"]
+    results = typing.get_args(returned) if typing.get_origin(returned) is tuple else (returned,)
+    return Signature(
+        [resolve(annotations[name]) for name in positional],
+        {name: resolve(annotations[name]) for name in by_keyword if name not in supplied},
+        resolve(results[0]),
+        Mask in results,
+    )
+
+
+def _signature(body: Callable[..., Any], kind: Any) -> Signature:
+    if isinstance(body, partial):
+        return _signature_of(body.func, kind, tuple(body.keywords))
+    return _signature_of(body, kind, ())
+
+
+def _with_implied_reads(traits: Traits, signature: Signature) -> Traits:
+    flags = traits.flags
+    if "scc" in signature.keywords:
+        flags |= Trait.READS_SCC
+    if "vcc" in signature.keywords:
+        flags |= Trait.READS_VCC
+    if "old" in signature.keywords and Trait.PARTIAL_WRITE not in flags:
+        flags |= Trait.ACCUMULATES
+    return traits._replace(flags=flags)
 
 
 def _decorator(
-    emit: Callable[..., None], names: Sequence[str], over: Sequence[type[Value]], follows_mode: bool = True
+    emit: Callable[..., None],
+    names: Sequence[str],
+    over: Sequence[type[Value]],
+    traits_for: Callable[[Signature], Traits],
+    follows_mode: bool = True,
 ) -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
         kinds: Sequence[type[Value] | None] = over or [None]
         for kind in kinds:
+            bound, traits = partial(emit, body=body, kind=kind), traits_for(_signature(body, kind))
             for name in names:
                 spelled = name.format(t=kind.__name__.lower(), n=kind.bits) if kind else name
-                define(spelled, Definition(partial(emit, body=body, kind=kind), follows_mode=follows_mode))
+                define(spelled, Definition(spelled, bound, body, traits, follows_mode=follows_mode))
         return body
 
     return register
 
 
-def scalar(*names: str, over: Sequence[type[Value]] = (), nonzero: bool = False) -> Callable[[Body], Body]:
-    """A scalar instruction. With `nonzero`, SCC tells whether the result is not zero."""
-    return _decorator(partial(_emit_scalar, nonzero=nonzero), names, over, follows_mode=False)
+def scalar(
+    *names: str, over: Sequence[type[Value]] = (), nonzero: bool = False, traits: Trait = Trait.NONE
+) -> Callable[[Body], Body]:
+    """Define a scalar instruction. With `nonzero`, SCC tells whether the result is not zero."""
+
+    def traits_for(signature: Signature) -> Traits:
+        writes_scc = nonzero or signature.gives_condition
+        return _with_implied_reads(Traits(traits | Trait.WRITES_SCC if writes_scc else traits), signature)
+
+    return _decorator(partial(_emit_scalar, nonzero=nonzero), names, over, traits_for, follows_mode=False)
 
 
 def vector(
@@ -76,17 +116,32 @@ def vector(
     high_half: HighHalf = HighHalf.ZEROED,
     to_exec: bool = False,
     denormals: Denormals = Denormals.BY_MODE,
+    traits: Trait | Traits = Trait.NONE,
 ) -> Callable[[Body], Body]:
-    """A vector instruction. With `to_exec` its mask also goes to EXEC."""
+    """Define a vector instruction. With `to_exec` its mask also goes to EXEC."""
+
+    def traits_for(signature: Signature) -> Traits:
+        declared = _with_implied_reads(as_traits(traits), signature)
+        flags, event = declared.flags, declared.event
+        if to_exec:
+            flags |= Trait.READS_EXEC | Trait.WRITES_EXEC
+        if Mask in signature.sources:
+            flags |= Trait.MASK_SOURCE
+        if high_half is HighHalf.KEPT and signature.result.bits == 16:
+            flags |= Trait.PARTIAL_WRITE
+        if event is None and F64 in (*signature.sources, signature.result):
+            event = WaitEvent.DOUBLE
+        return Traits(flags, event=event)
+
     emit = partial(_emit_vector, high_half=high_half, to_exec=to_exec, denormals=denormals)
-    return _decorator(emit, names, over)
+    return _decorator(emit, names, over, traits_for)
 
 
 def packed(
     *names: str, over: Sequence[type[Value]] = (), denormals: Denormals = Denormals.BY_MODE
 ) -> Callable[[Body], Body]:
-    """A vector instruction that works on both halves of its operands."""
-    return _decorator(partial(_emit_packed, denormals=denormals), names, over)
+    """Define a vector instruction that works on both halves of its operands."""
+    return _decorator(partial(_emit_packed, denormals=denormals), names, over, lambda signature: Traits())
 
 
 def _emit_scalar(wave: Wave, body: Callable[..., Any], kind: type[Value] | None, nonzero: bool) -> None:

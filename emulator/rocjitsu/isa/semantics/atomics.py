@@ -11,9 +11,12 @@ from rocjitsu.isa.semantics.alu import pack
 from rocjitsu.isa.semantics.modifiers import BFloats, Halves, flush
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import AtomicKind, MemoryAccess, Space, updates
 
 
 class Atomic(NamedTuple):
+    """An atomic operation on one type."""
+
     kind: type[Number]
     operation: Callable[..., Any]
     needs_wave: bool = False  # whether the operation asks for `wave` by keyword
@@ -22,6 +25,9 @@ class Atomic(NamedTuple):
     def dwords(self) -> int:
         return self.kind.bits // 32
 
+    def access(self, space: Space) -> MemoryAccess:
+        return updates(space, 4 * self.dwords, _EXCHANGES.get(self.operation, AtomicKind.ARITHMETIC))
+
 
 def swap(old: IntT, data: IntT) -> IntT:
     return data
@@ -29,6 +35,10 @@ def swap(old: IntT, data: IntT) -> IntT:
 
 def swap_if_equal(old: NumberT, data: NumberT, expected: NumberT) -> NumberT:
     return where(old == expected, data, old)
+
+
+def compare_then_store(old: NumberT, expected: NumberT, data: NumberT) -> NumberT:
+    return swap_if_equal(old, data, expected)
 
 
 def increment(old: IntT, limit: IntT) -> IntT:
@@ -62,6 +72,11 @@ def add_bfloats(old: BFloats, data: BFloats) -> U32:
     return pack(*(BF16.nearest(host_floats.add(x.widen(), y.widen())) for x, y in pairs))
 
 
+_EXCHANGES: dict[Callable[..., Any], AtomicKind] = {
+    swap: AtomicKind.SWAP,
+    swap_if_equal: AtomicKind.COMPARE_SWAP,
+    compare_then_store: AtomicKind.COMPARE_SWAP,
+}
 ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,

@@ -9,9 +9,12 @@ from rocjitsu.ir.values import U32, Mask, where
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.semantics.definitions import Flow, effect
 from rocjitsu.isa.semantics.wave import NamedBarrier, Unsupported, Wave
+from rocjitsu.isa.traits import Trait, Traits
+from rocjitsu.isa.waits import WaitEvent
 
 _WORKGROUP_BARRIER, _TRAP_BARRIER = -1, -2
 _ALLOCATED_TOGETHER = 4
+_SIGNALS = Trait.SIGNALS_BARRIER | Trait.SIDE_EFFECT
 
 
 def _require_named_barriers(wave: Wave) -> None:
@@ -37,8 +40,12 @@ def _complete_if_full(barrier: NamedBarrier) -> None:
         barrier.completions += 1
 
 
-@effect("s_barrier_signal", tells_first=False)
-@effect("s_barrier_signal_isfirst", tells_first=True)
+@effect("s_barrier_signal", traits=_SIGNALS, tells_first=False)
+@effect(
+    "s_barrier_signal_isfirst",
+    traits=Traits(_SIGNALS | Trait.WRITES_SCC, event=WaitEvent.BARRIER),
+    tells_first=True,
+)
 def signal(wave: Wave, tells_first: bool) -> None:
     if wave.operands["src0"].kind is Kind.SGPR:
         _require_named_barriers(wave)
@@ -57,7 +64,12 @@ def signal(wave: Wave, tells_first: bool) -> None:
         wave.set_scc(first.value)
 
 
-@effect("s_barrier_wait", flow=Flow.ELSEWHERE, fixed_immediate=True)
+@effect(
+    "s_barrier_wait",
+    traits=Trait.AWAITS_BARRIER | Trait.SIDE_EFFECT,
+    flow=Flow.ELSEWHERE,
+    fixed_immediate=True,
+)
 def wait(wave: Wave) -> None:
     """Whichever named barrier the instruction gives, the wave waits for the one that it joined."""
     number = (wave.operands["imm"].value ^ 0x8000) - 0x8000
@@ -74,7 +86,7 @@ def wait(wave: Wave) -> None:
     wave.branch(Mask(False))
 
 
-@effect("s_barrier_init")
+@effect("s_barrier_init", traits=Trait.READS_M0 | Trait.SIDE_EFFECT)
 def initialize(wave: Wave) -> None:
     _require_named_barriers(wave)
     number, members = _number_and_members(wave)
@@ -83,7 +95,7 @@ def initialize(wave: Wave) -> None:
         barrier.members, barrier.signals = where(members != 0, members, barrier.members), 0
 
 
-@effect("s_barrier_join")
+@effect("s_barrier_join", traits=Trait.SIDE_EFFECT)
 def join(wave: Wave) -> None:
     _require_named_barriers(wave)
     (number, _), membership = _number_and_members(wave), wave.membership()
@@ -92,7 +104,7 @@ def join(wave: Wave) -> None:
         membership.barrier, membership.completions_seen = number, wave.named_barrier(number).completions
 
 
-@effect("s_barrier_leave")
+@effect("s_barrier_leave", traits=Trait.WRITES_SCC | Trait.SIDE_EFFECT)
 def leave(wave: Wave) -> None:
     """SCC tells whether no member is left."""
     _require_named_barriers(wave)
@@ -106,7 +118,7 @@ def leave(wave: Wave) -> None:
     wave.set_scc(was_last.value)
 
 
-@effect("s_get_barrier_state")
+@effect("s_get_barrier_state", traits=Traits(Trait.SIDE_EFFECT, event=WaitEvent.SCALAR))
 def get_state(wave: Wave) -> None:
     def describe(signals: U32, members: U32) -> U32:
         return wave.named_barriers() // _ALLOCATED_TOGETHER << 24 | signals << 16 | members << 4 | 1

@@ -17,6 +17,7 @@ from rocjitsu.isa.semantics.floating import (
 from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait
 
 _LARGEST = 0x7F7F_0000
 
@@ -61,8 +62,8 @@ def maximum(a: BF16, b: BF16, *, wave: Wave) -> BF16:
     return round_to_bfloat(wave, extremes.maximum(a.widen(), b.widen(), wave=wave), [a.widen(), b.widen()])
 
 
-@effect("v_fma_mixlo_bf16", half=0)
-@effect("v_fma_mixhi_bf16", half=1)
+@effect("v_fma_mixlo_bf16", traits=Trait.PARTIAL_WRITE, half=0)
+@effect("v_fma_mixhi_bf16", traits=Trait.PARTIAL_WRITE, half=1)
 def fma_mixed(wave: Wave, half: int) -> None:
     sources = [mixed_source(wave, index, BF16) for index in range(3)]
     write_mixed(wave, round_to_bfloat(wave, fma(*sources), sources), half)

@@ -22,8 +22,13 @@ from rocjitsu.isa.semantics.modifiers import (
     read_source,
 )
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait
 
 WORDS = (U32, U64)
+_CHANGES_EXEC = Trait.READS_EXEC | Trait.WRITES_EXEC | Trait.WRITES_SCC
+_SWAPS = Trait.ACCUMULATES | Trait.SWAPS
+_FROM_RELATIVE = Trait.READS_M0 | Trait.RELATIVE
+_TO_RELATIVE = _FROM_RELATIVE | Trait.PARTIAL_WRITE  # The register that `dst` names may keep its value.
 
 LOGIC: dict[str, Callable[[Int, Int], Int]] = {
     "and": lambda a, b: a & b,
@@ -56,7 +61,7 @@ for _name, _operation in LOGIC.items():
     vector(f"v_{_name}_b{{n}}", over=(U16, U32))(partial(logic, operation=_operation))
     for _form, _saves in (("saveexec", True), ("wrexec", False)):
         _body = partial(combine_into_exec, operation=_operation, saves=_saves)
-        scalar(f"s_{_name}_{_form}_b{{n}}", over=WORDS)(_body)
+        scalar(f"s_{_name}_{_form}_b{{n}}", over=WORDS, traits=_CHANGES_EXEC)(_body)
 
 
 @scalar("s_mov_b{n}", over=WORDS)
@@ -67,8 +72,8 @@ def move(a: IntT) -> IntT:
     return a
 
 
-@scalar("s_cmov_b{n}", over=WORDS)
-@scalar("s_cmovk_{t}", over=[I32])
+@scalar("s_cmov_b{n}", over=WORDS, traits=Trait.PARTIAL_WRITE)
+@scalar("s_cmovk_{t}", over=[I32], traits=Trait.PARTIAL_WRITE)
 def move_if_scc(a: IntT, *, old: IntT, scc: Mask) -> IntT:
     return where(scc, a, old)
 
@@ -89,7 +94,7 @@ def move_pair(wave: Wave) -> None:
     wave.write_dwords("dst", [wave.read(f"src{n}", U32, wave.flag("op_sel", n)) for n in range(2)])
 
 
-@effect("v_swap_b32")
+@effect("v_swap_b32", traits=_SWAPS)
 def swap(wave: Wave) -> None:
     apply_register_indexing(wave)
     first, second = wave.read("dst", U32), wave.read("src0", U32)
@@ -97,7 +102,7 @@ def swap(wave: Wave) -> None:
     wave.write("src0", first)
 
 
-@effect("v_swap_b16")
+@effect("v_swap_b16", traits=_SWAPS)
 def swap_halves(wave: Wave) -> None:
     lowest = {"src0": 16 * wave.flag("op_sel", 0), "dst": 16 * wave.flag("op_sel", 3)}
     values = [narrow(wave.read(role, U32) >> lowest[role], U16) for role in lowest]
@@ -112,24 +117,24 @@ def _index_apart(wave: Wave) -> None:
     wave.index("dst", m0.field(16, 10))
 
 
-@effect("s_movrels_b32", "v_movrels_b32", indexed=["src0"], kind=U32)
-@effect("s_movrels_b64", indexed=["src0"], kind=U64)
-@effect("s_movreld_b32", "v_movreld_b32", indexed=["dst"], kind=U32)
-@effect("s_movreld_b64", indexed=["dst"], kind=U64)
-@effect("v_movrelsd_b32", indexed=["src0", "dst"], kind=U32)
+@effect("s_movrels_b32", "v_movrels_b32", traits=_FROM_RELATIVE, indexed=["src0"], kind=U32)
+@effect("s_movrels_b64", traits=_FROM_RELATIVE, indexed=["src0"], kind=U64)
+@effect("s_movreld_b32", "v_movreld_b32", traits=_TO_RELATIVE, indexed=["dst"], kind=U32)
+@effect("s_movreld_b64", traits=_TO_RELATIVE, indexed=["dst"], kind=U64)
+@effect("v_movrelsd_b32", traits=_TO_RELATIVE, indexed=["src0", "dst"], kind=U32)
 def move_relative(wave: Wave, indexed: list[str], kind: type[Int]) -> None:
     for role in indexed:
         wave.index(role, wave.get(Register.M0, U32))
     wave.write("dst", read_source(wave, 0, kind), lanes=lanes_to_write(wave))
 
 
-@effect("s_movrelsd_2_b32", "v_movrelsd_2_b32")
+@effect("s_movrelsd_2_b32", "v_movrelsd_2_b32", traits=_TO_RELATIVE)
 def move_relative_apart(wave: Wave) -> None:
     _index_apart(wave)
     move_relative(wave, [], U32)
 
 
-@effect("v_swaprel_b32")
+@effect("v_swaprel_b32", traits=_SWAPS | _TO_RELATIVE)
 def swap_relative(wave: Wave) -> None:
     _index_apart(wave)
     swap(wave)

@@ -9,7 +9,8 @@ from rocjitsu.ir.vectors import highest, join, pack_mask, unpack_mask
 from rocjitsu.isa.semantics.byte_buffers import ByteBufferAccess
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access, define_vector_memory, lds_by_lane
-from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
+from rocjitsu.isa.semantics.wave import Address, Unsupported, Wave
+from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 
 # RDNA's choices of what to check: the index and the offset in a record, the index, nothing, or the offset.
 _CHECK_RECORD, _CHECK_INDEX, _CHECK_NOTHING, _CHECK_OFFSET = range(4)
@@ -174,7 +175,11 @@ class BufferAccess(Access):
         ]
 
 
-@effect("buffer_store_lds_dword", numbers=("offset",))
+@effect(
+    "buffer_store_lds_dword",
+    traits=Traits(Trait.READS_M0, (writes(Space.GLOBAL, 4), reads(Space.LDS, 4))),
+    numbers=("offset",),
+)
 def store_from_lds(wave: Wave) -> None:
     BufferAccess(wave).store(4, lds_by_lane(wave, 4).load(4))
 
@@ -183,4 +188,4 @@ def in_buffer(wave: Wave, size: int) -> Access:
     return ByteBufferAccess(wave) if wave.target.has_45_bit_num_records else BufferAccess(wave)
 
 
-define_vector_memory("buffer", in_buffer)
+define_vector_memory("buffer", Space.GLOBAL, in_buffer)

@@ -8,6 +8,7 @@ from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
 from rocjitsu.isa.semantics.modifiers import Halves, HighHalf, flush_input, insert
 from rocjitsu.isa.semantics.small_floats import encode, small_float
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait
 
 
 def _small_format(wave: Wave, name: str) -> str:
@@ -59,5 +60,6 @@ for _name in ("fp8", "bf8"):
     vector(f"v_cvt_pk_f32_{_name}")(partial(from_small_pair, name=_name))
     vector(f"v_cvt_pk_f16_{_name}")(partial(halves_from_small_pair, name=_name))
     vector(f"v_cvt_pk_{_name}_f32", high_half=HighHalf.KEPT)(partial(to_small_pair, name=_name))
-    vector(f"v_cvt_pk_{_name}_f16")(partial(halves_to_small_pair, name=_name))
-    vector(f"v_cvt_sr_{_name}_{{t}}", over=(F16, F32))(partial(to_small_stochastically, name=_name))
+    vector(f"v_cvt_pk_{_name}_f16", high_half=HighHalf.KEPT)(partial(halves_to_small_pair, name=_name))
+    _define = vector(f"v_cvt_sr_{_name}_{{t}}", over=(F16, F32), traits=Trait.PARTIAL_WRITE)
+    _define(partial(to_small_stochastically, name=_name))

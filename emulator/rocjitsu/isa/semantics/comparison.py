@@ -13,6 +13,7 @@ from rocjitsu.isa.semantics.floating import FLOATS
 from rocjitsu.isa.semantics.modifiers import Denormals, flush_input, read_source
 from rocjitsu.isa.semantics.nans import is_signaling
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait
 
 Relation = Callable[[Any, Any], Mask]
 
@@ -87,7 +88,13 @@ for _name in FLOAT_RELATIONS | OPPOSITES:
     vector(f"v_cmp_{_name}_{{t}}", over=FLOATS)(_body)
     vector(f"v_cmpx_{_name}_{{t}}", over=FLOATS, to_exec=True)(_body)
     for _kind in (F16, F32):
-        _define = effect(f"s_cmp_{_name}_f{_kind.bits}", follows_mode=True, kind=_kind, relation=_body)
+        _define = effect(
+            f"s_cmp_{_name}_f{_kind.bits}",
+            traits=Trait.WRITES_SCC,
+            follows_mode=True,
+            kind=_kind,
+            relation=_body,
+        )
         _define(compare_scalar_floats)
 
 for _name, _relation in SCALAR_RELATIONS.items():

@@ -9,58 +9,85 @@ from rocjitsu.ir.values import I64, U32, U64, Int, Mask
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.definitions import Flow, effect, no_effect
 from rocjitsu.isa.semantics.wave import GlobalSync, Pause, Unsupported, Wave
+from rocjitsu.isa.traits import Trait, Traits, Transfer
+from rocjitsu.isa.waits import WAIT_INSTRUCTIONS, WaitEvent
 
 _DEBUG_TRAP = 3
 _DEVICE_SCOPE = 2
 _MESSAGE_INTERRUPT, _MESSAGE_FREE_VGPRS, _MESSAGE_REAL_TIME, _MESSAGE_SHADER_ENGINE = 1, 3, 131, 135
 _REAL_TIME_TICK_NANOSECONDS = 10
 
-# Every instruction completes before the next starts and memory has no caches, so these have nothing to do.
-no_effect("s_nop", "v_nop", "ds_nop", "s_waitcnt", "s_wakeup", "s_setprio", "v_clrexcp")
-no_effect("s_icache_inv", "s_dcache_inv", "s_dcache_inv_vol", "s_dcache_wb", "s_dcache_wb_vol")
-no_effect("s_dcache_discard", "s_dcache_discard_x2", "s_atc_probe", "s_atc_probe_buffer")
-no_effect("s_incperflevel", "s_decperflevel", "s_ttracedata", "s_ttracedata_imm", "s_version", "s_gl1_inv")
-no_effect("s_clause", "s_delay_alu", "s_set_inst_prefetch_distance", "v_pipeflush")
-no_effect("s_prefetch_inst", "s_prefetch_inst_pc_rel", "s_prefetch_data", "s_prefetch_data_pc_rel")
-no_effect("s_buffer_prefetch_data", "s_wait_idle", "s_wait_alu")
-no_effect("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt")
-no_effect(*(f"s_waitcnt_{counter}" for counter in ("depctr", "vscnt", "vmcnt", "expcnt", "lgkmcnt")))
-no_effect(*(f"s_wait_{counter}cnt" for counter in ("load", "store", "sample", "bvh", "exp", "ds", "km")))
-no_effect("s_wait_xcnt", "s_wait_asynccnt", "s_wait_tensorcnt", "s_setprio_inc_wg", "s_wakeup_barrier")
-no_effect("flat_prefetch_b8", "global_prefetch_b8")
-# These branch only under a debugger.
-no_effect(
-    "s_cbranch_cdbgsys", "s_cbranch_cdbguser", "s_cbranch_cdbgsys_or_user", "s_cbranch_cdbgsys_and_user"
-)
+_WRITES_BACK, _INVALIDATES = Trait.WRITES_BACK | Trait.SIDE_EFFECT, Trait.INVALIDATES | Trait.SIDE_EFFECT
+_ASKS_BY_MESSAGE = Traits(Trait.SIDE_EFFECT, event=WaitEvent.MESSAGE)
+_SIGNALS_AND_AWAITS = Trait.SIGNALS_BARRIER | Trait.AWAITS_BARRIER | Trait.SIDE_EFFECT
 
 
-@effect("buffer_wbl2", "buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol")
-@effect("buffer_gl1_inv")
+@no_effect("s_nop", "s_clause", "s_delay_alu", "s_wakeup", "s_wakeup_barrier")
+@no_effect("s_setprio", "s_setprio_inc_wg")
+@no_effect("v_nop", "v_pipeflush", traits=Trait.IGNORES_EXEC)
+@no_effect("ds_nop", traits=Trait.IGNORES_EXEC | Trait.UNCOUNTED)
+@no_effect(*WAIT_INSTRUCTIONS, traits=Trait.WAITS)
+@no_effect("s_wait_idle", traits=Trait.WAITS_UNTIL_IDLE)
+def schedule(wave: Wave) -> None:
+    """Every instruction completes before the next starts, so waits and hints for the scheduler do nothing."""
+
+
+@no_effect("s_icache_inv", "s_dcache_inv", "s_dcache_inv_vol", "s_dcache_wb", "s_dcache_wb_vol", "s_gl1_inv")
+@no_effect("s_dcache_discard", "s_dcache_discard_x2", "s_atc_probe", "s_atc_probe_buffer")
+@no_effect("s_prefetch_inst", "s_prefetch_inst_pc_rel", "s_set_inst_prefetch_distance")
+@no_effect("s_prefetch_data", "s_prefetch_data_pc_rel", "s_buffer_prefetch_data")
+@no_effect("flat_prefetch_b8", "global_prefetch_b8", traits=Trait.UNCOUNTED)
+def manage_caches(wave: Wave) -> None:
+    """The emulated memory has no caches to fill or to empty."""
+
+
+@no_effect("s_incperflevel", "s_decperflevel", "s_ttracedata_imm", "s_version")
+@no_effect("s_ttracedata", traits=Trait.READS_M0)
+@no_effect("v_clrexcp", traits=Trait.IGNORES_EXEC)
+def inform_tools(wave: Wave) -> None:
+    """The emulator keeps no performance counters, thread traces or exception flags."""
+
+
+@no_effect("s_cbranch_cdbgsys", "s_cbranch_cdbguser", traits=Traits(transfer=Transfer.BRANCH))
+@no_effect("s_cbranch_cdbgsys_or_user", "s_cbranch_cdbgsys_and_user", traits=Traits(transfer=Transfer.BRANCH))
+def branch_if_debugged(wave: Wave) -> None:
+    """No debugger sets the flags that these branches test."""
+
+
+@effect("buffer_wbl2", traits=_WRITES_BACK)
+@effect("buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol", traits=_INVALIDATES)
+@effect("buffer_gl1_inv", traits=Traits(_INVALIDATES, event=WaitEvent.LOAD))
 def order_memory(wave: Wave) -> None:
     fence()
 
 
-# One thread runs a whole workgroup, so ordering memory within that needs no fence.
-no_effect("buffer_gl0_inv")
+@no_effect("buffer_gl0_inv", traits=Traits(Trait.INVALIDATES, event=WaitEvent.LOAD))
+def order_memory_in_workgroup(wave: Wave) -> None:
+    """One thread runs a whole workgroup, so ordering memory within that needs no fence."""
 
 
-@effect("global_inv", "global_wb", "global_wbinv", numbers=("scope",))
+@effect("global_inv", traits=Traits(_INVALIDATES, event=WaitEvent.LOAD), numbers=("scope",))
+@effect("global_wb", traits=_WRITES_BACK, numbers=("scope",))
+@effect("global_wbinv", traits=_WRITES_BACK | _INVALIDATES, numbers=("scope",))
 def order_memory_in_scope(wave: Wave) -> None:
     with when(wave.number("scope") >= _DEVICE_SCOPE):
         fence()
 
 
-@effect("s_branch", flow=Flow.BRANCH, condition=lambda wave: Mask(True))
-@effect("s_cbranch_scc0", flow=Flow.BRANCH, condition=lambda wave: ~wave.get_scc())
-@effect("s_cbranch_scc1", flow=Flow.BRANCH, condition=lambda wave: wave.get_scc())
+_on_scc = partial(effect, traits=Traits(Trait.READS_SCC, transfer=Transfer.BRANCH), flow=Flow.BRANCH)
+_on_vcc = partial(effect, traits=Traits(Trait.READS_VCC, transfer=Transfer.BRANCH), flow=Flow.BRANCH)
+_on_exec = partial(effect, traits=Traits(Trait.READS_EXEC, transfer=Transfer.BRANCH), flow=Flow.BRANCH)
+
+
 @effect(
-    "s_cbranch_vccz", flow=Flow.BRANCH, condition=lambda wave: wave.get(Register.VCC, wave.mask_type) == 0
+    "s_branch", traits=Traits(transfer=Transfer.JUMP), flow=Flow.BRANCH, condition=lambda wave: Mask(True)
 )
-@effect(
-    "s_cbranch_vccnz", flow=Flow.BRANCH, condition=lambda wave: wave.get(Register.VCC, wave.mask_type) != 0
-)
-@effect("s_cbranch_execz", flow=Flow.BRANCH, condition=lambda wave: wave.exec == 0)
-@effect("s_cbranch_execnz", flow=Flow.BRANCH, condition=lambda wave: wave.exec != 0)
+@_on_scc("s_cbranch_scc0", condition=lambda wave: ~wave.get_scc())
+@_on_scc("s_cbranch_scc1", condition=lambda wave: wave.get_scc())
+@_on_vcc("s_cbranch_vccz", condition=lambda wave: wave.get(Register.VCC, wave.mask_type) == 0)
+@_on_vcc("s_cbranch_vccnz", condition=lambda wave: wave.get(Register.VCC, wave.mask_type) != 0)
+@_on_exec("s_cbranch_execz", condition=lambda wave: wave.exec == 0)
+@_on_exec("s_cbranch_execnz", condition=lambda wave: wave.exec != 0)
 def branch(wave: Wave, condition: Callable[[Wave], Mask]) -> None:
     wave.branch(condition(wave))
 
@@ -75,42 +102,54 @@ def _return_address(wave: Wave) -> U64:
     )
 
 
-@effect("s_call_b64", flow=Flow.BRANCH)
+@effect("s_call_b64", traits=Traits(transfer=Transfer.CALL), flow=Flow.BRANCH)
 def call(wave: Wave) -> None:
     wave.write("dst", _return_address(wave))
     wave.branch(Mask(True))
 
 
-@effect("s_getpc_b64", flow=Flow.ELSEWHERE)
+@effect("s_getpc_b64", traits=Trait.READS_PC, flow=Flow.ELSEWHERE)
 def get_pc(wave: Wave) -> None:
     wave.write("dst", _return_address(wave))
     wave.branch(Mask(False))
 
 
-@effect("s_setpc_b64", flow=Flow.ELSEWHERE)
+@effect("s_setpc_b64", traits=Traits(transfer=Transfer.JUMP_TO_REGISTER), flow=Flow.ELSEWHERE)
 def set_pc(wave: Wave) -> None:
     wave.jump(wave.read("src0", U64).field(0, wave.target.virtual_address_bits))
 
 
-@effect("s_add_pc_i64", flow=Flow.ELSEWHERE)
+@effect("s_add_pc_i64", traits=Traits(transfer=Transfer.JUMP), flow=Flow.ELSEWHERE)
 def add_to_pc(wave: Wave) -> None:
     wave.jump((wave.next_pc() + wave.read("src0", I64).view(U64)).field(0, wave.target.virtual_address_bits))
 
 
-@effect("s_swappc_b64", flow=Flow.ELSEWHERE)
+@effect("s_swappc_b64", traits=Traits(transfer=Transfer.CALL_TO_REGISTER), flow=Flow.ELSEWHERE)
 def swap_pc(wave: Wave) -> None:
     destination = wave.read("src0", U64).field(0, wave.target.virtual_address_bits)
     wave.write("dst", _return_address(wave))
     wave.jump(destination)
 
 
-@effect("s_barrier", flow=Flow.ELSEWHERE, reason=Pause.BARRIER)
-@effect("s_sleep", "s_sleep_var", "s_monitor_sleep", flow=Flow.ELSEWHERE, reason=Pause.SLEEP)
+@effect("s_barrier", traits=_SIGNALS_AND_AWAITS, flow=Flow.ELSEWHERE, reason=Pause.BARRIER)
+@effect(
+    "s_sleep",
+    "s_sleep_var",
+    "s_monitor_sleep",
+    traits=Trait.SIDE_EFFECT,
+    flow=Flow.ELSEWHERE,
+    reason=Pause.SLEEP,
+)
 def pause(wave: Wave, reason: Pause) -> None:
     wave.pause(reason)
 
 
-_global_sync = partial(effect, flow=Flow.ELSEWHERE, numbers=("offset",))
+_global_sync = partial(
+    effect,
+    traits=Trait.READS_M0 | Trait.ACROSS_LANES | Trait.SIDE_EFFECT,
+    flow=Flow.ELSEWHERE,
+    numbers=("offset",),
+)
 
 
 @_global_sync("ds_gws_init", operation=GlobalSync.INITIALIZE)
@@ -124,12 +163,22 @@ def synchronize_globally(wave: Wave, operation: GlobalSync) -> None:
     wave.synchronize(operation, resource, value[wave.exec.trailing_zeros() % wave.lanes])
 
 
-@effect("s_endpgm", "s_endpgm_saved", flow=Flow.ELSEWHERE)
+@effect(
+    "s_endpgm",
+    "s_endpgm_saved",
+    traits=Traits(Trait.WAITS_UNTIL_IDLE, transfer=Transfer.END),
+    flow=Flow.ELSEWHERE,
+)
 def end(wave: Wave) -> None:
     wave.end()
 
 
-@effect("s_trap", flow=Flow.ELSEWHERE, fixed_immediate=True)
+@effect(
+    "s_trap",
+    traits=Trait.TRAPS | Trait.WAITS_UNTIL_IDLE | Trait.SIDE_EFFECT,
+    flow=Flow.ELSEWHERE,
+    fixed_immediate=True,
+)
 def trap(wave: Wave) -> None:
     # With no debugger attached, the trap handler returns from a debug trap.
     if wave.operands["imm"].value & 0xFF == _DEBUG_TRAP:
@@ -138,7 +187,7 @@ def trap(wave: Wave) -> None:
         wave.trap()
 
 
-@effect("s_sethalt", flow=Flow.ELSEWHERE, fixed_immediate=True)
+@effect("s_sethalt", traits=Trait.SIDE_EFFECT, flow=Flow.ELSEWHERE, fixed_immediate=True)
 def halt(wave: Wave) -> None:
     if wave.operands["imm"].value & 1:
         wave.trap()
@@ -146,7 +195,11 @@ def halt(wave: Wave) -> None:
         wave.branch(Mask(False))
 
 
-@effect("s_sendmsg", fixed_immediate=True)
+@effect(
+    "s_sendmsg",
+    traits=Traits(Trait.READS_M0 | Trait.SIDE_EFFECT, event=WaitEvent.MESSAGE),
+    fixed_immediate=True,
+)
 def send_message(wave: Wave) -> None:
     message = wave.operands["imm"].value
     if message == _MESSAGE_INTERRUPT:
@@ -155,8 +208,8 @@ def send_message(wave: Wave) -> None:
         raise Unsupported(f"with message {message}")
 
 
-@effect("s_sendmsg_rtn_b32", fixed_immediate=True, kind=U32)
-@effect("s_sendmsg_rtn_b64", fixed_immediate=True, kind=U64)
+@effect("s_sendmsg_rtn_b32", traits=_ASKS_BY_MESSAGE, fixed_immediate=True, kind=U32)
+@effect("s_sendmsg_rtn_b64", traits=_ASKS_BY_MESSAGE, fixed_immediate=True, kind=U64)
 def ask_by_message(wave: Wave, kind: type[Int]) -> None:
     message = wave.operands["imm"].value
     if message == _MESSAGE_REAL_TIME:
@@ -172,11 +225,11 @@ def _real_time(wave: Wave) -> U64:
     return wave.nanoseconds() // _REAL_TIME_TICK_NANOSECONDS
 
 
-@effect("s_memrealtime")
+@effect("s_memrealtime", traits=Trait.SIDE_EFFECT)
 def read_real_time(wave: Wave) -> None:
     wave.write("dst", _real_time(wave))
 
 
-@effect("s_memtime")
+@effect("s_memtime", traits=Trait.SIDE_EFFECT)
 def read_cycles(wave: Wave) -> None:
     wave.write("dst", wave.cycles())

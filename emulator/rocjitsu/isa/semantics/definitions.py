@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait, Traits
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -20,12 +21,17 @@ class Flow(Enum):
 
 
 class Definition(NamedTuple):
+    """The meaning of an instruction, and what can be known about it without running it."""
+
+    name: str  # The mnemonic that it was defined under. Its aliases share the definition.
     emit: Callable[[Wave], None]
+    body: Callable[..., Any]  # The function that gives the meaning, which `emit` wraps.
+    traits: Traits
     flow: Flow = Flow.ONWARD
-    numbers: tuple[str, ...] = ()  # modifiers that it reads with `Wave.number`, so one handler serves all
-    fixed_immediate: bool = False  # whether it needs its immediate while code is generated
-    follows_mode: bool = False  # whether MODE matters to it even in a scalar encoding
-    only_transfers: bool = False  # a plain load or store, which may be given up halfway and run again
+    numbers: tuple[str, ...] = ()  # Modifiers that it reads with `Wave.number`, so one handler serves all.
+    fixed_immediate: bool = False  # Whether it needs its immediate while code is generated.
+    follows_mode: bool = False  # Whether MODE matters to it even in a scalar encoding.
+    only_transfers: bool = False  # A plain load or store, which may be given up halfway and run again.
 
 
 DEFINITIONS: dict[str, Definition] = {}
@@ -37,8 +43,13 @@ def define(name: str, definition: Definition) -> None:
     DEFINITIONS[name] = definition
 
 
+def as_traits(traits: Trait | Traits) -> Traits:
+    return Traits(traits) if isinstance(traits, Trait) else traits
+
+
 def effect(
     *names: str,
+    traits: Trait | Traits = Trait.NONE,
     flow: Flow = Flow.ONWARD,
     numbers: tuple[str, ...] = (),
     fixed_immediate: bool = False,
@@ -46,16 +57,18 @@ def effect(
     only_transfers: bool = False,
     **arguments: Any,
 ) -> Callable[[Body], Body]:
-    """Define instructions by a function that acts on the wave. It is also given `arguments`."""
+    """Define instructions by a function that acts on the wave. The function is also given `arguments`."""
 
     def register(body: Body) -> Body:
         emit = partial(body, **arguments)
+        declared = (as_traits(traits), flow, numbers, fixed_immediate, follows_mode, only_transfers)
         for name in names:
-            define(name, Definition(emit, flow, numbers, fixed_immediate, follows_mode, only_transfers))
+            define(name, Definition(name, emit, emit, *declared))
         return body
 
     return register
 
 
-def no_effect(*names: str) -> None:
-    effect(*names, flow=Flow.NO_EFFECT)(lambda wave: None)
+def no_effect(*names: str, traits: Trait | Traits = Trait.NONE) -> Callable[[Body], Body]:
+    """Define instructions that the emulator skips, by an empty function whose docstring says why."""
+    return effect(*names, traits=traits, flow=Flow.NO_EFFECT)

@@ -14,6 +14,12 @@ from rocjitsu.isa.semantics.floating import fma
 from rocjitsu.isa.semantics.modifiers import BFloats, Denormals, Halves, Pair, flush
 from rocjitsu.isa.semantics.small_floats import BF16, small_float
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait, Traits
+from rocjitsu.isa.waits import WaitEvent
+
+# Under expert scheduling a dot product counts as a matrix instruction, unless it accumulates in place.
+_DOT = Traits(Trait.READS_LATE, event=WaitEvent.MATRIX)
+_dot = partial(vector, traits=_DOT)
 
 
 def _integer_dot(a: Sequence[Int], b: Sequence[Int], c: IntT, clamp: bool) -> IntT:
@@ -38,15 +44,15 @@ def dot_of_chosen_signedness(a: U32, b: U32, c: I32, *, clamp: bool, wave: Wave,
 
 for _width in (8, 4):
     _stem = f"v_dot{32 // _width}"
-    vector(f"{_stem}_i32_i{_width}", over=[I32])(partial(integer_dot, width=_width))
-    vector(f"{_stem}_u32_u{_width}", over=[U32])(partial(integer_dot, width=_width))
-    vector(f"{_stem}_i32_iu{_width}")(partial(dot_of_chosen_signedness, width=_width))
+    _dot(f"{_stem}_i32_i{_width}", over=[I32])(partial(integer_dot, width=_width))
+    _dot(f"{_stem}_u32_u{_width}", over=[U32])(partial(integer_dot, width=_width))
+    _dot(f"{_stem}_i32_iu{_width}")(partial(dot_of_chosen_signedness, width=_width))
 for _width in (16, 8, 4):
     vector(f"v_dot{32 // _width}c_i32_i{_width}")(partial(integer_dot_in_place, width=_width))
 
 
-@effect("v_dot2_i32_i16", part=I16, kind=I32)
-@effect("v_dot2_u32_u16", part=U16, kind=U32)
+@effect("v_dot2_i32_i16", traits=_DOT, part=I16, kind=I32)
+@effect("v_dot2_u32_u16", traits=_DOT, part=U16, kind=U32)
 def dot_of_shorts(wave: Wave, part: type[Int], kind: type[Int]) -> None:
     modifiers.apply_register_indexing(wave)
     a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
@@ -69,8 +75,8 @@ def _dot_of_pairs(wave: Wave, a: Sequence[Value], b: Sequence[Value], c: F32) ->
     return _float_dot([widen_factor(wave, x) for x in a], [widen_factor(wave, y) for y in b], c)
 
 
-@effect("v_dot2_f32_f16", part=F16)
-@effect("v_dot2_f32_bf16", part=BF16)
+@effect("v_dot2_f32_f16", traits=_DOT, part=F16)
+@effect("v_dot2_f32_bf16", traits=_DOT, part=BF16)
 def float_dot(wave: Wave, part: type[Value]) -> None:
     modifiers.apply_register_indexing(wave)
     a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
@@ -87,13 +93,13 @@ def float_dot_in_place(a: modifiers.PairT, b: modifiers.PairT, *, old: F32, wave
     return _dot_of_pairs(wave, a.unpack(), b.unpack(), old)
 
 
-@vector("v_dot2_f16_f16", denormals=Denormals.KEPT)
+@_dot("v_dot2_f16_f16", denormals=Denormals.KEPT)
 def half_dot(a: Halves, b: Halves, c: F16, *, wave: Wave) -> U16:
     """The result is no float to its caller, as it is rounded to nearest whatever the mode."""
     return _dot_of_pairs(wave, a.unpack(), b.unpack(), c.to(F32)).to(F16).view(U16)
 
 
-@vector("v_dot2_bf16_bf16")
+@_dot("v_dot2_bf16_bf16")
 def bfloat_dot(a: BFloats, b: BFloats, c: BF16) -> BF16:
     def flushed(pair: Pair) -> list[F32]:
         return [flush(part.widen()) for part in pair.unpack()]
@@ -110,6 +116,6 @@ def small_float_dot(a: U32, b: U32, c: F32, *, wave: Wave, names: tuple[str, str
 
 
 for _first, _second in product(("fp8", "bf8"), repeat=2):
-    vector(f"v_dot4_f32_{_first}_{_second}", denormals=Denormals.KEPT)(
+    _dot(f"v_dot4_f32_{_first}_{_second}", denormals=Denormals.KEPT)(
         partial(small_float_dot, names=(_first, _second))
     )

@@ -1,6 +1,7 @@
 """FLAT, GLOBAL and SCRATCH instructions: memory by address."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from rocjitsu.ir.arrays import Array
 from rocjitsu.ir.control import set_bits
@@ -10,8 +11,10 @@ from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics import transfers
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.flat_scratch import FlatAccess
-from rocjitsu.isa.semantics.transfers import Access, Addressing, Transfer, define_vector_memory
-from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
+from rocjitsu.isa.semantics.transfers import Access, Addressing, Payload, define_vector_memory
+from rocjitsu.isa.semantics.wave import Address, Unsupported, Wave
+from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
+from rocjitsu.isa.waits import WaitEvent
 
 _HALF_RANGE = 1 << 31
 
@@ -68,8 +71,6 @@ def _block(wave: Wave, addressing: Addressing) -> Iterator[tuple[U32, Access]]:
             yield register, Access(wave, start._replace(base=start.base + register.to(U64) * 4))
 
 
-@effect("global_load_block", numbers=("offset",), addressing=by_address)
-@effect("scratch_load_block", numbers=("offset",), addressing=in_scratch)
 def load_block(wave: Wave, addressing: Addressing) -> None:
     registers = Array.of(wave.read_dwords("dst"), wave.lanes)
     for register, access in _block(wave, addressing):
@@ -77,12 +78,21 @@ def load_block(wave: Wave, addressing: Addressing) -> None:
     wave.write_dwords("dst", registers.values())
 
 
-@effect("global_store_block", numbers=("offset",), addressing=by_address)
-@effect("scratch_store_block", numbers=("offset",), addressing=in_scratch)
 def store_block(wave: Wave, addressing: Addressing) -> None:
     registers = Array.of(wave.read_dwords("data"), wave.lanes)
     for register, access in _block(wave, addressing):
         access.store(4, [registers[register]])
+
+
+for _prefix, _space, _addressing in (
+    ("global", Space.GLOBAL, by_address),
+    ("scratch", Space.SCRATCH, in_scratch),
+):
+    _define = partial(effect, numbers=("offset",), addressing=_addressing)
+    _define(f"{_prefix}_load_block", traits=Traits(Trait.READS_M0 | Trait.PARTIAL_WRITE, (reads(_space),)))(
+        load_block
+    )
+    _define(f"{_prefix}_store_block", traits=Traits(Trait.READS_M0, (writes(_space),)))(store_block)
 
 
 def _in_lds(wave: Wave, role: str) -> Access:
@@ -99,14 +109,17 @@ def copy_from_lds(wave: Wave, size: int) -> None:
 
 
 for _size in (1, 4, 8, 16):
-    effect(f"global_load_async_to_lds_b{8 * _size}", numbers=("offset",), size=_size)(copy_to_lds)
-    effect(f"global_store_async_from_lds_b{8 * _size}", numbers=("offset",), size=_size)(copy_from_lds)
-effect("global_load_addtid_b32", numbers=("offset",), addressing=by_lane, transfer=Transfer(4))(
-    transfers.load
-)
-effect("global_store_addtid_b32", numbers=("offset",), addressing=by_lane, transfer=Transfer(4))(
-    transfers.store
-)
-define_vector_memory("flat", by_flat_address)
-define_vector_memory("global", by_address)
-define_vector_memory("scratch", in_scratch)
+    _define = partial(effect, numbers=("offset",), size=_size)
+    _inward = (reads(Space.GLOBAL, _size), writes(Space.LDS, _size))
+    _outward = (writes(Space.GLOBAL, _size), reads(Space.LDS, _size))
+    _traits = Traits(Trait.LDS_ADDRESS_IN_DST, _inward, event=WaitEvent.ASYNC)
+    _define(f"global_load_async_to_lds_b{8 * _size}", traits=_traits)(copy_to_lds)
+    _traits = Traits(accesses=_outward, event=WaitEvent.ASYNC)
+    _define(f"global_store_async_from_lds_b{8 * _size}", traits=_traits)(copy_from_lds)
+
+_by_lane = partial(effect, numbers=("offset",), addressing=by_lane, payload=Payload(4))
+_by_lane("global_load_addtid_b32", traits=Payload(4).loaded_from(Space.GLOBAL))(transfers.load)
+_by_lane("global_store_addtid_b32", traits=Payload(4).stored_to(Space.GLOBAL))(transfers.store)
+define_vector_memory("flat", Space.GLOBAL, by_flat_address)
+define_vector_memory("global", Space.GLOBAL, by_address)
+define_vector_memory("scratch", Space.SCRATCH, in_scratch)

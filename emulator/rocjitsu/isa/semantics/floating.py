@@ -14,6 +14,7 @@ from rocjitsu.isa.semantics.modifiers import Denormals, Halves, HighHalf, flush,
 from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Trait
 
 FLOATS = (F16, F32, F64)
 
@@ -153,8 +154,8 @@ def write_mixed(wave: Wave, result: Value, half: int | None) -> None:
 
 @effect("v_fma_mix_f32", short=F16, half=None)
 @effect("v_fma_mix_f32_bf16", short=BF16, half=None)
-@effect("v_fma_mixlo_f16", short=F16, half=0)
-@effect("v_fma_mixhi_f16", short=F16, half=1)
+@effect("v_fma_mixlo_f16", traits=Trait.PARTIAL_WRITE, short=F16, half=0)
+@effect("v_fma_mixhi_f16", traits=Trait.PARTIAL_WRITE, short=F16, half=1)
 def fma_mixed(wave: Wave, short: type[Value], half: int | None) -> None:
     result_type = F32 if half is None else F16
     modifiers.apply_register_indexing(wave)

@@ -6,11 +6,12 @@ from rocjitsu.ir.values import U32, Mask, where
 from rocjitsu.isa import vgpr_msb
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 from rocjitsu.isa.features import Generation
-from rocjitsu.isa.hardware_fields import MODE_REGISTER, hardware_field
+from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.definitions import Flow, effect
 from rocjitsu.isa.semantics.mode import DYNAMIC_VGPRS, GPR_INDEXING, VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
+from rocjitsu.isa.traits import Trait
 
 
 def _status(wave: Wave) -> U32:
@@ -34,26 +35,29 @@ def _rdna_id(wave: Wave) -> U32:
 
 
 _MOST_DYNAMIC_VGPRS = 256  # eight blocks of 32
-_SCHEDULING_MODE = 26
+_SETS_MODE = Trait.SETS_MODE | Trait.SIDE_EFFECT
+_SETS_INDEXING = Trait.READS_M0 | Trait.WRITES_M0 | Trait.SIDE_EFFECT
+_READS_STATUS = Trait.READS_SCC | Trait.READS_VCC | Trait.READS_EXEC
+
 _Readers = dict[int, Callable[[Wave], U32]]
 _EVERYWHERE: _Readers = {
-    MODE_REGISTER: lambda wave: wave.get_mode(),
-    7: lambda wave: U32(0),  # IB_STS: nothing is ever outstanding
+    Hwreg.MODE: lambda wave: wave.get_mode(),
+    Hwreg.IB_STS: lambda wave: U32(0),  # Nothing is ever outstanding.
 }
 _BEFORE_GFX12: _Readers = _EVERYWHERE | {
-    2: _status,
-    3: lambda wave: U32(0),  # TRAPSTS: exceptions are not recorded
-    15: lambda wave: U32(LDS_APERTURE >> 32 | SCRATCH_APERTURE >> 48),  # SH_MEM_BASES
+    Hwreg.STATUS: _status,
+    Hwreg.TRAPSTS: lambda wave: U32(0),  # Exceptions are not recorded.
+    Hwreg.SH_MEM_BASES: lambda wave: U32((LDS_APERTURE >> 32) | (SCRATCH_APERTURE >> 48)),
 }
-_CDNA: _Readers = {4: _cdna_id, 20: lambda wave: wave.location().xcc}  # HW_ID and XCC_ID
-_RDNA: _Readers = {23: _rdna_id, 24: lambda wave: U32(0)}  # HW_ID1 and HW_ID2
-_SHORT_CYCLES: _Readers = {29: lambda wave: wave.cycles().to(U32).field(0, 20)}
+_CDNA: _Readers = {Hwreg.HW_ID: _cdna_id, Hwreg.XCC_ID: lambda wave: wave.location().xcc}
+_RDNA: _Readers = {Hwreg.HW_ID1: _rdna_id, Hwreg.HW_ID2: lambda wave: U32(0)}
+_SHORT_CYCLES: _Readers = {Hwreg.SHADER_CYCLES: lambda wave: wave.cycles().to(U32).field(0, 20)}
 _GFX12: _Readers = {
-    MODE_REGISTER: lambda wave: wave.get_mode() & ~DYNAMIC_VGPRS,
-    4: lambda wave: wave.get_scc().to(U32) << 9,  # STATE_PRIV, which HIP 7.2's __smid takes for HW_ID
-    28: lambda wave: U32(0),  # IB_STS2: the wave is in no cluster
-    29: lambda wave: wave.cycles().to(U32),
-    30: lambda wave: (wave.cycles() >> 32).to(U32),
+    Hwreg.MODE: lambda wave: wave.get_mode() & ~DYNAMIC_VGPRS,
+    Hwreg.STATE_PRIV: lambda wave: wave.get_scc().to(U32) << 9,  # HIP 7.2's __smid takes this for HW_ID.
+    Hwreg.IB_STS2: lambda wave: U32(0),  # The wave is in no cluster.
+    Hwreg.SHADER_CYCLES_LO: lambda wave: wave.cycles().to(U32),
+    Hwreg.SHADER_CYCLES_HI: lambda wave: (wave.cycles() >> 32).to(U32),
 }
 _HARDWARE_REGISTERS = {
     Generation.GFX9: _BEFORE_GFX12 | _CDNA,
@@ -62,13 +66,13 @@ _HARDWARE_REGISTERS = {
 }
 
 
-@effect("s_getreg_b32", fixed_immediate=True)
+@effect("s_getreg_b32", traits=Trait.READS_HWREG | _READS_STATUS | Trait.SIDE_EFFECT, fixed_immediate=True)
 def get_hardware_register(wave: Wave) -> None:
-    register, lowest, width = hardware_field(wave.operands["imm"].value)
+    field = HwregField.decode(wave.operands["imm"].value)
     readers = _HARDWARE_REGISTERS[wave.target.generation]
-    if register not in readers:
-        raise Unsupported(f"of hardware register {register}")
-    wave.write("dst", readers[register](wave).field(lowest, width))
+    if field.register not in readers:
+        raise Unsupported(f"of hardware register {field.register}")
+    wave.write("dst", readers[field.register](wave).field(field.lowest, field.mask.bit_count()))
 
 
 def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
@@ -76,30 +80,38 @@ def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
     wave.jump(wave.next_pc(), wave.get_mode() & ~changed | bits & changed)
 
 
-@effect("s_setreg_b32", "s_setreg_imm32_b32", flow=Flow.ELSEWHERE, fixed_immediate=True)
+@effect(
+    "s_setreg_b32",
+    "s_setreg_imm32_b32",
+    traits=Trait.WRITES_HWREG | _SETS_MODE,
+    flow=Flow.ELSEWHERE,
+    fixed_immediate=True,
+)
 def set_hardware_register(wave: Wave) -> None:
-    register, lowest, width = hardware_field(wave.operands["imm"].value)
-    if register == MODE_REGISTER:
+    field = HwregField.decode(wave.operands["imm"].value)
+    if field.register == Hwreg.MODE:
         absent = 0 if wave.target.has_vgpr_index_mode else GPR_INDEXING | VECTOR_SKIP | DYNAMIC_VGPRS
-        _change_mode(wave, (1 << width) - 1 << lowest & ~absent, wave.read("src0", U32) << lowest)
-    elif register == _SCHEDULING_MODE and wave.target.has_expert_scheduling_mode:
+        _change_mode(wave, field.mask & ~absent, wave.read("src0", U32) << field.lowest)
+    elif field.register == Hwreg.SCHED_MODE and wave.target.has_expert_scheduling_mode:
         wave.branch(Mask(False))
     else:
-        raise Unsupported(f"of hardware register {register}")
+        raise Unsupported(f"of hardware register {field.register}")
 
 
-@effect("s_round_mode", flow=Flow.ELSEWHERE, lowest=0)
-@effect("s_denorm_mode", flow=Flow.ELSEWHERE, lowest=4)
+@effect("s_round_mode", traits=_SETS_MODE, flow=Flow.ELSEWHERE, lowest=0)
+@effect("s_denorm_mode", traits=_SETS_MODE, flow=Flow.ELSEWHERE, lowest=4)
 def set_float_mode(wave: Wave, lowest: int) -> None:
     _change_mode(wave, 15 << lowest, wave.read("imm", U32) << lowest)
 
 
-@effect("s_set_vgpr_msb", flow=Flow.ELSEWHERE, fixed_immediate=True)
+@effect(
+    "s_set_vgpr_msb", traits=_SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Flow.ELSEWHERE, fixed_immediate=True
+)
 def choose_register_banks(wave: Wave) -> None:
     _change_mode(wave, vgpr_msb.MODE_BITS, U32(vgpr_msb.as_mode(wave.operands["imm"].value)))
 
 
-@effect("s_alloc_vgpr", follows_mode=True)
+@effect("s_alloc_vgpr", traits=Trait.WRITES_SCC | Trait.SIDE_EFFECT, follows_mode=True)
 def allocate_vector_registers(wave: Wave) -> None:
     """Every wave has room for all of its registers, so only asking for too many fails."""
     if not wave.mode & DYNAMIC_VGPRS or wave.lanes != 32:
@@ -107,7 +119,7 @@ def allocate_vector_registers(wave: Wave) -> None:
     wave.set_scc(wave.read("src0", U32).field(0, 9) <= _MOST_DYNAMIC_VGPRS)
 
 
-@effect("s_setvskip", flow=Flow.ELSEWHERE)
+@effect("s_setvskip", traits=_SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Flow.ELSEWHERE)
 def set_vector_skip(wave: Wave) -> None:
     _change_mode(wave, VECTOR_SKIP, where(wave.read("src0", U32).bit(wave.read("src1", U32)), U32(-1), 0))
 
@@ -117,23 +129,23 @@ def _set_m0_field(wave: Wave, lowest: int, width: int, value: U32) -> None:
     wave.set(Register.M0, wave.get(Register.M0, U32) & ~field | value << lowest & field)
 
 
-@effect("s_set_gpr_idx_idx")
+@effect("s_set_gpr_idx_idx", traits=_SETS_INDEXING)
 def set_register_index(wave: Wave) -> None:
     _set_m0_field(wave, 0, 8, wave.read("src0", U32))
 
 
-@effect("s_set_gpr_idx_mode")
+@effect("s_set_gpr_idx_mode", traits=_SETS_INDEXING)
 def choose_indexed_operands(wave: Wave) -> None:
     _set_m0_field(wave, 12, 4, wave.read("imm" if "imm" in wave.operands else "src1", U32))
 
 
-@effect("s_set_gpr_idx_on", flow=Flow.ELSEWHERE)
+@effect("s_set_gpr_idx_on", traits=_SETS_INDEXING | _SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Flow.ELSEWHERE)
 def start_register_indexing(wave: Wave) -> None:
     set_register_index(wave)
     choose_indexed_operands(wave)
     _change_mode(wave, GPR_INDEXING, U32(-1))
 
 
-@effect("s_set_gpr_idx_off", flow=Flow.ELSEWHERE)
+@effect("s_set_gpr_idx_off", traits=_SETS_MODE, flow=Flow.ELSEWHERE)
 def stop_register_indexing(wave: Wave) -> None:
     _change_mode(wave, GPR_INDEXING, U32(0))

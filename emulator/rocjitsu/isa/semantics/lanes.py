@@ -11,8 +11,12 @@ from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import apply_register_indexing
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
+from rocjitsu.isa.traits import Trait
 
 _SWIZZLE_QUADS, _SWIZZLE_ROTATE, _SWIZZLE_FFT = 0x8000, 0xC000, 0xE000
+_ONE_LANE = Trait.ACROSS_LANES | Trait.IGNORES_EXEC
+_PERMUTES = Trait.ACROSS_LANES | Trait.PARTIAL_WRITE
+_SWAPS_ROWS = _PERMUTES | Trait.ACCUMULATES | Trait.SWAPS
 
 
 def _chosen_lane(wave: Wave) -> U32:
@@ -21,19 +25,19 @@ def _chosen_lane(wave: Wave) -> U32:
     return wave.read("src1", U32)
 
 
-@effect("v_readlane_b32")
+@effect("v_readlane_b32", traits=_ONE_LANE)
 def read_lane(wave: Wave) -> None:
     apply_register_indexing(wave)
     wave.write("dst", wave.read("src0", U32)[_chosen_lane(wave) % wave.lanes])
 
 
-@effect("v_readfirstlane_b32")
+@effect("v_readfirstlane_b32", traits=Trait.ACROSS_LANES)
 def read_first_lane(wave: Wave) -> None:
     apply_register_indexing(wave)
     wave.write("dst", wave.read("src0", U32)[wave.exec.trailing_zeros() % wave.lanes])
 
 
-@effect("v_writelane_b32")
+@effect("v_writelane_b32", traits=_ONE_LANE | Trait.PARTIAL_WRITE)
 def write_lane(wave: Wave) -> None:
     apply_register_indexing(wave)
     wave.write("dst", wave.read("src0", U32), lanes=wave.mask_type(1) << _chosen_lane(wave))
@@ -61,8 +65,8 @@ def _fetch(wave: Wave, role: str, move: Callable[[U32], U32], fi: int, bound_ctr
     return move(_offered(wave, role)), wave.exec if bound_ctrl else wave.exec & offering
 
 
-@effect("v_permlane16_b32", "v_permlane16_var_b32", other_row=0)
-@effect("v_permlanex16_b32", "v_permlanex16_var_b32", other_row=16)
+@effect("v_permlane16_b32", "v_permlane16_var_b32", traits=_PERMUTES, other_row=0)
+@effect("v_permlanex16_b32", "v_permlanex16_var_b32", traits=_PERMUTES, other_row=16)
 def permute_in_rows(wave: Wave, other_row: int) -> None:
     selects = wave.read("src1", U32)
     if "src2" in wave.operands:  # two scalars hold four bits for each lane of a row
@@ -89,10 +93,10 @@ def _butterfly(lane: U32, first: U32, width: U32, mask: U32) -> U32:
     return where(lane ^ mask < first + width, lane ^ mask, lane)
 
 
-@effect("v_permlane_bcast_b32", source=_broadcast)
-@effect("v_permlane_up_b32", source=_up)
-@effect("v_permlane_down_b32", source=_down)
-@effect("v_permlane_xor_b32", source=_butterfly)
+@effect("v_permlane_bcast_b32", traits=Trait.ACROSS_LANES, source=_broadcast)
+@effect("v_permlane_up_b32", traits=Trait.ACROSS_LANES, source=_up)
+@effect("v_permlane_down_b32", traits=Trait.ACROSS_LANES, source=_down)
+@effect("v_permlane_xor_b32", traits=Trait.ACROSS_LANES, source=_butterfly)
 def permute_in_groups(wave: Wave, source: Callable[[U32, U32, U32, U32], U32]) -> None:
     """The last source is the width of a group. Inactive lanes are read too."""
     width = wave.read("src2", U32)
@@ -100,19 +104,19 @@ def permute_in_groups(wave: Wave, source: Callable[[U32, U32, U32, U32], U32]) -
     wave.write("dst", permute(wave.read("src0", U32).spread(wave.lanes), sources))
 
 
-@vector("v_permlane_idx_gen_b32")
+@vector("v_permlane_idx_gen_b32", traits=Trait.ACROSS_LANES)
 def address_in_group(chosen: U32, width: U32, *, wave: Wave) -> U32:
     return _broadcast(wave.lane, wave.lane & -width, width, chosen) * 4
 
 
-@effect("v_permlane64_b32")
+@effect("v_permlane64_b32", traits=_PERMUTES)
 def swap_wave_halves(wave: Wave) -> None:
     if wave.lanes == 64:
         wave.write("dst", shuffle(wave.read("src0", U32), [lane ^ 32 for lane in range(64)]))
 
 
-@effect("v_permlane16_swap_b32", distance=16)
-@effect("v_permlane32_swap_b32", distance=32)
+@effect("v_permlane16_swap_b32", traits=_SWAPS_ROWS, distance=16)
+@effect("v_permlane32_swap_b32", traits=_SWAPS_ROWS, distance=32)
 def swap_rows(wave: Wave, distance: int) -> None:
     """The upper lanes of each pair of rows in `dst` change places with the lower ones in `src0`."""
 
@@ -142,7 +146,7 @@ def pull(wave: Wave) -> None:
     wave.write("dst", permute(_offered(wave, "data"), _addressed_lane(wave)))
 
 
-@effect("ds_bpermute_fi_b32", numbers=("offset",))
+@effect("ds_bpermute_fi_b32", traits=Trait.ACROSS_LANES, numbers=("offset",))
 def pull_from_any_lane(wave: Wave) -> None:
     wave.write("dst", permute(wave.read("data", U32), _addressed_lane(wave)))
 

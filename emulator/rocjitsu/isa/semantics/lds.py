@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from rocjitsu.ir import host_floats
-from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, FloatT, IntT, NumberT, where
+from rocjitsu.ir.values import F32, F64, I32, I64, U32, U64, FloatT, IntT, where
 from rocjitsu.ir.vectors import halves, join
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics import atomics, transfers
@@ -13,8 +13,10 @@ from rocjitsu.isa.semantics.alu import pack
 from rocjitsu.isa.semantics.atomics import Atomic
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import Halves, flush, flush_input
-from rocjitsu.isa.semantics.transfers import Access, Addressing, Transfer
-from rocjitsu.isa.semantics.wave import Address, Space, Unsupported, Wave
+from rocjitsu.isa.semantics.transfers import Access, Addressing, Payload
+from rocjitsu.isa.semantics.wave import Address, Unsupported, Wave
+from rocjitsu.isa.traits import AtomicKind, Space, Trait, Traits, reads, updates, writes
+from rocjitsu.isa.waits import WaitEvent
 
 _PENDING_BITS = 29
 
@@ -42,33 +44,39 @@ def by_lane(wave: Wave) -> Access:
     return _at(wave, place.field(0, wave.target.lds_address_bits) if wave.target.has_gfx11_insts else place)
 
 
-_WHOLE = {f"b{8 * size}": Transfer(size) for size in (4, 8, 12, 16)}
+_WHOLE = {f"b{8 * size}": Payload(size) for size in (4, 8, 12, 16)}
 _NARROW = {
-    "u8": Transfer(1),
-    "i8": Transfer(1, signed=True),
-    "u16": Transfer(2),
-    "i16": Transfer(2, signed=True),
+    "u8": Payload(1),
+    "i8": Payload(1, signed=True),
+    "u16": Payload(2),
+    "i16": Payload(2, signed=True),
 }
 
 
-def _define_transfer(
-    name: str, body: Callable[..., None], transfer: Transfer, at: Addressing = by_address
+def _define_load(name: str, payload: Payload, at: Addressing = by_address, flags: Trait = Trait.NONE) -> None:
+    traits = payload.loaded_from(Space.LDS, flags)
+    _with_offset(name, traits=traits, only_transfers=True, addressing=at, payload=payload)(transfers.load)
+
+
+def _define_store(
+    name: str, payload: Payload, at: Addressing = by_address, flags: Trait = Trait.NONE
 ) -> None:
-    _with_offset(name, only_transfers=True, addressing=at, transfer=transfer)(body)
+    traits = payload.stored_to(Space.LDS, flags)
+    _with_offset(name, traits=traits, only_transfers=True, addressing=at, payload=payload)(transfers.store)
 
 
-for _name, _transfer in (_WHOLE | _NARROW).items():
-    _define_transfer(f"ds_read_{_name}", transfers.load, _transfer)
-for _name, _transfer in _NARROW.items():
+for _name, _payload in (_WHOLE | _NARROW).items():
+    _define_load(f"ds_read_{_name}", _payload)
+for _name, _payload in _NARROW.items():
     for _half, _suffix in enumerate(("d16", "d16_hi")):
-        _define_transfer(f"ds_read_{_name}_{_suffix}", transfers.load, _transfer._replace(half=_half))
-for _name, _transfer in _WHOLE.items():
-    _define_transfer(f"ds_write_{_name}", transfers.store, _transfer)
+        _define_load(f"ds_read_{_name}_{_suffix}", _payload._replace(half=_half))
+for _name, _payload in _WHOLE.items():
+    _define_store(f"ds_write_{_name}", _payload)
 for _size in (1, 2):
-    _define_transfer(f"ds_write_b{8 * _size}", transfers.store, Transfer(_size))
-    _define_transfer(f"ds_write_b{8 * _size}_d16_hi", transfers.store, Transfer(_size, half=1))
-_define_transfer("ds_read_addtid_b32", transfers.load, Transfer(4), by_lane)
-_define_transfer("ds_write_addtid_b32", transfers.store, Transfer(4), by_lane)
+    _define_store(f"ds_write_b{8 * _size}", Payload(_size))
+    _define_store(f"ds_write_b{8 * _size}_d16_hi", Payload(_size, half=1))
+_define_load("ds_read_addtid_b32", Payload(4), by_lane, Trait.READS_M0)
+_define_store("ds_write_addtid_b32", Payload(4), by_lane, Trait.READS_M0)
 
 
 def _pair(wave: Wave, unit: int) -> dict[str, Access]:
@@ -97,11 +105,14 @@ def exchange_pair(wave: Wave, size: int, unit: int) -> None:
 
 
 for _size in (4, 8):
+    _reads = Traits(accesses=(reads(Space.LDS, 2 * _size),))
+    _writes = Traits(accesses=(writes(Space.LDS, 2 * _size),))
+    _exchanges = Traits(accesses=(updates(Space.LDS, 2 * _size, AtomicKind.SWAP),))
     for _form, _unit in (("2", _size), ("2st64", 64 * _size)):
         _paired = partial(_with_two_offsets, size=_size, unit=_unit)
-        _paired(f"ds_read{_form}_b{8 * _size}", only_transfers=True)(read_pair)
-        _paired(f"ds_write{_form}_b{8 * _size}", only_transfers=True)(write_pair)
-        _paired(f"ds_wrxchg{_form}_rtn_b{8 * _size}")(exchange_pair)
+        _paired(f"ds_read{_form}_b{8 * _size}", traits=_reads, only_transfers=True)(read_pair)
+        _paired(f"ds_write{_form}_b{8 * _size}", traits=_writes, only_transfers=True)(write_pair)
+        _paired(f"ds_wrxchg{_form}_rtn_b{8 * _size}", traits=_exchanges)(exchange_pair)
 
 
 def lds_atomic(wave: Wave, atomic: Atomic) -> None:
@@ -109,10 +120,6 @@ def lds_atomic(wave: Wave, atomic: Atomic) -> None:
     old = transfers.update(wave, by_address(wave), atomic, operands)
     if "dst" in wave.operands:
         wave.write("dst", old)
-
-
-def compare_then_store(old: NumberT, expected: NumberT, data: NumberT) -> NumberT:
-    return atomics.swap_if_equal(old, data, expected)
 
 
 def wrap(old: IntT, step: IntT, refill: IntT) -> IntT:
@@ -137,12 +144,12 @@ _ATOMICS = atomics.FLOAT_ATOMICS | _IN_MODE | atomics.LIMITED_SUBTRACTIONS | {"w
 _UNTYPED: dict[str, Callable[..., Any]] = atomics.LOGIC | {
     "mskor": lambda old, mask, bits: old & ~mask | bits,
     "wrxchg": atomics.swap,
-    "cmpst": compare_then_store,
+    "cmpst": atomics.compare_then_store,
     "cmpstore": atomics.swap_if_equal,  # RDNA's takes its operands the other way round
 }
 for _unsigned, _signed, _float in ((U32, I32, F32), (U64, I64, F64)):
     _bits = _unsigned.bits
-    _ATOMICS[f"cmpst_f{_bits}"] = Atomic(_float, compare_then_store)
+    _ATOMICS[f"cmpst_f{_bits}"] = Atomic(_float, atomics.compare_then_store)
     _ATOMICS[f"cmpstore_f{_bits}"] = Atomic(_float, atomics.swap_if_equal)
     for _name, _operation in _UNTYPED.items():
         _ATOMICS[f"{_name}_b{_bits}"] = Atomic(_unsigned, _operation)
@@ -155,10 +162,11 @@ for _unsigned, _signed, _float in ((U32, I32, F32), (U64, I64, F64)):
 for _name, _atomic in _ATOMICS.items():
     _stem, _, _type = _name.rpartition("_")
     _names = (f"ds_{_name}", f"ds_{_stem}_rtn_{_type}")
-    _with_offset(*_names, follows_mode=_name in _IN_MODE, atomic=_atomic)(lds_atomic)
+    _traits = Traits(accesses=(_atomic.access(Space.LDS),))
+    _with_offset(*_names, traits=_traits, follows_mode=_name in _IN_MODE, atomic=_atomic)(lds_atomic)
 
 
-@_with_offset("ds_condxchg32_rtn_b64")
+@_with_offset("ds_condxchg32_rtn_b64", traits=Traits(accesses=(updates(Space.LDS, 8),)))
 def exchange_marked_dwords(wave: Wave) -> None:
     """A dword is stored, without its top bit, if that bit is set."""
 
@@ -170,7 +178,11 @@ def exchange_marked_dwords(wave: Wave) -> None:
     wave.write("dst", transfers.update(wave, access, Atomic(U64, exchange), [wave.read("data", U64)]))
 
 
-@_with_offset("ds_atomic_barrier_arrive_rtn_b64", "ds_atomic_async_barrier_arrive_b64")
+@_with_offset("ds_atomic_barrier_arrive_rtn_b64", traits=Traits(accesses=(updates(Space.LDS, 8),)))
+@_with_offset(
+    "ds_atomic_async_barrier_arrive_b64",
+    traits=Traits(accesses=(updates(Space.LDS, 8),), event=WaitEvent.ASYNC),
+)
 def arrive_at_barrier(wave: Wave) -> None:
     """The low dword is a phase above a count. When the count runs out, it borrows and starts afresh."""
 
@@ -186,8 +198,8 @@ def arrive_at_barrier(wave: Wave) -> None:
         wave.write("dst", old)
 
 
-@_with_offset("ds_append", direction=1)
-@_with_offset("ds_consume", direction=-1)
+@_with_offset("ds_append", traits=Traits(Trait.READS_M0, (updates(Space.LDS, 4),)), direction=1)
+@_with_offset("ds_consume", traits=Traits(Trait.READS_M0, (updates(Space.LDS, 4),)), direction=-1)
 def count_active_lanes(wave: Wave, direction: int) -> None:
     """One update for the whole wave, whose result every lane gets."""
     amount = wave.exec.count_ones().to(U32) * direction

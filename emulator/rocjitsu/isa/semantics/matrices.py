@@ -22,6 +22,8 @@ from rocjitsu.isa.semantics.modifiers import narrow, with_sign
 from rocjitsu.isa.semantics.products import add_products
 from rocjitsu.isa.semantics.small_floats import BF16, decode
 from rocjitsu.isa.semantics.wave import Product, Unsupported, Wave
+from rocjitsu.isa.traits import Trait, Traits
+from rocjitsu.isa.waits import WaitEvent
 
 _SUMMED_IN: dict[str, type[Number]] = {"f32": F32, "f16": F32, "bf16": F32, "f64": F64, "i32": I32}
 _SHORT: dict[str, type[Value]] = {"f16": F16, "bf16": BF16}
@@ -227,8 +229,19 @@ def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
         _multiply_in_loops(wave, row, a, b)
 
 
+def _traits(row: MatrixInstruction) -> Traits:
+    flags = Trait.MATRIX | Trait.ACROSS_LANES | Trait.READS_LATE
+    if row.sparse:
+        flags |= Trait.ACCUMULATES
+    # GFX11 writes half of each register, and a sparse product that narrows its sums half of its registers.
+    if (row.result in _SHORT and row.k == 16) or (row.sparse and row.narrowed_to):
+        flags |= Trait.PARTIAL_WRITE
+    # Products of f32 go through the pipeline of ordinary arithmetic.
+    return Traits(flags, event=None if row.a == "f32" else WaitEvent.MATRIX)
+
+
 _VARIANTS = defaultdict(list)
 for _row in CATALOG:
     _VARIANTS[_row.name].append(_row)
 for _name, _variants in _VARIANTS.items():
-    effect(_name, variants=_variants)(multiply_accumulate)
+    effect(_name, traits=_traits(_variants[0]), variants=_variants)(multiply_accumulate)

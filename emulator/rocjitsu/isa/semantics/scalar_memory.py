@@ -11,7 +11,8 @@ from rocjitsu.isa.semantics.buffers import Resource
 from rocjitsu.isa.semantics.byte_buffers import ByteResource
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access
-from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.semantics.wave import Address, Wave
+from rocjitsu.isa.traits import Space, Traits, reads, writes
 
 
 class Place(NamedTuple):
@@ -94,12 +95,14 @@ def update(wave: Wave, addressing: Addressing, atomic: Atomic) -> None:
         wave.write("dst", where(place.has(0), old[0], 0))
 
 
+_LOADS, _STORES = Traits(accesses=(reads(Space.GLOBAL),)), Traits(accesses=(writes(Space.GLOBAL),))
 for _prefix, _addressing in (("s", by_address), ("s_buffer", in_buffer), ("s_scratch", in_scratch)):
     _common: dict[str, Any] = {"numbers": ("offset",), "addressing": _addressing}
     for _size in ("dword", "dwordx2", "dwordx3", "dwordx4", "dwordx8", "dwordx16"):
-        effect(f"{_prefix}_load_{_size}", **_common)(load)
-        effect(f"{_prefix}_store_{_size}", **_common)(store)
+        effect(f"{_prefix}_load_{_size}", traits=_LOADS, **_common)(load)
+        effect(f"{_prefix}_store_{_size}", traits=_STORES, **_common)(store)
     for _kind in (U8, I8, U16, I16):
-        effect(f"{_prefix}_load_{_kind.__name__.lower()}", kind=_kind, **_common)(load_narrow)
+        effect(f"{_prefix}_load_{_kind.__name__.lower()}", traits=_LOADS, kind=_kind, **_common)(load_narrow)
     for _name, _atomic in MEMORY_ATOMICS.items():
-        effect(f"{_prefix}_atomic_{_name}", atomic=_atomic, **_common)(update)
+        _traits = Traits(accesses=(_atomic.access(Space.GLOBAL),))
+        effect(f"{_prefix}_atomic_{_name}", traits=_traits, atomic=_atomic, **_common)(update)

@@ -19,6 +19,7 @@ from rocjitsu.isa.semantics.mode import FP16_OVERFLOW
 from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16, decode, encode, scale_factor
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
+from rocjitsu.isa.traits import Trait
 
 _WIDE: dict[str, type[Value]] = {"f32": F32, "f16": F16, "bf16": BF16}
 
@@ -122,8 +123,11 @@ def widen_with_selected_scale(wave: Wave, conversion: Conversion) -> None:
 
 
 def _define(form: str, result: str, source: str, elements: int, stochastic: bool = False) -> None:
-    name = f"v_cvt_scalef32_{'sr_' * stochastic}{form}{result}_{source}"
-    effect(name, conversion=Conversion(source, result, elements), stochastic=stochastic)(convert)
+    name = f"v_cvt_scalef32_{'sr_' if stochastic else ''}{form}{result}_{source}"
+    traits = Trait.PARTIAL_WRITE if elements * ELEMENT_BITS[result] < 32 else Trait.NONE
+    effect(name, traits=traits, conversion=Conversion(source, result, elements), stochastic=stochastic)(
+        convert
+    )
 
 
 for _small, _wide in product(("fp8", "bf8", "fp6", "bf6", "fp4"), _WIDE):

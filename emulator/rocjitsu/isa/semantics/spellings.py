@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from rocjitsu.isa.semantics.definitions import DEFINITIONS, define
+from rocjitsu.isa.semantics.definitions import DEFINITIONS, Definition, define
+from rocjitsu.isa.traits import Trait
 
 # Each row has a later and an earlier name, and the words that {} stands for in both.
 _ALU = [
@@ -112,13 +113,23 @@ _SPECIAL_LOADS = [
     # A wave that monitors memory only ever naps, so nothing has to wake it.
     ("global_load_monitor_{}", "global_load_{}", "b32 b64 b128"),
     ("flat_load_monitor_{}", "flat_load_{}", "b32 b64 b128"),
-    # Outside a cluster, which is where every wave runs, these are ordinary loads.
+]
+# Outside a cluster, which is where every wave runs, these are ordinary loads. M0 says who else gets the data.
+_CLUSTER_LOADS = [
     ("cluster_load_{}", "global_load_{}", "b32 b64 b128"),
     ("cluster_load_async_to_lds_{}", "global_load_async_to_lds_{}", "b8 b32 b64 b128"),
 ]
 
 
-def define_later_names() -> None:
-    for later, earlier, words in (*_ALU, *_SCALAR_FLOATS, *_DATA_SHARE, *_memory(), *_SPECIAL_LOADS):
+def _pairs(*rows: tuple[str, str, str]) -> Iterator[tuple[str, Definition]]:
+    for later, earlier, words in rows:
         for word in words.split(" "):
-            define(later.format(word), DEFINITIONS[earlier.format(word)])
+            yield later.format(word), DEFINITIONS[earlier.format(word)]
+
+
+def define_later_names() -> None:
+    for name, definition in _pairs(*_ALU, *_SCALAR_FLOATS, *_DATA_SHARE, *_memory(), *_SPECIAL_LOADS):
+        define(name, definition)
+    for name, definition in _pairs(*_CLUSTER_LOADS):
+        traits = definition.traits._replace(flags=definition.traits.flags | Trait.READS_M0)
+        define(name, definition._replace(traits=traits))

@@ -18,9 +18,12 @@ from rocjitsu.isa.semantics.modifiers import Denormals
 from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Traits
+from rocjitsu.isa.waits import WaitEvent
 
 _TWO_OVER_PI_BITS = 1201
 _EXP2_TERMS: dict[type[Float], int] = {F32: 8, F64: 12}
+_transcendental = partial(vector, traits=Traits(event=WaitEvent.TRANSCENDENTAL))
 
 
 def _polynomial(x: FloatT, coefficients: Sequence[float]) -> FloatT:
@@ -30,17 +33,17 @@ def _polynomial(x: FloatT, coefficients: Sequence[float]) -> FloatT:
     return total
 
 
-@vector("v_rcp_f64")
+@_transcendental("v_rcp_f64")
 def reciprocal(a: F64) -> F64:
     return propagate(1 / a, a)
 
 
-@vector("v_sqrt_f64")
+@_transcendental("v_sqrt_f64")
 def square_root(a: F64) -> F64:
     return propagate(a.intrinsic("sqrt"), a)
 
 
-@vector("v_rsq_f64")
+@_transcendental("v_rsq_f64")
 def reciprocal_square_root(a: F64) -> F64:
     return propagate(1 / a.intrinsic("sqrt"), a)
 
@@ -127,10 +130,10 @@ _WITH_DENORMALS = (sine, cosine, hyperbolic_tangent)
 
 for _name, _function in _FUNCTIONS.items():
     _denormals = Denormals.BY_MODE if _function in _WITH_DENORMALS else Denormals.FLUSHED
-    vector(f"v_{_name}_f32", denormals=_denormals)(partial(in_single_precision, function=_function))
+    _transcendental(f"v_{_name}_f32", denormals=_denormals)(partial(in_single_precision, function=_function))
 for _name, _function in _FOR_SHORTS.items():
-    vector(f"v_{_name}_bf16")(partial(in_bfloat_precision, function=_function))
-    vector(f"v_{_name}_f16")(partial(in_half_precision, function=_function))
+    _transcendental(f"v_{_name}_bf16")(partial(in_bfloat_precision, function=_function))
+    _transcendental(f"v_{_name}_f16")(partial(in_half_precision, function=_function))
 
 
 @cache

@@ -9,7 +9,8 @@ from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import insert
-from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.semantics.wave import Address, Wave
+from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 
 
 class Access:
@@ -32,23 +33,37 @@ class Access:
 Addressing = Callable[[Wave], Access]
 
 
-class Transfer(NamedTuple):
+class Payload(NamedTuple):
+    """The data that a load or store moves for each lane."""
+
     size: int
     signed: bool = False
-    half: int | None = None  # the half of the register that a D16 instruction uses
+    half: int | None = None  # The half of the register that a D16 instruction uses.
+
+    def loaded_from(self, space: Space, flags: Trait = Trait.NONE) -> Traits:
+        if self.half is not None:
+            flags |= Trait.PARTIAL_WRITE
+        return Traits(flags, (reads(space, self.size),), register_half=self.half)
+
+    def stored_to(self, space: Space, flags: Trait = Trait.NONE) -> Traits:
+        half = (self.half or 0) if self.size < 4 else None
+        return Traits(flags, (writes(space, self.size),), register_half=half)
+
+    def copied_to_lds_from(self, space: Space) -> Traits:
+        return Traits(Trait.READS_M0, (reads(space, self.size), writes(Space.LDS, max(self.size, 4))))
 
 
-def load(wave: Wave, addressing: Addressing, transfer: Transfer, to_lds: bool = False) -> None:
-    deliver(wave, addressing(wave).load(transfer.size), transfer, to_lds)
+def load(wave: Wave, addressing: Addressing, payload: Payload, to_lds: bool = False) -> None:
+    deliver(wave, addressing(wave).load(payload.size), payload, to_lds)
 
 
-def deliver(wave: Wave, dwords: list[U32], transfer: Transfer, to_lds: bool = False) -> None:
-    if transfer.signed:
-        dwords = [dwords[0].view(I32).field(0, 8 * transfer.size).view(U32)]
-    if transfer.half is not None:
-        write_half(wave, dwords[0].to(U16), transfer.half)
+def deliver(wave: Wave, dwords: list[U32], payload: Payload, to_lds: bool = False) -> None:
+    if payload.signed:
+        dwords = [dwords[0].view(I32).field(0, 8 * payload.size).view(U32)]
+    if payload.half is not None:
+        write_half(wave, dwords[0].to(U16), payload.half)
     elif to_lds or wave.modifier("lds"):
-        lds_by_lane(wave, 4 if transfer.size <= 4 else 16).store(4 * len(dwords), dwords)
+        lds_by_lane(wave, 4 if payload.size <= 4 else 16).store(4 * len(dwords), dwords)
     else:
         wave.write_dwords("dst", dwords)
 
@@ -65,9 +80,9 @@ def write_half(wave: Wave, value: U16, half: int, dword: int = 0) -> None:
     wave.write("dst", insert(U32(0) if has_ecc else wave.read("dst", U32, dword), value, 16 * half), dword)
 
 
-def store(wave: Wave, addressing: Addressing, transfer: Transfer) -> None:
+def store(wave: Wave, addressing: Addressing, payload: Payload) -> None:
     dwords = wave.read_dwords("data")
-    addressing(wave).store(transfer.size, [dwords[0] >> 16] if transfer.half else dwords)
+    addressing(wave).store(payload.size, [dwords[0] >> 16] if payload.half else dwords)
 
 
 def update(wave: Wave, access: Access, atomic: Atomic, operands: Sequence[Value]) -> Int:
@@ -93,33 +108,36 @@ def memory_atomic(wave: Wave, addressing: Addressing, atomic: Atomic) -> None:
         wave.write("dst", old)
 
 
-_DWORDS = {"dword": Transfer(4), "dwordx2": Transfer(8), "dwordx3": Transfer(12), "dwordx4": Transfer(16)}
-_BYTES = {"ubyte": Transfer(1), "sbyte": Transfer(1, signed=True)}
+_DWORDS = {"dword": Payload(4), "dwordx2": Payload(8), "dwordx3": Payload(12), "dwordx4": Payload(16)}
+_BYTES = {"ubyte": Payload(1), "sbyte": Payload(1, signed=True)}
 _HALVES = {
-    f"{name}_{suffix}": transfer._replace(half=half)
-    for name, transfer in (_BYTES | {"short": Transfer(2)}).items()
+    f"{name}_{suffix}": payload._replace(half=half)
+    for name, payload in (_BYTES | {"short": Payload(2)}).items()
     for half, suffix in enumerate(("d16", "d16_hi"))
 }
-LOADS = _DWORDS | _BYTES | _HALVES | {"ushort": Transfer(2), "sshort": Transfer(2, signed=True)}
+LOADS = _DWORDS | _BYTES | _HALVES | {"ushort": Payload(2), "sshort": Payload(2, signed=True)}
 STORES = _DWORDS | {
-    "byte": Transfer(1),
-    "short": Transfer(2),
-    "byte_d16_hi": Transfer(1, half=1),
-    "short_d16_hi": Transfer(2, half=1),
+    "byte": Payload(1),
+    "short": Payload(2),
+    "byte_d16_hi": Payload(1, half=1),
+    "short_d16_hi": Payload(2, half=1),
 }
 
 
-def define_vector_memory(prefix: str, addressing: Callable[[Wave, int], Access]) -> None:
-    """Define the loads, stores and atomics of one way of addressing, which is also told their size."""
+def define_vector_memory(prefix: str, space: Space, addressing: Callable[..., Access]) -> None:
+    """Define the loads, stores and atomics of one way of addressing, which is also told their `size`."""
 
-    def define(name: str, body: Callable[..., None], size: int, **arguments: Any) -> None:
-        arguments |= {"addressing": lambda wave: addressing(wave, size)}
-        effect(name, numbers=("offset",), only_transfers=body is not memory_atomic, **arguments)(body)
+    def define(name: str, body: Callable[..., None], traits: Traits, **arguments: Any) -> None:
+        arguments["addressing"] = partial(addressing, size=traits.accesses[0].size)
+        is_plain = body is not memory_atomic
+        effect(f"{prefix}_{name}", traits=traits, numbers=("offset",), only_transfers=is_plain, **arguments)(
+            body
+        )
 
-    for name, transfer in LOADS.items():
-        define(f"{prefix}_load_{name}", load, transfer.size, transfer=transfer)
-        define(f"{prefix}_load_lds_{name}", load, transfer.size, transfer=transfer, to_lds=True)
-    for name, transfer in STORES.items():
-        define(f"{prefix}_store_{name}", store, transfer.size, transfer=transfer)
+    for name, payload in LOADS.items():
+        define(f"load_{name}", load, payload.loaded_from(space), payload=payload)
+        define(f"load_lds_{name}", load, payload.copied_to_lds_from(space), payload=payload, to_lds=True)
+    for name, payload in STORES.items():
+        define(f"store_{name}", store, payload.stored_to(space), payload=payload)
     for name, atomic in MEMORY_ATOMICS.items():
-        define(f"{prefix}_atomic_{name}", memory_atomic, 4 * atomic.dwords, atomic=atomic)
+        define(f"atomic_{name}", memory_atomic, Traits(accesses=(atomic.access(space),)), atomic=atomic)

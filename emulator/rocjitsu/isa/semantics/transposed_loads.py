@@ -1,6 +1,7 @@
 """Loads that transpose a tile on its way to the registers, as matrix instructions want it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from rocjitsu.ir.values import U32
@@ -10,6 +11,10 @@ from rocjitsu.isa.semantics import flat, lds
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import Access
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Space, Trait, Traits, reads
+
+_from_lds = partial(effect, traits=Traits(Trait.ACROSS_LANES, (reads(Space.LDS),)), numbers=("offset",))
+_from_memory = partial(effect, traits=Traits(Trait.ACROSS_LANES, (reads(Space.GLOBAL),)), numbers=("offset",))
 
 
 def _rearranged(
@@ -32,10 +37,10 @@ def _rearranged(
     return dwords[:-1]
 
 
-@effect("ds_read_b64_tr_b16", numbers=("offset",), size=8, bits=16)
-@effect("ds_read_b64_tr_b8", numbers=("offset",), size=8, bits=8)
-@effect("ds_read_b96_tr_b6", numbers=("offset",), size=12, bits=6)
-@effect("ds_read_b64_tr_b4", numbers=("offset",), size=8, bits=4)
+@_from_lds("ds_read_b64_tr_b16", size=8, bits=16)
+@_from_lds("ds_read_b64_tr_b8", size=8, bits=8)
+@_from_lds("ds_read_b96_tr_b6", size=12, bits=6)
+@_from_lds("ds_read_b64_tr_b4", size=8, bits=4)
 def from_lds(wave: Wave, size: int, bits: int) -> None:
     """What 16 lanes load, taken in order, is a tile with 16 columns. Each of them gets one column."""
 
@@ -80,18 +85,18 @@ _SHORTS, _BYTES = Tile(16, 16, _loader_of_shorts), Tile(8, 8, _loader_of_bytes)
 _NIBBLES = Tile(8, 4, _loader_of_nibbles)
 
 
-@effect("global_load_tr_b128", numbers=("offset",), tile=_SHORTS)
-@effect("global_load_tr_b64", numbers=("offset",), tile=_BYTES)
-@effect("global_load_tr4_b64", numbers=("offset",), tile=_NIBBLES)
+@_from_memory("global_load_tr_b128", tile=_SHORTS)
+@_from_memory("global_load_tr_b64", tile=_BYTES)
+@_from_memory("global_load_tr4_b64", tile=_NIBBLES)
 def tile_from_memory(wave: Wave, tile: Tile) -> None:
     access = flat.by_address(wave, tile.size)
     access.lanes &= 0xFFFF_FFFF
     wave.write_dwords("dst", tile.transposed(wave, access))
 
 
-@effect("ds_load_tr16_b128", numbers=("offset",), tile=_SHORTS)
-@effect("ds_load_tr8_b64", numbers=("offset",), tile=_BYTES)
-@effect("ds_load_tr4_b64", numbers=("offset",), tile=_NIBBLES)
+@_from_lds("ds_load_tr16_b128", tile=_SHORTS)
+@_from_lds("ds_load_tr8_b64", tile=_BYTES)
+@_from_lds("ds_load_tr4_b64", tile=_NIBBLES)
 def tile_from_lds(wave: Wave, tile: Tile) -> None:
     """Every lane takes part, whatever EXEC says."""
     access = lds.by_address(wave)

@@ -17,8 +17,9 @@ from rocjitsu.isa.semantics.buffers import BufferAccess
 from rocjitsu.isa.semantics.conversion import half_toward_zero, truncate
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import narrow
-from rocjitsu.isa.semantics.transfers import Transfer
+from rocjitsu.isa.semantics.transfers import Payload
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 
 
 class Numbers(IntEnum):
@@ -139,7 +140,7 @@ def load(wave: Wave, components: int, half: int | None, in_instruction: bool) ->
         decoded[place] = format.decode(element.from_bit(format.start(place)), format.width(place))
     values = [format.select(decoded, U32(place)) for place in range(components)]
     if half is None:
-        transfers.deliver(wave, values, Transfer(4 * components))
+        transfers.deliver(wave, values, Payload(4 * components))
         return
 
     def shorten(value: U32) -> U16:
@@ -186,6 +187,10 @@ for _form, (_components, _half) in _FORMS.items():
     _define = partial(
         effect, numbers=("offset", "format", "dfmt", "nfmt"), components=_components, half=_half
     )
-    for _access in (load, store):
-        _define(f"buffer_{_access.__name__}_format_{_form}", in_instruction=False)(_access)
-        _define(f"tbuffer_{_access.__name__}_format_{_form}", in_instruction=True)(_access)
+    _register_half = _half if _components == 1 else None
+    _partial = Trait.NONE if _half is None else Trait.PARTIAL_WRITE
+    _loads = Traits(_partial, (reads(Space.GLOBAL),), register_half=_register_half)
+    _stores = Traits(accesses=(writes(Space.GLOBAL),), register_half=_register_half)
+    for _prefix, _in_instruction in (("buffer", False), ("tbuffer", True)):
+        _define(f"{_prefix}_load_format_{_form}", traits=_loads, in_instruction=_in_instruction)(load)
+        _define(f"{_prefix}_store_format_{_form}", traits=_stores, in_instruction=_in_instruction)(store)

@@ -12,16 +12,11 @@ from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Operand, Register
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.semantics.mode import Mode
+from rocjitsu.isa.traits import Space as Space
 
 
 class Unsupported(Exception):
     """The instruction is valid, but this form of it is not emulated."""
-
-
-class Space(Enum):
-    GLOBAL = auto()  # flat addresses too
-    LDS = auto()
-    SCRATCH = auto()
 
 
 class Address(NamedTuple):

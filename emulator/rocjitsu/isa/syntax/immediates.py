@@ -1,25 +1,13 @@
 """Immediate operands: numbers, waits, hardware registers and messages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from rocjitsu.isa.encodings.bits import Bits
-from rocjitsu.isa.features import Generation, Target
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.hwreg import HwregField
 from rocjitsu.isa.syntax.symbols import symbols
+from rocjitsu.isa.waits import WaitFields, wait_fields
 
-WAIT_COUNTERS = {
-    Generation.GFX9: {"vmcnt": Bits("15:14 3:0"), "expcnt": Bits("6:4"), "lgkmcnt": Bits("11:8")},
-    Generation.GFX11: {"vmcnt": Bits("15:10"), "expcnt": Bits("2:0"), "lgkmcnt": Bits("9:4")},
-}
-WAIT_COUNTERS[Generation.GFX12] = WAIT_COUNTERS[Generation.GFX11]
-DEPENDENCY_COUNTERS = {
-    "hold_cnt": Bits("7"),
-    "sa_sdst": Bits("0"),
-    "va_vdst": Bits("15:12"),
-    "va_sdst": Bits("11:9"),
-    "va_ssrc": Bits("8"),
-    "va_vcc": Bits("1"),
-    "vm_vsrc": Bits("4:2"),
-}
 _UNUSED_DEPENDENCY_BITS = Bits("6:5")
 
 _DELAYS = (
@@ -39,7 +27,7 @@ _VERSION_FLAGS = {0x2000: "UC_VERSION_W64_BIT", 0x4000: "UC_VERSION_W32_BIT", 0x
 _INDEXED_OPERANDS = ("SRC0", "SRC1", "SRC2", "DST")
 
 
-def _counters(fields: Mapping[str, Bits], value: int, prefix: str = "") -> str:
+def _counters(fields: WaitFields, value: int, prefix: str = "") -> str:
     """Shows the counters that are waited for, or all of them if none is."""
     waited = [name for name, bits in fields.items() if value & bits.mask != bits.mask]
     return " ".join(f"{prefix}{name}({fields[name].read(value)})" for name in waited or fields)
@@ -48,7 +36,7 @@ def _counters(fields: Mapping[str, Bits], value: int, prefix: str = "") -> str:
 def _dependencies(target: Target, value: int) -> str:
     if _UNUSED_DEPENDENCY_BITS.read(value):
         return hex(value)
-    return _counters(DEPENDENCY_COUNTERS, value, prefix="depctr_")
+    return _counters(wait_fields(target, "s_wait_alu"), value, prefix="depctr_")
 
 
 def _delay(target: Target, value: int) -> str:
@@ -61,7 +49,7 @@ def _delay(target: Target, value: int) -> str:
 
 
 def _hardware_register(target: Target, value: int) -> str:
-    number, offset, width = value & 63, value >> 6 & 31, (value >> 11) + 1
+    number, offset, width = HwregField.decode(value)
     name = symbols(target, "hwreg").get(number, number)
     return f"hwreg({name})" if (offset, width) == (0, 32) else f"hwreg({name}, {offset}, {width})"
 
@@ -102,7 +90,7 @@ IMMEDIATE_STYLES: dict[str, Callable[[Target, int], str]] = {
     "number": lambda target, value: str(value) if value <= 64 else hex(value),
     "optional": lambda target, value: str(value or ""),
     "offset": lambda target, value: hex((value ^ 1 << 23) - (1 << 23)),
-    "waitcnt": lambda target, value: _counters(WAIT_COUNTERS[target.generation], value),
+    "waitcnt": lambda target, value: _counters(wait_fields(target, "s_waitcnt"), value),
     "depctr": _dependencies,
     "delay": _delay,
     "hwreg": _hardware_register,
