@@ -9,7 +9,7 @@ from random import Random
 import pytest
 import zstandard
 
-from rocjitsu.code.bundles import Entry, bundle_of, identifiers
+from rocjitsu.code.bundles import BundleEntry, bundle_of, identifiers
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.descriptor import KernelDescriptor
 from rocjitsu.code.files import code_objects, map_file
@@ -38,11 +38,11 @@ def test_kernels_agree_with_their_metadata(build, target):
         == {"squares", "reverse"}
     )
     for entry in code.metadata["amdhsa.kernels"]:
-        name, descriptor, address, _ = code.kernels[entry[".name"]]
+        name, descriptor, address = code.kernels[entry[".name"]]
         assert descriptor.lds_bytes == entry[".group_segment_fixed_size"] == (512 if name == "reverse" else 0)
         assert descriptor.kernarg_bytes == entry[".kernarg_segment_size"]
-        assert descriptor.lanes(target) == entry[".wavefront_size"]
-        assert 0 <= descriptor.vgprs(target) - entry[".vgpr_count"] < 16
+        assert descriptor.wave_size == entry[".wavefront_size"]
+        assert 0 <= descriptor.vgpr_count - entry[".vgpr_count"] < 16
         assert address + descriptor.entry_offset == functions[name].address
 
 
@@ -79,18 +79,41 @@ def assembled_descriptor(tmp_path, target, directives):
         (GFX90A, {"user_sgpr_flat_scratch_init": 1}, {"flat_scratch_init": True, "user_sgpr_count": 2}),
         (GFX942, {"user_sgpr_kernarg_preload_offset": 3}, {"preload_offset": 3}),
         (GFX942, {"user_sgpr_kernarg_preload_length": 5}, {"preload_dwords": 5, "user_sgpr_count": 5}),
-        (GFX942, {"system_sgpr_workgroup_id_z": 1}, {"workgroup_ids": (True, False, True)}),
+        (GFX942, {"system_sgpr_workgroup_id_z": 1}, {"workgroup_id_z": True}),
         (GFX942, {"system_sgpr_workgroup_info": 1}, {"workgroup_info": True}),
         (GFX942, {"system_vgpr_workitem_id": 2}, {"workitem_dimensions": 3}),
         (GFX942, {"enable_private_segment": 1}, {"private_segment": True}),
         (GFX942, {"uses_dynamic_stack": 1}, {"dynamic_stack": True}),
+        (GFX1201, {"workgroup_processor_mode": 0}, {"wgp_mode": False}),
+        (GFX1201, {"memory_ordered": 0}, {"memory_ordered": False}),
+        (GFX1201, {"forward_progress": 0}, {"forward_progress": False}),
         (GFX1250, {"user_sgpr_count": 32}, {"user_sgpr_count": 32}),
+        (GFX1250, {"named_barrier_count": 3}, {"named_barriers": 12}),
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else value.name,
 )
 def test_each_directive_changes_its_own_field(tmp_path, target, directives, changes):
     plain = assembled_descriptor(tmp_path, target, {})
-    assert assembled_descriptor(tmp_path, target, directives) == plain._replace(**changes) != plain
+    changed = assembled_descriptor(tmp_path, target, directives)
+    assert changed == plain.replace(**changes) != plain
+    assert {name: getattr(changed, name) for name in changes} == changes
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_a_descriptor_keeps_the_bits_that_are_not_written(target):
+    data = Random(target.name).randbytes(64)
+    descriptor = KernelDescriptor.parse(data, target)
+    assert bytes(descriptor) == data
+    assert bytes(descriptor.replace(entry_offset=-256)) == data[:16] + struct.pack("<q", -256) + data[24:]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("vgpr_blocks", 65), ("vgpr_blocks", 0), ("accum_offset", 6), ("lds_bytes", -1), ("dynamic_vgprs", 1)],
+)
+def test_a_value_that_a_descriptor_cannot_hold_is_named(field, value):
+    with pytest.raises(BadCode, match=f"cannot hold {value} as its {field}"):
+        KernelDescriptor.parse(bytes(64), GFX942).replace(**{field: value})
 
 
 def test_wave64_on_rdna(build):
@@ -100,7 +123,7 @@ def test_wave64_on_rdna(build):
 
 def test_a_descriptor_has_64_bytes():
     with pytest.raises(ValueError, match="64 bytes, not 63"):
-        KernelDescriptor.parse(bytes(63))
+        KernelDescriptor.parse(bytes(63), GFX942)
 
 
 def test_processors_have_llvms_names(tmp_path):
@@ -165,7 +188,7 @@ def loaded(path):
 def test_a_loaded_kernel_is_named(build):
     path = build("object", "gfx942")
     names = KernelNames(loaded(path)[1])
-    for name, _, address, _ in read_code(path).kernels.values():
+    for name, _, address in read_code(path).kernels.values():
         assert names.locate(IMAGE_BASE + address, IMAGE_BASE - 8192) == LoadedKernel(name, IMAGE_BASE)
         assert names.locate(IMAGE_BASE + address + 4, IMAGE_BASE) is None
         assert names.locate(IMAGE_BASE + address, IMAGE_BASE + 1) is None
@@ -186,7 +209,7 @@ def test_a_damaged_image_has_no_name_and_raises_nothing(build):
 @pytest.mark.parametrize("method", [0, 1], ids=["zlib", "zstd"])
 def test_a_large_compressed_bundles_identifiers_need_only_its_start(method):
     names = ["host-x86_64-unknown-linux-gnu-", "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-"]
-    plain = bundle_of([Entry(name, memoryview(Random(name).randbytes(1 << 20))) for name in names])
+    plain = bundle_of([BundleEntry(name, memoryview(Random(name).randbytes(1 << 20))) for name in names])
     stream = (zlib.compress, zstandard.compress)[method](plain)
     data = struct.pack("<4sHHQQ8x", b"CCOB", 3, method, 32 + len(stream), len(plain)) + stream
     assert identifiers(partial(part, memoryview(data[: len(data) // 4]))) == names

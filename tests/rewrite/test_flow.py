@@ -5,15 +5,22 @@ from collections import Counter
 import pytest
 
 from rewrite.objects import PRELOAD, WAVE64, assembled, assert_computes_as_the_host, compiled
+from rocjitsu.code.blocks import BlockExit
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Exit, Flow, entries
+from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.code.liveness import Liveness
 from rocjitsu.isa.effects import SCC, SGPRS, VCC, VGPRS, members, registers
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.targets import TARGETS
+from rocjitsu.rewrite.fragments import constant, sgpr
 from rocjitsu.rewrite.patch import Patch
-from rocjitsu.rewrite.pieces import constant, sgpr
-from rocjitsu.rewrite.probes.spelling import exec_mask, scalar_move, set_exec, set_scc_if_nonzero, vector_move
+from rocjitsu.rewrite.probes.instructions import (
+    exec_mask,
+    scalar_move,
+    set_exec,
+    set_scc_if_nonzero,
+    vector_move,
+)
 
 GARBAGE = constant(-13)
 
@@ -25,14 +32,14 @@ def functions_reached(flow, kernel):
 
 @pytest.mark.parametrize("arch", TARGETS)
 def test_calls_returns_and_pointers_are_told_apart(arch):
-    flow = Flow(CodeObject(compiled(arch)))
+    flow = ControlFlowGraph(CodeObject(compiled(arch)))
     exits = {name: Counter(block.exit for block in flow.reachable(name)) for name in flow.kernels}
     assert functions_reached(flow, "collatz") == set()
     assert functions_reached(flow, "calls") == {"_Z5scalei", "_Z6eitheri", "_Z4taili"}
     assert functions_reached(flow, "calls_by_pointer") >= {"_Z5scalei", "_Z6eitheri"}
-    assert (exits["calls"][Exit.RETURN], exits["calls"][Exit.INDIRECT_CALL]) == (2, 0)
-    assert exits["calls_by_pointer"][Exit.INDIRECT_CALL] == 1
-    assert not any(each[Exit.UNRESOLVED] + each[Exit.ILLEGAL] for each in exits.values())
+    assert (exits["calls"][BlockExit.RETURN], exits["calls"][BlockExit.INDIRECT_CALL]) == (2, 0)
+    assert exits["calls_by_pointer"][BlockExit.INDIRECT_CALL] == 1
+    assert not any(each[BlockExit.UNRESOLVED] + each[BlockExit.ILLEGAL] for each in exits.values())
     table = next(symbol.address for symbol in flow.code.symbols if symbol.name == "table")
     assert table in {reference.address for reference in flow.references.values()}
 
@@ -42,7 +49,7 @@ def test_a_kernel_that_preloads_has_a_second_entry_if_it_has_a_prologue(arch, di
     code = CodeObject(compiled(arch, *PRELOAD))
     start = next(symbol.address for symbol in code.symbols if symbol.name == "collatz")
     assert [entry - start for entry in entries(code.kernels["collatz"])] == distances
-    assert {*entries(code.kernels["collatz"])} <= Flow(code, ["collatz"]).blocks.keys()
+    assert {*entries(code.kernels["collatz"])} <= ControlFlowGraph(code, ["collatz"]).blocks.keys()
 
 
 def test_calls_by_distance_and_through_the_got():
@@ -64,23 +71,23 @@ def test_calls_by_distance_and_through_the_got():
         .type far,@function
         far: s_setpc_b64 s[30:31]
     """
-    flow = Flow(CodeObject(assembled("gfx942", body, after=functions)))
+    flow = ControlFlowGraph(CodeObject(assembled("gfx942", body, after=functions)))
     first, second, end, near, far = flow.reachable("k")
     assert [block.exit for block in (first, second, end, near, far)] == [
-        *[Exit.CALL] * 2,
-        Exit.END,
-        *[Exit.RETURN] * 2,
+        *[BlockExit.CALL] * 2,
+        BlockExit.END,
+        *[BlockExit.RETURN] * 2,
     ]
     assert (first.callees, second.callees) == ((near.start,), (far.start,))
 
 
 def test_a_function_may_stop_at_a_trap():
-    flow = Flow(CodeObject(assembled("gfx942", "s_trap 2", after=".long 0xffffffff")))
-    assert [block.exit for block in flow.reachable("k")] == [Exit.END]
+    flow = ControlFlowGraph(CodeObject(assembled("gfx942", "s_trap 2", after=".long 0xffffffff")))
+    assert [block.exit for block in flow.reachable("k")] == [BlockExit.END]
 
 
 def live_at_start(body):
-    flow = Flow(CodeObject(assembled("gfx942", f"{body}\ns_endpgm")))
+    flow = ControlFlowGraph(CodeObject(assembled("gfx942", f"{body}\ns_endpgm")))
     live = Liveness(flow).entering(flow.reachable("k")[0])
     return [{each.value for each in members(chosen & VGPRS)} for chosen in live]
 
@@ -105,7 +112,7 @@ def test_everything_is_live_where_code_cannot_be_followed(body):
     assert live_at_start(body)[0] >= {*range(256)}
 
 
-def spoiling(live, lanes, touched):
+def clobbering(live, lanes, touched):
     """Code that overwrites all that is said to be dead: in every lane, or in the active ones."""
     kept, dead = sgpr(100, lanes // 32), touched & ~live.anywhere
     return [
@@ -121,14 +128,14 @@ def spoiling(live, lanes, touched):
 
 @pytest.mark.parametrize("build", [("gfx942",), ("gfx1100", *WAVE64), ("gfx1201",)], ids=" ".join)
 def test_dead_registers_can_be_overwritten_before_every_instruction(build):
-    patch = Patch(flow := Flow(CodeObject(compiled(*build))))
-    liveness, spoiled = Liveness(flow), 0
-    remade = {step.pc for reference in flow.references.values() for step in reference.steps}
+    patch = Patch(flow := ControlFlowGraph(CodeObject(compiled(*build))))
+    liveness, clobbered = Liveness(flow), 0
+    remade = {op.pc for reference in flow.references.values() for op in reference.ops}
     touched = registers(Kind.SGPR, 0, 40) | registers(Kind.VGPR, 0, 8) | VCC | SCC
     for block in flow.blocks.values():
-        for step, live in zip(block.steps, liveness.within(block), strict=False):
-            if step.pc not in remade:
-                patch.insert(step.pc, spoiling(live, block.lanes, touched))
-                spoiled += (touched & ~live.active).bit_count()
+        for op, live in zip(block.ops, liveness.within(block), strict=False):
+            if op.pc not in remade:
+                patch.insert(op.pc, clobbering(live, block.lanes, touched))
+                clobbered += (touched & ~live.active).bit_count()
     assert_computes_as_the_host(patch.laid_out())
-    assert spoiled > 10 * sum(len(block.steps) for block in flow.blocks.values())
+    assert clobbered > 10 * sum(len(block.ops) for block in flow.blocks.values())

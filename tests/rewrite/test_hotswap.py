@@ -10,7 +10,7 @@ import pytest
 from rewrite.objects import assembled, compiled, read_by_llvm
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Flow
+from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.rewrite.hotswap import BadCode, Refused, hotswap
 from support.running import ROCJITSU, execute
 
@@ -42,21 +42,21 @@ def kernel(body, after=""):
     return assembled("gfx1250", source, after=after, vgprs=1024)
 
 
-def modest(shape):
+def finite_bits(shape):
     """Dwords that hold no NaN or huge number in any format, though their sums round."""
     return np.random.default_rng(0).integers(0, 1 << 32, shape, np.uint32) & 0xBFBF_BFBF
 
 
 def run(code, stepping):
-    registers = modest((32, LAST - FIRST))
+    registers = finite_bits((32, LAST - FIRST))
     registers[:, :4] = 0x7C7C_7C7C + (registers[:, :4] & 0x0303_0303)  # scales near 1
     direct.load(code, threads=1, stepping=stepping).launch("k", registers, 0, block=32, timeout=60)
     return registers
 
 
 def names(code):
-    blocks = Flow(CodeObject(code), whole=True).blocks.values()
-    return [step.instruction.name for block in blocks for step in block.steps]
+    blocks = ControlFlowGraph(CodeObject(code), whole=True).blocks.values()
+    return [op.instruction.name for block in blocks for op in block.ops]
 
 
 def check(code):
@@ -83,7 +83,8 @@ def test_a_standalone_product_gets_unit_scales(a, b):
 def test_k_is_split(d, a, b):
     last = {"f32": 7, "f16": 3}[d]
     line = f"v_wmma_{d}_16x16x128_{a}_{b} v[8:{8 + last}], v[24:39], v[40:55], v[56:{56 + last}]"
-    swapped = check(kernel(f"{line} matrix_a_reuse" + " neg_lo:[0,0,1] neg_hi:[0,0,1]" * (a == b)))
+    signs = "neg_lo:[0,0,1] neg_hi:[0,0,1]" if a == b else ""
+    swapped = check(kernel(f"{line} matrix_a_reuse {signs}"))
     assert names(swapped).count(f"v_wmma_{d}_16x16x64_{a}_{b}") == 2
     assert "reuse" not in read_by_llvm(swapped)
 
@@ -111,9 +112,8 @@ def test_m_is_split(line):
 
 def test_halves_in_other_banks():
     """A runs from one bank into the next, and D lies in another than C."""
-    copies = "".join(
-        f"v_mov_b32 v{(248 + n) % 256}, v{24 + n}\n" + "s_set_vgpr_msb 0x40\n" * (n == 7) for n in range(16)
-    )
+    moves = [f"v_mov_b32 v{(248 + n) % 256}, v{24 + n}" for n in range(16)]
+    copies = "\n".join([*moves[:8], "s_set_vgpr_msb 0x40", *moves[8:]])
     results = "".join(f"v_mov_b32 v{8 + n}, v{8 + n}\n" for n in range(8))
     body = f"""
         {copies}
@@ -137,7 +137,7 @@ def test_a_halt_becomes_a_nop_in_place():
 
 
 def test_what_a0_has_is_left_alone():
-    """Even where a literal has the bytes of a site."""
+    """That holds even for a literal with the bytes of an instruction that A0 lacks."""
     scaled = "v_wmma_scale_f32_16x16x128_f8f6f4 v[8:15], v[24:39], v[40:55], 0, v4, v5"
     scaled16 = "v_wmma_scale16_f32_16x16x128_f8f6f4 v[8:15], v[24:39], v[40:55], 0, v[4:5], v[6:7]"
     code = kernel(f"{scaled}\n{scaled16}\nv_mov_b64 v[4:5], 0x04e25118cc330008\ns_mov_b32 s4, 0xcc880008")
@@ -172,7 +172,7 @@ def test_compiled_kernels(flags, tmp_path):
         results = np.zeros((2, 64 * 18, 16), np.float32)
         for each, stepping, result in zip((code, swapped), ("b0", "a0"), results, strict=True):
             direct.load(each, threads=1, stepping=stepping).launch(
-                name, modest((3 * 64, 16)), result, 3, block=32
+                name, finite_bits((3 * 64, 16)), result, 3, block=32
             )
         assert results[0, :64].all() and np.isfinite(results).all()
         np.testing.assert_array_equal(*results)

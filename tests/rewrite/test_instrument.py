@@ -22,7 +22,7 @@ from rewrite.objects import (
 )
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Flow, entries
+from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.isa.features import Generation
 from rocjitsu.isa.targets import TARGETS
 from rocjitsu.rewrite import BadCode, Probe, Refused, instrument
@@ -40,7 +40,7 @@ PLACES = 1 << 14
 
 
 def assert_counts_exactly(original):
-    """For an object with the one kernel `k`."""
+    """Instrument an object with the one kernel `k`, and check its results and counts."""
     (expected,), runs = watched(original, ["k"])
     program = direct.load(result := instrument(original), threads=1)
     assert launch(program, "k") == expected != [*range(ITEMS)]
@@ -63,7 +63,7 @@ def test_compiled_kernels_count_their_blocks(build):
     read_by_llvm(result)
 
 
-def crowded(arch, vgprs, sgprs, workgroup=256, directives="", agprs=0):
+def under_pressure(arch, vgprs, sgprs, workgroup=256, directives="", agprs=0):
     """A kernel that keeps this many registers, VCC, SCC, M0 and an odd EXEC live through a loop."""
     is_cdna, lanes = TARGETS[arch].generation is Generation.GFX9, TARGETS[arch].lanes
     wait = "s_waitcnt 0" if arch != "gfx1201" else "s_wait_kmcnt 0"
@@ -90,7 +90,7 @@ def crowded(arch, vgprs, sgprs, workgroup=256, directives="", agprs=0):
 
 
 BIG_SCRATCH = ".amdhsa_private_segment_fixed_size 6000\n.amdhsa_enable_private_segment 1"
-CROWDS = {
+PRESSURES = {
     "room to grow": ("gfx942", 16, 16),
     "agprs move up": ("gfx942", 16, 16, 256, "", 8),
     "no vgpr": ("gfx942", 256, 16),
@@ -103,34 +103,34 @@ CROWDS = {
 }
 
 
-@pytest.mark.parametrize("crowd", CROWDS)
-def test_whatever_is_live_is_saved(crowd):
-    code = assert_counts_exactly(crowded(*CROWDS[crowd]))
+@pytest.mark.parametrize("pressure", PRESSURES)
+def test_whatever_is_live_is_saved(pressure):
+    code = assert_counts_exactly(under_pressure(*PRESSURES[pressure]))
     descriptor, (metadata,) = code.kernels["k"].descriptor, code.metadata["amdhsa.kernels"]
     assert not missing_registers(code)
     assert metadata[".private_segment_fixed_size"] == descriptor.scratch_bytes
     assert bool(descriptor.scratch_bytes) == descriptor.private_segment
-    assert descriptor.private_segment == crowd.startswith(("no vgpr", "nothing", "far"))
-    if "workgroup" in crowd:
-        assert descriptor.vgprs(code.target) == 128
+    assert descriptor.private_segment == pressure.startswith(("no vgpr", "nothing", "far"))
+    if "workgroup" in pressure:
+        assert descriptor.vgpr_count == 128
 
 
 def missing_registers(code):
     """The kernels that name more registers than they ask for. The emulator would give them, but no card."""
-    flow, missing = Flow(code), set()
+    flow, missing = ControlFlowGraph(code), set()
     for name, kernel in code.kernels.items():
         descriptor, ends = kernel.descriptor, Counter()
-        for step in (step for block in flow.reachable(name) for step in block.steps):
-            for kind, first, count, *_ in step.instruction.operands.values():
+        for op in (op for block in flow.reachable(name) for op in block.ops):
+            for kind, first, count, *_ in op.instruction.operands.values():
                 if kind.name != "SGPR" or first < 102:
                     ends[kind.name] = max(ends[kind.name], first + count)
-        needs = [(ends["VGPR"], descriptor.vgprs(code.target))]
+        needs = [(ends["VGPR"], descriptor.vgpr_count)]
         if code.target.generation is Generation.GFX9:
             needs += [
                 (ends["VGPR"], descriptor.accum_offset),
-                (ends["SGPR"] + 6, descriptor.sgprs(code.target)),
+                (ends["SGPR"] + 6, descriptor.sgpr_count),
             ]
-            needs += [(descriptor.accum_offset + ends["AGPR"], descriptor.vgprs(code.target))]
+            needs += [(descriptor.accum_offset + ends["AGPR"], descriptor.vgpr_count)]
         missing |= {name for needed, given in needs if needed > given}
     return missing
 
@@ -196,14 +196,14 @@ def test_a_probe_waits_for_the_end_of_register_indexing():
     [
         (lambda: assembled("gfx942", indexing("s_nop 0")), "register indexing"),
         (lambda: assembled("gfx942", "s_swappc_b64 s[30:31], s[0:1]\ns_endpgm"), "leads to no function"),
-        (lambda: crowded("gfx90a", 256, 16), "scratch cannot be added"),
+        (lambda: under_pressure("gfx90a", 256, 16), "scratch cannot be added"),
     ],
     ids=["indexing", "foreign call", "no scratch"],
 )
 def test_refusals_name_the_kernel_and_the_pc(code, reason):
     with pytest.raises(Refused, match=reason) as raised:
         instrument(code())
-    pcs = [step.pc for block in Flow(CodeObject(code())).blocks.values() for step in block.steps]
+    pcs = [op.pc for block in ControlFlowGraph(CodeObject(code())).blocks.values() for op in block.ops]
     assert raised.value.kernel == "k" and raised.value.pc in pcs
 
 
@@ -220,11 +220,11 @@ def probe_for(arch, name="probe", *flags):
     "build", [("gfx90a",), ("gfx950", *PRELOAD), ("gfx1201",), ("gfx1201", *WAVE64)], ids=" ".join
 )
 def test_a_users_probe_sees_each_lane_that_enters_a_block(build):
-    probe = probe_for(build[0], "probe", *WAVE64 * (build[1:] == WAVE64))
+    probe = probe_for(build[0], "probe", *(WAVE64 if build[1:] == WAVE64 else ()))
     result = instrument(original := compiled(*build), probe=probe)
     lanes = assert_computes_as_the_host(result).variable("lanes", np.uint64)
     _, runs = watched(original, ON_HOST)
-    flow = Flow(code := CodeObject(original))
+    flow = ControlFlowGraph(code := CodeObject(original))
     for name in ON_HOST:
         assert lanes[entries(code.kernels[name])[-1] // 4 % PLACES] == ITEMS
     for start, block in flow.blocks.items():
@@ -234,9 +234,11 @@ def test_a_users_probe_sees_each_lane_that_enters_a_block(build):
     read_by_llvm(result)
 
 
-@pytest.mark.parametrize("crowd", ["room to grow", "no sgpr", "nothing", "far scratch", "nothing on gfx1201"])
-def test_a_users_probe_with_a_stack_leaves_every_register(crowd):
-    original, arch = crowded(*CROWDS[crowd]), CROWDS[crowd][0]
+@pytest.mark.parametrize(
+    "pressure", ["room to grow", "no sgpr", "nothing", "far scratch", "nothing on gfx1201"]
+)
+def test_a_users_probe_with_a_stack_leaves_every_register(pressure):
+    original, arch = under_pressure(*PRESSURES[pressure]), PRESSURES[pressure][0]
     program = direct.load(result := instrument(original, probe=probe_for(arch, "with_a_stack")), threads=1)
     assert launch(program, "k") == launch(direct.load(original, threads=1), "k")
     entry, loop, _ = (program.variable("lanes", np.uint64)[pc // 4] for pc in sorted(block_starts(original)))

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.long
 def sampled(tmp_path, arch, *options):
     program, report = compile_hip(HERE / "rocblas_sampler.hip", "-lrocblas"), tmp_path / "report.json"
     # This rocBLAS has nothing built for gfx950, which runs what is built for gfx942.
-    variables = ["HSA_OVERRIDE_GFX_VERSION=9.4.2"] * (arch == "gfx950")
+    variables = ["HSA_OVERRIDE_GFX_VERSION=9.4.2"] if arch == "gfx950" else []
     launcher = ["python", HERE / "run_with_counts.py", "--arch", arch, "--threads", "1", "--report", report]
     run = execute(*container(), "env", *variables, *launcher, *options, program, timeout=1500)
     return run.stdout.splitlines(), {each["name"]: each for each in json.loads(report.read_text())["kernels"]}

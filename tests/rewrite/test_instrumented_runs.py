@@ -4,7 +4,7 @@ import pytest
 
 from rewrite.objects import HERE, ITEMS, ON_HOST, PRELOAD, block_starts, compiled, watched
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Flow, entries
+from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.rewrite import Probe, instrument
 from support.hipcc import compile_hip
 from support.running import in_container
@@ -41,11 +41,11 @@ def test_the_report_counts_blocks_by_their_original_pcs(tmp_path, build, ending)
     run, printed = run_module(tmp_path, build[0], original := compiled(*build), ending, "--instrument")
     assert is_right(printed), run.stderr
     assert (run.status == 0) == (ending == "unloaded")
-    flow, found = Flow(CodeObject(original)), blocks_of(run)
+    flow, found = ControlFlowGraph(CodeObject(original)), blocks_of(run)
     for name in ON_HOST:
         _, runs = watched(original, [name])
         assert found[name] == {
-            block.start: LOADS * runs[block.start] for block in flow.reachable(name) if block.steps
+            block.start: LOADS * runs[block.start] for block in flow.reachable(name) if block.ops
         }
 
 

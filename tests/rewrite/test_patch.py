@@ -14,11 +14,11 @@ from rewrite.objects import (
 )
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Flow, entries
+from rocjitsu.code.flow import ControlFlowGraph, entries
+from rocjitsu.code.modes import in_clauses
 from rocjitsu.isa.targets import GFX950
-from rocjitsu.rewrite.edits import in_clauses
+from rocjitsu.rewrite.fragments import constant, control, make, vgpr
 from rocjitsu.rewrite.patch import Patch
-from rocjitsu.rewrite.pieces import constant, control, make, vgpr
 from rocjitsu.rewrite.refusal import Refused
 
 NOP = control("s_nop")
@@ -33,7 +33,7 @@ STORE_V1 = """
 
 
 def patch_of(code, target=None):
-    return Patch(Flow(CodeObject(code), whole=True), target)
+    return Patch(ControlFlowGraph(CodeObject(code), whole=True), target)
 
 
 def first_result(code):
@@ -51,8 +51,9 @@ def test_code_is_laid_out_anew(build, padding):
     """The most padding puts branches out of reach."""
     patch = patch_of(original := compiled(*build))
     for index, block in enumerate(patch.flow.blocks.values()):
-        for step in block.steps[: index % 2 * 4] if build[-1] != "-O0" else block.steps[: index % 8 == 0]:
-            patch.insert(step.pc, [bytes.fromhex("000080bf") * padding])
+        is_chosen, count = (index % 8 == 0, 1) if build[-1] == "-O0" else (index % 2 == 1, 4)
+        for op in block.ops[:count] if is_chosen else ():
+            patch.insert(op.pc, [bytes.fromhex("000080bf") * padding])
     patch.metadata["note"] = "a longer note" * padding
     result = patch.laid_out()
     assert_computes_as_the_host(result)
@@ -69,12 +70,12 @@ def test_code_is_laid_out_anew(build, padding):
 @pytest.mark.parametrize("build", BUILDS, ids=" ".join)
 def test_trampolines_leave_code_where_it_was(build):
     patch = patch_of(original := compiled(*build))
-    fixed = {step.pc for reference in patch.flow.references.values() for step in reference.steps}
+    fixed = {op.pc for reference in patch.flow.references.values() for op in reference.ops}
     for block in patch.flow.blocks.values():
-        fixed |= in_clauses(block.steps)
-        for step in block.steps:
-            if step.pc not in fixed and (build[-1] != "-O0" or step.pc % 32 == 0):
-                patch.insert(step.pc, [NOP] * 4)
+        fixed |= in_clauses(block.ops)
+        for op in block.ops:
+            if op.pc not in fixed and (build[-1] != "-O0" or op.pc % 32 == 0):
+                patch.insert(op.pc, [NOP] * 4)
     result = patch.with_trampolines()
     assert_computes_as_the_host(result)
     read_by_llvm(result)
@@ -164,8 +165,8 @@ def test_the_target_changes_and_other_kernels_trap():
     patch = patch_of(compiled("gfx942"), GFX950)
     patch.keep_only(["collatz"])
     for block in patch.flow.reachable("collatz"):
-        for step in block.steps[: -1 if len(block.successors) > 1 or block.exit.name == "JUMP" else None]:
-            patch.replace(step.pc, [step.instruction])
+        for op in block.ops[: -1 if len(block.successors) > 1 or block.exit.name == "JUMP" else None]:
+            patch.replace(op.pc, [op.instruction])
     code = CodeObject(result := patch.laid_out())
     assert (code.processor, code.metadata["amdhsa.target"]) == ("gfx950", "amdgcn-amd-amdhsa--gfx950")
     program = direct.load(result)

@@ -1,4 +1,4 @@
-"""Translations that others have looked over."""
+"""Translations that LLVM and the linter have checked."""
 
 from functools import cache
 
@@ -9,7 +9,7 @@ from rocjitsu.code.code_object import CodeObject
 from rocjitsu.rewrite.translate import translate
 
 
-def objections_of_lint(output):
+def lint_findings(output):
     code = CodeObject(output)
     verdicts = [verdict for part in parts(code, lambda name: True) for verdict in lint(code, part)]
     assert verdicts
@@ -17,15 +17,15 @@ def objections_of_lint(output):
 
 
 @cache
-def vetted(code):
+def checked_translation(code):
     """The translation of a code object, which LLVM reads and in which the linter finds nothing."""
     output = translate(code, "gfx1201")
     assert CodeObject(output).processor == "gfx1201"
     read_by_llvm(output)
-    assert objections_of_lint(output) == []
+    assert lint_findings(output) == []
     return output
 
 
-def both(code):
+def load_both(code):
     """The original and its translation, loaded."""
-    return [direct.load(each, threads=1) for each in (code, vetted(code))]
+    return [direct.load(each, threads=1) for each in (code, checked_translation(code))]

@@ -13,7 +13,7 @@ from rocjitsu.code.flow import entries
 from rocjitsu.rewrite.translate import BadCode, Refused, translate
 from support.clang import CLANG
 from support.running import ROCJITSU, execute
-from translate.outputs import both, objections_of_lint, vetted
+from translate.outputs import checked_translation, lint_findings, load_both
 
 # With the item's value in v2, which is stored again by STORE.
 LOAD = """
@@ -33,7 +33,7 @@ def each(template, numbers):
 
 
 def assert_gives(code, expected):
-    assert [launch(program, "k") for program in both(code)] == [expected] * 2
+    assert [launch(program, "k") for program in load_both(code)] == [expected] * 2
 
 
 def test_accumulation_registers_follow_the_others():
@@ -42,10 +42,10 @@ def test_accumulation_registers_follow_the_others():
     )
     code = assembled("gfx950", body + STORE, vgprs=108, accum_offset=100)
     assert_gives(code, list(range(1, ITEMS + 1)))
-    output = CodeObject(vetted(code))
+    output = CodeObject(checked_translation(code))
     (described,) = output.metadata["amdhsa.kernels"]
     descriptor = output.kernels["k"].descriptor
-    assert (descriptor.vgprs(output.target), described[".vgpr_count"], descriptor.wave32) == (108, 108, False)
+    assert (descriptor.vgpr_count, described[".vgpr_count"], descriptor.wave32) == (108, 108, False)
 
 
 def test_dead_registers_serve_where_all_are_used():
@@ -67,7 +67,7 @@ def test_branches_reach_across_code_that_has_grown():
     loop = f"s_mov_b32 s8, 3\nagain:\n{growing}v_add_u32 v2, 1, v2\ns_sub_u32 s8, s8, 1\ns_cmp_eq_u32 s8, 0\n"
     code = assembled("gfx950", f"{LOAD}{loop}s_cbranch_scc0 again{STORE}")
     assert_gives(code, list(range(3, ITEMS + 3)))
-    assert len(vetted(code)) > 1 << 17
+    assert len(checked_translation(code)) > 1 << 17
 
 
 def test_loads_that_stay_pending_round_a_loop_are_awaited():
@@ -85,14 +85,19 @@ def test_loads_that_stay_pending_round_a_loop_are_awaited():
     """
     code = assembled("gfx950", LOAD + loop + STORE)
     assert_gives(code, [5 * item for item in range(ITEMS)])
-    careless = vetted(code).replace(bytes.fromhex("0000c0bf"), bytes.fromhex("000080bf"))  # s_wait_loadcnt 0
-    assert objections_of_lint(careless)
+    without_waits = checked_translation(code).replace(
+        bytes.fromhex("0000c0bf"), bytes.fromhex("000080bf")
+    )  # s_wait_loadcnt 0
+    assert lint_findings(without_waits)
 
 
-@pytest.mark.parametrize(("workgroup", "spread"), [(256, 0), (1024, 1)])
-def test_a_workgroup_too_large_for_one_compute_unit_gets_two(workgroup, spread):
+@pytest.mark.parametrize(("workgroup", "wgp_mode"), [(256, 0), (1024, 1)])
+def test_a_workgroup_too_large_for_one_compute_unit_gets_two(workgroup, wgp_mode):
     code = assembled("gfx950", LOAD + "v_mov_b32 v120, 0" + STORE, vgprs=128, workgroup=workgroup)
-    assert CodeObject(vetted(code)).metadata["amdhsa.kernels"][0][".workgroup_processor_mode"] == spread
+    assert (
+        CodeObject(checked_translation(code)).metadata["amdhsa.kernels"][0][".workgroup_processor_mode"]
+        == wgp_mode
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,13 @@ import pytest
 from rewrite.objects import PRELOAD, assert_computes_as_the_host, compiled
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.descriptor import DESCRIPTOR_BYTES
 from rocjitsu.isa.targets import TARGETS
 from semantics import programs
 from semantics.numbers import parse
 from support.bench import Bench
 from support.cases import IS_THOROUGH
-from translate.outputs import both, vetted
+from translate.outputs import checked_translation, load_both
 
 SOURCES = pytest.mark.parametrize("arch", ["gfx950", "gfx942"])
 SEEDS = {"gfx950": 200, "gfx942": 50} if IS_THOROUGH else {"gfx950": 2, "gfx942": 1}
@@ -33,7 +34,7 @@ def built(arch, *flags):
 def results(code, kernel, output, *arguments, **shape):
     """What the original and the translation each leave in a copy of `output`."""
     copies = [output.copy(), output.copy()]
-    for program, copy in zip(both(code), copies, strict=True):
+    for program, copy in zip(load_both(code), copies, strict=True):
         program.launch(kernel, copy, *arguments, **shape, timeout=60)
     return copies
 
@@ -50,7 +51,7 @@ def test_random_kernel(arch, seed, tmp_path):
     programs.for_host(source, tmp_path).run(*pointers, len(inputs))
     programs.for_gpu(source, tmp_path, Bench(TARGETS[arch]), level)
     assert expected.any()
-    for program in both((tmp_path / "gpu.so").read_bytes()):
+    for program in load_both((tmp_path / "gpu.so").read_bytes()):
         program.launch(
             "run", inputs, found := np.zeros_like(inputs), grid=3, block=programs.GROUP, timeout=60
         )
@@ -104,12 +105,13 @@ def test_matrix_product(arch, name):
 
 def test_workgroup_ids_come_from_trap_temporaries():
     """The emulator would also set the registers that the descriptor asks for, which a card does not."""
-    output = bytearray(vetted(built("gfx950")))
+    output = bytearray(checked_translation(built("gfx950")))
     code = CodeObject(bytes(output))
     section = next(each.header for each in code.elf.sections if each.name == ".rodata")
-    rsrc2 = code.kernels["ids"].descriptor_address - section.address + section.offset + 52
-    output[rsrc2] &= ~0x80
-    output[rsrc2 + 1] &= ~3
+    kernel = code.kernels["ids"]
+    offset = kernel.descriptor_address - section.address + section.offset
+    without_ids = kernel.descriptor.replace(workgroup_id_x=False, workgroup_id_y=False, workgroup_id_z=False)
+    output[offset : offset + DESCRIPTOR_BYTES] = bytes(without_ids)
     assert CodeObject(bytes(output)).kernels["ids"].descriptor.workgroup_ids == (False, False, False)
     direct.load(bytes(output)).launch("ids", found := np.zeros((4, 3, 2), np.int32), grid=(2, 3, 4))
     z, y, x = np.indices(found.shape)
@@ -127,4 +129,4 @@ def test_registers_indexed_by_m0():
 
 @pytest.mark.parametrize("flags", [(), PRELOAD, ("-O0",)], ids=["plain", "preloading", "unoptimized"])
 def test_tables_calls_recursion_and_function_pointers(flags):
-    assert_computes_as_the_host(vetted(compiled("gfx950", *flags)))
+    assert_computes_as_the_host(checked_translation(compiled("gfx950", *flags)))

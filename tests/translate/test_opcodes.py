@@ -18,16 +18,25 @@ from rocjitsu.isa.matrix.fragments import layouts
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.targets import GFX942, GFX950, GFX1201
-from rocjitsu.rewrite.translate.catalog import clears_high_half, forms
-from rocjitsu.rewrite.translate.emitter import Untranslatable
-from rocjitsu.rewrite.translate.lowering import Action, legalisation
-from rocjitsu.rewrite.translate.rules.table import FORMAT_RULES, RULES, as_it_is
+from rocjitsu.rewrite.translate.emitted import Untranslatable
+from rocjitsu.rewrite.translate.emitter import Emitter
+from rocjitsu.rewrite.translate.equivalents import clears_high_half, forms
+from rocjitsu.rewrite.translate.lowering import LegalizeAction, legalization
+from rocjitsu.rewrite.translate.pairs import find_pair
 from support.bench import Faulted, assemble
 from support.cases import IS_THOROUGH, sample_or_all
 from support.running import CHECKOUT
 from support.sampling import covering
-from translate.twins import MEMORY, assert_llvm_accepts, assert_same, awkward_registers, outcome, translated
+from translate.differential import (
+    MEMORY,
+    assert_llvm_accepts,
+    assert_same,
+    edge_case_registers,
+    final_state,
+    translated,
+)
 
+PAIRS = {source: find_pair(source, GFX1201) for source in (GFX950, GFX942)}
 VARIANTS = 3 if IS_THOROUGH else 2  # of each encoding; the first has plain registers and no modifiers
 MATRICES = {row.name for row in CATALOG}
 # These act on more than registers and memory, or need them prepared. See test_rules.py.
@@ -126,7 +135,7 @@ def memory_instruction(random, opcode, before):
     places = (
         np.arange(64) * 16 if "data" not in roles(opcode) or "tr" in opcode.name else np.arange(64) // 2 * 16
     )
-    before.v[:, 32], before.v[:, 33] = places * (space != "SCRATCH") + 8 * (space == "SCRATCH"), MEMORY >> 32
+    before.v[:, 32], before.v[:, 33] = 8 if space == "SCRATCH" else places, MEMORY >> 32
     before.s[:, 32:37] = MEMORY & 0xFFFF_FFFF, MEMORY >> 32, 900 + random.randrange(8), 0x27000, 16
     operands = {
         slot.role: Operand(Kind.SGPR if space in SCALAR else Kind.VGPR, PLACES[slot.role], slot.dwords)
@@ -186,7 +195,7 @@ def matrix_instruction(random, source, opcode, before, varied):
     )
     modifiers = {name: value for name, _, value in row.selection}
     if varied and not row.selection:
-        cbsz = random.randrange(row.blocks.bit_length()) * (row.a != "f64")
+        cbsz = random.randrange(1 if row.a == "f64" else row.blocks.bit_length())
         modifiers = {"cbsz": cbsz, "abid": random.randrange(1 << cbsz), "blgp": random.randrange(8)}
     if varied and random.random() < 0.3:
         operands["src2"] = Operand(Kind.INLINE, 130 if row.accumulator == "i32" else 244, size)
@@ -214,23 +223,27 @@ def nan_type(name):
 
 def opcodes():
     """Each source with the opcodes that translate. gfx942 has only those that gfx950 lacks."""
-    later = legalisation(GFX950, GFX1201)
-    for source in (GFX950, GFX942):
-        for name, action in legalisation(source, GFX1201).items():
-            is_new = source == GFX950 or later.get(name, Action.ILLEGAL) is Action.ILLEGAL
-            if action is not Action.ILLEGAL and name not in ELSEWHERE and is_new:
+    later = legalization(PAIRS[GFX950])
+    for source in PAIRS:
+        for name, action in legalization(PAIRS[source]).items():
+            is_new = source == GFX950 or later.get(name, LegalizeAction.ILLEGAL) is LegalizeAction.ILLEGAL
+            if action is not LegalizeAction.ILLEGAL and name not in ELSEWHERE and is_new:
                 yield source, name
 
 
 def rule_for(source, name):
     encoding = forms(source)[name, ""][0].encoding
-    return RULES[name].func if name in RULES else FORMAT_RULES.get(encoding, as_it_is)
+    rules = PAIRS[source].rules
+    if name in rules.by_mnemonic:
+        return rules.by_mnemonic[name].func
+    return rules.by_encoding.get(encoding, Emitter.reencode)
 
 
 def kinds_of(case):
-    """Its rule, and what the code around the rules treats in a way of its own."""
+    """An opcode's rule, and what the code around the rules treats in a way of its own."""
     source, name = case
-    kinds = {rule_for(source, name), source, name not in RULES and clears_high_half(source, GFX1201, name)}
+    has_rule = name in PAIRS[source].rules.by_mnemonic
+    kinds = {rule_for(source, name), source, not has_rule and clears_high_half(source, GFX1201, name)}
     return kinds | {row.form.encoding.label for row in rows_of(source, name)}
 
 
@@ -245,8 +258,13 @@ SAMPLE = covering(OPCODES, kinds_of)
 def test_every_rule_has_an_opcode_in_the_sample_or_a_test_of_its_own():
     own_tests = Path(__file__).with_name("test_rules.py").read_text()
     reached = {rule_for(*case) for case in SAMPLE}
-    reached |= {RULES[name].func for name in ELSEWHERE & RULES.keys() if name in own_tests}
-    assert reached == {as_it_is, *FORMAT_RULES.values(), *(rule.func for rule in RULES.values())}
+    every = {Emitter.reencode}
+    for rules in (pair.rules for pair in PAIRS.values()):
+        reached |= {
+            rules.by_mnemonic[name].func for name in ELSEWHERE & rules.by_mnemonic.keys() if name in own_tests
+        }
+        every |= {*rules.by_encoding.values(), *(rule.func for rule in rules.by_mnemonic.values())}
+    assert reached == every
 
 
 @pytest.mark.thorough
@@ -257,18 +275,18 @@ def test_opcode(case):
     set_up, collect, compared = assemble(SET_UP, source), assemble(COLLECT, source), []
     for number, opcode in enumerate(rows * VARIANTS):
         random, varied = Random(f"{name} {number}"), number >= len(rows)
-        before = awkward_registers(random.getrandbits(32))
+        before = edge_case_registers(random.getrandbits(32))
         before.v[:, 63] = 4 * np.arange(64)
         if "_tr_" in name:  # these are defined only with every lane active
             before.exec[:] = before.exec[0]
         instruction = instruction_of(random, source, opcode, before, varied)
         try:
             code = set_up + encode(source, instruction) + collect
-            expected = outcome(source, code, before)
+            expected = final_state(source, code, before)
         except (EncodeError, Faulted):  # the source has no such form
             continue
         try:
-            found = outcome(GFX1201, translated(code, source), before)
+            found = final_state(GFX1201, translated(code, source), before)
         except Untranslatable as error:
             assert varied, f"{assembly(source, instruction)} {error}"
             continue
@@ -278,8 +296,10 @@ def test_opcode(case):
     assert_llvm_accepts(b"".join(compared))
 
 
-@pytest.mark.parametrize("source", [GFX950, GFX942], ids=lambda source: source.name)
+@pytest.mark.parametrize("source", PAIRS, ids=lambda source: source.name)
 def test_the_manual_counts_what_translates(source):
-    actions = Counter(action for name, action in legalisation(source, GFX1201).items() if name in DEFINITIONS)
-    counts = " | ".join(f"{count:,}" for count in (actions.total(), *(actions[action] for action in Action)))
+    actions = Counter(action for name, action in legalization(PAIRS[source]).items() if name in DEFINITIONS)
+    counts = " | ".join(
+        f"{count:,}" for count in (actions.total(), *(actions[action] for action in LegalizeAction))
+    )
     assert f"| {source.name} | {counts} |" in (CHECKOUT / "docs" / "translate.md").read_text()

@@ -5,7 +5,15 @@ import pytest
 
 from rocjitsu.isa.targets import GFX950, GFX1201
 from support.bench import Bench, Faulted, assemble
-from translate.twins import MEMORY, SPARE_VECTORS, awkward_registers, check, listing, outcome, translated
+from translate.differential import (
+    MEMORY,
+    SPARE_VECTORS,
+    check,
+    edge_case_registers,
+    final_state,
+    listing,
+    translated,
+)
 
 RAW = 0x27000  # the last dword of an ordinary buffer resource
 LOAD, OTHER_LOAD = (f"global_load_dword v{n}, v0, s[0:1]\n" for n in (1, 2))
@@ -17,8 +25,8 @@ def lines_for(text):
 
 
 def with_buffer(records, stride=0, settings=RAW, swizzle=0):
-    """The resource is s[32:35], v32 has each lane's number and v33 four times that."""
-    before = awkward_registers(0)
+    """Registers with a buffer resource in s[32:35], each lane's number in v32, and four times that in v33."""
+    before = edge_case_registers(0)
     before.s[:, 32:36] = MEMORY & 0xFFFF_FFFF, MEMORY >> 32 | stride << 16 | swizzle << 30, records, settings
     before.v[:, 32], before.v[:, 33] = np.arange(64), 4 * np.arange(64)
     return before
@@ -49,12 +57,12 @@ def test_structured_buffers_end_where_they_did(stride):
 def test_a_resource_that_interleaves_lanes_traps(resource):
     code = translated(assemble("buffer_load_dword v8, v33, s[32:35], 0 offen", GFX950))
     with pytest.raises(Faulted, match="trap"):
-        outcome(GFX1201, code, with_buffer(64, **resource))
+        final_state(GFX1201, code, with_buffer(64, **resource))
 
 
 @pytest.mark.parametrize("ieee", [True, False])
 def test_a_signaling_nan_wins_only_in_ieee_mode(ieee):
-    before = awkward_registers(0)
+    before = edge_case_registers(0)
     before.v[:, 1:3, :4] = [SIGNALING, ONE, QUIET, ONE], [ONE, SIGNALING, ONE, QUIET]
     before.v[:, 1:3, 4:] = ONE
     found = check("v_max_f32 v8, v1, v2\nv_med3_f32 v9, v1, v2, v2", before, ieee=ieee)["v"][0, 8, :4]
@@ -109,7 +117,7 @@ def test_any_operand_can_be_indexed():
     ],
 )
 def test_indexing_reaches_other_lanes_and_written_sources(text, operands):
-    before = awkward_registers(0)
+    before = edge_case_registers(0)
     before.v[:, 8:20] >>= 2  # no NaNs
     check(f"s_set_gpr_idx_on 2, gpr_idx({operands})\n{text}\ns_set_gpr_idx_off", before)
 
@@ -158,16 +166,16 @@ def test_scalar_registers_are_borrowed_where_none_is_free():
 def test_an_interrupt_carries_m0():
     code = Bench(GFX950).code("s_mov_b32 m0, 77\ns_sendmsg sendmsg(MSG_INTERRUPT)")
     for bench, form in ((Bench(GFX950), code), (Bench(GFX1201, 64), translated(code))):
-        bench.run_waves(form, awkward_registers(0, waves=1))
+        bench.run_waves(form, edge_case_registers(0, waves=1))
         assert bench.interrupts == [77]
 
 
 @pytest.mark.parametrize(("name", "tick"), [("s_memtime", 1), ("s_memrealtime", 10)])
 def test_clocks_advance(name, tick):
     text = f"{name} s[8:9]\ns_sleep 1\n{name} s[10:11]\ns_waitcnt lgkmcnt(0)"
-    after = outcome(GFX1201, translated(assemble(text, GFX950)), awkward_registers(0))
+    after = final_state(GFX1201, translated(assemble(text, GFX950)), edge_case_registers(0))
     first, second = after["s"][0, 8:12].copy().view(np.uint64)
-    assert 0 < (second - first) * tick < 600e9 and (after["scc"] == awkward_registers(0).scc).all()
+    assert 0 < (second - first) * tick < 600e9 and (after["scc"] == edge_case_registers(0).scc).all()
 
 
 @pytest.mark.parametrize(
@@ -190,12 +198,8 @@ def test_the_last_instruction_waits(text, wait):
 
 
 def test_independent_instructions_do_not_wait():
-    assert (
-        len(
-            lines_for("global_load_dword v1, v0, s[0:1]\ns_mov_b32 s5, 1\ns_not_b32 s6, s5\nv_not_b32 v3, v2")
-        )
-        == 4
-    )
+    text = "global_load_dword v1, v0, s[0:1]\ns_mov_b32 s5, 1\ns_not_b32 s6, s5\nv_not_b32 v3, v2"
+    assert len(lines_for(text)) == 4
 
 
 def test_a_barrier_waits_for_memory():

@@ -14,7 +14,7 @@ from rocjitsu.rewrite.translate import loading
 from support.cases import built, cases_of
 from support.hipcc import compile_hip
 from support.running import CHECKOUT, in_container
-from translate.outputs import vetted
+from translate.outputs import checked_translation
 
 HERE = Path(__file__).parent
 TRANSLATING = ["--arch", "gfx950", "--translate-to", "gfx1201"]
@@ -33,7 +33,10 @@ def mixed():
 
 def test_the_targets_runtime_loads_a_translated_file(tmp_path):
     run, found = run_module(
-        tmp_path, vetted(compiled("gfx950")), ON_HOST, ["--arch", "gfx1201", "--check", "hazards"]
+        tmp_path,
+        checked_translation(compiled("gfx950")),
+        ON_HOST,
+        ["--arch", "gfx1201", "--check", "hazards"],
     )
     assert found == EXPECTED
     assert all("executed_on" not in kernel for kernel in run.report["kernels"])
@@ -62,7 +65,7 @@ def test_nothing_is_computed_in_a_dry_run(tmp_path):
 )
 def test_a_refused_kernel_stops_the_program_when_it_is_launched(kernel, lds_bytes, reason, tmp_path):
     run, found = run_module(tmp_path, mixed(), ["fits", kernel], TRANSLATING, lds_bytes, check=False)
-    assert found == [[item * ROUNDS + 1 for item in range(ITEMS)]] * (not lds_bytes)
+    assert found == ([] if lds_bytes else [[item * ROUNDS + 1 for item in range(ITEMS)]])
     (finding,) = run.report["findings"]
     assert run.status != 0 and finding["kernel"] == kernel and reason in finding["message"]
     assert finding["message"] in run.stderr
@@ -101,16 +104,16 @@ def test_what_is_no_code_for_the_gpu_is_left_for_the_runtime_to_reject():
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("words", "message"),
     [
         (["--translate-to", "gfx1100"], "only to gfx1201"),
         (["--arch", "gfx90a", "--translate-to", "R9700"], "needs --arch gfx942 or gfx950"),
     ],
 )
-def test_pairs_that_do_not_translate_are_named(words, complaint, capfd):
+def test_pairs_that_do_not_translate_are_named(words, message, capfd):
     with pytest.raises(SystemExit, match="125"):
         options.parse([*words, "true"])
-    assert complaint in capfd.readouterr().err
+    assert message in capfd.readouterr().err
 
 
 @pytest.mark.long

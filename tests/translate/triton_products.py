@@ -21,7 +21,7 @@ def multiply(a, b, c, rows, depth, SIDE: tl.constexpr, STEP: tl.constexpr, AS_FP
     tl.store(c + row * SIDE + column, sums - tl.max(sums, 1)[:, None], mask=row < rows)
 
 
-for dtype, side, step, as_fp8 in [
+for dtype, side, op, as_fp8 in [
     (torch.float16, 64, 32, False),
     (torch.bfloat16, 128, 64, False),
     (torch.float32, 64, 32, False),
@@ -29,6 +29,6 @@ for dtype, side, step, as_fp8 in [
 ]:
     a, b = (torch.randint(-3, 4, shape).to(dtype) for shape in ((ROWS, DEPTH), (DEPTH, side)))
     c = torch.zeros(ROWS, side, dtype=dtype).cuda()
-    multiply[triton.cdiv(ROWS, side),](a.cuda(), b.cuda(), c, ROWS, DEPTH, side, step, as_fp8)
+    multiply[triton.cdiv(ROWS, side),](a.cuda(), b.cuda(), c, ROWS, DEPTH, side, op, as_fp8)
     exact = a.float() @ b.float()
     print(torch.equal(c.cpu(), (exact - exact.amax(1, keepdim=True)).to(dtype)))

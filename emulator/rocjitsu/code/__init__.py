@@ -1,1 +1,1 @@
-"""Code objects, bundles and kernel descriptors."""
+"""Reads GPU code: code objects, the files that hold them, kernel descriptors, control flow and liveness."""

@@ -1,4 +1,4 @@
-"""Basic blocks, and the decoding of code into them as it is found to be reachable."""
+"""Basic blocks, and the recursive-descent decoding that finds them."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
@@ -13,12 +13,12 @@ from rocjitsu.isa.effects import Effects, effects
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Instruction
 
-_REMEMBERED = 1 << 17
+_CACHED_INSTRUCTIONS = 1 << 17
 _OVERLAP = "control reaches the middle of an instruction"
 
 
-class Step(NamedTuple):
-    """An instruction in its place. A PC is an address in the code object, as a disassembly shows it."""
+class PlacedOp(NamedTuple):
+    """An instruction at its PC, which is its address in the code object as a disassembly shows it."""
 
     pc: int
     instruction: Instruction
@@ -26,23 +26,23 @@ class Step(NamedTuple):
     data: bytes
 
 
-class Exit(Enum):
-    """How a block ends."""
+class BlockExit(Enum):
+    """How a basic block ends."""
 
-    ONWARD = auto()  # into the next block
+    FALL_THROUGH = auto()
     BRANCH = auto()  # its successors are the next block, and then the target
     JUMP = auto()  # also a long one through registers, and a tail call
     CALL = auto()  # its successor is the block that the callee returns to
     INDIRECT_CALL = auto()  # its callees are all the functions whose address is taken
-    INDIRECT_JUMP = auto()  # a function's return, or its tail call of one of those: its successors
+    INDIRECT_JUMP = auto()  # a return or a tail call; its successors are all such functions
     RETURN = auto()
     END = auto()
     UNRESOLVED = auto()  # a jump to an address that is computed
     ILLEGAL = auto()  # the bytes at its `end` are no instruction
 
 
-class Summary(NamedTuple):
-    """Of all the steps of a block."""
+class BlockSummary(NamedTuple):
+    """The effects of all the ops of a block, and their mnemonics."""
 
     reads: int
     writes: int
@@ -51,41 +51,47 @@ class Summary(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Block:
+class BasicBlock:
+    """A run of instructions that control enters only at its start. Other blocks are known by their starts."""
+
     start: int
     end: int
     lanes: int
-    steps: list[Step]  # empty only if the block is ILLEGAL, or is the END where a function has no more code
-    exit: Exit = Exit.ONWARD
+    ops: list[PlacedOp]  # empty only if the block is ILLEGAL, or is the END where a function has no more code
+    exit: BlockExit = BlockExit.FALL_THROUGH
     successors: tuple[int, ...] = ()
     callees: tuple[int, ...] = ()
     problem: str = ""  # why it is UNRESOLVED or ILLEGAL
-    _summary: Summary | None = None
+    _summary: BlockSummary | None = None
 
     @property
-    def summary(self) -> Summary:
+    def steps(self) -> list[PlacedOp]:  # TRANSITIONAL
+        return self.ops
+
+    @property
+    def summary(self) -> BlockSummary:
         if self._summary is None:
             all_reads = all_writes = 0
             is_inexact, names = False, set()
-            for _, instruction, (reads, writes, _, _, inexact), _ in self.steps:
+            for _, instruction, (reads, writes, _, _, inexact), _ in self.ops:
                 all_reads |= reads
                 all_writes |= writes
                 is_inexact |= inexact
                 names.add(instruction.name)
-            self._summary = Summary(all_reads, all_writes, is_inexact, frozenset(names))
+            self._summary = BlockSummary(all_reads, all_writes, is_inexact, frozenset(names))
         return self._summary
 
-    def split(self, index: int) -> "Block":
-        """Give the steps from an index on to a new block, which this one runs into."""
-        tail = replace(self, start=self.steps[index].pc, steps=self.steps[index:], _summary=None)
-        del self.steps[index:]
-        self.end, self.exit, self.successors = tail.start, Exit.ONWARD, (tail.start,)
+    def split(self, index: int) -> "BasicBlock":
+        """Move the ops from an index on to a new block, which this one then falls through to."""
+        tail = replace(self, start=self.ops[index].pc, ops=self.ops[index:], _summary=None)
+        del self.ops[index:]
+        self.end, self.exit, self.successors = tail.start, BlockExit.FALL_THROUGH, (tail.start,)
         self.callees, self.problem, self._summary = (), "", None
         return tail
 
 
-class Text(NamedTuple):
-    """A section of code."""
+class CodeSection(NamedTuple):
+    """The address and the bytes of an executable section."""
 
     address: int
     data: bytes
@@ -95,28 +101,29 @@ class Text(NamedTuple):
         return self.address + len(self.data)
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(_CACHED_INSTRUCTIONS)
 def _decoded(target: Target, lanes: int, data: bytes) -> tuple[Instruction, Effects, bytes]:
     instruction = decode(target, data, lanes=lanes)
     return instruction, effects(target, instruction, lanes), data
 
 
-class Explorer:
-    """Follows the branches that name their targets. Jumps through registers are left UNRESOLVED.
+class BlockDecoder:
+    """Decodes the blocks that direct branches reach. A jump through a register is left UNRESOLVED.
 
     No block runs on past a PC in `limits`, or starts where `is_dead_end` says that no wave can be.
     """
 
     def __init__(
-        self, target: Target, texts: list[Text], limits: set[int], is_dead_end: Callable[[int], bool]
+        self, target: Target, texts: list[CodeSection], limits: set[int], is_dead_end: Callable[[int], bool]
     ) -> None:
-        self.blocks: dict[int, Block] = {}
+        self.blocks: dict[int, BasicBlock] = {}
         self._target, self._texts, self._is_dead_end = target, texts, is_dead_end
         self._limits = sorted(limits | {text.end for text in texts})
         self._starts: list[int] = []
         self._known: dict[int, dict[bytes, tuple[Instruction, Effects, bytes]]] = {32: {}, 64: {}}
 
     def explore(self, entry: int, lanes: int) -> None:
+        """Add the blocks that can be reached from a PC to `blocks`."""
         waiting = [entry]
         while waiting:
             start = waiting.pop()
@@ -125,32 +132,32 @@ class Explorer:
                 insort(self._starts, start)
                 waiting += (*block.callees, *reversed(block.successors))
 
-    def _split_off(self, start: int) -> Block | None:
-        """The rest of the block that a PC is in the middle of."""
+    def _split_off(self, start: int) -> BasicBlock | None:
+        """If a PC is in the middle of a known block, split that block there and give its second part."""
         before = bisect_left(self._starts, start) - 1
         if before < 0 or start >= (head := self.blocks[self._starts[before]]).end:
             return None
-        index = bisect_left(head.steps, start, key=lambda step: step.pc)
-        if index == len(head.steps) or head.steps[index].pc != start:
-            return Block(start, start, head.lanes, [], Exit.ILLEGAL, problem=_OVERLAP)
+        index = bisect_left(head.ops, start, key=lambda op: op.pc)
+        if index == len(head.ops) or head.ops[index].pc != start:
+            return BasicBlock(start, start, head.lanes, [], BlockExit.ILLEGAL, problem=_OVERLAP)
         return head.split(index)
 
-    def _scan(self, start: int, lanes: int) -> Block:
-        block = Block(start, start, lanes, [])
+    def _scan(self, start: int, lanes: int) -> BasicBlock:
+        block = BasicBlock(start, start, lanes, [])
         if self._is_dead_end(start):
-            block.exit = Exit.END
+            block.exit = BlockExit.END
             return block
         try:
-            block.steps.extend(self._steps(start, lanes))
+            block.ops.extend(self._ops(start, lanes))
         except DecodeError as error:
-            block.exit, block.problem = Exit.ILLEGAL, str(error)
-        if block.steps:
-            block.end = block.steps[-1].pc + len(block.steps[-1].data)
-        if block.exit is not Exit.ILLEGAL:
+            block.exit, block.problem = BlockExit.ILLEGAL, str(error)
+        if block.ops:
+            block.end = block.ops[-1].pc + len(block.ops[-1].data)
+        if block.exit is not BlockExit.ILLEGAL:
             _link(block)
         return block
 
-    def _steps(self, pc: int, lanes: int) -> Iterator[Step]:
+    def _ops(self, pc: int, lanes: int) -> Iterator[PlacedOp]:
         text = next((text for text in self._texts if text.address <= pc < text.end), None)
         if text is None or pc % 4:
             raise DecodeError("control reaches an address that is outside the code, or is misaligned")
@@ -164,7 +171,7 @@ class Explorer:
             instruction, effects, data = found
             if pc + len(data) > stop:
                 raise DecodeError(_OVERLAP)
-            yield tuple.__new__(Step, (pc, instruction, effects, data))
+            yield tuple.__new__(PlacedOp, (pc, instruction, effects, data))
             pc += len(data)
             if instruction.name in TRANSFERS:
                 return
@@ -177,20 +184,21 @@ class Explorer:
         return found
 
 
-def _link(block: Block) -> None:
-    pc, instruction, *_ = block.steps[-1]
+def _link(block: BasicBlock) -> None:
+    """Set a block's exit and its edges from its last instruction."""
+    pc, instruction, *_ = block.ops[-1]
     transfer, distance = TRANSFERS.get(instruction.name), branch_distance(instruction)
     if transfer is None:
         block.successors = (block.end,)
     elif transfer is Transfer.END:
-        block.exit = Exit.END
+        block.exit = BlockExit.END
     elif transfer is Transfer.CALL_TO_REGISTER:
-        block.exit, block.successors = Exit.INDIRECT_CALL, (block.end,)
+        block.exit, block.successors = BlockExit.INDIRECT_CALL, (block.end,)
     elif distance is None or transfer is Transfer.OBSCURE:
-        block.exit, block.problem = Exit.UNRESOLVED, f"it is not known where {instruction.name} leads"
+        block.exit, block.problem = BlockExit.UNRESOLVED, f"it is not known where {instruction.name} leads"
     elif transfer is Transfer.CALL:
-        block.exit, block.successors, block.callees = Exit.CALL, (block.end,), (pc + distance,)
+        block.exit, block.successors, block.callees = BlockExit.CALL, (block.end,), (pc + distance,)
     elif transfer is Transfer.BRANCH:
-        block.exit, block.successors = Exit.BRANCH, (block.end, pc + distance)
+        block.exit, block.successors = BlockExit.BRANCH, (block.end, pc + distance)
     else:
-        block.exit, block.successors = Exit.JUMP, (pc + distance,)
+        block.exit, block.successors = BlockExit.JUMP, (pc + distance,)

@@ -1,4 +1,7 @@
-"""Clang's offload bundles, which hold one piece of code for each processor and may be compressed."""
+"""Clang's offload bundles, which hold one piece of code for each processor and may be compressed.
+
+Clang's "Clang Offload Bundler" page gives the layout.
+"""
 
 import re
 import struct
@@ -26,17 +29,19 @@ _COMPRESSION = struct.Struct("<4xHH")  # version and method
 _COMPRESSED_SIZES = {2: struct.Struct("<II8x"), 3: struct.Struct("<QQ8x")}
 _ZLIB, _ZSTD = 0, 1
 _CHUNK_BYTES = 1 << 20
-_LIST_BYTES = 256 << 10  # of a compressed bundle: more than its list of entries, and than a block of zstd
+_LIST_BYTES = 256 << 10  # more than any list of entries, and than a block of zstd
 _NOT_PADDING = re.compile(rb"[^\0]")
 
 
-class Entry(NamedTuple):
+class BundleEntry(NamedTuple):
+    """The code that a bundle holds for one processor."""
+
     identifier: str  # such as "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+"
     data: memoryview
 
     @property
     def is_code_object(self) -> bool:
-        """The other entries are the host's, or bitcode and SPIR-V that have yet to be compiled."""
+        """False for the host's entry, and for bitcode and SPIR-V that have yet to be compiled."""
         return "amdgcn" in self.identifier and starts_with(self.data, elf.MAGIC)
 
 
@@ -44,8 +49,8 @@ def is_bundle(data: memoryview) -> bool:
     return starts_with(data, _MAGIC) or starts_with(data, _COMPRESSED_MAGIC)
 
 
-def bundles(data: memoryview) -> Iterator[list[Entry]]:
-    """One bundle, or the run of them with zeros between that a linker makes."""
+def bundles(data: memoryview) -> Iterator[list[BundleEntry]]:
+    """The entries of each bundle in some data. A linker joins several bundles, with zeros between them."""
     while start := _NOT_PADDING.search(data):
         data = data[start.start() :]
         if starts_with(data, _COMPRESSED_MAGIC):
@@ -57,8 +62,8 @@ def bundles(data: memoryview) -> Iterator[list[Entry]]:
         data = data[size:]
 
 
-def bundle_of(entries: list[Entry]) -> bytes:
-    """A plain bundle. Its entries and its end are aligned to pages, as HIP wants."""
+def bundle_of(entries: list[BundleEntry]) -> bytes:
+    """An uncompressed bundle of some entries. They and its end are aligned to pages, as HIP wants."""
     names = [entry.identifier.encode() for entry in entries]
     head, body = _MAGIC + _COUNT.pack(len(entries)), bytearray()
     start = len(head) + sum(_ENTRY.size + len(name) for name in names)
@@ -100,12 +105,14 @@ def _list_entries(read: Reader) -> tuple[list[tuple[str, int, int]], int]:
     return listed, position
 
 
-def _read_bundle(data: memoryview) -> tuple[list[Entry], int]:
+def _read_bundle(data: memoryview) -> tuple[list[BundleEntry], int]:
     """A plain bundle's entries, and its size."""
     if not starts_with(data, _MAGIC):
         raise BadCode("damaged: where an offload bundle should start, there is something else")
     listed, end_of_list = _list_entries(partial(part, data))
-    entries = [Entry(name, part(data, offset, size, "a bundle's entry")) for name, offset, size in listed]
+    entries = [
+        BundleEntry(name, part(data, offset, size, "a bundle's entry")) for name, offset, size in listed
+    ]
     end = max([end_of_list, *(offset + size for _, offset, size in listed)])
     if sum(len(entry.data) for entry in entries) > end:
         raise BadCode("damaged: the entries of a bundle overlap")
@@ -151,7 +158,7 @@ def _expand_zlib(stream: memoryview, most: int) -> bytes | bytearray:
 
 
 def _expand_zstd(stream: memoryview, most: int) -> bytes | bytearray:
-    """In chunks, so that memory follows what the stream holds rather than what a header claims."""
+    """Expand in chunks, so that memory follows what the stream holds rather than what a header claims."""
     content = bytearray()
     with zstandard.ZstdDecompressor(max_window_size=MAX_UNCOMPRESSED_BYTES).stream_reader(stream) as reader:
         while len(content) < most and (chunk := reader.read(_CHUNK_BYTES)):

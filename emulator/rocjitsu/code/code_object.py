@@ -19,23 +19,27 @@ MAX_METADATA_BYTES = 64 << 20
 _DESCRIPTOR_SUFFIX = ".kd"
 
 
-class Kernel(NamedTuple):
+class KernelSymbol(NamedTuple):
+    """A kernel of a code object, as the symbol of its descriptor gives it."""
+
     name: str
     descriptor: KernelDescriptor
     descriptor_address: int
-    target: Target
 
 
-class Function(NamedTuple):
-    """A stretch of code: a kernel, a function that kernels call, or with no name whatever lies between."""
+class CodeRange(NamedTuple):
+    """A kernel's or a function's code. The bytes between functions make ranges that have no name."""
 
     name: str
     address: int
     code: memoryview
 
 
+Function = CodeRange  # TRANSITIONAL
+
+
 class CodeObject:
-    """Raises BadCode, at once or when a part is first read, if the bytes are not a sound code object."""
+    """A parsed code object. If it is damaged, BadCode is raised at once or when that part is first read."""
 
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = memoryview(data)
@@ -58,11 +62,11 @@ class CodeObject:
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        """Its variables and functions."""
+        """The object's variables and functions."""
         return list(self.elf.symbols((elf.STT_OBJECT, elf.STT_FUNC)))
 
     @cached_property
-    def kernels(self) -> dict[str, Kernel]:
+    def kernels(self) -> dict[str, KernelSymbol]:
         kernels = {}
         for symbol in self.symbols:
             if symbol.type == elf.STT_OBJECT and symbol.name.endswith(_DESCRIPTOR_SUFFIX):
@@ -70,8 +74,8 @@ class CodeObject:
                 section = self.elf.sections[symbol.section]
                 offset = symbol.address - section.header.address
                 data = part(section.data, offset, DESCRIPTOR_BYTES, f"the descriptor of {name}")
-                descriptor = KernelDescriptor.parse(bytes(data), self.target)
-                kernels[name] = Kernel(name, descriptor, symbol.address, self.target)
+                descriptor = KernelDescriptor.parse(data, self.target)
+                kernels[name] = KernelSymbol(name, descriptor, symbol.address)
         return kernels
 
     @cached_property
@@ -93,7 +97,7 @@ class CodeObject:
             merged |= document | {"amdhsa.kernels": kernels}
         return merged
 
-    def functions(self) -> Iterator[Function]:
+    def functions(self) -> Iterator[CodeRange]:
         """All the code, in order, cut where functions start and end."""
         by_section: dict[int, list[Symbol]] = {}
         for symbol in self.symbols:
@@ -103,7 +107,7 @@ class CodeObject:
             if section.header.flags & elf.SHF_EXECINSTR:
                 yield from self._cut(section.data, section.header.address, by_section.get(index, []))
 
-    def _cut(self, code: memoryview, base: int, symbols: list[Symbol]) -> Iterator[Function]:
+    def _cut(self, code: memoryview, base: int, symbols: list[Symbol]) -> Iterator[CodeRange]:
         # Of several names for one place, a kernel's is the one kept.
         symbols = sorted(symbols, key=lambda symbol: symbol.name in self.kernels)
         starts = {symbol.address - base: symbol for symbol in symbols}
@@ -112,12 +116,12 @@ class CodeObject:
         for start, limit in pairwise(sorted({0, *starts, len(code)})):
             if function := starts.get(start):
                 end = min(start + function.size, limit) if function.size else limit
-                yield Function(function.name, base + start, code[start:end])
+                yield CodeRange(function.name, base + start, code[start:end])
                 start = end
             if start < limit:
-                yield Function("", base + start, code[start:limit])
+                yield CodeRange("", base + start, code[start:limit])
 
-    def lanes(self, function: Function) -> int:
+    def lanes(self, function: CodeRange) -> int:
         """The wave size of a kernel. Other functions are taken to have that of the first kernel."""
         kernel = self.kernels.get(function.name) or next(iter(self.kernels.values()), None)
-        return kernel.descriptor.lanes(self.target) if kernel else self.target.lanes
+        return kernel.descriptor.wave_size if kernel else self.target.lanes

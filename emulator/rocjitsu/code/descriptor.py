@@ -1,105 +1,196 @@
-"""The 64 bytes that tell a GPU how to start a kernel's waves."""
+"""The kernel descriptor: the 64 bytes that tell a GPU how to start a kernel's waves.
 
-import struct
-from typing import NamedTuple
+The fields are those of "Kernel Descriptor" in LLVM's AMDGPU guide, and of its `AMDHSAKernelDescriptor.h`.
+"""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.features import Target
 
-_LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
-DESCRIPTOR_BYTES = _LAYOUT.size
+DESCRIPTOR_BYTES = 64
+RESERVED_OFFSET = 24  # of 20 bytes that no GPU reads
+
+_PRELOAD_PROLOGUE_BYTES = 256
+_SGPR_GRANULE, _ALL_SGPRS = 8, 106
+# The first bit of each word.
+_LDS, _SCRATCH, _KERNARG, _ENTRY = (8 * offset for offset in (0, 4, 8, 16))
+_RSRC3, _RSRC1, _RSRC2, _PROPERTIES, _PRELOAD = (8 * offset for offset in (44, 48, 52, 56, 58))
+
+_Value = TypeVar("_Value", int, bool)
+_ByTarget = int | Callable[[Target], int]
 
 
-def _field(word: int, low: int, width: int = 1) -> int:
-    return word >> low & (1 << width) - 1
+def _on(target: Target, value: _ByTarget) -> int:
+    return value if isinstance(value, int) else value(target)
 
 
-class KernelDescriptor(NamedTuple):
-    lds_bytes: int
-    scratch_bytes: int  # for each work-item
-    kernarg_bytes: int
-    entry_offset: int  # from the descriptor to the first instruction
+@dataclass
+class _Field(Generic[_Value]):
+    """Some bits of a descriptor. If they hold `n`, the field's value is `(n + bias) * unit`."""
 
-    vgpr_blocks: int
-    sgpr_blocks: int
-    accum_offset: int  # GFX9: the register of the unified file that is the first AGPR
-    float_mode: int  # the round and denormal modes, as in bits 7:0 of the MODE register
-    dx10_clamp: bool  # before GFX12
-    ieee_mode: bool  # before GFX12
-    fp16_overflow: bool
-    wave32: bool
+    kind: Callable[[int], _Value]
+    start: _ByTarget
+    width: _ByTarget = 1  # 0 on a target that lacks the field
+    bias: int = 0
+    unit: int = 1
+    limit: _ByTarget | None = None  # a greater value counts as this
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, descriptor: "KernelDescriptor", owner: type) -> _Value:
+        target = descriptor.target
+        stored = (descriptor.bits >> _on(target, self.start)) % (1 << _on(target, self.width))
+        number = (stored + self.bias) * self.unit
+        value = self.kind(number if self.limit is None else min(number, _on(target, self.limit)))
+        vars(descriptor)[self._name] = value  # Later reads, such as those of each dispatch, find it there.
+        return value
+
+    def written(self, bits: int, target: Target, value: int) -> int:
+        """The bits of a descriptor, with this field set to a value."""
+        start, ones = _on(target, self.start), (1 << _on(target, self.width)) - 1
+        stored = value // self.unit - self.bias
+        fits = self.kind(((stored & ones) + self.bias) * self.unit) == value
+        if not fits:
+            raise BadCode(f"a kernel descriptor for {target.name} cannot hold {value:,} as its {self._name}")
+        return (bits & ~(ones << start)) | ((stored & ones) << start)
+
+
+def _signed64(value: int) -> int:
+    return value - (1 << 64) if value >> 63 else value
+
+
+@dataclass(frozen=True)
+class KernelDescriptor:
+    """A descriptor as a target reads it. It keeps every bit, whether or not a field names it."""
+
+    bits: int
+    target: Target
+
+    lds_bytes = _Field(int, _LDS, 32)
+    scratch_bytes = _Field(int, _SCRATCH, 32)  # for each work-item
+    kernarg_bytes = _Field(int, _KERNARG, 32)
+    entry_offset = _Field(_signed64, _ENTRY, 64)  # from the descriptor to the first instruction
+
+    rsrc1 = _Field(int, _RSRC1, 32)
+    vgpr_blocks = _Field(int, _RSRC1, 6, bias=1)
+    sgpr_blocks = _Field(int, _RSRC1 + 6, 4, bias=1)
+    float_mode = _Field(int, _RSRC1 + 12, 8)  # the round and denormal modes, as in bits 7:0 of MODE
+    dx10_clamp = _Field(bool, _RSRC1 + 21)  # this and the next mean something only with `has_ieee_mode`
+    ieee_mode = _Field(bool, _RSRC1 + 23)
+    fp16_overflow = _Field(bool, _RSRC1 + 26)
+    wgp_mode = _Field(bool, _RSRC1 + 29)  # whether a workgroup may span both compute units of a WGP
+    memory_ordered = _Field(bool, _RSRC1 + 30)
+    forward_progress = _Field(bool, _RSRC1 + 31)
+
+    private_segment = _Field(bool, _RSRC2)
+    user_sgpr_count = _Field(int, _RSRC2 + 1, lambda target: target.max_user_sgprs.bit_length())
+    workgroup_id_x = _Field(bool, _RSRC2 + 7)
+    workgroup_id_y = _Field(bool, _RSRC2 + 8)
+    workgroup_id_z = _Field(bool, _RSRC2 + 9)
+    workgroup_info = _Field(bool, _RSRC2 + 10)
+    workitem_dimensions = _Field(int, _RSRC2 + 11, 2, bias=1, limit=3)
+    # Where the count of user SGPRs has a sixth bit, this flag has made way for it.
+    dynamic_vgprs = _Field(
+        bool,
+        start=lambda target: _RSRC3 + 17 if target.max_user_sgprs >= 32 else _RSRC2 + 6,
+        width=lambda target: 1 if target.has_dynamic_vgprs else 0,
+    )
+
+    rsrc3 = _Field(int, _RSRC3, 32)
+    accum_offset = _Field(int, _RSRC3, 6, bias=1, unit=4)  # with `has_agprs`: where they start in the file
+    named_barriers = _Field(int, _RSRC3 + 14, 3, unit=4, limit=lambda target: target.named_barriers)
 
     # The user SGPRs, in the order in which they are loaded.
-    user_sgpr_count: int
-    private_segment_buffer: bool
-    dispatch_ptr: bool
-    queue_ptr: bool
-    kernarg_ptr: bool
-    dispatch_id: bool
-    flat_scratch_init: bool
-    private_segment_size: bool
-    preload_dwords: int
-    preload_offset: int  # in dwords
+    private_segment_buffer = _Field(bool, _PROPERTIES)
+    dispatch_ptr = _Field(bool, _PROPERTIES + 1)
+    queue_ptr = _Field(bool, _PROPERTIES + 2)
+    kernarg_ptr = _Field(bool, _PROPERTIES + 3)
+    dispatch_id = _Field(bool, _PROPERTIES + 4)
+    flat_scratch_init = _Field(bool, _PROPERTIES + 5)
+    private_segment_size = _Field(bool, _PROPERTIES + 6)
+    preload_dwords = _Field(int, _PRELOAD, 7)
+    preload_offset = _Field(int, _PRELOAD + 7, 9)  # in dwords
 
-    workgroup_ids: tuple[bool, bool, bool]
-    workgroup_info: bool
-    private_segment: bool
-    workitem_dimensions: int
-    dynamic_stack: bool
-    dynamic_vgprs: bool  # GFX12
-    named_barriers: int  # gfx1250
+    wave32 = _Field(bool, _PROPERTIES + 10)
+    dynamic_stack = _Field(bool, _PROPERTIES + 11)
 
     @classmethod
-    def parse(cls, data: bytes, target: Target | None = None) -> "KernelDescriptor":
-        """Only GFX12 needs its `target` given: some of its fields are wider, or new."""
+    def parse(cls, data: bytes | memoryview, target: Target) -> "KernelDescriptor":
         if len(data) != DESCRIPTOR_BYTES:
             raise ValueError(f"a kernel descriptor has {DESCRIPTOR_BYTES} bytes, not {len(data)}")
-        lds, scratch, kernarg, entry, rsrc3, rsrc1, rsrc2, properties, preload = _LAYOUT.unpack(data)
-        user_sgpr_bits = (target.max_user_sgprs if target else 16).bit_length()
-        # Where the count of user SGPRs needs a sixth bit, the flag that was in that bit has moved.
-        dynamic_vgprs = _field(rsrc3, 17) if user_sgpr_bits == 6 else _field(rsrc2, 6)
-        return cls(
-            lds_bytes=lds,
-            scratch_bytes=scratch,
-            kernarg_bytes=kernarg,
-            entry_offset=entry,
-            vgpr_blocks=_field(rsrc1, 0, 6) + 1,
-            sgpr_blocks=_field(rsrc1, 6, 4) + 1,
-            accum_offset=(_field(rsrc3, 0, 6) + 1) * 4,
-            float_mode=_field(rsrc1, 12, 8),
-            dx10_clamp=bool(_field(rsrc1, 21)),
-            ieee_mode=bool(_field(rsrc1, 23)),
-            fp16_overflow=bool(_field(rsrc1, 26)),
-            wave32=bool(_field(properties, 10)),
-            user_sgpr_count=_field(rsrc2, 1, user_sgpr_bits),
-            private_segment_buffer=bool(_field(properties, 0)),
-            dispatch_ptr=bool(_field(properties, 1)),
-            queue_ptr=bool(_field(properties, 2)),
-            kernarg_ptr=bool(_field(properties, 3)),
-            dispatch_id=bool(_field(properties, 4)),
-            flat_scratch_init=bool(_field(properties, 5)),
-            private_segment_size=bool(_field(properties, 6)),
-            preload_dwords=_field(preload, 0, 7),
-            preload_offset=_field(preload, 7, 9),
-            workgroup_ids=(bool(_field(rsrc2, 7)), bool(_field(rsrc2, 8)), bool(_field(rsrc2, 9))),
-            workgroup_info=bool(_field(rsrc2, 10)),
-            private_segment=bool(_field(rsrc2, 0)),
-            workitem_dimensions=min(_field(rsrc2, 11, 2) + 1, 3),
-            dynamic_stack=bool(_field(properties, 11)),
-            dynamic_vgprs=bool(target and target.has_dynamic_vgprs and dynamic_vgprs),
-            named_barriers=min(4 * _field(rsrc3, 14, 3), target.named_barriers if target else 0),
-        )
+        return cls(int.from_bytes(data, "little"), target)
 
+    def __bytes__(self) -> bytes:
+        return self.bits.to_bytes(DESCRIPTOR_BYTES, "little")
+
+    def replace(self, **values: int) -> "KernelDescriptor":
+        """A copy with some fields changed, in the order given. Raises BadCode if a value does not fit."""
+        bits = self.bits
+        for name, value in values.items():
+            bits = _FIELDS[name].written(bits, self.target, value)
+        return KernelDescriptor(bits, self.target)
+
+    @property
+    def workgroup_ids(self) -> tuple[bool, bool, bool]:
+        return self.workgroup_id_x, self.workgroup_id_y, self.workgroup_id_z
+
+    @property
+    def prologue_bytes(self) -> int:
+        """The size of the code at the entry that loads the preloaded arguments, for firmware that does not.
+
+        Hardware that preloads them starts its waves after this code.
+        """
+        has_prologue = self.preload_dwords and self.target.needs_kernarg_preload_prolog
+        return _PRELOAD_PROLOGUE_BYTES if has_prologue else 0
+
+    @property
+    def wave_size(self) -> int:
+        return min(self.target.wave_sizes) if self.wave32 else max(self.target.wave_sizes)
+
+    @property
+    def vgpr_count(self) -> int:
+        """How many vector registers a wave is given, AGPRs included."""
+        return self.vgpr_blocks * self._vgpr_granule
+
+    @property
+    def sgpr_count(self) -> int:
+        """How many scalar registers a wave is given."""
+        return self.sgpr_blocks * _SGPR_GRANULE if self.target.allocates_sgprs else _ALL_SGPRS
+
+    def with_vgprs(self, count: int) -> "KernelDescriptor":
+        """A copy that asks for the fewest blocks which hold this many vector registers."""
+        return self.replace(vgpr_blocks=_blocks(count, self._vgpr_granule))
+
+    def with_sgprs(self, count: int) -> "KernelDescriptor":
+        """A copy that asks for the fewest blocks which hold this many scalar registers."""
+        return self.replace(sgpr_blocks=_blocks(count, _SGPR_GRANULE))
+
+    @property
+    def _vgpr_granule(self) -> int:
+        return self.target.vgpr_encoding_granule * self.target.lanes // self.wave_size
+
+    # TRANSITIONAL: these three go once the engine and the checks use the properties above.
     def has_preload_prologue(self, target: Target) -> bool:
-        """Whether its code starts by loading the arguments itself, for firmware that does not."""
-        return bool(self.preload_dwords) and target.needs_kernarg_preload_prolog
+        return bool(self.prologue_bytes)
 
     def lanes(self, target: Target) -> int:
-        return min(target.wave_sizes) if self.wave32 else max(target.wave_sizes)
+        return self.wave_size
 
     def vgprs(self, target: Target) -> int:
-        """How many vector registers a wave is given. On GFX9 those from `accum_offset` on are its AGPRs."""
-        return self.vgpr_blocks * target.vgpr_encoding_granule * target.lanes // self.lanes(target)
+        return self.vgpr_count
 
-    def sgprs(self, target: Target) -> int:
-        """How many scalar registers a wave is given. After GFX9 every wave has them all."""
-        return self.sgpr_blocks * 8 if target.allocates_sgprs else 106
+
+_FIELDS = {name: field for name, field in vars(KernelDescriptor).items() if isinstance(field, _Field)}
+
+
+def entry_offset_in(data: bytes) -> int:
+    """The `entry_offset` of a descriptor whose target is not known."""
+    return int.from_bytes(data[_ENTRY // 8 :][:8], "little", signed=True)
+
+
+def _blocks(count: int, granule: int) -> int:
+    return (max(count, 1) - 1) // granule + 1

@@ -6,10 +6,14 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF"
 IDENTITY = MAGIC + b"\x02\x01"  # 64-bit and little-endian
 EM_AMDGPU = 224
+ET_REL = 1
 ET_DYN = 3
 PT_LOAD = 1
 PT_DYNAMIC = 2
 PT_PHDR = 6
+PF_X = 1
+PF_W = 2
+PF_R = 4
 DT_HASH = 4
 DT_STRTAB = 5
 DT_SYMTAB = 6
@@ -34,8 +38,16 @@ STB_GLOBAL = 1
 STT_OBJECT = 1
 STT_FUNC = 2
 STV_PROTECTED = 3
+R_AMDGPU_ABS32_LO = 1
+R_AMDGPU_ABS32_HI = 2
 R_AMDGPU_ABS64 = 3
+R_AMDGPU_REL32 = 4
+R_AMDGPU_REL64 = 5
+R_AMDGPU_ABS32 = 6
+R_AMDGPU_REL32_LO = 10
+R_AMDGPU_REL32_HI = 11
 R_AMDGPU_RELATIVE64 = 13
+R_AMDGPU_REL16 = 14
 METADATA_NOTE = (b"AMDGPU", 32)
 
 MAX_NAME_BYTES = 64 << 10  # our limit; the format has none
@@ -46,10 +58,12 @@ SECTION = struct.Struct("<IIQQQQIIQQ")
 SYMBOL = struct.Struct("<IBBHQQ")
 DYNAMIC = struct.Struct("<qQ")
 NOTE = struct.Struct("<III")
-RELOCATION = struct.Struct("<QIIq")  # its place, type, symbol and addend
+RELOCATION = struct.Struct("<QIIq")
 
 
 class Header(NamedTuple):
+    """`Elf64_Ehdr`."""
+
     identity: bytes
     type: int
     machine: int
@@ -67,6 +81,8 @@ class Header(NamedTuple):
 
 
 class SegmentHeader(NamedTuple):
+    """`Elf64_Phdr`."""
+
     type: int
     flags: int
     offset: int
@@ -78,6 +94,8 @@ class SegmentHeader(NamedTuple):
 
 
 class SectionHeader(NamedTuple):
+    """`Elf64_Shdr`."""
+
     name: int
     type: int
     flags: int
@@ -91,9 +109,20 @@ class SectionHeader(NamedTuple):
 
 
 class SymbolEntry(NamedTuple):
+    """`Elf64_Sym`."""
+
     name: int
     info: int
     other: int
     section: int
     value: int
     size: int
+
+
+class RelocationEntry(NamedTuple):
+    """`Elf64_Rela`, with its `r_info` in two parts."""
+
+    place: int
+    type: int
+    symbol: int
+    addend: int

@@ -1,5 +1,11 @@
-"""Reads the sections, symbols and notes of an ELF file."""
+"""Reads the sections, symbols, relocations and notes of an ELF file.
 
+pyelftools could do this, but it copies what it reads, and a mapped library may be gigabytes of which little
+is wanted. It also sets no limits on a damaged file, which can make it raise anything. Here every part is a
+view of the file, and all damage is a BadCode that names it. pyelftools reads only DWARF, in `lines`.
+"""
+
+import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,14 +15,20 @@ from rocjitsu.code.reading import BadCode, part, starts_with, unpack
 MAX_BYTES_OF_NAMES = 256 << 20  # names can overlap, so the size of the file is no limit on them
 _SYMBOL_TYPE_MASK = 0xF
 
+Bytes = bytes | bytearray | memoryview
+
 
 class Section(NamedTuple):
+    """A section's name and header, and a view of its bytes."""
+
     name: str
     header: elf.SectionHeader
     data: memoryview
 
 
 class Symbol(NamedTuple):
+    """A defined symbol."""
+
     name: str
     type: int
     section: int  # an index into `ElfFile.sections`
@@ -25,13 +37,15 @@ class Symbol(NamedTuple):
 
 
 class Note(NamedTuple):
+    """An entry of a note section."""
+
     owner: bytes
     type: int
     data: memoryview
 
 
-class _Names:
-    """A string table."""
+class _StringTable:
+    """A string table, with a limit on how much is read from it."""
 
     def __init__(self, data: memoryview) -> None:
         self._data = bytes(data)
@@ -50,6 +64,8 @@ class _Names:
 
 
 class ElfFile:
+    """The header and the sections of a 64-bit little-endian ELF file, for any machine."""
+
     def __init__(self, data: memoryview) -> None:
         if not starts_with(data, elf.MAGIC):
             raise BadCode("not an ELF file")
@@ -64,10 +80,10 @@ class ElfFile:
         table = tables.get(elf.SHT_SYMTAB) or tables.get(elf.SHT_DYNSYM)
         if table is None:
             return
-        if table.header.link >= len(self.sections) or len(table.data) % elf.SYMBOL.size:
+        if table.header.link >= len(self.sections):
             raise BadCode("its symbol table is damaged")
-        names = _Names(self.sections[table.header.link].data)
-        for entry in map(elf.SymbolEntry._make, elf.SYMBOL.iter_unpack(table.data)):
+        names = _StringTable(self.sections[table.header.link].data)
+        for entry in symbols_in(table.data):
             kind = entry.info & _SYMBOL_TYPE_MASK
             if kind in types and 0 < entry.section < len(self.sections):
                 yield Symbol(names.at(entry.name), kind, entry.section, entry.value, entry.size)
@@ -76,6 +92,20 @@ class ElfFile:
         for section in self.sections:
             if section.header.type == elf.SHT_NOTE:
                 yield from notes_in(section.data)
+
+
+def symbols_in(data: Bytes, what: str = "symbol table") -> Iterator[elf.SymbolEntry]:
+    return map(elf.SymbolEntry._make, _rows(elf.SYMBOL, data, what))
+
+
+def relocations_in(data: Bytes, what: str = "table of relocations") -> Iterator[elf.RelocationEntry]:
+    return map(elf.RelocationEntry._make, _rows(elf.RELOCATION, data, what))
+
+
+def _rows(layout: struct.Struct, data: Bytes, what: str) -> Iterator[tuple[int, ...]]:
+    if len(data) % layout.size:
+        raise BadCode(f"its {what} is damaged")
+    return layout.iter_unpack(data)
 
 
 def notes_in(data: memoryview) -> Iterator[Note]:
@@ -107,7 +137,7 @@ def _sections(data: memoryview, header: elf.Header) -> list[Section]:
     ]
     if sum(map(len, contents)) > len(data):
         raise BadCode("its sections overlap")
-    names = _Names(contents[header.section_names])
+    names = _StringTable(contents[header.section_names])
     return [
         Section(names.at(each.name), each, content) for each, content in zip(headers, contents, strict=True)
     ]

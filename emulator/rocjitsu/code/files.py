@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rocjitsu.code import elf, kpack
-from rocjitsu.code.bundles import Entry, bundles, is_bundle
+from rocjitsu.code.bundles import BundleEntry, bundles, is_bundle
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.elf_file import ElfFile
 from rocjitsu.code.reading import BadCode, starts_with
@@ -46,7 +46,7 @@ def is_code_object(data: memoryview) -> bool:
     return starts_with(data, elf.MAGIC) and ElfFile(data).header.machine == elf.EM_AMDGPU
 
 
-def bundles_in(data: memoryview, path: Path | None = None) -> Iterator[list[Entry]]:
+def bundles_in(data: memoryview, path: Path | None = None) -> Iterator[list[BundleEntry]]:
     """The bundles of a file that is no bare code object."""
     found = False
     for bundle in _bundles(data, path):
@@ -63,7 +63,7 @@ def packed_target_ids(library: Path) -> list[str]:
     return [target for archive, binary in packed for target in archive.members[binary]]
 
 
-def _bundles(data: memoryview, path: Path | None) -> Iterator[list[Entry]]:
+def _bundles(data: memoryview, path: Path | None) -> Iterator[list[BundleEntry]]:
     if is_bundle(data):
         return bundles(data)
     if kpack.is_archive(data):
@@ -82,12 +82,14 @@ def _bundles(data: memoryview, path: Path | None) -> Iterator[list[Entry]]:
     return (bundle for run in fat_binaries for bundle in bundles(run))
 
 
-def _kpack_reference(file: ElfFile) -> kpack.Reference | None:
+def _kpack_reference(file: ElfFile) -> kpack.ArchiveReference | None:
     sections = (section for section in file.sections if section.name == kpack.REFERENCE_SECTION)
-    return next((kpack.Reference.parse(section.data) for section in sections), None)
+    return next((kpack.ArchiveReference.parse(section.data) for section in sections), None)
 
 
-def _packed_binaries(reference: kpack.Reference, library: Path | None) -> list[tuple[kpack.Archive, str]]:
+def _packed_binaries(
+    reference: kpack.ArchiveReference, library: Path | None
+) -> list[tuple[kpack.Archive, str]]:
     where = f"keeps its GPU code in {' or '.join(reference.search_paths)}"
     if library is None:
         raise BadCode(f"{where}; give such an archive instead")

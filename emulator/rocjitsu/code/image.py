@@ -1,23 +1,14 @@
-"""A code object laid out in memory, as a loader would."""
+"""Lays a code object out in memory, as a loader would."""
 
-import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from rocjitsu.code import elf
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.elf_file import Section
+from rocjitsu.code.elf_file import Section, relocations_in
 from rocjitsu.code.reading import BadCode, part, unpack
+from rocjitsu.code.relocations import RELOCATION_TYPES
 
 MAX_IMAGE_BYTES = 4 << 30
-
-_DWORD, _QWORD = struct.Struct("<I"), struct.Struct("<Q")
-# How each absolute relocation stores an address.
-_RELOCATIONS: dict[int, Callable[[int], bytes]] = {
-    1: lambda address: _DWORD.pack(address & 0xFFFF_FFFF),  # ABS32_LO
-    2: lambda address: _DWORD.pack(address >> 32),  # ABS32_HI
-    elf.R_AMDGPU_ABS64: _QWORD.pack,
-    elf.R_AMDGPU_RELATIVE64: _QWORD.pack,
-}
 
 
 def _loaded_sections(code: CodeObject) -> list[Section]:
@@ -41,12 +32,11 @@ def lay_out(code: CodeObject, image: memoryview, base: int) -> None:
     for section in sections:
         part(image, section.header.address, len(section.data), section.name)[:] = section.data
     for place, kind, address in relocations(code):
-        if kind not in _RELOCATIONS:
+        if kind not in RELOCATION_TYPES or not RELOCATION_TYPES[kind].is_dynamic:
             raise BadCode(f"its relocations of type {kind} are not supported")
         if address is None:
             raise BadCode("it uses a symbol that it does not define")
-        stored = _RELOCATIONS[kind]((base + address) % (1 << 64))
-        part(image, place, len(stored), "a relocation")[:] = stored
+        RELOCATION_TYPES[kind].store(image, place, base + address, base + place)
 
 
 def stored_pointers(code: CodeObject) -> dict[int, int]:
@@ -55,14 +45,14 @@ def stored_pointers(code: CodeObject) -> dict[int, int]:
 
 
 def relocations(code: CodeObject) -> Iterator[tuple[int, int, int | None]]:
-    """The place, type and address of each. An undefined symbol has no address."""
+    """The place, type and address of each dynamic relocation. An undefined symbol has no address."""
     for table in _loaded_sections(code):
         if table.header.type != elf.SHT_RELA:
             continue
-        if table.header.link >= len(code.elf.sections) or len(table.data) % elf.RELOCATION.size:
+        if table.header.link >= len(code.elf.sections):
             raise BadCode("its table of relocations is damaged")
         symbols = code.elf.sections[table.header.link].data
-        for place, kind, index, addend in elf.RELOCATION.iter_unpack(table.data):
+        for place, kind, index, addend in relocations_in(table.data):
             if kind == elf.R_AMDGPU_RELATIVE64:
                 yield place, kind, addend
             else:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from rocjitsu.code.bundles import Entry, expand_zstd
+from rocjitsu.code.bundles import BundleEntry, expand_zstd
 from rocjitsu.code.reading import BadCode, part, starts_with, unpack
 
 MAX_TABLE_BYTES = 256 << 20
@@ -22,7 +22,9 @@ _NUMBER = struct.Struct("<I")
 _ANY_PROCESSOR = "@GFXARCH@"
 
 
-class Member(NamedTuple):
+class PackedObject(NamedTuple):
+    """A code object's entry in an archive's table of contents."""
+
     ordinal: int
     size: int  # once it is expanded
 
@@ -33,7 +35,7 @@ def is_archive(data: memoryview) -> bool:
 
 @contextlib.contextmanager
 def _document(data: memoryview, what: str) -> Iterator[Any]:
-    """Decoded msgpack, to be picked apart inside the block."""
+    """Decode msgpack. Errors in picking it apart, inside the `with` block, become BadCode."""
     if len(data) > MAX_TABLE_BYTES:
         raise BadCode(f"{what} is larger than the limit of {MAX_TABLE_BYTES:,} bytes")
     try:
@@ -51,6 +53,8 @@ def _natural(value: object) -> int:
 
 
 class Archive:
+    """A kpack archive: the code objects of several fat binaries, each stored by itself."""
+
     def __init__(self, data: memoryview) -> None:
         if not is_archive(data):
             raise BadCode("not a kpack archive")
@@ -61,7 +65,7 @@ class Archive:
             # By the fat binary that they came from, such as "lib/librocblas.so.5#0", and by target ID.
             self.members = {
                 str(binary): {
-                    str(target): Member(_natural(member["ordinal"]), _natural(member["original_size"]))
+                    str(target): PackedObject(_natural(member["ordinal"]), _natural(member["original_size"]))
                     for target, member in targets.items()
                 }
                 for binary, targets in table["toc"].items()
@@ -75,12 +79,15 @@ class Archive:
             else:
                 raise BadCode(f"a kpack archive compressed with {scheme}, which is not supported")
 
-    def bundle(self, binary: str) -> list[Entry]:
-        """What the fat binary's own bundle held."""
+    def bundle(self, binary: str) -> list[BundleEntry]:
+        """The entries that a fat binary's own bundle held."""
         members = self.members[binary].items()
-        return [Entry(f"hipv4-amdgcn-amd-amdhsa--{target}", self._read(member)) for target, member in members]
+        return [
+            BundleEntry(f"hipv4-amdgcn-amd-amdhsa--{target}", self._read(member))
+            for target, member in members
+        ]
 
-    def _read(self, member: Member) -> memoryview:
+    def _read(self, member: PackedObject) -> memoryview:
         if member.ordinal >= len(self._blobs):
             raise BadCode(f"damaged: a kpack archive lists code object {member.ordinal}, which it lacks")
         blob = self._blobs[member.ordinal]
@@ -94,6 +101,7 @@ def _stored(data: memoryview, offset: object, size: object) -> memoryview:
 
 
 def _frames(data: memoryview) -> Iterator[memoryview]:
+    """The zstd frame of each code object."""
     (count,) = unpack(_NUMBER, data, 0, "a kpack archive's count of code objects")
     position = _NUMBER.size
     for _ in range(count):
@@ -102,19 +110,19 @@ def _frames(data: memoryview) -> Iterator[memoryview]:
         position += _NUMBER.size + size
 
 
-class Reference(NamedTuple):
-    """What a library keeps in place of its fat binaries."""
+class ArchiveReference(NamedTuple):
+    """What a library keeps in place of its fat binaries: its name, and where its archives lie."""
 
     name: str
     search_paths: list[str]  # relative to the library's folder
 
     @classmethod
-    def parse(cls, data: memoryview) -> "Reference":
+    def parse(cls, data: memoryview) -> "ArchiveReference":
         with _document(data, "its reference to kpack archives") as fields:
             return cls(str(fields["kernel_name"]), list(map(str, fields["kpack_search_paths"])))
 
     def archives(self, library: Path) -> list[Path]:
-        """Those that are installed, for any processor."""
+        """The archives that are installed, for any processor."""
         folder = library.resolve().parent
         patterns = [
             glob.escape(str(folder / path)).replace(_ANY_PROCESSOR, "*") for path in self.search_paths

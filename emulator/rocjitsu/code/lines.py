@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 MAX_ROWS = 2_000_000
 
 
-class _Row(NamedTuple):
+class _LineRow(NamedTuple):
+    """The source line of the instructions from a PC up to the next row's."""
+
     pc: int
     is_start: bool  # so that a sequence which begins where another ends comes after it
     source: str | None
 
 
 class LineTable:
+    """A code object's DWARF line table, which is read at the first look-up."""
+
     def __init__(self, code_object: bytes | memoryview) -> None:
         self._data = code_object
 
@@ -26,8 +30,8 @@ class LineTable:
         return self._rows[index - 1].source if index else None
 
     @cached_property
-    def _rows(self) -> list[_Row]:
-        rows: list[_Row] = []
+    def _rows(self) -> list[_LineRow]:
+        rows: list[_LineRow] = []
         try:
             for row in _read(bytes(self._data)):
                 if len(rows) == MAX_ROWS:
@@ -38,7 +42,7 @@ class LineTable:
         return sorted(rows, key=lambda row: row[:2])
 
 
-def _read(data: bytes) -> Iterator[_Row]:
+def _read(data: bytes) -> Iterator[_LineRow]:
     if b".debug_line" not in data:
         return
     from elftools.elf.elffile import ELFFile
@@ -53,11 +57,11 @@ def _read(data: bytes) -> Iterator[_Row]:
                     source = None
                 elif state.line:  # line 0 is what the compiler merged or made up; the one before is closest
                     source = f"{files[state.file]}:{state.line}"
-                yield _Row(state.address, not state.end_sequence, source)
+                yield _LineRow(state.address, not state.end_sequence, source)
 
 
 def _files(header: Any) -> dict[int, str]:
-    """DWARF 5 numbers files and folders from 0. Earlier versions list neither as 0."""
+    """The path of each file number. DWARF 5 counts files and folders from 0, and earlier versions from 1."""
     first = 0 if header.version >= 5 else 1
     folders = [b""] * first + list(header.include_directory)
     paths = (posixpath.join(folders[file.dir_index], file.name) for file in header.file_entry)

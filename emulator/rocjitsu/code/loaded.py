@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rocjitsu.code import elf
+from rocjitsu.code.elf_file import symbols_in
 
 Read = Callable[[int, int], bytes]
 
@@ -13,11 +14,13 @@ MAX_TABLE_BYTES = 64 << 20
 
 
 class LoadedKernel(NamedTuple):
+    """A kernel's name, and where its code object was loaded."""
+
     name: str
     image_base: int  # where the ELF header is: a PC less this is the address in a disassembly
 
 
-class _Entry(NamedTuple):
+class _DescriptorSymbol(NamedTuple):
     """Where a descriptor's symbol was found."""
 
     image_base: int
@@ -27,12 +30,14 @@ class _Entry(NamedTuple):
 
 
 class KernelNames:
-    """Reads each image's symbols once. What it remembers is checked, since images come and go."""
+    """Finds kernels' names. It reads an image's symbols once, and checks them at each use: images come and
+    go.
+    """
 
     def __init__(self, read: Read) -> None:
         """`read(address, size)` gives GPU memory, and may raise anything where there is none."""
         self._read_or_raise = read
-        self._entries: dict[int, _Entry] = {}  # by descriptor
+        self._symbols: dict[int, _DescriptorSymbol] = {}  # by descriptor
 
     def locate(self, descriptor: int, lowest: int) -> LoadedKernel | None:
         """The kernel whose descriptor is at an address, if an ELF image at or above `lowest` holds it."""
@@ -54,7 +59,8 @@ class KernelNames:
         return self._read(address, len(elf.IDENTITY)) == elf.IDENTITY
 
     def _recall(self, descriptor: int, lowest: int) -> LoadedKernel | None:
-        entry = self._entries.get(descriptor)
+        """The kernel that was found at an address before, if its image is still there."""
+        entry = self._symbols.get(descriptor)
         if entry is None or entry.image_base < lowest or not self._is_image(entry.image_base):
             return None
         symbol = elf.SymbolEntry(*elf.SYMBOL.unpack(self._read(entry.symbol, elf.SYMBOL.size)))
@@ -73,17 +79,18 @@ class KernelNames:
         return base + symbols, base + strings, dynamic.get(elf.DT_STRSZ, 0)
 
     def _index(self, base: int) -> None:
+        """Remember the descriptors' symbols of the image at an address."""
         symbols, strings, strings_bytes = self._tables(base)
         # No entry gives the table's size, but linkers put the strings after it.
         if not 0 < strings - symbols <= MAX_TABLE_BYTES or strings_bytes > MAX_TABLE_BYTES:
             return
         names = self._read(strings, strings_bytes)
         table = self._read(symbols, (strings - symbols) // elf.SYMBOL.size * elf.SYMBOL.size)
-        for number, symbol in enumerate(map(elf.SymbolEntry._make, elf.SYMBOL.iter_unpack(table))):
+        for number, symbol in enumerate(symbols_in(table)):
             end = names.find(0, symbol.name, symbol.name + elf.MAX_NAME_BYTES)
             if end > 0 and names.endswith(b".kd", symbol.name, end):
                 at = symbols + number * elf.SYMBOL.size
-                self._entries[base + symbol.value] = _Entry(base, at, strings, strings_bytes)
+                self._symbols[base + symbol.value] = _DescriptorSymbol(base, at, strings, strings_bytes)
 
 
 def _dynamic_entries(read: Read, base: int) -> dict[int, int]:

@@ -3,42 +3,47 @@
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
-from rocjitsu.code.blocks import Block, Step
-from rocjitsu.code.references import Reference
+from rocjitsu.code.blocks import BasicBlock, PlacedOp
+from rocjitsu.code.references import PcRelativeReference
 from rocjitsu.isa.effects import named_by
 from rocjitsu.isa.instruction import Kind, Operand
 
 _LOADS = ("s_load_dwordx2", "s_load_b64")
 _COPIES = ("s_mov_b64", "s_mov_b32", "s_cselect_b64", "s_cselect_b32")
-_MOST_LOADS = 2  # of a pointer through a pointer
+_MAX_LOADS = 2  # of a pointer through a pointer
 
 
-class Unknown(Enum):
+class UnknownOrigin(Enum):
+    """Where a pointer came from, when its value is not known."""
+
     GIVEN = auto()  # it was there when the kernel or function started
     FETCHED = auto()  # from memory or from a lane
     COMPUTED = auto()
 
 
-Origin = int | Unknown
+Origin = int | UnknownOrigin
 
 
-class Pointers:
-    """`references` are by the PC of their last steps, and `table` has the pointers of the GOT."""
+class PointerAnalysis:
+    """Finds the reaching definitions of a pair of scalar registers.
+
+    `references` are by the PC of their last ops, and `got` has the pointers of the global offset table.
+    """
 
     def __init__(
         self,
-        predecessors: Mapping[int, Sequence[Block]],
+        predecessors: Mapping[int, Sequence[BasicBlock]],
         entries: set[int],
-        references: Mapping[int, Reference],
-        table: Mapping[int, int],
+        references: Mapping[int, PcRelativeReference],
+        got: Mapping[int, int],
     ) -> None:
         self._predecessors, self._entries = predecessors, entries
-        self._references, self._table = references, table
+        self._references, self._got = references, got
 
-    def origins(self, block: Block, index: int, pair: Operand, loads: int = 0) -> set[Origin]:
-        """What a pair may hold before a step. A call is taken to keep it, or its caller would not use it."""
+    def origins(self, block: BasicBlock, index: int, pair: Operand, loads: int = 0) -> set[Origin]:
+        """What a pair may hold before an op. A call is taken to keep it, or its caller would not use it."""
         if pair.kind is not Kind.SGPR:
-            return {Unknown.COMPUTED}
+            return {UnknownOrigin.COMPUTED}
         found: set[Origin] = set()
         waiting = [(block, index, pair)]
         seen = set(waiting)
@@ -46,9 +51,9 @@ class Pointers:
             block, index, pair = waiting.pop()
             earlier = []
             if (index := self._last_write(block, index, named_by(pair))) < 0:
-                earlier = [(each, len(each.steps), pair) for each in self._predecessors.get(block.start, ())]
-                found |= {Unknown.GIVEN} if block.start in self._entries else set()
-            elif (instruction := block.steps[index].instruction).name == "s_mov_b64" and (
+                earlier = [(each, len(each.ops), pair) for each in self._predecessors.get(block.start, ())]
+                found |= {UnknownOrigin.GIVEN} if block.start in self._entries else set()
+            elif (instruction := block.ops[index].instruction).name == "s_mov_b64" and (
                 instruction.operands["src0"].kind is Kind.SGPR
             ):
                 earlier = [(block, index, instruction.operands["src0"])]
@@ -58,27 +63,28 @@ class Pointers:
             seen.update(earlier)
         return found
 
-    def _last_write(self, block: Block, before: int, registers: int) -> int:
+    def _last_write(self, block: BasicBlock, before: int, registers: int) -> int:
         indices = reversed(range(before if block.summary.writes & registers else 0))
-        return next((index for index in indices if block.steps[index].effects.writes & registers), -1)
+        return next((index for index in indices if block.ops[index].effects.writes & registers), -1)
 
-    def _made_by(self, block: Block, index: int, pair: Operand, loads: int) -> set[Origin]:
-        step = block.steps[index]
-        reference, instruction = self._references.get(step.pc), step.instruction
+    def _made_by(self, block: BasicBlock, index: int, pair: Operand, loads: int) -> set[Origin]:
+        """What the op at an index leaves in a pair."""
+        op = block.ops[index]
+        reference, instruction = self._references.get(op.pc), op.instruction
         if reference and reference.address is not None and reference.register == pair.value:
             return {reference.address}
-        if _loads_at_constant_offset(step, pair) and loads < _MOST_LOADS:
+        if _loads_at_constant_offset(op, pair) and loads < _MAX_LOADS:
             offset = instruction.modifiers.get("offset", 0)
             return {
-                self._table.get(place + offset, Unknown.FETCHED)
+                self._got.get(place + offset, UnknownOrigin.FETCHED)
                 if isinstance(place, int)
-                else Unknown.FETCHED
+                else UnknownOrigin.FETCHED
                 for place in self.origins(block, index, instruction.operands["base"], loads + 1)
             }
         is_arithmetic = instruction.encoding.startswith("SOP") and instruction.name not in _COPIES
-        return {Unknown.COMPUTED if is_arithmetic else Unknown.FETCHED}
+        return {UnknownOrigin.COMPUTED if is_arithmetic else UnknownOrigin.FETCHED}
 
 
-def _loads_at_constant_offset(step: Step, pair: Operand) -> bool:
-    name, operands = step.instruction.name, step.instruction.operands
+def _loads_at_constant_offset(op: PlacedOp, pair: Operand) -> bool:
+    name, operands = op.instruction.name, op.instruction.operands
     return name in _LOADS and operands["dst"] == pair and "soffset" not in operands

@@ -86,6 +86,7 @@ def target_id_in(identifier: str) -> str | None:
 
 
 def is_portable(target_id: str) -> bool:
+    """Whether code with this target ID runs on several processors."""
     return target_id == _SPIR_V or "-generic" in target_id
 
 

@@ -1,4 +1,4 @@
-"""Reading files that may be damaged or hostile."""
+"""Bounds-checked reading of files that may be damaged."""
 
 import struct
 from collections.abc import Callable
@@ -13,6 +13,7 @@ class BadCode(ValueError):
 
 
 def part(data: memoryview, offset: int, size: int, what: str) -> memoryview:
+    """A slice of some data. If it is out of bounds, BadCode names `what` should have been there."""
     if offset < 0 or offset + size > len(data):
         raise BadCode(f"truncated or damaged: {what} would end at byte {offset + size:,} of {len(data):,}")
     return data[offset : offset + size]

@@ -1,10 +1,10 @@
-"""Addresses that code makes from its own PC: `s_getpc_b64`, and then the addition of a constant."""
+"""PC-relative references: addresses that code makes by `s_getpc_b64` and the addition of a constant."""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rocjitsu.code.blocks import Block, Step
+from rocjitsu.code.blocks import BasicBlock, PlacedOp
 from rocjitsu.isa.branches import READS_PC, signed
 from rocjitsu.isa.effects import SCC, named_by
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
@@ -25,32 +25,35 @@ _FOLDED: dict[str, Callable[..., int]] = {
 }
 
 
-class Reference(NamedTuple):
-    steps: tuple[Step, ...]  # those that write the pair of registers, from the one that reads the PC on
+class PcRelativeReference(NamedTuple):
+    """The ops that put a PC-relative address in a pair of scalar registers."""
+
+    ops: tuple[PlacedOp, ...]  # those that write the pair of registers, from the one that reads the PC on
     register: int
     address: int | None  # what the last of them leaves there, or None if the PC is used in another way
 
 
-def references(block: Block) -> Iterator[Reference]:
-    for index, step in enumerate(() if block.summary.names.isdisjoint(READS_PC) else block.steps):
-        if step.instruction.name in READS_PC and (reference := _follow(block.steps, index)):
+def references(block: BasicBlock) -> Iterator[PcRelativeReference]:
+    for index, op in enumerate(() if block.summary.names.isdisjoint(READS_PC) else block.ops):
+        if op.instruction.name in READS_PC and (reference := _follow(block.ops, index)):
             yield reference
 
 
-def across_branch(block: Block, pc: int, arms: Sequence[Block]) -> list[Reference]:
-    """Tensile may branch on the sign of a constant, to subtract it or to add it. Give what both arms make.
+def across_branch(block: BasicBlock, pc: int, arms: Sequence[BasicBlock]) -> list[PcRelativeReference]:
+    """The references that start at the `s_getpc_b64` at `pc`, and end in the two arms of a block's branch.
 
-    One of them never runs, and is taken to lead where the other does. `pc` is where the PC is read.
+    Tensile may branch on the sign of a constant, to subtract it or to add it. One arm never runs, and is
+    taken to make the address that the other does.
     """
-    *earlier, compare, branch = block.steps  # there are two at least, as one reads the PC
+    *earlier, compare, branch = block.ops  # there are two at least, as one reads the PC
     if (compare.instruction.name, branch.instruction.name) != ("s_cmp_ge_i32", "s_cbranch_scc1"):
         return []
     constants: dict[Operand, int] = {}
-    for step in earlier:
-        _fold(step, constants)
+    for op in earlier:
+        _fold(op, constants)
     a, b = (_value(operand, constants) for operand in compare.instruction.operands.values())
-    first = next(index for index, step in enumerate(block.steps) if step.pc == pc)
-    found = [_follow([*block.steps, *arm.steps], first) for arm in arms]
+    first = next(index for index, op in enumerate(block.ops) if op.pc == pc)
+    found = [_follow([*block.ops, *arm.ops], first) for arm in arms]
     complete = [each for each in found if each and each.address is not None]
     if a is None or b is None or len(complete) < len(arms):
         return []
@@ -58,35 +61,38 @@ def across_branch(block: Block, pc: int, arms: Sequence[Block]) -> list[Referenc
     return [each._replace(address=address) for each in complete]
 
 
-def _follow(steps: Sequence[Step], first: int) -> Reference | None:
-    """None if the PC is overwritten before anything uses it."""
-    pair = steps[first].instruction.operands["dst"]
+def _follow(ops: Sequence[PlacedOp], first: int) -> PcRelativeReference | None:
+    """The reference that starts at an op, or None if the PC is overwritten before anything uses it."""
+    pair = ops[first].instruction.operands["dst"]
     low, high = Operand(Kind.SGPR, pair.value), Operand(Kind.SGPR, pair.value + 1)
-    parts, address, carry_sign = [steps[first]], steps[first].pc + 4, 0
+    parts, address, carry_sign = [ops[first]], ops[first].pc + 4, 0
     constants: dict[Operand, int] = {}
-    for index, step in enumerate(steps):
-        name, (reads, writes, *_) = step.instruction.name, step.effects
-        if index <= first or not (reads | writes) & (named_by(pair) | SCC * abs(carry_sign)):
-            _fold(step, constants)
+    for index, op in enumerate(ops):
+        name, (reads, writes, *_) = op.instruction.name, op.effects
+        tracked = named_by(pair) | (SCC if carry_sign else 0)
+        if index <= first or not (reads | writes) & tracked:
+            _fold(op, constants)
             continue
-        parts.append(step)
-        if name in _LOW and not carry_sign and (added := _addend(step, low, constants)) is not None:
+        parts.append(op)
+        if name in _LOW and not carry_sign and (added := _addend(op, low, constants)) is not None:
             carry_sign = _LOW[name]
             address += carry_sign * added
-        elif _HIGH.get(name) == carry_sign and (added := _addend(step, high, constants)) is not None:
-            return Reference(tuple(parts), pair.value, signed(address + carry_sign * (added << 32), 64))
-        elif name in _WHOLE and not carry_sign and (added := _addend(step, pair, constants)) is not None:
-            return Reference(tuple(parts), pair.value, signed(address + _WHOLE[name] * added, 64))
-        elif name in READS_PC and step.instruction.operands["dst"] == pair:
+        elif _HIGH.get(name) == carry_sign and (added := _addend(op, high, constants)) is not None:
+            return PcRelativeReference(
+                tuple(parts), pair.value, signed(address + carry_sign * (added << 32), 64)
+            )
+        elif name in _WHOLE and not carry_sign and (added := _addend(op, pair, constants)) is not None:
+            return PcRelativeReference(tuple(parts), pair.value, signed(address + _WHOLE[name] * added, 64))
+        elif name in READS_PC and op.instruction.operands["dst"] == pair:
             return None
-        elif (name, *step.instruction.operands.values()) != ("s_sext_i32_i16", high, high):
+        elif (name, *op.instruction.operands.values()) != ("s_sext_i32_i16", high, high):
             break
-    return Reference((steps[first],), pair.value, None)
+    return PcRelativeReference((ops[first],), pair.value, None)
 
 
-def _addend(step: Step, register: Operand, constants: dict[Operand, int]) -> int | None:
+def _addend(op: PlacedOp, register: Operand, constants: dict[Operand, int]) -> int | None:
     """The constant that an instruction applies to a register in place."""
-    name, operands = step.instruction.name, step.instruction.operands
+    name, operands = op.instruction.name, op.instruction.operands
     if operands["dst"] != register:
         return None
     if operands["src0"] == register:
@@ -103,12 +109,13 @@ def _value(operand: Operand, constants: dict[Operand, int]) -> int | None:
     return constants.get(operand)
 
 
-def _fold(step: Step, constants: dict[Operand, int]) -> None:
-    result = _result(step.instruction, constants)
-    for register in [each for each in constants if named_by(each) & step.effects.writes]:
+def _fold(op: PlacedOp, constants: dict[Operand, int]) -> None:
+    """Bring the known values of registers up to date after an op."""
+    result = _result(op.instruction, constants)
+    for register in [each for each in constants if named_by(each) & op.effects.writes]:
         del constants[register]
     if result is not None:
-        constants[step.instruction.operands["dst"]] = result & _DWORD
+        constants[op.instruction.operands["dst"]] = result & _DWORD
 
 
 def _result(instruction: Instruction, constants: dict[Operand, int]) -> int | None:

@@ -1,43 +1,31 @@
-"""What a patch does to code, and where code may be added."""
+"""The edits that a patch collects, and what both ways of applying them share."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rocjitsu.code.flow import Step
+from rocjitsu.code.blocks import PlacedOp
 from rocjitsu.isa.branches import TRANSFERS, Transfer, branch_distance
 from rocjitsu.isa.features import Target
-from rocjitsu.rewrite.pieces import Branch, Piece, control, encoded, jump
-
-_CLAUSE_LENGTH = 0x3F
+from rocjitsu.rewrite.fragments import Branch, Fragment, control, encoded, jump
 
 
 class Edits(NamedTuple):
-    """Each is by a PC of the original."""
+    """The code to insert before an instruction, to put in its place, or to run at an entry, by old PC."""
 
-    inserted: dict[int, list[Piece]]
-    replaced: dict[int, Sequence[Piece]]
-    at_entry: dict[int, list[Piece]]
-
-
-def movable(step: Step) -> Piece:
-    """An instruction as it can stand anywhere, unless it reads the PC."""
-    if (distance := branch_distance(step.instruction)) is None:
-        return step.data
-    is_jump = TRANSFERS[step.instruction.name] is Transfer.JUMP
-    return jump(step.pc + distance) if is_jump else Branch(step.instruction, step.pc + distance)
+    inserted: dict[int, list[Fragment]]
+    replaced: dict[int, Sequence[Fragment]]
+    at_entry: dict[int, list[Fragment]]
 
 
-def in_clauses(steps: Sequence[Step]) -> set[int]:
-    """The PCs that no code may come before, since nothing may enter the group that an `s_clause` starts."""
-    return {
-        member.pc
-        for index, (_, instruction, _, _) in enumerate(steps, start=1)
-        if instruction.name == "s_clause"
-        for member in steps[index : index + (instruction.operands["imm"].value & _CLAUSE_LENGTH) + 1]
-    }
+def movable(op: PlacedOp) -> Fragment:
+    """A fragment that does what an op does wherever it is put, unless the op reads the PC."""
+    if (distance := branch_distance(op.instruction)) is None:
+        return op.data
+    is_jump = TRANSFERS[op.instruction.name] is Transfer.JUMP
+    return jump(op.pc + distance) if is_jump else Branch(op.instruction, op.pc + distance)
 
 
-def end_of_code(target: Target) -> bytes:
+def code_end_padding(target: Target) -> bytes:
     """The padding that keeps the instruction prefetcher inside the section."""
     if not target.has_code_end:
         return encoded(target, control("s_nop")) * 256

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from rocjitsu.code.bundles import Entry, bundle_of
+from rocjitsu.code.bundles import BundleEntry, bundle_of
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import bundles_in, is_code_object, map_file
 from rocjitsu.code.reading import BadCode
@@ -18,14 +18,14 @@ def read(source: Source) -> memoryview:
 
 
 def rewrite_all(data: memoryview, rewriter: Rewriter, wanted: str) -> bytes:
-    """A code object for a code object. For anything else, its bundles with their other entries as they were.
+    """Rewrite each code object of a file. A bare one gives a code object, and any other file its bundles.
 
     If the rewriter takes no object, this raises BadCode, which says that there is no code for `wanted`.
     """
     passed_over: dict[str, None] = {}  # processors, in order
     taken = 0
 
-    def rewritten(entry: Entry) -> Entry:
+    def rewritten(entry: BundleEntry) -> BundleEntry:
         nonlocal taken
         code = CodeObject(entry.data)
         if (result := rewriter(code)) is None:
@@ -35,10 +35,10 @@ def rewrite_all(data: memoryview, rewriter: Rewriter, wanted: str) -> bytes:
         processor, identifier = CodeObject(result).processor, entry.identifier
         if processor != code.processor:
             identifier = identifier.partition(code.processor)[0] + processor
-        return Entry(identifier, memoryview(result))
+        return BundleEntry(identifier, memoryview(result))
 
     if is_code_object(data):
-        output = bytes(rewritten(Entry("", data)).data)
+        output = bytes(rewritten(BundleEntry("", data)).data)
     else:
         bundles = (
             [rewritten(each) if each.is_code_object else each for each in bundle]
@@ -50,6 +50,6 @@ def rewrite_all(data: memoryview, rewriter: Rewriter, wanted: str) -> bytes:
     return output
 
 
-def _distinct(entries: list[Entry]) -> list[Entry]:
-    """A bundle holds one entry for a processor, even where two have been rewritten for it."""
+def _distinct(entries: list[BundleEntry]) -> list[BundleEntry]:
+    """The last entry for each processor, as a bundle cannot hold two that were rewritten for the same one."""
     return list({entry.identifier: entry for entry in entries}.values())

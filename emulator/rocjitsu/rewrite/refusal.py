@@ -12,6 +12,7 @@ class Refused(Exception):
         self.kernel, self.pc, self.reason = kernel, pc, reason
 
     def __str__(self) -> str:
-        place = [self.kernel] * (self.kernel is not None)
-        place += [] if self.pc is None else [f"at pc {self.pc:#x}"]
-        return f"{' '.join(map(str, place))}: {self.reason}" if place else self.reason
+        place = [] if self.kernel is None else [self.kernel]
+        if self.pc is not None:
+            place.append(f"at pc {self.pc:#x}")
+        return f"{' '.join(place)}: {self.reason}" if place else self.reason

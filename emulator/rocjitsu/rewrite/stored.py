@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache as remembered
+from functools import lru_cache
 from pathlib import Path
 
 import rocjitsu
@@ -12,8 +12,9 @@ _SOURCES = ("code/**/*.py", "isa/**/*.py", "isa/tables/*.txt", "rewrite/**/*.py"
 _FASTEST = 1  # of zlib's levels
 
 
-@remembered
+@lru_cache(1)
 def _version() -> str:
+    """A fingerprint of the rewriters' source."""
     package = Path(rocjitsu.__file__).parent
     return cache.fingerprint(*(path.read_bytes() for glob in _SOURCES for path in sorted(package.glob(glob))))
 

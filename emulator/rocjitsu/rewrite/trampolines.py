@@ -1,131 +1,146 @@
-"""Changes code where it stands. What does not fit goes after it, with a branch there and one back."""
+"""Patches code in place. What does not fit goes in a trampoline after it, with branches there and back."""
 
 from collections.abc import Sequence
 
-from rocjitsu.code.flow import Flow, Step
-from rocjitsu.code.references import Reference
+from rocjitsu.code.blocks import PlacedOp
+from rocjitsu.code.flow import ControlFlowGraph
+from rocjitsu.code.modes import in_clauses, starts_clause
+from rocjitsu.code.references import PcRelativeReference
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
-from rocjitsu.rewrite.assembly import Assembly, OutOfReach
-from rocjitsu.rewrite.edits import Edits, end_of_code, in_clauses, movable
+from rocjitsu.rewrite.assembler import Assembler, OutOfReach
+from rocjitsu.rewrite.edits import Edits, code_end_padding, movable
 from rocjitsu.rewrite.elf.editor import ElfEditor
 from rocjitsu.rewrite.elf.writer import ElfWriter
-from rocjitsu.rewrite.pieces import Branch, Label, Late, Locate, Piece, Place, control, encoded, jump
+from rocjitsu.rewrite.fragments import (
+    Branch,
+    Fixup,
+    Fragment,
+    Label,
+    Locate,
+    Location,
+    control,
+    encoded,
+    jump,
+)
 
 _ADDITIONS = ("s_add_u32", "s_add_co_u32", "s_addc_u32", "s_add_co_ci_u32", "s_add_nc_u64")
 
 
 class Trampolines:
-    def __init__(self, flow: Flow, edits: Edits, editor: ElfEditor) -> None:
+    """Applies edits without moving other code. `plan` fixes the size of the code, and `fill` its bytes."""
+
+    def __init__(self, flow: ControlFlowGraph, edits: Edits, editor: ElfEditor) -> None:
         self._flow, self._target, self._edits = flow, flow.target, edits
         self._sections = [section for section in editor.sections if section.is_code]
-        self._assembly = Assembly(flow.target)
-        self._trampolines: list[tuple[list[Piece], int]] = []  # each with its wave size
+        self._assembler = Assembler(flow.target)
+        self._trampolines: list[tuple[list[Fragment], int]] = []  # each with its wave size
 
     @property
     def has_grown(self) -> bool:
         return bool(self._trampolines)
 
-    def settle(self) -> bool:
-        """Gives whether the edits can be made in this way. If not, nothing has been changed."""
+    def plan(self) -> bool:
+        """Give whether the edits can be made in this way. If not, nothing has been changed."""
         outward = [each for each in self._flow.references.values() if self._leaves_code(each)]
         if len(self._sections) != 1 or self._edits.at_entry or not all(map(_has_literals, outward)):
             return False
         if not self._are_sites_movable():
             return False
-        in_place = {
-            step.pc: self._adjusted(each, step) for each in outward for step in each.steps if _adds(step)
-        }
+        in_place = {op.pc: self._adjusted(each, op) for each in outward for op in each.ops if _adds(op)}
         self._add_code(in_place)
-        for pieces, lanes in self._trampolines:
-            self._assembly.add(pieces, lanes)
-        self._assembly.add([end_of_code(self._target)] * self.has_grown)
+        for fragments, lanes in self._trampolines:
+            self._assembler.add(fragments, lanes)
+        if self.has_grown:
+            self._assembler.add([code_end_padding(self._target)])
         try:
-            self._sections[0].data = bytes(self._assembly.settle())
+            self._sections[0].data = bytes(self._assembler.relax())
         except OutOfReach:
             return False
         return True
 
     def fill(self, writer: ElfWriter) -> None:
         self._moved = writer.moved
-        self._sections[0].data = self._assembly.code(self._sections[0].address, self.locate)
+        self._sections[0].data = self._assembler.code(self._sections[0].address, self.locate)
 
-    def locate(self, place: Place) -> int:
-        if isinstance(place, Label):
-            return self._sections[0].address + self._assembly.offsets[place]
-        return self._moved(place)
+    def locate(self, location: Location) -> int:
+        """The new address of a location."""
+        if isinstance(location, Label):
+            return self._sections[0].address + self._assembler.offsets[location]
+        return self._moved(location)
 
     def extent(self, address: int, size: int) -> tuple[int, int]:
+        """The new address and size of a symbol."""
         return address + self._sections[0].address - self._sections[0].original.address, size
 
-    def _leaves_code(self, reference: Reference) -> bool:
+    def _leaves_code(self, reference: PcRelativeReference) -> bool:
         return reference.address is not None and not self._flow.holds_code(reference.address)
 
-    def _is_edited(self, step: Step) -> bool:
-        return step.pc in self._edits.inserted or step.pc in self._edits.replaced
+    def _is_edited(self, op: PlacedOp) -> bool:
+        return op.pc in self._edits.inserted or op.pc in self._edits.replaced
 
     def _are_sites_movable(self) -> bool:
-        """An instruction that works with its own address cannot be moved, nor can one leave its clause."""
-        fixed = {step.pc for reference in self._flow.references.values() for step in reference.steps}
+        """Whether no edited op works with its own address, or belongs to a clause."""
+        fixed = {op.pc for reference in self._flow.references.values() for op in reference.ops}
         for block in self._flow.blocks.values():
-            if "s_clause" in block.summary.names:
-                fixed |= in_clauses(block.steps)
+            if starts_clause(block):
+                fixed |= in_clauses(block.ops)
         return fixed.isdisjoint([*self._edits.inserted, *self._edits.replaced])
 
-    def _add_code(self, in_place: dict[int, Late]) -> None:
-        (text,), assembly = self._flow.texts, self._assembly
+    def _add_code(self, in_place: dict[int, Fixup]) -> None:
+        (text,), assembler = self._flow.texts, self._assembler
         done = text.address
         for block in sorted(self._flow.blocks.values(), key=lambda block: block.start):
-            for step in block.steps:
-                if step.pc == block.start or step.pc in in_place or self._is_edited(step):
-                    assembly.add([text.data[done - text.address : step.pc - text.address]])
-                    assembly.mark(step.pc)
-                    pieces = [in_place[step.pc]] if step.pc in in_place else self._site(step, block.lanes)
-                    assembly.add(pieces, block.lanes)
-                    done = step.pc + len(step.data)
-        assembly.add([text.data[done - text.address :]])
+            for op in block.ops:
+                if op.pc == block.start or op.pc in in_place or self._is_edited(op):
+                    assembler.add([text.data[done - text.address : op.pc - text.address]])
+                    assembler.mark(op.pc)
+                    fragments = [in_place[op.pc]] if op.pc in in_place else self._site(op, block.lanes)
+                    assembler.add(fragments, block.lanes)
+                    done = op.pc + len(op.data)
+        assembler.add([text.data[done - text.address :]])
 
-    def _site(self, step: Step, lanes: int) -> Sequence[Piece]:
-        """What stands in an instruction's place."""
-        if not self._is_edited(step):
-            return [step.data]
-        pieces = [*self._edits.inserted.get(step.pc, ()), *self._edits.replaced.get(step.pc, [movable(step)])]
-        size = sum(self._size(piece, lanes) for piece in pieces)
-        if size <= len(step.data):
-            return [*pieces, *[control("s_nop")] * ((len(step.data) - size) // 4)]
-        there, back = Label(("trampoline", step.pc)), Label(("after", step.pc))
-        self._trampolines.append(([there, *pieces, jump(back)], lanes))
-        return [jump(there), *[control("s_nop")] * (len(step.data) // 4 - 1), back]
+    def _site(self, op: PlacedOp, lanes: int) -> Sequence[Fragment]:
+        """The code for an op's own place: its edits if they fit, and otherwise a branch to them."""
+        if not self._is_edited(op):
+            return [op.data]
+        fragments = [*self._edits.inserted.get(op.pc, ()), *self._edits.replaced.get(op.pc, [movable(op)])]
+        size = sum(self._size(fragment, lanes) for fragment in fragments)
+        if size <= len(op.data):
+            return [*fragments, *[control("s_nop")] * ((len(op.data) - size) // 4)]
+        there, back = Label(("trampoline", op.pc)), Label(("after", op.pc))
+        self._trampolines.append(([there, *fragments, jump(back)], lanes))
+        return [jump(there), *[control("s_nop")] * (len(op.data) // 4 - 1), back]
 
-    def _size(self, piece: Piece, lanes: int) -> int:
-        if isinstance(piece, Instruction):
-            return len(encoded(self._target, piece, lanes))
-        if isinstance(piece, Label | Branch):
-            return 4 * isinstance(piece, Branch)
-        return piece.size if isinstance(piece, Late) else len(piece)
+    def _size(self, fragment: Fragment, lanes: int) -> int:
+        if isinstance(fragment, Instruction):
+            return len(encoded(self._target, fragment, lanes))
+        if isinstance(fragment, Label | Branch):
+            return 4 if isinstance(fragment, Branch) else 0
+        return fragment.size if isinstance(fragment, Fixup) else len(fragment)
 
-    def _adjusted(self, reference: Reference, step: Step) -> Late:
-        """An addition whose literal follows the data."""
-        instruction, place = step.instruction, reference.address or 0
+    def _adjusted(self, reference: PcRelativeReference, op: PlacedOp) -> Fixup:
+        """An addition of a reference, with its literal adjusted to where the data has moved."""
+        instruction, location = op.instruction, reference.address or 0
         kind, _, dwords, *_ = instruction.operands["src1"]
         is_high = instruction.operands["dst"].value != reference.register
 
         def code(pc: int, locate: Locate) -> bytes:
-            distance = locate(place) - locate(reference.steps[0].pc) - 4
-            value = (distance >> 32 * is_high) % (1 << (64 if kind is Kind.LITERAL64 else 32))
+            distance = locate(location) - locate(reference.ops[0].pc) - 4
+            value = (distance >> 32 if is_high else distance) % (1 << (64 if kind is Kind.LITERAL64 else 32))
             source = Operand(kind, value, dwords) if kind is not Kind.INLINE else instruction.operands["src1"]
             return encoded(
                 self._target, instruction._replace(operands={**instruction.operands, "src1": source})
             )
 
-        return Late(len(step.data), code)
+        return Fixup(len(op.data), code)
 
 
-def _adds(step: Step) -> bool:
-    return step.instruction.name in _ADDITIONS
+def _adds(op: PlacedOp) -> bool:
+    return op.instruction.name in _ADDITIONS
 
 
-def _has_literals(reference: Reference) -> bool:
-    """Whether it is as compilers make it. Data stays on its side of code, so a high half may be inline."""
-    additions = [step.instruction.operands["src1"].kind for step in reference.steps if _adds(step)]
-    is_complete = _adds(reference.steps[-1]) and Kind.SGPR not in additions
+def _has_literals(reference: PcRelativeReference) -> bool:
+    """Whether a reference can be adjusted in place. Its high half may be inline: its sign cannot change."""
+    additions = [op.instruction.operands["src1"].kind for op in reference.ops if _adds(op)]
+    is_complete = _adds(reference.ops[-1]) and Kind.SGPR not in additions
     return is_complete and additions[0] in (Kind.LITERAL, Kind.LITERAL64)

@@ -1,4 +1,4 @@
-"""What the tools that turn FILE into OUT share: their arguments, their exit statuses and their care."""
+"""What the tools that turn FILE into OUT share: their arguments, their exit statuses and writing OUT."""
 
 import argparse
 import os
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace, rewrite: Callable[[memoryview], bytes]) -
 
 
 def _write(path: Path, data: bytes) -> None:
-    """All or nothing, unless it is a device or a pipe, which must not be replaced."""
+    """Write a file whole or not at all. A device or a pipe must not be replaced, so it is just written."""
     if path.exists() and not path.is_file():
         path.write_bytes(data)
         return

@@ -1,7 +1,4 @@
-"""A linked code object whose sections can be resized, added and dropped.
-
-Until it is written, everything is known by its address in the original. What is added gets one beyond them.
-"""
+"""A linked code object whose sections can be resized, added and dropped."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,23 +7,28 @@ import msgpack
 
 from rocjitsu.code import elf
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.elf_file import Note, notes_in
+from rocjitsu.code.elf_file import Note, notes_in, symbols_in
 from rocjitsu.code.image import image_size, stored_pointers
 from rocjitsu.code.reading import BadCode, part
 from rocjitsu.rewrite.elf import tables
-from rocjitsu.rewrite.elf.parts import PAGE_BYTES, Section, Segment, Symbol, round_up
+from rocjitsu.rewrite.elf.parts import PAGE_BYTES, EditedSection, EditedSegment, EditedSymbol, round_up
 
 MAX_ALIGNMENT = 2 << 20
 _DEBUG_SECTIONS = (".debug_", ".zdebug_", ".eh_frame", ".gnu_debuglink")
-_READABLE, _WRITABLE, _EXECUTABLE = 4, 2, 1
 
 
 class ElfEditor:
+    """The parts of a linked code object, to be changed and then given to an `ElfWriter`.
+
+    Until then, everything is known by its address in the original. What is added gets an address beyond
+    those.
+    """
+
     def __init__(self, code: CodeObject) -> None:
         self.original, self.end = code, image_size(code)
         stored_pointers(code)  # which checks the relocations
         self.header = code.elf.header
-        self.sections = [Section(*section) for section in code.elf.sections]
+        self.sections = [EditedSection(*section) for section in code.elf.sections]
         self.section_names = self.sections[self.header.section_names]
         for section in self.sections:
             if section.original.link >= len(self.sections) or section.original.alignment > MAX_ALIGNMENT:
@@ -42,30 +44,28 @@ class ElfEditor:
             raise BadCode("it holds neither code nor data")
         self.has_new_symbols = False
 
-    def of_type(self, *types: int) -> list[Section]:
+    def of_type(self, *types: int) -> list[EditedSection]:
         return [section for section in self.sections if section.original.type in types]
 
-    def section_at(self, address: int) -> Section:
-        """The code or data that is nearest, since an address may be made with an offset already added."""
+    def section_at(self, address: int) -> EditedSection:
+        """The section of code or data nearest to an address, which may have an offset already added."""
 
-        def distance(section: Section) -> int:
+        def distance(section: EditedSection) -> int:
             start, size = section.original.address, section.original.size
             return max(start - address, 0) * 2 + max(2 * (address - start - size) + 1, 0)
 
         return min((each for each in self.sections if each.is_loaded and not each.is_table), key=distance)
 
-    def drop(self, unwanted: Iterable[Section]) -> None:
+    def drop(self, unwanted: Iterable[EditedSection]) -> None:
         dropped = set(unwanted)
         if not dropped.isdisjoint([self.section_names, *self.symbols, *self.of_type(elf.SHT_DYNAMIC)]):
             raise BadCode("its table of sections is damaged: a table passes for code or debug information")
         self.sections = [section for section in self.sections if section not in dropped]
         for segment in self.segments[:]:
-            had, segment.sections = (
-                segment.sections,
-                [each for each in segment.sections if each not in dropped],
-            )
-            if had and not segment.sections:
+            kept = [each for each in segment.sections if each not in dropped]
+            if segment.sections and not kept:
                 self.segments.remove(segment)
+            segment.sections = kept
 
     def drop_debug_information(self) -> None:
         self.drop(
@@ -76,7 +76,7 @@ class ElfEditor:
         )
 
     def set_metadata(self, metadata: dict[str, Any]) -> None:
-        """One note takes the place of all that there were."""
+        """Replace all the metadata notes with one."""
         replacement = [Note(*elf.METADATA_NOTE, memoryview(msgpack.packb(metadata)))]
         for section in self.of_type(elf.SHT_NOTE):
             notes = list(notes_in(memoryview(section.data)))
@@ -86,46 +86,46 @@ class ElfEditor:
     def free_address(self, alignment: int = PAGE_BYTES) -> int:
         return round_up(self.end, max(alignment, PAGE_BYTES))
 
-    def add_segment(self, sections: list[Section]) -> None:
-        """The sections' headers give their addresses, which are in order and from `free_address` on."""
-        flags = sections[0].original.flags
-        permissions = _READABLE | _WRITABLE * bool(flags & elf.SHF_WRITE) | _EXECUTABLE * sections[0].is_code
+    def add_segment(self, sections: list[EditedSection]) -> None:
+        """Add a segment. Its sections' headers give their addresses, in order from `free_address` on."""
+        is_writable = sections[0].original.flags & elf.SHF_WRITE
+        permissions = elf.PF_R | (elf.PF_W if is_writable else 0) | (elf.PF_X if sections[0].is_code else 0)
         start = sections[0].original.address
         header = elf.SegmentHeader(elf.PT_LOAD, permissions, 0, start, start, 0, 0, PAGE_BYTES)
         last = max(index for index, each in enumerate(self.segments) if each.header.type == elf.PT_LOAD)
-        self.segments.insert(last + 1, Segment(header, sections))
+        self.segments.insert(last + 1, EditedSegment(header, sections))
         self.sections += sections
         self.end = sections[-1].original.address + sections[-1].size
 
     def add_variable(self, name: str, section_name: str, content: bytes) -> int:
-        """A global variable in a section of its own. Gives its address."""
+        """Add a global variable in a section of its own, and give its address."""
         address, flags = self.free_address(), elf.SHF_ALLOC | elf.SHF_WRITE
         header = elf.SectionHeader(0, elf.SHT_PROGBITS, flags, address, 0, len(content), 0, 0, 8, 0)
-        self.add_segment([section := Section(section_name, header, content)])
+        self.add_segment([section := EditedSection(section_name, header, content)])
         self.add_symbol(name, elf.STT_OBJECT, section, address, len(content))
         return address
 
-    def add_symbol(self, name: str, kind: int, section: Section, address: int, size: int) -> None:
+    def add_symbol(self, name: str, kind: int, section: EditedSection, address: int, size: int) -> None:
         for table, symbols in self.symbols.items():
             assert table.link
             place = len(table.link.data)
             table.link.data = bytes(table.link.data) + name.encode() + b"\0"
             entry = elf.SymbolEntry(place, elf.STB_GLOBAL << 4 | kind, elf.STV_PROTECTED, 0, address, size)
-            symbols.append(Symbol(entry, section))
+            symbols.append(EditedSymbol(entry, section))
         self.has_new_symbols = True
 
     def add_pointer(self, place: int, address: int) -> None:
-        """Have the loader store an address of this object."""
+        """Add a relocation, so that the loader stores an address of this object at a place."""
         table = (
             next((each for each in self.of_type(elf.SHT_RELA) if each.is_loaded), None)
             or self._add_relocations()
         )
         table.data = bytes(table.data) + elf.RELOCATION.pack(place, elf.R_AMDGPU_RELATIVE64, 0, address)
 
-    def _add_relocations(self) -> Section:
+    def _add_relocations(self) -> EditedSection:
         (symbols,), (dynamic,) = self.of_type(elf.SHT_DYNSYM), self.of_type(elf.SHT_DYNAMIC)
         header = elf.SectionHeader(0, elf.SHT_RELA, elf.SHF_ALLOC, 0, 0, 0, 0, 0, 8, elf.RELOCATION.size)
-        self.sections.append(table := Section(".rela.dyn", header, b"", symbols))
+        self.sections.append(table := EditedSection(".rela.dyn", header, b"", symbols))
         for segment in self.segments:
             if symbols.link in segment.sections:
                 segment.sections.insert(segment.sections.index(symbols.link) + 1, table)
@@ -133,7 +133,7 @@ class ElfEditor:
         dynamic.data = b"".join(elf.DYNAMIC.pack(*tag) for tag in tags.items()) + dynamic.data
         return table
 
-    def _read_segments(self, data: memoryview) -> list[Segment]:
+    def _read_segments(self, data: memoryview) -> list[EditedSegment]:
         table = part(
             data,
             self.header.segments_offset,
@@ -143,28 +143,27 @@ class ElfEditor:
         loaded = sorted(
             (each for each in self.sections if each.is_loaded), key=lambda each: each.original.address
         )
-        segments, homeless = [], set(loaded)
+        segments, unloaded = [], set(loaded)
         for header in map(elf.SegmentHeader._make, elf.SEGMENT.iter_unpack(table)):
-            room = range(header.address, header.address + header.memory_size)
-            sections = [each for each in loaded if each.original.address in room]
+            extent = range(header.address, header.address + header.memory_size)
+            sections = [each for each in loaded if each.original.address in extent]
             if header.alignment > MAX_ALIGNMENT:
                 raise BadCode("its table of segments is damaged")
             if header.type == elf.PT_LOAD:
-                sections = [each for each in sections if each in homeless]
-                homeless -= set(sections)
+                sections = [each for each in sections if each in unloaded]
+                unloaded -= set(sections)
             if sections or header.type != elf.PT_LOAD:
-                segments.append(Segment(header, sections))
-        if any(section.size for section in homeless):
+                segments.append(EditedSegment(header, sections))
+        if any(section.size for section in unloaded):
             raise BadCode("it has a section that no segment loads")
-        for section in homeless:
+        for section in unloaded:
             section.original = section.original._replace(flags=0)
         return segments
 
-    def _read_symbols(self, table: Section) -> list[Symbol]:
-        if table.link is None or len(table.data) % elf.SYMBOL.size:
+    def _read_symbols(self, table: EditedSection) -> list[EditedSymbol]:
+        if table.link is None:
             raise BadCode("its symbol table is damaged")
-        entries = map(elf.SymbolEntry._make, elf.SYMBOL.iter_unpack(table.data))
         return [
-            Symbol(each, self.sections[each.section] if 0 < each.section < len(self.sections) else None)
-            for each in entries
+            EditedSymbol(each, self.sections[each.section] if 0 < each.section < len(self.sections) else None)
+            for each in symbols_in(table.data)
         ]

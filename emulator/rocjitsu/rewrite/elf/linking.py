@@ -11,7 +11,7 @@ _COMPILATION_ID = "__hip_cuid_"
 
 
 def link(editor: ElfEditor, added: CodeObject) -> int:
-    """Gives the address at which it starts. Its parts keep their distances, so its code needs no change."""
+    """Link `added` in, and give its base address. Its parts keep their distances, so its code holds."""
     other = ElfEditor(added)
     other.drop_debug_information()
     base = editor.free_address(max(section.original.alignment for section in other.sections))

@@ -18,11 +18,13 @@ _TABLES = (
 
 
 @dataclass(eq=False)
-class Section:
+class EditedSection:
+    """A section with its original header, and the bytes and the address that it has now."""
+
     name: str
     original: elf.SectionHeader
     data: bytes | bytearray | memoryview
-    link: "Section | None" = None
+    link: "EditedSection | None" = None
     address: int = 0  # these two are set by `placement.place`
     offset: int = 0
 
@@ -44,15 +46,19 @@ class Section:
 
 
 @dataclass(eq=False)
-class Segment:
+class EditedSegment:
+    """A segment and the sections that it holds."""
+
     header: elf.SegmentHeader
-    sections: list[Section] = field(default_factory=list)  # in order of address
+    sections: list[EditedSection] = field(default_factory=list)  # in order of address
 
 
 @dataclass(eq=False)
-class Symbol:
+class EditedSymbol:
+    """A symbol and the section that it moves with."""
+
     entry: elf.SymbolEntry  # with the address that it had in the original
-    section: Section | None  # None if it is absolute or undefined
+    section: EditedSection | None  # None if it is absolute or undefined
 
 
 def round_up(value: int, multiple: int) -> int:

@@ -1,11 +1,11 @@
 """Gives sections their addresses and offsets. Data moves only if it must, and then by whole pages."""
 
 from rocjitsu.code import elf
-from rocjitsu.rewrite.elf.parts import PAGE_BYTES, Section, Segment, round_up
+from rocjitsu.rewrite.elf.parts import PAGE_BYTES, EditedSection, EditedSegment, round_up
 
 
-def place(sections: list[Section], segments: list[Segment]) -> int:
-    """Also brings the segments' headers up to date. Gives the offset of the table of sections."""
+def place(sections: list[EditedSection], segments: list[EditedSegment]) -> int:
+    """Place the sections and update the segments' headers. Gives the offset of the table of sections."""
     headers_end = elf.HEADER.size + len(segments) * elf.SEGMENT.size
     loads = [segment for segment in segments if segment.header.type == elf.PT_LOAD]
     _assign_addresses(loads, headers_end)
@@ -26,7 +26,7 @@ def place(sections: list[Section], segments: list[Segment]) -> int:
     return round_up(offset, 8)
 
 
-def _assign_addresses(loads: list[Segment], end: int) -> None:
+def _assign_addresses(loads: list[EditedSegment], end: int) -> None:
     unit = max(PAGE_BYTES, *(section.original.alignment for load in loads for section in load.sections))
     shift = 0
     for segment in loads:
@@ -42,11 +42,12 @@ def _assign_addresses(loads: list[Segment], end: int) -> None:
             end, follows = section.address + section.size, True
 
 
-def _has_headers(segment: Segment) -> bool:
-    return segment.header.type == elf.PT_LOAD and segment.header[2:4] == (0, 0)
+def _has_headers(segment: EditedSegment) -> bool:
+    """Whether a segment starts with the ELF header and the table of segments."""
+    return segment.header.type == elf.PT_LOAD and segment.header.offset == segment.header.address == 0
 
 
-def _header(segment: Segment, headers_end: int) -> elf.SegmentHeader:
+def _header(segment: EditedSegment, headers_end: int) -> elf.SegmentHeader:
     header, sections = segment.header, segment.sections
     if header.type == elf.PT_PHDR:
         return header._replace(

@@ -17,6 +17,7 @@ def notes(each: Iterable[Note]) -> bytes:
 
 
 def hash_table(names: Sequence[bytes]) -> bytes:
+    """A System V `.hash` section."""
     buckets, chains = [0] * len(names), [0] * len(names)
     for index, name in enumerate(names[1:], start=1):
         bucket = _hash(name) % len(buckets)
@@ -25,7 +26,7 @@ def hash_table(names: Sequence[bytes]) -> bytes:
 
 
 def gnu_hash_table(names: Sequence[bytes], first: int) -> bytes:
-    """It has one bucket and a filter that passes everything, so that the symbols can keep their order."""
+    """A `.gnu.hash` section. One bucket, and a filter that passes all, let the symbols keep their order."""
     chain = [_gnu_hash(name) & ~1 for name in names[first:]]
     chain[-1] |= 1
     return _dwords([1, first, 1, 0]) + b"\xff" * 8 + _dwords([first, *chain])

@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Callable
 
 from rocjitsu.code import elf
-from rocjitsu.code.elf_file import notes_in
+from rocjitsu.code.elf_file import notes_in, relocations_in
 from rocjitsu.code.reading import BadCode
 from rocjitsu.rewrite.elf import placement, tables
 from rocjitsu.rewrite.elf.editor import ElfEditor
-from rocjitsu.rewrite.elf.parts import Section, Symbol
+from rocjitsu.rewrite.elf.parts import EditedSection, EditedSymbol
 
 _BUILD_ID = (b"GNU", 3)
 _SHN_ABS = 0xFFF1
@@ -28,7 +28,9 @@ Extent = Callable[[int, int], tuple[int, int]]  # the new address and size of a 
 
 
 class ElfWriter:
-    """Making one fixes every section's size and place. Their contents may still change."""
+    """Writes an `ElfEditor`'s object. Once it is made, sections keep their sizes and places, but not their
+    bytes.
+    """
 
     def __init__(self, editor: ElfEditor) -> None:
         self._editor = editor
@@ -46,7 +48,11 @@ class ElfWriter:
         return address + section.address - section.original.address
 
     def finish(self, moved: Callable[[int], int], extent: Extent, stored: dict[int, bytes]) -> bytes:
-        """`moved` and `extent` also know where code is. `stored` is written last, by its new addresses."""
+        """The bytes of the file.
+
+        `moved` and `extent` give the new address of anything, code included. `stored` has bytes to write
+        last, by their new addresses.
+        """
         editor = self._editor
         for table, symbols in editor.symbols.items():
             table.data = b"".join(elf.SYMBOL.pack(*self._symbol(symbol, extent)) for symbol in symbols)
@@ -79,7 +85,7 @@ class ElfWriter:
             section.data = tables.gnu_hash_table(names, first)
 
     def _name_sections(self) -> list[int]:
-        """The table of names is only added to, since it may be that of the symbols too."""
+        """The offset of each section's name. The string table only grows, as symbols may share it."""
         table, offsets = self._editor.section_names, []
         for section in self._editor.sections:
             is_new = section.name and not section.original.name
@@ -88,7 +94,7 @@ class ElfWriter:
                 table.data = bytes(table.data) + section.name.encode() + b"\0"
         return offsets
 
-    def _symbol(self, symbol: Symbol, extent: Extent) -> elf.SymbolEntry:
+    def _symbol(self, symbol: EditedSymbol, extent: Extent) -> elf.SymbolEntry:
         entry, section = symbol.entry, symbol.section
         if section is None:
             return entry
@@ -103,10 +109,10 @@ class ElfWriter:
         shift = section.address - section.original.address if section.is_loaded else 0
         return entry._replace(section=self._indices[section], value=(entry.value + shift) % (1 << 64))
 
-    def _relocate(self, table: Section, moved: Callable[[int], int]) -> None:
+    def _relocate(self, table: EditedSection, moved: Callable[[int], int]) -> None:
         symbols = self._editor.symbols.get(table.link or table, [])
         data = bytearray()
-        for place, kind, index, addend in elf.RELOCATION.iter_unpack(table.data):
+        for place, kind, index, addend in relocations_in(table.data):
             if kind == elf.R_AMDGPU_RELATIVE64:
                 addend = moved(addend)
             elif index < len(symbols) and (section := symbols[index].section) and section.is_code:
@@ -132,7 +138,7 @@ class ElfWriter:
         dynamic.data = data
 
     def _renew_build_id(self) -> None:
-        """With the old one, a debugger would fetch the original's debug information."""
+        """Change the build id, with which a debugger would fetch the original's debug information."""
         for section in self._editor.of_type(elf.SHT_NOTE):
             for note in notes_in(memoryview(section.data)):
                 if note[:2] == _BUILD_ID:

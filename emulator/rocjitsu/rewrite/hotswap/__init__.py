@@ -1,7 +1,8 @@
 """Rewrites gfx1250 code from stepping B0 to A0. See docs/gfx1250.md."""
 
+from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.reading import BadCode
-from rocjitsu.isa.targets import GFX1250
+from rocjitsu.isa.targets import TARGETS
 from rocjitsu.rewrite.files import Source, read, rewrite_all
 from rocjitsu.rewrite.hotswap.objects import for_a0
 from rocjitsu.rewrite.refusal import Refused
@@ -9,7 +10,11 @@ from rocjitsu.rewrite.refusal import Refused
 __all__ = ["BadCode", "Refused", "hotswap"]
 
 
-def hotswap(source: Source | memoryview) -> bytes:
-    """The code of a file, or of its bytes, for stepping A0: a code object for one, and else a bundle."""
-    data = source if isinstance(source, memoryview) else read(source)
-    return rewrite_all(data, lambda code: for_a0(code) if GFX1250 in code.targets else None, GFX1250.name)
+def hotswap(source: Source) -> bytes:
+    """Rewrite a file or bytes for stepping A0. A code object gives a code object, and others a bundle."""
+    wanted = [target for target in TARGETS.values() if target.steppings]
+
+    def rewriter(code: CodeObject) -> bytes | None:
+        return for_a0(code) if set(code.targets) & set(wanted) else None
+
+    return rewrite_all(read(source), rewriter, " or ".join(target.name for target in wanted))

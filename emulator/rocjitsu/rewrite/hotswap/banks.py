@@ -1,23 +1,26 @@
-"""Which banks of vector registers are chosen at each instruction, as far as the flow tells."""
+"""Which banks of vector registers `s_set_vgpr_msb` has selected at each instruction."""
 
 from functools import cached_property
 
-from rocjitsu.code.flow import Block, Exit, Flow, entries
+from rocjitsu.code.blocks import BasicBlock, BlockExit
+from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.isa.vgpr_msb import msbs_after
 
-_CALLS = (Exit.CALL, Exit.INDIRECT_CALL)
-_RETURNS = (Exit.RETURN, Exit.INDIRECT_JUMP)
+_CALLS = (BlockExit.CALL, BlockExit.INDIRECT_CALL)
+_RETURNS = (BlockExit.RETURN, BlockExit.INDIRECT_JUMP)
 
 
-class Banks:
-    def __init__(self, flow: Flow) -> None:
+class BankAnalysis:
+    """Constant propagation of the VGPR MSBs over a control-flow graph. It runs at the first question."""
+
+    def __init__(self, flow: ControlFlowGraph) -> None:
         self._flow = flow
         self._at: dict[int, int | None] = {}
         self._entering: dict[int, int | None] = {}
         self._waiting: list[int] = []
 
     def at(self, pc: int) -> int | None:
-        """None if that depends on the way there, or on a register."""
+        """The MSBs at a PC, or None if they depend on the path there, or on a register."""
         return self._solved.get(pc)
 
     @cached_property
@@ -36,11 +39,11 @@ class Banks:
         calls = (block for block in self._flow.blocks.values() if block.exit in _CALLS)
         return [start for block in calls for start in block.successors]
 
-    def _follow(self, block: Block) -> None:
+    def _follow(self, block: BasicBlock) -> None:
         msbs = self._entering[block.start]
-        for step in block.steps:
-            self._at[step.pc] = msbs
-            msbs = msbs_after(step.instruction, msbs)
+        for op in block.ops:
+            self._at[op.pc] = msbs
+            msbs = msbs_after(op.instruction, msbs)
         onward = list(block.callees if block.exit in _CALLS and block.callees else block.successors)
         for start in onward + (self._after_calls if block.exit in _RETURNS else []):
             self._enter(start, msbs)

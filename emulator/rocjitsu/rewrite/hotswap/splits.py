@@ -1,11 +1,10 @@
-"""One WMMA as two of half its K, or of half its M."""
+"""Splits a WMMA into two, each with half its K or half its M."""
 
 from rocjitsu.isa.effects import VGPRS, named_by
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.steppings import HALF_OF_K, HALF_OF_M, NEEDS_SCALE_PREFIX
-from rocjitsu.isa.targets import GFX1250
 from rocjitsu.isa.vgpr_msb import with_msbs, without_msbs
-from rocjitsu.rewrite.pieces import Piece, control, encoded
+from rocjitsu.rewrite.fragments import Fragment, control
 
 # v_wmma_ld_scale_paired_b32 0, 0: there the constant 0 is a scale of 1.0.
 UNIT_SCALES = bytes.fromhex("000035cc80000104")
@@ -15,11 +14,11 @@ _SCALE_CHOICES = ("matrix_b_scale", "matrix_a_scale_fmt", "matrix_b_scale_fmt")
 
 
 class CannotSplit(Exception):
-    pass
+    """A WMMA cannot be split. The message says why."""
 
 
-def split(instruction: Instruction, msbs: int | None) -> list[Piece]:
-    """The halves have no hints of reuse, which hold only between instructions of one kind."""
+def split(instruction: Instruction, msbs: int | None) -> list[Fragment]:
+    """The code for the two halves. They drop the reuse hints, which hold only between WMMAs of one kind."""
     if msbs is None:
         raise CannotSplit("it is not known which banks of registers it uses")
     whole = with_msbs(instruction, msbs)
@@ -33,16 +32,18 @@ def split(instruction: Instruction, msbs: int | None) -> list[Piece]:
 
 
 def _half(operand: Operand, which: int) -> Operand:
-    """A constant serves both halves."""
+    """The first or second half of an operand's registers. A constant serves as both."""
     dwords = operand.dwords // 2
-    return operand._replace(value=operand.value + which * dwords * (operand.kind is Kind.VGPR), dwords=dwords)
+    first = operand.value + which * dwords if operand.kind is Kind.VGPR else operand.value
+    return operand._replace(value=first, dwords=dwords)
 
 
 def _kept(whole: Instruction, names: tuple[str, ...]) -> dict[str, int]:
     return {name: value for name, value in whole.modifiers.items() if name in names}
 
 
-def _spoils(first: Instruction, second: Instruction, roles: list[str]) -> bool:
+def _clobbers(first: Instruction, second: Instruction, roles: list[str]) -> bool:
+    """Whether the first instruction overwrites some sources of the second."""
     return any(named_by(first.operands["dst"]) & named_by(second.operands[role]) for role in roles)
 
 
@@ -56,7 +57,7 @@ def _halves_of_k(whole: Instruction) -> list[Instruction]:
         half(0, whole.operands["src2"], _kept(whole, _ADDEND_SIGNS)),
         half(1, whole.operands["dst"], {}),
     )
-    if _spoils(first, second, ["src0", "src1"]):
+    if _clobbers(first, second, ["src0", "src1"]):
         raise CannotSplit("its D overlaps the second half of its A or B")
     return [first, second]
 
@@ -76,23 +77,23 @@ def _halves_of_m(whole: Instruction) -> list[Instruction]:
 
     sources = [role for role in whole.operands if role != "dst"]
     for first, second in ((half(0), half(1)), (half(1), half(0))):
-        if not _spoils(first, second, sources):
+        if not _clobbers(first, second, sources):
             return [first, second]
     raise CannotSplit("each half of its D overlaps what the other half reads")
 
 
-def _encode(halves: list[Instruction], msbs: int) -> list[Piece]:
-    """A half may lie in another bank than the whole started in, and D in another than C."""
-    pieces: list[Piece] = []
+def _encode(halves: list[Instruction], msbs: int) -> list[Fragment]:
+    """The halves, with changes of bank round them: a half may lie in another bank than the whole began in."""
+    fragments: list[Fragment] = []
     current = msbs
     for half in halves:
         instruction, needed = without_msbs(half, current)
-        pieces += _change_banks(current, needed)
-        pieces.append(UNIT_SCALES * (half.name == NEEDS_SCALE_PREFIX) + encoded(GFX1250, instruction))
+        fragments += _change_banks(current, needed)
+        fragments += [UNIT_SCALES, instruction] if half.name == NEEDS_SCALE_PREFIX else [instruction]
         current = needed
-    return pieces + _change_banks(current, msbs)
+    return fragments + _change_banks(current, msbs)
 
 
-def _change_banks(old: int, new: int) -> list[Piece]:
-    """Compilers note the old banks in the high byte."""
+def _change_banks(old: int, new: int) -> list[Fragment]:
+    """An `s_set_vgpr_msb`, if one is needed. Like a compiler's, it notes the old banks in its high byte."""
     return [control("s_set_vgpr_msb", old << 8 | new)] if new != old else []

@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocjitsu.code import elf
+from rocjitsu.code.blocks import BlockExit
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import code_objects
-from rocjitsu.code.flow import Exit, Flow
-from rocjitsu.code.liveness import Live, Liveness
+from rocjitsu.code.flow import ControlFlowGraph
+from rocjitsu.code.liveness import Liveness, LiveRegisters
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.effects import AGPRS, EXEC, SCC, SGPRS, VGPRS, registers
 from rocjitsu.isa.instruction import Kind, Register
-from rocjitsu.isa.targets import GFX90A
 from rocjitsu.rewrite.elf.linking import link
 from rocjitsu.rewrite.files import Source, read
+from rocjitsu.rewrite.fragments import Branch, Fragment, Label, address_of, constant, control, make, sgpr
 from rocjitsu.rewrite.patch import Patch
-from rocjitsu.rewrite.pieces import Branch, Label, Piece, address_of, constant, control, make, sgpr
-from rocjitsu.rewrite.probes import spelling
-from rocjitsu.rewrite.probes.room import NoRoom, Room
-from rocjitsu.rewrite.probes.saving import Saver
+from rocjitsu.rewrite.probes import instructions
+from rocjitsu.rewrite.probes.budget import OverBudget, RegisterBudget
+from rocjitsu.rewrite.probes.saving import RegisterSaver
 
 # The calling convention.
 _RETURN_ADDRESS, _STACK_POINTER = 30, 32
 _ARGUMENTS = registers(Kind.VGPR, 0, 2)
 _IMPLICIT_ARGUMENTS = registers(Kind.SGPR, 4, 12) | registers(Kind.VGPR, 31)
-_UNFOLLOWED = (Exit.ILLEGAL, Exit.UNRESOLVED, Exit.INDIRECT_CALL, Exit.INDIRECT_JUMP)
+_UNFOLLOWED = (BlockExit.ILLEGAL, BlockExit.UNRESOLVED, BlockExit.INDIRECT_CALL, BlockExit.INDIRECT_JUMP)
 _BARRIERS = ("s_barrier", "s_barrier_signal", "s_barrier_wait")
 _SHUFFLES = ("ds_bpermute_b32", "ds_permute_b32", "ds_swizzle_b32")  # these use none of the LDS
 MAX_STACK_BYTES = 64 << 10
@@ -39,7 +39,9 @@ class Probe(NamedTuple):
     stack_bytes: int = 1024  # for each work-item, if it uses a stack
 
 
-class Caller:
+class ProbeCaller:
+    """Links a user's probe into an object, and makes the code that calls it."""
+
     def __init__(self, patch: Patch, probe: Probe) -> None:
         self._target, self._stack_bytes = patch.target, probe.stack_bytes
         self._lanes = probe.lanes or patch.target.lanes
@@ -50,9 +52,9 @@ class Caller:
             )
         code = _code_for(probe, patch.code.processor)
         entry = _entry(code, probe.name)
-        flow = Flow(code, (), roots=[entry], lanes=self._lanes)
+        flow = ControlFlowGraph(code, (), roots=[entry], lanes=self._lanes)
         self._changed = _touched(flow) | registers(Kind.SGPR, _RETURN_ADDRESS, 2) | _ARGUMENTS | SCC
-        given = Liveness(flow, after_return=Live(0, 0)).entering(flow.blocks[entry]).active
+        given = Liveness(flow, after_return=LiveRegisters(0, 0)).entering(flow.blocks[entry]).active
         if given & _IMPLICIT_ARGUMENTS:
             raise BadCode("the probe uses the ids of its work-item or its dispatch, which it is not given")
         if self._changed & AGPRS:
@@ -62,29 +64,30 @@ class Caller:
         self._has_stack = bool(given & registers(Kind.SGPR, _STACK_POINTER))
         self._entry = link(patch.elf, code) + entry
 
-    def wants_liveness(self, room: Room) -> bool:
+    def wants_liveness(self, budget: RegisterBudget) -> bool:
         return True
 
-    def code(self, block: int, room: Room, live: int) -> Sequence[Piece]:
-        if room.lanes != self._lanes:
-            raise NoRoom(f"its waves have {room.lanes} lanes, and the probe is for {self._lanes}")
-        if self._changed & (SGPRS | VGPRS) & ~room.usable:
-            raise NoRoom("with the probe's registers, its largest workgroup would not fit")
-        saver = Saver(self._target, room, live, self._changed)
+    def code(self, block: int, budget: RegisterBudget, live: int) -> Sequence[Fragment]:
+        """The code for the block at a PC, where some registers are live."""
+        if budget.lanes != self._lanes:
+            raise OverBudget(f"its waves have {budget.lanes} lanes, and the probe is for {self._lanes}")
+        if self._changed & (SGPRS | VGPRS) & ~budget.usable:
+            raise OverBudget("with the probe's registers, its largest workgroup would not fit")
+        saver = RegisterSaver(self._target, budget, live, self._changed)
         link_register, done = sgpr(_RETURN_ADDRESS, 2), Label(object())
         stack = [constant(saver.stack(self._stack_bytes))] if self._has_stack else []
-        call: list[Piece] = [
-            spelling.scalar_move(spelling.exec_mask(room.lanes), saver.exec),
+        call: list[Fragment] = [
+            instructions.scalar_move(instructions.exec_mask(budget.lanes), saver.exec),
             Branch(control("s_cbranch_execz"), done),  # compiled code counts on having an active lane
-            *(spelling.scalar_move(sgpr(_STACK_POINTER), start) for start in stack),
-            spelling.vector_move(0, constant(block & 0xFFFF_FFFF)),
-            spelling.vector_move(1, constant(block >> 32)),
+            *(instructions.scalar_move(sgpr(_STACK_POINTER), start) for start in stack),
+            instructions.vector_move(0, constant(block & 0xFFFF_FFFF)),
+            instructions.vector_move(1, constant(block >> 32)),
             address_of(self._target, _RETURN_ADDRESS, self._entry),
-            *spelling.drain(self._target),
+            *instructions.drain(self._target),
             make("s_swappc_b64", "SOP1", dst=link_register, src0=link_register),
             done,
         ]
-        return saver.around(call, is_light=False)
+        return saver.around(call, is_synchronous=False)
 
 
 def _code_for(probe: Probe, processor: str) -> CodeObject:
@@ -109,14 +112,17 @@ def _entry(code: CodeObject, name: str) -> int:
     )
 
 
-def _touched(flow: Flow) -> int:
+def _touched(flow: ControlFlowGraph) -> int:
+    """The registers that a probe reads or writes. Raises BadCode if it does what no probe may."""
     touched = 0
     for block in flow.blocks.values():
         if block.exit in _UNFOLLOWED or block.summary.inexact:
             raise BadCode(f"the registers of the probe's block at {block.start:#x} cannot all be known")
-        for _, (name, encoding, *_), _, _ in block.steps:
+        for _, (name, encoding, *_), _, _ in block.ops:
             if name in _BARRIERS or (encoding == "DS" and name not in _SHUFFLES):
                 raise BadCode(f"the probe uses {name}, but the LDS and the barrier are the kernel's")
         touched |= block.summary.reads | block.summary.writes
-    # On gfx90a any FLAT instruction may read this, but the probe has no scratch there.
-    return touched & ~registers(Kind.SGPR, Register.FLAT_SCRATCH, 2) if flow.target == GFX90A else touched
+    if flow.target.has_architected_flat_scratch:
+        return touched
+    # Any FLAT instruction may read FLAT_SCRATCH, but the probe is given no scratch on such a target.
+    return touched & ~registers(Kind.SGPR, Register.FLAT_SCRATCH, 2)

@@ -1,48 +1,48 @@
-"""Where in a block its probe can stand."""
+"""Chooses where in each block its probe goes."""
 
 from collections.abc import Sequence
 from itertools import islice
 
-from rocjitsu.code.flow import Block, Flow
-from rocjitsu.rewrite.edits import in_clauses
+from rocjitsu.code.blocks import BasicBlock
+from rocjitsu.code.flow import ControlFlowGraph
+from rocjitsu.code.modes import LONGEST_CLAUSE, in_clauses, indexing_after, starts_clause, switches_indexing
 
-# Whether M0 moves the registers of vector instructions afterwards.
-_INDEXING = {"s_set_gpr_idx_on": True, "s_set_gpr_idx_off": False}
-_LONGEST_CLAUSE = 64
+_SOME_OPERANDS = 0  # VGPR index mode is on; here it does not matter for which operands
 
 
-def first_legal_sites(flow: Flow, blocks: Sequence[Block]) -> dict[Block, int | None]:
-    """For each block, the index of its first step that is in no clause and under no register indexing."""
+def first_legal_sites(flow: ControlFlowGraph, blocks: Sequence[BasicBlock]) -> dict[BasicBlock, int | None]:
+    """For each block, the index of its first op that is in no clause and not in VGPR index mode."""
     indexed = _entered_with_indexing(flow, blocks)
-    sites: dict[Block, int | None] = {}
-    claused: set[int] = set()
+    sites: dict[BasicBlock, int | None] = {}
+    in_clause: set[int] = set()
     for index, block in enumerate(blocks):
-        if "s_clause" in block.summary.names:  # it may go on in the blocks that this one runs into
-            following = (step for each in blocks[index + 1 : index + _LONGEST_CLAUSE] for step in each.steps)
-            claused |= in_clauses([*block.steps, *islice(following, _LONGEST_CLAUSE)])
-        is_indexed, sites[block] = block in indexed, None
-        for number, step in enumerate(block.steps):
-            if not is_indexed and step.pc not in claused:
+        if starts_clause(block):  # The clause may go on in the blocks that this one falls through to.
+            following = (op for each in blocks[index + 1 : index + LONGEST_CLAUSE] for op in each.ops)
+            in_clause |= in_clauses([*block.ops, *islice(following, LONGEST_CLAUSE)])
+        indexing, sites[block] = (_SOME_OPERANDS if block in indexed else None), None
+        for number, op in enumerate(block.ops):
+            if indexing is None and op.pc not in in_clause:
                 sites[block] = number
                 break
-            is_indexed = _INDEXING.get(step.instruction.name, is_indexed)
+            indexing = indexing_after(op.instruction, indexing)
     return sites
 
 
-def _entered_with_indexing(flow: Flow, blocks: Sequence[Block]) -> set[Block]:
-    last_switch = {
-        block: _INDEXING[step.instruction.name]
-        for block in blocks
-        if not block.summary.names.isdisjoint(_INDEXING)
-        for step in block.steps
-        if step.instruction.name in _INDEXING
-    }
-    waiting = [block for block, is_on in last_switch.items() if is_on]
-    entered: set[Block] = set()
+def _entered_with_indexing(flow: ControlFlowGraph, blocks: Sequence[BasicBlock]) -> set[BasicBlock]:
+    """The blocks that a wave may enter in VGPR index mode."""
+    waiting = [block for block in blocks if switches_indexing(block) and _leaves_indexing_on(block)]
+    entered: set[BasicBlock] = set()
     while waiting:
         block = waiting.pop()
         for following in {flow.blocks[start] for start in block.successors + block.callees} - entered:
             entered.add(following)
-            if following not in last_switch:
+            if not switches_indexing(following):
                 waiting.append(following)
     return entered
+
+
+def _leaves_indexing_on(block: BasicBlock) -> bool:
+    indexing = None
+    for op in block.ops:
+        indexing = indexing_after(op.instruction, indexing)
+    return indexing is not None

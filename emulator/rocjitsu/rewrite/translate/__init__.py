@@ -1,19 +1,20 @@
 """Translates code objects from one target to another. See docs/translate.md."""
 
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.collection import without_garbage_collection
+from rocjitsu.code.garbage_collection import without_garbage_collection
 from rocjitsu.code.reading import BadCode
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.isa.features import Target
 from rocjitsu.rewrite.files import Source, read, rewrite_all
 from rocjitsu.rewrite.refusal import Refused
-from rocjitsu.rewrite.translate.objects import Translation
+from rocjitsu.rewrite.translate.objects import ObjectTranslation
+from rocjitsu.rewrite.translate.pairs import find_pair
 
 __all__ = ["BadCode", "Refused", "translate"]
 
 
-def translate(source: Source | memoryview, to: str, arch: str | None = None) -> bytes:
-    """The code of a file, or of its bytes, for another target: a code object for one, and else a bundle.
+def translate(source: Source, to: str, arch: str | None = None) -> bytes:
+    """Translate a file, or its bytes, to a target. A code object gives a code object, and others a bundle.
 
     With `arch`, only the code for that target is translated.
     """
@@ -21,17 +22,16 @@ def translate(source: Source | memoryview, to: str, arch: str | None = None) -> 
     wanted = [each for each in SOURCES[target] if arch is None or arch.lower() == each.name]
     if not wanted:
         raise ValueError(f"only {source_names(target)} can be translated to {target.name}, not {arch!r}")
-    data = source if isinstance(source, memoryview) else read(source)
 
     def rewriter(code: CodeObject) -> bytes | None:
         return _translated(code, target) if set(code.targets) & set(wanted) else None
 
-    return rewrite_all(data, rewriter, " or ".join(each.name for each in wanted))
+    return rewrite_all(read(source), rewriter, " or ".join(each.name for each in wanted))
 
 
 @without_garbage_collection()
 def _translated(code: CodeObject, target: Target) -> bytes:
-    translation = Translation(code, target)
+    translation = ObjectTranslation(code, find_pair(code.target, target))
     for name in code.kernels:
         if name in translation.refusals:
             raise translation.refusals[name]

@@ -4,20 +4,22 @@ import threading
 from collections.abc import Callable
 
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.collection import without_garbage_collection
 from rocjitsu.code.flow import entries
+from rocjitsu.code.garbage_collection import without_garbage_collection
 from rocjitsu.code.reading import BadCode
 from rocjitsu.code.translation_mark import Mark
 from rocjitsu.isa.features import Target
 from rocjitsu.rewrite.refusal import Refused
 from rocjitsu.rewrite.stored import stored
-from rocjitsu.rewrite.translate.objects import Translation
+from rocjitsu.rewrite.translate.objects import ObjectTranslation
+from rocjitsu.rewrite.translate.pair import TranslationPair
+from rocjitsu.rewrite.translate.pairs import find_pair
 
 
 @without_garbage_collection()
-def marked_translation(code: CodeObject, target: Target) -> bytes:
-    """An object that the source's runtime loads. A refused kernel is left out, and its mark says why."""
-    translation = Translation(code, target)
+def marked_translation(code: CodeObject, pair: TranslationPair) -> bytes:
+    """A translation that the source's runtime loads. A refused kernel is left out, and its mark says why."""
+    translation = ObjectTranslation(code, pair)
     patch = translation.patch
     patch.flags, patch.metadata = code.elf.header.flags, code.metadata
     for name, kernel in code.kernels.items():
@@ -29,7 +31,7 @@ def marked_translation(code: CodeObject, target: Target) -> bytes:
 
 
 class Translator:
-    """A rewriter for the driver. What it cannot translate at all is loaded as it is, and cannot be run."""
+    """The driver's rewriter. An object that it cannot translate is loaded as it is, and cannot be run."""
 
     def __init__(
         self,
@@ -55,6 +57,6 @@ class Translator:
     def _translate(self, code: CodeObject) -> bytes:
         self._on_status(f"translating {len(code.kernels):,} kernels to {self._target.name}")
         try:
-            return marked_translation(code, self._target)
+            return marked_translation(code, find_pair(code.target, self._target))
         finally:
             self._on_status("")

@@ -6,126 +6,115 @@ from functools import lru_cache
 
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import SGPRS, VECTOR_ALU, VGPRS, effects, registers
-from rocjitsu.isa.features import Target
-from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register, Special
-from rocjitsu.rewrite.translate.catalog import LANES, equivalents, forms
-from rocjitsu.rewrite.translate.emitter import Emitter, OutOfRegisters, Setting, Step, Untranslatable
-from rocjitsu.rewrite.translate.operands import dwords_of, plain, signed_like, with_operands, without
-from rocjitsu.rewrite.translate.rules.indexing import translate_indexed
-from rocjitsu.rewrite.translate.rules.lanes import translate_dpp
-from rocjitsu.rewrite.translate.rules.sdwa import translate_sdwa
-from rocjitsu.rewrite.translate.rules.table import RULES, apply_rule, refusal
+from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.rewrite.translate.emitted import Expansion, Untranslatable
+from rocjitsu.rewrite.translate.emitter import Emitter, OutOfRegisters
+from rocjitsu.rewrite.translate.equivalents import LANES, equivalents, forms
+from rocjitsu.rewrite.translate.operands import dwords_of, plain, signed_like, with_operands
+from rocjitsu.rewrite.translate.pair import KernelSetting, TranslationPair
+from rocjitsu.rewrite.translate.rule_set import INDEXED
 
-_EXTENSIONS = {"": apply_rule, "sdwa": translate_sdwa, "dpp16": translate_dpp}
-_APERTURES = (Special.SHARED_BASE, Special.SHARED_LIMIT, Special.PRIVATE_BASE, Special.PRIVATE_LIMIT)
-_SOURCE_ONLY = {
-    "flat_scratch": range(Register.FLAT_SCRATCH, Register.XNACK_MASK),
-    "xnack_mask": range(Register.XNACK_MASK, Register.VCC),
-    "a trap temporary": range(Register.TTMP0, Register.M0),
-    "a reserved register": range(Register.NULL, Register.EXEC),
-}
-_BORROWED = 12  # scalar registers, more than any rule takes
+_SPILLED_SGPRS = 12  # more than any rule takes
+_SPILLABLE_RUNS = range(0, 96, 4)  # where they may start
 
 
-class Action(Enum):
+class LegalizeAction(Enum):
+    """What becomes of an opcode."""
+
     IDENTICAL = auto()
     RENAMED = auto()
     EXPANDED = auto()
     ILLEGAL = auto()
 
 
-def legalisation(source: Target, target: Target) -> dict[str, Action]:
-    """What becomes of each opcode in its plain form."""
+def legalization(pair: TranslationPair) -> dict[str, LegalizeAction]:
+    """What becomes of each opcode of the source, in its plain form."""
 
-    def action(name: str) -> Action:
-        same = equivalents(source, target).get(name)
-        if refusal(source, name) or not (same or name in RULES):
-            return Action.ILLEGAL
-        return Action.EXPANDED if name in RULES else Action.IDENTICAL if same == name else Action.RENAMED
+    def action(name: str) -> LegalizeAction:
+        if name in pair.rules.refusals:
+            return LegalizeAction.ILLEGAL
+        if name in pair.rules.by_mnemonic:
+            return LegalizeAction.EXPANDED
+        if equivalent := equivalents(pair.source, pair.target).get(name):
+            return LegalizeAction.IDENTICAL if equivalent == name else LegalizeAction.RENAMED
+        return LegalizeAction.ILLEGAL
 
-    return {name: action(name) for name, _ in forms(source)}
+    return {name: action(name) for name, _ in forms(pair.source)}
 
 
 def lower(
-    setting: Setting, code: bytes, indexed: int | None, unused: int, dead: Callable[[], int]
-) -> tuple[Step, ...]:
-    """The steps for an instruction, while the operands that `indexed` chooses follow M0.
+    pair: TranslationPair,
+    setting: KernelSetting,
+    code: bytes,
+    indexed: int | None,
+    unused: int,
+    dead: Callable[[], int],
+) -> Expansion:
+    """The target's ops for an instruction, of whose operands M0 indexes those that `indexed` chooses.
 
     Temporaries come from the registers that the kernel never uses, or else from those that are dead here.
-    Failing that, scalar registers are borrowed, and wait in the lanes of a vector register.
+    Failing that, some SGPRs are spilled to the lanes of a VGPR.
     """
-    for free in (0, unused):  # most need none, and are then the same in every kernel
-        if (steps := _lower(setting, code, indexed, free, borrows=False)) is not None:
-            return steps
-    for borrows in (False, True):
-        if (steps := _lower(setting, code, indexed, unused | dead(), borrows)) is not None:
-            return steps
-    raise Untranslatable(f"needs more vector registers than {setting.target.name} has to spare")
+    for free in (0, unused):  # Most need none, and are then the same in every kernel.
+        if (ops := _lower(pair, setting, code, indexed, free, spills=False)) is not None:
+            return ops
+    for spills in (False, True):
+        if (ops := _lower(pair, setting, code, indexed, unused | dead(), spills)) is not None:
+            return ops
+    raise Untranslatable(f"needs more vector registers than {pair.target.name} has to spare")
 
 
 @lru_cache(1 << 17)
 def _lower(
-    setting: Setting, code: bytes, indexed: int | None, free: int, borrows: bool
-) -> tuple[Step, ...] | None:
-    instruction = _prepare(setting, decode(setting.source, code))
+    pair: TranslationPair, setting: KernelSetting, code: bytes, indexed: int | None, free: int, spills: bool
+) -> Expansion | None:
+    """The expansion of an instruction, or None if the free registers are too few."""
+    instruction = pair.adapt(pair.target, setting, decode(pair.source, code))
+    if setting.first_agpr is not None:
+        instruction = _with_agprs_folded(instruction, setting.first_agpr)
     try:
-        if borrows:
-            return _with_borrowed_scalars(setting, instruction, indexed, free)
-        return _expand(Emitter(setting, free), instruction, indexed)
+        if spills:
+            return _expand_with_spills(pair, setting, instruction, indexed, free)
+        return _expand(Emitter(pair, setting, free), instruction, indexed)
     except OutOfRegisters:
         return None
 
 
-def _expand(out: Emitter, instruction: Instruction, indexed: int | None) -> tuple[Step, ...]:
-    for role, operand in instruction.operands.items() if instruction.encoding in VECTOR_ALU else ():
-        if operand.kind is Kind.SPECIAL and operand.dwords == 2:  # rules may need its halves
-            out.emit("s_mov_b64", pair := out.scalar(2), plain(operand))
-            instruction = with_operands(instruction, **{role: signed_like(pair, operand)})
-    if indexed and instruction.encoding in VECTOR_ALU:
-        translate_indexed(out, instruction, indexed)
-    elif not instruction.operands:  # even `v_nop` has the extensions
-        apply_rule(out, instruction)
+def _with_agprs_folded(instruction: Instruction, first_agpr: int) -> Instruction:
+    folded = {
+        role: operand._replace(kind=Kind.VGPR, value=first_agpr + operand.value)
+        for role, operand in instruction.operands.items()
+        if operand.kind is Kind.AGPR
+    }
+    return with_operands(instruction, **folded)
+
+
+def _expand(out: Emitter, instruction: Instruction, indexed: int | None) -> Expansion:
+    is_vector = instruction.encoding in VECTOR_ALU
+    for role, operand in instruction.operands.items():
+        if is_vector and operand.kind is Kind.SPECIAL and operand.dwords == 2:  # Rules may need its halves.
+            out.emit("s_mov_b64", copy := out.scalar(2), plain(operand))
+            instruction = with_operands(instruction, **{role: signed_like(copy, operand)})
+    if indexed and is_vector:
+        out.rules.by_form[INDEXED](out, instruction, indexed)
+    elif instruction.extension and instruction.operands:  # Even `v_nop` has the extensions.
+        out.rules.by_form[instruction.extension](out, instruction)
     else:
-        _EXTENSIONS[instruction.extension](out, instruction)
-    return tuple(out.steps)
+        out.translate(instruction)
+    return tuple(out.ops)
 
 
-def _with_borrowed_scalars(
-    setting: Setting, instruction: Instruction, indexed: int | None, free: int
-) -> tuple[Step, ...]:
-    reads, writes, *_ = effects(setting.source, instruction, LANES)
-    first = next(n for n in range(0, 96, 4) if not (reads | writes) & registers(Kind.SGPR, n, _BORROWED))
-    out = Emitter(setting, free & VGPRS | registers(Kind.SGPR, first, _BORROWED) & SGPRS)
-    shelter, borrowed = out.vector(), dwords_of(Operand(Kind.SGPR, first, _BORROWED))
-    for lane, register in enumerate(borrowed):
-        out.emit("v_writelane_b32", shelter, register, lane)
+def _expand_with_spills(
+    pair: TranslationPair, setting: KernelSetting, instruction: Instruction, indexed: int | None, free: int
+) -> Expansion:
+    """Expand an instruction while some SGPRs that it does not touch lie in the lanes of a spill VGPR."""
+    reads, writes, *_ = effects(pair.source, instruction, LANES)
+    first = next(n for n in _SPILLABLE_RUNS if not (reads | writes) & registers(Kind.SGPR, n, _SPILLED_SGPRS))
+    out = Emitter(pair, setting, (free & VGPRS) | (registers(Kind.SGPR, first, _SPILLED_SGPRS) & SGPRS))
+    spill_vgpr, spilled = out.vector(), dwords_of(Operand(Kind.SGPR, first, _SPILLED_SGPRS))
+    for lane, register in enumerate(spilled):
+        out.emit("v_writelane_b32", spill_vgpr, register, lane)
     _expand(out, instruction, indexed)
-    for lane, register in enumerate(borrowed):
-        out.emit("v_readlane_b32", register, shelter, lane)
-    return tuple(out.steps)
-
-
-def _prepare(setting: Setting, instruction: Instruction) -> Instruction:
-    """Fold AGPRs into the one register file, and settle what depends on the modes that GFX12 dropped."""
-    if instruction.modifiers.get("gds"):
-        raise Untranslatable(f"uses the global data share, which {setting.target.name} lacks")
-    if instruction.modifiers.get("clamp") and not setting.dx10_clamp:
-        raise Untranslatable(f"clamps with DX10_CLAMP off, a mode that {setting.target.name} lacks")
-    if instruction.modifiers.get("omod") and not setting.ieee_mode:
-        raise Untranslatable("has an output modifier, whose effect outside IEEE mode depends on MODE")
-    operands = {role: _operand(setting, operand) for role, operand in instruction.operands.items()}
-    # IEEE mode ignores `omod`, and `zero_offset` only tells how an offset is spelled.
-    return without(instruction, "omod", "zero_offset")._replace(operands=operands)
-
-
-def _operand(setting: Setting, operand: Operand) -> Operand:
-    lacked = None
-    if operand.kind is Kind.AGPR:
-        return operand._replace(kind=Kind.VGPR, value=setting.first_agpr + operand.value)
-    if operand.kind is Kind.SGPR:
-        lacked = next((name for name, numbers in _SOURCE_ONLY.items() if operand.value in numbers), None)
-    elif operand.kind is Kind.SPECIAL and operand.value not in (*_APERTURES, Special.SCC):
-        lacked = Special(operand.value).name.lower()
-    if lacked:
-        raise Untranslatable(f"uses {lacked}, which has no equivalent on {setting.target.name}")
-    return operand
+    for lane, register in enumerate(spilled):
+        out.emit("v_readlane_b32", register, spill_vgpr, lane)
+    return tuple(out.ops)

@@ -3,156 +3,144 @@
 from collections.abc import Iterator
 from functools import cache, partial
 
+from rocjitsu.code.blocks import BasicBlock
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Block, Flow, entries
+from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.code.liveness import Liveness
-from rocjitsu.isa.features import Target
-from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.selectors import VGPR_COUNT
-from rocjitsu.rewrite.patch import Patch
-from rocjitsu.rewrite.pieces import jump
+from rocjitsu.rewrite.fragments import jump
+from rocjitsu.rewrite.patch import LARGEST_WORKGROUP, Patch
 from rocjitsu.rewrite.refusal import Refused
-from rocjitsu.rewrite.translate import startup
 from rocjitsu.rewrite.translate.blocks import (
     BlockTranslator,
-    Expansions,
-    put_in_place,
-    stand_ins_for_addresses,
+    ExpandedBlocks,
+    add_to_patch,
+    reference_placeholders,
     with_waits,
 )
-from rocjitsu.rewrite.translate.catalog import LANES
-from rocjitsu.rewrite.translate.emitter import Setting
-from rocjitsu.rewrite.translate.registers import Allocation, extent
-from rocjitsu.rewrite.translate.waits import Pending, Waiter, exposed_scalars
+from rocjitsu.rewrite.translate.pair import KernelSetting, Scoreboard, TranslationPair
+from rocjitsu.rewrite.translate.registers import RegisterMap
 
-_LARGEST_WORKGROUP = 1024
-_VGPRS_OF_A_SIMD, _SIMDS_OF_A_UNIT = 768, 2  # in waves of 64 lanes
-_ROOM_FOR_TEMPORARIES = 36  # and for the granule in which registers are given out
+_Family = list[str]  # the names of kernels that share functions, and so must agree on where registers go
 
 
-class Translation:
-    """Each kernel ends up either in `patch` or among the `refusals`."""
+class ObjectTranslation:
+    """The translation of one code object. Each kernel ends up either in `patch` or among the `refusals`."""
 
-    def __init__(self, code: CodeObject, target: Target) -> None:
+    def __init__(self, code: CodeObject, pair: TranslationPair) -> None:
         self.refusals: dict[str, Refused] = {}
-        self._code, self._target = code, target
-        self._flow = flow = Flow(code, whole=True)
-        self.patch = Patch(flow, target)
+        self._code, self._pair = code, pair
+        flow = ControlFlowGraph(code, whole=True)
+        self.patch = Patch(flow, pair.target)
         self._liveness = cache(partial(Liveness, flow))
-        self._remade = stand_ins_for_addresses(flow, self.patch)
-        self._blocks: dict[str, list[Block]] = {}
+        self._placeholders = reference_placeholders(self.patch)
+        self._blocks: dict[str, list[BasicBlock]] = {}
         for name in code.kernels:
             try:
-                self._blocks[name] = self._admit(name)
+                self._blocks[name] = self._checked_blocks(name)
             except Refused as refusal:
-                self.refusals[name] = refusal
+                self._refuse(name, refusal)
         for family in self._families():
             try:
                 self._translate(family)
             except Refused as refusal:
-                self.refusals |= {name: Refused(name, refusal.pc, refusal.reason) for name in family}
-        self.patch.keep_only(name for name in code.kernels if name not in self.refusals)
+                for name in family:
+                    self._refuse(name, refusal)
+        self.patch.keep_only(self._not_refused(list(code.kernels)))
 
-    def _admit(self, name: str) -> list[Block]:
+    def _refuse(self, name: str, refusal: Refused) -> None:
+        self.refusals[name] = Refused(name, refusal.pc, refusal.reason)
+
+    def _not_refused(self, names: list[str]) -> list[str]:
+        return [name for name in names if name not in self.refusals]
+
+    def _checked_blocks(self, name: str) -> list[BasicBlock]:
+        """A kernel's blocks, if the target can start it and they can be moved."""
         kernel = self._code.kernels[name]
-        if reason := startup.objection(kernel.descriptor, self._target):
+        if reason := self._pair.startup.obstacle(kernel.descriptor):
             raise Refused(name, entries(kernel)[0], reason)
-        blocks = self._flow.reachable(name)
+        blocks = self.patch.flow.reachable(name)
         self.patch.check(blocks, name)
         return blocks
 
-    def _families(self) -> Iterator[list[str]]:
-        """Kernels that share a function must agree on where its registers go."""
-        owners: dict[Block, str] = {}
+    def _families(self) -> Iterator[_Family]:
+        first_users: dict[BasicBlock, str] = {}
         families = {name: [name] for name in self._blocks}
         for name, blocks in self._blocks.items():
-            for relative in {owners.setdefault(block, name) for block in blocks}:
-                if families[relative] is not families[name]:
-                    merged = families[relative] + families[name]
+            for other in {first_users.setdefault(block, name) for block in blocks}:
+                if families[other] is not families[name]:
+                    merged = families[other] + families[name]
                     families.update(dict.fromkeys(merged, merged))
         yield from {id(family): family for family in families.values()}.values()
 
-    def _reached_by(self, family: list[str]) -> list[Block]:
-        return sorted(
-            {block for name in family for block in self._blocks[name]}, key=lambda block: block.start
-        )
-
-    def _allocate(self, family: list[str]) -> Allocation:
-        blocks, descriptors = (
-            self._reached_by(family),
-            [self._code.kernels[name].descriptor for name in family],
-        )
-        allocation = Allocation.of(self._code.target, blocks, descriptors)
-        if allocation.vgprs > VGPR_COUNT:
-            pc = allocation.first_to_overflow(blocks) or blocks[0].start
-            raise Refused(
-                None,
-                pc,
-                f"it needs {allocation.vgprs} vector registers, and {self._target.name} has {VGPR_COUNT}",
+    def _map_registers(self, family: _Family) -> RegisterMap:
+        reached = {block for name in family for block in self._blocks[name]}
+        blocks = sorted(reached, key=lambda block: block.start)
+        descriptors = [self._code.kernels[name].descriptor for name in family]
+        registers = RegisterMap.of(self._pair.target, blocks, descriptors)
+        if registers.vgprs > VGPR_COUNT:
+            reason = (
+                f"it needs {registers.vgprs} vector registers, and {self._pair.target.name} has {VGPR_COUNT}"
             )
-        return allocation
+            raise Refused(None, registers.first_to_overflow(blocks) or blocks[0].start, reason)
+        return registers
 
-    def _setting(self, family: list[str], allocation: Allocation) -> Setting:
+    def _setting(self, family: _Family, registers: RegisterMap) -> KernelSetting:
         kernels = [self._code.kernels[name] for name in family]
         modes = {(kernel.descriptor.ieee_mode, kernel.descriptor.dx10_clamp) for kernel in kernels}
         if len(modes) > 1:
             raise Refused(None, entries(kernels[0])[0], "it shares a function with a kernel in another mode")
         sizes = (self.patch.metadata_of(name).get(".max_flat_workgroup_size") for name in family)
-        largest = max(size if isinstance(size, int) else _LARGEST_WORKGROUP for size in sizes)
-        waves_of_a_simd = -(-largest // (LANES * _SIMDS_OF_A_UNIT))
-        spread = waves_of_a_simd * (allocation.vgprs + _ROOM_FOR_TEMPORARIES) > _VGPRS_OF_A_SIMD
-        return Setting(self._code.target, self._target, allocation.first_agpr, *modes.pop(), spread)
+        largest = max(size if isinstance(size, int) else LARGEST_WORKGROUP for size in sizes)
+        wgp_mode = self._pair.startup.needs_wgp_mode(largest, registers.vgprs)
+        return KernelSetting(registers.first_agpr, *modes.pop(), wgp_mode)
 
-    def _fitting(self, family: list[str]) -> list[str]:
-        """Refuse the kernels that are too large by themselves, so that their relatives need not be."""
-        for name in family if len(family) > 1 else ():
+    def _refuse_oversized(self, family: _Family) -> None:
+        """Refuse the kernels that have too many registers by themselves, so that the others need not be."""
+        for name in family:
             try:
-                self._allocate([name])
+                self._map_registers([name])
             except Refused as refusal:
-                self.refusals[name] = Refused(name, refusal.pc, refusal.reason)
-        return [name for name in family if name not in self.refusals]
+                self._refuse(name, refusal)
 
-    def _translate(self, family: list[str]) -> None:
-        if not (family := self._fitting(family)):
+    def _translate(self, family: _Family) -> None:
+        if len(family) > 1:
+            self._refuse_oversized(family)
+        if not (family := self._not_refused(family)):
             return
-        allocation = self._allocate(family)
-        setting = self._setting(family, allocation)
-        translator = BlockTranslator(setting, allocation, self._remade, self._liveness)
-        expanded: dict[Block, Expansions] = {}
+        registers = self._map_registers(family)
+        setting = self._setting(family, registers)
+        translator = BlockTranslator(self._pair, setting, registers, self._placeholders, self._liveness)
+        expanded: ExpandedBlocks = {}
         for name in family:
             try:
                 expanded |= {
-                    each: translator.expand(each) for each in self._blocks[name] if each not in expanded
+                    block: translator.expand(block) for block in self._blocks[name] if block not in expanded
                 }
             except Refused as refusal:
-                self.refusals[name] = Refused(name, refusal.pc, refusal.reason)
-        self._finish([name for name in family if name not in self.refusals], expanded, setting, allocation)
+                self._refuse(name, refusal)
+        self._emit(self._not_refused(family), expanded, setting, registers)
 
-    def _finish(
-        self, family: list[str], expanded: dict[Block, Expansions], setting: Setting, allocation: Allocation
+    def _emit(
+        self, family: _Family, expanded: ExpandedBlocks, setting: KernelSetting, registers: RegisterMap
     ) -> None:
-        distinct = {id(steps): steps for expansions in expanded.values() for steps in expansions}
-        steps = [each for expansion in distinct.values() for each in expansion]
-        waiter = partial(Waiter, self._target, exposed_scalars(steps))
-        used = allocation.folded(allocation.used)
-        for each in steps:
-            used |= each.effects.writes
+        """Put the prologues, the descriptors and the code with its waits in the patch."""
+        patch, startup = self.patch, self._pair.startup
+        distinct = {id(expansion): expansion for expansions in expanded.values() for expansion in expansions}
+        ops = [op for expansion in distinct.values() for op in expansion]
+        idle = self._pair.waits(self._pair.target, ops)
+        used = registers.on_target(registers.used)
+        for op in ops:
+            used |= op.effects.writes
 
-        entering: dict[int, Pending] = {}
+        entering: dict[int, Scoreboard] = {}
         for name in family:
-            kernel, starter = self._code.kernels[name], waiter(Pending())
-            first, body = entries(kernel)[0], entries(kernel)[-1]
-            code = starter.follow(startup.prologue(kernel.descriptor, self._target))
-            self.patch.at_entry(first, [*code, *[jump(body)] * (body != first)])
-            entering[body] = starter.pending.joined(entering.get(body, Pending()))
-            self._describe(name, used, setting.spread)
-        for block, codes in with_waits(waiter, expanded, entering):
-            put_in_place(self.patch, block, expanded[block], codes, self._remade)
-
-    def _describe(self, name: str, used: int, spread: bool) -> None:
-        vgprs, descriptors = extent(used, Kind.VGPR), self.patch.descriptors
-        descriptors[name] = startup.translated_descriptor(descriptors[name], vgprs, spread)
-        if metadata := self.patch.metadata_of(name):
-            metadata.pop(".agpr_count", None)
-            metadata[".vgpr_count"], metadata[".sgpr_count"] = vgprs, extent(used, Kind.SGPR) + 2  # with VCC
-            metadata[".workgroup_processor_mode"] = int(spread)
+            kernel = self._code.kernels[name]
+            entry, body = entries(kernel)[0], entries(kernel)[-1]
+            prologue, leaving = idle.insert_waits([startup.prologue(kernel.descriptor)])
+            patch.at_entry(entry, prologue if body == entry else [*prologue, jump(body)])
+            entering[body] = leaving.joined(entering.get(body, idle))
+            metadata = patch.metadata_of(name)
+            patch.descriptors[name] = startup.describe(kernel.descriptor, metadata, used, setting.wgp_mode)
+        for block, codes in with_waits(expanded, entering, idle).items():
+            add_to_patch(patch, block, expanded[block], codes, self._placeholders)

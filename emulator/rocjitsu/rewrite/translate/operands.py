@@ -19,6 +19,7 @@ _INVERSE_TAU = INLINE_FLOATS[-1]
 
 
 def constant(value: int) -> Operand:
+    """A 32-bit constant, inline if it can be."""
     value &= 0xFFFF_FFFF
     return Operand(Kind.INLINE, _SELECTORS[value]) if value in _SELECTORS else Operand(Kind.LITERAL, value)
 
@@ -42,6 +43,7 @@ def plain(operand: Operand) -> Operand:
 
 
 def signed_like(operand: Operand, model: Operand) -> Operand:
+    """An operand with the sign modifiers of another."""
     return operand._replace(neg=model.neg, abs=model.abs)
 
 
@@ -71,6 +73,7 @@ def sources_of(instruction: Instruction) -> list[Operand]:
 
 
 def flag(instruction: Instruction, modifier: str, position: int) -> bool:
+    """One bit of a modifier."""
     return bool(instruction.modifiers.get(modifier, 0) >> position & 1)
 
 

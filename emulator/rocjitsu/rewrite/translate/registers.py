@@ -3,61 +3,67 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rocjitsu.code.blocks import BasicBlock
 from rocjitsu.code.descriptor import KernelDescriptor
-from rocjitsu.code.flow import Block
-from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SGPRS, VGPRS, registers
+from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SGPRS, registers
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.selectors import VGPR_COUNT
+from rocjitsu.rewrite.register_sets import extent
 
 _AVAILABLE = SGPRS | registers(Kind.VGPR, 0, VGPR_COUNT)
 
 
-def extent(chosen: int, kind: Kind) -> int:
-    """How many registers of a kind there are up to the last in a set."""
-    whole = {Kind.SGPR: SGPRS, Kind.AGPR: AGPRS, Kind.VGPR: VGPRS}[kind]
-    return ((chosen & whole) >> FIRST_BIT[kind]).bit_length()
+class RegisterMap(NamedTuple):
+    """Registers keep their numbers, except that AGPRs become VGPRs on a target that has none."""
 
-
-class Allocation(NamedTuple):
     used: int  # on the source
-    first_agpr: int
+    first_agpr: int | None  # the VGPR that stands for a0, if the AGPRs move
 
     @classmethod
-    def of(cls, source: Target, blocks: Sequence[Block], kernels: Sequence[KernelDescriptor]) -> "Allocation":
-        used, is_indexed = registers(Kind.VGPR, 0), False
-        for reads, writes, inexact, _ in (block.summary for block in blocks):
-            used |= reads | writes
-            is_indexed |= inexact
-        for kernel in kernels if is_indexed else ():  # M0 may lead to any that the kernel was given
-            used |= registers(Kind.SGPR, 0, Register.FLAT_SCRATCH) | registers(
-                Kind.VGPR, 0, kernel.accum_offset
-            )
-            if used & AGPRS:
-                used |= registers(Kind.AGPR, 0, max(kernel.vgprs(source) - kernel.accum_offset, 0))
-        if not used & AGPRS:
-            return cls(used, 0)
+    def of(
+        cls, target: Target, blocks: Sequence[BasicBlock], kernels: Sequence[KernelDescriptor]
+    ) -> "RegisterMap":
+        used = _used_by(blocks, kernels)
+        if target.has_agprs or not used & AGPRS:
+            return cls(used, None)
         # AGPRs start at ACCUM_OFFSET, unless they fit only if the unused VGPRs below it are left out.
         offset = min(max(kernel.accum_offset for kernel in kernels), VGPR_COUNT - extent(used, Kind.AGPR))
         return cls(used, max(offset, extent(used, Kind.VGPR)))
 
-    def folded(self, chosen: int) -> int:
-        """A set of the source's registers as one of the target's."""
-        agprs = (chosen & self.used & AGPRS) >> FIRST_BIT[Kind.AGPR]
-        return chosen & self.used & ~AGPRS | agprs << FIRST_BIT[Kind.VGPR] + self.first_agpr
+    def on_target(self, chosen: int) -> int:
+        """The target's registers that hold a set of the source's."""
+        chosen &= self.used
+        if self.first_agpr is None:
+            return chosen
+        agprs = (chosen & AGPRS) >> FIRST_BIT[Kind.AGPR]
+        return (chosen & ~AGPRS) | (agprs << (FIRST_BIT[Kind.VGPR] + self.first_agpr))
 
     def besides(self, chosen: int) -> int:
-        """The target's registers that hold none of some of the source's."""
-        return _AVAILABLE & ~self.folded(chosen)
+        """The target's registers that hold none of a set of the source's."""
+        return _AVAILABLE & ~self.on_target(chosen)
 
     @property
     def vgprs(self) -> int:
-        return extent(self.folded(self.used), Kind.VGPR)
+        """How many VGPRs the kernels need on the target, without temporaries."""
+        return extent(self.on_target(self.used), Kind.VGPR)
 
-    def first_to_overflow(self, blocks: Sequence[Block]) -> int | None:
+    def first_to_overflow(self, blocks: Sequence[BasicBlock]) -> int | None:
         """The PC of an instruction whose registers lie beyond the target's."""
-        steps = (step for block in blocks for step in block.steps) if self.vgprs > VGPR_COUNT else ()
-        for step in steps:
-            if extent(self.folded(step.effects.reads | step.effects.writes), Kind.VGPR) > VGPR_COUNT:
-                return step.pc
+        for op in (op for block in blocks for op in block.ops):
+            if extent(self.on_target(op.effects.reads | op.effects.writes), Kind.VGPR) > VGPR_COUNT:
+                return op.pc
         return None
+
+
+def _used_by(blocks: Sequence[BasicBlock], kernels: Sequence[KernelDescriptor]) -> int:
+    used = registers(Kind.VGPR, 0)
+    for block in blocks:
+        used |= block.summary.reads | block.summary.writes
+    if any(block.summary.inexact for block in blocks):  # M0 may index any register that a kernel has.
+        used |= registers(Kind.SGPR, 0, Register.FLAT_SCRATCH)
+        for kernel in kernels:
+            used |= registers(Kind.VGPR, 0, kernel.accum_offset)
+            if used & AGPRS:
+                used |= registers(Kind.AGPR, 0, max(kernel.vgpr_count - kernel.accum_offset, 0))
+    return used

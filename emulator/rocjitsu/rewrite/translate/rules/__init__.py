@@ -1,5 +1,10 @@
-"""How GFX12 does what the instructions of GFX9 without an exact equivalent do, a file for each family."""
+"""The rule sets that write CDNA's instructions as RDNA4's, in waves of 64 lanes. Each module has one."""
 
+from functools import reduce
+from operator import or_
+
+from rocjitsu.isa.features import Target
+from rocjitsu.rewrite.translate.rule_set import RuleSet
 from rocjitsu.rewrite.translate.rules import (
     atomics,
     buffers,
@@ -12,22 +17,15 @@ from rocjitsu.rewrite.translate.rules import (
     packed,
     scalar,
     scaled_conversions,
+    sdwa,
     transposed_loads,
     vector,
 )
 
-__all__ = [
-    "atomics",
-    "buffers",
-    "conversions",
-    "extremes",
-    "indexing",
-    "lanes",
-    "matrices",
-    "memory",
-    "packed",
-    "scalar",
-    "scaled_conversions",
-    "transposed_loads",
-    "vector",
-]
+
+def cdna_to_rdna(source: Target) -> RuleSet:
+    """All the rules for one source."""
+    alu = (conversions, extremes, indexing, lanes, packed, scalar, scaled_conversions, sdwa, vector)
+    accesses = (atomics, buffers, memory, transposed_loads)
+    rules: RuleSet = reduce(or_, (module.rules for module in alu + accesses), matrices.rules_for(source))
+    return rules | conversions.fnuz_refusals if source.has_fnuz_fp8 else rules

@@ -3,8 +3,10 @@
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import NULL, constant, dwords_of, part, with_operands
+from rocjitsu.rewrite.translate.rule_set import RuleSet, spelled
 from rocjitsu.rewrite.translate.rules.memory import access, load_to_lds
-from rocjitsu.rewrite.translate.rules.table import FORMAT_RULES, refuse, spelled
+
+rules = RuleSet()
 
 _DATA_FORMAT = 15 << 15  # in GFX9's last dword; without one there is no buffer
 _ADDS_LANE = 23
@@ -14,7 +16,7 @@ _STRIDE = 0x3FFF << 16
 _UNTYPED = 0xFAC | 22 << 12
 _CHECK_INDEX, _CHECK_OFFSET = _UNTYPED | 1 << 28, _UNTYPED | 3 << 28
 
-refuse(
+rules.refuse(
     "converts data by a buffer format, and the target numbers those differently",
     *spelled(
         "{}_{}_format_{}", "buffer tbuffer", "load store", "x xy xyz xyzw d16_x d16_xy d16_xyz d16_xyzw"
@@ -24,6 +26,7 @@ refuse(
 
 
 def _convert(out: Emitter, resource: Operand, indexed: bool) -> Operand:
+    """New SGPRs with GFX12's form of a GFX9 buffer resource."""
     converted = out.scalar(4)
     _, high, records, settings = dwords_of(resource)
     *_, limit, check = dwords_of(converted)
@@ -46,7 +49,8 @@ def _convert(out: Emitter, resource: Operand, indexed: bool) -> Operand:
     return converted
 
 
-def _access_buffer(out: Emitter, instruction: Instruction) -> None:
+@rules.add_for_encodings("MUBUF")
+def access_buffer(out: Emitter, instruction: Instruction) -> None:
     operands, name = instruction.operands, instruction.name
     if instruction.modifiers.get("lds"):
         load_to_lds(out, instruction, name, {"buffer_load_dwordx3": 3, "buffer_load_dwordx4": 4}.get(name, 1))
@@ -59,6 +63,3 @@ def _access_buffer(out: Emitter, instruction: Instruction) -> None:
         offset = out.scalar()
         out.emit("s_mov_b32", offset, operands["soffset"])
     access(out, with_operands(instruction, base=resource, soffset=offset))
-
-
-FORMAT_RULES["MUBUF"] = _access_buffer

@@ -5,18 +5,22 @@ from functools import cache, reduce
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import dwords_of, flag, plain, sources_of
-from rocjitsu.rewrite.translate.rules.fields import half_of, insert, pack_halves
-from rocjitsu.rewrite.translate.rules.table import as_it_is, rule
+from rocjitsu.rewrite.translate.rule_set import RuleSet
+from rocjitsu.rewrite.translate.rules.fields import half_of, pack_halves, write_result_half
+
+rules = RuleSet()
 
 _SIGNALING_NAN = 1  # as a class
 
 
 def _select(out: Emitter, result: Operand, other: Operand, mask: Operand) -> None:
+    """Overwrite a result in the lanes of a mask."""
     for kept, replacement in zip(dwords_of(result), dwords_of(other), strict=True):
         out.emit("v_cndmask_b32", kept, kept, replacement, mask)
 
 
 def extreme(out: Emitter, which: str, kind: str, a: Operand, b: Operand) -> Operand:
+    """New VGPRs with the "min" or "max" of two floats, as GFX9 gives it in IEEE mode."""
     result = out.compute(f"v_{which}_num_{kind}", b, a)  # of two quiet NaNs, GFX9 gives the second
     if a != b:
         with out.temporaries():
@@ -30,7 +34,7 @@ def extreme(out: Emitter, which: str, kind: str, a: Operand, b: Operand) -> Oper
 
 
 def _median(out: Emitter, kind: str, a: Operand, b: Operand, c: Operand) -> Operand:
-    """With a NaN among them, it is their minimum."""
+    """The median of three floats, or their minimum if one is a NaN."""
     result = out.compute(f"v_med3_num_{kind}", a, b, c)
     least = extreme(out, "min", kind, extreme(out, "min", kind, a, b), c)
     for pair in ((a, b), (c, c)):
@@ -48,7 +52,7 @@ def _clamped(out: Emitter, instruction: Instruction, kind: str, value: Operand) 
 def choose(out: Emitter, instruction: Instruction, which: str, kind: str) -> None:
     destination, sources = instruction.operands["dst"], sources_of(instruction)
     if not out.setting.ieee_mode or (len(sources) == 2 and sources[0] == sources[1]):
-        as_it_is(out, instruction)
+        out.reencode(instruction)
         return
     sources = [half_of(out, each, flag(instruction, "op_sel", n), kind) for n, each in enumerate(sources)]
     if which == "med":
@@ -57,24 +61,24 @@ def choose(out: Emitter, instruction: Instruction, which: str, kind: str) -> Non
         result = reduce(lambda a, b: extreme(out, which, kind, a, b), sources)
     _clamped(out, instruction, kind, result)
     if kind == "f16":
-        insert(out, destination, result, 16 * flag(instruction, "op_sel", 3), 16, keep=len(sources) == 3)
+        write_result_half(out, instruction, result, keep=len(sources) == 3)
     else:
         out.move(destination, result)
 
 
 for _kind in ("f16", "f32", "f64"):
     for _which in ("min", "max"):
-        rule(f"v_{_which}_{_kind}", which=_which, kind=_kind)(choose)
+        rules.add(f"v_{_which}_{_kind}", which=_which, kind=_kind)(choose)
 for _kind in ("f16", "f32"):
     for _which in ("min", "max", "med"):
-        rule(f"v_{_which}3_{_kind}", which=_which, kind=_kind)(choose)
+        rules.add(f"v_{_which}3_{_kind}", which=_which, kind=_kind)(choose)
 
 
-@rule("v_pk_min_f16", which="min")
-@rule("v_pk_max_f16", which="max")
+@rules.add("v_pk_min_f16", which="min")
+@rules.add("v_pk_max_f16", which="max")
 def choose_in_both_halves(out: Emitter, instruction: Instruction, which: str) -> None:
     if not out.setting.ieee_mode:
-        as_it_is(out, instruction)
+        out.reencode(instruction)
         return
     half = cache(lambda source, high: half_of(out, source, high, "f16"))
     results = []

@@ -1,9 +1,11 @@
 """Bytes and halves of vector registers."""
 
-from rocjitsu.isa.instruction import Operand
+from rocjitsu.isa.branches import signed
+from rocjitsu.isa.instruction import Instruction, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter
-from rocjitsu.rewrite.translate.operands import CONSTANTS, bits_of, constant, plain, signed_like
+from rocjitsu.rewrite.translate.operands import CONSTANTS, bits_of, constant, flag, plain, signed_like
 
+_DESTINATION = 3  # its bit in `op_sel`
 _ZERO_BYTE = 0x0C  # as v_perm_b32 selects it
 
 
@@ -12,8 +14,8 @@ def extract(out: Emitter, source: Operand, lowest: int, width: int, kind: str = 
     if width == 32:
         return source._replace(sext=False)
     if source.kind in CONSTANTS:
-        field, sign = bits_of(source, kind) >> lowest & (1 << width) - 1, source.sext << width - 1
-        return signed_like(out.copy(constant((field ^ sign) - sign)), source)
+        field = (bits_of(source, kind) >> lowest) % (1 << width)
+        return signed_like(out.copy(constant(signed(field, width) if source.sext else field)), source)
     name = "v_bfe_i32" if source.sext else "v_bfe_u32"
     return signed_like(out.compute(name, plain(source), lowest, width), source)
 
@@ -31,12 +33,19 @@ def insert(out: Emitter, into: Operand, value: Operand, lowest: int, width: int,
     out.emit("v_perm_b32", into, value, into if keep else 0, int.from_bytes(selects, "little"))
 
 
+def write_result_half(out: Emitter, instruction: Instruction, value: Operand, *, keep: bool) -> None:
+    """Put 16 bits in the half of an instruction's destination that its `op_sel` chooses."""
+    lowest = 16 if flag(instruction, "op_sel", _DESTINATION) else 0
+    insert(out, instruction.operands["dst"], value, lowest, 16, keep=keep)
+
+
 def as_bits(out: Emitter, source: Operand, kind: str) -> Operand:
-    """On RDNA an inline float may fill both halves of a pair, so it goes to a register."""
+    """A source without its modifiers. A constant goes to a VGPR, as RDNA may repeat it in both halves."""
     return out.copy(constant(bits_of(source, kind))) if source.kind in CONSTANTS else plain(source)
 
 
 def signed_pair(out: Emitter, source: Operand, kind: str) -> Operand:
+    """A pair of 16-bit floats, with the source's sign modifiers applied to both."""
     pair = as_bits(out, source, kind)
     if source.abs:
         pair = out.compute("v_and_b32", 0x7FFF_7FFF, pair)
@@ -46,4 +55,5 @@ def signed_pair(out: Emitter, source: Operand, kind: str) -> Operand:
 def pack_halves(
     out: Emitter, into: Operand, low: Operand, high: Operand, *, high_halves: bool = False
 ) -> None:
+    """Join the low halves of two registers, or their high halves."""
     out.emit("v_perm_b32", into, high, low, 0x0706_0302 if high_halves else 0x0504_0100)

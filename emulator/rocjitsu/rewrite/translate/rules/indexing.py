@@ -1,30 +1,21 @@
-"""GFX9's mode in which M0 indexes vector registers. The target has only moves that do so."""
+"""VGPR index mode, in which M0 indexes the registers of any vector instruction. The target has only moves."""
 
 from contextlib import nullcontext
 
 from rocjitsu.isa.effects import effects, named_by
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
-from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
+from rocjitsu.rewrite.translate.emitted import Untranslatable
+from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import M0, dwords_of, plain, signed_like, with_operands
-from rocjitsu.rewrite.translate.rules.table import apply_rule, rule
+from rocjitsu.rewrite.translate.rule_set import INDEXED, RuleSet
+
+rules = RuleSet()
 
 _INDEX, _CHOICE = 0xFF, 0xF000  # fields of M0
 _CHOSEN_BY = {"src0": 1, "src1": 2, "src2": 4, "dst": 8}  # the bit of each operand in that choice
 
 
-def indexing_after(instruction: Instruction, before: int | None) -> int | None:
-    """The choice of operands that are indexed after an instruction, or None where the mode is off."""
-    match instruction.name:
-        case "s_set_gpr_idx_on":
-            return instruction.operands["imm"].value & 15
-        case "s_set_gpr_idx_mode" if before is not None:
-            return instruction.operands["imm"].value & 15
-        case "s_set_gpr_idx_off":
-            return None
-    return before
-
-
-@rule("s_set_gpr_idx_on", "s_set_gpr_idx_idx", "s_set_gpr_idx_mode", "s_set_gpr_idx_off")
+@rules.add("s_set_gpr_idx_on", "s_set_gpr_idx_idx", "s_set_gpr_idx_mode", "s_set_gpr_idx_off")
 def set_fields_of_m0(out: Emitter, instruction: Instruction) -> None:
     index, choice = instruction.operands.get("src0"), instruction.operands.get("imm")
     if index is None and choice is None:
@@ -52,6 +43,7 @@ def _move_relative(out: Emitter, name: str, into: Operand, source: Operand, ever
         out.emit("s_mov_b32", M0, saved)
 
 
+@rules.add_for_form(INDEXED)
 def translate_indexed(out: Emitter, instruction: Instruction, choice: int) -> None:
     """Temporaries stand in for the indexed operands. They are fetched before, and put back if written."""
     if instruction.extension:
@@ -63,11 +55,11 @@ def translate_indexed(out: Emitter, instruction: Instruction, choice: int) -> No
     }
     held = {role: out.vector(operand.dwords) for role, operand in indexed.items()}
     direct = with_operands(instruction, **{role: signed_like(held[role], indexed[role]) for role in indexed})
-    found = effects(out.setting.source, direct)
+    found = effects(out.source, direct)
     for role, operand in indexed.items():
         if (found.reads | found.kept) & named_by(held[role]):
             _move_relative(out, "v_movrels_b32", held[role], plain(operand), found.across_lanes)
-    apply_rule(out, direct)
+    out.translate(direct)
     for role, operand in indexed.items():
         if found.writes & named_by(held[role]):
             _move_relative(out, "v_movreld_b32", plain(operand), held[role], found.across_lanes)

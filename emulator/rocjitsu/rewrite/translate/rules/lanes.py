@@ -6,8 +6,9 @@ from typing import NamedTuple
 from rocjitsu.isa.effects import EXEC as EXEC_REGISTERS
 from rocjitsu.isa.effects import effects
 from rocjitsu.isa.instruction import Instruction, Operand
-from rocjitsu.rewrite.translate.catalog import clears_high_half, equivalents, forms
-from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
+from rocjitsu.rewrite.translate.emitted import Untranslatable
+from rocjitsu.rewrite.translate.emitter import Emitter
+from rocjitsu.rewrite.translate.equivalents import clears_high_half, equivalents, forms
 from rocjitsu.rewrite.translate.operands import (
     EXEC,
     constant,
@@ -16,33 +17,40 @@ from rocjitsu.rewrite.translate.operands import (
     with_operands,
     without,
 )
+from rocjitsu.rewrite.translate.rule_set import RuleSet
 from rocjitsu.rewrite.translate.rules.shuffles import Shuffler, lanes_where, pattern_of
-from rocjitsu.rewrite.translate.rules.table import RULES, apply_rule, as_it_is, refusal, rule
+
+rules = RuleSet()
 
 _ALL_LANES = (1 << 64) - 1
 _WITHIN_ROWS = (range(0x130), range(0x140, 0x142), range(0x150, 0x160))  # the controls that RDNA kept
 
 
-class _Crossing(NamedTuple):
-    """A control that reaches into another row."""
+class _RowCrossing(NamedTuple):
+    """A DPP control that reaches into another row."""
 
     source: Callable[[int], int]
     readers: int  # the lanes that have a source
 
 
 _CROSSINGS = {
-    0x130: _Crossing(lambda lane: lane + 1, _ALL_LANES >> 1),  # wave_shl
-    0x134: _Crossing(lambda lane: lane + 1, _ALL_LANES),  # wave_rol
-    0x138: _Crossing(lambda lane: lane - 1, _ALL_LANES - 1),  # wave_shr
-    0x13C: _Crossing(lambda lane: lane - 1, _ALL_LANES),  # wave_ror
-    0x142: _Crossing(lambda lane: (lane & 48) - 1, lanes_where(lambda lane: lane >= 16)),  # row_bcast:15
-    0x143: _Crossing(lambda lane: 31, lanes_where(lambda lane: lane >= 32)),  # row_bcast:31
+    0x130: _RowCrossing(lambda lane: lane + 1, _ALL_LANES >> 1),  # wave_shl
+    0x134: _RowCrossing(lambda lane: lane + 1, _ALL_LANES),  # wave_rol
+    0x138: _RowCrossing(lambda lane: lane - 1, _ALL_LANES - 1),  # wave_shr
+    0x13C: _RowCrossing(lambda lane: lane - 1, _ALL_LANES),  # wave_ror
+    0x142: _RowCrossing(lambda lane: (lane & 48) - 1, lanes_where(lambda lane: lane >= 16)),  # row_bcast:15
+    0x143: _RowCrossing(lambda lane: 31, lanes_where(lambda lane: lane >= 32)),  # row_bcast:31
 }
 
 
+def _has_bit(mask: int, position: int) -> bool:
+    return bool((mask >> position) & 1)
+
+
 def _has_same_form(out: Emitter, instruction: Instruction) -> bool:
-    source, target, name = out.setting.source, out.setting.target, instruction.name
-    if name in RULES or refusal(source, name) or name not in equivalents(source, target):
+    """Whether the target has an equivalent instruction that takes DPP and needs no other code."""
+    source, target, name = out.source, out.target, instruction.name
+    if name in out.rules.by_mnemonic or name in out.rules.refusals or name not in equivalents(source, target):
         return False
     has_dpp = (equivalents(source, target)[name], "dpp16") in forms(target)
     return has_dpp and not clears_high_half(source, target, name)
@@ -82,14 +90,16 @@ def _enabled_lanes(
     return enabled
 
 
+@rules.add_for_form("dpp16")
 def translate_dpp(out: Emitter, instruction: Instruction) -> None:
+    """Keep DPP where the target has it. Otherwise fetch src0 first, and run the plain instruction."""
     modifiers = instruction.modifiers
     control, rows, banks = (modifiers.get(name, 0) for name in ("dpp_ctrl", "row_mask", "bank_mask"))
     is_within_rows = any(control in controls for controls in _WITHIN_ROWS)
     if not is_within_rows and control not in _CROSSINGS:
         raise Untranslatable(f"has the reserved DPP control {control:#x}")
     if is_within_rows and _has_same_form(out, instruction):
-        as_it_is(out, instruction)
+        out.reencode(instruction)
         return
 
     fetch, source = _fetcher(out, control), instruction.operands["src0"]
@@ -98,21 +108,21 @@ def translate_dpp(out: Emitter, instruction: Instruction) -> None:
         fetch(into, dword)
     bare = without(instruction, "dpp_ctrl", "row_mask", "bank_mask", "bound_ctrl")._replace(extension="")
     bare = with_operands(bare, src0=signed_like(fetched, source))
-    chosen = lanes_where(lambda lane: rows >> lane // 16 & banks >> lane % 16 // 4 & 1)
+    chosen = lanes_where(lambda lane: _has_bit(rows, lane // 16) and _has_bit(banks, lane // 4 % 4))
     if chosen == _ALL_LANES and modifiers.get("bound_ctrl"):
-        apply_rule(out, bare)
+        out.translate(bare)
         return
     enabled = _enabled_lanes(out, chosen, fetch, needs_source=not modifiers.get("bound_ctrl"))
-    if effects(out.setting.source, bare).writes & EXEC_REGISTERS:
+    if effects(out.source, bare).writes & EXEC_REGISTERS:
         out.emit("s_mov_b64", EXEC, enabled)
-        apply_rule(out, bare)
+        out.translate(bare)
     else:
         with out.in_lanes(enabled):
-            apply_rule(out, bare)
+            out.translate(bare)
 
 
-@rule("v_permlane16_swap_b32", distance=16)
-@rule("v_permlane32_swap_b32", distance=32)
+@rules.add("v_permlane16_swap_b32", distance=16)
+@rules.add("v_permlane32_swap_b32", distance=32)
 def swap_rows(out: Emitter, instruction: Instruction, distance: int) -> None:
     first, second = instruction.operands["dst"], instruction.operands["src0"]
     modifiers, shuffler = instruction.modifiers, Shuffler(out)

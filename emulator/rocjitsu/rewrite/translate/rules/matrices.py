@@ -6,39 +6,43 @@ from typing import NamedTuple
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.matrix.catalog import CATALOG, ELEMENT_BITS, MatrixInstruction
-from rocjitsu.isa.targets import GFX942, GFX950
-from rocjitsu.rewrite.translate.catalog import LANES
-from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
+from rocjitsu.rewrite.translate.emitted import Untranslatable
+from rocjitsu.rewrite.translate.emitter import Emitter
+from rocjitsu.rewrite.translate.equivalents import LANES
 from rocjitsu.rewrite.translate.operands import dwords_of, flag, overlap, part, plain
-from rocjitsu.rewrite.translate.rules.conversions import OTHER_DIALECT, WIDEN
-from rocjitsu.rewrite.translate.rules.matrix_plans import BAND, SIDE, Fetch, Mfma, products, tiers
+from rocjitsu.rewrite.translate.rule_set import RuleSet
+from rocjitsu.rewrite.translate.rules.conversions import FNUZ_REFUSAL, WIDEN
+from rocjitsu.rewrite.translate.rules.matrix_plans import BAND, SIDE, LaneFetch, Mfma, products, tiles
 from rocjitsu.rewrite.translate.rules.shuffles import IN_PLACE, Shuffler
-from rocjitsu.rewrite.translate.rules.table import refuse, rule
 
 # Where K is too short, A is filled with -0 and B with 0, whose product changes no sum.
 _NEGATIVE_ZEROS = {"f16": 0x8000_8000, "bf16": 0x8000_8000}
 _MULTIPLY_ADD = {"f32": "v_fma_f32", "f64": "v_fma_f64", "i32": "v_mad_i32_i24"}
 
 
-class _Operands(NamedTuple):
+class _MfmaOperands(NamedTuple):
+    """The matrices of D = A * B + C."""
+
     a: Operand
     b: Operand
     c: Operand
     d: Operand
 
     @classmethod
-    def of(cls, out: Emitter, instruction: Instruction) -> "_Operands":
-        """Sources that writing D would disturb are copied."""
+    def of(cls, out: Emitter, instruction: Instruction) -> "_MfmaOperands":
+        """The operands of an instruction, with copies of the sources that writing D would overwrite."""
         a, b, c, d = (instruction.operands[role] for role in ("src0", "src1", "src2", "dst"))
         a, b = (out.copy(each) if each.kind is not Kind.VGPR or overlap(each, d) else each for each in (a, b))
         return cls(a, b, out.copy(c) if overlap(c, d) and c != d else c, d)
 
     def addend(self, first: int, dwords: int) -> Operand:
+        """Some of C's registers, or its constant."""
         return part(self.c, first, dwords) if self.c.kind is Kind.VGPR else self.c
 
 
 @cache
 def _wmma(target: Target, a: str, b: str, accumulator: str) -> MatrixInstruction | None:
+    """The target's dense 16x16x16 instruction for some types, if it has one."""
     for row in CATALOG:
         is_plain = target in row.targets and (row.k, row.lanes, row.sparse) == (SIDE, LANES, False)
         if is_plain and (row.a, row.b, row.accumulator) == (a, b, accumulator):
@@ -47,6 +51,7 @@ def _wmma(target: Target, a: str, b: str, accumulator: str) -> MatrixInstruction
 
 
 def _merge(out: Emitter, into: Operand, source: Operand, lanes: int) -> None:
+    """Copy a source in some lanes only."""
     with out.temporaries():
         mask = out.mask(lanes)
         for kept, replacement in zip(dwords_of(into), dwords_of(source), strict=True):
@@ -54,9 +59,9 @@ def _merge(out: Emitter, into: Operand, source: Operand, lanes: int) -> None:
 
 
 def _gather(
-    out: Emitter, shuffler: Shuffler, source: Operand, fetch: Fetch, kind: str, filling: int
+    out: Emitter, shuffler: Shuffler, source: Operand, fetch: LaneFetch, kind: str, filling: int
 ) -> Operand:
-    """A WMMA's A or B."""
+    """The registers of a WMMA's A or B, fetched from an MFMA's. Lanes beyond K get the `filling`."""
     dwords = BAND * ELEMENT_BITS[kind] // 32
     runs = [(part(source, first // BAND * dwords, dwords), lanes) for first, lanes in fetch.readers.items()]
     if fetch.pattern == IN_PLACE and len(runs) == 1:
@@ -75,14 +80,14 @@ def _gather(
     return gathered
 
 
-def _by_wmma(out: Emitter, mfma: Mfma, wmma: MatrixInstruction, operands: _Operands) -> None:
+def _by_wmma(out: Emitter, mfma: Mfma, wmma: MatrixInstruction, operands: _MfmaOperands) -> None:
     modifiers = {name: value for name, _, value in wmma.selection} | {"op_sel_hi": 7}
     a_shuffler, b_shuffler = Shuffler(out), Shuffler(out)
-    for index, tier in enumerate(tiers(mfma, wmma)):
+    for index, tile in enumerate(tiles(mfma, wmma)):
         with out.temporaries():
             # D comes last, since it may be the C of the others.
-            sums = [*(out.vector(BAND) for _ in tier.choices[1:]), part(operands.d, index * BAND, BAND)]
-            for number, (in_a, in_bs) in enumerate(tier.steps):
+            sums = [*(out.vector(BAND) for _ in tile.choices[1:]), part(operands.d, index * BAND, BAND)]
+            for number, (in_a, in_bs) in enumerate(tile.along_k):
                 with out.temporaries():
                     a = _gather(out, a_shuffler, operands.a, in_a, wmma.a, _NEGATIVE_ZEROS.get(wmma.a, 0))
                     for total, in_b in zip(sums, in_bs, strict=True):
@@ -90,14 +95,14 @@ def _by_wmma(out: Emitter, mfma: Mfma, wmma: MatrixInstruction, operands: _Opera
                             b = _gather(out, b_shuffler, operands.b, in_b, wmma.b, 0)
                             addend = total if number else operands.addend(index * BAND, BAND)
                             out.emit(wmma.name, total, a, b, addend, **modifiers)
-            for total, lanes in zip(sums[:-1], tier.choices, strict=False):
+            for total, lanes in zip(sums[:-1], tile.choices, strict=False):
                 _merge(out, sums[-1], total, lanes)
 
 
-def _by_elements(out: Emitter, mfma: Mfma, operands: _Operands, negated: list[bool]) -> None:
+def _by_elements(out: Emitter, mfma: Mfma, operands: _MfmaOperands, negated: list[bool]) -> None:
     row, dwords = mfma.row, ELEMENT_BITS[mfma.row.accumulator] // 32
     factors = [out.vector(dwords)._replace(neg=negated[index]) for index in range(2)]
-    shufflers, held = (Shuffler(out), Shuffler(out)), [Fetch((), {})] * 2
+    shufflers, held = (Shuffler(out), Shuffler(out)), [LaneFetch((), {})] * 2
     for k, elements in enumerate(products(mfma)):
         for element, fetches in enumerate(elements):
             for index, fetch in enumerate(fetches):
@@ -113,7 +118,7 @@ def _by_elements(out: Emitter, mfma: Mfma, operands: _Operands, negated: list[bo
 
 
 def _variant(instruction: Instruction, variants: list[MatrixInstruction]) -> Mfma:
-    """The modifiers that move lanes choose formats in some instructions, and negate in those of f64."""
+    """The variant that the modifiers choose. In some MFMAs, the lane modifiers choose formats or signs."""
     modifiers = instruction.modifiers
     row = next(
         row
@@ -131,11 +136,11 @@ def _variant(instruction: Instruction, variants: list[MatrixInstruction]) -> Mfm
 def multiply_accumulate(out: Emitter, instruction: Instruction, variants: list[MatrixInstruction]) -> None:
     mfma = _variant(instruction, variants)
     row = mfma.row
-    wmma = _wmma(out.setting.target, row.a, row.b, row.accumulator) if row.n >= SIDE else None
+    wmma = _wmma(out.target, row.a, row.b, row.accumulator) if row.n >= SIDE else None
     if wmma is None and row.a not in WIDEN:
-        raise Untranslatable(f"multiplies {row.a} by {row.b}, which {out.setting.target.name} cannot")
+        raise Untranslatable(f"multiplies {row.a} by {row.b}, which {out.target.name} cannot")
     with out.in_lanes(-1):  # an MFMA ignores EXEC
-        operands = _Operands.of(out, instruction)
+        operands = _MfmaOperands.of(out, instruction)
         if wmma:
             _by_wmma(out, mfma, wmma, operands)
         else:
@@ -144,11 +149,15 @@ def multiply_accumulate(out: Emitter, instruction: Instruction, variants: list[M
             )
 
 
-_VARIANTS: dict[str, list[MatrixInstruction]] = {}
-for _row in CATALOG:
-    if {GFX942, GFX950} & set(_row.targets) and not (_row.sparse or _row.scaled):
-        _VARIANTS.setdefault(_row.name, []).append(_row)
-for _name, _variants in _VARIANTS.items():
-    rule(_name, variants=_variants)(multiply_accumulate)
-    if _variants[0].a in ("fp8", "bf8"):
-        refuse(OTHER_DIALECT, _name, source=GFX942)
+def rules_for(source: Target) -> RuleSet:
+    """The rules for a source's dense MFMAs that have no scales."""
+    by_name: dict[str, list[MatrixInstruction]] = {}
+    for row in CATALOG:
+        if source in row.targets and not (row.sparse or row.scaled):
+            by_name.setdefault(row.name, []).append(row)
+    rules = RuleSet()
+    for name, variants in by_name.items():
+        rules.add(name, variants=variants)(multiply_accumulate)
+        if source.has_fnuz_fp8 and variants[0].a in ("fp8", "bf8"):
+            rules.refuse(FNUZ_REFUSAL, name)
+    return rules

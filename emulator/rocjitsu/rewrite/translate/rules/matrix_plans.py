@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d
-from rocjitsu.rewrite.translate.catalog import LANES
+from rocjitsu.rewrite.translate.equivalents import LANES
 from rocjitsu.rewrite.translate.rules.shuffles import Pattern, lanes_where
 
 SIDE, BAND = 16, 4  # a lane also holds a run of four elements along K of a WMMA's A or B
@@ -44,15 +44,15 @@ class Mfma(NamedTuple):
         return Slot(_B_LANES[self.blgp](lane), element)
 
 
-class Fetch(NamedTuple):
-    """What each lane needs of A or B."""
+class LaneFetch(NamedTuple):
+    """Which lane of A or B each lane must read, and from which of its elements on."""
 
     pattern: Pattern
     readers: dict[int, int]  # for each element at which some lanes' needs start, those lanes
     filled: int = LANES  # further lanes lie beyond the end of K
 
     @classmethod
-    def of(cls, slots: list[Slot], filled: int = LANES) -> "Fetch":
+    def of(cls, slots: list[Slot], filled: int = LANES) -> "LaneFetch":
         elements = sorted({slot.element for slot in slots})
         readers = {
             each: sum(1 << n for n, slot in enumerate(slots) if slot.element == each) for each in elements
@@ -60,26 +60,27 @@ class Fetch(NamedTuple):
         return cls(tuple(slot.lane for slot in slots), readers, filled)
 
 
-class Tier(NamedTuple):
-    """Four registers of D."""
+class AccumulatorTile(NamedTuple):
+    """Four registers of an MFMA's D, and the WMMAs that compute them."""
 
     choices: list[int]  # for each choice of B's columns, the lanes that it is for
-    steps: list[tuple[Fetch, list[Fetch]]]  # along K: an A, and a B for each choice
+    along_k: list[tuple[LaneFetch, list[LaneFetch]]]  # along K: an A, and a B for each choice
 
 
 def _elements_of_d(row: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
+    """The block, row and column of the element of D in each slot."""
     places = product(range(row.blocks), range(row.m), range(row.n))
     return {slot_of_d(row, block, i, j): (block, i, j) for block, i, j in places}
 
 
 @cache
-def tiers(mfma: Mfma, wmma: MatrixInstruction) -> list[Tier]:
+def tiles(mfma: Mfma, wmma: MatrixInstruction) -> list[AccumulatorTile]:
     held = _elements_of_d(mfma.row)
     firsts = range(0, len(held) // LANES, BAND)
-    return [_tier(mfma, wmma, [held[Slot(lane, n)] for lane in range(0, LANES, SIDE)]) for n in firsts]
+    return [_tile(mfma, wmma, [held[Slot(lane, n)] for lane in range(0, LANES, SIDE)]) for n in firsts]
 
 
-def _tier(mfma: Mfma, wmma: MatrixInstruction, bands: list[tuple[int, int, int]]) -> Tier:
+def _tile(mfma: Mfma, wmma: MatrixInstruction, bands: list[tuple[int, int, int]]) -> AccumulatorTile:
     def in_a(index: int, k: int) -> Slot:
         lane, element = slot_of_d(wmma, 0, index, 0)
         block, i, _ = bands[lane // SIDE]
@@ -88,9 +89,9 @@ def _tier(mfma: Mfma, wmma: MatrixInstruction, bands: list[tuple[int, int, int]]
     def in_b(index: int, k: int, block: int, j: int) -> Slot:
         return mfma.in_b(block, k, j + index)
 
-    def fetch(locate: Callable[[int, int], Slot], runs: list[int]) -> Fetch:
+    def fetch(locate: Callable[[int, int], Slot], runs: list[int]) -> LaneFetch:
         slots = [locate(lane % SIDE, runs[lane // SIDE % len(runs)]) for lane in range(LANES)]
-        return Fetch.of(slots, SIDE * len(runs))
+        return LaneFetch.of(slots, SIDE * len(runs))
 
     def is_for(lane: int, choice: tuple[int, int]) -> bool:
         return bands[lane // SIDE][::2] == choice
@@ -98,26 +99,26 @@ def _tier(mfma: Mfma, wmma: MatrixInstruction, bands: list[tuple[int, int, int]]
     columns = list(dict.fromkeys((block, j) for block, _, j in bands))
     # Runs that lie in the same registers go together, so that most need not move.
     runs = sorted(range(0, mfma.row.k, BAND), key=lambda k: slot_of_a(mfma.row, 0, 0, k)[::-1])
-    steps = [runs[start : start + _ROWS_OF_LANES] for start in range(0, len(runs), _ROWS_OF_LANES)]
-    return Tier(
+    along_k = [runs[start : start + _ROWS_OF_LANES] for start in range(0, len(runs), _ROWS_OF_LANES)]
+    return AccumulatorTile(
         [lanes_where(partial(is_for, choice=choice)) for choice in columns],
         [
-            (fetch(in_a, step), [fetch(partial(in_b, block=block, j=j), step) for block, j in columns])
-            for step in steps
+            (fetch(in_a, op), [fetch(partial(in_b, block=block, j=j), op) for block, j in columns])
+            for op in along_k
         ],
     )
 
 
 @cache
-def products(mfma: Mfma) -> list[list[tuple[Fetch, Fetch]]]:
-    """For each K, and each element that a lane holds of D: its two factors."""
+def products(mfma: Mfma) -> list[list[tuple[LaneFetch, LaneFetch]]]:
+    """The two factors for each K, and for each element of D that a lane holds."""
     held = _elements_of_d(mfma.row)
     elements = [[held[Slot(lane, n)] for lane in range(LANES)] for n in range(len(held) // LANES)]
     return [
         [
             (
-                Fetch.of([mfma.in_a(block, i, k) for block, i, _ in places]),
-                Fetch.of([mfma.in_b(block, k, j) for block, _, j in places]),
+                LaneFetch.of([mfma.in_a(block, i, k) for block, i, _ in places]),
+                LaneFetch.of([mfma.in_b(block, k, j) for block, _, j in places]),
             )
             for places in elements
         ]

@@ -1,11 +1,13 @@
-"""Loads, stores and atomics by address, and the order in which others see them."""
+"""Loads, stores and atomics by address, and their cache policies and ordering."""
 
 from rocjitsu.isa.instruction import Instruction, Operand
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import M0, constant, dwords_of, with_operands, without
+from rocjitsu.rewrite.translate.rule_set import RuleSet, spelled
 from rocjitsu.rewrite.translate.rules.shuffles import lane_number
-from rocjitsu.rewrite.translate.rules.table import FORMAT_RULES, apply_rule, equivalent, rule, spelled
+
+rules = RuleSet()
 
 _UNIT, _ENGINE, _DEVICE, _SYSTEM = range(4)  # GFX12's scopes
 _RETURNS, _ATOMIC_NONTEMPORAL, _NONTEMPORAL = 1, 2, 1  # its temporal hints
@@ -22,30 +24,28 @@ def _scope(out: Emitter, instruction: Instruction) -> int:
         return _SYSTEM if sc1 else _DEVICE
     if sc1:
         return _SYSTEM if sc0 else _DEVICE
-    return _ENGINE if out.setting.spread and instruction.encoding != "SCRATCH" else _UNIT
+    return _ENGINE if out.setting.wgp_mode and instruction.encoding != "SCRATCH" else _UNIT
 
 
+@rules.add_for_encodings("FLAT", "GLOBAL", "SCRATCH")
 def access(out: Emitter, instruction: Instruction) -> None:
     """Re-encode a vector memory instruction with the target's cache policy."""
     operands, modifiers = instruction.operands, instruction.modifiers
     if instruction.name in _ATOMICS:  # both hints at once would mean another at system scope
-        hint = _RETURNS if "dst" in operands else _ATOMIC_NONTEMPORAL * modifiers.get("nt", 0)
+        hint = _RETURNS if "dst" in operands else _ATOMIC_NONTEMPORAL if modifiers.get("nt") else 0
     else:
-        hint = _NONTEMPORAL * modifiers.get("nt", 0)
+        hint = _NONTEMPORAL if modifiers.get("nt") else 0
     # A write that may release needs no wait on CDNA for accesses that the same cache keeps in order.
     if instruction.name in _ATOMICS or ("data" in operands and modifiers.keys() & {"sc0", "sc1"}):
         for counter in ("load", "store", "km"):
             out.emit(f"s_wait_{counter}cnt", 0)
     kept = without(instruction, "sc0", "sc1", "nt").modifiers
     policy = {"th": hint, "scope": _scope(out, instruction)}
-    out.put(equivalent(out, instruction.name), operands, {**kept, **policy})
+    out.put(out.equivalent(instruction.name), operands, {**kept, **policy})
 
 
-FORMAT_RULES.update(dict.fromkeys(("FLAT", "GLOBAL", "SCRATCH"), access))
-
-
-@rule("buffer_wbl2", name="global_wb")
-@rule("buffer_inv", name="global_inv")
+@rules.add("buffer_wbl2", name="global_wb")
+@rules.add("buffer_inv", name="global_inv")
 def control_cache(out: Emitter, instruction: Instruction, name: str) -> None:
     out.emit("s_wait_storecnt", 0)
     out.emit(name, scope=_scope(out, instruction))
@@ -53,7 +53,7 @@ def control_cache(out: Emitter, instruction: Instruction, name: str) -> None:
 
 def load_half(out: Emitter, instruction: Instruction, whole: str, signed: bool, high: bool) -> None:
     """CDNA clears the other half of the register, where RDNA would keep it."""
-    apply_rule(out, instruction._replace(name=whole))
+    out.translate(instruction._replace(name=whole))
     destination = instruction.operands["dst"]
     if high:
         out.emit("v_lshlrev_b32", destination, 16, destination)
@@ -65,17 +65,17 @@ for _half, _high in (("d16", False), ("d16_hi", True)):
     for _space in _SPACES.split():
         for _size, _whole in {"ubyte": "ubyte", "sbyte": "sbyte", "short": "ushort"}.items():
             _load = {"whole": f"{_space}_load_{_whole}", "signed": _size == "sbyte", "high": _high}
-            rule(f"{_space}_load_{_size}_{_half}", **_load)(load_half)
+            rules.add(f"{_space}_load_{_size}_{_half}", **_load)(load_half)
     for _size in ("u8", "i8", "u16"):
-        rule(f"ds_read_{_size}_{_half}", whole=f"ds_read_{_size}", signed=_size == "i8", high=_high)(
+        rules.add(f"ds_read_{_size}_{_half}", whole=f"ds_read_{_size}", signed=_size == "i8", high=_high)(
             load_half
         )
 
 
 def load_to_lds(out: Emitter, instruction: Instruction, load: str, dwords: int) -> None:
-    """The data passes through registers. It has arrived before anything else runs, as no wait is for it."""
+    """Load to VGPRs, and store those. The store is awaited at once, since no later wait would cover it."""
     data = out.vector(dwords)
-    apply_rule(out, with_operands(without(instruction, "lds"), dst=data)._replace(name=load))
+    out.translate(with_operands(without(instruction, "lds"), dst=data)._replace(name=load))
     address = lane_number(out)
     start = out.compute("v_bfe_u32", M0, 0, 18)
     out.emit("v_lshl_add_u32", address, address, 2 if dwords == 1 else 4, start)
@@ -87,26 +87,24 @@ def load_to_lds(out: Emitter, instruction: Instruction, load: str, dwords: int) 
 
 for _space in ("global", "scratch"):
     for _size, _dwords in _LOADED_DWORDS.items():
-        rule(f"{_space}_load_lds_{_size}", load=f"{_space}_load_{_size}", dwords=_dwords)(load_to_lds)
+        rules.add(f"{_space}_load_lds_{_size}", load=f"{_space}_load_{_size}", dwords=_dwords)(load_to_lds)
 
 
-@rule("ds_read_addtid_b32", name="ds_load_b32")
-@rule("ds_write_addtid_b32", name="ds_store_b32")
+@rules.add("ds_read_addtid_b32", name="ds_load_b32")
+@rules.add("ds_write_addtid_b32", name="ds_store_b32")
 def by_lane(out: Emitter, instruction: Instruction, name: str) -> None:
-    """The target's own would wrap its address at 64 KiB."""
+    """Compute each lane's address, which the target's own instruction would wrap at 64 KiB."""
     address = lane_number(out)
     out.emit("v_lshl_add_u32", address, address, 2, out.compute("v_bfe_u32", M0, 0, 16))
     out.put(name, {**instruction.operands, "addr": address}, instruction.modifiers)
 
 
-def _load_scalars(out: Emitter, instruction: Instruction) -> None:
+@rules.add_for_encodings("SMEM")
+def load_scalars(out: Emitter, instruction: Instruction) -> None:
     modifiers = {"offset": instruction.modifiers.get("offset", 0)}
     if instruction.modifiers.get("glc") and "dst" in instruction.operands:
         modifiers["scope"] = _SYSTEM
-    out.put(equivalent(out, instruction.name), instruction.operands, modifiers)
-
-
-FORMAT_RULES["SMEM"] = _load_scalars
+    out.put(out.equivalent(instruction.name), instruction.operands, modifiers)
 
 
 def write_from_scalars(out: Emitter, instruction: Instruction, name: str) -> None:
@@ -131,4 +129,4 @@ for _operation in (
     *spelled("store_{}", "dword dwordx2 dwordx4"),
     *(f"atomic_{each}" for each in MEMORY_ATOMICS),
 ):
-    rule(f"s_{_operation}", name=f"global_{_operation}")(write_from_scalars)
+    rules.add(f"s_{_operation}", name=f"global_{_operation}")(write_from_scalars)

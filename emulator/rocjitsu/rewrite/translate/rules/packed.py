@@ -1,7 +1,8 @@
 """Packed arithmetic and dot products."""
 
 from rocjitsu.isa.instruction import Instruction, Operand
-from rocjitsu.rewrite.translate.emitter import Emitter, Untranslatable
+from rocjitsu.rewrite.translate.emitted import Untranslatable
+from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import (
     CONSTANTS,
     dwords_of,
@@ -10,8 +11,10 @@ from rocjitsu.rewrite.translate.operands import (
     plain,
     sources_of,
 )
+from rocjitsu.rewrite.translate.rule_set import RuleSet
 from rocjitsu.rewrite.translate.rules.fields import as_bits, signed_pair
-from rocjitsu.rewrite.translate.rules.table import rule
+
+rules = RuleSet()
 
 _HALVES = (("op_sel", "neg_lo"), ("op_sel_hi", "neg_hi"))
 _USUAL_HALVES = {"op_sel_hi": 7}
@@ -19,7 +22,7 @@ _BOTH_SIGNED = 3
 
 
 def _dword(source: Operand, high: bool) -> Operand:
-    """A constant stands for both dwords of a pair."""
+    """One dword of a 64-bit source. A constant stands for both."""
     return source._replace(dwords=1) if source.kind in CONSTANTS else part(source, high)
 
 
@@ -35,9 +38,9 @@ def _in_two(out: Emitter, name: str, into: Operand, sources: list[list[Operand]]
     out.move(first, held)
 
 
-@rule("v_pk_add_f32", name="v_add_f32")
-@rule("v_pk_mul_f32", name="v_mul_f32")
-@rule("v_pk_fma_f32", name="v_fma_f32")
+@rules.add("v_pk_add_f32", name="v_add_f32")
+@rules.add("v_pk_mul_f32", name="v_mul_f32")
+@rules.add("v_pk_fma_f32", name="v_fma_f32")
 def on_singles(out: Emitter, instruction: Instruction, name: str) -> None:
     sources = [
         [
@@ -49,7 +52,7 @@ def on_singles(out: Emitter, instruction: Instruction, name: str) -> None:
     _in_two(out, name, instruction.operands["dst"], sources, clamp=instruction.modifiers.get("clamp", 0))
 
 
-@rule("v_pk_mov_b32")
+@rules.add("v_pk_mov_b32")
 def move_pair(out: Emitter, instruction: Instruction) -> None:
     sources = [
         [_dword(each, flag(instruction, "op_sel", n))] for n, each in enumerate(sources_of(instruction))
@@ -57,26 +60,28 @@ def move_pair(out: Emitter, instruction: Instruction) -> None:
     _in_two(out, "v_mov_b32", instruction.operands["dst"], sources)
 
 
-@rule("v_pk_minimum3_f16", name="v_pk_minimum_f16")
-@rule("v_pk_maximum3_f16", name="v_pk_maximum_f16")
+@rules.add("v_pk_minimum3_f16", name="v_pk_minimum_f16")
+@rules.add("v_pk_maximum3_f16", name="v_pk_maximum_f16")
 def on_three(out: Emitter, instruction: Instruction, name: str) -> None:
+    """Combine the first two sources, and then their result and the third."""
     a, b, c = sources_of(instruction)
     bits = {key: instruction.modifiers.get(key, 0) for half in _HALVES for key in half}
     of_first = {key: value & 3 for key, value in bits.items()}
-    of_third = {key: value >> 1 & 2 | (key == "op_sel_hi") for key, value in bits.items()}
+    of_third = {key: (value >> 1) & 2 for key, value in bits.items()}
+    of_third["op_sel_hi"] |= 1  # The first result has its halves in the usual order.
     first = out.compute(name, a, b, **of_first)
     out.emit(name, instruction.operands["dst"], first, c, clamp=flag(instruction, "clamp", 0), **of_third)
 
 
-@rule("v_pk_fmac_f16")
+@rules.add("v_pk_fmac_f16")
 def fma_pair_in_place(out: Emitter, instruction: Instruction) -> None:
     destination = instruction.operands["dst"]
     a, b = (signed_pair(out, source, "f16") for source in sources_of(instruction))
     out.emit("v_pk_fma_f16", destination, a, b, destination, **_USUAL_HALVES, **instruction.modifiers)
 
 
-@rule("v_dot2_f32_f16", "v_dot2c_f32_f16", kind="f16")
-@rule("v_dot2_f32_bf16", "v_dot2c_f32_bf16", kind="bf16")
+@rules.add("v_dot2_f32_f16", "v_dot2c_f32_f16", kind="f16")
+@rules.add("v_dot2_f32_bf16", "v_dot2c_f32_bf16", kind="bf16")
 def float_dot(out: Emitter, instruction: Instruction, kind: str) -> None:
     destination = instruction.operands["dst"]
     a, b, c = [*sources_of(instruction), destination][:3]
@@ -88,16 +93,16 @@ def float_dot(out: Emitter, instruction: Instruction, kind: str) -> None:
         out.emit("v_max_num_f32", destination, destination, destination, clamp=1)
 
 
-@rule("v_dot4_i32_i8", "v_dot4c_i32_i8", name="v_dot4_i32_iu8")
-@rule("v_dot8_i32_i4", "v_dot8c_i32_i4", name="v_dot8_i32_iu4")
+@rules.add("v_dot4_i32_i8", "v_dot4c_i32_i8", name="v_dot4_i32_iu8")
+@rules.add("v_dot8_i32_i4", "v_dot8c_i32_i4", name="v_dot8_i32_iu4")
 def signed_dot(out: Emitter, instruction: Instruction, name: str) -> None:
     destination, clamp = instruction.operands["dst"], instruction.modifiers.get("clamp", 0)
     sources = map(plain, [*sources_of(instruction), destination][:3])
     out.emit(name, destination, *sources, neg_lo=_BOTH_SIGNED, clamp=clamp, **_USUAL_HALVES)
 
 
-@rule("v_dot2_i32_i16", "v_dot2c_i32_i16", name="v_mad_i32_i16")
-@rule("v_dot2_u32_u16", name="v_mad_u32_u16")
+@rules.add("v_dot2_i32_i16", "v_dot2c_i32_i16", name="v_mad_i32_i16")
+@rules.add("v_dot2_u32_u16", name="v_mad_u32_u16")
 def dot_of_shorts(out: Emitter, instruction: Instruction, name: str) -> None:
     destination = instruction.operands["dst"]
     a, b, c = map(plain, [*sources_of(instruction), destination][:3])

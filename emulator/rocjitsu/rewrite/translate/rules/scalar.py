@@ -1,9 +1,13 @@
 """Scalar arithmetic, barriers, messages and hardware registers."""
 
+from rocjitsu.isa.branches import signed
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Special
-from rocjitsu.rewrite.translate.emitter import MODE, Emitter, Untranslatable
+from rocjitsu.rewrite.translate.emitted import Untranslatable
+from rocjitsu.rewrite.translate.emitter import MODE, Emitter
 from rocjitsu.rewrite.translate.operands import dwords_of, part
-from rocjitsu.rewrite.translate.rules.table import as_it_is, rule, spelled
+from rocjitsu.rewrite.translate.rule_set import RuleSet, spelled
+
+rules = RuleSet()
 
 _WORKGROUP_BARRIER = -1
 _MESSAGE_INTERRUPT, _MESSAGE_REAL_TIME = 1, 131
@@ -13,24 +17,25 @@ _SHARED_MODE_BITS = 0xFF | 1 << 23  # rounding, denormals and FP16_OVFL
 
 
 # The target interlocks where GFX9 needs idle cycles, and has no cache of scalar stores or debugger flags.
-@rule("s_nop", "v_nop", "v_clrexcp", "s_dcache_wb", "s_dcache_wb_vol")
-@rule(*spelled("s_cbranch_cdbg{}", "sys user sys_or_user sys_and_user"))
+@rules.add("s_nop", "v_nop", "v_clrexcp", "s_dcache_wb", "s_dcache_wb_vol")
+@rules.add(*spelled("s_cbranch_cdbg{}", "sys user sys_or_user sys_and_user"))
 def drop(out: Emitter, instruction: Instruction) -> None:
     pass
 
 
-def compare_with_immediate(out: Emitter, instruction: Instruction, name: str, sign: int) -> None:
-    out.emit(name, instruction.operands["src0"], (instruction.operands["imm"].value ^ sign) - sign)
+def compare_with_immediate(out: Emitter, instruction: Instruction, name: str, is_signed: bool) -> None:
+    immediate = instruction.operands["imm"].value
+    out.emit(name, instruction.operands["src0"], signed(immediate, 16) if is_signed else immediate)
 
 
 for _relation in ("eq", "lg", "gt", "ge", "lt", "le"):
-    for _kind, _sign in (("i32", 0x8000), ("u32", 0)):
+    for _kind, _is_signed in (("i32", True), ("u32", False)):
         _test = f"{_relation}_{_kind}"
-        rule(f"s_cmpk_{_test}", name=f"s_cmp_{_test}", sign=_sign)(compare_with_immediate)
+        rules.add(f"s_cmpk_{_test}", name=f"s_cmp_{_test}", is_signed=_is_signed)(compare_with_immediate)
 
 
-@rule("s_ff0_i32_b32", bits=32)
-@rule("s_ff0_i32_b64", bits=64)
+@rules.add("s_ff0_i32_b32", bits=32)
+@rules.add("s_ff0_i32_b64", bits=64)
 def find_lowest_zero(out: Emitter, instruction: Instruction, bits: int) -> None:
     inverted = out.scalar(bits // 32)
     with out.keeping_scc():
@@ -38,7 +43,7 @@ def find_lowest_zero(out: Emitter, instruction: Instruction, bits: int) -> None:
     out.emit(f"s_ctz_i32_b{bits}", instruction.operands["dst"], inverted)
 
 
-@rule("s_waitcnt")
+@rules.add("s_waitcnt")
 def wait(out: Emitter, instruction: Instruction) -> None:
     """Keep the order in memory that the wait gave. The waits that registers need are added later."""
     counts = instruction.operands["imm"].value
@@ -52,30 +57,30 @@ def wait(out: Emitter, instruction: Instruction) -> None:
         out.emit("s_wait_kmcnt", 0)
 
 
-@rule("s_barrier")
+@rules.add("s_barrier")
 def barrier(out: Emitter, instruction: Instruction) -> None:
-    """On CDNA a workgroup sees its accesses to memory in order, with no wait."""
+    """Wait for memory first, since CDNA shows a workgroup its own accesses in order with no wait."""
     out.emit("s_wait_loadcnt", 0)
     out.emit("s_wait_storecnt", 0)
     out.emit("s_barrier_signal", _WORKGROUP_BARRIER)
     out.emit("s_barrier_wait", _WORKGROUP_BARRIER)
 
 
-@rule("s_sendmsg")
+@rules.add("s_sendmsg")
 def send_message(out: Emitter, instruction: Instruction) -> None:
     if (message := instruction.operands["imm"].value) != _MESSAGE_INTERRUPT:
         raise Untranslatable(f"sends message {message}, which has no equivalent")
-    as_it_is(out, instruction)
+    out.reencode(instruction)
 
 
-@rule("s_memrealtime")
+@rules.add("s_memrealtime")
 def read_real_time(out: Emitter, instruction: Instruction) -> None:
     out.emit("s_sendmsg_rtn_b64", instruction.operands["dst"], _MESSAGE_REAL_TIME)
 
 
-@rule("s_memtime")
+@rules.add("s_memtime")
 def read_cycles(out: Emitter, instruction: Instruction) -> None:
-    """If the low dword wraps between the two readings of the high one, zero is right for it."""
+    """Read the counter in halves. If the high one changes meanwhile, the low one has just wrapped to zero."""
     earlier, (low, high) = out.scalar(), dwords_of(instruction.operands["dst"])
     for into, register in ((earlier, _CYCLES_HIGH), (low, _CYCLES_LOW), (high, _CYCLES_HIGH)):
         out.emit("s_getreg_b32", into, register | _WHOLE_REGISTER)
@@ -89,17 +94,17 @@ def _hardware_field(instruction: Instruction) -> tuple[int, int, int]:
     return field & 63, field >> 6 & 31, (field >> 11 & 31) + 1
 
 
-@rule("s_setreg_b32", "s_setreg_imm32_b32")
+@rules.add("s_setreg_b32", "s_setreg_imm32_b32")
 def access_mode(out: Emitter, instruction: Instruction) -> None:
     register, lowest, width = _hardware_field(instruction)
     if register != MODE:
         raise Untranslatable(f"uses hardware register {register}, which has no equivalent")
     if (1 << width) - 1 << lowest & ~_SHARED_MODE_BITS:
-        raise Untranslatable(f"uses bits of MODE that {out.setting.target.name} lacks")
-    as_it_is(out, instruction)
+        raise Untranslatable(f"uses bits of MODE that {out.target.name} lacks")
+    out.reencode(instruction)
 
 
-@rule("s_getreg_b32")
+@rules.add("s_getreg_b32")
 def get_hardware_register(out: Emitter, instruction: Instruction) -> None:
     destination, (register, lowest, width) = instruction.operands["dst"], _hardware_field(instruction)
     if register == _CHIPLET:

@@ -1,13 +1,15 @@
-"""CDNA4's conversions of 8-bit floats with a power of two as their scale, which compilers use for any."""
+"""CDNA4's scaled conversions of 8-bit floats. Compilers use them for unscaled conversions too."""
 
 from itertools import product
 
 from rocjitsu.isa.instruction import Instruction, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import dwords_of, plain, sources_of
+from rocjitsu.rewrite.translate.rule_set import RuleSet
 from rocjitsu.rewrite.translate.rules.conversions import WIDEN, bfloat_in_high_half
-from rocjitsu.rewrite.translate.rules.fields import extract, insert, pack_halves, signed_pair
-from rocjitsu.rewrite.translate.rules.table import rule
+from rocjitsu.rewrite.translate.rules.fields import extract, pack_halves, signed_pair, write_result_half
+
+rules = RuleSet()
 
 _USUAL_MODE = 0xF0  # these round to nearest and keep denormals, whatever MODE says
 _BIAS, _NAN_EXPONENT, _NAN = 127, 255, 0x7FC0_0000
@@ -34,8 +36,9 @@ def widen(out: Emitter, instruction: Instruction, small: str, wide: str, element
             for n in range(elements)
         ]
         _scale(out, values, scale, direction=1)
-        for value in values if wide == "f16" else ():
-            out.emit("v_cvt_f16_f32", value, value)
+        if wide == "f16":
+            for value in values:
+                out.emit("v_cvt_f16_f32", value, value)
     if wide == "f32":
         for into, value in zip(dwords_of(destination), values, strict=True):
             out.move(into, value)
@@ -45,7 +48,7 @@ def widen(out: Emitter, instruction: Instruction, small: str, wide: str, element
     elif elements == 2:
         pack_halves(out, destination, *values)
     else:
-        insert(out, destination, values[0], 16 * (op_sel >> 3), 16, keep=True)
+        write_result_half(out, instruction, values[0], keep=True)
 
 
 def narrow(out: Emitter, instruction: Instruction, small: str, wide: str) -> None:
@@ -64,7 +67,7 @@ def narrow(out: Emitter, instruction: Instruction, small: str, wide: str) -> Non
 
 
 for _small, _wide in product(("fp8", "bf8"), ("f32", "f16", "bf16")):
-    rule(f"v_cvt_scalef32_pk_{_wide}_{_small}", small=_small, wide=_wide, elements=2)(widen)
-    rule(f"v_cvt_scalef32_pk_{_small}_{_wide}", small=_small, wide=_wide)(narrow)
+    rules.add(f"v_cvt_scalef32_pk_{_wide}_{_small}", small=_small, wide=_wide, elements=2)(widen)
+    rules.add(f"v_cvt_scalef32_pk_{_small}_{_wide}", small=_small, wide=_wide)(narrow)
     if _wide != "bf16":
-        rule(f"v_cvt_scalef32_{_wide}_{_small}", small=_small, wide=_wide, elements=1)(widen)
+        rules.add(f"v_cvt_scalef32_{_wide}_{_small}", small=_small, wide=_wide, elements=1)(widen)

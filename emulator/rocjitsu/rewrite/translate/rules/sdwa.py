@@ -2,18 +2,21 @@
 
 from rocjitsu.isa.effects import effects, named_by
 from rocjitsu.isa.instruction import Instruction, Kind
-from rocjitsu.rewrite.translate.catalog import constant_kind
 from rocjitsu.rewrite.translate.emitter import Emitter
+from rocjitsu.rewrite.translate.equivalents import constant_kind
 from rocjitsu.rewrite.translate.operands import with_operands, without
+from rocjitsu.rewrite.translate.rule_set import RuleSet
 from rocjitsu.rewrite.translate.rules.fields import extract, insert
-from rocjitsu.rewrite.translate.rules.table import apply_rule
+
+rules = RuleSet()
 
 _FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32), (0, 32))  # lowest bit and width
 _SIGN_EXTEND, _PRESERVE = 1, 2
 
 
+@rules.add_for_form("sdwa")
 def translate_sdwa(out: Emitter, instruction: Instruction) -> None:
-    modifiers, source = instruction.modifiers, out.setting.source
+    modifiers, source = instruction.modifiers, out.source
     bare = without(instruction, "src0_sel", "src1_sel", "dst_sel", "dst_unused")._replace(extension="")
     for role in ("src0", "src1"):
         if operand := instruction.operands.get(role):
@@ -24,11 +27,11 @@ def translate_sdwa(out: Emitter, instruction: Instruction) -> None:
     destination = instruction.operands.get("dst")
     lowest, width = _FIELDS[modifiers.get("dst_sel", 0)]
     if destination is None or destination.kind is not Kind.VGPR or destination.dwords > 1 or width == 32:
-        apply_rule(out, bare)
+        out.translate(bare)
         return
     accumulates = effects(source, bare).reads & named_by(destination)
     result = out.copy(destination) if accumulates else out.vector()
-    apply_rule(out, with_operands(bare, dst=result))
+    out.translate(with_operands(bare, dst=result))
     unused = modifiers.get("dst_unused", 0)
     if unused == _SIGN_EXTEND:
         out.emit("v_bfe_i32", result, result, 0, width)

@@ -3,8 +3,10 @@
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import dwords_of
+from rocjitsu.rewrite.translate.rule_set import RuleSet
 from rocjitsu.rewrite.translate.rules.shuffles import Pattern, Shuffler, lane_number, pattern_of
-from rocjitsu.rewrite.translate.rules.table import rule
+
+rules = RuleSet()
 
 _COLUMNS = 16
 
@@ -14,9 +16,9 @@ def _loaders(row: int, per_lane: int) -> Pattern:
     return pattern_of(lambda lane: lane - lane % _COLUMNS + (_COLUMNS * row + lane % _COLUMNS) // per_lane)
 
 
-@rule("ds_read_b64_tr_b16", bits=16)
-@rule("ds_read_b64_tr_b8", bits=8)
-@rule("ds_read_b64_tr_b4", bits=4)
+@rules.add("ds_read_b64_tr_b16", bits=16)
+@rules.add("ds_read_b64_tr_b8", bits=8)
+@rules.add("ds_read_b64_tr_b4", bits=4)
 def load_column(out: Emitter, instruction: Instruction, bits: int) -> None:
     """What 16 lanes address, taken in order, is a tile with 16 columns. Each of them gets one column."""
     addresses, offset = out.copy(instruction.operands["addr"]), instruction.modifiers.get("offset", 0)

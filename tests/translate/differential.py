@@ -1,16 +1,16 @@
-"""Runs straight code on its own target and, translated, on gfx1201, from the same registers and memory."""
+"""Differential tests: straight-line code runs on its own target and, translated, on gfx1201."""
 
 import numpy as np
 
+from rocjitsu.code.modes import indexing_after
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import registers
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.targets import GFX950, GFX1201
-from rocjitsu.rewrite.translate.emitter import Setting
 from rocjitsu.rewrite.translate.lowering import lower
-from rocjitsu.rewrite.translate.rules.indexing import indexing_after
-from rocjitsu.rewrite.translate.waits import Pending, Waiter, exposed_scalars
+from rocjitsu.rewrite.translate.pair import KernelSetting
+from rocjitsu.rewrite.translate.pairs import find_pair
 from semantics.numbers import F16, F32, F64, samples
 from support.bench import Bench, Registers
 from support.running import execute
@@ -23,12 +23,13 @@ _EDGES = [0, 1, 2, 31, 32, 0x7FFF, 0x8000, 0xFFFF, 0x8000_8000, 0x7FFF_FFFF, 0x8
 
 
 def translated(code, source=GFX950, spare=SPARE, **modes):
-    setting, steps, indexed = Setting(source, GFX1201, FIRST_AGPR, **modes), [], None
+    pair, setting, ops, indexed = find_pair(source, GFX1201), KernelSetting(FIRST_AGPR, **modes), [], None
     while code:
         instruction = decode(source, code)
-        steps += lower(setting, code[: instruction.size], indexed, spare, lambda: 0)
+        ops += lower(pair, setting, code[: instruction.size], indexed, spare, lambda: 0)
         indexed, code = indexing_after(instruction, indexed), code[instruction.size :]
-    return b"".join(Waiter(GFX1201, exposed_scalars(steps), Pending()).follow(steps))
+    (with_waits,), _ = pair.waits(GFX1201, ops).insert_waits([ops])
+    return with_waits
 
 
 def listing(code):
@@ -41,12 +42,12 @@ def listing(code):
 
 
 def assert_llvm_accepts(code):
-    """Its assembler knows the rules for operands, such as how many may be scalar."""
+    """LLVM's assembler knows the rules for operands, such as how many may be scalar."""
     assembler = ("llvm-mc-22", "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-mattr=+wavefrontsize64")
     execute(*assembler, input="\n".join(listing(code)))
 
 
-def awkward_registers(seed, waves=3):
+def edge_case_registers(seed, waves=3):
     """Integers at their limits and floats of every class. The last wave has some lanes off."""
     random, before = np.random.default_rng(seed), Registers.zeros(waves)
     halves = np.array(samples(F16), np.uint16).view(np.uint32)
@@ -60,7 +61,7 @@ def awkward_registers(seed, waves=3):
     return before
 
 
-def outcome(target, code, before, **options):
+def final_state(target, code, before, **options):
     """The registers and the memory that some code leaves."""
     bench = Bench(target, 64)
     memory = np.random.default_rng(1).standard_normal(MEMORY_BYTES // 2).astype(np.float16).view(np.uint32)
@@ -76,7 +77,7 @@ def _without_payloads(dwords, kind):
 
 
 def assert_same(found, expected, label="", nan_of=None):
-    """A translation may pass on another of several NaNs, so with `nan_of` a type all are one."""
+    """A translation may pass on another of several NaNs, so all NaNs of the type `nan_of` are equal."""
     for name, wanted in expected.items():
         got = found[name]
         if nan_of and name in ("v", "memory"):
@@ -91,8 +92,8 @@ def assert_same(found, expected, label="", nan_of=None):
 
 def check(text, before=None, source=GFX950, spare=SPARE, **options):
     """Hold the translation of some assembly to the original, and give what they leave."""
-    before, code = before or awkward_registers(0), Bench(source).code(text)
-    expected = outcome(source, code, before, **options)
+    before, code = before or edge_case_registers(0), Bench(source).code(text)
+    expected = final_state(source, code, before, **options)
     modes = {"ieee_mode": options.get("ieee", True)}
-    assert_same(outcome(GFX1201, translated(code, source, spare, **modes), before, **options), expected)
+    assert_same(final_state(GFX1201, translated(code, source, spare, **modes), before, **options), expected)
     return expected

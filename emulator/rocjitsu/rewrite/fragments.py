@@ -1,4 +1,4 @@
-"""What new code is made of. Its final addresses are not known yet, so some pieces stand in for them."""
+"""The fragments that new code is made of. Some stand in for addresses that are not known until layout."""
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
@@ -15,30 +15,30 @@ _SCALAR_RESULTS = 0xFF9E  # a wait for sa_sdst alone
 
 
 class Label(NamedTuple):
-    """A place in new code. Any name will do, such as `object()`, if it stands once in the whole patch."""
+    """A location in new code. Any name will do, such as `object()`, if the patch defines it only once."""
 
     name: Hashable
 
 
-Place = int | Label  # an integer is an address in the original, of code or of data
-Locate = Callable[[Place], int]
+Location = int | Label  # an integer is an address in the original, of code or of data
+Locate = Callable[[Location], int]
 
 
 class Branch(NamedTuple):
-    """A branch or `s_call`, whose `imm` is filled in. It may lead any distance, and needs no register."""
+    """A branch or `s_call` whose `imm` the assembler fills in. It may lead any distance, with no register."""
 
     instruction: Instruction
-    to: Place
+    to: Location
 
 
-class Late(NamedTuple):
+class Fixup(NamedTuple):
     """Bytes that are made once every address is known: `make(their own address, locate)`."""
 
     size: int
     make: Callable[[int, Locate], bytes]
 
 
-Piece = bytes | Instruction | Label | Branch | Late
+Fragment = bytes | Instruction | Label | Branch | Fixup
 
 
 def sgpr(number: int, dwords: int = 1) -> Operand:
@@ -63,7 +63,7 @@ def constant(value: int, dwords: int = 1) -> Operand:
 
 
 def make(name: str, encoding: str, **parts: Operand | int) -> Instruction:
-    """An instruction of its operands, by role, and its modifiers, which are the integers."""
+    """An instruction. The parts that are operands go by their roles, and the integers are its modifiers."""
     operands = {role: part for role, part in parts.items() if isinstance(part, Operand)}
     modifiers = {role: part for role, part in parts.items() if isinstance(part, int) and part}
     return Instruction(name, encoding, 0, operands, modifiers)
@@ -74,7 +74,7 @@ def control(name: str, imm: int = 0) -> Instruction:
     return make(name, "SOPP", imm=Operand(Kind.IMMEDIATE, imm))
 
 
-def jump(to: Place) -> Branch:
+def jump(to: Location) -> Branch:
     return Branch(control("s_branch"), to)
 
 
@@ -102,7 +102,7 @@ def _encoded(
 
 
 def await_scalar_results(target: Target) -> list[Instruction]:
-    """On RDNA, a scalar result may be read stale if a vector instruction has lately read its register."""
+    """The wait without which a scalar result may be read stale, after a vector read of its register."""
     names = {Generation.GFX11: "s_waitcnt_depctr", Generation.GFX12: "s_wait_alu"}
     needed = target.has_valu_read_sgpr_hazard
     return [control(names[target.generation], _SCALAR_RESULTS)] if needed else []
@@ -112,16 +112,14 @@ def _read_pc(target: Target, register: int) -> list[Instruction]:
     """Set a pair of registers to the address of the second dword of this code."""
     name = "s_get_pc_i64" if target.has_gfx1250_insts else "s_getpc_b64"
     high, wait = sgpr(register + 1), await_scalar_results(target)
-    sign = (
-        [make("s_sext_i32_i16", "SOP1", dst=high, src0=high), *wait]
-        if target.has_get_pc_zero_extension
-        else []
-    )
-    return [make(name, "SOP1", dst=sgpr(register, 2)), *wait, *sign]
+    code = [make(name, "SOP1", dst=sgpr(register, 2)), *wait]
+    if target.has_get_pc_zero_extension:
+        code += [make("s_sext_i32_i16", "SOP1", dst=high, src0=high), *wait]
+    return code
 
 
-def address_of(target: Target, register: int, place: Place) -> Late:
-    """Set a pair of scalar registers to an address. Before GFX12 this changes SCC."""
+def address_of(target: Target, register: int, location: Location) -> Fixup:
+    """Set a pair of scalar registers to an address. Without `has_scalar_add_sub64`, this changes SCC."""
 
     def code(distance: int) -> bytes:
         instructions = [
@@ -131,7 +129,7 @@ def address_of(target: Target, register: int, place: Place) -> Late:
         ]
         return b"".join(encoded(target, each) for each in instructions)
 
-    return Late(len(code(0)), lambda pc, locate: code(locate(place) - (pc + 4)))
+    return Fixup(len(code(0)), lambda pc, locate: code(locate(location) - (pc + 4)))
 
 
 def _add(target: Target, register: int, distance: int) -> list[Instruction]:

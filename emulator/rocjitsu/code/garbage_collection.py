@@ -1,4 +1,4 @@
-"""Decoded code is millions of objects that all stay in use, so looking for garbage among them is a waste."""
+"""Pauses Python's cycle collector. Decoded code is millions of objects, and none of them is garbage."""
 
 import gc
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the opcode tables and the semantics say about two targets' instructions."""
+"""Finds which instructions of two targets are equivalent, from the opcode tables and the semantics."""
 
 from functools import cache
 
@@ -21,7 +21,7 @@ _STAND_INS = {
 
 @cache
 def forms(target: Target) -> dict[tuple[str, str], list[Opcode]]:
-    """The rows of each name and extension, the shortest encoding first."""
+    """The opcodes of each mnemonic and extension, the shortest encoding first."""
     found: dict[tuple[str, str], list[Opcode]] = {}
     for opcode in sorted(opcodes(target, LANES), key=lambda opcode: opcode.form.encoding.size):
         found.setdefault((opcode.name, opcode.extension), []).append(opcode)

@@ -8,13 +8,13 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from rocjitsu.isa.branches import TRANSFERS, Transfer
 from rocjitsu.isa.effects import SCALAR, SGPRS, VCC, VECTOR_ALU, named_by
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.matrix.catalog import CATALOG
-from rocjitsu.rewrite.translate.emitter import Step, step
+from rocjitsu.rewrite.translate.emitted import EmittedOp, assemble
 
 _LARGEST_COUNT = 63
 _NO_ALU_WAIT, _SCALAR_RESULTS, _VECTOR_VCC, _VECTOR_MASKS = 0xFF9F, 1, 1 << 1, 7 << 9  # fields of s_wait_alu
@@ -26,9 +26,11 @@ _BETWEEN_FUNCTIONS = (Transfer.CALL, Transfer.CALL_TO_REGISTER, Transfer.JUMP_TO
 _LEAVE = frozenset(name for name, transfer in TRANSFERS.items() if transfer in _BETWEEN_FUNCTIONS)
 
 
-class Pending(NamedTuple):
-    """The registers whose writes may be under way."""
+class Gfx12Scoreboard(NamedTuple):
+    """The `Scoreboard` of GFX12: the registers whose writes may be outstanding, by what writes them."""
 
+    target: Target
+    hazardous: int  # the pairs of SGPRs that the vector ALU reads anywhere in the code
     loads: tuple[int, ...] = ()  # for each instruction that completes in order, the newest first
     lds: tuple[int, ...] = ()
     flat_loads: int = 0  # a FLAT load has both counters, and keeps the order of neither
@@ -38,25 +40,39 @@ class Pending(NamedTuple):
     from_vector_alu: int = 0
     from_matrix: int = 0
 
-    def joined(self, other: "Pending") -> "Pending":
+    @classmethod
+    def idle(cls, target: Target, ops: Iterable[EmittedOp]) -> Self:
+        return cls(target, _read_by_vector_alu(ops))
+
+    def insert_waits(
+        self, expansions: Iterable[Sequence[EmittedOp]]
+    ) -> tuple[list[bytes], "Gfx12Scoreboard"]:
+        inserter = _WaitInserter(self)
+        return [inserter.follow(expansion) for expansion in expansions], inserter.scoreboard
+
+    def joined(self, other: "Gfx12Scoreboard") -> "Gfx12Scoreboard":
         loads, lds = (
             tuple(a | b for a, b in zip_longest(ours, theirs, fillvalue=0))
             for ours, theirs in ((self.loads, other.loads), (self.lds, other.lds))
         )
-        return Pending(loads, lds, *(a | b for a, b in zip(self[2:], other[2:], strict=True)))
+        unordered = (a | b for a, b in zip(self[4:], other[4:], strict=True))
+        return Gfx12Scoreboard(self.target, self.hazardous, loads, lds, *unordered)
 
 
-def exposed_scalars(steps: Iterable[Step]) -> int:
+def _read_by_vector_alu(ops: Iterable[EmittedOp]) -> int:
     """The pairs of scalar registers that the vector ALU reads."""
     read = 0
-    for each in steps:
-        if each.instruction.encoding in VECTOR_ALU:
-            read |= each.effects.reads
+    for op in ops:
+        if op.instruction.encoding in VECTOR_ALU:
+            read |= op.effects.reads
     read &= SGPRS | VCC
-    return ((read | read >> 1) & _EVEN_REGISTERS) * 3
+    pairs = (read | (read >> 1)) & _EVEN_REGISTERS
+    return pairs | (pairs << 1)
 
 
-class _Counter:
+class _WaitCounter:
+    """The registers that the outstanding operations of one counter will write."""
+
     def __init__(self, ordered: Sequence[int] = (), unordered: int = 0) -> None:
         self.ordered, self.unordered = list(ordered), unordered
         self.registers = 0
@@ -73,6 +89,7 @@ class _Counter:
                 self.ordered[-1] |= oldest
 
     def count_for(self, used: int) -> int:
+        """The greatest count to wait for after which some registers have been written."""
         return 0 if used & self.unordered else next(n for n, each in enumerate(self.ordered) if each & used)
 
     def wait(self, count: int) -> None:
@@ -82,59 +99,58 @@ class _Counter:
             self.registers |= written
 
 
-class Waiter:
-    """Follows straight code, and adds waits to it."""
+class _WaitInserter:
+    """Walks through straight-line code from a scoreboard, and adds the waits that each op needs."""
 
-    def __init__(self, target: Target, exposed: int, pending: Pending) -> None:
-        self._target, self._exposed = target, exposed
-        self._loads = _Counter(pending.loads, pending.flat_loads)
-        self._lds = _Counter(pending.lds, pending.flat_lds)
-        self._scalars = _Counter((), pending.scalar_loads)
+    def __init__(self, pending: Gfx12Scoreboard) -> None:
+        self._target, self._hazardous = pending.target, pending.hazardous
+        self._loads = _WaitCounter(pending.loads, pending.flat_loads)
+        self._lds = _WaitCounter(pending.lds, pending.flat_lds)
+        self._scalars = _WaitCounter((), pending.scalar_loads)
         self._counters = {
             "s_wait_loadcnt": self._loads,
             "s_wait_dscnt": self._lds,
             "s_wait_kmcnt": self._scalars,
         }
-        self._from_scalar_alu, self._from_vector_alu, self._from_matrix = pending[5:]
+        self._from_scalar_alu, self._from_vector_alu, self._from_matrix = pending[-3:]
 
     @property
-    def pending(self) -> Pending:
+    def scoreboard(self) -> Gfx12Scoreboard:
         loads, lds = self._loads, self._lds
         unordered = loads.unordered, lds.unordered, self._scalars.unordered
         results = self._from_scalar_alu, self._from_vector_alu, self._from_matrix
-        return Pending(tuple(loads.ordered), tuple(lds.ordered), *unordered, *results)
+        ordered = tuple(loads.ordered), tuple(lds.ordered)
+        return Gfx12Scoreboard(self._target, self._hazardous, *ordered, *unordered, *results)
 
-    def follow(self, steps: Sequence[Step]) -> list[bytes]:
-        """The code of each step, with its waits in front."""
+    def follow(self, ops: Sequence[EmittedOp]) -> bytes:
+        """The code of an expansion, with waits before the ops that need them."""
         codes: list[bytes] = []
-        for each in steps:
-            waits = self._waits_for(each)
-            if each.back:
-                distance = len(waits) + len(each.code) + sum(map(len, codes[-each.back :]))
-                each = step(self._target, each.instruction.name, -distance // 4)
-            codes.append(waits + each.code)
-            self._issue(each)
-        return codes
+        for op in ops:
+            waits = self._waits_for(op)
+            if op.back:
+                distance = len(waits) + len(op.code) + sum(map(len, codes[-op.back :]))
+                op = assemble(self._target, op.instruction.name, -distance // 4)
+            codes.append(waits + op.code)
+            self._issue(op)
+        return b"".join(codes)
 
-    def _waits_for(self, each: Step) -> bytes:
-        reads, writes = each.effects[:2]
-        name, encoding = each.instruction[:2]
+    def _waits_for(self, op: EmittedOp) -> bytes:
+        reads, writes = op.effects[:2]
+        name, encoding = op.instruction[:2]
         is_vector = encoding in VECTOR_ALU
-        if each.back or name in _LEAVE:  # what follows knows nothing of what is pending
+        if op.back or name in _LEAVE:  # what follows knows nothing of what is pending
             reads, is_vector = _EVERY_REGISTER, True
         waits, used = b"", reads | writes
         if used & (self._loads.registers | self._lds.registers | self._scalars.registers):
             for wait, counter in self._counters.items():
                 if used & counter.registers:
                     counter.wait(count := counter.count_for(used))
-                    waits += step(self._target, wait, count).code
+                    waits += assemble(self._target, wait, count).code
         if reads & (self._from_scalar_alu | self._from_vector_alu) and (is_vector or encoding in SCALAR):
             waits += self._alu_wait(reads, is_vector)
         if self._from_matrix and name in _MATRICES:
-            factors = named_by(each.instruction.operands["src0"]) | named_by(
-                each.instruction.operands["src1"]
-            )
-            waits += step(self._target, "v_nop").code if factors & self._from_matrix else b""
+            factors = named_by(op.instruction.operands["src0"]) | named_by(op.instruction.operands["src1"])
+            waits += assemble(self._target, "v_nop").code if factors & self._from_matrix else b""
         return waits
 
     def _alu_wait(self, reads: int, is_vector: bool) -> bytes:
@@ -145,19 +161,20 @@ class Waiter:
             if is_vector and reads & self._from_vector_alu & covered:
                 fields |= field
                 self._from_vector_alu &= ~covered
-        return step(self._target, "s_wait_alu", _NO_ALU_WAIT & ~fields).code if fields else b""
+        return assemble(self._target, "s_wait_alu", _NO_ALU_WAIT & ~fields).code if fields else b""
 
-    def _issue(self, each: Step) -> None:
-        (name, encoding, _, operands, *_), writes = each.instruction, each.effects.writes
+    def _issue(self, op: EmittedOp) -> None:
+        """Note what an op leaves outstanding."""
+        (name, encoding, _, operands, *_), writes = op.instruction, op.effects.writes
         if encoding in VECTOR_ALU:
-            self._from_vector_alu |= writes & self._exposed
+            self._from_vector_alu |= writes & self._hazardous
             self._from_matrix = writes if name in _MATRICES else 0
         elif encoding == "SMEM" or name == "s_sendmsg_rtn_b64":
             self._scalars.add(writes, in_order=False)
         elif name in self._counters:
             self._counters[name].wait(operands["imm"].value)
         elif encoding in SCALAR:
-            self._from_scalar_alu |= writes & self._exposed if name not in _LEAVE else 0
+            self._from_scalar_alu |= writes & self._hazardous if name not in _LEAVE else 0
         elif encoding == "DS":
             self._lds.add(writes, in_order=True)
         elif writes:

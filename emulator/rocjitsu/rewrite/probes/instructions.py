@@ -1,10 +1,16 @@
 """The few instructions that probes are made of, as each target spells them."""
 
-from rocjitsu.isa.features import Generation, Target
+from rocjitsu.isa.features import CachePolicy, Generation, Target
 from rocjitsu.isa.instruction import Instruction, Operand, Register
-from rocjitsu.rewrite.pieces import constant, control, make, sgpr, vgpr
+from rocjitsu.rewrite.fragments import constant, control, make, sgpr, vgpr
 
 _DEVICE_SCOPE = 2
+_ATOMIC_ADD = {
+    Generation.GFX9: "global_atomic_add_x2",
+    Generation.GFX11: "global_atomic_add_u64",
+    Generation.GFX12: "global_atomic_add_u64",
+}
+_DWORD_SUFFIX = {Generation.GFX9: "dword", Generation.GFX11: "b32", Generation.GFX12: "b32"}
 _GFX12_COUNTERS = ("loadcnt_dscnt", "storecnt", "kmcnt", "expcnt", "samplecnt", "bvhcnt")
 
 
@@ -29,16 +35,16 @@ def set_scc_if_nonzero(source: Operand) -> Instruction:
 
 
 def atomic_add(target: Target, base: int, offset: int, amount: int) -> Instruction:
-    """Of 64 bits, for the whole GPU."""
-    name = "global_atomic_add_x2" if target.generation is Generation.GFX9 else "global_atomic_add_u64"
-    scope = _DEVICE_SCOPE * (target.generation is Generation.GFX12)
+    """A 64-bit atomic add that is coherent across the GPU. The arguments are the numbers of registers."""
+    name = _ATOMIC_ADD[target.generation]
+    scope = _DEVICE_SCOPE if target.cache_policy is CachePolicy.SCOPE else 0
     return make(name, "GLOBAL", addr=vgpr(offset), data=vgpr(amount, 2), base=sgpr(base, 2), scope=scope)
 
 
 def scratch_access(
     target: Target, register: int, base: int | None, offset: int, *, load: bool
 ) -> Instruction:
-    size = "dword" if target.generation is Generation.GFX9 else "b32"
+    size = _DWORD_SUFFIX[target.generation]
     operands = {"dst" if load else "data": vgpr(register)} | ({} if base is None else {"base": sgpr(base)})
     return make(f"scratch_{'load' if load else 'store'}_{size}", "SCRATCH", **operands, offset=offset)
 
@@ -49,16 +55,18 @@ def await_alu(target: Target) -> list[Instruction]:
     return [control(names[target.generation])] if target.generation in names else []
 
 
-def settle(target: Target) -> list[Instruction]:
-    """After this, any instruction may use the registers of earlier ones, but of loads and MFMAs."""
+def separate(target: Target) -> list[Instruction]:
+    """Code after which any instruction may use the registers of earlier ones, except loads' and MFMAs'."""
     return await_alu(target) or [control("s_nop", 4)]
 
 
 def drain(target: Target) -> list[Instruction]:
-    """After this, nothing is under way."""
-    if target.generation is Generation.GFX9:  # the longest matrix instruction takes 20 wait states
-        return [control("s_waitcnt"), control("s_nop", 15), control("s_nop", 4)]
-    if target.generation is Generation.GFX11:
-        stores = make("s_waitcnt_vscnt", "SOPK", src0=sgpr(Register.NULL), **control("s_nop").operands)
-        return [control("s_waitcnt"), stores, *await_alu(target)]
-    return [*(control(f"s_wait_{counter}") for counter in _GFX12_COUNTERS), *await_alu(target)]
+    """Code after which no operation is outstanding."""
+    if target.has_extended_wait_counts:
+        waits = [control(f"s_wait_{counter}") for counter in _GFX12_COUNTERS]
+    else:
+        waits = [control("s_waitcnt")]
+        if target.has_vscnt:
+            waits.append(make("s_waitcnt_vscnt", "SOPK", src0=sgpr(Register.NULL), **waits[0].operands))
+    # The longest matrix instruction takes 20 wait states.
+    return waits + (await_alu(target) or [control("s_nop", 15), control("s_nop", 4)])

@@ -1,0 +1,73 @@
+"""The target's instructions, as the translator emits them."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from rocjitsu.isa.effects import Effects, effects
+from rocjitsu.isa.encode import encode
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.instruction import EncodeError, Instruction, Kind, Operand
+from rocjitsu.rewrite.translate.equivalents import LANES, forms
+from rocjitsu.rewrite.translate.operands import CONSTANTS, constant
+
+
+class Untranslatable(Exception):
+    """An instruction has no translation. The message completes a sentence that starts with its name."""
+
+
+class EmittedOp(NamedTuple):
+    """An instruction of the target, with its encoding and its effects."""
+
+    instruction: Instruction
+    code: bytes
+    effects: Effects
+    back: int = 0  # in the branch that closes a loop: how many ops earlier the loop starts
+
+
+Expansion = tuple[EmittedOp, ...]  # what stands for one instruction of the source
+
+
+@lru_cache(1 << 16)
+def assemble_roles(
+    target: Target,
+    name: str,
+    operands: tuple[tuple[str, Operand], ...],
+    modifiers: tuple[tuple[str, int], ...],
+    extension: str,
+) -> EmittedOp:
+    """One instruction, in the shortest encoding that holds it, from operands by their roles."""
+    problem = f"{target.name} has no {name} {extension}".rstrip()
+    rows = forms(target).get((name, extension), [])
+    # Short encodings choose a high half by a register's number, which disassemblers show as another register.
+    for opcode in rows[-1:] if "op_sel" in dict(modifiers) else rows:
+        widths = {slot.role: slot.dwords for slot in opcode.operands}
+        sized = {
+            role: operand._replace(dwords=widths.get(role, 1)) if operand.kind in CONSTANTS else operand
+            for role, operand in operands
+        }
+        instruction = Instruction(name, opcode.encoding, 0, sized, dict(modifiers), extension)
+        try:
+            code = encode(target, instruction, LANES)
+        except EncodeError as error:
+            problem = str(error)
+        else:
+            return EmittedOp(instruction._replace(size=len(code)), code, effects(target, instruction, LANES))
+    raise Untranslatable(f"has no translation in this form ({problem})")
+
+
+@lru_cache(1 << 12)
+def assemble(target: Target, name: str, *operands: Operand | int | None, **modifiers: int) -> EmittedOp:
+    """One instruction, in its shortest encoding, from operands in the order of assembly. None is `off`."""
+    named = tuple(by_role(target, name, operands).items())
+    return assemble_roles(target, name, named, tuple(modifiers.items()), "")
+
+
+def by_role(target: Target, name: str, operands: tuple[Operand | int | None, ...]) -> dict[str, Operand]:
+    """Give roles to operands in the order of assembly. An integer is a constant or an immediate."""
+    named = {}
+    for slot, operand in zip(forms(target)[name, ""][-1].operands, operands, strict=True):
+        if isinstance(operand, int):
+            operand = Operand(Kind.IMMEDIATE, operand & 0xFFFF) if slot.role == "imm" else constant(operand)
+        if operand is not None:
+            named[slot.role] = operand
+    return named
