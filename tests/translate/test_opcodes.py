@@ -10,14 +10,16 @@ import numpy as np
 import pytest
 
 from rocjitsu.isa.branches import READS_PC, TRANSFERS
-from rocjitsu.isa.effects import SCALAR
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.instruction import EncodeError, Instruction, Kind, Operand, Register
 from rocjitsu.isa.matrix.catalog import CATALOG
 from rocjitsu.isa.matrix.fragments import layouts
 from rocjitsu.isa.printer import assembly
+from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.targets import GFX942, GFX950, GFX1201
+from rocjitsu.isa.traits import Trait
+from rocjitsu.isa.units import SCALAR
 from rocjitsu.rewrite.translate.emitted import Untranslatable
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.equivalents import clears_high_half, forms
@@ -86,9 +88,8 @@ def alu_operand(random, opcode, slot, varied):
     first = random.choice([8, 12, PLACES[slot.role]]) if varied else PLACES[slot.role]
     first = PLACES["sdst"] if slot.role == "sdst" else first
     registers = [Operand(Kind.SGPR, first), Operand(Kind.SGPR, Register.VCC)]
-    is_mask = slot.dwords == 2 and (slot.role == "sdst" or (slot.role == "src2" and "sdst" in roles(opcode)))
-    is_mask &= opcode.name[:5] not in ("v_div", "v_mad") or slot.role == "sdst"
-    if is_mask or (opcode.name, slot.role) == ("v_cndmask_b32", "src2"):
+    is_mask_source = slot.role == "src2" and traits_of(opcode.name).has(Trait.MASK_SOURCE)
+    if is_mask_source or (slot.role == "sdst" and slot.dwords == 2):
         return random.choice(registers)._replace(dwords=2)
     options = [Operand(Kind.AGPR if "agpr" in slot.traits else Kind.VGPR, first)] * 4 + registers
     if slot.role != "dst":
@@ -132,9 +133,7 @@ def alu_modifiers(random, opcode, varied):
 def memory_instruction(random, opcode, before):
     """Lanes address nearby places, and in atomics some the same."""
     space, names = opcode.encoding, {slot.name for slot in opcode.form.modifiers}
-    places = (
-        np.arange(64) * 16 if "data" not in roles(opcode) or "tr" in opcode.name else np.arange(64) // 2 * 16
-    )
+    places = np.arange(64) // 2 * 16 if "data" in roles(opcode) else np.arange(64) * 16
     before.v[:, 32], before.v[:, 33] = 8 if space == "SCRATCH" else places, MEMORY >> 32
     before.s[:, 32:37] = MEMORY & 0xFFFF_FFFF, MEMORY >> 32, 900 + random.randrange(8), 0x27000, 16
     operands = {
@@ -277,7 +276,8 @@ def test_opcode(case):
         random, varied = Random(f"{name} {number}"), number >= len(rows)
         before = edge_case_registers(random.getrandbits(32))
         before.v[:, 63] = 4 * np.arange(64)
-        if "_tr_" in name:  # these are defined only with every lane active
+        if opcode.encoding == "DS" and traits_of(name).has(Trait.ACROSS_LANES):
+            # A transposing load is defined only with every lane active.
             before.exec[:] = before.exec[0]
         instruction = instruction_of(random, source, opcode, before, varied)
         try:

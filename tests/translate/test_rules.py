@@ -185,6 +185,7 @@ def test_clocks_advance(name, tick):
         (f"{LOAD}global_store_dword v0, v2, s[0:1]\nv_not_b32 v3, v1", "s_wait_loadcnt 0x0"),
         ("global_load_dword v1, v0, s[0:1]\nglobal_load_dword v1, v0, s[2:3]", "s_wait_loadcnt 0x0"),
         ("ds_read_b32 v1, v0\nds_write_b32 v0, v2\nv_not_b32 v3, v1", "s_wait_dscnt 0x1"),
+        ("ds_read_b32 v1, v0\nds_nop\nv_not_b32 v3, v1", "s_wait_dscnt 0x0"),
         ("flat_load_dword v1, v[2:3]\nds_read_b32 v4, v0\nv_not_b32 v3, v1", "s_wait_dscnt 0x0"),
         ("s_load_dword s4, s[0:1], 0\ns_load_dword s5, s[0:1], 4\ns_not_b32 s6, s4", "s_wait_kmcnt 0x0"),
         ("v_not_b32 v1, s4\ns_mov_b32 s5, 1\ns_not_b32 s6, s5", "s_wait_alu depctr_sa_sdst(0)"),

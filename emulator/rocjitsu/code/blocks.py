@@ -7,11 +7,12 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from rocjitsu.isa.branches import TRANSFERS, Transfer, branch_distance
+from rocjitsu.isa.branches import TRANSFERS, branch_distance
 from rocjitsu.isa.decode import decode, instruction_size, may_be_prefix
 from rocjitsu.isa.effects import Effects, effects
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Instruction
+from rocjitsu.isa.traits import Transfer
 
 _CACHED_INSTRUCTIONS = 1 << 17
 _OVERLAP = "control reaches the middle of an instruction"

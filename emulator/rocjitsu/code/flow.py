@@ -10,8 +10,10 @@ from rocjitsu.code.garbage_collection import without_garbage_collection
 from rocjitsu.code.image import stored_pointers
 from rocjitsu.code.pointers import PointerAnalysis, UnknownOrigin
 from rocjitsu.code.references import PcRelativeReference, across_branch, references
-from rocjitsu.isa.branches import TRANSFERS, Transfer
+from rocjitsu.isa.branches import TRANSFERS
 from rocjitsu.isa.instruction import Kind, Operand
+from rocjitsu.isa.properties import traits_of
+from rocjitsu.isa.traits import Trait, Transfer
 
 # TRANSITIONAL
 Block = BasicBlock
@@ -168,8 +170,10 @@ class ControlFlowGraph:
 
     def _ends_its_function(self, block: BasicBlock) -> bool:
         """Whether a block ends in a trap or a call, and other code follows it at once: it never goes on."""
-        stops = block.exit is not BlockExit.FALL_THROUGH or block.ops[-1].instruction.name == "s_trap"
-        return stops and block.end in self._ends and not self._is_dead_end(block.end)
+        if block.end not in self._ends or self._is_dead_end(block.end):
+            return False
+        is_call = block.exit is not BlockExit.FALL_THROUGH
+        return is_call or traits_of(block.ops[-1].instruction.name).has(Trait.TRAPS)
 
     def _link(self, block: BasicBlock, pointers: PointerAnalysis, taken: set[int], in_kernel: bool) -> None:
         """Set the exit and the edges of a block that leaves through a register."""

@@ -7,8 +7,9 @@ from rocjitsu.code.blocks import BasicBlock, PlacedOp
 from rocjitsu.code.references import PcRelativeReference
 from rocjitsu.isa.effects import named_by
 from rocjitsu.isa.instruction import Kind, Operand
+from rocjitsu.isa.properties import original_name
+from rocjitsu.isa.units import SCALAR_ALU
 
-_LOADS = ("s_load_dwordx2", "s_load_b64")
 _COPIES = ("s_mov_b64", "s_mov_b32", "s_cselect_b64", "s_cselect_b32")
 _MAX_LOADS = 2  # of a pointer through a pointer
 
@@ -50,13 +51,13 @@ class PointerAnalysis:
         while waiting:
             block, index, pair = waiting.pop()
             earlier = []
-            if (index := self._last_write(block, index, named_by(pair))) < 0:
+            index = self._last_write(block, index, named_by(pair))
+            if index < 0:
                 earlier = [(each, len(each.ops), pair) for each in self._predecessors.get(block.start, ())]
-                found |= {UnknownOrigin.GIVEN} if block.start in self._entries else set()
-            elif (instruction := block.ops[index].instruction).name == "s_mov_b64" and (
-                instruction.operands["src0"].kind is Kind.SGPR
-            ):
-                earlier = [(block, index, instruction.operands["src0"])]
+                if block.start in self._entries:
+                    found.add(UnknownOrigin.GIVEN)
+            elif source := _copied_pair(block.ops[index]):
+                earlier = [(block, index, source)]
             else:
                 found |= self._made_by(block, index, pair, loads)
             waiting += set(earlier) - seen
@@ -64,7 +65,8 @@ class PointerAnalysis:
         return found
 
     def _last_write(self, block: BasicBlock, before: int, registers: int) -> int:
-        indices = reversed(range(before if block.summary.writes & registers else 0))
+        """The index of the last op before another that writes some registers, or -1."""
+        indices = reversed(range(before)) if block.summary.writes & registers else ()
         return next((index for index in indices if block.ops[index].effects.writes & registers), -1)
 
     def _made_by(self, block: BasicBlock, index: int, pair: Operand, loads: int) -> set[Origin]:
@@ -81,10 +83,16 @@ class PointerAnalysis:
                 else UnknownOrigin.FETCHED
                 for place in self.origins(block, index, instruction.operands["base"], loads + 1)
             }
-        is_arithmetic = instruction.encoding.startswith("SOP") and instruction.name not in _COPIES
+        is_arithmetic = instruction.encoding in SCALAR_ALU and instruction.name not in _COPIES
         return {UnknownOrigin.COMPUTED if is_arithmetic else UnknownOrigin.FETCHED}
+
+
+def _copied_pair(op: PlacedOp) -> Operand | None:
+    """The pair of SGPRs that an op copies, if it does just that."""
+    name, operands = op.instruction.name, op.instruction.operands
+    return operands["src0"] if name == "s_mov_b64" and operands["src0"].kind is Kind.SGPR else None
 
 
 def _loads_at_constant_offset(op: PlacedOp, pair: Operand) -> bool:
     name, operands = op.instruction.name, op.instruction.operands
-    return name in _LOADS and operands["dst"] == pair and "soffset" not in operands
+    return original_name(name) == "s_load_dwordx2" and operands["dst"] == pair and "soffset" not in operands

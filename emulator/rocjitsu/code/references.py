@@ -8,20 +8,24 @@ from rocjitsu.code.blocks import BasicBlock, PlacedOp
 from rocjitsu.isa.branches import READS_PC, signed
 from rocjitsu.isa.effects import SCC, named_by
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.properties import original_name
 from rocjitsu.isa.selectors import INLINE_INTEGERS
 
 _DWORD = 0xFFFF_FFFF
-# The sign with which each instruction applies its constant.
-_LOW = {"s_add_u32": 1, "s_add_co_u32": 1, "s_sub_u32": -1, "s_sub_co_u32": -1}
-_HIGH = {"s_addc_u32": 1, "s_add_co_ci_u32": 1, "s_subb_u32": -1, "s_sub_co_ci_u32": -1}
+# The sign with which each instruction applies its constant. These tables are by `original_name`.
+_LOW = {"s_add_u32": 1, "s_sub_u32": -1}
+_HIGH = {"s_addc_u32": 1, "s_subb_u32": -1}
 _WHOLE = {"s_add_nc_u64": 1, "s_sub_nc_u64": -1}
+_SIGNS = _LOW | _HIGH | _WHOLE
 # Hand-written code works out the constant in a register first.
 _FOLDED: dict[str, Callable[..., int]] = {
     "s_mov_b32": lambda a: a,
     "s_movk_i32": lambda a: signed(a, 16),
     "s_abs_i32": lambda a: abs(signed(a, 32)),
-    **{f"s_add_{kind}": operator.add for kind in ("i32", "u32", "co_i32", "co_u32")},
-    **{f"s_sub_{kind}": operator.sub for kind in ("i32", "u32", "co_i32", "co_u32")},
+    "s_add_i32": operator.add,
+    "s_add_u32": operator.add,
+    "s_sub_i32": operator.sub,
+    "s_sub_u32": operator.sub,
 }
 
 
@@ -33,8 +37,15 @@ class PcRelativeReference(NamedTuple):
     address: int | None  # what the last of them leaves there, or None if the PC is used in another way
 
 
+def adds(op: PlacedOp) -> bool:
+    """Whether an op of a reference adds to the address, or to half of it."""
+    return _SIGNS.get(original_name(op.instruction.name)) == 1
+
+
 def references(block: BasicBlock) -> Iterator[PcRelativeReference]:
-    for index, op in enumerate(() if block.summary.names.isdisjoint(READS_PC) else block.ops):
+    if block.summary.names.isdisjoint(READS_PC):
+        return
+    for index, op in enumerate(block.ops):
         if op.instruction.name in READS_PC and (reference := _follow(block.ops, index)):
             yield reference
 
@@ -57,7 +68,8 @@ def across_branch(block: BasicBlock, pc: int, arms: Sequence[BasicBlock]) -> lis
     complete = [each for each in found if each and each.address is not None]
     if a is None or b is None or len(complete) < len(arms):
         return []
-    address = complete[signed(a, 32) >= signed(b, 32)].address
+    not_taken, taken = complete
+    address = taken.address if signed(a, 32) >= signed(b, 32) else not_taken.address
     return [each._replace(address=address) for each in complete]
 
 
@@ -68,7 +80,7 @@ def _follow(ops: Sequence[PlacedOp], first: int) -> PcRelativeReference | None:
     parts, address, carry_sign = [ops[first]], ops[first].pc + 4, 0
     constants: dict[Operand, int] = {}
     for index, op in enumerate(ops):
-        name, (reads, writes, *_) = op.instruction.name, op.effects
+        name, (reads, writes, *_) = original_name(op.instruction.name), op.effects
         tracked = named_by(pair) | (SCC if carry_sign else 0)
         if index <= first or not (reads | writes) & tracked:
             _fold(op, constants)
@@ -92,13 +104,12 @@ def _follow(ops: Sequence[PlacedOp], first: int) -> PcRelativeReference | None:
 
 def _addend(op: PlacedOp, register: Operand, constants: dict[Operand, int]) -> int | None:
     """The constant that an instruction applies to a register in place."""
-    name, operands = op.instruction.name, op.instruction.operands
+    operands = op.instruction.operands
     if operands["dst"] != register:
         return None
     if operands["src0"] == register:
         return _value(operands["src1"], constants)
-    commutes = (_LOW | _HIGH | _WHOLE)[name] > 0
-    return _value(operands["src0"], constants) if commutes and operands["src1"] == register else None
+    return _value(operands["src0"], constants) if adds(op) and operands["src1"] == register else None
 
 
 def _value(operand: Operand, constants: dict[Operand, int]) -> int | None:
@@ -119,7 +130,7 @@ def _fold(op: PlacedOp, constants: dict[Operand, int]) -> None:
 
 
 def _result(instruction: Instruction, constants: dict[Operand, int]) -> int | None:
-    if instruction.name not in _FOLDED:
+    if (operation := _FOLDED.get(original_name(instruction.name))) is None:
         return None
     sources = [_value(each, constants) for role, each in instruction.operands.items() if role != "dst"]
-    return None if None in sources else _FOLDED[instruction.name](*sources)
+    return None if None in sources else operation(*sources)

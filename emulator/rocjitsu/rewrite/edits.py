@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocjitsu.code.blocks import PlacedOp
-from rocjitsu.isa.branches import TRANSFERS, Transfer, branch_distance
+from rocjitsu.isa.branches import TRANSFERS, branch_distance
 from rocjitsu.isa.features import Target
+from rocjitsu.isa.traits import Transfer
 from rocjitsu.rewrite.fragments import Branch, Fragment, control, encoded, jump
 
 

@@ -8,10 +8,11 @@ from rocjitsu.isa.encode import encode
 from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.selectors import INLINE_INTEGERS
+from rocjitsu.isa.waits import wait_immediate
 
 _DWORD = 0xFFFF_FFFF
 _INLINE_SELECTORS = {value: selector for selector, value in INLINE_INTEGERS.items()}
-_SCALAR_RESULTS = 0xFF9E  # a wait for sa_sdst alone
+ALU_WAITS = {Generation.GFX11: "s_waitcnt_depctr", Generation.GFX12: "s_wait_alu"}
 
 
 class Label(NamedTuple):
@@ -103,9 +104,10 @@ def _encoded(
 
 def await_scalar_results(target: Target) -> list[Instruction]:
     """The wait without which a scalar result may be read stale, after a vector read of its register."""
-    names = {Generation.GFX11: "s_waitcnt_depctr", Generation.GFX12: "s_wait_alu"}
-    needed = target.has_valu_read_sgpr_hazard
-    return [control(names[target.generation], _SCALAR_RESULTS)] if needed else []
+    if not target.has_valu_read_sgpr_hazard:
+        return []
+    name = ALU_WAITS[target.generation]
+    return [control(name, wait_immediate(target, name, sa_sdst=0))]
 
 
 def _read_pc(target: Target, register: int) -> list[Instruction]:

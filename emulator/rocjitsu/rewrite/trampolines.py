@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rocjitsu.code.blocks import PlacedOp
 from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.code.modes import in_clauses, starts_clause
-from rocjitsu.code.references import PcRelativeReference
+from rocjitsu.code.references import PcRelativeReference, adds
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.assembler import Assembler, OutOfReach
 from rocjitsu.rewrite.edits import Edits, code_end_padding, movable
@@ -22,8 +22,6 @@ from rocjitsu.rewrite.fragments import (
     encoded,
     jump,
 )
-
-_ADDITIONS = ("s_add_u32", "s_add_co_u32", "s_addc_u32", "s_add_co_ci_u32", "s_add_nc_u64")
 
 
 class Trampolines:
@@ -46,7 +44,7 @@ class Trampolines:
             return False
         if not self._are_sites_movable():
             return False
-        in_place = {op.pc: self._adjusted(each, op) for each in outward for op in each.ops if _adds(op)}
+        in_place = {op.pc: self._adjusted(each, op) for each in outward for op in each.ops if adds(op)}
         self._add_code(in_place)
         for fragments, lanes in self._trampolines:
             self._assembler.add(fragments, lanes)
@@ -135,12 +133,8 @@ class Trampolines:
         return Fixup(len(op.data), code)
 
 
-def _adds(op: PlacedOp) -> bool:
-    return op.instruction.name in _ADDITIONS
-
-
 def _has_literals(reference: PcRelativeReference) -> bool:
     """Whether a reference can be adjusted in place. Its high half may be inline: its sign cannot change."""
-    additions = [op.instruction.operands["src1"].kind for op in reference.ops if _adds(op)]
-    is_complete = _adds(reference.ops[-1]) and Kind.SGPR not in additions
+    additions = [op.instruction.operands["src1"].kind for op in reference.ops if adds(op)]
+    is_complete = adds(reference.ops[-1]) and Kind.SGPR not in additions
     return is_complete and additions[0] in (Kind.LITERAL, Kind.LITERAL64)

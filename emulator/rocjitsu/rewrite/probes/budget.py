@@ -6,19 +6,25 @@ from operator import and_, or_
 
 from rocjitsu.code.blocks import BasicBlock
 from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SGPRS, registers
-from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.instruction import Instruction, Kind, Register
+from rocjitsu.isa.properties import traits_of
+from rocjitsu.isa.traits import Trait
+from rocjitsu.isa.units import SCALAR_ALU
 from rocjitsu.rewrite.elf.parts import round_up
 from rocjitsu.rewrite.patch import LARGEST_WORKGROUP, Patch
 from rocjitsu.rewrite.register_sets import FILES, extent
 
-_NAMEABLE_VGPRS = 256
+_NAMEABLE_VGPRS, _ALL_SGPRS = 256, SGPRS.bit_length()
 _RESERVED_SGPRS = 6  # with `allocates_sgprs`, VCC, FLAT_SCRATCH and XNACK_MASK lie above the others
 _AGPR_ALIGNMENT, _SCRATCH_ALIGNMENT = 4, 16
 _SIMDS_OF_A_WGP = 4  # and of a CDNA compute unit; one of RDNA has half as many
 _GRANULES_OF_A_SIMD = 64  # VGPRs are allocated in this fraction of the register file
 _SMALLEST_VGPR_FILE = 1024  # among the GPUs that a generic RDNA object may run on
-_INDEXING_SGPRS = {f"s_movrel{form}" for form in ("s_b32", "s_b64", "d_b32", "d_b64", "sd_2_b32")}
 _EVEN = int("01" * (_NAMEABLE_VGPRS // 2), 2)
+
+
+def _indexes_sgprs(instruction: Instruction) -> bool:
+    return instruction.encoding in SCALAR_ALU and traits_of(instruction.name).has(Trait.RELATIVE)
 
 
 class KernelBudget:
@@ -74,13 +80,14 @@ class KernelBudget:
     def _touched(self, blocks: Sequence[BasicBlock]) -> int:
         """The registers that some blocks may read or write. Code that indexes them may touch any."""
         touched = 0
-        for reads, writes, inexact, names in (block.summary for block in blocks):
+        for block in blocks:
+            reads, writes, inexact, _ = block.summary
             touched |= reads | writes
             if inexact:
                 touched |= registers(Kind.VGPR, 0, self._arch_vgprs)
                 touched |= registers(Kind.AGPR, 0, self._vgprs - self._arch_vgprs) & AGPRS
-            if names & _INDEXING_SGPRS:
-                touched |= SGPRS & registers(Kind.SGPR, 0, min(self._declared(".sgpr_count", 128), 128))
+            if inexact and any(_indexes_sgprs(op.instruction) for op in block.ops):
+                touched |= registers(Kind.SGPR, 0, min(self._declared(".sgpr_count", _ALL_SGPRS), _ALL_SGPRS))
         return touched
 
     def _most_vgprs(self) -> int:

@@ -11,7 +11,9 @@ from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.code.liveness import Liveness, LiveRegisters
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.effects import AGPRS, EXEC, SCC, SGPRS, VGPRS, registers
-from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.instruction import Instruction, Kind, Register
+from rocjitsu.isa.properties import traits_of
+from rocjitsu.isa.traits import Trait
 from rocjitsu.rewrite.elf.linking import link
 from rocjitsu.rewrite.files import Source, read
 from rocjitsu.rewrite.fragments import Branch, Fragment, Label, address_of, constant, control, make, sgpr
@@ -25,8 +27,6 @@ _RETURN_ADDRESS, _STACK_POINTER = 30, 32
 _ARGUMENTS = registers(Kind.VGPR, 0, 2)
 _IMPLICIT_ARGUMENTS = registers(Kind.SGPR, 4, 12) | registers(Kind.VGPR, 31)
 _UNFOLLOWED = (BlockExit.ILLEGAL, BlockExit.UNRESOLVED, BlockExit.INDIRECT_CALL, BlockExit.INDIRECT_JUMP)
-_BARRIERS = ("s_barrier", "s_barrier_signal", "s_barrier_wait")
-_SHUFFLES = ("ds_bpermute_b32", "ds_permute_b32", "ds_swizzle_b32")  # these use none of the LDS
 MAX_STACK_BYTES = 64 << 10
 
 
@@ -112,15 +112,25 @@ def _entry(code: CodeObject, name: str) -> int:
     )
 
 
+def _uses_workgroup_state(instruction: Instruction) -> bool:
+    """Whether an instruction uses the barrier, the LDS or the GDS. A shuffle of lanes uses none."""
+    traits = traits_of(instruction.name)
+    if instruction.encoding == "DS":
+        return bool(traits.accesses) or traits.has(Trait.SIDE_EFFECT)
+    return traits.has(Trait.SIGNALS_BARRIER | Trait.AWAITS_BARRIER)
+
+
 def _touched(flow: ControlFlowGraph) -> int:
     """The registers that a probe reads or writes. Raises BadCode if it does what no probe may."""
     touched = 0
     for block in flow.blocks.values():
         if block.exit in _UNFOLLOWED or block.summary.inexact:
             raise BadCode(f"the registers of the probe's block at {block.start:#x} cannot all be known")
-        for _, (name, encoding, *_), _, _ in block.ops:
-            if name in _BARRIERS or (encoding == "DS" and name not in _SHUFFLES):
-                raise BadCode(f"the probe uses {name}, but the LDS and the barrier are the kernel's")
+        for op in block.ops:
+            if _uses_workgroup_state(op.instruction):
+                raise BadCode(
+                    f"the probe uses {op.instruction.name}, but the LDS and the barrier are the kernel's"
+                )
         touched |= block.summary.reads | block.summary.writes
     if flow.target.has_architected_flat_scratch:
         return touched

@@ -2,7 +2,7 @@
 
 from rocjitsu.isa.features import CachePolicy, Generation, Target
 from rocjitsu.isa.instruction import Instruction, Operand, Register
-from rocjitsu.rewrite.fragments import constant, control, make, sgpr, vgpr
+from rocjitsu.rewrite.fragments import ALU_WAITS, constant, control, make, sgpr, vgpr
 
 _DEVICE_SCOPE = 2
 _ATOMIC_ADD = {
@@ -51,8 +51,7 @@ def scratch_access(
 
 def await_alu(target: Target) -> list[Instruction]:
     """On RDNA, wait for every result of an ALU and every read of a register by a memory instruction."""
-    names = {Generation.GFX11: "s_waitcnt_depctr", Generation.GFX12: "s_wait_alu"}
-    return [control(names[target.generation])] if target.generation in names else []
+    return [] if target.has_wait_states else [control(ALU_WAITS[target.generation])]
 
 
 def separate(target: Target) -> list[Instruction]:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from rocjitsu.isa.effects import FIRST_BIT, VECTOR_ALU, registers
+from rocjitsu.isa.effects import FIRST_BIT, registers
+from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.units import VECTOR_ALU
 from rocjitsu.rewrite.register_sets import FILES
 from rocjitsu.rewrite.translate.emitted import EmittedOp, Untranslatable, assemble, assemble_roles, by_role
 from rocjitsu.rewrite.translate.equivalents import clears_high_half, equivalents, forms
 from rocjitsu.rewrite.translate.operands import EXEC, dwords_of, signed_like
 from rocjitsu.rewrite.translate.pair import KernelSetting, TranslationPair
 
-MODE = 1  # among the hardware registers
 _ABORT = 2  # the trap that ends a program
 
 
@@ -139,7 +140,7 @@ class Emitter:
     @contextmanager
     def in_float_mode(self, lowest: int, width: int, bits: int) -> Iterator[None]:
         """Set a field of MODE for the `with` block, and restore it afterwards."""
-        saved, field = self.scalar(), MODE | lowest << 6 | width - 1 << 11
+        saved, field = self.scalar(), HwregField(Hwreg.MODE, lowest, width).immediate
         self.emit("s_getreg_b32", saved, field)
         self.emit("s_setreg_imm32_b32", field, Operand(Kind.LITERAL, bits))
         yield

@@ -2,10 +2,11 @@
 
 from functools import cache
 
-from rocjitsu.isa.effects import SCALAR
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.opcodes import Opcode, opcodes
+from rocjitsu.isa.properties import original_name
 from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.units import SCALAR
 
 LANES = 64  # a translation keeps the source's wave size
 
@@ -28,10 +29,10 @@ def forms(target: Target) -> dict[tuple[str, str], list[Opcode]]:
     return found
 
 
-def _meanings(target: Target) -> dict[str, tuple[int, bool]]:
-    """A scalar instruction may share its definition with a vector one, so the unit counts too."""
+def _meanings(target: Target) -> dict[str, tuple[str, bool]]:
+    """For each mnemonic, its definition's name and whether it is scalar, as both units may share one."""
     return {
-        name: (id(DEFINITIONS[_STAND_INS.get(name, name)]), rows[0].encoding in SCALAR)
+        name: (original_name(_STAND_INS.get(name, name)), rows[0].encoding in SCALAR)
         for (name, extension), rows in forms(target).items()
         if name in DEFINITIONS and not extension
     }

@@ -5,8 +5,9 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from rocjitsu.isa.decode import decode
-from rocjitsu.isa.effects import SGPRS, VECTOR_ALU, VGPRS, effects, registers
+from rocjitsu.isa.effects import SGPRS, VGPRS, effects, registers
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
+from rocjitsu.isa.units import VECTOR_ALU
 from rocjitsu.rewrite.translate.emitted import Expansion, Untranslatable
 from rocjitsu.rewrite.translate.emitter import Emitter, OutOfRegisters
 from rocjitsu.rewrite.translate.equivalents import LANES, equivalents, forms

@@ -1,6 +1,8 @@
 """The constant bus, which limits how many SGPRs and literals a vector instruction can read."""
 
 from rocjitsu.isa.instruction import Kind
+from rocjitsu.isa.properties import ALL_TRAITS
+from rocjitsu.isa.traits import Trait
 from rocjitsu.rewrite.translate.operands import SOURCES, overlap, plain
 from rocjitsu.rewrite.translate.pair import CopyToVgprs, Operands
 
@@ -8,7 +10,7 @@ _USUAL_LIMIT = 2
 _LIMITS = dict.fromkeys(
     ("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64", "v_div_fmas_f32", "v_div_fmas_f64"), 1
 )
-_TAKE_A_MASK = ("v_cndmask_b32", "v_add_co_ci_u32", "v_sub_co_ci_u32", "v_subrev_co_ci_u32")  # as src2
+_TAKE_A_MASK = frozenset(name for name, traits in ALL_TRAITS.items() if traits.has(Trait.MASK_SOURCE))
 
 
 def within_limits(name: str, operands: Operands, copy: CopyToVgprs) -> Operands:

@@ -10,18 +10,19 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, Self
 
-from rocjitsu.isa.branches import TRANSFERS, Transfer
-from rocjitsu.isa.effects import SCALAR, SGPRS, VCC, VECTOR_ALU, named_by
+from rocjitsu.isa.branches import TRANSFERS
+from rocjitsu.isa.effects import SGPRS, VCC, named_by
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.matrix.catalog import CATALOG
+from rocjitsu.isa.properties import ALL_TRAITS, wait_events_of
+from rocjitsu.isa.traits import Trait, Transfer
+from rocjitsu.isa.units import SCALAR, SCALAR_ALU, VECTOR_ALU
+from rocjitsu.isa.waits import WaitEvent, wait_counts, wait_immediate
 from rocjitsu.rewrite.translate.emitted import EmittedOp, assemble
 
 _LARGEST_COUNT = 63
-_NO_ALU_WAIT, _SCALAR_RESULTS, _VECTOR_VCC, _VECTOR_MASKS = 0xFF9F, 1, 1 << 1, 7 << 9  # fields of s_wait_alu
 _EVEN_REGISTERS = int("01" * 54, 2)
 _EVERY_REGISTER = -1
-_IN_ORDER = ("GLOBAL", "SCRATCH", "MUBUF")
-_MATRICES = frozenset(row.name for row in CATALOG)
+_MATRICES = frozenset(name for name, traits in ALL_TRAITS.items() if traits.has(Trait.MATRIX))
 _BETWEEN_FUNCTIONS = (Transfer.CALL, Transfer.CALL_TO_REGISTER, Transfer.JUMP_TO_REGISTER)
 _LEAVE = frozenset(name for name, transfer in TRANSFERS.items() if transfer in _BETWEEN_FUNCTIONS)
 
@@ -107,11 +108,7 @@ class _WaitInserter:
         self._loads = _WaitCounter(pending.loads, pending.flat_loads)
         self._lds = _WaitCounter(pending.lds, pending.flat_lds)
         self._scalars = _WaitCounter((), pending.scalar_loads)
-        self._counters = {
-            "s_wait_loadcnt": self._loads,
-            "s_wait_dscnt": self._lds,
-            "s_wait_kmcnt": self._scalars,
-        }
+        self._counters = {"loadcnt": self._loads, "dscnt": self._lds, "kmcnt": self._scalars}
         self._from_scalar_alu, self._from_vector_alu, self._from_matrix = pending[-3:]
 
     @property
@@ -142,41 +139,50 @@ class _WaitInserter:
             reads, is_vector = _EVERY_REGISTER, True
         waits, used = b"", reads | writes
         if used & (self._loads.registers | self._lds.registers | self._scalars.registers):
-            for wait, counter in self._counters.items():
+            for counter_name, counter in self._counters.items():
                 if used & counter.registers:
                     counter.wait(count := counter.count_for(used))
-                    waits += assemble(self._target, wait, count).code
+                    waits += assemble(self._target, f"s_wait_{counter_name}", count).code
         if reads & (self._from_scalar_alu | self._from_vector_alu) and (is_vector or encoding in SCALAR):
             waits += self._alu_wait(reads, is_vector)
         if self._from_matrix and name in _MATRICES:
-            factors = named_by(op.instruction.operands["src0"]) | named_by(op.instruction.operands["src1"])
-            waits += assemble(self._target, "v_nop").code if factors & self._from_matrix else b""
+            a, b = (named_by(op.instruction.operands[role]) for role in ("src0", "src1"))
+            if (a | b) & self._from_matrix:
+                waits += assemble(self._target, "v_nop").code
         return waits
 
     def _alu_wait(self, reads: int, is_vector: bool) -> bytes:
-        fields = 0
+        counts = {}
         if reads & self._from_scalar_alu:
-            fields, self._from_scalar_alu = _SCALAR_RESULTS, 0
-        for field, covered in ((_VECTOR_VCC, VCC), (_VECTOR_MASKS, SGPRS)):
+            counts["sa_sdst"] = 0
+            self._from_scalar_alu = 0
+        for counter_name, covered in (("va_vcc", VCC), ("va_sdst", SGPRS)):
             if is_vector and reads & self._from_vector_alu & covered:
-                fields |= field
+                counts[counter_name] = 0
                 self._from_vector_alu &= ~covered
-        return assemble(self._target, "s_wait_alu", _NO_ALU_WAIT & ~fields).code if fields else b""
+        if not counts:
+            return b""
+        return assemble(self._target, "s_wait_alu", wait_immediate(self._target, "s_wait_alu", **counts)).code
 
     def _issue(self, op: EmittedOp) -> None:
         """Note what an op leaves outstanding."""
-        (name, encoding, _, operands, *_), writes = op.instruction, op.effects.writes
-        if encoding in VECTOR_ALU:
+        instruction, writes = op.instruction, op.effects.writes
+        if instruction.encoding in VECTOR_ALU:
             self._from_vector_alu |= writes & self._hazardous
-            self._from_matrix = writes if name in _MATRICES else 0
-        elif encoding == "SMEM" or name == "s_sendmsg_rtn_b64":
+            self._from_matrix = writes if instruction.name in _MATRICES else 0
+        elif events := wait_events_of(self._target, instruction):
+            for event in events:
+                self._count(event, writes, in_order=len(events) == 1)
+        elif counts := wait_counts(self._target, instruction):
+            for counter_name in counts.keys() & self._counters.keys():
+                self._counters[counter_name].wait(counts[counter_name])
+        elif instruction.encoding in SCALAR_ALU and instruction.name not in _LEAVE:
+            self._from_scalar_alu |= writes & self._hazardous
+
+    def _count(self, event: WaitEvent, writes: int, in_order: bool) -> None:
+        if event in (WaitEvent.SCALAR, WaitEvent.MESSAGE):
             self._scalars.add(writes, in_order=False)
-        elif name in self._counters:
-            self._counters[name].wait(operands["imm"].value)
-        elif encoding in SCALAR:
-            self._from_scalar_alu |= writes & self._hazardous if name not in _LEAVE else 0
-        elif encoding == "DS":
-            self._lds.add(writes, in_order=True)
-        elif writes:
-            self._loads.add(writes, in_order=encoding in _IN_ORDER)
-            self._lds.add(writes if encoding == "FLAT" else 0, in_order=False)
+        elif event is WaitEvent.LDS:
+            self._lds.add(writes, in_order)
+        elif event is WaitEvent.LOAD and writes:  # To leave out a cache invalidation only makes waits safer.
+            self._loads.add(writes, in_order)

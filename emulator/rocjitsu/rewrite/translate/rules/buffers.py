@@ -53,7 +53,7 @@ def _convert(out: Emitter, resource: Operand, indexed: bool) -> Operand:
 def access_buffer(out: Emitter, instruction: Instruction) -> None:
     operands, name = instruction.operands, instruction.name
     if instruction.modifiers.get("lds"):
-        load_to_lds(out, instruction, name, {"buffer_load_dwordx3": 3, "buffer_load_dwordx4": 4}.get(name, 1))
+        load_to_lds(out, instruction, name)
         return
     resource = _convert(out, operands["base"], "idxen" in instruction.modifiers)
     offset = operands["soffset"]

@@ -1,7 +1,10 @@
 """Loads, stores and atomics by address, and their cache policies and ordering."""
 
 from rocjitsu.isa.instruction import Instruction, Operand
+from rocjitsu.isa.properties import accesses_of, traits_of
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS
+from rocjitsu.isa.traits import Direction
+from rocjitsu.isa.units import FLAT_FAMILY
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import M0, constant, dwords_of, with_operands, without
 from rocjitsu.rewrite.translate.rule_set import RuleSet, spelled
@@ -12,31 +15,31 @@ rules = RuleSet()
 _UNIT, _ENGINE, _DEVICE, _SYSTEM = range(4)  # GFX12's scopes
 _RETURNS, _ATOMIC_NONTEMPORAL, _NONTEMPORAL = 1, 2, 1  # its temporal hints
 _SPACES = "flat global scratch buffer"
-_ATOMICS = frozenset(spelled("{}_atomic_{}", _SPACES, " ".join(MEMORY_ATOMICS)))
-_LOADED_DWORDS = {"dwordx3": 3, "dwordx4": 4} | dict.fromkeys(
-    ("dword", "ubyte", "sbyte", "ushort", "sshort"), 1
-)
+
+
+def _is_atomic(instruction: Instruction) -> bool:
+    return any(each.direction is Direction.UPDATE for each in traits_of(instruction.name).accesses)
 
 
 def _scope(out: Emitter, instruction: Instruction) -> int:
     sc0, sc1 = (instruction.modifiers.get(bit, 0) for bit in ("sc0", "sc1"))
-    if instruction.name in _ATOMICS:  # their sc0 asks for the old value
+    if _is_atomic(instruction):  # their sc0 asks for the old value
         return _SYSTEM if sc1 else _DEVICE
     if sc1:
         return _SYSTEM if sc0 else _DEVICE
     return _ENGINE if out.setting.wgp_mode and instruction.encoding != "SCRATCH" else _UNIT
 
 
-@rules.add_for_encodings("FLAT", "GLOBAL", "SCRATCH")
+@rules.add_for_encodings(*FLAT_FAMILY)
 def access(out: Emitter, instruction: Instruction) -> None:
     """Re-encode a vector memory instruction with the target's cache policy."""
     operands, modifiers = instruction.operands, instruction.modifiers
-    if instruction.name in _ATOMICS:  # both hints at once would mean another at system scope
+    if _is_atomic(instruction):  # both hints at once would mean another at system scope
         hint = _RETURNS if "dst" in operands else _ATOMIC_NONTEMPORAL if modifiers.get("nt") else 0
     else:
         hint = _NONTEMPORAL if modifiers.get("nt") else 0
     # A write that may release needs no wait on CDNA for accesses that the same cache keeps in order.
-    if instruction.name in _ATOMICS or ("data" in operands and modifiers.keys() & {"sc0", "sc1"}):
+    if _is_atomic(instruction) or ("data" in operands and modifiers.keys() & {"sc0", "sc1"}):
         for counter in ("load", "store", "km"):
             out.emit(f"s_wait_{counter}cnt", 0)
     kept = without(instruction, "sc0", "sc1", "nt").modifiers
@@ -72,8 +75,10 @@ for _half, _high in (("d16", False), ("d16_hi", True)):
         )
 
 
-def load_to_lds(out: Emitter, instruction: Instruction, load: str, dwords: int) -> None:
+def load_to_lds(out: Emitter, instruction: Instruction, load: str) -> None:
     """Load to VGPRs, and store those. The store is awaited at once, since no later wait would cover it."""
+    _, in_lds = accesses_of(instruction)
+    dwords = in_lds.size // 4
     data = out.vector(dwords)
     out.translate(with_operands(without(instruction, "lds"), dst=data)._replace(name=load))
     address = lane_number(out)
@@ -86,8 +91,8 @@ def load_to_lds(out: Emitter, instruction: Instruction, load: str, dwords: int) 
 
 
 for _space in ("global", "scratch"):
-    for _size, _dwords in _LOADED_DWORDS.items():
-        rules.add(f"{_space}_load_lds_{_size}", load=f"{_space}_load_{_size}", dwords=_dwords)(load_to_lds)
+    for _size in ("ubyte", "sbyte", "ushort", "sshort", "dword", "dwordx3", "dwordx4"):
+        rules.add(f"{_space}_load_lds_{_size}", load=f"{_space}_load_{_size}")(load_to_lds)
 
 
 @rules.add("ds_read_addtid_b32", name="ds_load_b32")

@@ -101,9 +101,9 @@ def signed_dot(out: Emitter, instruction: Instruction, name: str) -> None:
     out.emit(name, destination, *sources, neg_lo=_BOTH_SIGNED, clamp=clamp, **_USUAL_HALVES)
 
 
-@rules.add("v_dot2_i32_i16", "v_dot2c_i32_i16", name="v_mad_i32_i16")
-@rules.add("v_dot2_u32_u16", name="v_mad_u32_u16")
-def dot_of_shorts(out: Emitter, instruction: Instruction, name: str) -> None:
+@rules.add("v_dot2_i32_i16", "v_dot2c_i32_i16", name="v_mad_i32_i16", is_signed=True)
+@rules.add("v_dot2_u32_u16", name="v_mad_u32_u16", is_signed=False)
+def dot_of_shorts(out: Emitter, instruction: Instruction, name: str, is_signed: bool) -> None:
     destination = instruction.operands["dst"]
     a, b, c = map(plain, [*sources_of(instruction), destination][:3])
     modifiers = instruction.modifiers if "src2" in instruction.operands else _USUAL_HALVES
@@ -116,7 +116,7 @@ def dot_of_shorts(out: Emitter, instruction: Instruction, name: str) -> None:
         return
     # Only the whole sum may saturate, so terms of opposite signs are added first.
     first, second = (out.compute(name, a, b, 0, op_sel=halves) for halves in (low, high))
-    if name == "v_mad_u32_u16":
+    if not is_signed:
         out.emit("v_add_nc_u32", first, first, c, clamp=1)
         out.emit("v_add_nc_u32", destination, first, second, clamp=1)
         return

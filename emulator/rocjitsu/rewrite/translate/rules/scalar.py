@@ -1,9 +1,11 @@
 """Scalar arithmetic, barriers, messages and hardware registers."""
 
 from rocjitsu.isa.branches import signed
+from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Special
+from rocjitsu.isa.waits import WaitEvent, counter_of, wait_counts
 from rocjitsu.rewrite.translate.emitted import Untranslatable
-from rocjitsu.rewrite.translate.emitter import MODE, Emitter
+from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import dwords_of, part
 from rocjitsu.rewrite.translate.rule_set import RuleSet, spelled
 
@@ -11,8 +13,6 @@ rules = RuleSet()
 
 _WORKGROUP_BARRIER = -1
 _MESSAGE_INTERRUPT, _MESSAGE_REAL_TIME = 1, 131
-_MEMORY_BASES, _CHIPLET, _CYCLES_LOW, _CYCLES_HIGH = 15, 20, 29, 30
-_WHOLE_REGISTER = 31 << 11
 _SHARED_MODE_BITS = 0xFF | 1 << 23  # rounding, denormals and FP16_OVFL
 
 
@@ -46,14 +46,13 @@ def find_lowest_zero(out: Emitter, instruction: Instruction, bits: int) -> None:
 @rules.add("s_waitcnt")
 def wait(out: Emitter, instruction: Instruction) -> None:
     """Keep the order in memory that the wait gave. The waits that registers need are added later."""
-    counts = instruction.operands["imm"].value
-    vector_memory, others = counts & 15 | counts >> 14 << 4, counts >> 8 & 15
-    if vector_memory == 0:
+    counts = wait_counts(out.source, instruction)
+    if counts["vmcnt"] == 0:
         out.emit("s_wait_loadcnt", 0)
         out.emit("s_wait_storecnt", 0)
-    if others < 15:
-        out.emit("s_wait_dscnt", others)
-    if others == 0:
+    if counts["lgkmcnt"] < counter_of(out.source)[WaitEvent.LDS].limit:
+        out.emit("s_wait_dscnt", counts["lgkmcnt"])
+    if counts["lgkmcnt"] == 0:
         out.emit("s_wait_kmcnt", 0)
 
 
@@ -82,40 +81,36 @@ def read_real_time(out: Emitter, instruction: Instruction) -> None:
 def read_cycles(out: Emitter, instruction: Instruction) -> None:
     """Read the counter in halves. If the high one changes meanwhile, the low one has just wrapped to zero."""
     earlier, (low, high) = out.scalar(), dwords_of(instruction.operands["dst"])
-    for into, register in ((earlier, _CYCLES_HIGH), (low, _CYCLES_LOW), (high, _CYCLES_HIGH)):
-        out.emit("s_getreg_b32", into, register | _WHOLE_REGISTER)
+    out.emit("s_getreg_b32", earlier, HwregField(Hwreg.SHADER_CYCLES_HI).immediate)
+    out.emit("s_getreg_b32", low, HwregField(Hwreg.SHADER_CYCLES_LO).immediate)
+    out.emit("s_getreg_b32", high, HwregField(Hwreg.SHADER_CYCLES_HI).immediate)
     with out.keeping_scc():
         out.emit("s_cmp_eq_u32", earlier, high)
         out.emit("s_cselect_b32", low, low, 0)
 
 
-def _hardware_field(instruction: Instruction) -> tuple[int, int, int]:
-    field = instruction.operands["imm"].value
-    return field & 63, field >> 6 & 31, (field >> 11 & 31) + 1
-
-
 @rules.add("s_setreg_b32", "s_setreg_imm32_b32")
 def access_mode(out: Emitter, instruction: Instruction) -> None:
-    register, lowest, width = _hardware_field(instruction)
-    if register != MODE:
-        raise Untranslatable(f"uses hardware register {register}, which has no equivalent")
-    if (1 << width) - 1 << lowest & ~_SHARED_MODE_BITS:
+    field = HwregField.decode(instruction.operands["imm"].value)
+    if field.register != Hwreg.MODE:
+        raise Untranslatable(f"uses hardware register {field.register}, which has no equivalent")
+    if field.mask & ~_SHARED_MODE_BITS:
         raise Untranslatable(f"uses bits of MODE that {out.target.name} lacks")
     out.reencode(instruction)
 
 
 @rules.add("s_getreg_b32")
 def get_hardware_register(out: Emitter, instruction: Instruction) -> None:
-    destination, (register, lowest, width) = instruction.operands["dst"], _hardware_field(instruction)
-    if register == _CHIPLET:
+    destination, field = instruction.operands["dst"], HwregField.decode(instruction.operands["imm"].value)
+    if field.register == Hwreg.XCC_ID:
         out.emit("s_mov_b32", destination, 0)
-    elif register == _MEMORY_BASES:
+    elif field.register == Hwreg.SH_MEM_BASES:
         base = out.scalar(2)
         out.emit("s_mov_b64", base, Operand(Kind.SPECIAL, Special.PRIVATE_BASE, 2))
         out.emit("s_mov_b32", destination, part(base, 1))
         out.emit("s_mov_b64", base, Operand(Kind.SPECIAL, Special.SHARED_BASE, 2))
         out.emit("s_pack_hh_b32_b16", destination, destination, part(base, 1))
         with out.keeping_scc():
-            out.emit("s_bfe_u32", destination, destination, width << 16 | lowest)
+            out.emit("s_bfe_u32", destination, destination, (field.width << 16) | field.lowest)
     else:
         access_mode(out, instruction)
