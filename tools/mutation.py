@@ -14,8 +14,8 @@ from unittest.mock import patch
 import pytest
 from _pytest.runner import runtestprotocol
 
-from rocjitsu.engine.dispatch import Dispatch
-from rocjitsu.engine.steps import Step, Steps
+from rocjitsu.engine.jit.decoding import DecodedOp, OpDecoder
+from rocjitsu.engine.scheduling.dispatch import Dispatch
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
@@ -25,7 +25,7 @@ from rocjitsu.isa.semantics.dual import name_alone
 _TESTS_TRIED = 8  # for each opcode, since those that only set a test up occur in thousands
 _INVERT = Instruction("s_not_b32", "SOP1", 0, dict.fromkeys(("dst", "src0"), Operand(Kind.SGPR, 8)), {})
 _FAILED_COMPARISONS = (AssertionError, pytest.fail.Exception)
-_step_at, _advance = Steps.at, Dispatch.advance
+_op_at, _advance = OpDecoder.at, Dispatch.advance
 
 
 class Opcode(NamedTuple):
@@ -48,18 +48,18 @@ class _Run:
         self.slices = 0
         self.error: type[BaseException] | None = None
 
-    def step_at(self, steps: Steps, code: bytes, offset: int) -> Step:
-        step = _step_at(steps, code, offset)
-        if step.instruction is None or step.problem:
-            return step
-        target = steps.setting.target
-        halves = (step.instruction, step.instruction.paired)
+    def op_at(self, decoder: OpDecoder, code: bytes, offset: int) -> DecodedOp:
+        op = _op_at(decoder, code, offset)
+        if op.instruction is None or op.problem:
+            return op
+        target = decoder.config.target
+        halves = (op.instruction, op.instruction.paired)
         opcodes = [Opcode(target.name, half.name) for half in halves if half]
         for opcode in opcodes:
-            self.met[opcode][step.code] = step.flow
-        if self.spoiled is None or self.spoiled not in opcodes or self.only not in (None, step.code):
-            return step
-        return _spoil(steps, target, step, self.spoiled.name)
+            self.met[opcode][op.code] = op.flow
+        if self.spoiled is None or self.spoiled not in opcodes or self.only not in (None, op.code):
+            return op
+        return _spoil(decoder, target, op, self.spoiled.name)
 
     def advance(self, dispatch: Dispatch, *arguments: Any, **options: Any) -> object:
         self.slices += 1
@@ -68,17 +68,17 @@ class _Run:
         return _advance(dispatch, *arguments, **options)
 
 
-def _spoil(steps: Steps, target: Target, step: Step, name: str) -> Step:
-    def dropped(part: Step) -> Step:
-        return Step(part.code, part.instruction, Flow.NO_EFFECT)
+def _spoil(decoder: OpDecoder, target: Target, op: DecodedOp, name: str) -> DecodedOp:
+    def dropped(part: DecodedOp) -> DecodedOp:
+        return DecodedOp(part.code, part.instruction, Flow.NO_EFFECT)
 
-    if step.flow is Flow.NO_EFFECT:
-        return _step_at(steps, encode(target, _INVERT), 0)._replace(code=step.code)
-    if not step.before:
-        return dropped(step)
-    *saving, first = step.before
+    if op.flow is Flow.NO_EFFECT:
+        return _op_at(decoder, encode(target, _INVERT), 0)._replace(code=op.code)
+    if not op.before:
+        return dropped(op)
+    *saving, first = op.before
     first, second = (
-        dropped(half) if half.form and half.form.name == name_alone(name) else half for half in (first, step)
+        dropped(half) if half.form and half.form.name == name_alone(name) else half for half in (first, op)
     )
     return second._replace(before=(*saving, first))
 
@@ -132,7 +132,7 @@ class _Plugin:
     def _attempt(self, test: pytest.Item, run: _Run) -> _Run:
         self._run = run
         with (
-            patch.object(Steps, "at", lambda *given: run.step_at(*given)),
+            patch.object(OpDecoder, "at", lambda *given: run.op_at(*given)),
             patch.object(Dispatch, "advance", lambda *given, **named: run.advance(*given, **named)),
         ):
             runtestprotocol(test, log=False)

@@ -5,7 +5,7 @@ import pytest
 
 from rocjitsu import direct
 from rocjitsu.checks import CHECKS
-from rocjitsu.engine.dispatch import Dispatch
+from rocjitsu.engine.scheduling.dispatch import Dispatch
 from rocjitsu.isa.targets import GFX942
 from support.planted_hazards import Case, build
 

@@ -5,10 +5,10 @@ import ctypes
 import numpy as np
 import pytest
 
-from rocjitsu.engine import steps
 from rocjitsu.engine.engine import Engine
+from rocjitsu.engine.jit import decoding
+from rocjitsu.engine.jit.promotion import Promoter
 from rocjitsu.engine.native.linker import Arena
-from rocjitsu.engine.promotion import Promoter
 from rocjitsu.isa.targets import GFX942
 from rocjitsu.memory.address_space import AddressSpace, BadAddress, Region
 from support.bench import Bench, assemble, finish
@@ -72,7 +72,7 @@ def test_a_mapping_replaces_only_what_it_overlaps():
 
 
 def test_a_run_that_keeps_making_kernels_forgets_old_ones(monkeypatch):
-    monkeypatch.setattr(steps, "_MOST_REMEMBERED", 10)
+    monkeypatch.setattr(decoding, "_MOST_REMEMBERED", 10)
     bench, out, engine = Bench(), np.zeros(1, np.uint32), Engine(GFX942)
     bench.context = engine.context(bench.space)
     template = assemble(STORE.format(0x7777))
@@ -83,7 +83,7 @@ def test_a_run_that_keeps_making_kernels_forgets_old_ones(monkeypatch):
         bench.space.unmap(kernel, 4096)
         bench.context.code_changed()
     assert len(bench.context._kernels) <= 2
-    assert [len(each._known) <= 10 for each in engine._toolkit._steps.values()] == [True]
+    assert [len(each._known) <= 10 for each in engine._cache._decoders.values()] == [True]
 
 
 def test_faster_handlers_leave_room_for_those_that_are_needed(monkeypatch):

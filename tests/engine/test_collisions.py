@@ -3,10 +3,10 @@
 import pytest
 
 from rocjitsu.checks.races.examine import examine as first_of_its_name
-from rocjitsu.engine.forms import Setting
+from rocjitsu.engine.jit.decoding import OpDecoder
+from rocjitsu.engine.machine.forms import WaveConfig
 from rocjitsu.engine.native.host import AVX2
-from rocjitsu.engine.native.library import Library, routine
-from rocjitsu.engine.steps import Steps
+from rocjitsu.engine.native.library import RoutineLibrary, routine
 from rocjitsu.isa.semantics.mode import USUAL_MODE
 from rocjitsu.isa.targets import GFX950, GFX1250
 from support.bench import assemble
@@ -33,10 +33,10 @@ def test_two_routines_cannot_share_a_name():
     ids=lambda value: value if str(value).startswith("v_") else "",
 )
 def test_a_lone_prefix_does_not_hide_the_instruction_that_it_starts(target, name, operands, monkeypatch):
-    library = Library(AVX2, print)
+    library = RoutineLibrary(AVX2, print)
     monkeypatch.setattr(library, "address", lambda wanted: 0)  # nothing runs, so nothing need be compiled
-    steps = Steps(library, Setting(target, target.lanes, USUAL_MODE, fast_paths=True), frozenset())
+    decoder = OpDecoder(library, WaveConfig(target, target.lanes, USUAL_MODE, fast_paths=True), frozenset())
     whole = assemble(f"{name} {operands}", target)
-    assert "ld_scale" in steps.at(whole[:8] + assemble("s_nop 0\ns_endpgm", target), 0).problem
-    step = steps.at(whole, 0)
-    assert (step.instruction.name, step.code, step.problem) == (name, whole, "")
+    assert "ld_scale" in decoder.at(whole[:8] + assemble("s_nop 0\ns_endpgm", target), 0).problem
+    op = decoder.at(whole, 0)
+    assert (op.instruction.name, op.code, op.problem) == (name, whole, "")

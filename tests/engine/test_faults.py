@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocjitsu.engine.launch import FaultKind, Progress
+from rocjitsu.engine.launch import DispatchStatus, FaultKind
 from support.bench import Bench, Faulted, assemble
 
 ENTRY = 256
@@ -16,9 +16,9 @@ both_paths = pytest.mark.parametrize("fast_paths", [True, False])
 def fault_of(bench, source, *arguments, **shape):
     kernel = bench.load(source)
     dispatch = bench.start(kernel, *arguments, **shape)
-    while (progress := dispatch.advance()) is Progress.RUNNING:
+    while (progress := dispatch.advance()) is DispatchStatus.RUNNING:
         pass
-    assert progress is Progress.FAULTED
+    assert progress is DispatchStatus.FAULTED
     return dispatch.fault._replace(pc=dispatch.fault.pc - kernel - ENTRY)
 
 
@@ -120,7 +120,7 @@ def test_random_bytes_end_or_fault_but_never_crash(seed):
     bench = Bench()
     dispatch = bench.start(bench.load(code), lds_bytes=512, scratch_bytes=16)
     progress = dispatch.advance()
-    if progress in (Progress.RUNNING, Progress.WAITING):
+    if progress in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
         dispatch.time_out(1)
         dispatch.advance()
-    assert (progress is Progress.FINISHED) == (dispatch.fault is None)
+    assert (progress is DispatchStatus.FINISHED) == (dispatch.fault is None)

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from rocjitsu.engine import promotion
+from rocjitsu.engine.jit import promotion
 from rocjitsu.engine.native.host import AVX2
 from support.bench import Bench, Registers
 

@@ -6,10 +6,11 @@ from random import Random
 import llvmlite.binding as llvm
 import pytest
 
-from rocjitsu.engine import forms
-from rocjitsu.engine.handlers.threaded import emit_handler, handler_parameters
+from rocjitsu.engine.abi.slots import HandlerFrame
+from rocjitsu.engine.handlers.general import emit_general_handler
 from rocjitsu.engine.launch import FaultKind
-from rocjitsu.ir.function import Function
+from rocjitsu.engine.machine import forms
+from rocjitsu.ir.function import IrFunction
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.instruction import DecodeError
@@ -36,11 +37,11 @@ def random_instructions(target):
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_random_instructions_give_sound_handlers(target):
-    setting, written = forms.Setting(target, target.lanes, USUAL_MODE, fast_paths=True), 0
+    config, written = forms.WaveConfig(target, target.lanes, USUAL_MODE, fast_paths=True), 0
     for instruction in random_instructions(target):
-        form, _ = forms.split(instruction, DEFINITIONS[instruction.name], setting)
-        with suppress(Unsupported), (function := Function(512)).writing():
-            emit_handler(form, *handler_parameters())
+        form, _ = forms.split(instruction, DEFINITIONS[instruction.name], config)
+        with suppress(Unsupported), (function := IrFunction(512)).writing():
+            emit_general_handler(form, HandlerFrame.parameters())
             llvm.parse_assembly(function.text()).verify()
             written += 1
     assert written > 100

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from rocjitsu.engine.launch import FaultKind, Progress
+from rocjitsu.engine.launch import DispatchStatus, FaultKind
 from rocjitsu.hardware.chip import Demand
 from rocjitsu.hardware.models import MODELS, find_model
 from rocjitsu.isa.features import Generation
@@ -30,7 +30,7 @@ def meeting(bench, workgroups, waves=1, pause="s_sleep 1", before="", **segments
 
 def settle(dispatch):
     """Advance until it ends, or only waits."""
-    while (progress := dispatch.advance()) is Progress.RUNNING:
+    while (progress := dispatch.advance()) is DispatchStatus.RUNNING:
         pass
     return progress
 
@@ -59,7 +59,7 @@ def test_capacity_follows_waves_registers_and_lds(arch, waves, vgprs, lds_bytes,
 def test_as_many_workgroups_as_the_product_holds_can_wait_for_each_other(threads, pause):
     bench = Bench(threads=threads, chip=MI300X)
     dispatch, memory = meeting(bench, 304, pause=pause, lds_bytes=WHOLE_LDS)
-    while settle(dispatch) is Progress.WAITING:
+    while settle(dispatch) is DispatchStatus.WAITING:
         assert memory[0] == 304
     assert dispatch.fault is None and memory[0] == 304
 
@@ -67,16 +67,16 @@ def test_as_many_workgroups_as_the_product_holds_can_wait_for_each_other(threads
 def test_every_wave_slot_of_the_product_can_be_filled():
     bench = Bench(chip=MI300X)
     dispatch, memory = meeting(bench, 304 * 8, waves=4)
-    assert settle(dispatch) is Progress.FINISHED
+    assert settle(dispatch) is DispatchStatus.FINISHED
     assert memory[0] == 304 * 32
 
 
 def test_more_workgroups_hang_as_on_the_product_and_the_timeout_says_so():
     bench = Bench(chip=MI300X)
     dispatch, memory = meeting(bench, 310, lds_bytes=WHOLE_LDS)
-    assert settle(dispatch) is Progress.WAITING
+    assert settle(dispatch) is DispatchStatus.WAITING
     dispatch.time_out(5)
-    assert dispatch.advance() is Progress.FAULTED
+    assert dispatch.advance() is DispatchStatus.FAULTED
     assert (memory[0], dispatch.fault.kind) == (304, FaultKind.TIMEOUT)
     assert "6 of 310 workgroups never started" in dispatch.fault.cause
 
@@ -110,7 +110,7 @@ def test_workgroups_that_wait_while_they_compute_finish_too():
         "s_mov_b64 exec, -1 \n v_add_u32 v3, 0x9e3779b9, v3 \n s_mov_b64 exec, 1",
     )
     dispatch, memory = meeting(bench, 12, pause=busy, lds_bytes=WHOLE_LDS)
-    assert (settle(dispatch), memory[0]) == (Progress.FINISHED, 12)
+    assert (settle(dispatch), memory[0]) == (DispatchStatus.FINISHED, 12)
 
 
 def places(target, chip, workgroups, waves, **segments):
@@ -134,7 +134,7 @@ def places(target, chip, workgroups, waves, **segments):
         global_store_dwordx2 v1, v[2:3], s[8:9] offset:16
     """
     dispatch, memory = meeting(bench, workgroups, waves, before=store, **segments)
-    assert settle(dispatch) is Progress.FINISHED
+    assert settle(dispatch) is DispatchStatus.FINISHED
     found = []
     for id, other, _, _ in memory.reshape(-1, 4)[1:].tolist():
         if target.generation is Generation.GFX9:

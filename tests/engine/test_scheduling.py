@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocjitsu.engine.launch import Progress
-from rocjitsu.engine.translation import Translation
+from rocjitsu.engine.jit.threaded_code import ThreadedCode
+from rocjitsu.engine.launch import DispatchStatus
 from support.bench import Bench, finish
 from support.meeting import MEET
 
@@ -58,8 +58,8 @@ def test_workgroups_that_outlast_their_slices_are_counted_once(threads):
 
 
 def test_python_is_asked_for_a_block_once_and_not_by_every_wave(monkeypatch):
-    asked, block_at = [], Translation.block_at
-    monkeypatch.setattr(Translation, "block_at", lambda *place: asked.append(place) or block_at(*place))
+    asked, block_at = [], ThreadedCode.block_at
+    monkeypatch.setattr(ThreadedCode, "block_at", lambda *place: asked.append(place) or block_at(*place))
     Bench().run(
         "s_branch 0 \n s_getpc_b64 s[8:9] \n s_add_u32 s8, s8, 8 \n s_setpc_b64 s[8:9] \n s_endpgm",
         grid=(6400, 1, 1),
@@ -143,7 +143,7 @@ def test_a_wave_that_spins_on_the_lds_lets_its_neighbour_run():
 def test_a_kernel_that_waits_for_the_host_says_so_and_then_goes_on():
     bench, flag = Bench(), np.zeros(1, np.uint32)
     dispatch = bench.start(bench.load(MEET.format(pause="s_sleep 1")), flag, 2)
-    assert [dispatch.advance() for _ in range(5)][-1] is Progress.WAITING
+    assert [dispatch.advance() for _ in range(5)][-1] is DispatchStatus.WAITING
     flag[0] = 2
     finish(dispatch)
 
@@ -154,9 +154,9 @@ def test_an_endless_kernel_can_be_stopped_and_is_located(threads, promote_after)
     bench = Bench(threads=threads, promote_after=promote_after)
     kernel = bench.load("s_nop 0 \n again: v_add_u32 v1, 1, v1 \n s_branch again")
     dispatch = bench.start(kernel, grid=(64 * 8, 1, 1))
-    assert {dispatch.advance() for _ in range(5)} == {Progress.RUNNING}
+    assert {dispatch.advance() for _ in range(5)} == {DispatchStatus.RUNNING}
     dispatch.time_out(1)
-    assert dispatch.advance() is Progress.FAULTED
+    assert dispatch.advance() is DispatchStatus.FAULTED
     assert (dispatch.fault.pc, dispatch.fault.instruction) == (kernel + 260, "v_add_u32_e32 v1, 1, v1")
     assert bench.run("s_endpgm", grid=(64 * 8, 1, 1)).workgroups_started == 8
 

@@ -7,11 +7,11 @@ import time
 import numpy as np
 import pytest
 
-from rocjitsu.engine import timing
 from rocjitsu.engine.engine import Engine
-from rocjitsu.engine.launch import FaultKind, Launch, Progress
-from rocjitsu.engine.native.library import Library
-from rocjitsu.engine.timing import Timeout
+from rocjitsu.engine.launch import DispatchStatus, FaultKind, Launch
+from rocjitsu.engine.native.library import RoutineLibrary
+from rocjitsu.engine.scheduling import timing
+from rocjitsu.engine.scheduling.timing import Timeout
 from rocjitsu.hardware.models import find_model
 from rocjitsu.isa.targets import GFX942
 from rocjitsu.memory.address_space import OwnerGone, Region
@@ -59,7 +59,7 @@ def on_remote_memory(bench, body, remote):
 
 
 def outcome(dispatch):
-    while (progress := dispatch.advance()) in (Progress.RUNNING, Progress.WAITING):
+    while (progress := dispatch.advance()) in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
         pass
     return progress
 
@@ -73,7 +73,10 @@ def start_on_new_engine(bench, source, timeout, threads=1, workgroups=1, **optio
 @each_access
 def test_a_slice_of_a_kernel_on_remote_memory_is_short(bench, access):
     remote = Remote()
-    assert on_remote_memory(bench, f"again: {access} \n s_branch again", remote).advance() is Progress.RUNNING
+    assert (
+        on_remote_memory(bench, f"again: {access} \n s_branch again", remote).advance()
+        is DispatchStatus.RUNNING
+    )
     assert 0 < remote.accesses < 1000
 
 
@@ -81,7 +84,7 @@ def test_a_slice_of_a_kernel_on_remote_memory_is_short(bench, access):
 def test_a_timeout_ends_a_long_row_of_remote_accesses(bench, access):
     remote = Remote(lambda number: number == 100 and dispatch.time_out(1))
     dispatch = on_remote_memory(bench, f"{access}\n" * 100 + "s_endpgm", remote)
-    assert outcome(dispatch) is Progress.FAULTED
+    assert outcome(dispatch) is DispatchStatus.FAULTED
     assert dispatch.fault.kind is FaultKind.TIMEOUT
     assert dispatch.fault.instruction.startswith(access)
     assert remote.accesses <= 128
@@ -90,7 +93,10 @@ def test_a_timeout_ends_a_long_row_of_remote_accesses(bench, access):
 @each_access
 @pytest.mark.parametrize(
     ("error", "progress"),
-    [(OwnerGone(errno.ESRCH, ""), Progress.ABANDONED), (OSError(errno.EFAULT, ""), Progress.FAULTED)],
+    [
+        (OwnerGone(errno.ESRCH, ""), DispatchStatus.ABANDONED),
+        (OSError(errno.EFAULT, ""), DispatchStatus.FAULTED),
+    ],
     ids=["process gone", "memory gone"],
 )
 def test_remote_memory_that_fails_is_a_fault_only_while_its_process_lives(bench, access, error, progress):
@@ -99,23 +105,25 @@ def test_remote_memory_that_fails_is_a_fault_only_while_its_process_lives(bench,
 
     dispatch = on_remote_memory(bench, f"{access} \n s_endpgm", Remote(fail))
     assert outcome(dispatch) is progress
-    assert (dispatch.fault is None) == (progress is Progress.ABANDONED)
+    assert (dispatch.fault is None) == (progress is DispatchStatus.ABANDONED)
 
 
 @pytest.fixture
 def stuck_promotion(monkeypatch):
     """The compiler takes until the test's end for a fused handler. The event says that it has begun."""
     begun, released = threading.Event(), threading.Event()
-    load, is_cached = Library._load, Library.is_cached
+    load, is_cached = RoutineLibrary._load, RoutineLibrary.is_cached
 
     def slowly(library, wanted):
-        if wanted.writer == "fused":
+        if wanted.writer == "fused_handler":
             begun.set()
             released.wait()
         return load(library, wanted)
 
-    monkeypatch.setattr(Library, "_load", slowly)
-    monkeypatch.setattr(Library, "is_cached", lambda *what: what[1].writer != "fused" and is_cached(*what))
+    monkeypatch.setattr(RoutineLibrary, "_load", slowly)
+    monkeypatch.setattr(
+        RoutineLibrary, "is_cached", lambda *what: what[1].writer != "fused_handler" and is_cached(*what)
+    )
     yield begun
     released.set()
 
@@ -123,7 +131,7 @@ def stuck_promotion(monkeypatch):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_timeout_does_not_wait_for_a_promotion(bench, stuck_promotion, threads):
     dispatch = start_on_new_engine(bench, ENDLESS, Timeout(0.2), threads, workgroups=4, promote_after=0)
-    assert outcome(dispatch) is Progress.FAULTED
+    assert outcome(dispatch) is DispatchStatus.FAULTED
     assert dispatch.fault.kind is FaultKind.TIMEOUT and stuck_promotion.is_set()
 
 
@@ -131,22 +139,22 @@ def test_a_timeout_does_not_wait_for_a_promotion(bench, stuck_promotion, threads
 def test_an_interruption_does_not_wait_for_a_promotion(bench, stuck_promotion, threads):
     dispatch = start_on_new_engine(bench, ENDLESS, None, threads, workgroups=4, promote_after=0)
     threading.Thread(target=lambda: stuck_promotion.wait() and dispatch.interrupt()).start()
-    assert outcome(dispatch) is Progress.ABANDONED
+    assert outcome(dispatch) is DispatchStatus.ABANDONED
     assert dispatch.fault is None
 
 
 def test_an_interruption_ends_a_series_of_first_compiles(bench, monkeypatch):
     source = "v_add_u32 v1, 1, v1 \n v_xor_b32 v2, v1, v2 \n v_not_b32 v3, v2 \n s_endpgm"
-    dispatch, loaded, load = start_on_new_engine(bench, source, None), [], Library._load
+    dispatch, loaded, load = start_on_new_engine(bench, source, None), [], RoutineLibrary._load
 
     def interrupted(library, wanted):
-        loaded.extend(form.name for form in wanted.arguments if wanted.writer == "handler")
+        loaded.extend(form.name for form in wanted.arguments if wanted.writer == "general_handler")
         if "v_add_u32" in loaded:
             dispatch.interrupt()
         return load(library, wanted)
 
-    monkeypatch.setattr(Library, "_load", interrupted)
-    assert outcome(dispatch) is Progress.ABANDONED
+    monkeypatch.setattr(RoutineLibrary, "_load", interrupted)
+    assert outcome(dispatch) is DispatchStatus.ABANDONED
     assert loaded[-1] == "v_add_u32"
 
 
@@ -170,19 +178,19 @@ class Time:
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_compiling_is_not_counted_on_any_thread(bench, monkeypatch, threads):
-    fake, load, clock = Time(monkeypatch), Library._load, timing.KernelClock()
+    fake, load, clock = Time(monkeypatch), RoutineLibrary._load, timing.KernelClock()
     source = "s_mov_b32 s5, 999999 \n again: s_sub_u32 s5, s5, 1 \n s_cbranch_scc0 again \n s_endpgm"
     dispatch = start_on_new_engine(bench, source, None, threads, workgroups=6, clock=clock)
     readings = []
 
     def slowly(library, wanted):
-        if wanted.writer == "handler":
+        if wanted.writer == "general_handler":
             fake.now += 100
             readings.append(clock.seconds())
         return load(library, wanted)
 
-    monkeypatch.setattr(Library, "_load", slowly)
-    assert outcome(dispatch) is Progress.FINISHED
+    monkeypatch.setattr(RoutineLibrary, "_load", slowly)
+    assert outcome(dispatch) is DispatchStatus.FINISHED
     assert readings and set(readings) == {0} and clock.seconds() == 0
 
 
@@ -206,7 +214,7 @@ def test_a_timeout_counts_only_time_in_which_all_is_running(monkeypatch, ticks, 
 
 
 def test_a_kernels_own_clocks_do_not_count_compiling(bench, monkeypatch):
-    fake, load, readings = Time(monkeypatch), Library._load, np.zeros(4, np.uint64)
+    fake, load, readings = Time(monkeypatch), RoutineLibrary._load, np.zeros(4, np.uint64)
     fake.now = 5.0
 
     def slowly(library, wanted):
@@ -214,7 +222,7 @@ def test_a_kernels_own_clocks_do_not_count_compiling(bench, monkeypatch):
         return load(library, wanted)
 
     context = Engine(GFX942, chip=find_model("mi300x").chip).context(bench.space)
-    monkeypatch.setattr(Library, "_load", slowly)
+    monkeypatch.setattr(RoutineLibrary, "_load", slowly)
     source = """
         s_load_dwordx2 s[8:9], s[0:1], 0
         s_memtime s[12:13]
@@ -230,7 +238,7 @@ def test_a_kernels_own_clocks_do_not_count_compiling(bench, monkeypatch):
     arguments = bench.place(np.array([bench.place(readings)], np.uint64))
     assert (
         outcome(context.start(Launch(bench.load(source), (1, 1, 1), (1, 1, 1), arguments)))
-        is Progress.FINISHED
+        is DispatchStatus.FINISHED
     )
     assert list(readings) == [5 * 2_100_000_000, 5 * 100_000_000] * 2
 
@@ -247,4 +255,4 @@ def test_a_dispatch_that_helpers_have_finished_is_not_late(bench):
     dispatch = bench.start(bench.load("s_endpgm"))
     assert not dispatch._help() or not dispatch._help()
     dispatch.time_out(1)
-    assert dispatch.advance() is Progress.FINISHED
+    assert dispatch.advance() is DispatchStatus.FINISHED

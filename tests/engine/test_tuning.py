@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from rocjitsu.engine.handlers.run_copies import load_runs
-from rocjitsu.engine.handlers.runs import Reach, Runs
+from rocjitsu.engine.accesses.patterns import Pattern
+from rocjitsu.engine.accesses.run_copies import load_runs
+from rocjitsu.engine.accesses.runs import Bounds, Runs
+from rocjitsu.engine.jit.promotion import Promoter
 from rocjitsu.engine.native.host import AVX2
-from rocjitsu.engine.native.library import Library
-from rocjitsu.engine.patterns import Pattern
-from rocjitsu.engine.promotion import Promoter
+from rocjitsu.engine.native.library import RoutineLibrary
 from rocjitsu.ir.control import parameter
-from rocjitsu.ir.function import Function
+from rocjitsu.ir.function import IrFunction
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import I64, U32, U64
 from rocjitsu.isa.semantics.wave import Address, Space
@@ -151,13 +151,13 @@ class Rig:
 
     def takes_a_shortcut_for(self, pattern):
         """Only a general handler spills its lanes' addresses, and it does unless they are in rows."""
-        group, offsets = self.bench.context._workers._spare[-1].state, self.offsets(pattern)
-        group.until_sighting = 1000
+        workgroup, offsets = self.bench.context._workers._spare[-1].state, self.offsets(pattern)
+        workgroup.until_sample = 1000
         self.check([(offsets, -1), (offsets + 4, -1)])  # the first finds the region
-        group.until_sighting = 0
+        workgroup.until_sample = 0
         base = self.start - IMMEDIATE if self.subject.way == "far" else -IMMEDIATE
         last = offsets + 4 + (base if self.subject.way in ("near", "far") else 0)
-        return list(group.low[: len(last)]) != list(last % 2**32)
+        return list(workgroup.low_offsets[: len(last)]) != list(last % 2**32)
 
     def _fill_table(self, rounds):
         table = self._room.reshape(-1, 8, self.subject.lanes)[: len(rounds)]
@@ -270,11 +270,11 @@ def test_a_load_may_overwrite_its_address(address, host):
 @pytest.mark.parametrize("pattern", [Pattern(()), Pattern((), (0, 1, 2, 3, 4, 5)), Pattern((4,), (0, 1, 2))])
 def test_no_lane_can_see_half_of_another_threads_store(pattern, vector_bits):
     """rocPRIM's scans pass a flag and a value in one access. A tear is too rare to wait for."""
-    function = Function(vector_bits)
+    function = IrFunction(vector_bits)
     with function.writing():
         memory = parameter(Pointer)
         address = Address(Space.GLOBAL, U64(0), memory.load(U32, 64))
-        list(load_runs(Runs(pattern, address, 8, 64, Reach(memory, I64(0), I64(4096))), 8, is_shared=True))
+        list(load_runs(Runs(pattern, address, 8, 64, Bounds(memory, I64(0), I64(4096))), 8, is_shared=True))
     _, *loads = re.findall(r"load (volatile )?<(\d+) x i32>", function.text())
     assert loads and all(volatile and int(dwords) % 2 == 0 for volatile, dwords in loads)
 
@@ -282,7 +282,7 @@ def test_no_lane_can_see_half_of_another_threads_store(pattern, vector_bits):
 def test_an_access_is_tuned_even_if_the_end_of_its_block_was_fused_long_before(monkeypatch):
     installed, install = [], Promoter._install
     monkeypatch.setattr(Promoter, "_install", lambda *what: (installed.append(what[1]), install(*what)))
-    monkeypatch.setattr(Library, "is_cached", lambda _, routine: routine.writer == "fused")
+    monkeypatch.setattr(RoutineLibrary, "is_cached", lambda _, routine: routine.writer == "fused_handler")
     source = """
         s_load_dwordx2 s[8:9], s[0:1], 0
         s_mov_b32 s20, 500000
@@ -294,4 +294,4 @@ def test_an_access_is_tuned_even_if_the_end_of_its_block_was_fused_long_before(m
         s_endpgm
     """
     Bench(promote_after=200_000).run(source, np.zeros(64, np.uint8))
-    assert [routine.writer for routine in installed] == ["fused", "tuned"]
+    assert [routine.writer for routine in installed] == ["fused_handler", "tuned_handler"]

@@ -6,9 +6,12 @@ from random import Random
 import pytest
 
 from isa.samples import MODE_NAMES, MODES, samples
-from rocjitsu.engine.forms import Setting, split
-from rocjitsu.engine.handlers.threaded import ThreadedMachine, handler_parameters
-from rocjitsu.ir.function import Function
+from rocjitsu.engine.abi.slots import HandlerFrame
+from rocjitsu.engine.instrumentation.inert import InertControl, ObservedMemory, ReadOnlyRegisters
+from rocjitsu.engine.machine.forms import WaveConfig, split
+from rocjitsu.engine.machine.registers import RegistersInMemory
+from rocjitsu.engine.machine.wave import WaveMachine
+from rocjitsu.ir.function import IrFunction
 from rocjitsu.ir.values import U32
 from rocjitsu.isa import effects as sets
 from rocjitsu.isa.decode import decode
@@ -25,12 +28,11 @@ from support.cases import IS_THOROUGH
 from support.sampling import body_of
 
 
-class Recorder(ThreadedMachine):
+class Recorder(ReadOnlyRegisters):
     """Notes the registers that a definition touches while it emits its code."""
 
-    def __init__(self, target, lanes, instruction):
-        setting = Setting(target, lanes, USUAL_MODE, fast_paths=False)
-        super().__init__(split(instruction, DEFINITIONS[instruction.name], setting)[0], *handler_parameters())
+    def __init__(self, source, instruction):
+        super().__init__(source)
         self.named = instruction.operands
         self.reads = self.writes = self.in_some_lanes = 0
         self.indexed = False
@@ -44,11 +46,6 @@ class Recorder(ThreadedMachine):
 
     def write_vector(self, role, dword, values, lanes):
         self.writes |= self._of(role, dword, len(values))
-
-    def write(self, role, value, dword=0, *, lanes=None):
-        if lanes is not None:
-            self.in_some_lanes |= named_by(self.named[role]) & sets.VECTORS
-        super().write(role, value, dword, lanes=lanes)
 
     def read_scalar(self, role, dword, kind):
         self.reads |= self._of(role, dword, kind.bits // 32)
@@ -74,23 +71,30 @@ class Recorder(ThreadedMachine):
     def index(self, role, registers):
         self.indexed = True
 
-    def load(self, address, size, lanes):
-        return [U32(0).spread(self.lanes)] * -(-size // 4)
 
-    def store(self, address, size, lanes, dwords):
-        pass
+class RecordedWave(WaveMachine):
+    def __init__(self, target, lanes, instruction):
+        config, frame = WaveConfig(target, lanes, USUAL_MODE, fast_paths=False), HandlerFrame.parameters()
+        form, fields = split(instruction, DEFINITIONS[instruction.name], config)
+        self.recorder = Recorder(RegistersInMemory(form, frame, list(map(U32, fields))), instruction)
+        super().__init__(form, frame, self.recorder, ObservedMemory(lanes), InertControl(frame))
 
-    def update(self, address, kind, lanes, change):
-        return kind(0).spread(self.lanes)
+    def write(self, role, value, dword=0, *, lanes=None):
+        if lanes is not None:
+            self.recorder.in_some_lanes |= named_by(self.recorder.named[role]) & sets.VECTORS
+        super().write(role, value, dword, lanes=lanes)
+
+    def record(self):
+        self.emit()
+        return self.recorder
 
 
 def differences(target, lanes, instruction):
     said = effects(target, instruction, lanes)
     reads = writes = in_some_lanes = 0
     for part in in_sequence(instruction):
-        with Function(256).writing():
-            wave = Recorder(target, lanes, part)
-            wave.definition.emit(wave)
+        with IrFunction(256).writing():
+            wave = RecordedWave(target, lanes, part).record()
         reads, writes = reads | wave.reads, writes | wave.writes
         in_some_lanes |= wave.in_some_lanes
         if wave.indexed and not said.inexact:

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 import pytest
 
-from rocjitsu.engine import promotion
+from rocjitsu.engine.jit import promotion
 from rocjitsu.engine.native.host import AVX2
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocjitsu.engine.engine import Engine
-from rocjitsu.engine.launch import Launch, Progress
+from rocjitsu.engine.launch import DispatchStatus, Launch
 from rocjitsu.isa.features import Generation
 from rocjitsu.isa.targets import GFX942, GFX1250
 from rocjitsu.memory.address_space import AddressSpace, Region
@@ -138,9 +138,9 @@ class Bench:
 def finish(dispatch):
     for _ in range(_MOST_SLICES):
         progress = dispatch.advance()
-        if progress is Progress.FAULTED:
+        if progress is DispatchStatus.FAULTED:
             raise Faulted(dispatch.fault)
-        if progress is Progress.FINISHED:
+        if progress is DispatchStatus.FINISHED:
             return dispatch
     raise AssertionError("the kernel does not end")
 

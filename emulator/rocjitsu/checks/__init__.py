@@ -1,4 +1,4 @@
-"""Finds the bugs that hardware hides. Each check is a watcher: see `engine.watching`."""
+"""Finds the bugs that hardware hides. Each check is a plugin: see `engine.instrumentation`."""
 
 CHECKS = ("memory", "races", "hazards")
 

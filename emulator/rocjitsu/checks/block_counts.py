@@ -5,7 +5,7 @@ Counters are read whenever a dispatch ends, so nothing is lost with a module or 
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -16,11 +16,14 @@ from numpy.typing import NDArray
 
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.reading import BadCode
-from rocjitsu.engine.groups import Group
-from rocjitsu.engine.kernel import Kernel
-from rocjitsu.engine.launch import Fault, Launch
-from rocjitsu.engine.steps import Step
-from rocjitsu.engine.watching import Probe, Watch, Watcher
+from rocjitsu.engine.instrumentation import (
+    DispatchMonitor,
+    Fault,
+    InstrumentedKernel,
+    Launch,
+    Plugin,
+    RunningWorkgroup,
+)
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
 from rocjitsu.rewrite.probes.counting import ROW, VARIABLE
 from rocjitsu.rewrite.probes.placing import instrument_object
@@ -62,7 +65,7 @@ class BlockCounts:
                 self._rewritten[data] = self._instrumented(data)
             return self._rewritten[data]
 
-    def watchers(self, kernel: Kernel, name: str, origin: int) -> list[Watcher]:
+    def plugins(self, kernel: InstrumentedKernel, name: str, origin: int) -> list[Plugin]:
         for tally in self._tallies.get(name, ()):
             table = _Table(kernel.space, origin + tally.table, len(tally.pcs))
             if kernel.address - origin == tally.descriptor and table.holds(tally.pcs):
@@ -136,20 +139,17 @@ class _Table:
         return np.frombuffer(data, np.uint64).reshape(-1, 2)
 
 
-class _Collector(Watcher, Watch):
+class _Collector(Plugin, DispatchMonitor):
     """It only hears when dispatches begin and end. The counting is the GPU code's."""
 
     def __init__(self, table: _Table, tally: _Tally) -> None:
         self._table, self._tally = table, tally
 
-    def in_block(self, block: Sequence[tuple[int, Step]], mode: int) -> Iterable[tuple[int, Probe]]:
-        return ()
-
-    def begin(self, launch: Launch) -> Watch:
+    def begin(self, launch: Launch) -> DispatchMonitor:
         self._table.begin()
         return self
 
-    def admit(self, group: Group) -> int:
+    def admit(self, workgroup: RunningWorkgroup) -> int:
         return 0
 
     def end(self, fault: Fault | None, is_cut_short: bool) -> Iterable[Fault]:

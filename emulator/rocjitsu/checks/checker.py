@@ -8,8 +8,7 @@ if TYPE_CHECKING:
     from rocjitsu.checks.counts import Counts
     from rocjitsu.checks.memory.ledger import Ledger
     from rocjitsu.checks.races.history import History
-    from rocjitsu.engine.kernel import Kernel
-    from rocjitsu.engine.watching import Watcher
+    from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
 
 # The runtime's kernels copy and fill for the application, so moving a value is no use of it.
 _RUNTIME_KERNELS = ("__amd_rocclr_", "(unnamed)")
@@ -18,7 +17,7 @@ _RUNTIME_KERNELS = ("__amd_rocclr_", "(unnamed)")
 class Blocks(Protocol):
     """Collects what probes in the GPU's own code count."""
 
-    def watchers(self, kernel: "Kernel", name: str, origin: int) -> "list[Watcher]": ...
+    def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]": ...
 
     def of(self, kernel: str) -> dict[int, int]: ...
 
@@ -51,9 +50,9 @@ class Checker:
 
             self.ledger = ledger.Ledger()
 
-    def watchers(self, kernel: "Kernel", name: str, origin: int) -> "list[Watcher]":
+    def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]":
         checks = self._checks
-        watchers = checks.blocks.watchers(kernel, name, origin) if checks.blocks else []
+        watchers = checks.blocks.plugins(kernel, name, origin) if checks.blocks else []
         if checks.is_counting:
             from rocjitsu.checks.counts import CountingWatcher, Counts
 

@@ -4,16 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rocjitsu.checks.notes import NotePool, Sheets
-from rocjitsu.checks.traffic import Direction, traffic_of
-from rocjitsu.engine.groups import Group
-from rocjitsu.engine.kernel import Kernel
-from rocjitsu.engine.launch import Fault, Launch
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.steps import Step
-from rocjitsu.engine.watching import Probe, Watch, Watcher, probing
-from rocjitsu.ir.values import U64, UNSIGNED
+from rocjitsu.checks.traffic import traffic_of
+from rocjitsu.engine.instrumentation import (
+    Callback,
+    DecodedOp,
+    Direction,
+    DispatchMonitor,
+    Fault,
+    InstrumentedKernel,
+    Launch,
+    Plugin,
+    RunningWorkgroup,
+    callback_body,
+    routine,
+)
+from rocjitsu.ir.values import U64
 from rocjitsu.isa.effects import EXEC, effects
-from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.matrix.catalog import MATRIX_NAMES
 
 _MOST_COUNTERS = 1 << 20
@@ -28,9 +34,9 @@ _VERBS = {Direction.READ: ("read",), Direction.WRITE: ("written",), Direction.UP
 
 @routine
 def count_run(lanes: int) -> None:
-    with probing(fields=1) as probe:
-        runs = probe.notes + probe.field(0) * _COUNTER_BYTES
-        active = (probe.state.scalars + 4 * Register.EXEC).load(UNSIGNED[lanes]).count_ones()
+    with callback_body(fields=1) as frame:
+        runs = frame.plugin_state + frame.field(0) * _COUNTER_BYTES
+        active = frame.exec(lanes).count_ones()
         runs.store(runs.load(U64) + 1)
         (runs + 8).store((runs + 8).load(U64) + active.to(U64))
 
@@ -40,7 +46,7 @@ class Counts:
 
     def __init__(self, origin: int = 0) -> None:
         self._origin = origin  # the address that PCs are counted from
-        self.stretches: list[list[tuple[int, Step]]] = []  # the instructions behind each counter
+        self.stretches: list[list[tuple[int, DecodedOp]]] = []  # the instructions behind each counter
         self.sheets = NotePool(_MOST_COUNTERS * _COUNTER_BYTES)
 
     def by_pc(self) -> Counter[int]:
@@ -68,7 +74,7 @@ class Counts:
                 moved[f"lds_{_VERBS[traffic.direction_in_lds][0]}"] += traffic.lds_size * lanes
         return +moved
 
-    def _instructions(self) -> Iterator[tuple[int, Step, int, int]]:
+    def _instructions(self) -> Iterator[tuple[int, DecodedOp, int, int]]:
         sheets = [memoryview(sheet).cast("Q") for sheet in self.sheets.all]
         for index, stretch in enumerate(self.stretches):
             runs, lanes = (sum(sheet[2 * index + column] for sheet in sheets) for column in (0, 1))
@@ -76,37 +82,37 @@ class Counts:
                 yield pc, step, runs, lanes
 
 
-class CountingWatcher(Watcher):
-    def __init__(self, kernel: Kernel, counts: Counts) -> None:
+class CountingWatcher(Plugin):
+    def __init__(self, kernel: InstrumentedKernel, counts: Counts) -> None:
         self._target, self._lanes, self._counts = kernel.target, kernel.lanes, counts
 
-    def in_block(self, block: Sequence[tuple[int, Step]], mode: int) -> Iterator[tuple[int, Probe]]:
+    def in_block(self, block: Sequence[tuple[int, DecodedOp]], mode: int) -> Iterator[tuple[int, Callback]]:
         """One counter serves until memory is accessed under an EXEC that may have changed."""
         stretches = self._counts.stretches
-        stretch: list[tuple[int, Step]] = []
+        stretch: list[tuple[int, DecodedOp]] = []
         last_access = max((pc for pc, step in block if traffic_of(step)), default=0)
         exec_changed = False
         for pc, step in block:
             if not stretch or (exec_changed and traffic_of(step)):
                 if len(stretches) == _MOST_COUNTERS:
                     raise RuntimeError(f"a kernel has more than {_MOST_COUNTERS:,} blocks to count")
-                yield pc, Probe(count_run(self._lanes), [len(stretches)])
+                yield pc, Callback(count_run(self._lanes), [len(stretches)])
                 stretches.append(stretch := [])
                 exec_changed = False
             stretch.append((pc, step))
             if step.instruction and pc < last_access:
                 exec_changed |= bool(effects(self._target, step.instruction, self._lanes).writes & EXEC)
 
-    def begin(self, launch: Launch) -> Watch:
+    def begin(self, launch: Launch) -> DispatchMonitor:
         return _CountingWatch(Sheets(self._counts.sheets))
 
 
-class _CountingWatch(Watch):
+class _CountingWatch(DispatchMonitor):
     def __init__(self, sheets: Sheets) -> None:
         self._sheets = sheets
 
-    def admit(self, group: Group) -> int:
-        return self._sheets.of(group)
+    def admit(self, workgroup: RunningWorkgroup) -> int:
+        return self._sheets.of(workgroup)
 
     def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
         self._sheets.give_back()

@@ -2,7 +2,7 @@
 
 import mmap
 
-from rocjitsu.engine.groups import Group
+from rocjitsu.engine.instrumentation import RunningWorkgroup
 from rocjitsu.memory.host import address_of, reserve
 
 
@@ -30,12 +30,12 @@ class Sheets:
 
     def __init__(self, pool: NotePool) -> None:
         self._pool = pool
-        self.taken: dict[Group, int] = {}
+        self.taken: dict[RunningWorkgroup, int] = {}
 
-    def of(self, group: Group) -> int:
-        if group not in self.taken:
-            self.taken[group] = self._pool.take()
-        return self.taken[group]
+    def of(self, workgroup: RunningWorkgroup) -> int:
+        if workgroup not in self.taken:
+            self.taken[workgroup] = self._pool.take()
+        return self.taken[workgroup]
 
     def give_back(self) -> None:
         while self.taken:

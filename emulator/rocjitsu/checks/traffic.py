@@ -1,9 +1,8 @@
 """What an instruction does to memory, as far as that is known before it runs."""
 
-from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from rocjitsu.engine.steps import Step
+from rocjitsu.engine.instrumentation import DecodedOp, Direction
 from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.semantics import DEFINITIONS, atomics, buffers, control, flat, lanes, lds
@@ -12,12 +11,6 @@ from rocjitsu.isa.semantics.definitions import Flow
 _MEMORY_ENCODINGS = {"SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"}
 _WITHOUT_ACCESSES = {control.__name__, lanes.__name__}  # fences, clocks and shuffles have such encodings too
 _EXCHANGES = (atomics.swap, atomics.swap_if_equal, atomics.compare_then_store)
-
-
-class Direction(Enum):
-    READ = auto()
-    WRITE = auto()
-    UPDATE = auto()
 
 
 _NOUNS = {Direction.READ: "read", Direction.WRITE: "write", Direction.UPDATE: "atomic access"}
@@ -52,7 +45,7 @@ def family_of(name: str) -> str:
     return str(emit.func.__module__)
 
 
-def traffic_of(step: Step) -> Traffic | None:
+def traffic_of(step: DecodedOp) -> Traffic | None:
     instruction = step.instruction
     if instruction is None or step.flow is not Flow.ONWARD or instruction.encoding not in _MEMORY_ENCODINGS:
         return None
@@ -92,7 +85,7 @@ def bytes_in_words(size: int) -> str:
     return "1 byte" if size == 1 else f"{size:,} bytes"
 
 
-def access_in_words(step: Step, size: int, address: int) -> str:
+def access_in_words(step: DecodedOp, size: int, address: int) -> str:
     traffic = traffic_of(step)
     assert traffic
     in_lds = address >> 32 == LDS_APERTURE >> 32

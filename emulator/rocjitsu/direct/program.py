@@ -23,12 +23,12 @@ from rocjitsu.code.image import image_size, lay_out
 from rocjitsu.code.lines import LineTable
 from rocjitsu.code.reading import BadCode
 from rocjitsu.direct import arguments
-from rocjitsu.engine.dispatch import Dispatch
 from rocjitsu.engine.engine import Engine
-from rocjitsu.engine.kernel import Kernel
-from rocjitsu.engine.launch import Fault, Launch, Progress
-from rocjitsu.engine.timing import Timeout
-from rocjitsu.engine.watching import Watcher
+from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
+from rocjitsu.engine.launch import DispatchStatus, Fault, Launch
+from rocjitsu.engine.scheduling.dispatch import Dispatch
+from rocjitsu.engine.scheduling.timing import Timeout
+from rocjitsu.engine.settings import wants_fast_paths
 from rocjitsu.hardware.models import chip_for
 from rocjitsu.host.eviction import Tenancy
 from rocjitsu.isa.features import Target
@@ -95,7 +95,9 @@ def _trim_the_cache_at_exit() -> None:
 @functools.cache
 def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
     _trim_the_cache_at_exit()
-    return Engine(target, threads=threads, chip=chip_for(target), stepping=stepping)
+    return Engine(
+        target, threads=threads, chip=chip_for(target), fast_paths=wants_fast_paths(), stepping=stepping
+    )
 
 
 class Program:
@@ -104,7 +106,7 @@ class Program:
     def __init__(self, codes: list[CodeObject], engine: Engine, checks: Checks) -> None:
         self._space = AddressSpace()
         self._checker = checks.for_process()
-        self._context = engine.context(self._space, watching=self._watchers)
+        self._context = engine.context(self._space, make_plugins=self._plugins)
         self._one_launch_at_a_time = threading.Lock()
         self._kernels: dict[str, tuple[CodeObject, int]] = {}
         self._variables: dict[str, memoryview] = {}
@@ -157,10 +159,10 @@ class Program:
             raise first
         return dispatch.wave_instructions
 
-    def _watchers(self, kernel: Kernel) -> list[Watcher]:
+    def _plugins(self, kernel: InstrumentedKernel) -> list[Plugin]:
         for name, (code, base) in self._kernels.items():
             if base + code.kernels[name].descriptor_address == kernel.address:
-                return self._checker.watchers(kernel, name, base)
+                return self._checker.plugins(kernel, name, base)
         raise AssertionError("a kernel is launched that was never loaded")
 
     @contextmanager
@@ -260,8 +262,8 @@ def _three(sides: Sides) -> tuple[int, int, int]:
 
 def _finish(dispatch: Dispatch) -> None:
     try:
-        while (progress := dispatch.advance()) in (Progress.RUNNING, Progress.WAITING):
-            if progress is Progress.WAITING:
+        while (progress := dispatch.advance()) in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
+            if progress is DispatchStatus.WAITING:
                 time.sleep(_NAP_SECONDS)
     except BaseException:  # such as Ctrl-C: no thread may go on using the arrays
         dispatch.abandon()

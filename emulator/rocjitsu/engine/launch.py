@@ -22,11 +22,13 @@ class Launch(NamedTuple):
 
     @property
     def workgroups(self) -> list[int]:
-        """Along each axis, a partial one included."""
+        """The number of workgroups along each axis, a partial one included."""
         return list(map(pieces, self.grid, self.workgroup))
 
 
-class Progress(Enum):
+class DispatchStatus(Enum):
+    """How a dispatch stands after a time slice."""
+
     RUNNING = auto()
     WAITING = auto()  # every wave that ran was asleep, so there is no hurry to go on
     FINISHED = auto()
@@ -35,6 +37,8 @@ class Progress(Enum):
 
 
 class FaultKind(StrEnum):
+    """The kinds of fault and finding, by their names in the report."""
+
     MEMORY = "memory-fault"
     TRAP = "trap"
     ILLEGAL_INSTRUCTION = "illegal-instruction"
@@ -67,6 +71,8 @@ class Related(NamedTuple):
 
 
 class Fault(NamedTuple):
+    """What a wave did wrong, and where: either what ended its dispatch, or a finding of a check."""
+
     kind: FaultKind
     cause: str  # such as "write of 4 bytes at 0x10, which is not mapped"
     pc: int  # a GPU address
@@ -81,7 +87,7 @@ class Fault(NamedTuple):
     allocation: tuple[int, int] | None = None  # the address and size of the one that `cause` speaks of
 
     def describe(self, kernel: str, origin: int, source_of: Callable[[int], str | None]) -> str:
-        """PCs are counted from `origin`, and `source_of` gives the file and line of one."""
+        """The fault in words. PCs count from `origin`, and `source_of` gives the file and line of one."""
 
         def place(at: Fault | Related) -> str:
             instruction = f" ({at.instruction})" if at.instruction else ""

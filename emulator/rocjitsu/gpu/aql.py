@@ -4,7 +4,7 @@ import operator
 import struct
 from collections.abc import Callable
 
-from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
+from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.context import TICK_NANOSECONDS, Context, clock
 from rocjitsu.gpu.kernels import KernelRun, Launcher, Untranslated
@@ -118,13 +118,13 @@ class AqlQueue(Queue):
         if self._has_ended:  # it was interrupted just as the kernel started
             return Pace.EMPTY
         progress = run.advance()
-        if progress is Progress.RUNNING or progress is Progress.WAITING:
-            return Pace.BUSY if progress is Progress.RUNNING else Pace.WAITING
+        if progress is DispatchStatus.RUNNING or progress is DispatchStatus.WAITING:
+            return Pace.BUSY if progress is DispatchStatus.RUNNING else Pace.WAITING
         self._run = None
         self._account_for(run)
-        if progress is Progress.FINISHED:
+        if progress is DispatchStatus.FINISHED:
             return None
-        if progress is Progress.FAULTED:
+        if progress is DispatchStatus.FAULTED:
             self._raise_fault(run.fault)
         self._has_ended = True
         return Pace.EMPTY

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from rocjitsu.memory.address_space import Region
 
 if TYPE_CHECKING:
-    from rocjitsu.engine.kernel import Kernel
-    from rocjitsu.engine.watching import Watcher
+    from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
 
 
 class Ledger(Protocol):
@@ -36,11 +35,11 @@ class Checker(Protocol):
     @property
     def ledger(self) -> Ledger | None: ...
 
-    def watchers(self, kernel: "Kernel", name: str, origin: int) -> "Sequence[Watcher]": ...
+    def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]": ...
 
 
 class Unchecked:
     ledger = None
 
-    def watchers(self, kernel: "Kernel", name: str, origin: int) -> "Sequence[Watcher]":
+    def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":
         return ()

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rocjitsu.code.loaded import KernelNames
 from rocjitsu.code.translation_mark import Mark, read_mark
-from rocjitsu.engine.launch import Fault, FaultKind, Launch, Progress
-from rocjitsu.engine.timing import KernelClock, Timeout
+from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch
+from rocjitsu.engine.scheduling.timing import KernelClock, Timeout
+from rocjitsu.engine.settings import wants_fast_paths
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
 from rocjitsu.gpu.context import Context, SourceLines
 from rocjitsu.hardware.models import Model, chip_for
@@ -16,11 +17,9 @@ from rocjitsu.isa.features import Target
 from rocjitsu.memory.address_space import BadAddress
 
 if TYPE_CHECKING:
-    from rocjitsu.engine.dispatch import Dispatch
-    from rocjitsu.engine.engine import Context as EngineContext
-    from rocjitsu.engine.engine import Engine
-    from rocjitsu.engine.kernel import Kernel as EngineKernel
-    from rocjitsu.engine.watching import Watcher
+    from rocjitsu.engine.engine import Engine, EngineContext
+    from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
+    from rocjitsu.engine.scheduling.dispatch import Dispatch
 
 # ROCr's own copy and fill shaders are bare code, with no symbols.
 UNNAMED_KERNEL = "(unnamed)"
@@ -60,7 +59,12 @@ class Shaders:
             chips[self.translate_to] = replace(chip_for(self.translate_to), clock_mhz=model.chip.clock_mhz)
         for target, chip in chips.items():
             self.engines[target] = Engine(
-                target, threads=threads, chip=chip, clock=self.clock, on_status=self.activity.set_status
+                target,
+                threads=threads,
+                chip=chip,
+                clock=self.clock,
+                on_status=self.activity.set_status,
+                fast_paths=wants_fast_paths(),
             )
 
     def power_off(self) -> None:
@@ -101,14 +105,14 @@ class Launcher:
         if kernel.target not in self._engine_contexts:
             host = self._context.host
             self._engine_contexts[kernel.target] = engine.context(
-                self._context.space, host.call, self._watchers, host.has_answered_calls
+                self._context.space, host.call, self._plugins, host.has_answered_calls
             )
         dispatch = self._engine_contexts[kernel.target].start(launch, self._timeout)
         return KernelRun(self._shaders, kernel, launch, dispatch)
 
-    def _watchers(self, translated: "EngineKernel") -> "Sequence[Watcher]":
-        kernel = self._kernels[translated.address]
-        return self._context.checker.watchers(translated, kernel.stats.name, kernel.origin)
+    def _plugins(self, loaded: "InstrumentedKernel") -> "Sequence[Plugin]":
+        kernel = self._kernels[loaded.address]
+        return self._context.checker.plugins(loaded, kernel.stats.name, kernel.origin)
 
     def _identify(self, descriptor: int) -> Kernel:
         space = self._context.space
@@ -158,11 +162,11 @@ class KernelRun:
         assert self._dispatch.fault
         return self._dispatch.fault
 
-    def advance(self) -> Progress:
+    def advance(self) -> DispatchStatus:
         dispatch, shaders = self._dispatch, self._shaders
         progress = dispatch.advance()
         seconds = shaders.clock.seconds() - self._started
-        if progress is Progress.RUNNING or progress is Progress.WAITING:
+        if progress is DispatchStatus.RUNNING or progress is DispatchStatus.WAITING:
             name, started = self._kernel.stats.name, dispatch.workgroups_started
             shaders.activity.running = RunningKernel(name, seconds, started, dispatch.workgroups)
         else:

@@ -11,10 +11,10 @@ _ATTRIBUTES = (
     ' "frame-pointer"="reserved"'  # or the stack could not be aligned, and spills would straddle cache lines
 )
 
-_current: ContextVar["Function"] = ContextVar("function")
+_current: ContextVar["IrFunction"] = ContextVar("function")
 
 
-class Function:
+class IrFunction:
     def __init__(self, vector_bits: int) -> None:
         self.vector_bits = vector_bits  # the width of the host's vector registers
         self.optimized = False  # whether LLVM's optimiser is worth its time
@@ -97,5 +97,5 @@ class Function:
         return "\n".join([*self._globals.values(), header, *body, "}"])
 
 
-def current() -> Function:
+def current() -> IrFunction:
     return _current.get()

@@ -60,7 +60,7 @@ class Region(NamedTuple):
         return self._replace(start=start, size=end - start, backing=self.backing + start - self.start)
 
 
-class Table:
+class RegionTable:
     """The regions for native code: rows of (start, size, backing, writable), in order.
 
     They stay as they are for as long as this object is kept.
@@ -86,7 +86,7 @@ class AddressSpace:
         self._lock = threading.Lock()
         self._regions: list[Region] = []
         self._cells = array("Q")
-        self._table: Table | None = None
+        self._table: RegionTable | None = None
 
     def map(self, region: Region) -> None:
         """Add a region, in place of whatever it overlaps."""
@@ -120,11 +120,11 @@ class AddressSpace:
         for piece in self.pieces(address, len(data), writing=True):
             _write(piece, data[piece.start - address : piece.end - address])
 
-    def table(self) -> Table:
+    def table(self) -> RegionTable:
         """The same one is returned until the address space changes."""
         if (table := self._table) is None:
             with self._lock:
-                table = self._table = self._table or Table(self._cells)
+                table = self._table = self._table or RegionTable(self._cells)
         return table
 
     def _replace(self, start: int, end: int, inserted: list[Region]) -> None:
@@ -137,8 +137,8 @@ class AddressSpace:
             before = [old.part(old.start, start) for old in overlapped if old.start < start]
             after = [old.part(end, old.end) for old in overlapped if old.end > end]
             regions[first:last] = replacement = before + inserted + after
-            cells = array("Q", [cell for region in replacement for cell in Table.row(region)])
-            self._cells[first * Table.COLUMNS : last * Table.COLUMNS] = cells
+            cells = array("Q", [cell for region in replacement for cell in RegionTable.row(region)])
+            self._cells[first * RegionTable.COLUMNS : last * RegionTable.COLUMNS] = cells
 
     def _withdraw_table(self) -> None:
         """The cells are copied only if somebody still reads them, or each change would cost their length."""

@@ -1,12 +1,19 @@
 """The native side of the run-time check. It knows nothing of the rules, and only looks up what they said."""
 
-from rocjitsu.checks.onlooker import SITE, Access, Examined, Onlooker, fields_of
-from rocjitsu.checks.sites import MOST_SITES
-from rocjitsu.checks.traffic import Direction
-from rocjitsu.engine.forms import Form
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import MAX_LDS_BYTES, MAX_WAVES
-from rocjitsu.engine.watching import Probing, probing
+from rocjitsu.checks.sites import MOST_SITES, SITE
+from rocjitsu.engine.instrumentation import (
+    MAX_LDS_BYTES,
+    MAX_WAVES,
+    CallbackFrame,
+    Direction,
+    DryRun,
+    MemoryAccess,
+    OpForm,
+    PassedAccess,
+    callback_body,
+    dry_run_fields,
+    routine,
+)
 from rocjitsu.ir.control import forever, leave, set_bits, when
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct, Variable
 from rocjitsu.ir.values import U32, U64, Int, where
@@ -53,29 +60,29 @@ class Notes(Struct):
         return WaveNotes(self.waves + index * WaveNotes.SIZE)
 
 
-def _count(probe: Probing, tally: U32, detail: Int | int = 0) -> None:
-    counter = Notes(probe.notes).tallies + tally * 8
+def _count(frame: CallbackFrame, tally: U32, detail: Int | int = 0) -> None:
+    counter = Notes(frame.plugin_state).tallies + tally * 8
     with when(counter.load(U64) == 0, likely=False):
-        probe.ask(FIRST_OF_TALLY, tally, detail)
+        frame.ask(FIRST_OF_TALLY, tally, detail)
     counter.store(counter.load(U64) + 1)
 
 
 @routine
 def start_wave_for_hazards() -> None:
-    with probing(fields=0) as probe:
-        Notes(probe.notes).wave(probe.state.index).state = 0
+    with callback_body(fields=0) as frame:
+        Notes(frame.plugin_state).wave(frame.wave_index).state = 0
 
 
 @routine
 def enter_block() -> None:
-    with probing(fields=1) as probe:
-        notes, block = Notes(probe.notes), probe.field(0)
-        wave = notes.wave(probe.state.index)
+    with callback_body(fields=1) as frame:
+        notes, block = Notes(frame.plugin_state), frame.field(0)
+        wave = notes.wave(frame.wave_index)
         state = wave.state
         candidate = Variable(notes.buckets.element_at(Pointer, (block * SPREAD + state) % BUCKETS))
         with forever() as loop:
             with when(candidate.value.is_null(), likely=False):
-                probe.ask(UNKNOWN_PASSAGE, block)
+                frame.ask(UNKNOWN_PASSAGE, block)
                 candidate.value = wave.passage
                 loop.stop_if(~candidate.value.is_null())
             passage = Passage(candidate.value)
@@ -84,21 +91,21 @@ def enter_block() -> None:
         passage = Passage(candidate.value)
         wave.passage, wave.state, wave.lds_loads = passage.pointer, passage.after, passage.lds_loads
         with when(passage.tally != 0, likely=False):
-            _count(probe, passage.tally)
+            _count(frame, passage.tally)
 
 
-def _marks(access: Examined, lane: U32) -> list[Pointer]:
+def _marks(access: PassedAccess, lane: U32) -> list[Pointer]:
     """Those of the dwords that a lane reaches. What lies beyond the LDS shares its last."""
     offset = (access.address(lane) - LDS_APERTURE).to(U32) & ~3
-    marks = Notes(access.probe.notes).marks
+    marks = Notes(access.frame.plugin_state).marks
     return [marks + (offset + each).min(MAX_LDS_BYTES - 4) for each in range(0, access.shape.size, 4)]
 
 
 @routine
 def mark_lanes(shape: tuple[int, bool, int]) -> None:
-    access = Examined.parameters(shape)
-    index = access.probe.state.index
-    mark = Notes(access.probe.notes).wave(index).lds_loads_issued << WAVE_BITS | index
+    access = PassedAccess.parameters(shape)
+    index = access.frame.wave_index
+    mark = Notes(access.frame.plugin_state).wave(index).lds_loads_issued << WAVE_BITS | index
     for lane in set_bits(access.chosen):
         for place in _marks(access, lane):
             place.store(mark)
@@ -106,47 +113,49 @@ def mark_lanes(shape: tuple[int, bool, int]) -> None:
 
 
 @routine
-def mark_load_to_lds(form: Form) -> None:
-    def see(onlooker: Onlooker, access: Access) -> None:
+def mark_load_to_lds(form: OpForm) -> None:
+    def see(access: MemoryAccess) -> None:
         if access.address.space is Space.LDS and access.size >= 4:  # a mark is too coarse for less
-            onlooker.hand_over(access._replace(dwords=()), mark_lanes)
+            access._replace(dwords=()).pass_to(frame, mark_lanes)
 
-    with probing(fields_of(form)) as probe:
-        notes = Notes(probe.notes)
+    with callback_body(dry_run_fields(form)) as frame:
+        notes = Notes(frame.plugin_state)
         notes.loads_to_lds = 1
-        notes.wave(probe.state.index).lds_loads_issued += 1
-        Onlooker(form, probe, see).look()
+        notes.wave(frame.wave_index).lds_loads_issued += 1
+        DryRun(form, frame).observe_accesses(see)
 
 
 @routine
 def find_unfinished_mark(shape: tuple[int, bool, int]) -> None:
-    access = Examined.parameters(shape)
-    notes = Notes(access.probe.notes)
+    access = PassedAccess.parameters(shape)
+    notes = Notes(access.frame.plugin_state)
     for lane in set_bits(access.chosen):
         for place in _marks(access, lane):
             mark = place.load(U32)
             index = mark.field(0, WAVE_BITS)
             loader = notes.wave(index)
-            unfinished = where(index == access.probe.state.index, notes.own_lds_loads, loader.lds_loads)
+            unfinished = where(index == access.frame.wave_index, notes.own_lds_loads, loader.lds_loads)
             with when((loader.lds_loads_issued - (mark >> WAVE_BITS) & LOAD_MASK) < unfinished, likely=False):
                 leave(mark)
     leave(U32(0))
 
 
 @routine
-def check_lds_read(form: Form) -> None:
+def check_lds_read(form: OpForm) -> None:
     """Its last field says which of the block's reads it is."""
-    with probing(fields_of(form) + 1) as probe:
-        notes = Notes(probe.notes)
+    with callback_body(dry_run_fields(form) + 1) as frame:
+        notes = Notes(frame.plugin_state)
         with when(notes.loads_to_lds != 0, likely=False):
-            passage = Passage(notes.wave(probe.state.index).passage)
-            notes.own_lds_loads = passage.lds_loads_at_reads.element_at(U32, probe.field(fields_of(form)))
+            passage = Passage(notes.wave(frame.wave_index).passage)
+            notes.own_lds_loads = passage.lds_loads_at_reads.element_at(
+                U32, frame.field(dry_run_fields(form))
+            )
             found = Variable(U32(0))
 
-            def see(onlooker: Onlooker, access: Access) -> None:
+            def see(access: MemoryAccess) -> None:
                 if access.direction is not Direction.WRITE:
-                    found.value = found.value.max(onlooker.hand_over(access, find_unfinished_mark))
+                    found.value = found.value.max(access.pass_to(frame, find_unfinished_mark))
 
-            Onlooker(form, probe, see).look()
+            DryRun(form, frame).observe_accesses(see)
             with when(found.value != 0):
-                _count(probe, probe.field(SITE), found.value)
+                _count(frame, frame.field(SITE), found.value)

@@ -7,12 +7,8 @@ from operator import and_
 from rocjitsu.checks.memory.notes import AIMS, Complaint, Notes, Origin
 from rocjitsu.checks.memory.shadows import extend_clean, find_zone, holds
 from rocjitsu.checks.memory.zones import Byte, Zone
-from rocjitsu.checks.onlooker import SITE, Examined
-from rocjitsu.checks.sites import complain
-from rocjitsu.checks.traffic import Direction
-from rocjitsu.engine.handlers.regions import in_aperture
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import SCRATCH_BUFFER
+from rocjitsu.checks.sites import SITE, complain
+from rocjitsu.engine.instrumentation import SCRATCH_BUFFER, Direction, PassedAccess, in_aperture, routine
 from rocjitsu.ir.control import either, leave, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import I32, U8, U32, U64, UNSIGNED, Int, Mask, where
@@ -25,17 +21,17 @@ _SOURCE_OF_ZEROS = LDS_APERTURE + 0xF0_0000
 
 class _Examination:
     def __init__(self, shape: tuple[int, bool, int], direction: Direction) -> None:
-        self.access = access = Examined.parameters(shape)
+        self.access = access = PassedAccess.parameters(shape)
         self.direction, self.size = direction, access.shape.size
-        self.notes = Notes(access.probe.notes)
-        self.aim = self.notes.aims + access.probe.field(SITE) % AIMS * 8
+        self.notes = Notes(access.frame.plugin_state)
+        self.aim = self.notes.aims + access.frame.field(SITE) % AIMS * 8
 
     def zone_at(self, address: U64) -> Zone:
         def find() -> list[Pointer]:
-            probe, notes = self.access.probe, self.notes
-            found = find_zone().call(Pointer, *probe.arguments, address)
+            frame, notes = self.access.frame, self.notes
+            found = find_zone().call(Pointer, *frame.arguments, address)
             # The next wave has other scratch, and a new allocation may appear in a gap.
-            is_fleeting = found.address == notes.wave(probe.state.index).scratch.address
+            is_fleeting = found.address == notes.wave(frame.wave_index).scratch.address
             is_fleeting |= found.address == notes.unchecked.address
             self.aim.store(where(is_fleeting, notes.nowhere, found))
             return [found]
@@ -46,15 +42,17 @@ class _Examination:
 
     def leave_if_all_is_well(self) -> None:
         """The shortcut: all lanes are in one zone, and read nothing unwritten."""
-        access, group, size = self.access, self.access.probe.group, self.size
+        access, size = self.access, self.size
         first = access.chosen.trailing_zeros().to(U32)
-        lows, idle = group.low.load(U32, access.shape.lanes), ~unpack_mask(access.chosen)
+        lows, idle = access.low_offsets.load(U32, access.shape.lanes), ~unpack_mask(access.chosen)
         address = access.address(first)
         zone = self.zone_at(address)
-        base = address - group.low.element_at(U32, first).to(U64)
+        base = address - access.low_offsets.element_at(U32, first).to(U64)
         near = Mask(True)
         if access.shape.far:
-            near = group.high.load(U32, access.shape.lanes) == group.high.element_at(U32, first)
+            near = access.high_offsets.load(U32, access.shape.lanes) == access.high_offsets.element_at(
+                U32, first
+            )
 
         def all_within(limit: U64) -> Mask:
             # The first lane is inside, so both ends are at a known side of it.
@@ -81,7 +79,7 @@ class _Examination:
         access = self.access
 
         def shadow(lane: U32 | int) -> Pointer:
-            return origin + (access.probe.group.low + lane * 4).load(U32, volatile=True)
+            return origin + (access.low_offsets + lane * 4).load(U32, volatile=True)
 
         def some() -> None:
             for lane in set_bits(access.chosen):
@@ -127,13 +125,13 @@ class _Examination:
 
     def _as_the_lane_sees(self, address: U64) -> U64:
         """gfx90a also reaches scratch as the workgroup's buffer, in which the lanes' dwords take turns."""
-        probe, lanes = self.access.probe, self.access.shape.lanes
-        in_wave = (address.to(U32) - probe.state.index * probe.group.scratch_bytes * lanes).view(I32)
+        frame, lanes = self.access.frame, self.access.shape.lanes
+        in_wave = (address.to(U32) - frame.wave_index * frame.scratch_bytes * lanes).view(I32)
         offset = (in_wave >> (4 * lanes).bit_length() - 1 << 2 | in_wave & 3).view(U32)
         return where(in_aperture(address, SCRATCH_BUFFER), offset.to(U64) + SCRATCH_APERTURE, address)
 
     def complain(self, complaint: Complaint, lane: U32, address: U64) -> None:
-        complain(self.access.probe, self.notes.tallies, complaint, lane | self.size << 8, address)
+        complain(self.access.frame, self.notes.tallies, complaint, lane | self.size << 8, address)
 
     def unwritten(self, zone: Zone, address: U64, shadow: Pointer) -> Mask:
         """For each byte."""
@@ -158,11 +156,11 @@ def examine_read(shape: tuple[int, bool, int], is_scalar: bool, fast_paths: bool
         with when(any_lane(unwritten)):
             is_doubtful.value = U32(1)
             (notes.states + lane * size).store(where(unwritten, U8(0xFF), 0))
-            own = Origin(notes.wave(access.probe.state.index).origins + lane * Origin.SIZE)
+            own = Origin(notes.wave(access.frame.wave_index).origins + lane * Origin.SIZE)
             with when(any_lane(shadow.load(U8, size) == Byte.NEVER_WRITTEN)):
                 for origin in (own, Origin(notes.latest_origin)):
-                    origin.address, origin.site, origin.size = address, access.probe.field(SITE) + 1, size
-                    origin.wave, origin.lane = access.probe.state.index, lane
+                    origin.address, origin.site, origin.size = address, access.frame.field(SITE) + 1, size
+                    origin.wave, origin.lane = access.frame.wave_index, lane
 
     # For the scalar unit, compilers round bytes up to a dword, and three dwords up to four.
     examination.each_lane(read, slack=0 if not is_scalar else 4 if size == 16 else 3)

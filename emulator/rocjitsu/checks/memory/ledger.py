@@ -7,7 +7,7 @@ import threading
 from collections import Counter, deque
 
 from rocjitsu.checks.memory.zones import Byte, Zone
-from rocjitsu.memory.address_space import AddressSpace, Region, Table
+from rocjitsu.memory.address_space import AddressSpace, Region, RegionTable
 from rocjitsu.memory.host import address_of, reserve
 
 QUARANTINE_BYTES = 256 << 20
@@ -154,7 +154,7 @@ class Ledger:
         closest = min(candidates, key=lambda each: each.distance_to(address), default=None)
         return closest if closest and closest.distance_to(address) <= NEARBY_BYTES else None
 
-    def snapshot(self) -> tuple[Table, list[Allocation]]:
+    def snapshot(self) -> tuple[RegionTable, list[Allocation]]:
         """Native code may use the table, and the zones in it, for as long as both are kept."""
         with self._lock:
             return self.zones.table(), self._allocations[:]

@@ -4,8 +4,14 @@ from enum import IntEnum
 
 from rocjitsu.checks.memory.zones import Zone
 from rocjitsu.checks.sites import TALLY_BYTES
-from rocjitsu.engine.geometry import MAX_SCRATCH_BYTES
-from rocjitsu.engine.state import MAX_LANES, MAX_LDS_BYTES, MAX_WAVES, MAX_WORKGROUP_SIZE, WaveState
+from rocjitsu.engine.instrumentation import (
+    MAX_LANES,
+    MAX_LDS_BYTES,
+    MAX_SCRATCH_BYTES,
+    MAX_WAVES,
+    MAX_WORKGROUP_SIZE,
+    WaveCopy,
+)
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct
 from rocjitsu.ir.values import U32, U64
 
@@ -38,7 +44,7 @@ class WaveNotes(Struct):
     adopted_count = Field(U32)
     adopted_lanes = Field(U64)
     origins = Area(MAX_LANES * Origin.SIZE)  # the latest of each lane
-    twin = Area(WaveState.SIZE)
+    twin = Area(WaveCopy.SIZE)
 
 
 class Notes(Struct):

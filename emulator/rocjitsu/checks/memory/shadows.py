@@ -2,10 +2,14 @@
 
 from rocjitsu.checks.memory.notes import Complaint, Notes
 from rocjitsu.checks.memory.zones import Byte, Zone
-from rocjitsu.engine.handlers.regions import in_aperture, rows_up_to
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import SCRATCH_BUFFER, Window
-from rocjitsu.engine.watching import Probing
+from rocjitsu.engine.instrumentation import (
+    SCRATCH_BUFFER,
+    CallbackFrame,
+    RegionRow,
+    in_aperture,
+    routine,
+    rows_up_to,
+)
 from rocjitsu.ir.control import count, either, forever, leave, parameter, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U8, U32, U64, Mask, where
@@ -29,27 +33,27 @@ def holds(zone: Zone, address: U64, size: int, limit: U64) -> Mask:
 @routine
 def find_zone() -> None:
     """The zone that an address is in, or is just outside."""
-    probe, address = Probing.parameters(), parameter(U64)
-    notes, state = Notes(probe.notes), probe.state
+    frame, address = CallbackFrame.parameters(), parameter(U64)
+    notes = Notes(frame.plugin_state)
     gap = Zone(notes.unchecked)
     with when(in_aperture(address, LDS_APERTURE)):
         leave(notes.lds)
     with when(in_aperture(address, SCRATCH_APERTURE)):
-        leave(notes.wave(state.index).scratch)
+        leave(notes.wave(frame.wave_index).scratch)
     with when(address >= SCRATCH_BUFFER):
         leave(notes.nowhere)
     with when(notes.changes.load(U64) != notes.changes_seen, likely=False):
-        probe.ask(Complaint.WANTS_ZONES)
+        frame.ask(Complaint.WANTS_ZONES)
     with when(holds(gap, address, 1, gap.size)):
         leave(gap.pointer)
     index = rows_up_to(notes.zones, notes.zone_count, address)
     gap_start = Variable(U64(0))
     with when(index != 0):
-        row = Window(notes.zones + (index - 1) * Window.SIZE)
-        with when(address - row.start < row.readable):
+        row = RegionRow(notes.zones + (index - 1) * RegionRow.SIZE)
+        with when(address - row.start < row.size):
             leave(where(row.writable != 0, row.backing, notes.nowhere))
-        gap_start.value = row.start + row.readable
-    following = Window(notes.zones + index * Window.SIZE)
+        gap_start.value = row.start + row.size
+    following = RegionRow(notes.zones + index * RegionRow.SIZE)
     (gap_end,) = either(index == notes.zone_count, lambda: [U64(SCRATCH_BUFFER)], lambda: [following.start])
     gap.start, gap.size, gap.clean = gap_start.value, gap_end - gap_start.value, gap_end - gap_start.value
     leave(gap.pointer)

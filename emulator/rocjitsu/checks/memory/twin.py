@@ -7,90 +7,72 @@ memory, that is proof that the kernel's result depends on what happened to be in
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from rocjitsu.checks.memory.notes import Complaint, Notes, WaveNotes
-from rocjitsu.checks.memory.probes import copy_state, examine
-from rocjitsu.checks.onlooker import Access, Onlooker, ProbeMachine, fields_of
+from rocjitsu.checks.memory.probes import examine
 from rocjitsu.checks.sites import complain
-from rocjitsu.checks.traffic import Direction
-from rocjitsu.engine.forms import Form
-from rocjitsu.engine.handlers.threaded import call_record, handler_parameters
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import REGISTER_BYTES, Exit, WaveState
-from rocjitsu.engine.watching import Probing, probing
-from rocjitsu.ir.control import count, either, leave, parameter, when
+from rocjitsu.engine.instrumentation import (
+    SCC_OFFSET,
+    CallbackFrame,
+    Direction,
+    DryRun,
+    MemoryAccess,
+    OpForm,
+    WaveCopy,
+    callback_body,
+    dry_run_fields,
+    lane_dwords,
+    routine,
+    sgpr_offset,
+)
+from rocjitsu.ir.control import either, when
 from rocjitsu.ir.memory import Pointer, Variable
-from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, Int, Mask, where
-from rocjitsu.ir.vectors import join, pack_mask, unpack_mask
+from rocjitsu.ir.values import U32, U64, Int, Mask, where
+from rocjitsu.ir.vectors import join, pack_mask
 from rocjitsu.isa.instruction import Kind, Register
-from rocjitsu.isa.semantics.wave import Address, Pause, Space
+from rocjitsu.isa.semantics.wave import Wave
 
 # An infinity shows in a maximum and in a product with zero. The others differ from zero in every byte.
 _INFINITY, _NAN_HALVES, _HUGE = 0x7F80_0000, 0x7F81_7F81, 0x7F7F_7F7F
 _DATA = ("data", "data1")
-_M0 = WaveState.scalars.offset + 4 * Register.M0
+_M0 = sgpr_offset(Register.M0)
 _IMPLIED_RESULTS = dict.fromkeys(("s_set_gpr_idx_on", "s_set_gpr_idx_idx", "s_set_gpr_idx_mode"), _M0)
-_IMPLIED_RESULTS |= dict.fromkeys(
-    ("s_barrier_signal_isfirst", "s_barrier_leave", "s_alloc_vgpr"), WaveState.scc.offset
-)
+_IMPLIED_RESULTS |= dict.fromkeys(("s_barrier_signal_isfirst", "s_barrier_leave", "s_alloc_vgpr"), SCC_OFFSET)
 
 
-@routine
-def adopt_registers(lanes: int) -> None:
-    own, state = WaveNotes(parameter(Pointer)), parameter(Pointer)
-    for register in count(own.adopted_count):
-
-        def scalar(register: U32 = register) -> None:
-            at = own.adopted_at + register * 4
-            (own.twin + at).store((state + at).load(U32))
-
-        def vector(register: U32 = register) -> None:
-            at = own.adopted_at + register * REGISTER_BYTES
-            chosen = unpack_mask(own.adopted_lanes.to(UNSIGNED[lanes]))
-            new, old = ((each + at).load(U32, lanes) for each in (state, own.twin))
-            (own.twin + at).store(where(chosen, new, old))
-
-        either(own.adopted_at < WaveState.vectors.offset, scalar, vector)
-    own.adopted_count = 0
-    leave(U32(0))
-
-
-def _catch_up(probe: Probing, lanes: int) -> WaveNotes:
-    own = Notes(probe.notes).wave(probe.state.index)
+def _catch_up(frame: CallbackFrame, lanes: int) -> tuple[WaveNotes, WaveCopy]:
+    own = Notes(frame.plugin_state).wave(frame.wave_index)
+    twin = WaveCopy(frame, own.twin)
     with when(own.adopted_count != 0):
-        adopt_registers(lanes).call(U32, own.pointer, probe.state.pointer)
-    return own
-
-
-@routine
-def end_of_arithmetic() -> None:
-    handler_parameters()
-    leave(U32(Exit.YIELDED))
+        twin.adopt_registers(own.adopted_at, own.adopted_count, own.adopted_lanes, lanes)
+        own.adopted_count = 0
+    return own, twin
 
 
 @routine
 def repeat_arithmetic(lanes: int) -> None:
-    """Run records on the twin. The fields are the address of the first."""
-    with probing(fields=2) as probe:
-        records = Pointer(0) + join(probe.field(0), probe.field(1))
-        call_record(WaveState(_catch_up(probe, lanes).twin), probe.group, records)
+    """Replay instructions on the twin. The fields are the address of their slots."""
+    with callback_body(fields=2) as frame:
+        _, twin = _catch_up(frame, lanes)
+        twin.replay(Pointer(0) + join(frame.field(0), frame.field(1)))
 
 
-def _report_use(probe: Probing, own: WaveNotes, lane: U32) -> None:
+def _report_use(frame: CallbackFrame, twin: WaveCopy, lane: U32) -> None:
     """The twin then starts afresh, so that one cause is not found again and again."""
-    notes = Notes(probe.notes)
-    complain(probe, notes.tallies, Complaint.USES_UNWRITTEN, lane)
-    copy_state().call(U32, own.twin, probe.state.pointer, notes.state_bytes)
+    notes = Notes(frame.plugin_state)
+    complain(frame, notes.tallies, Complaint.USES_UNWRITTEN, lane)
+    twin.reset(notes.state_bytes)
 
 
-def _adopt_result(machine: ProbeMachine, own: WaveNotes) -> None:
-    result = machine.operands.get("dst")
+def _adopt_result(real: DryRun, own: WaveNotes) -> None:
+    result = real.wave.operands.get("dst")
     if result and result.kind in (Kind.VGPR, Kind.SGPR):
-        own.adopted_at, own.adopted_count = machine.field("dst"), result.dwords
-        own.adopted_lanes = machine.exec.to(U64)
+        own.adopted_at, own.adopted_count = real.register_offset("dst"), result.dwords
+        own.adopted_lanes = real.wave.exec.to(U64)
 
 
-def _differing_lanes(wave: ProbeMachine, twin: ProbeMachine, roles: Sequence[str]) -> Int:
+def _differing_lanes(wave: Wave, twin: Wave, roles: Sequence[str]) -> Int:
     is_scalar = all(operand.kind is not Kind.VGPR for operand in wave.operands.values())
     differing = wave.mask_type(0) if is_scalar else wave.exec ^ twin.exec
     for role in roles:
@@ -100,114 +82,67 @@ def _differing_lanes(wave: ProbeMachine, twin: ProbeMachine, roles: Sequence[str
     return differing
 
 
-class _Difference(Onlooker):
-    """What it would store is zero wherever the wave and its twin would store the same."""
-
-    twin: ProbeMachine
-
-    def read_vector(self, role: str, dword: int) -> U32:
-        ours = super().read_vector(role, dword)
-        return ours ^ self.twin.read_vector(role, dword) if role in _DATA else ours
-
-    def read_scalar(self, role: str, dword: int, kind: type[Int]) -> Int:
-        ours = super().read_scalar(role, dword, kind)
-        return ours ^ self.twin.read_scalar(role, dword, kind) if role in _DATA else ours
-
-
-class _Twin(ProbeMachine):
-    """Its loads give other values for unwritten bytes. It stores nothing."""
-
-    def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
-        return self._spoil(Access(Direction.READ, address, size, lanes), super().load(address, size, lanes))
-
-    def load_uniform(self, address: U64, dwords: int) -> list[U32]:
-        place = Address(Space.GLOBAL, address, U32(0))
-        access = Access(Direction.READ, place, 4 * dwords, self.mask_type(1), is_scalar=True)
-        return self._spoil(access, super().load_uniform(address, dwords))
-
-    def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
-        pass
-
-    def _spoil(self, access: Access, values: list[U32]) -> list[U32]:
-        is_doubtful = examine(self, access, is_swap=False) != 0
-        states = Notes(self.probe.notes).states
-        if access.is_scalar:
-            masks, whole = [states.element_at(U32, index) for index in range(len(values))], U32(_INFINITY)
-        else:
-            self.group.staging.store(states.load(U8, access.size * self.lanes))
-            masks = self._memory().staged(access.size)
-            whole = where(self.lane % 2 == 0, U32(_INFINITY), _HUGE)
-        masks = [where(is_doubtful, mask, 0) for mask in masks]
-        return [
-            where(mask == -1, whole, value & ~mask | mask & _NAN_HALVES)
-            for value, mask in zip(values, masks, strict=True)
-        ]
+def _spoil(form: OpForm, frame: CallbackFrame, access: MemoryAccess, values: list[U32]) -> list[U32]:
+    """Give a load other values for unwritten bytes."""
+    is_doubtful = examine(form, frame, access, is_swap=False) != 0
+    states, lanes = Notes(frame.plugin_state).states, form.config.lanes
+    if access.is_scalar:
+        masks, whole = [states.element_at(U32, index) for index in range(len(values))], U32(_INFINITY)
+    else:
+        masks = lane_dwords(states, access.size, lanes)
+        whole = U32.each([_INFINITY, _HUGE] * (lanes // 2))
+    masks = [where(is_doubtful, mask, 0) for mask in masks]
+    return [
+        where(mask == -1, whole, value & ~mask | mask & _NAN_HALVES)
+        for value, mask in zip(values, masks, strict=True)
+    ]
 
 
 @routine
-def follow_access(form: Form, direction: int, is_swap: bool) -> None:
-    with probing(fields_of(form)) as probe:
-        own = _catch_up(probe, form.setting.lanes)
-        twin = _Twin(form, probe, WaveState(own.twin))
+def follow_access(form: OpForm, direction: int, is_swap: bool) -> None:
+    with callback_body(dry_run_fields(form)) as frame:
+        own, twin = _catch_up(frame, form.config.lanes)
+        real, other = DryRun(form, frame), twin.dry_run(form)
         is_doubtful, escaping = Variable(Mask(False)), Variable(U32(0))
 
-        def see(onlooker: ProbeMachine, access: Access) -> None:
+        def see(access: MemoryAccess) -> None:
             is_store = access.direction is Direction.WRITE
-            outcome = examine(onlooker, access, is_swap, may_be_tainted=is_store)
+            outcome = examine(form, frame, access, is_swap, may_be_tainted=is_store)
             if is_store:
                 escaping.value = escaping.value.max(outcome)
             else:
                 is_doubtful.value |= outcome != 0
 
-        wave = _Difference(form, probe, see)
-        wave.twin = twin
-        plain = ProbeMachine(form, probe)
         ignored = ("dst",) if Direction(direction) is Direction.UPDATE else ("dst", *_DATA)
-        differing = _differing_lanes(plain, twin, [role for role in wave.operands if role not in ignored])
+        compared = [role for role in real.wave.operands if role not in ignored]
+        differing = _differing_lanes(real.wave, other.wave, compared)
         with when(differing != 0, likely=False):
-            _report_use(probe, own, differing.trailing_zeros().to(U32))
-        wave.look()
+            _report_use(frame, twin, differing.trailing_zeros().to(U32))
+        real.observe_accesses(see, xor_data_with=other)
         with when(escaping.value != 0, likely=False):
-            _report_use(probe, own, escaping.value - 1)
+            _report_use(frame, twin, escaping.value - 1)
         if Direction(direction) is Direction.READ:
             # Memory may change between two loads, so the twin makes its own only if it has to.
-            either(is_doubtful.value, lambda: twin.definition.emit(twin), lambda: _adopt_result(plain, own))
+            either(
+                is_doubtful.value,
+                lambda: twin.run_load(form, partial(_spoil, form, frame)),
+                lambda: _adopt_result(real, own),
+            )
         else:
-            _adopt_result(plain, own)
-
-
-class _Turning(Onlooker):
-    """Notes where an instruction would lead, and does nothing that reaches beyond the wave."""
-
-    def __init__(self, form: Form, probe: Probing, state: WaveState) -> None:
-        super().__init__(form, probe, lambda onlooker, access: None, state)
-        self.way = Variable(U64(0))
-
-    def branch(self, taken: Mask) -> None:
-        self.way.value = taken.to(U64)
-
-    def jump(self, pc: U64, mode: U32 | None = None) -> None:
-        self.way.value = pc
-
-    def next_pc(self) -> U64:
-        return U64(0)
-
-    def pause(self, reason: Pause) -> None:
-        pass
+            _adopt_result(real, own)
 
 
 @routine
-def follow_control(form: Form, may_turn: bool) -> None:
+def follow_control(form: OpForm, may_turn: bool) -> None:
     """For what is neither arithmetic nor an access: the twin takes over whatever the wave gets."""
-    with probing(fields_of(form)) as probe:
-        own = _catch_up(probe, form.setting.lanes)
-        wave, twin = (_Turning(form, probe, state) for state in (probe.state, WaveState(own.twin)))
+    with callback_body(dry_run_fields(form)) as frame:
+        own, twin = _catch_up(frame, form.config.lanes)
+        real, other = DryRun(form, frame), twin.dry_run(form)
         if may_turn:
-            wave.look()
-            twin.look()
-            with when(wave.way.value != twin.way.value, likely=False):
-                _report_use(probe, own, (wave.exec ^ twin.exec | wave.exec).trailing_zeros().to(U32))
-        if "dst" in wave.operands:
-            _adopt_result(wave, own)
+            with when(real.branch_outcome() != other.branch_outcome(), likely=False):
+                lanes = real.wave.exec | other.wave.exec
+                _report_use(frame, twin, lanes.trailing_zeros().to(U32))
+        if "dst" in real.wave.operands:
+            _adopt_result(real, own)
         elif implied := _IMPLIED_RESULTS.get(form.name):
             own.adopted_at, own.adopted_count = implied, 1

@@ -2,7 +2,7 @@
 
 from rocjitsu.checks.memory.ledger import Allocation
 from rocjitsu.checks.traffic import bytes_in_words
-from rocjitsu.engine.launch import FaultKind
+from rocjitsu.engine.instrumentation import FaultKind
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 
 

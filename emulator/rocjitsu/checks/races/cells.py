@@ -18,8 +18,7 @@ from rocjitsu.checks.races.history import (
     Shared,
 )
 from rocjitsu.checks.sites import complain
-from rocjitsu.engine.state import MAX_LDS_BYTES
-from rocjitsu.engine.watching import Probing
+from rocjitsu.engine.instrumentation import MAX_LDS_BYTES, CallbackFrame
 from rocjitsu.ir.control import either, forever, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U8, U32, U64, Mask, where
@@ -58,8 +57,8 @@ class Cells(NamedTuple):
 class _Relations:
     """Neighbouring dwords mostly have the same history, so the last answer is kept."""
 
-    def __init__(self, probe: Probing, kind: Kind, in_lds: bool) -> None:
-        self._arguments, self._kind, self._in_lds = (probe.notes, probe.state.pointer), kind, in_lds
+    def __init__(self, frame: CallbackFrame, kind: Kind, in_lds: bool) -> None:
+        self._arguments, self._kind, self._in_lds = (frame.plugin_state, frame.wave_index), kind, in_lds
         self._number, self._relation = Variable(U64(0)), Variable(U32(Relation.BEFORE))
 
     def to(self, mark: U64) -> U32:
@@ -73,12 +72,12 @@ class _Relations:
 class Visitor:
     """Visits the cells of one event, and remembers the first race that it meets."""
 
-    def __init__(self, probe: Probing, kind: Kind, in_lds: bool) -> None:
-        self._probe, self._kind, self._in_lds = probe, kind, in_lds
-        self._notes = notes = Notes(probe.notes)
+    def __init__(self, frame: CallbackFrame, kind: Kind, in_lds: bool) -> None:
+        self._probe, self._kind, self._in_lds = frame, kind, in_lds
+        self._notes = notes = Notes(frame.plugin_state)
         self._oldest = (notes.first_lds_event if in_lds else notes.first_event) << EVENT_SHIFT
-        self._stamp = record_event(probe, kind, in_lds) << EVENT_SHIFT
-        self._writers, self._readers = _Relations(probe, kind, in_lds), _Relations(probe, kind, in_lds)
+        self._stamp = record_event(frame, kind, in_lds) << EVENT_SHIFT
+        self._writers, self._readers = _Relations(frame, kind, in_lds), _Relations(frame, kind, in_lds)
         self._rival, self._rival_lane, self._rival_at = Variable(U64(0)), Variable(U32(0)), Variable(U64(0))
 
     def report(self, size: int) -> None:

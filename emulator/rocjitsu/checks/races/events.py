@@ -2,7 +2,6 @@
 
 from enum import IntEnum
 
-from rocjitsu.checks.onlooker import SITE
 from rocjitsu.checks.races.history import (
     EVENTS_AT_ONCE,
     GLOBAL_EVENTS,
@@ -14,9 +13,8 @@ from rocjitsu.checks.races.history import (
     Progress,
     Shared,
 )
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import WaveState
-from rocjitsu.engine.watching import Probing
+from rocjitsu.checks.sites import SITE
+from rocjitsu.engine.instrumentation import CallbackFrame, routine
 from rocjitsu.ir.control import either, leave, parameter, when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64, Mask, where
@@ -40,8 +38,8 @@ def progress_of(notes: Notes, workgroup: U64) -> Progress:
     return Progress(Shared(notes.shared).progress + workgroup % WORKGROUPS * Progress.SIZE)
 
 
-def record_event(probe: Probing, kind: Kind, in_lds: bool) -> U64:
-    notes = Notes(probe.notes)
+def record_event(frame: CallbackFrame, kind: Kind, in_lds: bool) -> U64:
+    notes = Notes(frame.plugin_state)
     if in_lds:
         number = notes.next_lds_event
         notes.next_lds_event = number + 1
@@ -54,24 +52,24 @@ def record_event(probe: Probing, kind: Kind, in_lds: bool) -> U64:
         notes.next_event = number + 1
     event = event_at(notes, number, in_lds)
     event.number, event.clock, event.dispatch = number, Shared(notes.shared).clock, notes.dispatch
-    event.workgroup, event.barriers = notes.workgroup, notes.wave(probe.state.index).arrived
-    event.site, event.kind_and_wave = probe.field(SITE), probe.state.index | kind << 8
+    event.workgroup, event.barriers = notes.workgroup, notes.wave(frame.wave_index).arrived
+    event.site, event.kind_and_wave = frame.field(SITE), frame.wave_index | kind << 8
     return number
 
 
 @routine
 def relate(in_lds: bool) -> None:
     """The `Relation` of an earlier event to an access of some kind by this wave."""
-    notes, state = Notes(parameter(Pointer)), WaveState(parameter(Pointer))
+    notes, wave = Notes(parameter(Pointer)), parameter(U32)
     number, kind = parameter(U64), parameter(U32)
-    event, own = event_at(notes, number, in_lds), notes.wave(state.index)
+    event, own = event_at(notes, number, in_lds), notes.wave(wave)
     its_kind, its_wave = event.kind_and_wave >> 8, event.kind_and_wave & 0xFF
     with when((event.number != number) | (event.dispatch != notes.dispatch)):
         leave(U32(Relation.BEFORE))
 
     def within_the_workgroup() -> list[Mask]:
         by_atomics = (notes.wave(its_wave).signaled_at > event.clock) & (own.observed_at > event.clock)
-        return [(its_wave == state.index) | (event.barriers < own.passed) | by_atomics]
+        return [(its_wave == wave) | (event.barriers < own.passed) | by_atomics]
 
     def between_workgroups() -> list[Mask]:
         progress = progress_of(notes, event.workgroup)

@@ -1,31 +1,32 @@
 """Takes an access apart into the bytes that each have a cell."""
 
-from rocjitsu.checks.onlooker import SITE, Examined
 from rocjitsu.checks.races import read_log
 from rocjitsu.checks.races.cells import Visitor
 from rocjitsu.checks.races.history import RECENT_READS, Kind, Notes
-from rocjitsu.engine.handlers.regions import in_aperture
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.patterns import ROW
-from rocjitsu.engine.state import SCRATCH_BUFFER
+from rocjitsu.checks.sites import SITE
+from rocjitsu.engine.instrumentation import SCRATCH_BUFFER, PassedAccess, in_aperture, routine
 from rocjitsu.ir.control import count, either, leave, set_bits, when
 from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import U8, U32, U64, Int, Mask
 from rocjitsu.ir.vectors import every_lane, join, pack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE
 
+_ROW = 16  # lanes
 _LONGEST_RUN = 64  # bytes that are visited together
 
 
-def _visit_rows(access: Examined, visitor: Visitor, chosen: Int) -> Int:
+def _visit_rows(access: PassedAccess, visitor: Visitor, chosen: Int) -> Int:
     """The shortcut for lanes that follow each other in memory. Give the lanes that are left."""
-    size, group, left = access.shape.size, access.probe.group, Variable(chosen)
-    together = min(ROW, 1 << (_LONGEST_RUN // size).bit_length() - 1)
+    size, left = access.shape.size, Variable(chosen)
+    together = min(_ROW, 1 << (_LONGEST_RUN // size).bit_length() - 1)
     for first in count(access.shape.lanes, together):
-        lows, row = (group.low + first * 4).load(U32, together), type(chosen)((1 << together) - 1) << first
+        lows, row = (
+            (access.low_offsets + first * 4).load(U32, together),
+            type(chosen)((1 << together) - 1) << first,
+        )
         in_a_row = lows.to(U64) == lows[0].to(U64) + U64.each(lane * size for lane in range(together))
         if access.shape.far:
-            highs = (group.high + first * 4).load(U32, together)
+            highs = (access.high_offsets + first * 4).load(U32, together)
             in_a_row &= highs == highs[0]
         with when(every_lane(in_a_row) & (chosen & row == row)):
             is_done = visitor.visit_together(access.address(first), access.staged(first), together * size)
@@ -34,7 +35,7 @@ def _visit_rows(access: Examined, visitor: Visitor, chosen: Int) -> Int:
     return left.value
 
 
-def _visit_lane(access: Examined, visitor: Visitor, lane: U32, fast_paths: bool) -> None:
+def _visit_lane(access: PassedAccess, visitor: Visitor, lane: U32, fast_paths: bool) -> None:
     size, address, staged = access.shape.size, access.address(lane), access.staged(lane)
 
     def by(step: int) -> None:
@@ -46,8 +47,8 @@ def _visit_lane(access: Examined, visitor: Visitor, lane: U32, fast_paths: bool)
         either(address % min(size, 4) == 0, lambda: by(min(size, 4)), lambda: by(1), likely=True)
 
 
-def _visit(access: Examined, chosen: Int, kind: Kind, in_lds: bool, fast_paths: bool) -> None:
-    visitor = Visitor(access.probe, kind, in_lds)
+def _visit(access: PassedAccess, chosen: Int, kind: Kind, in_lds: bool, fast_paths: bool) -> None:
+    visitor = Visitor(access.frame, kind, in_lds)
     if fast_paths and access.shape.size <= _LONGEST_RUN // 4:
         chosen = _visit_rows(access, visitor, chosen)
     for lane in set_bits(chosen):
@@ -55,15 +56,15 @@ def _visit(access: Examined, chosen: Int, kind: Kind, in_lds: bool, fast_paths: 
     visitor.report(access.shape.size)
 
 
-def _notice_guesses(access: Examined, kind: Kind, lane: U32) -> None:
+def _notice_guesses(access: PassedAccess, kind: Kind, lane: U32) -> None:
     """Compilers start a loop of compare-and-swap with a plain load, which may lose any race."""
-    notes = Notes(access.probe.notes)
-    own = notes.wave(access.probe.state.index)
+    notes = Notes(access.frame.plugin_state)
+    own = notes.wave(access.frame.wave_index)
     if kind is Kind.READ:
         slot = own.reads % RECENT_READS
         own.reads += 1
         (own.recent_addresses + slot * 8).store(access.address(lane))
-        (own.recent_sites + slot * 4).store(access.probe.field(SITE))
+        (own.recent_sites + slot * 4).store(access.frame.field(SITE))
     elif kind is Kind.ATOMIC_EXCHANGE:
         for slot in set_bits(pack_mask(own.recent_addresses.load(U64, RECENT_READS) == access.address(lane))):
             (notes.guesses + own.recent_sites.element_at(U32, slot)).store(U8(1))
@@ -74,13 +75,13 @@ def examine(
     shape: tuple[int, bool, int], kind: int, may_be_lds: bool, may_be_global: bool, fast_paths: bool
 ) -> None:
     """Give whether the access was to global memory."""
-    access = Examined.parameters(shape)
-    notes, group, lanes = Notes(access.probe.notes), access.probe.group, access.shape.lanes
+    access = PassedAccess.parameters(shape)
+    notes, lanes = Notes(access.frame.plugin_state), access.shape.lanes
     in_lds = in_global = access.chosen
     if may_be_global:  # or scratch, which is each lane's own
-        lows = group.low.load(U32, lanes)
+        lows = access.low_offsets.load(U32, lanes)
         addresses = (
-            join(lows, group.high.load(U32, lanes)) if access.shape.far else lows.to(U64)
+            join(lows, access.high_offsets.load(U32, lanes)) if access.shape.far else lows.to(U64)
         ) + access.base
         in_lds &= pack_mask(in_aperture(addresses, LDS_APERTURE))
         in_global &= pack_mask(addresses < SCRATCH_BUFFER)
@@ -88,10 +89,10 @@ def examine(
         _notice_guesses(access, Kind(kind), (in_lds | in_global).trailing_zeros().to(U32))
     if may_be_lds:
         in_lds &= pack_mask(
-            group.low.load(U32, lanes) + access.base.to(U32) < group.lds_bytes
+            access.low_offsets.load(U32, lanes) + access.base.to(U32) < access.frame.lds_bytes
         )  # or it is dropped
         with when(in_lds != 0):
-            passed = notes.wave(access.probe.state.index).passed
+            passed = notes.wave(access.frame.wave_index).passed
             with when(passed > notes.epoch):
                 read_log.begin_epoch(notes, passed)
             with when(~read_log.is_logged(access, in_lds, Kind(kind)) if fast_paths else Mask(True)):

@@ -12,7 +12,7 @@ from enum import IntEnum
 
 from rocjitsu.checks.notes import NotePool
 from rocjitsu.checks.sites import TALLY_BYTES
-from rocjitsu.engine.state import MAX_LANES, MAX_LDS_BYTES, MAX_WAVES
+from rocjitsu.engine.instrumentation import MAX_LANES, MAX_LDS_BYTES, MAX_WAVES
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct
 from rocjitsu.ir.values import U32, U64
 from rocjitsu.memory.host import address_of, reserve

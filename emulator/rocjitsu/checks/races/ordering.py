@@ -3,7 +3,8 @@
 from itertools import product
 
 from rocjitsu.checks.races.history import Kind
-from rocjitsu.checks.traffic import Direction, Traffic
+from rocjitsu.checks.traffic import Traffic
+from rocjitsu.engine.instrumentation import Direction
 from rocjitsu.isa.features import CachePolicy, Target
 from rocjitsu.isa.instruction import Instruction
 

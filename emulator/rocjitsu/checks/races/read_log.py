@@ -4,11 +4,9 @@ Between two barriers, most kernels only read the LDS, or read one buffer and wri
 reads then never have to reach the cells.
 """
 
-from rocjitsu.checks.onlooker import Examined
 from rocjitsu.checks.races.events import record_event
 from rocjitsu.checks.races.history import BYTES, EVENT_SHIFT, LOGGED_READS, Kind, LoggedRead, Notes
-from rocjitsu.engine.native.library import routine
-from rocjitsu.engine.state import MAX_LDS_BYTES
+from rocjitsu.engine.instrumentation import MAX_LDS_BYTES, PassedAccess, routine
 from rocjitsu.ir.control import count, forever, leave, parameter, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, Int, Mask, where
@@ -46,10 +44,10 @@ def replay_reads() -> None:
     leave(U32(0))
 
 
-def is_logged(access: Examined, chosen: Int, kind: Kind) -> Mask:
+def is_logged(access: PassedAccess, chosen: Int, kind: Kind) -> Mask:
     """Log an access if it can wait. If not, make sure that the cells know of all that it may meet."""
-    notes, size = Notes(access.probe.notes), access.shape.size
-    offsets = access.probe.group.low.load(U32, access.shape.lanes) + access.base.to(U32)
+    notes, size = Notes(access.frame.plugin_state), access.shape.size
+    offsets = access.low_offsets.load(U32, access.shape.lanes) + access.base.to(U32)
     active = unpack_mask(chosen)
     start = lowest(where(active, offsets, -1))
     end = highest(where(active, offsets, 0)).min(MAX_LDS_BYTES) + size
@@ -65,7 +63,7 @@ def is_logged(access: Examined, chosen: Int, kind: Kind) -> Mask:
             replay_reads().call(U32, notes.pointer)
         read = LoggedRead(notes.log + notes.logged * LoggedRead.SIZE)
         read.event, read.lanes, read.size = (
-            record_event(access.probe, kind, in_lds=True),
+            record_event(access.frame, kind, in_lds=True),
             chosen.to(U64),
             size,
         )

@@ -6,51 +6,59 @@ from rocjitsu.checks.notes import Sheets
 from rocjitsu.checks.races import ordering, probes
 from rocjitsu.checks.races.history import GLOBAL_EVENTS, LDS_EVENTS, Event, History, Kind, Notes, Shared
 from rocjitsu.checks.sites import MOST_COMPLAINTS, MOST_SITES, Complaints, Site, Sites
-from rocjitsu.checks.traffic import Direction, access_in_words, traffic_of
-from rocjitsu.engine.groups import Group
-from rocjitsu.engine.kernel import Kernel
-from rocjitsu.engine.launch import Fault, FaultKind, Launch, Related
-from rocjitsu.engine.steps import Step
-from rocjitsu.engine.translation import Place
-from rocjitsu.engine.watching import Probe, Watch, Watcher
+from rocjitsu.checks.traffic import access_in_words, traffic_of
+from rocjitsu.engine.instrumentation import (
+    BlockKey,
+    Callback,
+    DecodedOp,
+    Direction,
+    DispatchMonitor,
+    Fault,
+    FaultKind,
+    InstrumentedKernel,
+    Launch,
+    Plugin,
+    Related,
+    RunningWorkgroup,
+)
 from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.memory.host import address_of, reserve
 
 _PAST = {Kind.READ: "read", Kind.ATOMIC_READ: "read atomically", Kind.WRITE: "wrote"}
 
 
-class RaceWatcher(Watcher):
-    def __init__(self, kernel: Kernel, history: History) -> None:
+class RaceWatcher(Plugin):
+    def __init__(self, kernel: InstrumentedKernel, history: History) -> None:
         self.target, self.history, self.sites = kernel.target, history, Sites(kernel)
         self.conflicts = ordering.conflicts(kernel.target)
         self.guesses = reserve(MOST_SITES)
 
-    def at_start(self) -> Iterable[Probe]:
-        return [Probe(probes.start_wave_for_races())]
+    def at_start(self) -> Iterable[Callback]:
+        return [Callback(probes.start_wave_for_races())]
 
-    def in_block(self, block: Sequence[tuple[int, Step]], mode: int) -> Iterator[tuple[int, Probe]]:
+    def in_block(self, block: Sequence[tuple[int, DecodedOp]], mode: int) -> Iterator[tuple[int, Callback]]:
         for pc, step in block:
             if (instruction := step.instruction) is None:
                 continue
             if instruction.name in ordering.BARRIERS:
-                yield pc, Probe(probes.count_barrier(*ordering.BARRIERS[instruction.name]))
+                yield pc, Callback(probes.count_barrier(*ordering.BARRIERS[instruction.name]))
             elif ordering.is_release_fence(self.target, instruction):
-                yield pc, Probe(probes.note_fence())
+                yield pc, Callback(probes.note_fence())
             elif (traffic := traffic_of(step)) and (traffic.encoding != "SCRATCH" or traffic.lds_size):
                 kind = ordering.kind_of(self.target, instruction, traffic)
                 signals = ordering.may_signal(self.target, kind, traffic)
                 routine = probes.check_for_races(
                     step.form, int(kind), traffic.encoding == "FLAT", signals, traffic.lds_size > 0
                 )
-                yield pc, self.sites.probe(routine, Site(pc, step, Place(block[0][0], mode)))
+                yield pc, self.sites.probe(routine, Site(pc, step, BlockKey(block[0][0], mode)))
                 if ordering.observes(instruction, kind):
-                    yield pc + len(step.code), Probe(probes.note_observation(traffic.encoding != "DS"))
+                    yield pc + len(step.code), Callback(probes.note_observation(traffic.encoding != "DS"))
 
-    def begin(self, launch: Launch) -> Watch:
+    def begin(self, launch: Launch) -> DispatchMonitor:
         return _RaceWatch(self, launch)
 
 
-class _RaceWatch(Watch):
+class _RaceWatch(DispatchMonitor):
     def __init__(self, watcher: RaceWatcher, launch: Launch) -> None:
         self._watcher, self._history, self._sites = watcher, watcher.history, watcher.sites
         self._across = launch.workgroups
@@ -60,22 +68,22 @@ class _RaceWatch(Watch):
         )
         self._rivals: dict[Fault, tuple[int, int]] = {}  # the two sites of each
         self._sheets = Sheets(self._history.sheets)
-        self._complaints = Complaints(lambda group: self._sheets.of(group) + Notes.tallies.offset)
+        self._complaints = Complaints(lambda workgroup: self._sheets.of(workgroup) + Notes.tallies.offset)
 
-    def admit(self, group: Group) -> int:
-        notes = Notes.at(self._sheets.of(group))
+    def admit(self, workgroup: RunningWorkgroup) -> int:
+        notes = Notes.at(self._sheets.of(workgroup))
         notes.shared, notes.conflicts = self._history.address, self._watcher.conflicts
         notes.dispatch, notes.first_event, notes.next_event = self._dispatch, self._first_event, 0
         notes.guesses = address_of(self._watcher.guesses)
         notes.across_x, notes.across_y, _ = self._across
-        return self._sheets.of(group)
+        return self._sheets.of(workgroup)
 
-    def answer(self, group: Group, first: int, second: int, third: int) -> int:
+    def answer(self, workgroup: RunningWorkgroup, first: int, second: int, third: int) -> int:
         (site, in_lds), address = divmod(first, MOST_COMPLAINTS), third
         number, lane, size = second >> 16, second >> 8 & 0xFF, second & 0xFF
         if in_lds:
             events, place = (
-                self._sheets.of(group) + Notes.lds_events.offset,
+                self._sheets.of(workgroup) + Notes.lds_events.offset,
                 f"offset {address - LDS_APERTURE} of the LDS",
             )
         else:
@@ -87,7 +95,7 @@ class _RaceWatch(Watch):
 
         rest, x = divmod(rival.workgroup, self._across[0])
         z, y = divmod(rest, self._across[1])
-        fault = self._sites.fault(site, group, FaultKind.RACE, "")
+        fault = self._sites.fault(site, workgroup, FaultKind.RACE, "")
         who, remedy = (
             ("wave", "barrier") if (x, y, z) == fault.workgroup else ("workgroup", "fence and atomic")
         )
@@ -99,7 +107,7 @@ class _RaceWatch(Watch):
         )
         fault = fault._replace(cause=cause, lane=lane, address=address, related=other)
         self._rivals.setdefault(fault, (site, rival.site))
-        return self._complaints.uphold(group, first, fault)
+        return self._complaints.uphold(workgroup, first, fault)
 
     def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
         findings = list(self._complaints.close())

@@ -1,1 +1,1 @@
-"""Generates the native function that runs each form of instruction."""
+"""Handlers, the native functions that run instructions, in three tiers: general, tuned and fused."""

@@ -12,17 +12,19 @@ class UnsupportedHost(RuntimeError):
     """The processor lacks instructions that generated code needs."""
 
 
-class Host(NamedTuple):
+class HostCpu(NamedTuple):
+    """A processor to compile for."""
+
     cpu: str  # LLVM's name for it, or "native"
     vector_bits: int
     identity: str = ""  # tells apart the processors that "native" may stand for
 
 
-AVX2 = Host("x86-64-v3", 256)
+AVX2 = HostCpu("x86-64-v3", 256)
 
 
 @cache
-def this_host() -> Host:
+def this_host() -> HostCpu:
     with Path("/proc/cpuinfo").open() as lines:
         facts = {}
         for line in iter(lines.readline, "\n"):
@@ -34,4 +36,4 @@ def this_host() -> Host:
     if missing := ", ".join(sorted(_REQUIRED - flags)):
         raise UnsupportedHost(f"an x86-64 processor with AVX2 is needed, and this one lacks {missing}")
     identity = " ".join(facts.get(name, "") for name in ("vendor_id", "cpu family", "model", "flags"))
-    return Host("native", 512 if flags >= _WIDE else 256, identity)
+    return HostCpu("native", 512 if flags >= _WIDE else 256, identity)

@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import rocjitsu
-from rocjitsu.engine.native.host import Host
+from rocjitsu.engine.native.host import HostCpu
 from rocjitsu.engine.native.linker import Arena, Image
 from rocjitsu.host import cache
-from rocjitsu.ir.function import Function
+from rocjitsu.ir.function import IrFunction
 from rocjitsu.ir.values import V, Value, call
 
+# Every file whose change may change the IR of a routine.
 _WRITING_SOURCES = (
     "ir/*.py",
     "isa/*.py",
-    "isa/semantics/*.py",
+    "isa/semantics/**/*.py",
     "isa/matrix/*.py",
     "memory/*.py",
     "hardware/*.py",
@@ -35,7 +36,7 @@ class LibraryCall(NotImplementedError):
 
 
 class Routine(NamedTuple):
-    """A native function, named by the Python that writes it and the arguments that that is given."""
+    """A native function, named by the Python that writes it and the arguments given to that."""
 
     writer: str
     arguments: tuple[Hashable, ...]
@@ -61,10 +62,13 @@ def _fingerprint_sources(*sources: Path) -> str:
     return cache.fingerprint(*(source.read_bytes() for source in sources))
 
 
-class Library:
-    """Images are cached by their IR. An index by routine spares writing that, until our source changes."""
+class RoutineLibrary:
+    """Gives the addresses of routines, which it loads from the cache or compiles.
 
-    def __init__(self, host: Host, on_status: Callable[[str], None]) -> None:
+    Images are cached by their IR. An index by routine spares writing the IR, until our source changes.
+    """
+
+    def __init__(self, host: HostCpu, on_status: Callable[[str], None]) -> None:
         self._host = host
         self._on_status = on_status
         package = Path(rocjitsu.__file__).parent
@@ -93,7 +97,7 @@ class Library:
         return self._addresses.get(wanted) or self._load(wanted)
 
     def address_later(self, wanted: Routine) -> "Future[int]":
-        """Compile on a thread of its own, since LLVM cannot be interrupted."""
+        """Compile a routine on a thread of its own, since LLVM cannot be interrupted."""
 
         def work() -> None:
             try:
@@ -129,7 +133,7 @@ class Library:
         entry = self._entry(wanted)
         if (name := cache.load(entry)) and (stored := cache.load(self._images / name.decode())):
             return Image.deserialize(stored)
-        function = Function(self._host.vector_bits)
+        function = IrFunction(self._host.vector_bits)
         with function.writing():
             _WRITERS[wanted.writer](*wanted.arguments)
         path = self._images / cache.fingerprint(ir := function.text())

@@ -38,6 +38,7 @@ class Image(NamedTuple):
 
     @classmethod
     def from_object(cls, data: bytes) -> "Image":
+        """Join the sections of an ELF object file, and apply the relocations among them."""
         sections = ElfFile(memoryview(data)).sections
         code, starts = bytearray(), {}
         for index, (_, header, content) in enumerate(sections):
@@ -69,6 +70,8 @@ class Image(NamedTuple):
 
 
 class Arena:
+    """Executable memory that is only ever added to."""
+
     def __init__(self) -> None:
         protection = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
         self._memory = reserve(_ARENA_BYTES, protection)
@@ -81,7 +84,7 @@ class Arena:
         return self._used / len(self._memory)
 
     def load(self, image: Image, resolve: Callable[[str], int]) -> int:
-        """Give the address of the image's function."""
+        """BlockKey an image, and give the address of its function. `resolve` finds those that it calls."""
         targets = [resolve(symbol) for _, symbol, _ in image.calls]
         with self._lock:
             start = self._used + -self._used % _ALIGNMENT

@@ -1,0 +1,1 @@
+"""What Python and generated code agree on: structures in memory, and how each calls the other."""

@@ -1,0 +1,165 @@
+"""The state that generated code works on: dispatches, resident workgroups and waves."""
+
+from enum import IntEnum
+
+from rocjitsu.ir.memory import Area, Field, Pointer, Struct
+from rocjitsu.ir.values import U32, U64
+from rocjitsu.isa.semantics.wave import Membership, NamedBarrier
+
+MAX_LANES = 64
+MAX_WORKGROUP_SIZE = 1024
+MAX_WAVES = MAX_WORKGROUP_SIZE // 32
+MAX_LDS_BYTES = 320 << 10
+MAX_SCRATCH_BYTES = 256 << 10  # for each work-item
+MAX_USER_SGPRS = 32
+MAX_NAMED_BARRIERS = 16
+SCALAR_REGISTERS = 128
+VECTOR_REGISTERS = 1024
+FIRST_AGPR = 256
+REGISTER_BYTES = 4 * MAX_LANES
+# An operand may start at the last register, so there is space for the longest one after that.
+_LONGEST_OPERAND = 32
+
+TLB_ENTRIES = 128
+PREFETCH_QUEUE_LENGTH = 96
+MAX_PLUGINS = 8
+BLOCK_COUNTER_BYTES = 16 << 10
+# Where the buffer instructions of gfx90a find their workgroup's scratch: above what a process can map.
+SCRATCH_BUFFER = 0xF000 << 32
+# A bit that no target's MODE uses. Blocks are keyed by MODE, so waves that have it get other callbacks.
+PLUGIN_MODE_BIT = 1 << 22
+
+
+class StopReason(IntEnum):
+    """Why a wave, or a whole workgroup, stopped running. Code compares these by their order."""
+
+    YIELDED = 0
+    ASLEEP = 1
+    AT_BARRIER = 2
+    ENDED = 3
+    NEEDS_BLOCK = 4  # this and the following need Python
+    FAULTED = 5
+    TRAPPED = 6
+    ILLEGAL = 7
+
+
+class TlbEntry(Struct):
+    """The region of GPU addresses that a memory instruction used last, and the host memory behind it."""
+
+    start = Field(U64)
+    readable = Field(U64)  # the region's size
+    backing = Field(Pointer)
+    writable = Field(U64)  # the region's size, or 0
+
+
+class DispatchState(Struct):
+    """What all the workgroups of a dispatch share."""
+
+    serial = Field(U64)
+    workgroups = Field(U64)
+    longest_claim = Field(U64)  # the most workgroups that a resident takes at once
+    claim_shift = Field(U64)  # a claim is also at most what is left, halved this many times
+    regions = Field(Pointer)
+    region_count = Field(U64)
+    entry = Field(Pointer)  # the slot at which waves start
+    jump_table = Field(Pointer)
+    block_counters = Field(Pointer)  # null once a resident has taken them
+    grid_x = Field(U32)
+    grid_y = Field(U32)
+    grid_z = Field(U32)
+    size_x = Field(U32)
+    size_y = Field(U32)
+    size_z = Field(U32)
+    workgroups_x = Field(U32)
+    workgroups_y = Field(U32)
+    lds_bytes = Field(U32)
+    scratch_bytes = Field(U32)  # for each lane
+    mode = Field(U32)
+    is_stopping = Field(U32)  # any thread may set this at any time
+    most_residents = Field(U32)  # the most workgroups that have been resident at once
+    user_sgprs = Area(4 * MAX_USER_SGPRS)
+    padding = Area(64)  # keeps `unclaimed` out of the cache lines that are only read
+    unclaimed = Field(U64)  # the first workgroup that no resident has taken
+
+
+class WaveState(Struct):
+    """The registers of a wave, and where it stands."""
+
+    scalars = Area(4 * (SCALAR_REGISTERS + _LONGEST_OPERAND))
+    scc = Field(U32)
+    mode = Field(U32)
+    index = Field(U32)  # in its workgroup
+    stopped = Field(U32)  # a `StopReason`
+    has_signaled = Field(U32)  # whether it has signaled a split barrier that is not complete yet
+    is_ahead = Field(U32)  # whether it has stored, or passed a barrier, since it last let the others run
+    resume = Field(Pointer)  # the slot to run next, or the one at fault
+    wanted_pc = Field(U64)  # of the block that it needs
+    scratch = Field(Pointer)  # lanes are interleaved dword by dword, as on the hardware
+    last_loads = Area(8 * TLB_ENTRIES)  # the host address last loaded through each TLB entry
+    membership = Area(Membership.SIZE)
+    vectors = Area(REGISTER_BYTES * (VECTOR_REGISTERS + _LONGEST_OPERAND))
+    # Keeps the same register of different waves out of the same cache set.
+    stagger = Area(0x240)
+
+
+class WorkgroupState(Struct):
+    """A resident workgroup. The memory serves one workgroup after another, and one thread at a time."""
+
+    executed = Field(U64)  # instructions
+    yield_at = Field(U64)  # the value of `executed` that ends a wave's turn
+    deadline = Field(U64)  # the value of `executed` that ends the time slice
+    serve = Field(Pointer)  # the Python function that answers requests
+    serial = Field(U64)  # of the dispatch that it last ran
+    regions = Field(Pointer)
+    region_count = Field(U64)
+    jump_table = Field(Pointer)
+    block_counters = Field(Pointer)
+    scratch = Field(Pointer)
+    next_workgroup = Field(U64)
+    claimed_until = Field(U64)
+    started = Field(U64)  # workgroups of this dispatch
+    numbered_shape = Field(U64)  # the workgroup size that `work_items` were computed for
+    answer = Field(U64)  # to the last request
+    lds_bytes = Field(U32)
+    scratch_bytes = Field(U32)  # for each lane
+    x = Field(U32)
+    y = Field(U32)
+    z = Field(U32)
+    wave_count = Field(U32)
+    live = Field(U32)  # waves that have not ended
+    at_barrier = Field(U32)  # waves that have arrived there
+    named_barrier_count = Field(U32)
+    current_wave = Field(U32)  # the one that runs next, or that needs Python
+    until_sample = Field(U32)  # accesses before the next profile sample; signed
+    prefetches_queued = Field(U32)
+
+    plugin_states = Area(8 * MAX_PLUGINS)  # a pointer for each plugin
+    tlb = Area(TLB_ENTRIES * TlbEntry.SIZE)
+    prefetch_queue = Area(8 * PREFETCH_QUEUE_LENGTH)  # host addresses of cache lines
+    # A memory instruction's addresses and data, lane after lane, on their way to or from a routine.
+    low_offsets = Area(4 * MAX_LANES)
+    high_offsets = Area(4 * MAX_LANES)
+    addresses = Area(8 * MAX_LANES)
+    staging = Area(32 << 10)
+
+    work_items = Area(4 * MAX_WORKGROUP_SIZE)  # the packed id of each
+    named_barriers = Area(MAX_NAMED_BARRIERS * NamedBarrier.SIZE)
+    ignored_block_counters = Area(BLOCK_COUNTER_BYTES)
+    lds = Area(MAX_LDS_BYTES)
+    waves = Area(MAX_WAVES * WaveState.SIZE)
+
+    def wave(self, index: U32) -> WaveState:
+        return WaveState(self.waves + index * WaveState.SIZE)
+
+    def named_barrier(self, number: U32) -> NamedBarrier:
+        return NamedBarrier(self.named_barriers + (number - 1) * NamedBarrier.SIZE)
+
+
+def sgpr_offset(register: int) -> int:
+    """Where a scalar register lies in a `WaveState`."""
+    return WaveState.scalars.offset + 4 * register
+
+
+def vgpr_offset(register: int) -> int:
+    """Where a vector register lies in a `WaveState`. AGPRs follow the VGPRs, from `FIRST_AGPR`."""
+    return WaveState.vectors.offset + REGISTER_BYTES * register

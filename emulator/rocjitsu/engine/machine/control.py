@@ -1,0 +1,143 @@
+"""How a machine moves a wave on, stops it, and deals with the other waves and with Python."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from rocjitsu.engine.abi import requests
+from rocjitsu.engine.abi.requests import Request
+from rocjitsu.engine.abi.slots import JUMP_BUCKETS, HandlerFrame, JumpTarget, TerminatorSlot
+from rocjitsu.engine.abi.state import StopReason
+from rocjitsu.ir.control import forever, leave, when
+from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.values import U32, U64, Int, Mask
+from rocjitsu.isa.semantics.wave import Address, Membership, NamedBarrier, Pause, Space
+
+_PAUSES = {Pause.BARRIER: StopReason.AT_BARRIER, Pause.SLEEP: StopReason.ASLEEP}
+
+
+class ControlUnit(ABC):
+    """Every effect of an instruction beyond registers and memory. `Wave` explains most of the methods."""
+
+    @abstractmethod
+    def assumes(self, condition: Callable[[], Mask]) -> bool: ...
+
+    @abstractmethod
+    def next_pc(self) -> U64: ...
+
+    @abstractmethod
+    def branch(self, taken: Mask) -> None: ...
+
+    @abstractmethod
+    def jump(self, pc: U64, mode: U32 | None) -> None: ...
+
+    @abstractmethod
+    def pause(self, reason: Pause) -> None: ...
+
+    @abstractmethod
+    def end(self) -> None: ...
+
+    @abstractmethod
+    def stop(self, reason: StopReason) -> None:
+        """Stop the wave at this instruction, which runs again if the wave is resumed."""
+
+    @abstractmethod
+    def before_load(self, address: Address) -> None:
+        """A load of each lane is about to be made, so this is a chance to let other waves run."""
+
+    @abstractmethod
+    def after_store(self, address: Address) -> None: ...
+
+    @abstractmethod
+    def signal_barrier(self) -> Mask: ...
+
+    @abstractmethod
+    def await_barrier(self) -> None: ...
+
+    @abstractmethod
+    def named_barrier(self, number: U32) -> NamedBarrier: ...
+
+    @abstractmethod
+    def membership(self) -> Membership: ...
+
+    @abstractmethod
+    def ask(self, request: Request, *arguments: Int | int) -> None:
+        """Have Python serve a request that cannot fail. The result is in the workgroup's `answer`."""
+
+
+class ThreadedControl(ControlUnit):
+    """Follows the links in a block's `TerminatorSlot`, and returns to the scheduler to stop."""
+
+    def __init__(self, frame: HandlerFrame) -> None:
+        self._frame, self._wave, self._workgroup = frame, frame.wave, frame.workgroup
+        self._terminator = TerminatorSlot(frame.slot)  # only for an instruction that ends its block
+
+    def assumes(self, condition: Callable[[], Mask]) -> bool:
+        return False
+
+    def next_pc(self) -> U64:
+        return self._terminator.next_pc
+
+    def branch(self, taken: Mask) -> None:
+        with when(taken):
+            self._continue_or_yield(self._terminator.taken)
+        self._frame.continue_at(self._terminator.not_taken)
+
+    def jump(self, pc: U64, mode: U32 | None) -> None:
+        if mode is not None:
+            self._wave.mode = mode
+        candidate = Variable(self._workgroup.jump_table.element_at(Pointer, (pc >> 2) % JUMP_BUCKETS))
+        with forever() as loop:
+            target = JumpTarget(candidate.value)
+            loop.stop_if(target.pointer.is_null())
+            with when((target.pc == pc) & (target.mode == self._wave.mode)):
+                self._continue_or_yield(target.slot)
+            candidate.value = target.next
+        self._wave.wanted_pc = pc
+        self.stop(StopReason.NEEDS_BLOCK)
+
+    def pause(self, reason: Pause) -> None:
+        self._wave.is_ahead = int(reason is Pause.BARRIER)
+        self._frame.stop(_PAUSES[reason], resume=self._terminator.not_taken)
+
+    def end(self) -> None:
+        self._wave.is_ahead = 0
+        leave(U32(StopReason.ENDED))
+
+    def stop(self, reason: StopReason) -> None:
+        self._frame.stop(reason)
+
+    def before_load(self, address: Address) -> None:
+        """On a card, other waves catch up while one waits for memory. Some real kernels rely on that."""
+        if address.space is Space.GLOBAL:
+            with when(self._wave.is_ahead != 0, likely=False):
+                self._wave.is_ahead = 0
+                self.stop(StopReason.YIELDED)
+
+    def after_store(self, address: Address) -> None:
+        if address.space is Space.GLOBAL:
+            self._wave.is_ahead = (self._workgroup.live > 1).to(U32)
+
+    def signal_barrier(self) -> Mask:
+        arrived = self._workgroup.at_barrier
+        self._workgroup.at_barrier, self._wave.has_signaled = arrived + 1, 1
+        return arrived == 0
+
+    def await_barrier(self) -> None:
+        with when(self._wave.has_signaled != 0):
+            self._workgroup.at_barrier -= 1  # the scheduler counts every wave that pauses
+            self.pause(Pause.BARRIER)
+        self.branch(Mask(False))
+
+    def named_barrier(self, number: U32) -> NamedBarrier:
+        return self._workgroup.named_barrier(number)
+
+    def membership(self) -> Membership:
+        return Membership(self._wave.membership)
+
+    def ask(self, request: Request, *arguments: Int | int) -> None:
+        requests.ask(self._workgroup, request, *arguments)
+
+    def _continue_or_yield(self, slot: Pointer) -> None:
+        with when(self._workgroup.executed >= self._workgroup.yield_at, likely=False):
+            self._frame.stop(StopReason.YIELDED, resume=slot)
+        self._frame.continue_at(slot)

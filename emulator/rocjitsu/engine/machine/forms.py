@@ -1,0 +1,124 @@
+"""Splits an instruction into its form, which chooses a handler, and the fields that the handler reads."""
+
+import math
+import struct
+from typing import NamedTuple
+
+from rocjitsu.engine.abi.slots import AccessSlot, CodeSlot, TerminatorSlot, field_bytes
+from rocjitsu.engine.abi.state import FIRST_AGPR, sgpr_offset, vgpr_offset
+from rocjitsu.engine.accesses.patterns import Pattern
+from rocjitsu.isa.features import Target
+from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
+from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.semantics.definitions import Definition, Flow
+from rocjitsu.isa.semantics.mode import UNSEEN, USUAL_MODE
+from rocjitsu.isa.semantics.wave import Space
+
+# In a form, the value of an inline constant only says which of these it is.
+INLINE_INTEGER, INLINE_FLOAT = 0, 1
+INVERSE_TAU = 1 / math.tau
+
+VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P", "VOPD", "VOPD3"}
+_SPACES = {"DS": Space.LDS} | dict.fromkeys(("FLAT", "GLOBAL", "MUBUF"), Space.GLOBAL)
+_HINTS = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
+_HINTS |= {"matrix_a_reuse", "matrix_b_reuse"}
+_INLINE_INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
+_INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1, -1, 2, -2, 4, -4, INVERSE_TAU), start=240))
+
+
+class WaveConfig(NamedTuple):
+    """What generated code depends on besides its instructions."""
+
+    target: Target
+    lanes: int
+    mode: int
+    fast_paths: bool
+
+
+class OpForm(NamedTuple):
+    """What a handler is compiled for: an instruction without its register numbers, constants and offsets."""
+
+    name: str
+    extension: str
+    operands: tuple[tuple[str, Operand], ...]
+    modifiers: tuple[tuple[str, int], ...]
+    config: WaveConfig
+    space: Space | None = None  # of its accesses, if they can be tuned
+    pattern: Pattern | None = None  # what its accesses are tuned to
+
+    @property
+    def definition(self) -> Definition:
+        return DEFINITIONS[self.name]
+
+    @property
+    def ends_block(self) -> bool:
+        return self.definition.flow is not Flow.ONWARD
+
+    @property
+    def field_names(self) -> list[str]:
+        """The roles of its operands, and then the definition's numbers. Each has a dword in the slot."""
+        return [*(role for role, _ in self.operands), *self.definition.numbers]
+
+    @property
+    def header_bytes(self) -> int:
+        if self.ends_block:
+            return TerminatorSlot.SIZE
+        return AccessSlot.SIZE if self.space else CodeSlot.SIZE
+
+    @property
+    def slot_bytes(self) -> int:
+        return self.header_bytes + field_bytes(len(self.field_names))
+
+
+def high_half_of(role: str) -> str:
+    """A field is a dword, so a literal of 64 bits counts as two operands."""
+    return f"{role}.high"
+
+
+def split(instruction: Instruction, definition: Definition, config: WaveConfig) -> tuple[OpForm, list[int]]:
+    """Give an instruction's form, and its fields in the order of `OpForm.field_names`."""
+    operands, fields = [], []
+    for role, operand in instruction.operands.items():
+        kind, fixed, field = _split_operand(operand, definition)
+        operands.append((role, Operand(kind, fixed, *operand[2:])))
+        fields.append(field)
+        if kind is Kind.LITERAL64:
+            operands.append((high_half_of(role), Operand(Kind.LITERAL, 0)))
+            fields.append(field >> 32)
+    fields += [instruction.modifiers.get(name, 0) for name in definition.numbers]
+    modifiers = tuple(
+        (name, value)
+        for name, value in instruction.modifiers.items()
+        if name not in definition.numbers and name not in _HINTS
+    )
+    follows_mode = instruction.encoding in VECTOR_ALU or definition.follows_mode
+    config = config._replace(mode=config.mode & ~UNSEEN if follows_mode else USUAL_MODE)
+    space = _SPACES.get(instruction.encoding) if config.fast_paths and definition.only_transfers else None
+    form = OpForm(instruction.name, instruction.extension, tuple(operands), modifiers, config, space)
+    return form, [field & 0xFFFF_FFFF for field in fields]
+
+
+def _split_operand(operand: Operand, definition: Definition) -> tuple[Kind, int, int]:
+    """Give an operand's kind and value in the form, and its field: a register's offset, or a constant."""
+    value = operand.value
+    match operand.kind:
+        case Kind.VGPR:
+            return Kind.VGPR, 0, vgpr_offset(value)
+        case Kind.AGPR:
+            return Kind.VGPR, 0, vgpr_offset(FIRST_AGPR + value)
+        case Kind.SGPR if value == Register.NULL:
+            return Kind.SPECIAL, value, 0
+        case Kind.SGPR:
+            return Kind.SGPR, 0, sgpr_offset(value)
+        case Kind.INLINE if value in _INLINE_FLOATS:
+            bits = int.from_bytes(struct.pack("<f", _INLINE_FLOATS[value]), "little")
+            return Kind.INLINE, INLINE_FLOAT, bits
+        case Kind.INLINE:  # only in a wider operand does an inline integer differ from a literal
+            kind = Kind.LITERAL if operand.dwords == 1 else Kind.INLINE
+            return kind, INLINE_INTEGER, _INLINE_INTEGERS[value]
+        case Kind.SPECIAL:
+            return Kind.SPECIAL, value, 0
+        case Kind.IMMEDIATE if definition.fixed_immediate:
+            return Kind.IMMEDIATE, value, value
+        case _:
+            return operand.kind, 0, value

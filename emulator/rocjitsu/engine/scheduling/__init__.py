@@ -1,0 +1,1 @@
+"""Runs dispatches: which workgroups are resident, on which threads, and for how long."""

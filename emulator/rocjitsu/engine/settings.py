@@ -1,0 +1,8 @@
+"""The engine's one environment variable. Those who make an `Engine` for a user read it."""
+
+import os
+
+
+def wants_fast_paths() -> bool:
+    """ROCJITSU_FAST_PATHS=0 asks for the reference paths alone."""
+    return os.environ.get("ROCJITSU_FAST_PATHS") != "0"
