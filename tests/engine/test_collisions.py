@@ -2,7 +2,7 @@
 
 import pytest
 
-from rocjitsu.checks.races.examine import examine as first_of_its_name
+from rocjitsu.engine.accesses.tlb import refill_tlb as first_of_its_name
 from rocjitsu.engine.jit.decoding import OpDecoder
 from rocjitsu.engine.machine.forms import WaveConfig
 from rocjitsu.engine.native.host import AVX2
@@ -13,14 +13,14 @@ from support.bench import assemble
 
 
 def test_two_routines_cannot_share_a_name():
-    def examine():
+    def refill_tlb():
         pass
 
-    assert first_of_its_name().writer == examine.__name__
+    assert first_of_its_name().writer == refill_tlb.__name__
     with pytest.raises(
-        ValueError, match=r"rocjitsu\.checks\.races\.examine and .* both have a routine examine"
+        ValueError, match=r"rocjitsu\.engine\.accesses\.tlb and .* both have a routine refill_tlb"
     ):
-        routine(examine)
+        routine(refill_tlb)
 
 
 @pytest.mark.parametrize(

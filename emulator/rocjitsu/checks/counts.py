@@ -8,7 +8,6 @@ from rocjitsu.checks.traffic import traffic_of
 from rocjitsu.engine.instrumentation import (
     Callback,
     DecodedOp,
-    Direction,
     DispatchMonitor,
     Fault,
     InstrumentedKernel,
@@ -21,6 +20,7 @@ from rocjitsu.engine.instrumentation import (
 from rocjitsu.ir.values import U64
 from rocjitsu.isa.effects import EXEC, effects
 from rocjitsu.isa.matrix.catalog import MATRIX_NAMES
+from rocjitsu.isa.traits import Direction
 
 _MOST_COUNTERS = 1 << 20
 _COUNTER_BYTES = 16  # runs, and the sum of their active lanes

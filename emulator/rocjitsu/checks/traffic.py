@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from rocjitsu.engine.instrumentation import DecodedOp, Direction
+from rocjitsu.engine.instrumentation import DecodedOp
 from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.semantics import DEFINITIONS, atomics, buffers, control, flat, lanes, lds
 from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.traits import Direction
 
 _MEMORY_ENCODINGS = {"SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"}
 _WITHOUT_ACCESSES = {control.__name__, lanes.__name__}  # fences, clocks and shuffles have such encodings too

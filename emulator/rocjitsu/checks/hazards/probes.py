@@ -5,9 +5,8 @@ from rocjitsu.engine.instrumentation import (
     MAX_LDS_BYTES,
     MAX_WAVES,
     CallbackFrame,
-    Direction,
     DryRun,
-    MemoryAccess,
+    ObservedAccess,
     OpForm,
     PassedAccess,
     callback_body,
@@ -19,6 +18,7 @@ from rocjitsu.ir.memory import Area, Field, Pointer, Struct, Variable
 from rocjitsu.ir.values import U32, U64, Int, where
 from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.semantics.wave import Space
+from rocjitsu.isa.traits import Direction
 
 BUCKETS = 4096
 MOST_PASSAGES = 1 << 19
@@ -114,7 +114,7 @@ def mark_lanes(shape: tuple[int, bool, int]) -> None:
 
 @routine
 def mark_load_to_lds(form: OpForm) -> None:
-    def see(access: MemoryAccess) -> None:
+    def see(access: ObservedAccess) -> None:
         if access.address.space is Space.LDS and access.size >= 4:  # a mark is too coarse for less
             access._replace(dwords=()).pass_to(frame, mark_lanes)
 
@@ -152,7 +152,7 @@ def check_lds_read(form: OpForm) -> None:
             )
             found = Variable(U32(0))
 
-            def see(access: MemoryAccess) -> None:
+            def see(access: ObservedAccess) -> None:
                 if access.direction is not Direction.WRITE:
                     found.value = found.value.max(access.pass_to(frame, find_unfinished_mark))
 

@@ -8,12 +8,13 @@ from rocjitsu.checks.memory.notes import AIMS, Complaint, Notes, Origin
 from rocjitsu.checks.memory.shadows import extend_clean, find_zone, holds
 from rocjitsu.checks.memory.zones import Byte, Zone
 from rocjitsu.checks.sites import SITE, complain
-from rocjitsu.engine.instrumentation import SCRATCH_BUFFER, Direction, PassedAccess, in_aperture, routine
+from rocjitsu.engine.instrumentation import SCRATCH_BUFFER, PassedAccess, in_aperture, routine
 from rocjitsu.ir.control import either, leave, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import I32, U8, U32, U64, UNSIGNED, Int, Mask, where
 from rocjitsu.ir.vectors import any_lane, every_lane, unpack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
+from rocjitsu.isa.traits import Direction
 
 # A read outside the LDS gives zeros, and rocBLAS's hand-written kernels clear registers by reading here.
 _SOURCE_OF_ZEROS = LDS_APERTURE + 0xF0_0000

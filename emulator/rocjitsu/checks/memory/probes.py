@@ -8,9 +8,8 @@ from rocjitsu.checks.sites import MOST_COMPLAINTS, SITE
 from rocjitsu.engine.instrumentation import (
     MAX_LANES,
     CallbackFrame,
-    Direction,
     DryRun,
-    MemoryAccess,
+    ObservedAccess,
     OpForm,
     WaveCopy,
     callback_body,
@@ -21,6 +20,7 @@ from rocjitsu.ir.control import when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64
 from rocjitsu.isa.apertures import SCRATCH_APERTURE
+from rocjitsu.isa.traits import Direction
 
 
 @routine
@@ -40,7 +40,7 @@ def start_wave() -> None:
 
 
 def examine(
-    form: OpForm, frame: CallbackFrame, access: MemoryAccess, is_swap: bool, may_be_tainted: bool = False
+    form: OpForm, frame: CallbackFrame, access: ObservedAccess, is_swap: bool, may_be_tainted: bool = False
 ) -> U32:
     fast_paths = form.config.fast_paths
     examiner, option = {
@@ -56,7 +56,7 @@ def examine(
 def check_access(form: OpForm, is_swap: bool) -> None:
     with callback_body(dry_run_fields(form)) as frame:
 
-        def see(access: MemoryAccess) -> None:
+        def see(access: ObservedAccess) -> None:
             is_doubtful = examine(form, frame, access, is_swap) != 0
             if access.direction is Direction.READ:
                 with when(is_doubtful, likely=False):

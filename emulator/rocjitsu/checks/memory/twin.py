@@ -15,9 +15,8 @@ from rocjitsu.checks.sites import complain
 from rocjitsu.engine.instrumentation import (
     SCC_OFFSET,
     CallbackFrame,
-    Direction,
     DryRun,
-    MemoryAccess,
+    ObservedAccess,
     OpForm,
     WaveCopy,
     callback_body,
@@ -32,6 +31,7 @@ from rocjitsu.ir.values import U32, U64, Int, Mask, where
 from rocjitsu.ir.vectors import join, pack_mask
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics.wave import Wave
+from rocjitsu.isa.traits import Direction
 
 # An infinity shows in a maximum and in a product with zero. The others differ from zero in every byte.
 _INFINITY, _NAN_HALVES, _HUGE = 0x7F80_0000, 0x7F81_7F81, 0x7F7F_7F7F
@@ -82,7 +82,7 @@ def _differing_lanes(wave: Wave, twin: Wave, roles: Sequence[str]) -> Int:
     return differing
 
 
-def _spoil(form: OpForm, frame: CallbackFrame, access: MemoryAccess, values: list[U32]) -> list[U32]:
+def _spoil(form: OpForm, frame: CallbackFrame, access: ObservedAccess, values: list[U32]) -> list[U32]:
     """Give a load other values for unwritten bytes."""
     is_doubtful = examine(form, frame, access, is_swap=False) != 0
     states, lanes = Notes(frame.plugin_state).states, form.config.lanes
@@ -105,7 +105,7 @@ def follow_access(form: OpForm, direction: int, is_swap: bool) -> None:
         real, other = DryRun(form, frame), twin.dry_run(form)
         is_doubtful, escaping = Variable(Mask(False)), Variable(U32(0))
 
-        def see(access: MemoryAccess) -> None:
+        def see(access: ObservedAccess) -> None:
             is_store = access.direction is Direction.WRITE
             outcome = examine(form, frame, access, is_swap, may_be_tainted=is_store)
             if is_store:

@@ -20,7 +20,6 @@ from rocjitsu.engine.instrumentation import (
     BlockKey,
     Callback,
     DecodedOp,
-    Direction,
     DispatchMonitor,
     Fault,
     FaultKind,
@@ -35,6 +34,7 @@ from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.branches import TRANSFERS, Transfer
 from rocjitsu.isa.semantics import atomics, barriers, control, hardware_registers
 from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.traits import Direction
 from rocjitsu.memory.host import address_of, reserve
 
 _POOL = NotePool(Notes.SIZE)

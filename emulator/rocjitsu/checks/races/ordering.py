@@ -4,9 +4,9 @@ from itertools import product
 
 from rocjitsu.checks.races.history import Kind
 from rocjitsu.checks.traffic import Traffic
-from rocjitsu.engine.instrumentation import Direction
 from rocjitsu.isa.features import CachePolicy, Target
 from rocjitsu.isa.instruction import Instruction
+from rocjitsu.isa.traits import Direction
 
 # Whether a wave arrives at its workgroup's barrier, and whether it waits there.
 BARRIERS = {

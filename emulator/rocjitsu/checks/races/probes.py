@@ -6,9 +6,8 @@ from rocjitsu.checks.races.history import RECENT_READS, Kind, Notes, Shared
 from rocjitsu.checks.races.read_log import begin_epoch
 from rocjitsu.engine.instrumentation import (
     CallbackFrame,
-    Direction,
     DryRun,
-    MemoryAccess,
+    ObservedAccess,
     OpForm,
     callback_body,
     dry_run_fields,
@@ -17,6 +16,7 @@ from rocjitsu.engine.instrumentation import (
 from rocjitsu.ir.control import when
 from rocjitsu.ir.values import U32, U64, Mask
 from rocjitsu.isa.semantics.wave import Space
+from rocjitsu.isa.traits import Direction
 
 
 @routine
@@ -65,7 +65,7 @@ def _signal(frame: CallbackFrame, is_global: Mask) -> None:
 def check_for_races(form: OpForm, kind: int, is_flat: bool, signals: bool, is_copy: bool) -> None:
     with callback_body(dry_run_fields(form)) as frame:
 
-        def see(access: MemoryAccess) -> None:
+        def see(access: ObservedAccess) -> None:
             space = access.address.space
             if space is Space.SCRATCH:
                 return

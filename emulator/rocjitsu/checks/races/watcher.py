@@ -11,7 +11,6 @@ from rocjitsu.engine.instrumentation import (
     BlockKey,
     Callback,
     DecodedOp,
-    Direction,
     DispatchMonitor,
     Fault,
     FaultKind,
@@ -22,6 +21,7 @@ from rocjitsu.engine.instrumentation import (
     RunningWorkgroup,
 )
 from rocjitsu.isa.apertures import LDS_APERTURE
+from rocjitsu.isa.traits import Direction
 from rocjitsu.memory.host import address_of, reserve
 
 _PAST = {Kind.READ: "read", Kind.ATOMIC_READ: "read atomically", Kind.WRITE: "wrote"}

@@ -5,7 +5,8 @@ from rocjitsu.ir.control import forever
 from rocjitsu.ir.memory import Field, Pointer, Struct, Variable
 from rocjitsu.ir.values import U32, U64, Mask, where
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
-from rocjitsu.isa.semantics.wave import Address, Space
+from rocjitsu.isa.semantics.wave import Address
+from rocjitsu.isa.traits import Space
 
 _APERTURES = {Space.GLOBAL: 0, Space.LDS: LDS_APERTURE, Space.SCRATCH: SCRATCH_APERTURE}
 

@@ -27,7 +27,8 @@ from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import I32, U32, UNSIGNED, Int, IntT, Mask, where
 from rocjitsu.ir.vectors import concatenate, has_mask_registers, shuffle, split, unpack_mask
 from rocjitsu.isa.instruction import Register
-from rocjitsu.isa.semantics.wave import Address, Space
+from rocjitsu.isa.semantics.wave import Address
+from rocjitsu.isa.traits import Space
 
 _WIDEST_REORDERED = 8  # bytes; wider lanes are as quick to store one by one
 _AVX2_REGISTERS, _AVX2_LANES = 16, 8

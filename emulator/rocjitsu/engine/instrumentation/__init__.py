@@ -23,7 +23,7 @@ from rocjitsu.engine.abi.state import (
     sgpr_offset,
 )
 from rocjitsu.engine.accesses.regions import RegionRow, in_aperture, rows_up_to
-from rocjitsu.engine.instrumentation.accesses import Direction, MemoryAccess, PassedAccess, lane_dwords
+from rocjitsu.engine.instrumentation.accesses import ObservedAccess, PassedAccess, lane_dwords
 from rocjitsu.engine.instrumentation.callbacks import Callback, CallbackFrame, callback_body
 from rocjitsu.engine.instrumentation.dry_run import DryRun, dry_run_callback, dry_run_fields
 from rocjitsu.engine.instrumentation.plugins import (
@@ -63,8 +63,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "DryRun",
     "dry_run_callback",
     "dry_run_fields",
-    "Direction",
-    "MemoryAccess",
+    "ObservedAccess",
     "PassedAccess",
     "lane_dwords",
     # Running instructions a second time

@@ -5,7 +5,6 @@ that is compiled only for each shape of access.
 """
 
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
 from typing import NamedTuple
 
 from rocjitsu.engine.accesses.patterns import ROW
@@ -18,12 +17,7 @@ from rocjitsu.ir.control import parameter
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64, UNSIGNED, Int
 from rocjitsu.isa.semantics.wave import Address
-
-
-class Direction(Enum):
-    READ = auto()
-    WRITE = auto()
-    UPDATE = auto()
+from rocjitsu.isa.traits import Direction
 
 
 class AccessShape(NamedTuple):
@@ -34,7 +28,7 @@ class AccessShape(NamedTuple):
     lanes: int
 
 
-class MemoryAccess(NamedTuple):
+class ObservedAccess(NamedTuple):
     """An access that an instruction is about to make."""
 
     direction: Direction

@@ -9,17 +9,18 @@ from collections.abc import Callable, Sequence
 from rocjitsu.engine.abi.requests import Request
 from rocjitsu.engine.abi.slots import HandlerFrame
 from rocjitsu.engine.abi.state import StopReason
-from rocjitsu.engine.instrumentation.accesses import Direction, MemoryAccess
+from rocjitsu.engine.instrumentation.accesses import ObservedAccess
 from rocjitsu.engine.machine.control import ControlUnit
 from rocjitsu.engine.machine.memory import AtomicChange, MemoryPort
 from rocjitsu.engine.machine.registers import RegisterFile
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64, UNSIGNED, Int, IntT, Mask, Number, Value
-from rocjitsu.isa.semantics.wave import Address, Membership, NamedBarrier, Pause, Product, Space
+from rocjitsu.isa.semantics.wave import Address, Membership, NamedBarrier, Pause, Product
+from rocjitsu.isa.traits import Direction, Space
 
-Observer = Callable[[MemoryAccess], None]
-Loader = Callable[[MemoryAccess], list[U32]]
+Observer = Callable[[ObservedAccess], None]
+Loader = Callable[[ObservedAccess], list[U32]]
 
 
 class ReadOnlyRegisters(RegisterFile):
@@ -65,12 +66,12 @@ class ReadOnlyRegisters(RegisterFile):
         pass
 
 
-def load_zeros(access: MemoryAccess) -> list[U32]:
+def load_zeros(access: ObservedAccess) -> list[U32]:
     zero = U32(0) if access.is_scalar else U32(0).spread(access.lanes.bits)
     return [zero] * max(access.size // 4, 1)
 
 
-def load_through(memory: MemoryPort, access: MemoryAccess) -> list[U32]:
+def load_through(memory: MemoryPort, access: ObservedAccess) -> list[U32]:
     if access.is_scalar:
         return memory.load_uniform(access.address.base, access.size // 4)
     return memory.load(access.address, access.size, access.lanes)
@@ -85,20 +86,20 @@ class ObservedMemory(MemoryPort):
         self._lanes, self._observe, self._load = lanes, observe, load
 
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
-        return self._read(MemoryAccess(Direction.READ, address, size, lanes))
+        return self._read(ObservedAccess(Direction.READ, address, size, lanes))
 
     def load_uniform(self, address: U64, dwords: int) -> list[U32]:
         source, first_lane = Address(Space.GLOBAL, address, U32(0)), UNSIGNED[self._lanes](1)
-        return self._read(MemoryAccess(Direction.READ, source, 4 * dwords, first_lane, is_scalar=True))
+        return self._read(ObservedAccess(Direction.READ, source, 4 * dwords, first_lane, is_scalar=True))
 
     def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
-        self._observe(MemoryAccess(Direction.WRITE, address, size, lanes, dwords))
+        self._observe(ObservedAccess(Direction.WRITE, address, size, lanes, dwords))
 
     def update(self, address: Address, kind: type[Int], lanes: Int, change: AtomicChange) -> Int:
-        self._observe(MemoryAccess(Direction.UPDATE, address, kind.bits // 8, lanes))
+        self._observe(ObservedAccess(Direction.UPDATE, address, kind.bits // 8, lanes))
         return kind(0).spread(self._lanes)
 
-    def _read(self, access: MemoryAccess) -> list[U32]:
+    def _read(self, access: ObservedAccess) -> list[U32]:
         values = self._load(access)
         self._observe(access)
         return values

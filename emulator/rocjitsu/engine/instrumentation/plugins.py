@@ -84,14 +84,14 @@ class InstrumentedKernel:
         self.address = address  # of its descriptor
         self.descriptor = descriptor
         self.target = cache.target
-        self.lanes = descriptor.lanes(cache.target)
+        self.lanes = descriptor.wave_size
         self._library, self._code = cache.library, code
         self._replayables: list[bytearray] = []
 
     @property
     def wave_bytes(self) -> int:
         """How much of a `WaveCopy` is in use: up to the last register that the kernel has."""
-        count, first_agpr = self.descriptor.vgprs(self.target), self.descriptor.accum_offset
+        count, first_agpr = self.descriptor.vgpr_count, self.descriptor.accum_offset
         has_agprs = self.target.has_agprs and count > first_agpr
         return vgpr_offset(FIRST_AGPR + count - first_agpr if has_agprs else count)
 

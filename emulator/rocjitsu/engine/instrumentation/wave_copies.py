@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rocjitsu.engine.abi.slots import HandlerFrame
 from rocjitsu.engine.abi.state import REGISTER_BYTES, StopReason, WaveState
-from rocjitsu.engine.instrumentation.accesses import MemoryAccess
+from rocjitsu.engine.instrumentation.accesses import ObservedAccess
 from rocjitsu.engine.instrumentation.callbacks import CallbackFrame
 from rocjitsu.engine.instrumentation.dry_run import DryRun, loader_for, registers_for
 from rocjitsu.engine.instrumentation.inert import InertControl, ObservedMemory
@@ -49,7 +49,7 @@ class WaveCopy:
     def dry_run(self, form: OpForm) -> DryRun:
         return DryRun(form, self._callback, self._frame)
 
-    def run_load(self, form: OpForm, alter: Callable[[MemoryAccess, list[U32]], list[U32]]) -> None:
+    def run_load(self, form: OpForm, alter: Callable[[ObservedAccess, list[U32]], list[U32]]) -> None:
         """Run the load of a `dry_run_callback` on the copy, which gets what `alter` makes of the values."""
         frame = self._frame
         load = loader_for(form, self._callback, frame)

@@ -17,10 +17,11 @@ from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.definitions import Flow
 from rocjitsu.isa.semantics.dual import in_sequence
 from rocjitsu.isa.semantics.mode import VECTOR_SKIP
-from rocjitsu.isa.semantics.wave import Space, Unsupported
+from rocjitsu.isa.semantics.wave import Unsupported
+from rocjitsu.isa.traits import Space
+from rocjitsu.isa.units import SCALAR
 from rocjitsu.isa.vgpr_msb import msbs_in, with_msbs
 
-_SCALAR_ENCODINGS = {"SOP1", "SOP2", "SOPK", "SOPC", "SOPP", "SMEM"}
 _MOST_REMEMBERED = 100_000  # so that a run that keeps making kernels does not keep growing
 _FALL_THROUGH = Instruction("s_branch", "SOPP", 0, {"imm": Operand(Kind.IMMEDIATE, 0)}, {})
 
@@ -102,7 +103,7 @@ class OpDecoder:
             return self._illegal(code, instruction, f"{instruction.name} is not supported")
         if instruction.name in self._lacking:
             return self._illegal(code, instruction, f"{instruction.name} needs stepping B0; hotswap the code")
-        is_skipped = (self.config.mode & VECTOR_SKIP) and instruction.encoding not in _SCALAR_ENCODINGS
+        is_skipped = (self.config.mode & VECTOR_SKIP) and instruction.encoding not in SCALAR
         if definition.flow is Flow.NO_EFFECT or is_skipped:
             return DecodedOp(code, instruction, Flow.NO_EFFECT)
         form, fields = forms.split(instruction, definition, self.config)

@@ -9,14 +9,15 @@ from rocjitsu.engine.handlers.fused import FusedOp, fused_handler
 from rocjitsu.engine.handlers.tuned import tuned_handler
 from rocjitsu.engine.jit.decoding import DecodedOp
 from rocjitsu.engine.jit.threaded_code import ThreadedBlock
-from rocjitsu.engine.machine.forms import VECTOR_ALU, OpForm
+from rocjitsu.engine.machine.forms import OpForm
 from rocjitsu.engine.native.library import Routine
-from rocjitsu.isa.matrix.catalog import MATRIX_NAMES
-from rocjitsu.isa.semantics.wave import Space
+from rocjitsu.isa.properties import traits_of
+from rocjitsu.isa.traits import Space, Trait
+from rocjitsu.isa.units import SCALAR_ALU, VECTOR_ALU
 
 _LONGEST_SEQUENCE = 256
 _MOST_DWORDS = 128  # that a fused access moves
-_ARITHMETIC = VECTOR_ALU | {"SOP1", "SOP2", "SOPK", "SOPC", "SOPP"}
+_ARITHMETIC = VECTOR_ALU | SCALAR_ALU
 _ROUNDING_BITS = 0xF
 
 Plan = dict[Routine, list[int]]  # for each faster handler, the slots that would get it
@@ -58,7 +59,7 @@ def _is_fusable(op: DecodedOp, often_divergent: bool) -> bool:
     if op.form.space:
         return not often_divergent and _is_short_lds_access(op.form)
     rounds_as_llvm_assumes = not (op.form.config.mode & _ROUNDING_BITS)
-    is_arithmetic = op.instruction.encoding in _ARITHMETIC and op.form.name not in MATRIX_NAMES
+    is_arithmetic = op.instruction.encoding in _ARITHMETIC and not traits_of(op.form.name).has(Trait.MATRIX)
     return is_arithmetic and rounds_as_llvm_assumes
 
 

@@ -10,7 +10,8 @@ from rocjitsu.engine.abi.state import StopReason
 from rocjitsu.ir.control import forever, leave, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, Int, Mask
-from rocjitsu.isa.semantics.wave import Address, Membership, NamedBarrier, Pause, Space
+from rocjitsu.isa.semantics.wave import Address, Membership, NamedBarrier, Pause
+from rocjitsu.isa.traits import Space
 
 _PAUSES = {Pause.BARRIER: StopReason.AT_BARRIER, Pause.SLEEP: StopReason.ASLEEP}
 

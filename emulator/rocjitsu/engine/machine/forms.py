@@ -9,20 +9,20 @@ from rocjitsu.engine.abi.state import FIRST_AGPR, sgpr_offset, vgpr_offset
 from rocjitsu.engine.accesses.patterns import Pattern
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
+from rocjitsu.isa.selectors import INLINE_INTEGERS
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.definitions import Definition, Flow
 from rocjitsu.isa.semantics.mode import UNSEEN, USUAL_MODE
-from rocjitsu.isa.semantics.wave import Space
+from rocjitsu.isa.traits import Space
+from rocjitsu.isa.units import VECTOR_ALU
 
 # In a form, the value of an inline constant only says which of these it is.
 INLINE_INTEGER, INLINE_FLOAT = 0, 1
 INVERSE_TAU = 1 / math.tau
 
-VECTOR_ALU = {"VOP1", "VOP2", "VOPC", "VOP3", "VOP3P", "VOPD", "VOPD3"}
 _SPACES = {"DS": Space.LDS} | dict.fromkeys(("FLAT", "GLOBAL", "MUBUF"), Space.GLOBAL)
 _HINTS = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
 _HINTS |= {"matrix_a_reuse", "matrix_b_reuse"}
-_INLINE_INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
 _INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1, -1, 2, -2, 4, -4, INVERSE_TAU), start=240))
 
 
@@ -115,7 +115,7 @@ def _split_operand(operand: Operand, definition: Definition) -> tuple[Kind, int,
             return Kind.INLINE, INLINE_FLOAT, bits
         case Kind.INLINE:  # only in a wider operand does an inline integer differ from a literal
             kind = Kind.LITERAL if operand.dwords == 1 else Kind.INLINE
-            return kind, INLINE_INTEGER, _INLINE_INTEGERS[value]
+            return kind, INLINE_INTEGER, INLINE_INTEGERS[value]
         case Kind.SPECIAL:
             return Kind.SPECIAL, value, 0
         case Kind.IMMEDIATE if definition.fixed_immediate:

@@ -18,7 +18,8 @@ from rocjitsu.ir.control import either, forever, set_bits, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import I64, U32, U64, UNSIGNED, Int, Mask
 from rocjitsu.ir.vectors import every_lane
-from rocjitsu.isa.semantics.wave import Address, Space
+from rocjitsu.isa.semantics.wave import Address
+from rocjitsu.isa.traits import Space
 
 AtomicChange = Callable[[Int, U32], Int]  # from the old value and the lane to the new value
 

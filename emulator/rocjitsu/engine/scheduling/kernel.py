@@ -17,8 +17,6 @@ from rocjitsu.engine.scheduling.wave_loop import WaveStartup, run_workgroups
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, DYNAMIC_VGPRS, FP16_OVERFLOW, IEEE
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
 
-# Where the hardware preloads arguments, it skips the code that would load them.
-_PRELOAD_PROLOGUE = 256
 # Swizzled, without a limit, and interleaved over 64 lanes that add their own number.
 _SCRATCH_RESOURCE = (SCRATCH_BUFFER | 1 << 63, 0xFFFF_FFFF | 3 << 53 | 1 << 55)
 
@@ -56,11 +54,10 @@ class LoadedKernel:
         self.target = cache.target
         self._encoded = space.read(address, DESCRIPTOR_BYTES)
         self.descriptor = descriptor = KernelDescriptor.parse(self._encoded, cache.target)
-        self.lanes = descriptor.lanes(cache.target)
-        self.wave_shape = WaveShape(self.lanes, descriptor.vgprs(cache.target), cache.target.lds_bytes)
+        self.lanes = descriptor.wave_size
+        self.wave_shape = WaveShape(self.lanes, descriptor.vgpr_count, cache.target.lds_bytes)
         self.mode = _initial_mode(descriptor)
-        has_prologue = descriptor.has_preload_prologue(cache.target)
-        entry = address + descriptor.entry_offset + (_PRELOAD_PROLOGUE if has_prologue else 0)
+        entry = address + descriptor.entry_offset + descriptor.prologue_bytes
         self.entry = BlockKey(entry % (1 << 64), self.mode)
         self.code = ThreadedCode(space, cache, self.lanes, self.entry)
         self.plugins = make_plugins(InstrumentedKernel(space, address, descriptor, cache, self.code))
