@@ -1,4 +1,8 @@
-/* Hooks on the calls that give ROCr a code object. The emulator may have it load another instead. */
+/* Hooks on the calls that give ROCr a code object. The emulator may have it load another instead.
+ *
+ * The functions are in ROCr's `core/runtime/hsa.cpp`, and their caller is HIP's
+ * `rocclr/device/rocm/rocprogram.cpp`.
+ */
 #include "shim.h"
 
 #include <pthread.h>
@@ -27,7 +31,7 @@ static int64_t ask_for_replacement(const void *code, size_t size, int *descripto
     const struct attachment *self = attached();
     if (!self || !code)
         return 0;
-    struct message message = {LOADING_CODE, self->name, (uintptr_t)code, size};
+    struct message message = {LOADING_CODE, self->handle, (uintptr_t)code, size};
     int64_t result = request(message, NO_PAYLOAD, NO_PAYLOAD, -1, descriptor);
     if (result == -ENODEV)
         exit_without_emulator();
@@ -68,7 +72,7 @@ static struct replacement *take_replacement(uint64_t reader) {
 }
 
 EXPORT int hsa_code_object_reader_create_from_memory(const void *code, size_t size, uint64_t *reader) {
-    create_reader *create = IN_ROCR(hsa_code_object_reader_create_from_memory);
+    create_reader *create = IN_RUNTIME(hsa_code_object_reader_create_from_memory);
     int descriptor = -1;
     int64_t new_size = ask_for_replacement(code, size, &descriptor);
     return new_size ? read_replacement(create, descriptor, new_size, reader) : create(code, size, reader);
@@ -85,13 +89,14 @@ EXPORT int hsa_code_object_reader_create_from_file(int file, uint64_t *reader) {
         munmap(code, size);
     }
     if (!new_size)
-        return IN_ROCR(hsa_code_object_reader_create_from_file)(file, reader);
-    return read_replacement(IN_ROCR(hsa_code_object_reader_create_from_memory), descriptor, new_size, reader);
+        return IN_RUNTIME(hsa_code_object_reader_create_from_file)(file, reader);
+    create_reader *create = IN_RUNTIME(hsa_code_object_reader_create_from_memory);
+    return read_replacement(create, descriptor, new_size, reader);
 }
 
 EXPORT int hsa_code_object_reader_destroy(uint64_t reader) {
     struct replacement *taken = take_replacement(reader);
-    int status = IN_ROCR(hsa_code_object_reader_destroy)(reader);
+    int status = IN_RUNTIME(hsa_code_object_reader_destroy)(reader);
     if (taken)
         munmap(taken->code, taken->size);
     free(taken);

@@ -1,4 +1,6 @@
-/* Messages to and from the emulator. */
+/* Messages to and from the emulator, which take the place of system calls into the driver. The other end is
+ * driver/client/channel.py.
+ */
 #include "shim.h"
 
 #include <fcntl.h>
@@ -61,16 +63,16 @@ static int receive_message(int socket, struct message *message, struct iovec pay
 int64_t await_result(int socket, int memory_file, struct iovec payload, int *descriptor) {
     for (;;) {
         struct message message;
-        int brought = -1;
-        int error = receive_message(socket, &message, payload, &brought);
+        int received = -1;
+        int error = receive_message(socket, &message, payload, &received);
         if (error)
             return error;
         if (message.kind == DONE) {
             if (descriptor)
-                *descriptor = brought;
+                *descriptor = received;
             return message.first;
         }
-        error = send_message(socket, serve(message, memory_file, brought), NO_PAYLOAD);
+        error = send_message(socket, serve(message, memory_file, received), NO_PAYLOAD);
         if (error)
             return error;
     }
@@ -78,7 +80,7 @@ int64_t await_result(int socket, int memory_file, struct iovec payload, int *des
 
 /* ---- The connection that the application's threads share. No request blocks, so one is enough. ---- */
 
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
 static int shared_socket = -1;
 static ino_t shared_inode;
 
@@ -96,10 +98,10 @@ static void forget_in_child(void) {
     if (is_still_ours())
         close(shared_socket);
     shared_socket = -1;
-    pthread_mutex_init(&turn, NULL);
+    pthread_mutex_init(&shared_lock, NULL);
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
+__attribute__((constructor)) static void register_fork_handlers(void) {
     pthread_atfork(NULL, NULL, forget_in_child);
 }
 
@@ -107,7 +109,7 @@ int64_t request(struct message message, struct iovec sent, struct iovec received
                 int *descriptor) {
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&shared_lock);
     if (!is_still_ours()) {
         shared_socket = connect_to_emulator();
         shared_inode = socket_inode(shared_socket);
@@ -115,7 +117,7 @@ int64_t request(struct message message, struct iovec sent, struct iovec received
     int64_t result = shared_socket < 0 ? shared_socket : send_message(shared_socket, message, sent);
     if (result == 0)
         result = await_result(shared_socket, memory_file, received, descriptor);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&shared_lock);
     pthread_setcancelstate(cancellation, NULL);
     return result;
 }

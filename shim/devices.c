@@ -1,4 +1,8 @@
-/* /dev/kfd and the DRM nodes: opening them, knowing them again, and forwarding their ioctls. */
+/* /dev/kfd and the DRM nodes: opening them, recognising their descriptors, and forwarding their ioctls.
+ *
+ * This stands for the character devices of Linux's `amdkfd/kfd_chardev.c` and `drm_file.c`, as libhsakmt's
+ * `src/openclose.c` and libdrm's `xf86drm.c` use them.
+ */
 #include "shim.h"
 
 #include <fcntl.h>
@@ -77,9 +81,9 @@ static int64_t device_ioctl(int descriptor, dev_t device, uint32_t command, void
         if (_IOC_NR(command) == KFD_WAIT_EVENTS)
             return wait_for_events(self, argument);
     }
-    struct message message = {IOCTL, self->name, device, command};
+    struct message message = {IOCTL, self->handle, device, command};
     struct iovec whole = {argument, _IOC_SIZE(command)};
-    struct iovec received = _IOC_DIR(command) & _IOC_READ ? whole : NO_PAYLOAD;
+    struct iovec received = (_IOC_DIR(command) & _IOC_READ) ? whole : NO_PAYLOAD;
     int64_t result = request(message, whole, received, descriptor, NULL);
     if (result == -ENODEV)
         exit_without_emulator();
@@ -104,21 +108,21 @@ static __typeof__(&munmap) next_munmap;
 
 __attribute__((constructor)) static void find_next_munmap(void) { next_munmap = REAL(munmap); }
 
-/* The real driver learns from the kernel when managed memory goes. */
+/* The real driver learns that managed memory goes from an MMU notifier, in Linux's `amdkfd/kfd_svm.c`. */
 EXPORT int munmap(void *address, size_t size) {
     const struct attachment *self = attached();
     uintptr_t start = (uintptr_t)address;
     bool is_valid = size && start % PAGE_BYTES == 0;
     if (self && is_valid && start < self->process->managed_end &&
         start + size > self->process->managed_start) {
-        struct message message = {UNMAPPING, self->name, start, size};
+        struct message message = {UNMAPPING, self->handle, start, size};
         request(message, NO_PAYLOAD, NO_PAYLOAD, -1, NULL);
     }
     return next_munmap ? next_munmap(address, size) : syscall(SYS_munmap, address, size);
 }
 
-/* For plugins, which know things that the driver cannot see. Text that does not fit is cut off.
- * Returns the emulator's number, or for a question a descriptor to read the answer from. */
+/* Tells the emulator what the driver cannot see, for hooks and plugins. Text that does not fit is cut off.
+ * Returns the emulator's number, or for a query a descriptor to read the answer from. */
 EXPORT int64_t rocjitsu_notice(const char *kind, const char *text, uint64_t first, uint64_t second) {
     char payload[MAX_PAYLOAD_BYTES];
     char *text_start = stpncpy(payload, kind, sizeof payload / 2);
@@ -126,7 +130,7 @@ EXPORT int64_t rocjitsu_notice(const char *kind, const char *text, uint64_t firs
     char *end = stpncpy(text_start, text ? text : "", payload + sizeof payload - text_start);
     struct message message = {.kind = NOTICE, .first = first, .second = second};
     const struct attachment *self = attached();
-    message.third = self ? self->name : 0;
+    message.third = self ? self->handle : 0;
     int answer = -1;
     int64_t number = request(message, (struct iovec){payload, end - payload}, NO_PAYLOAD, -1, &answer);
     return answer >= 0 ? answer : number;

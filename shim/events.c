@@ -1,5 +1,9 @@
-/* The two ioctls that the runtime makes for every wait. They work on the table of events that the
- * emulator keeps in shared memory, so a waiting thread costs the emulator nothing. */
+/* SET_EVENT and WAIT_EVENTS, the two ioctls that the runtime makes for every wait. They work on the table of
+ * events that the emulator keeps in shared memory, so a waiting thread costs the emulator nothing.
+ *
+ * They follow `kfd_set_event` and `kfd_wait_on_events` in Linux's `amdkfd/kfd_events.c`, and serve
+ * libhsakmt's `src/events.c`.
+ */
 #include "shim.h"
 
 #include <stdlib.h>
@@ -24,8 +28,8 @@ struct kfd_ioctl_wait_events_args {
     uint32_t wait_result;
 };
 
-/* One event of a wait. */
-struct watch {
+/* One event of a wait, like Linux's `kfd_event_waiter`. */
+struct waiter {
     struct event *event;
     uint64_t age;
     bool has_fired;
@@ -35,6 +39,7 @@ static struct event *find_event(struct process_state *process, uint32_t id) {
     return id < MAX_EVENTS && LOAD(process->events[id].exists) ? &process->events[id] : NULL;
 }
 
+/* Fires a signal event. Fails with EINVAL for any other id. */
 int set_event(const struct attachment *self, void *argument) {
     uint32_t id;
     if (!is_writable(argument, sizeof id))
@@ -48,51 +53,51 @@ int set_event(const struct attachment *self, void *argument) {
     return 0;
 }
 
-/* How many have fired by now. */
-static int count_fired(struct watch *watches, uint32_t count) {
+/* How many of a wait's events have fired by now. Fails with EIO if one has been destroyed. */
+static int count_fired(struct waiter *waiters, uint32_t count) {
     int fired = 0;
-    for (struct watch *watch = watches; watch < watches + count; watch++) {
-        struct event *event = watch->event;
+    for (struct waiter *waiter = waiters; waiter < waiters + count; waiter++) {
+        struct event *event = waiter->event;
         if (!LOAD(event->exists))
             return -EIO;
-        if (!watch->has_fired && (LOAD(event->age) != watch->age || LOAD(event->signaled))) {
-            watch->has_fired = true;
+        if (!waiter->has_fired && (LOAD(event->age) != waiter->age || LOAD(event->signaled))) {
+            waiter->has_fired = true;
             if (event->auto_reset)
                 STORE(event->signaled, 0);
         }
-        fired += watch->has_fired;
+        fired += waiter->has_fired;
     }
     return fired;
 }
 
 /* Whether nothing has fired since this thread's last wait ended. */
-static bool is_old_news(const struct watch *watches, uint32_t count) {
-    static _Thread_local uint64_t last_told;
-    uint64_t before = last_told;
-    last_told = 0;
-    for (const struct watch *watch = watches; watch < watches + count; watch++)
-        last_told = last_told * 1000003 + (uintptr_t)watch->event + LOAD(watch->event->age);
-    return last_told == before;
+static bool repeats_last_result(const struct waiter *waiters, uint32_t count) {
+    static _Thread_local uint64_t last_digest;
+    uint64_t before = last_digest;
+    last_digest = 0;
+    for (const struct waiter *waiter = waiters; waiter < waiters + count; waiter++)
+        last_digest = last_digest * 1000003 + (uintptr_t)waiter->event + LOAD(waiter->event->age);
+    return last_digest == before;
 }
 
-static int sleep_until_fired(struct process_state *process, struct watch *watches, uint32_t bits,
+static int sleep_until_fired(struct process_state *process, struct waiter *waiters, uint32_t bits,
                              struct kfd_ioctl_wait_events_args *wait) {
     int needed = wait->wait_for_all ? wait->num_events : 1;
     int64_t deadline = nanoseconds() + (int64_t)wait->timeout * NANOSECONDS_PER_MILLISECOND;
     for (;;) {
         uint32_t wakeups = LOAD(process->wakeups);
-        int fired = count_fired(watches, wait->num_events);
+        int fired = count_fired(waiters, wait->num_events);
         if (fired < 0)
             return fired;
         if (fired >= needed) {
             /* ROCr 7 asks again and again with a stale age, which would take a core from the waves. */
-            if (is_old_news(watches, wait->num_events) && wait->timeout > PAUSE_MILLISECONDS)
+            if (repeats_last_result(waiters, wait->num_events) && wait->timeout > PAUSE_MILLISECONDS)
                 sleep_on(&process->wakeups, wakeups, bits,
                          nanoseconds() + PAUSE_MILLISECONDS * NANOSECONDS_PER_MILLISECOND);
             return WAIT_COMPLETE;
         }
-        for (struct watch *watch = watches; watch < watches + wait->num_events; watch++)
-            STORE(watch->event->awaited_age, watch->age);
+        for (struct waiter *waiter = waiters; waiter < waiters + wait->num_events; waiter++)
+            STORE(waiter->event->awaited_age, waiter->age);
         int error = sleep_on(&process->wakeups, wakeups, bits, deadline);
         if (error == -EINTR) {
             int64_t left = deadline - nanoseconds();
@@ -105,8 +110,8 @@ static int sleep_until_fired(struct process_state *process, struct watch *watche
     }
 }
 
-static int watch_events(struct process_state *process, struct watch *watches,
-                        struct kfd_ioctl_wait_events_args *wait) {
+static int wait_on_events(struct process_state *process, struct waiter *waiters,
+                          struct kfd_ioctl_wait_events_args *wait) {
     struct kfd_event_data *data = wait->events_ptr;
     uint32_t count = wait->num_events;
     uint32_t bits = wake_bit(count ? data[0].event_id : NO_EVENT);
@@ -115,26 +120,28 @@ static int watch_events(struct process_state *process, struct watch *watches,
         if (!event)
             return -EINVAL;
         bool follows_age = event->is_signal && data[i].last_event_age;
-        watches[i] = (struct watch){event, follows_age ? data[i].last_event_age : LOAD(event->age), false};
+        waiters[i] = (struct waiter){event, follows_age ? data[i].last_event_age : LOAD(event->age), false};
         bits |= wake_bit(data[i].event_id);
     }
 
     for (uint32_t i = 0; i < count; i++)
-        ADD(watches[i].event->sleepers, 1);
-    int outcome = sleep_until_fired(process, watches, bits, wait);
+        ADD(waiters[i].event->sleepers, 1);
+    int outcome = sleep_until_fired(process, waiters, bits, wait);
     for (uint32_t i = 0; i < count; i++)
-        ADD(watches[i].event->sleepers, -1);
+        ADD(waiters[i].event->sleepers, -1);
 
     for (uint32_t i = 0; i < count && outcome == WAIT_COMPLETE; i++) {
-        struct event *event = watches[i].event;
-        if (watches[i].has_fired && !event->is_signal)
+        struct event *event = waiters[i].event;
+        if (waiters[i].has_fired && !event->is_signal)
             memcpy(data[i].details, event->details, sizeof event->details);
-        else if (watches[i].has_fired && data[i].last_event_age)
+        else if (waiters[i].has_fired && data[i].last_event_age)
             data[i].last_event_age = LOAD(event->age);
     }
     return outcome;
 }
 
+/* Waits until one or all of the listed events have fired, or for the timeout. Fails with EINVAL for an
+ * unknown id, with EIO if an event is destroyed meanwhile, and with EINTR after a signal handler. */
 int wait_for_events(const struct attachment *self, void *argument) {
     struct kfd_ioctl_wait_events_args *wait = argument;
     if (!is_writable(wait, sizeof *wait))
@@ -142,12 +149,12 @@ int wait_for_events(const struct attachment *self, void *argument) {
     wait->wait_result = WAIT_FAILED;
     if (!is_writable(wait->events_ptr, wait->num_events * sizeof *wait->events_ptr))
         return -EFAULT;
-    struct watch *watches = calloc(wait->num_events + 1UL, sizeof *watches);
-    if (!watches)
+    struct waiter *waiters = calloc(wait->num_events + 1UL, sizeof *waiters);
+    if (!waiters)
         return -ENOMEM;
     rocjitsu_ring(self->doorbell); /* the work awaited may have come by a doorbell that has no hook */
-    int outcome = watch_events(self->process, watches, wait);
-    free(watches);
+    int outcome = wait_on_events(self->process, waiters, wait);
+    free(waiters);
     if (outcome < 0)
         return outcome;
     wait->wait_result = outcome;

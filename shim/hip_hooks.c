@@ -1,4 +1,7 @@
-/* Hooks on the allocations that HIP makes without ROCr's pools, for --check memory. */
+/* Hooks on the allocations that HIP makes without ROCr's pools, for --check memory.
+ *
+ * The functions are in HIP's `hipamd/src/hip_hmm.cpp` and `hipamd/src/hip_mempool.cpp`.
+ */
 #include "shim.h"
 
 enum { SUCCESS = 0 };
@@ -7,23 +10,24 @@ int hipInit(unsigned flags);
 int hipStreamIsCapturing(void *stream, int *status);
 int hipStreamSynchronize(void *stream);
 
-/* Whether it is checked is known only once HIP has opened the GPU. A captured call takes effect later. */
-#define TAKES_EFFECT_CHECKED(stream)                                                               \
+/* Whether the check is on, and a call on this stream is not being captured for a graph. The first is known
+ * only once HIP has opened the GPU. */
+#define IS_CHECKED_NOW(stream)                                                                     \
     ({                                                                                             \
         int captured = 0;                                                                          \
         if (!attached())                                                                           \
-            IN_ROCR(hipInit)(0);                                                                   \
+            IN_RUNTIME(hipInit)(0);                                                                \
         if (is_checked() && (stream))                                                              \
-            IN_ROCR(hipStreamIsCapturing)(stream, &captured);                                      \
+            IN_RUNTIME(hipStreamIsCapturing)(stream, &captured);                                   \
         is_checked() && !captured;                                                                 \
     })
 
 #define ALLOCATE(name, stream, ...)                                                                \
-    if (!TAKES_EFFECT_CHECKED(stream))                                                             \
-        return IN_ROCR(name)(address, size, __VA_ARGS__);                                          \
-    int status = IN_ROCR(name)(address, with_red_zone(size), __VA_ARGS__);                         \
+    if (!IS_CHECKED_NOW(stream))                                                                   \
+        return IN_RUNTIME(name)(address, size, __VA_ARGS__);                                       \
+    int status = IN_RUNTIME(name)(address, with_red_zone(size), __VA_ARGS__);                      \
     if (status == SUCCESS)                                                                         \
-        rocjitsu_notice("carved-out", NULL, (uintptr_t)*address, size);                            \
+        rocjitsu_notice("suballocated", NULL, (uintptr_t)*address, size);                          \
     return status
 
 EXPORT int hipMallocManaged(void **address, size_t size, unsigned flags) {
@@ -38,8 +42,9 @@ EXPORT int hipMallocFromPoolAsync(void **address, size_t size, void *pool, void 
     ALLOCATE(hipMallocFromPoolAsync, stream, pool, stream);
 }
 
+/* Under the check this waits for its stream, so that earlier work may still use the memory. */
 EXPORT int hipFreeAsync(void *address, void *stream) {
-    if (TAKES_EFFECT_CHECKED(stream) && IN_ROCR(hipStreamSynchronize)(stream) == SUCCESS)
-        rocjitsu_notice("put-back", NULL, (uintptr_t)address, 0);
-    return IN_ROCR(hipFreeAsync)(address, stream);
+    if (IS_CHECKED_NOW(stream) && IN_RUNTIME(hipStreamSynchronize)(stream) == SUCCESS)
+        rocjitsu_notice("returned-to-pool", NULL, (uintptr_t)address, 0);
+    return IN_RUNTIME(hipFreeAsync)(address, stream);
 }

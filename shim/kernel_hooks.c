@@ -1,7 +1,9 @@
-/* Hooks on the calls that make HIP look for this GPU's code. If there is none, the emulator says what there is.
+/* Hooks on the calls that make HIP look for this GPU's code. If there is none, the emulator says which GPUs
+ * the program does have code for.
  *
- * HIP often crashes in such a call, so code is shown before its first use. A fat binary that is never used is
- * never shown: libraries are often loaded for GPUs that they were not built for.
+ * HIP often crashes in such a call, so the emulator is told of code before its first use. It is not told of a
+ * fat binary that is never used: libraries are often loaded for GPUs that they were not built for. Most of
+ * the functions are in HIP's `hipamd/src/hip_platform.cpp` and `hipamd/src/hip_module.cpp`.
  */
 #include "shim.h"
 
@@ -26,12 +28,13 @@ struct wrapper {
     const void *image;
 };
 
+/* A registered bundle of code, and whether the emulator has been told of its use and of its refusal. */
 struct fat_binary {
     const void *image;
     bool was_used, was_refused;
 };
 
-/* The key is a fat binary's handle, or the host's address for one of its kernels or variables. */
+/* Leads to a fat binary from its handle, or from the host's address for one of its kernels or variables. */
 struct owner {
     const void *key;
     struct fat_binary *binary;
@@ -43,7 +46,7 @@ static pthread_mutex_t owners_lock = PTHREAD_MUTEX_INITIALIZER;
 static void lock_owners(void) { pthread_mutex_lock(&owners_lock); }
 static void unlock_owners(void) { pthread_mutex_unlock(&owners_lock); }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
+__attribute__((constructor)) static void register_fork_handlers(void) {
     pthread_atfork(lock_owners, unlock_owners, unlock_owners);
 }
 
@@ -82,19 +85,19 @@ static bool is_loading_error(int status) {
     return false;
 }
 
-static void show(const void *image, const char *file, bool was_refused) {
+static void notify(const void *image, const char *file, bool was_refused) {
     if (attach())
         rocjitsu_notice("using-code", file, (uintptr_t)image, was_refused);
 }
 
-static void show_fat_binary(const void *image, bool was_refused) {
+static void notify_fat_binary(const void *image, bool was_refused) {
     Dl_info origin;
-    show(image, dladdr(image, &origin) ? origin.dli_fname : NULL, was_refused);
+    notify(image, dladdr(image, &origin) ? origin.dli_fname : NULL, was_refused);
 }
 
-static void show_module(const void *image, bool was_refused) { show(image, NULL, was_refused); }
+static void notify_module(const void *image, bool was_refused) { notify(image, NULL, was_refused); }
 
-static void show_file(const char *path, bool was_refused) {
+static void notify_file(const char *path, bool was_refused) {
     int file = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (file < 0)
         return;
@@ -103,7 +106,7 @@ static void show_file(const char *path, bool was_refused) {
     void *image = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
     if (image != MAP_FAILED) {
-        show(image, path, was_refused);
+        notify(image, path, was_refused);
         munmap(image, size);
     }
 }
@@ -113,14 +116,14 @@ static void show_file(const char *path, bool was_refused) {
 #define WORDS                                                                                      \
     void *first, void *second, void *third, void *w4, void *w5, void *w6, void *w7, void *w8,      \
         void *w9, void *w10, void *w11, void *w12
-#define PASS_ON(name) IN_ROCR(name)(first, second, third, w4, w5, w6, w7, w8, w9, w10, w11, w12)
+#define PASS_ON(name) IN_RUNTIME(name)(first, second, third, w4, w5, w6, w7, w8, w9, w10, w11, w12)
 
 /* A program that probes for an optional function finds its hook, even if its HIP lacks the function. */
 #define TRY_TO_PASS_ON(name)                                                                       \
     ({                                                                                             \
         static __typeof__(&name) found;                                                            \
         if (!found)                                                                                \
-            found = look_for_in_rocr(#name, __builtin_return_address(0));                          \
+            found = try_runtime_function(#name, __builtin_return_address(0));                      \
         found ? found(first, second, third, w4, w5, w6, w7, w8, w9, w10, w11, w12) : NOT_SUPPORTED; \
     })
 
@@ -130,8 +133,8 @@ static void show_file(const char *path, bool was_refused) {
 EXPORT void *__hipRegisterFatBinary(const struct wrapper *wrapper) {
     const char *defers_loading = getenv("HIP_ENABLE_DEFERRED_LOADING");
     if (defers_loading && strcmp(defers_loading, "0") == 0)
-        show_fat_binary(wrapper->image, false);
-    void *handle = IN_ROCR(__hipRegisterFatBinary)(wrapper);
+        notify_fat_binary(wrapper->image, false);
+    void *handle = IN_RUNTIME(__hipRegisterFatBinary)(wrapper);
     struct fat_binary *binary = handle ? malloc(sizeof *binary) : NULL;
     if (binary) {
         *binary = (struct fat_binary){.image = wrapper->image};
@@ -153,16 +156,16 @@ HOOK_REGISTRATION(__hipRegisterVar)
     HOOK int name(WORDS) {                                                                         \
         struct fat_binary *binary = owner_of(symbol);                                              \
         if (binary && !LOAD(binary->was_used)) {                                                   \
-            show_fat_binary(binary->image, false);                                                 \
+            notify_fat_binary(binary->image, false);                                               \
             STORE(binary->was_used, true);                                                         \
         }                                                                                          \
         int status = TRY_TO_PASS_ON(name);                                                         \
         if (binary && is_loading_error(status) && !EXCHANGE(binary->was_refused, true))            \
-            show_fat_binary(binary->image, true);                                                  \
+            notify_fat_binary(binary->image, true);                                                \
         return status;                                                                             \
     }
 
-/* The second is what a program built for a default stream in each thread calls. */
+/* A program that is built for per-thread default streams calls the _spt form. */
 #define HOOK_USE_ON_STREAM(name, symbol) HOOK_USE(name, symbol) HOOK_USE(name##_spt, symbol)
 
 /* The start of hipKernelNodeParams. */
@@ -190,16 +193,16 @@ HOOK_USE_ON_STREAM(hipMemcpyToSymbolAsync, first)
 HOOK_USE_ON_STREAM(hipMemcpyFromSymbol, second)
 HOOK_USE_ON_STREAM(hipMemcpyFromSymbolAsync, second)
 
-#define HOOK_LOAD(name, show_code)                                                                 \
+#define HOOK_LOAD(name, notify_code)                                                               \
     HOOK int name(WORDS) {                                                                         \
-        show_code(second, false);                                                                  \
+        notify_code(second, false);                                                                \
         int status = TRY_TO_PASS_ON(name);                                                         \
         if (is_loading_error(status))                                                              \
-            show_code(second, true);                                                               \
+            notify_code(second, true);                                                             \
         return status;                                                                             \
     }
 
-HOOK_LOAD(hipModuleLoad, show_file)
-HOOK_LOAD(hipModuleLoadData, show_module)
-HOOK_LOAD(hipModuleLoadDataEx, show_module)
-HOOK_LOAD(hipModuleLoadFatBinary, show_module)
+HOOK_LOAD(hipModuleLoad, notify_file)
+HOOK_LOAD(hipModuleLoadData, notify_module)
+HOOK_LOAD(hipModuleLoadDataEx, notify_module)
+HOOK_LOAD(hipModuleLoadFatBinary, notify_module)

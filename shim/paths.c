@@ -1,4 +1,8 @@
-/* Sends the paths of AMD's driver to the tree that the emulator has made in the run's folder. */
+/* Sends the paths of AMD's driver to the tree that driver/sysfs/ has written in the run's folder.
+ *
+ * The wrapped functions are those with which libhsakmt's `src/topology.c`, libdrm's `xf86drm.c`, the
+ * monitoring tools and common commands such as ls look at those paths.
+ */
 #include "shim.h"
 
 #include <dirent.h>
@@ -28,7 +32,7 @@ static const char *const REDIRECTED[] = {
     "/sys/module/amdgpu",
 };
 
-/* It runs at load time as well, since the application may clear its environment later. */
+/* The folder is first looked up at load time, since the application may clear its environment later. */
 const char *run_folder(void) {
     static char folder[PATH_MAX];
     if (!folder[0]) {
@@ -117,7 +121,7 @@ WRAP_FOPEN(fopen)
 WRAP_FOPEN(fopen64)
 
 EXPORT DIR *opendir(const char *path) {
-    watch_python_start(); /* every Python lists folders for its first imports */
+    hook_python_start(); /* every Python lists folders for its first imports */
     return REAL(opendir)(REDIRECT(path));
 }
 
@@ -187,12 +191,12 @@ static int status_of(int result, struct stat *status, int descriptor, const char
 #define WRAP_STAT(name, descriptor, parameters, ...)                                               \
     EXPORT int name parameters {                                                                   \
         const char *actual = REDIRECT(path);                                                       \
-        return status_of(REAL(name)(__VA_ARGS__), (void *)status, descriptor, path);        \
+        return status_of(REAL(name)(__VA_ARGS__), (void *)status, descriptor, path);               \
     }
 
 #define WRAP_FSTAT(name, parameters, ...)                                                          \
     EXPORT int name parameters {                                                                   \
-        return status_of(REAL(name)(__VA_ARGS__), (void *)status, descriptor, NULL);        \
+        return status_of(REAL(name)(__VA_ARGS__), (void *)status, descriptor, NULL);               \
     }
 
 /* Code built for glibc before 2.33 calls the __x forms, which dlsym no longer finds. */

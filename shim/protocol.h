@@ -19,6 +19,7 @@ enum {
 
 enum { MAX_PAYLOAD_BYTES = 16384 };
 
+/* A request or an answer. The meaning of its three numbers depends on its kind. */
 struct message {
     int64_t kind;
     uint64_t first, second, third;
@@ -26,20 +27,20 @@ struct message {
 };
 
 enum message_kind {
-    /* The end of any request. first: the result, or a negated errno. It may bring a descriptor. */
+    /* The end of any request. first: the result, or a negated errno. It may carry a descriptor. */
     DONE,
 
     /* Requests of the shim. */
-    ATTACH, /* Make this the service connection of a new process. Brings the memory file; the result
-               is the offset there of its process_state, which also names it. */
-    OPEN,   /* first: device number. Brings the descriptor. */
+    ATTACH, /* Make this the service connection of a new process. Returns the memory file; the result
+               is the offset there of its process_state, which is also the process's handle. */
+    OPEN,   /* first: device number. Returns the descriptor. */
     IOCTL,  /* first: process, second: device number, third: request. The payload is the argument,
                and so is the answer's. */
     NOTICE, /* first, second: numbers, third: process, if there is one. The payload is the kind, a NUL,
-               and the text. A question brings a descriptor that holds the answer. */
+               and the text. A query returns a descriptor that holds the answer. */
     UNMAPPING, /* first: process, second: address, third: size. Some of it may be managed memory. */
     LOADING_CODE, /* first: process, second: address, third: size. The result is 0, or the size of the code
-                     object to load instead, which is in the descriptor that it brings. */
+                     object to load instead, which is in the descriptor that it returns. */
 
     /* Requests of the emulator: to the service thread, or to the caller during an IOCTL. */
     COPY_OUT,           /* From address `first`, `second` bytes, to offset `third` of the memory file. */
@@ -47,9 +48,9 @@ enum message_kind {
     REMAP,              /* Put the memory file there in place of the process's own pages. */
     COMPARE_AND_SWAP_4, /* first: address, second: expected, third: desired. DONE's second: what it held. */
     COMPARE_AND_SWAP_8,
-    IS_ANONYMOUS, /* Whether `second` untouched bytes at `first` are private, and no file's. */
+    IS_ANONYMOUS, /* Whether `second` untouched bytes at `first` are private anonymous memory. */
     IDENTIFY, /* first: a descriptor. DONE's second and third: its file system and inode. */
-    INSTALL,  /* Keep the descriptor that this brings. The result is its number. */
+    INSTALL,  /* Keep the descriptor that this carries. The result is its number. */
 };
 
 /* ---- State in the memory file. Waits and wake-ups use it, and so never cross the socket. ---- */
@@ -57,7 +58,7 @@ enum message_kind {
 /* At offset 0. Real doorbells are plain stores that the emulator can only poll; this one wakes it. */
 struct doorbell {
     uint32_t rings;
-    uint32_t listener_asleep;
+    uint32_t waiter_asleep;
     uint32_t spin_nanoseconds; /* how long either side spins before it sleeps */
 };
 
@@ -66,6 +67,7 @@ enum {
     NO_EVENT = 0, /* stands for every signal that has no event */
 };
 
+/* A KFD event, like `kfd_event` in Linux's `amdkfd/kfd_events.h`. */
 struct event {
     uint64_t age; /* grows each time that it fires */
     uint64_t awaited_age; /* its age when a thread last went to sleep on it */
@@ -75,8 +77,9 @@ struct event {
     uint8_t details[32];
 };
 
+/* What the emulator and one process's shim both read and write. */
 struct process_state {
-    uint32_t wakeups;
+    uint32_t wakeups; /* the futex on which all of its threads wait for events */
     uint32_t faulted; /* some of its GPU work will never complete */
     uint64_t managed_start, managed_end; /* all of its managed memory lies between these */
     uint64_t red_zone_bytes; /* if its allocations are checked, the least to leave unused after each */
@@ -86,8 +89,9 @@ struct process_state {
 /* ---- Operations on that state, which the emulator calls too ---- */
 
 void rocjitsu_ring(struct doorbell *doorbell);
-/* Returns once `rings` is no longer `heard`, or after the timeout. */
-void rocjitsu_listen(struct doorbell *doorbell, uint32_t heard, int64_t spin_nanoseconds,
-                     int64_t timeout_nanoseconds);
+/* Returns once `rings` is no longer `seen`, or after the timeout. */
+void rocjitsu_wait_for_ring(struct doorbell *doorbell, uint32_t seen, int64_t spin_nanoseconds,
+                            int64_t timeout_nanoseconds);
+/* Signals an event, and wakes the threads that wait for it. */
 void rocjitsu_fire(struct process_state *process, uint32_t event_id);
 void rocjitsu_atomic_add(uintptr_t address, uint64_t addend);

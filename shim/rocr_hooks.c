@@ -1,7 +1,8 @@
-/* Hooks on HIP's calls into ROCr. They change how fast things happen, never the result.
+/* Hooks on HIP's calls into ROCr, most of which only change how fast things happen.
  *
- * HIP spins a whole core while it waits for a signal, and rings doorbells with plain stores. With
- * these hooks both it and the emulator can sleep.
+ * HIP's `rocclr/device/rocm/rocvirtual.cpp` spins a whole core while it waits for a signal, and rings
+ * doorbells with plain stores. With these hooks both HIP and the emulator can sleep. The functions are in
+ * ROCr's `core/runtime/hsa.cpp` and `core/runtime/hsa_ext_amd.cpp`.
  */
 #include "shim.h"
 
@@ -10,14 +11,14 @@
 
 enum {
     /* A kernel or another process can change a signal without a wake-up, so every sleep is short. */
-    SHORTEST_NAP_NANOSECONDS = 200000,
-    LONGEST_NAP_NANOSECONDS = 10000000,
+    MIN_SLEEP_NANOSECONDS = 200000,
+    MAX_SLEEP_NANOSECONDS = 10000000,
 };
 
 enum { SUCCESS = 0, USER_SIGNAL = 1, FIRST_COPY_ENGINE = 1, INVALID_ARGUMENT = 0x1001 };
 enum condition { EQUAL, NOT_EQUAL, LESS, GREATER_OR_EQUAL };
 
-/* What the handle of an hsa_signal_t points to. */
+/* The start of `amd_signal_t` in ROCr's `inc/amd_hsa_signal.h`, to which a signal's handle points. */
 struct signal {
     int64_t kind;
     int64_t value;
@@ -25,8 +26,8 @@ struct signal {
     uint32_t event_id;
 };
 
-/* When ROCr came with a dlopen, it is among the caller's libraries and not after ours. */
-void *look_for_in_rocr(const char *name, void *caller) {
+/* If the runtime was loaded with dlopen, it is among the caller's libraries and not after ours. */
+void *try_runtime_function(const char *name, void *caller) {
     void *function = dlsym(RTLD_NEXT, name);
     Dl_info origin = {0};
     dladdr(caller, &origin);
@@ -46,8 +47,8 @@ void *look_for_in_rocr(const char *name, void *caller) {
     return function;
 }
 
-void *find_in_rocr(const char *name, void *caller) {
-    void *function = look_for_in_rocr(name, caller);
+void *runtime_function(const char *name, void *caller) {
+    void *function = try_runtime_function(name, caller);
     if (!function) {
         fprintf(stderr, "rocjitsu: %s was called, but no ROCm runtime is loaded\n", name);
         abort();
@@ -86,19 +87,20 @@ static int64_t waiting_since(const struct signal *signal, int64_t now, uint64_t 
         const struct signal *signal;
         int64_t since, timed_out;
     } last;
-    if (signal != last.signal || now < last.timed_out || now > last.timed_out + LONGEST_NAP_NANOSECONDS)
+    if (signal != last.signal || now < last.timed_out || now > last.timed_out + MAX_SLEEP_NANOSECONDS)
         last.since = now;
     last.signal = signal;
-    last.timed_out = timeout < LONGEST_NAP_NANOSECONDS ? now + (int64_t)timeout : INT64_MAX / 2;
+    last.timed_out = timeout < MAX_SLEEP_NANOSECONDS ? now + (int64_t)timeout : INT64_MAX / 2;
     return last.since;
 }
 
-static int64_t next_nap(int64_t waited) {
-    int64_t nap = SHORTEST_NAP_NANOSECONDS + waited / 8;
-    return nap < LONGEST_NAP_NANOSECONDS ? nap : LONGEST_NAP_NANOSECONDS;
+static int64_t next_sleep(int64_t waited) {
+    int64_t sleep_time = MIN_SLEEP_NANOSECONDS + waited / 8;
+    return sleep_time < MAX_SLEEP_NANOSECONDS ? sleep_time : MAX_SLEEP_NANOSECONDS;
 }
 
-/* The timeout is in ticks of the system clock, which the emulator says are nanoseconds. */
+/* Sleeps until a signal meets a condition, or for the timeout. That is in ticks of the system clock, which
+ * the emulator says are nanoseconds. */
 static void await_signal(const struct attachment *self, const struct signal *signal,
                          enum condition condition, int64_t operand, uint64_t timeout) {
     struct process_state *process = self->process;
@@ -116,10 +118,10 @@ static void await_signal(const struct attachment *self, const struct signal *sig
             continue;
         }
         /* HIP looks for a fault only when its wait times out, and a wait may end early. */
-        if (LOAD(process->faulted) && timeout != UINT64_MAX && waited > LONGEST_NAP_NANOSECONDS)
+        if (LOAD(process->faulted) && timeout != UINT64_MAX && waited > MAX_SLEEP_NANOSECONDS)
             return;
-        uint64_t nap = next_nap(earlier + waited);
-        uint64_t wake_after = waited + nap < timeout ? waited + nap : timeout;
+        uint64_t sleep_time = next_sleep(earlier + waited);
+        uint64_t wake_after = waited + sleep_time < timeout ? waited + sleep_time : timeout;
         STORE(process->events[event_id].awaited_age, age);
         ADD(process->events[event_id].sleepers, 1);
         sleep_on(&process->wakeups, wakeups, wake_bit(event_id), start + wake_after);
@@ -137,7 +139,7 @@ static void await_signal(const struct attachment *self, const struct signal *sig
             if (!is_met(signal, condition, operand))                                               \
                 timeout = 0;                                                                       \
         }                                                                                          \
-        return IN_ROCR(name)(signal, condition, operand, timeout, hint);                           \
+        return IN_RUNTIME(name)(signal, condition, operand, timeout, hint);                        \
     }
 
 /* A store may let a waiting thread destroy the signal, so this reads it first. */
@@ -145,7 +147,7 @@ static void await_signal(const struct attachment *self, const struct signal *sig
     EXPORT void name(struct signal *signal, int64_t value) {                                       \
         const struct attachment *self = attached();                                                \
         bool lacks_event = signal && signal->kind == USER_SIGNAL && event_of(signal) == NO_EVENT;  \
-        IN_ROCR(name)(signal, value);                                                              \
+        IN_RUNTIME(name)(signal, value);                                                           \
         if (self && lacks_event)                                                                   \
             wake_sleepers(self->process, NO_EVENT);                                                \
         wake_emulator();                                                                           \
@@ -156,10 +158,10 @@ HOOK_WAIT(hsa_signal_wait_relaxed)
 HOOK_STORE(hsa_signal_store_screlease)
 HOOK_STORE(hsa_signal_store_relaxed)
 
-/* This uploads code through ROCr's own queues, and spins until they have finished. */
+/* Freezing uploads code through ROCr's own queues, and spins until they have finished. */
 EXPORT int hsa_executable_freeze(uint64_t executable, const char *options) {
     wake_emulator();
-    return IN_ROCR(hsa_executable_freeze)(executable, options);
+    return IN_RUNTIME(hsa_executable_freeze)(executable, options);
 }
 
 static bool is_exiting;
@@ -171,7 +173,7 @@ EXPORT int hsa_init(void) {
     static bool is_registered;
     if (!EXCHANGE(is_registered, true))
         atexit(note_exit);
-    return IN_ROCR(hsa_init)();
+    return IN_RUNTIME(hsa_init)();
 }
 
 /* ROCr 7.2 counts itself closed before it destroys its own queues, so it refuses its own requests to free their
@@ -180,7 +182,7 @@ EXPORT int hsa_init(void) {
 EXPORT int hsa_shut_down(void) {
     if (is_exiting && attached() && !getenv("HSA_TOOLS_LIB"))
         return SUCCESS;
-    return IN_ROCR(hsa_shut_down)();
+    return IN_RUNTIME(hsa_shut_down)();
 }
 
 int hsa_amd_memory_async_copy(void *destination, uint64_t destination_agent, const void *source,
@@ -193,11 +195,11 @@ EXPORT int hsa_amd_memory_async_copy_on_engine(void *destination, uint64_t desti
                                                const void *source, uint64_t source_agent, size_t size,
                                                uint32_t dependency_count, const void *dependencies,
                                                uint64_t completion, int engine, bool must_use_sdma) {
-    int status = IN_ROCR(hsa_amd_memory_async_copy_on_engine)(
+    int status = IN_RUNTIME(hsa_amd_memory_async_copy_on_engine)(
         destination, destination_agent, source, source_agent, size, dependency_count, dependencies,
         completion, engine, must_use_sdma);
     if (status == INVALID_ARGUMENT && engine == FIRST_COPY_ENGINE)
-        status = IN_ROCR(hsa_amd_memory_async_copy)(destination, destination_agent, source, source_agent,
+        status = IN_RUNTIME(hsa_amd_memory_async_copy)(destination, destination_agent, source, source_agent,
                                                     size, dependency_count, dependencies, completion);
     wake_emulator();
     return status;

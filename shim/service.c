@@ -1,4 +1,5 @@
-/* Does for the emulator what only this process can: above all, reach the application's memory.
+/* Does for the emulator what only this process can: above all, reach the application's memory, as a real
+ * driver does with `copy_from_user` and pinned pages. The requests come from driver/client/channel.py.
  *
  * The kernel makes every access first, so a bad address is an error and never a crash.
  */
@@ -22,7 +23,7 @@ enum {
     UNSHARE_DESCRIPTORS_FIRST = 2,
 };
 
-/* Has the kernel add zero, atomically, to a word of each page. */
+/* Tests a range without risking a crash: the kernel adds zero, atomically, to a word of each page. */
 bool is_writable(void *start, size_t size) {
     uint32_t unused = 0;
     uintptr_t end = (uintptr_t)start + size;
@@ -46,7 +47,7 @@ static int64_t copy(bool is_outward, char *address, size_t size, int memory_file
     return 0;
 }
 
-/* The runtime's new mappings have none, unless the process locks its memory. */
+/* Copies the resident pages of a range. A new mapping has none, unless the process locks its memory. */
 static int64_t copy_resident_pages(char *address, size_t size, int memory_file, off_t offset) {
     unsigned char residency[1024];
     const size_t batch = sizeof residency * PAGE_BYTES;
@@ -54,7 +55,7 @@ static int64_t copy_resident_pages(char *address, size_t size, int memory_file, 
         size_t left = size - done;
         if (done % batch == 0 && mincore(address + done, left < batch ? left : batch, residency) != 0)
             return -EFAULT;
-        bool is_resident = residency[done % batch / PAGE_BYTES] & 1;
+        bool is_resident = residency[(done % batch) / PAGE_BYTES] & 1;
         if (is_resident && copy(true, address + done, PAGE_BYTES, memory_file, offset + done) != 0)
             return -EFAULT;
     }
@@ -128,29 +129,29 @@ static void unshare_descriptors(void) {
     }
 }
 
-static bool introduce_process(int socket, int *memory_file) {
+static bool send_attach(int socket, int *memory_file) {
     if (send_message(socket, (struct message){.kind = ATTACH}, NO_PAYLOAD) != 0)
         return false;
     int64_t offset = await_result(socket, -1, NO_PAYLOAD, memory_file);
     if (offset < 0)
         return false;
     int access = PROT_READ | PROT_WRITE;
-    attachment.name = offset;
+    attachment.handle = offset;
     attachment.doorbell = mmap(NULL, sizeof(struct doorbell), access, MAP_SHARED, *memory_file, 0);
     attachment.process = mmap(NULL, sizeof(struct process_state), access, MAP_SHARED, *memory_file, offset);
     return attachment.doorbell != MAP_FAILED && attachment.process != MAP_FAILED;
 }
 
-/* Or else the runtime would wait for its GPU for ever. */
+/* Ends the process, whose runtime would otherwise wait for its GPU for ever. */
 void exit_without_emulator(void) {
-    static const char farewell[] = "rocjitsu: the emulator has gone, so this process has lost its GPU\n";
+    static const char text[] = "rocjitsu: the emulator has gone, so this process has lost its GPU\n";
     static pthread_mutex_t only_once = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&only_once);
-    TEMP_FAILURE_RETRY(write(STDERR_FILENO, farewell, sizeof farewell - 1));
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, text, sizeof text - 1));
     _exit(EXIT_EMULATOR_GONE);
 }
 
-/* The runtime would only say that it has found no GPU. */
+/* Names the limit that keeps this process from its GPU. The runtime would only say that it found none. */
 void explain_shortage(int error) {
     static bool has_explained;
     const char *what = error == EMFILE ? "open files (`ulimit -n`)" : "threads (`ulimit -u`) or memory";
@@ -162,7 +163,7 @@ static void *run_service(void *started) {
     unshare_descriptors();
     int socket = connect_to_emulator();
     int memory_file = -1;
-    bool is_attached = socket >= 0 && introduce_process(socket, &memory_file);
+    bool is_attached = socket >= 0 && send_attach(socket, &memory_file);
     if (is_attached)
         STORE(published, &attachment);
     sem_post(started);
@@ -211,6 +212,6 @@ static void detach_child(void) {
     pthread_mutex_init(&attaching, NULL);
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
+__attribute__((constructor)) static void register_fork_handlers(void) {
     pthread_atfork(NULL, NULL, detach_child);
 }

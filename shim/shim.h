@@ -1,5 +1,9 @@
-/* The interposer that rocjitsu-run preloads. It redirects paths, forwards ioctls and moves the
- * application's bytes when asked; the emulator makes every decision. */
+/* The library that rocjitsu-run preloads into every process.
+ *
+ * Its main job is to redirect the driver's paths, forward ioctls, and move the application's bytes when the
+ * emulator asks. It also serves the two ioctls of every wait by itself (events.c), and hooks some functions
+ * of ROCr and HIP (the *_hooks.c files). docs/driver.md lists all that it decides.
+ */
 #pragma once
 
 /* Each wrapper must get exactly the name that it is given here, whatever the compiler's defaults. */
@@ -63,8 +67,9 @@ int64_t request(struct message message, struct iovec sent, struct iovec received
                 int *descriptor);
 
 /* service.c */
+/* This process's link to the emulator, from its first ioctl on. */
 struct attachment {
-    uint64_t name;
+    uint64_t handle; /* by which the emulator knows this process */
     struct doorbell *doorbell;
     struct process_state *process;
 };
@@ -72,28 +77,30 @@ const struct attachment *attach(void);   /* NULL if there is no emulator */
 const struct attachment *attached(void); /* NULL until then */
 _Noreturn void exit_without_emulator(void);
 void explain_shortage(int error); /* takes an errno */
+/* Carries out one request of the emulator, and returns the answer. */
 struct message serve(struct message asked, int memory_file, int descriptor);
 bool is_writable(void *start, size_t size);
 
 /* rocr_hooks.c */
-void *look_for_in_rocr(const char *name, void *caller); /* NULL if the runtime lacks it */
-void *find_in_rocr(const char *name, void *caller);
+void *try_runtime_function(const char *name, void *caller); /* NULL if the runtime lacks it */
+void *runtime_function(const char *name, void *caller);     /* aborts if the runtime lacks it */
 
-/* The function of ROCr's that a hook hides. Only an exported hook knows its caller, and may use this. */
-#define IN_ROCR(name)                                                                              \
+/* The function of ROCr or HIP that a hook hides. Only an exported hook may use this, for only it
+ * knows its caller. */
+#define IN_RUNTIME(name)                                                                           \
     ({                                                                                             \
         static void *found;                                                                        \
         if (!found)                                                                                \
-            found = find_in_rocr(#name, __builtin_return_address(0));                              \
+            found = runtime_function(#name, __builtin_return_address(0));                          \
         (__typeof__(&name))found;                                                                  \
     })
 
 /* allocation_hooks.c */
-bool is_checked(void);
+bool is_checked(void); /* whether --check memory is on */
 size_t with_red_zone(size_t size);
 
 /* wheels.c */
-void watch_python_start(void);
+void hook_python_start(void);
 
 /* waiting.c */
 int64_t nanoseconds(void);

@@ -1,4 +1,6 @@
-/* Sleeping and waking across processes. The emulator loads this library too, for its half. */
+/* Sleeping and waking across processes, with futexes in place of the wait queues of Linux's
+ * `amdkfd/kfd_events.c`. The emulator loads this library too, for its half.
+ */
 #include "shim.h"
 
 #include <limits.h>
@@ -31,7 +33,7 @@ static void wake(uint32_t *word, uint32_t bits) {
 }
 
 /* A process's threads all sleep on one word, and this keeps an event from waking most of the others. */
-uint32_t wake_bit(uint32_t event_id) { return 1U << event_id % 32; }
+uint32_t wake_bit(uint32_t event_id) { return 1U << (event_id % 32); }
 
 void wake_sleepers(struct process_state *process, uint32_t event_id) {
     ADD(process->wakeups, 1);
@@ -49,20 +51,20 @@ void rocjitsu_fire(struct process_state *process, uint32_t event_id) {
 
 void rocjitsu_ring(struct doorbell *doorbell) {
     ADD(doorbell->rings, 1);
-    if (LOAD(doorbell->listener_asleep) && EXCHANGE(doorbell->listener_asleep, 0))
+    if (LOAD(doorbell->waiter_asleep) && EXCHANGE(doorbell->waiter_asleep, 0))
         wake(&doorbell->rings, FUTEX_BITSET_MATCH_ANY);
 }
 
-void rocjitsu_listen(struct doorbell *doorbell, uint32_t heard, int64_t spin_nanoseconds,
-                     int64_t timeout_nanoseconds) {
+void rocjitsu_wait_for_ring(struct doorbell *doorbell, uint32_t seen, int64_t spin_nanoseconds,
+                            int64_t timeout_nanoseconds) {
     int64_t start = nanoseconds();
-    while (LOAD(doorbell->rings) == heard && nanoseconds() - start < spin_nanoseconds)
+    while (LOAD(doorbell->rings) == seen && nanoseconds() - start < spin_nanoseconds)
         spin_pause();
-    if (LOAD(doorbell->rings) != heard)
+    if (LOAD(doorbell->rings) != seen)
         return;
-    STORE(doorbell->listener_asleep, 1);
-    sleep_on(&doorbell->rings, heard, FUTEX_BITSET_MATCH_ANY, start + timeout_nanoseconds);
-    STORE(doorbell->listener_asleep, 0);
+    STORE(doorbell->waiter_asleep, 1);
+    sleep_on(&doorbell->rings, seen, FUTEX_BITSET_MATCH_ANY, start + timeout_nanoseconds);
+    STORE(doorbell->waiter_asleep, 0);
 }
 
 void rocjitsu_atomic_add(uintptr_t address, uint64_t addend) { ADD(*(uint64_t *)address, addend); }

@@ -14,23 +14,23 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-/* cli/runtime/installation.py sets these. */
+/* rocjitsu/runtime/installation.py sets these. */
 static const char ADDED_PATHS[] = "ROCJITSU_INTERNAL_ADDED_PATHS";
 static const char WHEEL_FOLDERS[] = "ROCJITSU_INTERNAL_WHEEL_FOLDERS";
 static const char HIP_LIBRARY[] = "ROCJITSU_INTERNAL_HIP_LIBRARY";
 static const char ROCBLAS_LIBRARY[] = "ROCJITSU_INTERNAL_ROCBLAS_LIBRARY";
 
 /* These are null in a process that is no Python. */
-#define OF_PYTHON __attribute__((weak, visibility("default")))
-OF_PYTHON int PySys_AddAuditHook(int (*hook)(const char *, void *, void *), void *data);
-OF_PYTHON void *PyGILState_GetThisThreadState(void);
-OF_PYTHON void *PySys_GetObject(const char *name);
-OF_PYTHON ssize_t PyList_Size(void *list);
-OF_PYTHON void *PyList_GetItem(void *list, ssize_t index);
-OF_PYTHON void *PyUnicode_EncodeFSDefault(void *text);
-OF_PYTHON char *PyBytes_AsString(void *bytes);
-OF_PYTHON void Py_DecRef(void *object);
-OF_PYTHON void PyErr_Clear(void);
+#define PYTHON_API __attribute__((weak, visibility("default")))
+PYTHON_API int PySys_AddAuditHook(int (*hook)(const char *, void *, void *), void *data);
+PYTHON_API void *PyGILState_GetThisThreadState(void);
+PYTHON_API void *PySys_GetObject(const char *name);
+PYTHON_API ssize_t PyList_Size(void *list);
+PYTHON_API void *PyList_GetItem(void *list, ssize_t index);
+PYTHON_API void *PyUnicode_EncodeFSDefault(void *text);
+PYTHON_API char *PyBytes_AsString(void *bytes);
+PYTHON_API void Py_DecRef(void *object);
+PYTHON_API void PyErr_Clear(void);
 
 static char **arguments;
 
@@ -84,7 +84,7 @@ static char *hip_among(const char *packages) {
     return hip;
 }
 
-static char *hip_of_a_wheel(void) {
+static char *hip_in_a_wheel(void) {
     void *path = PySys_GetObject("path");
     char *hip = NULL;
     for (ssize_t i = 0; path && !hip && i < PyList_Size(path); i++) {
@@ -121,7 +121,7 @@ static int on_audit_event(const char *event, void *details, void *data) {
     if (has_looked || strncmp(event, "cpython.run_", strlen("cpython.run_")) != 0)
         return 0;
     has_looked = true;
-    char *hip = getenv(ADDED_PATHS) ? hip_of_a_wheel() : NULL;
+    char *hip = getenv(ADDED_PATHS) ? hip_in_a_wheel() : NULL;
     if (hip && !is_chosen(hip))
         start_again_with(hip);
     free(hip);
@@ -129,9 +129,9 @@ static int on_audit_event(const char *event, void *details, void *data) {
 }
 
 /* Python frees a hook with the allocator that it chooses as it starts, so a constructor would be too early. */
-void watch_python_start(void) {
-    static bool is_watching;
-    if (!PySys_AddAuditHook || !PyGILState_GetThisThreadState() || EXCHANGE(is_watching, true))
+void hook_python_start(void) {
+    static bool is_hooked;
+    if (!PySys_AddAuditHook || !PyGILState_GetThisThreadState() || EXCHANGE(is_hooked, true))
         return;
     if (arguments && getenv(ADDED_PATHS))
         PySys_AddAuditHook(on_audit_event, NULL);

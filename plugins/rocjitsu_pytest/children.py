@@ -1,4 +1,4 @@
-"""Running a command in this process's stead."""
+"""Running a command in place of this process."""
 
 import ctypes
 import os
@@ -10,13 +10,15 @@ from typing import NamedTuple
 _PR_SET_PDEATHSIG = 1
 
 
-class Ending(NamedTuple):
+class ChildExit(NamedTuple):
+    """How a command ended, and whether this process was interrupted meanwhile."""
+
     status: int  # as a shell has it
     was_interrupted: bool
 
 
-def run(command: Sequence[str]) -> Ending:
-    """The command gets this process's interrupts, and is told to end if this process does."""
+def run(command: Sequence[str]) -> ChildExit:
+    """Runs a command, which gets this process's interrupts and is terminated if this process ends."""
     prctl = ctypes.CDLL(None).prctl
     interrupts = []
 
@@ -31,7 +33,7 @@ def run(command: Sequence[str]) -> Ending:
             status = child.wait()
         finally:
             signal.signal(signal.SIGINT, previous)
-    return Ending(status if status >= 0 else 128 - status, bool(interrupts))
+    return ChildExit(status if status >= 0 else 128 - status, bool(interrupts))
 
 
 def _is_in_foreground() -> bool:

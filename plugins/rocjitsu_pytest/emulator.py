@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 _FAULTS = ("memory-fault", "trap", "illegal-instruction", "timeout")
 
 
-class News(NamedTuple):
-    """Of a process and all that it has started."""
+class FindingsUpdate(NamedTuple):
+    """What a process and its descendants have caused since a mark."""
 
     findings: list[str]
     has_faulted: bool  # the process itself
@@ -19,10 +19,11 @@ class News(NamedTuple):
     mark: int  # ask with this to hear only of what happens from now on
 
 
-def news_of(pid: int, since: int) -> News:
-    answer = _ask("findings", pid, since)
+def findings_since(pid: int, since: int) -> FindingsUpdate:
+    """Asks the emulator about a process. The first mark is 0."""
+    answer = _query("findings", pid, since)
     findings = answer["findings"]
-    return News(
+    return FindingsUpdate(
         [_printable(f"{finding['kind']}: {finding['message']}") for finding in findings],
         any(finding["pid"] == pid and finding["kind"] in _FAULTS for finding in findings),
         answer["is_busy"],
@@ -31,7 +32,8 @@ def news_of(pid: int, since: int) -> News:
 
 
 def targets_by_name() -> dict[str, str]:
-    return dict(_ask("targets"))
+    """The target of each name that `--arch` takes."""
+    return dict(_query("targets"))
 
 
 def target() -> str:
@@ -39,12 +41,12 @@ def target() -> str:
 
 
 def scratch_file(name: str) -> Path:
-    """It goes when the emulator does."""
+    """A path in the run's folder, which is removed when the emulator ends."""
     return _RUN_FOLDER / f"pytest-{name}"
 
 
-def _ask(question: str, first: int = 0, second: int = 0) -> Any:
-    descriptor = _notice(question.encode(), b"", ctypes.c_uint64(first), ctypes.c_uint64(second))
+def _query(kind: str, first: int = 0, second: int = 0) -> Any:
+    descriptor = _notice(kind.encode(), b"", ctypes.c_uint64(first), ctypes.c_uint64(second))
     if descriptor < 0:
         raise ConnectionError("rocjitsu: the emulator does not answer")
     with open(descriptor, "rb") as answer:
@@ -52,10 +54,10 @@ def _ask(question: str, first: int = 0, second: int = 0) -> Any:
 
 
 def _printable(text: str) -> str:
-    """A kernel's name can hold anything."""
+    """Spells out control characters, which a kernel's name can hold."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-# Now, because tests may change the environment and replace what ctypes does.
+# These are looked up at import, because tests may change the environment and replace what ctypes does.
 _RUN_FOLDER = Path(os.environ["_ROCJITSU_RUN_FOLDER"])
 _notice = ctypes.CDLL(None).rocjitsu_notice  # the shim is preloaded

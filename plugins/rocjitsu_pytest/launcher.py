@@ -15,7 +15,9 @@ _MODULE = (sys.executable, "-P", "-m")
 _OUTPUTS = {"ROCJITSU_REPORT": "--report", "ROCJITSU_TRACE": "--trace"}
 
 
-class Launcher:
+class TargetLauncher:
+    """Takes over pytest's main hook, in the process that the user started."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._options = config.known_args_namespace
@@ -24,22 +26,22 @@ class Launcher:
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self) -> int:
         for target in self._targets:
-            self._try_out(target)
+            self._validate(target)
         if len(self._targets) == 1:
             return children.run(self._command(self._targets[0])).status
 
         statuses = {}
         for target in self._targets:
-            ending = children.run(self._command(target))
-            statuses[target] = ending.status
-            if ending.was_interrupted or (ending.status and self._options.maxfail == 1):
+            outcome = children.run(self._command(target))
+            statuses[target] = outcome.status
+            if outcome.was_interrupted or (outcome.status and self._options.maxfail == 1):
                 break
         outcomes = (f"{target} {_describe(statuses.get(target))}" for target in self._targets)
         print(f"rocjitsu: {', '.join(outcomes)}")
         return next(filter(None, statuses.values()), pytest.ExitCode.OK)
 
-    def _try_out(self, target: str) -> None:
-        """So that a mistake in the last target does not show only after the others' tests."""
+    def _validate(self, target: str) -> None:
+        """Tries a target's options first, so that a mistake does not show only after other targets' tests."""
         variables = {name: value for name, value in os.environ.items() if name not in _OUTPUTS}
         trial = subprocess.run(
             [*self._emulator(target), "true"], env=variables, stderr=subprocess.PIPE, text=True
@@ -49,7 +51,8 @@ class Launcher:
 
     def _emulator(self, target: str) -> list[str]:
         check = self._options.rocjitsu_check
-        return [*_MODULE, "rocjitsu.cli.run", f"--arch={target}", *[f"--check={check}"] * (check is not None)]
+        checking = [] if check is None else [f"--check={check}"]
+        return [*_MODULE, "rocjitsu.cli.run", f"--arch={target}", *checking]
 
     def _command(self, target: str) -> list[str]:
         emulator, added = self._emulator(target), [INSIDE]
@@ -68,7 +71,7 @@ class Launcher:
 
 
 def _pytest() -> list[str]:
-    """`python -m pytest` can import from the current folder, and `pytest` cannot."""
+    """The command for pytest, which can import from the current folder only if this pytest can."""
     return [sys.executable, "-m", "pytest"] if {"", os.getcwd()} & set(sys.path) else [*_MODULE, "pytest"]
 
 

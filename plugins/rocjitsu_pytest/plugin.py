@@ -1,6 +1,6 @@
 """What every pytest loads: the options and the marker. The rest is imported only for `--rocjitsu`.
 
-pytest (launcher.py) > rocjitsu-run > supervisor.py > pytest (watcher.py) > xdist's workers (watcher.py)
+pytest (launcher.py) > rocjitsu-run > supervisor.py > pytest (findings.py) > xdist's workers (findings.py)
 """
 
 import argparse
@@ -32,9 +32,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if options.rocjitsu_inside or options.help or options.version:
         return
     if options.rocjitsu is not None:
-        from rocjitsu_pytest.launcher import Launcher
+        from rocjitsu_pytest.launcher import TargetLauncher
 
-        early_config.pluginmanager.register(Launcher(early_config), "rocjitsu-launcher")
+        early_config.pluginmanager.register(TargetLauncher(early_config), "rocjitsu-launcher")
         # This process has no GPU, so it must not load the suite's conftest.py, nor meet that file's options.
         options.noconftest = True
         args.clear()
@@ -45,8 +45,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "rocjitsu(*targets): with --rocjitsu, skip the test on other targets")
     if config.getoption(INSIDE):
-        from rocjitsu_pytest import recovery, targets, watcher
+        from rocjitsu_pytest import findings, recovery, targets
 
         config.pluginmanager.register(targets, "rocjitsu-targets")
-        config.pluginmanager.register(watcher.Watcher(config), "rocjitsu-watcher")
+        config.pluginmanager.register(findings.FindingReporter(config), "rocjitsu-findings")
         config.pluginmanager.register(recovery.Recovery(config), "rocjitsu-recovery")

@@ -8,19 +8,22 @@ from typing import Any
 
 import pytest
 
-from rocjitsu_pytest import attempts, emulator
+from rocjitsu_pytest import emulator, journal
 
 
 def _fault_marker(nodeid: str) -> Path:
+    """A file whose existence says that a GPU fault has ended this test."""
     return emulator.scratch_file(hashlib.sha256(ascii(nodeid).encode()).hexdigest())
 
 
 class Recovery:
+    """Completes the reports of a process that died, with or without xdist."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         # For each of xdist's workers.
-        self._last_logged: dict[str, attempts.Fields] = {}
-        self._owed: dict[str, attempts.Fields] = {}
+        self._last_logged: dict[str, journal.ReportFields] = {}
+        self._missing: dict[str, journal.ReportFields] = {}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if node := getattr(report, "node", None):
@@ -29,26 +32,26 @@ class Recovery:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         worker = node.gateway.id
-        if fields := attempts.report_owed_by(worker, self._last_logged.get(worker, {})):
-            self._owed[worker] = fields
+        if fields := journal.missing_report(worker, self._last_logged.get(worker, {})):
+            self._missing[worker] = fields
             _fault_marker(fields["nodeid"]).touch()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, report: Any) -> None:
-        """xdist replaces the worker, and has made this report to say that it crashed."""
-        fields = self._owed.pop(report.node.gateway.id, None)
+        """Turns xdist's report of a crashed worker into the test's failure."""
+        fields = self._missing.pop(report.node.gateway.id, None)
         if fields is None:
             return
         for name in ("location", "when", "outcome", "longrepr"):
             setattr(report, name, fields[name])
-        # Its default limit on replacements is meant for workers that can never start.
+        # xdist's default limit on replacements is meant for workers that can never start.
         session: Any = self._config.pluginmanager.get_plugin("dsession")
         if self._config.option.maxworkerrestart is None and session._max_worker_restart:
             session._max_worker_restart += 1
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        """Some of xdist's schedulers hand out again the test that a worker died in."""
+        """Skips the test that a worker died in, which some of xdist's schedulers hand out again."""
         if not _fault_marker(item.nodeid).exists():
             return None
         item.session._setupstate.teardown_exact(nextitem)
@@ -56,8 +59,8 @@ class Recovery:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        """Without xdist, this process may be the replacement. It logs what its predecessors did."""
-        if reports := [self._report(fields) for fields in attempts.journal()]:
+        """Replays the journal of this process's predecessors, and leaves out the tests that they ran."""
+        if reports := [self._report(fields) for fields in journal.read()]:
             self._replay(reports)
             done = {report.nodeid for report in reports}
             if session.shouldfail:
@@ -69,7 +72,7 @@ class Recovery:
             self._config.option.continue_on_collection_errors = True
         return (yield)
 
-    def _report(self, fields: attempts.Fields) -> pytest.TestReport:
+    def _report(self, fields: journal.ReportFields) -> pytest.TestReport:
         restored = self._config.hook.pytest_report_from_serializable(config=self._config, data=fields)
         report = restored or pytest.TestReport(**fields)  # the supervisor's are not in pytest's format
         if isinstance(report.longrepr, list):  # the place and reason of a skip

@@ -2,17 +2,17 @@
 
 import sys
 
-from rocjitsu_pytest import attempts, children
+from rocjitsu_pytest import children, journal
 
 
 def main() -> int:
     while True:
-        ending = children.run(sys.argv[1:])
-        *_, last_logged = {}, *attempts.journal()
-        report = attempts.report_owed_by(attempts.NO_WORKER, last_logged)
-        if report is None or ending.was_interrupted:
-            return ending.status
-        attempts.add_to_journal(report)
+        outcome = children.run(sys.argv[1:])
+        logged = journal.read()
+        report = journal.missing_report(journal.NO_WORKER, logged[-1] if logged else {})
+        if report is None or outcome.was_interrupted:
+            return outcome.status
+        journal.append(report)
         print("\nrocjitsu: after that GPU fault, a new pytest takes over the results and goes on", flush=True)
 
 

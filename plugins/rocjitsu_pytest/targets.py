@@ -4,7 +4,7 @@ import pytest
 
 from rocjitsu_pytest import emulator
 
-_MISTAKE = pytest.StashKey[str]()
+_MARKER_ERROR = pytest.StashKey[str]()
 
 
 def pytest_report_header() -> str:
@@ -20,12 +20,12 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         names = [str(name).lower() for name in marker.args]
         if marker.kwargs or not known.keys() >= set(names):
             given = marker.kwargs or ", ".join(name for name in names if name not in known)
-            item.stash[_MISTAKE] = f"the marker rocjitsu takes any of {', '.join(known)}; not {given}"
+            item.stash[_MARKER_ERROR] = f"the marker rocjitsu takes any of {', '.join(known)}; not {given}"
         elif names and emulator.target() not in map(known.get, names):
             item.add_marker(pytest.mark.skip(reason=f"only for {', '.join(names)}"))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if _MISTAKE in item.stash:
-        pytest.fail(item.stash[_MISTAKE], pytrace=False)
+    if _MARKER_ERROR in item.stash:
+        pytest.fail(item.stash[_MARKER_ERROR], pytrace=False)

@@ -28,7 +28,7 @@ SCRIPTS = [
 
 @pytest.fixture
 def runtime_folder():
-    """Downloading it again is no part of these tests."""
+    """The managed runtime's part of the real cache, so that these tests need not download it again."""
     managed.ensure_installed()
     return cache.root() / "runtime"
 
@@ -38,19 +38,10 @@ def runtime_folder():
 def test_an_unusable_cache_costs_only_time(runtime_folder, tmp_path, state, script):
     container()  # this installs bubblewrap
     root = cache.root()
-    mounts = [
-        "--dev-bind",
-        "/",
-        "/",
-        "--size",
-        4096,
-        "--tmpfs",
-        root,
-        "--ro-bind",
-        runtime_folder,
-        runtime_folder,
-    ]
-    mounts += ["--remount-ro", root] * (state == "read-only")
+    mounts = ["--dev-bind", "/", "/", "--size", 4096, "--tmpfs", root]
+    mounts += ["--ro-bind", runtime_folder, runtime_folder]
+    if state == "read-only":
+        mounts += ["--remount-ro", root]
     fill_then_run = ("sh", "-c", 'head --bytes=8192 /dev/zero >"$0/filling" && exit 9; exec "$@"', root)
     command = (ROCJITSU_RUN, "--rocm=managed", "--strict", sys.executable, "-c", script)
     variables = {"ROCJITSU_CACHE_DIR": root, "TRITON_HOME": tmp_path, "TMPDIR": tmp_path}

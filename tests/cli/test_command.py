@@ -1,4 +1,4 @@
-"""rocjitsu-run gives its command the same streams, signals and ending that it would have had alone."""
+"""rocjitsu-run gives its command the same streams, signals and exit status that it would have had alone."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The cache keeps to its limit, by dropping what was used longest ago."""
+"""The cache keeps to its limit, by evicting the least recently used entries."""
 
 import multiprocessing
 import os
@@ -32,35 +32,35 @@ def add(path, age):
 @pytest.mark.parametrize("part", PARTS)
 def test_the_least_recently_used_go_first(root, part):
     entries = [add(root / part / name(age), age) for age in range(20)]
-    tenancy = eviction.Tenancy()
+    lease = eviction.CacheLease()
     assert cache.load(entries[-1])
-    tenancy.end()
+    lease.end()
     assert [path for path in entries if path.exists()] == [*entries[:7], entries[-1]]
 
 
 def test_a_cache_within_its_limit_loses_nothing(root):
     entries = [add(root / "handlers" / name(age), age) for age in range(8)]
-    eviction.Tenancy().end()
+    eviction.CacheLease().end()
     assert all(map(cache.load, entries))
 
 
 def test_a_users_files_stay_even_among_ours(root):
     kept = [add(root / part / f"chapter{age}.po", age) for part in (*PARTS, "shim") for age in range(3)]
-    eviction.Tenancy().end()
+    eviction.CacheLease().end()
     assert all(path.exists() for path in kept)
 
 
 def test_old_libraries_that_must_stay_do_not_push_new_files_out(root):
     for age in range(12):
         add(root / "torch/triton" / name(age) / "kernel", 100 + age)
-    new, _other_run = add(root / "handlers" / name(0), 0), eviction.Tenancy()
-    eviction.Tenancy().end()
+    new, _other_run = add(root / "handlers" / name(0), 0), eviction.CacheLease()
+    eviction.CacheLease().end()
     assert new.exists()
 
 
 def test_a_forked_child_leaves_the_cache_to_its_parent(root):
-    entries, tenancy = [add(root / "handlers" / name(age), age) for age in range(12)], eviction.Tenancy()
-    child = multiprocessing.get_context("fork").Process(target=tenancy.end)
+    entries, lease = [add(root / "handlers" / name(age), age) for age in range(12)], eviction.CacheLease()
+    child = multiprocessing.get_context("fork").Process(target=lease.end)
     child.start()
     child.join()
     assert child.exitcode == 0 and all(path.exists() for path in entries)
@@ -70,7 +70,7 @@ def test_installations_and_the_users_files_stay(root):
     kept = [
         add(root / part / name(age), age) for part in ("runtime", "containers", "thesis") for age in range(5)
     ]
-    eviction.Tenancy().end()
+    eviction.CacheLease().end()
     assert all(path.exists() for path in kept)
 
 
@@ -80,7 +80,7 @@ def test_libraries_go_whole_and_only_when_no_other_run_may_need_them(root, part)
     for age, folder in enumerate(folders):
         add(folder / "old", 100)
         add(folder / "new", age)
-    first, second = eviction.Tenancy(), eviction.Tenancy()
+    first, second = eviction.CacheLease(), eviction.CacheLease()
     first.end()
     assert all(folder.exists() for folder in folders)
     second.end()
@@ -88,13 +88,13 @@ def test_libraries_go_whole_and_only_when_no_other_run_may_need_them(root, part)
     assert all(len(list(folder.iterdir())) == 2 for folder in folders[:4])
 
 
-def test_the_entries_are_looked_at_only_when_the_room_may_be_used_up(root, monkeypatch):
+def test_the_cache_is_scanned_only_when_its_headroom_may_be_used_up(root, monkeypatch):
     monkeypatch.setenv("ROCJITSU_CACHE_LIMIT", "1T")
     looks, entries = [], eviction._entries
     monkeypatch.setattr(eviction, "_entries", lambda root: looks.append(root) or entries(root))
     for stored, expected in ((0, 1), (0, 1), (1 << 40, 2)):
         monkeypatch.setattr(cache, "bytes_stored", stored)
-        eviction.Tenancy().end()
+        eviction.CacheLease().end()
         assert len(looks) == expected
 
 

@@ -109,9 +109,9 @@ def test_running_out_of_open_files_later_is_named():
     with start(*limited, ROCJITSU_RUN, sys.executable, "-c", HOLD_CONNECTIONS) as process:
         assert process.wait(HUNG_AFTER_SECONDS) == 125
         os.killpg(process.pid, signal.SIGKILL)
-        complaints = process.stderr.read()
-    assert "ran out of open files: the limit of `ulimit -n` is 32" in complaints
-    assert "bug in rocjitsu" not in complaints
+        errors = process.stderr.read()
+    assert "ran out of open files: the limit of `ulimit -n` is 32" in errors
+    assert "bug in rocjitsu" not in errors
 
 
 def test_the_command_keeps_the_users_limit_of_open_files():

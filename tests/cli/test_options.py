@@ -17,7 +17,7 @@ def no_variables(monkeypatch):
         monkeypatch.delenv(option.variable, raising=False)
 
 
-def refusal(words, capfd):
+def usage_error(words, capfd):
     with pytest.raises(SystemExit) as exit_:
         options.parse(words)
     assert exit_.value.code == 125
@@ -41,7 +41,7 @@ def test_words_after_the_command_are_its_own(separator):
 def test_autotune_takes_two_words(capfd):
     assert options.parse(["true"]).autotune == "first"
     assert options.parse(["--autotune", " All", "true"]).autotune == "all"
-    assert "--autotune: 'best' is neither first nor all" in refusal(["--autotune=best", "true"], capfd)
+    assert "--autotune: 'best' is neither first nor all" in usage_error(["--autotune=best", "true"], capfd)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +53,8 @@ def test_compute_units(words, units):
 
 
 def test_compute_units_that_the_product_could_not_have(capfd):
-    assert "only 104 compute units" in refusal(["--arch=mi210", "--compute-units=304", "true"], capfd)
-    assert "come in pairs" in refusal(["--arch=r9700", "--compute-units=7", "true"], capfd)
+    assert "only 104 compute units" in usage_error(["--arch=mi210", "--compute-units=304", "true"], capfd)
+    assert "come in pairs" in usage_error(["--arch=r9700", "--compute-units=7", "true"], capfd)
 
 
 def test_every_option_has_a_variable(monkeypatch):
@@ -93,24 +93,24 @@ def test_sizes(given_size, size):
 )
 def test_a_bad_value_is_refused_by_name(word, capfd):
     flag, value = word.split("=")
-    message = refusal([word, "true"], capfd)
+    message = usage_error([word, "true"], capfd)
     assert flag in message
     assert repr(value) in message
 
 
 def test_a_bad_variable_is_refused_by_name(monkeypatch, capfd):
     monkeypatch.setenv("ROCJITSU_STRICT", "maybe")
-    assert "ROCJITSU_STRICT: 'maybe'" in refusal(["true"], capfd)
+    assert "ROCJITSU_STRICT: 'maybe'" in usage_error(["true"], capfd)
 
 
 def test_an_unknown_gpu_lists_the_known_ones(capfd):
-    message = refusal(["--arch", "h100", "true"], capfd)
+    message = usage_error(["--arch", "h100", "true"], capfd)
     assert all(model.target.name in message and model.product in message for model in MODELS)
 
 
 @pytest.mark.parametrize("words", [[], ["--"], ["--strict"], ["--arch"], ["--unheard-of", "true"]])
 def test_a_malformed_command_line_is_refused(words, capfd):
-    assert refusal(words, capfd).startswith("rocjitsu: ")
+    assert usage_error(words, capfd).startswith("rocjitsu: ")
 
 
 @given(st.sampled_from(options.OPTIONS), st.text() | st.text("0123456789.-+eKMGTiB "))

@@ -12,7 +12,7 @@ import termios
 import pyte
 import pytest
 
-from rocjitsu.cli.launcher.live_line import describe
+from rocjitsu.cli.launcher.status_line import describe
 from rocjitsu.gpu.activity import Activity, RunningKernel
 from support.running import HUNG_AFTER_SECONDS, ROCJITSU_RUN, clean_environment, execute
 
@@ -36,6 +36,8 @@ while signal.sigwait([signal.SIGINT, signal.SIGUSR1]) == signal.SIGINT:
 
 
 class Terminal:
+    """A pseudo-terminal, and the screen that its output draws."""
+
     def __init__(self, descriptor, process):
         self.descriptor = descriptor
         self.process = process
@@ -74,7 +76,7 @@ def terminal_running(*command):
         os.close(ours)
 
 
-def test_the_live_line_leaves_the_commands_output_whole():
+def test_the_status_line_leaves_the_commands_output_whole():
     with terminal_running(ROCJITSU_RUN, sys.executable, "-c", TALK_WHILE_BUSY) as terminal:
         terminal.wait_for("compiling")
         terminal.type(b"\n")
@@ -92,7 +94,7 @@ def test_the_live_line_leaves_the_commands_output_whole():
     assert terminal.screen.margins in (None, (0, ROWS - 1))
 
 
-def test_the_live_line_follows_a_resize():
+def test_the_status_line_follows_a_resize():
     with terminal_running(ROCJITSU_RUN, sys.executable, "-c", TALK_WHILE_BUSY) as terminal:
         terminal.wait_for("compiling")
         terminal.screen.resize(ROWS + 5)
@@ -101,7 +103,7 @@ def test_the_live_line_follows_a_resize():
         assert terminal.screen.display[ROWS - 1].isspace()
 
 
-def test_there_is_no_live_line_without_a_terminal():
+def test_there_is_no_status_line_without_a_terminal():
     script = TALK_WHILE_BUSY + "import time; time.sleep(1)"
     run = execute(ROCJITSU_RUN, sys.executable, "-c", script, env={"TERM": "xterm"})
     assert "compiling" not in run.stderr
@@ -124,7 +126,7 @@ def test_ctrl_c_reaches_the_command_once():
 @pytest.mark.parametrize(
     ("status", "line"), [("", "3 s, 1,200 of 4,096 workgroups: gemm"), ("compiling", "compiling")]
 )
-def test_the_live_line_names_the_work(status, line):
+def test_the_status_line_names_the_work(status, line):
     activity = Activity()
     activity.running = RunningKernel("gemm", 3.2, 1200, 4096)
     activity.set_status(status)

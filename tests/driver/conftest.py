@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from rocjitsu.driver.abi import ffi, packed
-from rocjitsu.driver.drm.ioctls import DRM
+from rocjitsu.driver.drm import DRM
 from rocjitsu.driver.kfd import KFD
 from rocjitsu.driver.server import Server
-from rocjitsu.driver.settings import Settings
+from rocjitsu.driver.settings import GpuSettings
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.hardware.models import find_model
 
@@ -21,7 +21,7 @@ READ_AND_WRITE = 3 << 30
 
 
 class Agent:
-    """Its other attributes are agent.py's calls and those of the os module."""
+    """A process under the shim. Any other attribute is a function of agent.py or of `os`, called there."""
 
     def __init__(self, process):
         self.process = process
@@ -41,8 +41,9 @@ class Agent:
         return call
 
     def raw(self, descriptor, letter, number, argument):
+        """Makes an ioctl by its number, and returns the errno and the argument's bytes."""
         return self.ioctl(
-            descriptor, READ_AND_WRITE | len(argument) << 16 | ord(letter) << 8 | number, argument
+            descriptor, READ_AND_WRITE | (len(argument) << 16) | (ord(letter) << 8) | number, argument
         )
 
     def call(self, descriptor, name, **fields):
@@ -60,12 +61,12 @@ class Agent:
 
 
 class Emulator(contextlib.ExitStack):
-    """Two GPUs of 256 MiB."""
+    """A server with two GPUs of 256 MiB, in a dry run."""
 
     def __init__(self):
         super().__init__()
         self.activity, self.failures, self.warnings = Activity(), [], []
-        settings = Settings(find_model("mi300x"), gpus=2, vram=256 << 20, dry_run=True)
+        settings = GpuSettings(find_model("mi300x"), gpus=2, vram=256 << 20, dry_run=True)
         self.server = self.enter_context(
             Server(settings, self.activity, self.failures.append, self.warnings.append)
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rocjitsu.driver import abi
 from rocjitsu.driver.abi import constants, ffi
-from rocjitsu.driver.drm.ioctls import DRM
+from rocjitsu.driver.drm import DRM
 from rocjitsu.driver.kfd import KFD
 from support.running import container, execute
 

@@ -1,4 +1,4 @@
-"""The index that keeps many allocations cheap gives the answers that trying each one would."""
+"""The interval index gives the same answers as a linear search."""
 
 from hypothesis import given
 from hypothesis import strategies as st

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rocjitsu.driver.abi import ffi
-from rocjitsu.driver.client import direct_access
-from rocjitsu.driver.drm.ioctls import DRM
+from rocjitsu.driver.client import process_vm
+from rocjitsu.driver.drm import DRM
 from rocjitsu.driver.kfd import KFD, system
 from support.running import HUNG_AFTER_SECONDS, within
 
@@ -27,7 +27,7 @@ UNMAPPED = 0x1000
 KERNELS_ERRORS = {"EBADF", "EFAULT", "EINVAL", "ENOENT", "ENOMEM", "ENOSPC", "EOPNOTSUPP", "EPERM"}
 
 
-def refusal(call, *arguments, **fields):
+def errno_of(call, *arguments, **fields):
     with pytest.raises(OSError) as caught:
         call(*arguments, **fields)
     return caught.value.errno
@@ -63,7 +63,7 @@ def arguments(draw, c_type, meaningful, gpu_id):
         value = draw(
             st.just(gpu_id) | meaningful if name == "gpu_id" else meaningful | st.integers(0, 1 << 16)
         )
-        argument[field.offset : field.offset + size] = (value % (1 << 8 * size)).to_bytes(size, "little")
+        argument[field.offset : field.offset + size] = (value % (1 << (8 * size))).to_bytes(size, "little")
     return bytes(argument[: draw(st.just(len(argument)) | st.integers(1, len(argument)))])
 
 
@@ -100,7 +100,7 @@ def test_unknown_ioctl_is_refused_and_named_once(emulator, agent, kfd):
 @pytest.mark.parametrize("number", [0x01, SET_EVENT, WAIT_EVENTS])
 @pytest.mark.parametrize("pointer", [0, UNMAPPED])
 def test_argument_at_a_bad_address(agent, kfd, number, pointer):
-    request = 3 << 30 | 24 << 16 | ord("K") << 8 | number
+    request = (3 << 30) | (24 << 16) | (ord("K") << 8) | number
     assert agent.libc("ioctl", kfd, request, pointer) == (-1, errno.EFAULT)
     assert agent.call(kfd, "get_version").major_version == 1
 
@@ -108,7 +108,7 @@ def test_argument_at_a_bad_address(agent, kfd, number, pointer):
 @pytest.fixture(params=["directly", "through the shim"])
 def either_access(request, monkeypatch):
     if request.param != "directly":
-        monkeypatch.setattr(direct_access, "transfer", lambda *arguments, writing: False)
+        monkeypatch.setattr(process_vm, "transfer", lambda *arguments, writing: False)
 
 
 @pytest.mark.usefixtures("either_access")
@@ -119,9 +119,9 @@ def test_pointers_inside_arguments(agent, kfd, gpu_id):
     assert agent.peek(record + 48, 4) == struct.pack("I", gpu_id)
 
     apertures = {"kfd_process_device_apertures_ptr": UNMAPPED, "num_of_nodes": 1}
-    assert refusal(agent.call, kfd, "get_process_apertures_new", **apertures) == errno.EFAULT
+    assert errno_of(agent.call, kfd, "get_process_apertures_new", **apertures) == errno.EFAULT
     for host_address in (ADDRESS, ADDRESS + MIB):
-        assert refusal(allocate, agent, kfd, gpu_id, flags=USERPTR, mmap_offset=host_address) == errno.EFAULT
+        assert errno_of(allocate, agent, kfd, gpu_id, flags=USERPTR, mmap_offset=host_address) == errno.EFAULT
     assert agent.raw(kfd, "K", WAIT_EVENTS, struct.pack("QIIII", UNMAPPED, 1, 0, 0, 0))[0] == errno.EFAULT
 
 
@@ -138,7 +138,7 @@ def test_pointers_inside_arguments(agent, kfd, gpu_id):
     ],
 )
 def test_bad_allocation(agent, kfd, gpu_id, fields, expected):
-    assert refusal(allocate, agent, kfd, gpu_id, **fields) == expected
+    assert errno_of(allocate, agent, kfd, gpu_id, **fields) == expected
     assert available(agent, kfd, gpu_id) == 256 * MIB
 
 
@@ -146,11 +146,11 @@ def test_handle_is_good_for_one_free_in_one_process(emulator, agent, kfd, gpu_id
     handle = allocate(agent, kfd, gpu_id).handle
     other = emulator.agent()
     assert (
-        refusal(other.call, other.open("/dev/kfd", os.O_RDWR), "free_memory_of_gpu", handle=handle)
+        errno_of(other.call, other.open("/dev/kfd", os.O_RDWR), "free_memory_of_gpu", handle=handle)
         == errno.EINVAL
     )
     agent.call(kfd, "free_memory_of_gpu", handle=handle)
-    assert refusal(agent.call, kfd, "free_memory_of_gpu", handle=handle) == errno.EINVAL
+    assert errno_of(agent.call, kfd, "free_memory_of_gpu", handle=handle) == errno.EINVAL
 
 
 def test_adopted_pages_keep_their_content(agent, kfd, gpu_id):
@@ -195,7 +195,7 @@ def test_bad_queue(agent, kfd, gpu_id, fields, expected):
         "read_pointer_address": ADDRESS + 4096,
         "write_pointer_address": ADDRESS + 4104,
     }
-    assert refusal(agent.call, kfd, "create_queue", **good | fields) == expected
+    assert errno_of(agent.call, kfd, "create_queue", **good | fields) == expected
     agent.call(kfd, "destroy_queue", queue_id=agent.call(kfd, "create_queue", **good).queue_id)
 
 
@@ -268,15 +268,15 @@ def test_bug_in_the_emulator_ends_the_program(emulator, agent, kfd, monkeypatch)
 
 def test_no_kernel_is_blamed_while_the_gpus_wait_for_a_stopped_process(emulator, agent, kfd):
     agent.call(kfd, "get_version")
-    machine, bystander = emulator.server._machine, os.getpid()
-    (service,) = machine.services
+    driver, bystander = emulator.server._driver, os.getpid()
+    (service,) = driver.services
     agent.process.send_signal(signal.SIGSTOP)
     try:
-        within(HUNG_AFTER_SECONDS, lambda: machine.is_held_up(agent.process.pid))
-        assert not machine.is_held_up(bystander)
+        within(HUNG_AFTER_SECONDS, lambda: driver.is_held_up(agent.process.pid))
+        assert not driver.is_held_up(bystander)
         threading.Thread(target=service.identify, args=(2,)).start()
-        within(HUNG_AFTER_SECONDS, lambda: machine.is_held_up(bystander))
+        within(HUNG_AFTER_SECONDS, lambda: driver.is_held_up(bystander))
     finally:
         agent.process.send_signal(signal.SIGCONT)
     within(HUNG_AFTER_SECONDS, lambda: not service.awaits_answer)
-    assert not machine.is_held_up(agent.process.pid)
+    assert not driver.is_held_up(agent.process.pid)

@@ -1,4 +1,4 @@
-"""The shim as a guest in other people's processes, and how it is built."""
+"""The shim inside programs that know nothing of it, and how it is built."""
 
 import errno
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rocjitsu.driver.client import shim_library
+from rocjitsu.driver import shim_library
 from rocjitsu.gpu.activity import Finding
 from rocjitsu.host.errors import SetupError
 from support.running import container, execute
@@ -97,7 +97,7 @@ def test_notices_reach_the_activity(emulator, agent):
     assert emulator.activity.status.startswith("\N{REPLACEMENT CHARACTER}longlong")
 
 
-def test_a_question_is_answered_with_the_findings_of_a_process_and_its_descendants(emulator, agent, kfd):
+def test_a_query_is_answered_with_the_findings_of_a_process_and_its_descendants(emulator, agent, kfd):
     def ask(pid, mark):
         descriptor, _ = agent.libc("rocjitsu_notice", b"findings", b"", pid, mark)
         answer = json.loads(agent.read(descriptor, 4096))

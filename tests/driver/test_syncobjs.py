@@ -1,4 +1,4 @@
-"""Sync objects, through libdrm and as the thunk uses them. The errors are those of Linux's drm_syncobj.c."""
+"""Sync objects, through libdrm and as libhsakmt uses them. The errors are those of drm_syncobj.c."""
 
 import errno
 import os
@@ -23,7 +23,7 @@ def test_libdrm_gets_the_kernels_answers(tmp_path):
 
 
 class Timeline:
-    """A buffer, and the sync object that ROCm 7.14's thunk passes with each change to its mapping."""
+    """A buffer, and the sync object that ROCm 7.14's libhsakmt passes with each change to its mapping."""
 
     def __init__(self, agent, kfd, gpu_id):
         self._agent = agent

@@ -7,15 +7,17 @@ from rocjitsu.driver.sysfs import topology
 from rocjitsu.hardware.models import MODELS
 
 # What read_topology in rocprofiler-sdk's agent.cpp reads.
-OF_EVERY_AGENT = """
+AGENT_PROPERTIES = """
     array_count caches_count cpu_core_id_base cpu_cores_count cu_per_simd_array device_id domain
     drm_render_minor gds_size_in_kb gfx_target_version hive_id io_links_count lds_size_in_kb location_id
     max_engine_clk_ccompute max_slots_scratch_cu max_waves_per_simd mem_banks_count num_cp_queues num_gws
     num_sdma_engines num_sdma_queues_per_engine num_sdma_xgmi_engines simd_arrays_per_engine simd_count
     simd_id_base simd_per_cu vendor_id wave_front_size
 """
-OF_A_GPU = "capability fw_version local_mem_size max_engine_clk_fcompute num_xcc sdma_fw_version unique_id"
-OF_PARTS = {
+GPU_PROPERTIES = (
+    "capability fw_version local_mem_size max_engine_clk_fcompute num_xcc sdma_fw_version unique_id"
+)
+PART_PROPERTIES = {
     "mem_banks": "flags heap_type mem_clk_max size_in_bytes width",
     "caches": "association cache_line_size cache_lines_per_tag latency level processor_id_low size type",
     "io_links": "flags max_bandwidth max_latency min_bandwidth min_latency node_from node_to"
@@ -29,14 +31,14 @@ def properties_of(agent, folder):
 
 
 @pytest.mark.parametrize(
-    ("node", "more"), [(0, ""), (1, OF_A_GPU), (2, OF_A_GPU)], ids=["cpu", "gpu", "peer"]
+    ("node", "more"), [(0, ""), (1, GPU_PROPERTIES), (2, GPU_PROPERTIES)], ids=["cpu", "gpu", "peer"]
 )
 def test_rocprofiler_finds_every_property(agent, node, more):
     properties = properties_of(agent, node)
-    assert properties.keys() >= {*OF_EVERY_AGENT.split(), *more.split()}
+    assert properties.keys() >= {*AGENT_PROPERTIES.split(), *more.split()}
     # This is how it tells a CPU from a GPU.
     assert (properties["cpu_cores_count"] != "0", properties["simd_count"] != "0") == (node == 0, node != 0)
-    for kind, names in OF_PARTS.items():
+    for kind, names in PART_PROPERTIES.items():
         for index in range(int(properties[f"{kind}_count"])):
             assert properties_of(agent, f"{node}/{kind}/{index}").keys() >= set(names.split())
 

@@ -21,7 +21,7 @@ FAULTS = {
 }
 
 
-def commit(case, threads=2):
+def run_to_fault(case, threads=2):
     options = ["--threads", str(threads), *(["--kernel-timeout", "1"] if case == "endless_kernel" else [])]
     run = in_container(built("faults"), case, options=options, check=False)
     assert run.status == 1, run.stderr
@@ -32,15 +32,15 @@ def commit(case, threads=2):
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("case", FAULTS)
-def test_fault_is_placed_and_reaches_the_program(case, threads):
+def test_fault_is_located_and_reaches_the_program(case, threads):
     kind, kernel, error = FAULTS[case]
-    run, finding = commit(case, threads)
+    run, finding = run_to_fault(case, threads)
     assert (finding["kind"], finding["kernel"], finding["workgroup"]) == (kind, kernel, [2, 0, 0])
     assert run.stdout.split()[-1] == error
 
 
 def test_finding_agrees_with_the_disassembly():
-    _, finding = commit("wild_store")
+    _, finding = run_to_fault("wild_store")
     assert (finding["address"], finding["lane"]) == (0xDEAD0000, 5)
     assert finding["instruction"].startswith("global_store_dword")
     listing = execute(ROCJITSU, "disasm", built("faults")).stdout
@@ -49,12 +49,12 @@ def test_finding_agrees_with_the_disassembly():
 
 
 def test_failed_assertion_is_printed():
-    run, _ = commit("assertion")
+    run, _ = run_to_fault("assertion")
     assert "!is_culprit()" in run.stderr
 
 
 def test_fault_reaches_only_its_own_process():
-    run, _ = commit("fault_in_a_child")
+    run, _ = run_to_fault("fault_in_a_child")
     assert run.stdout.split() == [ILLEGAL_ADDRESS, "hipSuccess"]
 
 

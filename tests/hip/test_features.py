@@ -47,8 +47,8 @@ def test_host_memory_may_come_from_the_driver_instead_of_user_pointers():
     check_verdicts("memory", [], "passed", env={"HSA_USERPTR_FOR_PAGED_MEM": 0})
 
 
-def test_newer_thunks_are_told_to_allocate_that_memory_as_this_one_does():
-    """Their fmm.c takes it from SVM, with no fallback, unless this variable is exactly 0."""
+def test_a_newer_libhsakmt_is_told_not_to_take_host_memory_from_svm():
+    """A newer libhsakmt takes host memory from SVM, with no fallback, unless this variable is exactly 0."""
     assert in_container("printenv", "HSA_SVM_FOR_PAGED_MEM", env={"HSA_SVM_FOR_PAGED_MEM": 1}).stdout == "0\n"
 
 

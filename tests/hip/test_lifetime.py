@@ -66,8 +66,8 @@ def test_everything_ends(victim, number, seed):
 
         within(SECONDS_TO_END, lambda: all(map(has_ended, everything)) and not Path(folder).exists())
         assert int(shell.stdout.readline()) == 128 + number
-        _, complaints = shell.communicate("\n")
-    assert ("the emulator has gone" in complaints) == ((victim, number) == ("emulator", signal.SIGKILL))
+        _, errors = shell.communicate("\n")
+    assert ("the emulator has gone" in errors) == ((victim, number) == ("emulator", signal.SIGKILL))
 
 
 @pytest.mark.thorough

@@ -23,6 +23,8 @@ REMEDY = "only for gfx90a, gfx1100: run with --arch gfx90a or gfx1100, or build 
 
 
 class Hip:
+    """Builds and runs programs with one version of HIP."""
+
     def __init__(self, version, folder):
         self._folder = folder
         if version == "6.3":

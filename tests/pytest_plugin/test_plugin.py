@@ -35,6 +35,8 @@ def kernels(tmp_path_factory):
 
 
 class Suite:
+    """A folder of tests, on which the real pytest is run."""
+
     def __init__(self, folder, kernels):
         self.folder = folder
         self.variables = {"KERNELS": kernels}
@@ -175,8 +177,8 @@ def test_a_finding_at_import_is_an_error_of_that_file(suite):
 
 def test_work_that_waits_for_a_later_test_does_not_hang(suite):
     suite.write("""
-        import ctypes, gpu, rocjitsu_pytest.watcher
-        rocjitsu_pytest.watcher.PATIENCE_SECONDS = 0.2
+        import ctypes, gpu, rocjitsu_pytest.findings
+        rocjitsu_pytest.findings.WAIT_SECONDS = 0.2
         flag = ctypes.c_void_p()
         gpu.call("hipHostMalloc", ctypes.byref(flag), ctypes.c_size_t(4), 0)
         def test_start(): gpu.launch("wait_until_set", flag.value)
@@ -227,7 +229,7 @@ def test_pytest_main_returns_to_its_caller(suite):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "complaint"),
+    ("arguments", "reason"),
     [
         (["--rocjitsu", "gfx942,gfx9"], "unknown GPU 'gfx9'"),
         (["--rocjitsu", "gfx942,"], "unknown GPU ''"),
@@ -235,11 +237,11 @@ def test_pytest_main_returns_to_its_caller(suite):
         (["--rocjitsu-check", "all"], "needs a target"),
     ],
 )
-def test_bad_options_are_refused_before_any_test(suite, arguments, complaint):
+def test_bad_options_are_refused_before_any_test(suite, arguments, reason):
     suite.write("def test_it(): pass")
     run = suite.run(*arguments)
     assert (run.status, run.stdout) == (pytest.ExitCode.USAGE_ERROR, "")
-    assert complaint in run.stderr
+    assert reason in run.stderr
 
 
 def test_a_misspelt_target_in_a_marker_is_an_error(suite):

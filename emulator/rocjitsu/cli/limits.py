@@ -39,7 +39,10 @@ def check() -> None:
 
 
 def _try_threads() -> None:
-    """ROCr crashes if it cannot start one. The limit counts all of a user's, so only trying can tell."""
+    """Starts as many threads as a run needs, since ROCr crashes if it cannot start one.
+
+    The limit counts all of a user's tasks, so only trying can tell.
+    """
     with contextlib.ExitStack() as cleanup:
         all_started = threading.Event()
         for _ in range(_LEAST_TASKS):
@@ -49,10 +52,23 @@ def _try_threads() -> None:
 
 
 def allow_all_open_files() -> None:
-    """Each process of the command takes two. Call this once the command has inherited the user's limit."""
+    """Raises the limit on open files, of which each process of the command takes two.
+
+    Call this only once the command has inherited the user's limit.
+    """
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # the hard limit is above the system's
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def explain(error: BaseException, expected: tuple[type[Exception], ...]) -> str | None:
+    """What to tell the user of an error: the limit that caused it, or its own text if it is expected.
+
+    None means that it is a bug, which deserves a traceback.
+    """
+    if cause := shortage(error):
+        return cause
+    return str(error) if isinstance(error, expected) else None
 
 
 def shortage(error: BaseException | None) -> str | None:
@@ -67,6 +83,7 @@ def shortage(error: BaseException | None) -> str | None:
 
 
 def _shortage_in(error: BaseException) -> tuple[str, int] | None:
+    """The resource that an error says has run out, and its limit."""
     match error:
         case OSError(errno=int(number)):
             return _SHORTAGES.get(number)

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from rocjitsu.checks import CHECKS, parse_checks
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
-from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, Settings
+from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, GpuSettings
 from rocjitsu.hardware.models import MODELS, USUAL_COMPUTE_UNITS, Model, find_model
 from rocjitsu.host import sizes, text
 
@@ -23,9 +23,11 @@ _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
 
 
-class Options(NamedTuple):
+class RunOptions(NamedTuple):
+    """The parsed command line of `rocjitsu-run`."""
+
     command: list[str]
-    settings: Settings
+    settings: GpuSettings
     rocm: str
     report: Path | None
     trace: Path | None
@@ -36,6 +38,8 @@ class Options(NamedTuple):
 
 
 class Option(NamedTuple):
+    """The declaration of an option, from which its variable and its help follow."""
+
     flag: str
     metavar: str | None  # None for a switch
     convert: Callable[[str], object]  # raises ValueError with what is wrong
@@ -75,7 +79,7 @@ def _compute_units(given: str) -> int | str:
     return int(given)
 
 
-def _advertising(model: Model, units: int | str) -> Model:
+def _with_compute_units(model: Model, units: int | str) -> Model:
     chip = model.chip
     return model._replace(chip=chip.advertising(chip.layout.units if units == _FULL else int(units)))
 
@@ -186,7 +190,7 @@ def convert_options(arguments: argparse.Namespace, options: Iterable[Option]) ->
 
 
 class ShowVersion(argparse.Action):
-    """Unlike argparse's own, this looks the version up only when asked, which takes longer than a start."""
+    """`--version`. Unlike argparse's action it looks the version up only when asked, since that is slow."""
 
     def __call__(self, parser: argparse.ArgumentParser, *unused: object, **also_unused: object) -> NoReturn:
         from importlib.metadata import version
@@ -199,14 +203,17 @@ def add_version(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
 
 
-class _Parser(argparse.ArgumentParser):
+class _RunParser(argparse.ArgumentParser):
+    """Reports a bad command line as rocjitsu's own failure, in one line."""
+
     def error(self, message: str) -> NoReturn:
         text.say(message)
         self.exit(OWN_FAILURE)
 
 
-def parse(words: Sequence[str]) -> Options:
-    parser = _Parser(
+def parse(words: Sequence[str]) -> RunOptions:
+    """Parses the words after `rocjitsu-run`. Bad ones end the process with a message."""
+    parser = _RunParser(
         prog="rocjitsu-run",
         usage="%(prog)s [OPTIONS] [--] COMMAND [ARG...]",
         description="Run a command, and all that it starts, on emulated AMD GPUs.",
@@ -231,10 +238,10 @@ def parse(words: Sequence[str]) -> Options:
     if (target := arguments.translate_to) and arguments.arch.target not in SOURCES[target]:
         parser.error(f"--translate-to {target.name} needs --arch {source_names(target)}")
     try:
-        model = _advertising(arguments.arch, arguments.compute_units)
+        model = _with_compute_units(arguments.arch, arguments.compute_units)
     except ValueError as error:
         parser.error(f"--compute-units {arguments.compute_units} with {arguments.arch.product}: {error}")
-    settings = Settings(
+    settings = GpuSettings(
         model=model,
         gpus=arguments.gpus,
         vram=arguments.vram,
@@ -243,7 +250,7 @@ def parse(words: Sequence[str]) -> Options:
         kernel_timeout=arguments.kernel_timeout,
         translate_to=arguments.translate_to,
     )
-    return Options(
+    return RunOptions(
         command,
         settings,
         arguments.rocm,
@@ -257,7 +264,7 @@ def parse(words: Sequence[str]) -> Options:
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """A CI container often sees all the cores of its host, but has a quota of time for only a few."""
+    """The cores that affinity and the cgroup's quota allow. A CI container often sees many more."""
     cores = min(len(os.sched_getaffinity(0)), MAX_THREADS)
     try:
         quota, period = map(int, quota_file.read_text().split())

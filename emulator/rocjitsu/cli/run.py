@@ -10,19 +10,19 @@ from typing import NoReturn
 from rocjitsu import runtime
 from rocjitsu.checks.checker import Checks
 from rocjitsu.cli import limits, streams
-from rocjitsu.cli.launcher import live_line, plugins, report
+from rocjitsu.cli.launcher import plugins, report, status_line
 from rocjitsu.cli.launcher.command import (
     CannotStartError,
     Command,
-    Ending,
     Interrupted,
+    Termination,
     interrupt_on_signals,
     locate,
 )
 from rocjitsu.cli.launcher.outputs import OutputFile
-from rocjitsu.cli.launcher.trace import Trace
-from rocjitsu.cli.options import OWN_FAILURE, REPORT, TRACE, Options, parse
-from rocjitsu.driver.client import shim_library
+from rocjitsu.cli.launcher.trace import TraceFile
+from rocjitsu.cli.options import OWN_FAILURE, REPORT, TRACE, RunOptions, parse
+from rocjitsu.driver import shim_library
 from rocjitsu.engine.native.host import UnsupportedHost, this_host
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.host import cache, eviction, text
@@ -36,41 +36,42 @@ def main() -> NoReturn:
     with streams.printing(OWN_FAILURE):
         options = parse(sys.argv[1:])
     try:
-        ending = _run_and_report(options)
+        termination = _run_and_report(options)
     except Interrupted as interruption:
-        ending = Ending.by_signal(interruption.number)
+        termination = Termination.by_signal(interruption.number)
     except Exception as error:
-        ending = _fail(error)
-    ending.carry_out()
+        termination = _fail(error)
+    termination.exit()
 
 
-def _run_and_report(options: Options) -> Ending:
+def _run_and_report(options: RunOptions) -> Termination:
+    """Runs the command, and writes the summary, the report and the trace however it ends."""
     started = time.monotonic()
     report_file = OutputFile(options.report, "report") if options.report else None
-    trace = Trace(options.trace) if options.trace else None
+    trace = TraceFile(options.trace) if options.trace else None
     activity = Activity(
         on_finding=lambda finding: text.say(report.describe_finding(finding)),
         on_span=trace.add if trace else None,
     )
     checks = Checks(options.checks, counting=report_file is not None)
-    tenancy, command_ran = None, False
+    lease, command_ran = None, False
     try:
         interrupt_on_signals()
         _check_machine(options)
-        tenancy = _join_cache()
-        ending = _run(options, activity, checks)
+        lease = _lease_cache()
+        termination = _run(options, activity, checks)
         command_ran = True
     except CannotStartError as error:
         text.say(str(error))
-        ending = Ending(error.status)
+        termination = Termination(error.status)
     except Exception as error:
-        ending = _fail(error)
+        termination = _fail(error)
     except Interrupted as interruption:
-        ending = Ending.by_signal(interruption.number)
-    if activity.findings and ending.status == 0:
-        ending = Ending(_KERNEL_AT_FAULT)
+        termination = Termination.by_signal(interruption.number)
+    if activity.findings and termination.status == 0:
+        termination = Termination(_KERNEL_AT_FAULT)
 
-    outcome = report.Outcome(options, activity, checks, ending, time.monotonic() - started)
+    outcome = report.RunOutcome(options, activity, checks, termination, time.monotonic() - started)
     if command_ran:
         for line in report.summary(outcome):
             text.say(line)
@@ -78,25 +79,26 @@ def _run_and_report(options: Options) -> Ending:
         report.write(outcome, report_file)
     if trace:
         trace.close()
-    if tenancy and ending.signal is None:  # whoever sent a signal is waiting
-        tenancy.end()
-    return ending
+    if lease and termination.signal is None:  # whoever sent a signal is waiting
+        lease.end()
+    return termination
 
 
-def _check_machine(options: Options) -> None:
+def _check_machine(options: RunOptions) -> None:
     limits.check()
     if not options.settings.dry_run:
         this_host()
 
 
-def _join_cache() -> eviction.Tenancy:
+def _lease_cache() -> eviction.CacheLease:
     try:
-        return eviction.Tenancy()
+        return eviction.CacheLease()
     except ValueError as error:
         raise SetupError(str(error)) from None
 
 
-def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
+def _run(options: RunOptions, activity: Activity, checks: Checks) -> Termination:
+    """Starts the emulator and the command, and waits for the command to end."""
     executable = locate(options.command[0])
     chosen = runtime.choose(options.rocm, options.settings.model.target, executable)
     environment = _environment(options, chosen, os.environ)
@@ -108,11 +110,25 @@ def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
         failures.append(failure)
         command.abandon()
 
-    # Only now: some libraries start threads when they are imported, and `Command` has to come first.
+    # Imported late: some libraries start threads when they are imported, and `Command` must come first.
     from rocjitsu.driver.server import Server
 
-    line = live_line.LiveLine(activity)
+    line = status_line.StatusLine(activity)
     settings = options.settings._replace(new_checker=checks.for_process)
+    rewriter = _rewriter(options, activity, checks)
+    with Server(settings, activity, on_failure, text.say, rewriter, shim) as server:
+        command.start(server.environment(environment), status_line.TICK_SECONDS)
+        limits.allow_all_open_files()
+        try:
+            termination = command.wait(on_tick=line.tick, on_suspend=line.hide)
+        finally:
+            line.hide()
+    return _fail(failures[0], expected=(SetupError,)) if failures else termination
+
+
+def _rewriter(options: RunOptions, activity: Activity, checks: Checks) -> Callable[[bytes], bytes] | None:
+    """What `--translate-to` and `--instrument` do to each code object as it is loaded."""
+    settings = options.settings
     rewriter: Callable[[bytes], bytes] | None = None
     if settings.translate_to:
         from rocjitsu.rewrite.translate.loading import Translator
@@ -122,17 +138,13 @@ def _run(options: Options, activity: Activity, checks: Checks) -> Ending:
         from rocjitsu.checks.block_counts import BlockCounts
 
         checks.blocks = rewriter = BlockCounts(text.say, then=rewriter, on_status=activity.set_status)
-    with Server(settings, activity, on_failure, text.say, rewriter, shim) as server:
-        command.start(server.environment(environment), live_line.TICK_SECONDS)
-        limits.allow_all_open_files()
-        try:
-            ending = command.wait(on_tick=line.tick, on_suspend=line.hide)
-        finally:
-            line.hide()
-    return _fail(failures[0], expected=(SetupError,)) if failures else ending
+    return rewriter
 
 
-def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[str, str]) -> dict[str, str]:
+def _environment(
+    options: RunOptions, chosen: runtime.Runtime, inherited: Mapping[str, str]
+) -> dict[str, str]:
+    """The command's variables, for its runtime and for the plugins. The server adds the shim's."""
     environment = chosen.environment(inherited)
     for option in (REPORT, TRACE):  # or a nested run would write to the same file
         environment.pop(option.variable, None)
@@ -147,14 +159,15 @@ def _environment(options: Options, chosen: runtime.Runtime, inherited: Mapping[s
 
 def _fail(
     error: BaseException, expected: tuple[type[Exception], ...] = (SetupError, UnsupportedHost, OSError)
-) -> Ending:
-    if explanation := limits.shortage(error) or (isinstance(error, expected) and str(error)):
+) -> Termination:
+    """Explains an error, or prints it as a bug of rocjitsu's."""
+    if explanation := limits.explain(error, expected):
         for line in explanation.splitlines():
             text.say(line)
     else:
         text.write("".join(traceback.format_exception(error)))
         text.say("the emulator failed, so the run was stopped. This is a bug in rocjitsu: please report it")
-    return Ending(OWN_FAILURE)
+    return Termination(OWN_FAILURE)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Standard streams that come closed, or fill up."""
+"""Standard streams that are closed when a command starts, or that fill up."""
 
 import io
 import os
@@ -13,17 +13,22 @@ _STANDARD_OUTPUT = 1
 
 
 def reserve_descriptors() -> None:
-    """Or the next file opened would get a closed stream's number, and our output. Writes to these fail."""
+    """Fills closed standard descriptors with ones that fail on writing.
+
+    Otherwise the next file to be opened would get a closed stream's number, and our output.
+    """
     while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= text.STANDARD_ERROR:
         pass
     os.close(descriptor)
 
 
-class _CannotPrint(Exception):
-    """No OSError, which a tool would blame on its input."""
+class _OutputError(Exception):
+    """Standard output cannot be written. This is no OSError, which a tool would blame on its input."""
 
 
-class _Output(io.RawIOBase):
+class _StandardOutput(io.RawIOBase):
+    """Raises _OutputError at the first write that fails, and discards all later ones."""
+
     has_failed = False
 
     def writable(self) -> bool:
@@ -34,20 +39,22 @@ class _Output(io.RawIOBase):
             return len(data) if self.has_failed else os.write(_STANDARD_OUTPUT, data)
         except OSError as error:
             self.has_failed = True
-            raise _CannotPrint(error.strerror) from None
+            raise _OutputError(error.strerror) from None
 
 
 @contextmanager
 def printing(status_if_lost: int) -> Iterator[None]:
     """End the process with a message if what the block prints cannot be written."""
     sys.stdout = io.TextIOWrapper(
-        io.BufferedWriter(_Output()), errors="surrogateescape", line_buffering=os.isatty(_STANDARD_OUTPUT)
+        io.BufferedWriter(_StandardOutput()),
+        errors="surrogateescape",
+        line_buffering=os.isatty(_STANDARD_OUTPUT),
     )
     try:
         try:
             yield
         finally:
             sys.stdout.flush()
-    except _CannotPrint as error:
+    except _OutputError as error:
         text.say(f"cannot write to standard output: {error}")
         raise SystemExit(status_if_lost) from None

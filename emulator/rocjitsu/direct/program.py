@@ -30,7 +30,7 @@ from rocjitsu.engine.scheduling.dispatch import Dispatch
 from rocjitsu.engine.scheduling.timing import Timeout
 from rocjitsu.engine.settings import wants_fast_paths
 from rocjitsu.hardware.models import chip_for
-from rocjitsu.host.eviction import Tenancy
+from rocjitsu.host.eviction import CacheLease
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.targets import TARGETS
 from rocjitsu.memory.address_space import AddressSpace, Region
@@ -89,7 +89,7 @@ def load(
 
 @functools.cache
 def _trim_the_cache_at_exit() -> None:
-    atexit.register(Tenancy().end)
+    atexit.register(CacheLease().end)
 
 
 @functools.cache

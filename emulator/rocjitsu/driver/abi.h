@@ -1,5 +1,9 @@
 /* The parts of the amdkfd and amdgpu interfaces that the emulator serves, under the kernel's names.
- * Pointers are plain numbers here: they belong to another process. cffi reads this file. */
+ *
+ * They follow Linux's `include/uapi/linux/kfd_ioctl.h`, `include/uapi/drm/drm.h` and
+ * `include/uapi/drm/amdgpu_drm.h`, and tests/driver/test_abi.py holds them to those headers. Pointers are
+ * plain numbers here, since they belong to another process. cffi reads this file.
+ */
 
 /* ---- KFD: the process ---- */
 
@@ -126,7 +130,7 @@ struct kfd_ioctl_get_available_memory_args { uint64_t available; uint32_t gpu_id
 struct kfd_ioctl_import_dmabuf_args { uint64_t va_addr, handle; uint32_t gpu_id, dmabuf_fd; };
 struct kfd_ioctl_export_dmabuf_args { uint64_t handle; uint32_t flags, dmabuf_fd; };
 
-/* These two are not in the mainline kernel. */
+/* The IPC ioctls are not in mainline Linux. They follow libhsakmt's `include/hsakmt/linux/kfd_ioctl.h`. */
 struct kfd_ioctl_ipc_export_handle_args { uint64_t handle; uint32_t share_handle[4], gpu_id, flags; };
 struct kfd_ioctl_ipc_import_handle_args {
     uint64_t handle, va_addr, mmap_offset;
@@ -184,7 +188,7 @@ struct drm_version {
 struct drm_client { int32_t idx, auth; uint64_t pid, uid, magic, iocs; };
 struct drm_get_cap { uint64_t capability, value; };
 
-/* These two go on; the emulator needs only their beginnings. */
+/* The kernel's versions of these two structs are longer. The emulator needs only their first fields. */
 struct drm_amdgpu_info { uint64_t return_pointer; uint32_t return_size, query; };
 struct drm_amdgpu_info_device {
     uint32_t device_id, chip_rev, external_rev, pci_rev, family;

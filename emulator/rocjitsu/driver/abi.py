@@ -1,4 +1,4 @@
-"""The declarations of abi.h and of the shim's protocol.h, through cffi."""
+"""The C declarations of abi.h, which follows Linux, and of the shim's protocol.h, through cffi."""
 
 import contextlib
 import io
@@ -7,7 +7,7 @@ from typing import Any
 
 import _cffi_backend
 
-from rocjitsu.driver.client.shim_library import SOURCES
+from rocjitsu.driver.shim_library import SOURCES
 from rocjitsu.host import cache
 
 Struct = Any  # cffi's objects have no static types
@@ -26,7 +26,7 @@ def _generate_bindings(declarations: str) -> bytes:
 
 
 def _load_bindings() -> Any:
-    """Parsing C takes a tenth of a second, so the result is cached."""
+    """Returns cffi's view of both headers. Parsing C takes a tenth of a second, so the result is cached."""
     headers = (SOURCES / "protocol.h", Path(__file__).with_name("abi.h"))
     declarations = "\n".join(header.read_text() for header in headers)
     path = cache.root() / "shim" / cache.fingerprint(declarations, _cffi_backend.__version__)

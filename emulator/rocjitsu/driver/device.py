@@ -1,4 +1,8 @@
-"""One GPU, as the driver names it and accounts for its memory."""
+"""One GPU, as the driver names it and accounts for its memory.
+
+The names are those of `kfd_node` in Linux's `amdkfd/kfd_priv.h`. The accounting follows Linux's
+`amdgpu/amdgpu_vram_mgr.c`.
+"""
 
 import errno
 import os
@@ -6,7 +10,7 @@ import threading
 from pathlib import Path
 
 from rocjitsu.driver.abi import constants
-from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.errors import DriverError
 from rocjitsu.hardware.models import Model
 
 PCI_DOMAIN = 0xACE  # the shim redirects its paths
@@ -23,6 +27,8 @@ def host_memory_bytes() -> int:
 
 
 class Device:
+    """A GPU with its ids in KFD, in DRM and on the PCI bus. All processes share its VRAM."""
+
     def __init__(self, index: int, model: Model, vram_bytes: int, root: Path) -> None:
         self.index = index
         self.model = model
@@ -38,15 +44,15 @@ class Device:
         self._lock = threading.Lock()
 
     def charge_vram(self, size: int) -> None:
-        """A negative size gives memory back."""
+        """Counts bytes as used, or as free if `size` is negative. Fails with ENOMEM if they do not fit."""
         with self._lock:
             if self.vram_used + size > self.vram_bytes:
-                raise Refused(errno.ENOMEM)
+                raise DriverError(errno.ENOMEM)
             self.vram_used += size
             self._publish_usage()
 
     def _publish_usage(self) -> None:
-        # In place and at one width, so that a reader never finds it empty.
+        """Updates sysfs in place and at a fixed width, so that a reader never finds the file empty."""
         try:
             usage = os.open(self.sysfs / "mem_info_vram_used", os.O_WRONLY)
         except OSError:

@@ -1,8 +1,11 @@
-"""How a request fails."""
+"""How a request of the shim fails."""
 
 
-class Refused(Exception):
-    """The application gets this errno. `unsupported` names something that only the real driver can do."""
+class DriverError(Exception):
+    """Fails a request with an errno, as a kernel function does by returning a negative one.
+
+    `unsupported` names a feature that only the real driver has. The user is told of it once.
+    """
 
     def __init__(self, errno: int, unsupported: str | None = None) -> None:
         super().__init__(errno, unsupported)

@@ -1,4 +1,7 @@
-"""Tables that map ioctl numbers to their handlers."""
+"""Tables that map ioctl numbers to their handlers.
+
+They follow `kfd_ioctl` in Linux's `amdkfd/kfd_chardev.c`, and `drm_ioctl` in Linux's `drm_ioctl.c`.
+"""
 
 import errno
 from collections.abc import Callable
@@ -7,23 +10,27 @@ from typing import NamedTuple
 from rocjitsu.driver.abi import Struct, ffi
 from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.device import Device
-from rocjitsu.driver.errors import Refused
-from rocjitsu.driver.machine import Machine
-from rocjitsu.driver.process import Process
+from rocjitsu.driver.errors import DriverError
+from rocjitsu.driver.state.driver import Driver
+from rocjitsu.driver.state.process import KfdProcess
 
 
-class Call(NamedTuple):
-    machine: Machine
-    process: Process
+class IoctlCall(NamedTuple):
+    """Who makes an ioctl, and on which device node."""
+
+    driver: Driver
+    process: KfdProcess
     caller: Channel  # the calling thread, which serves requests until it has its answer
     node: Device  # whose DRM node was called; for KFD, the first GPU
 
 
-# A handler changes its argument in place, or raises Refused.
-Handler = Callable[[Call, Struct], None]
+# A handler changes its argument in place, or raises DriverError.
+Handler = Callable[[IoctlCall, Struct], None]
 
 
-class Entry(NamedTuple):
+class IoctlEntry(NamedTuple):
+    """An ioctl's handler, and the C type and size of its argument."""
+
     name: str  # as in the kernel's headers, less the prefix
     handler: Handler
     c_type: str
@@ -31,16 +38,18 @@ class Entry(NamedTuple):
 
 
 class IoctlTable:
+    """The ioctls of one kind of device node. `letter` is the type field of their request codes."""
+
     def __init__(self, name: str, letter: str) -> None:
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, IoctlEntry] = {}
         self._name = name
         self._letter = ord(letter)
 
     def add(self, number: int, name: str, c_type: str, handler: Handler) -> None:
-        self.entries[number] = Entry(name, handler, c_type, ffi.sizeof(c_type))
+        self.entries[number] = IoctlEntry(name, handler, c_type, ffi.sizeof(c_type))
 
     def handles(self, number: int, c_type: str) -> Callable[[Handler], Handler]:
-        """Decorates a handler that has its ioctl's name."""
+        """Registers a handler for an ioctl number. The function must be named after the ioctl."""
 
         def register(handler: Handler) -> Handler:
             self.add(number, handler.__name__, c_type, handler)
@@ -48,14 +57,18 @@ class IoctlTable:
 
         return register
 
-    def call(self, call: Call, request: int, argument: bytes) -> bytes:
-        """Structs grow from version to version. So, as in the kernel, only the number counts, and an
-        argument that is too short is padded with zeros."""
-        letter, number = request >> 8 & 0xFF, request & 0xFF
+    def call(self, call: IoctlCall, request: int, argument: bytes) -> bytes:
+        """Runs the handler for a request code, and returns the argument as the handler left it.
+
+        Structs grow from version to version. So, as in the kernel, the size in the code is ignored and a
+        short argument is padded with zeros. An ioctl of another type fails with ENOTTY, and an unknown one
+        with EINVAL.
+        """
+        letter, number = (request >> 8) & 0xFF, request & 0xFF
         if letter != self._letter:
-            raise Refused(errno.ENOTTY)
+            raise DriverError(errno.ENOTTY)
         if number not in self.entries:
-            raise Refused(errno.EINVAL, f"{self._name} ioctl {number:#04x}")
+            raise DriverError(errno.EINVAL, f"{self._name} ioctl {number:#04x}")
         _, handler, c_type, size = self.entries[number]
         padded = bytearray(argument.ljust(size, b"\0"))
         handler(call, ffi.from_buffer(f"{c_type} *", padded))

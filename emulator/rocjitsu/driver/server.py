@@ -1,4 +1,4 @@
-"""The emulator as its launcher sees it."""
+"""The emulator as its launcher sees it: a socket for the shim, and the threads behind it."""
 
 import contextlib
 import socket
@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from rocjitsu.driver.client import shim_library
+from rocjitsu.driver import shim_library
 from rocjitsu.driver.client.channel import Channel
-from rocjitsu.driver.kfd.svm import THUNK_VARIABLES
-from rocjitsu.driver.machine import Machine
-from rocjitsu.driver.requests.answering import Requests
+from rocjitsu.driver.kfd.svm import HSAKMT_VARIABLES
 from rocjitsu.driver.requests.code_loading import Rewriter
-from rocjitsu.driver.settings import Settings
+from rocjitsu.driver.requests.handler import RequestHandler
+from rocjitsu.driver.settings import GpuSettings
+from rocjitsu.driver.state.driver import Driver
 from rocjitsu.driver.sysfs import files as sysfs
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.host import c_library
@@ -38,19 +38,19 @@ class Server:
 
     Raises SetupError if it cannot start. `on_failure` is called at most once, from any thread, with
     an unexpected exception of the emulator: the GPUs are then gone, and the run should end.
-    `on_warning` gets a line about something that the application asked for and was refused.
-    `rewriter` gets each code object that is about to be loaded, and gives the one to load.
+    `on_warning` gets a line about each unsupported feature that the application asks for.
+    `rewriter` gets each code object that is about to be loaded, and returns the one to load.
     `shim` is built here unless it is given.
     """
 
     def __init__(
         self,
-        settings: Settings,
+        settings: GpuSettings,
         activity: Activity,
         on_failure: Callable[[BaseException], None],
         on_warning: Callable[[str], None],
         rewriter: Rewriter | None = None,
-        shim: c_library.Library | None = None,
+        shim: c_library.CompiledLibrary | None = None,
     ) -> None:
         self._settings = settings
         self._on_failure = on_failure
@@ -64,7 +64,7 @@ class Server:
                 self._set_up(activity, shim or shim_library.build(), cleanup)
             except OSError as error:
                 raise SetupError(f"cannot set up the emulated GPU: {error}") from error
-            self._requests = Requests(self._machine, on_warning, rewriter)
+            self._requests = RequestHandler(self._driver, on_warning, rewriter)
             sys.setswitchinterval(_SWITCH_INTERVAL)
             cleanup.callback(self._stop_threads)
             self._start_thread("listener", self._accept_connections)
@@ -72,7 +72,7 @@ class Server:
             self._cleanup = cleanup.pop_all()
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """All the variables for a command that would otherwise have `inherited`."""
+        """Returns `inherited` with the variables that lead a command to these GPUs."""
         ours = {
             "_ROCJITSU_RUN_FOLDER": str(self._folder.path),
             "LD_PRELOAD": _joined(inherited.get("LD_PRELOAD"), str(self._shim)),
@@ -82,7 +82,7 @@ class Server:
         return {
             **inherited,
             **ours,
-            **THUNK_VARIABLES,
+            **HSAKMT_VARIABLES,
             **(_DRY_RUN_VARIABLES if self._settings.dry_run else {}),
         }
 
@@ -96,19 +96,21 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _set_up(self, activity: Activity, shim: c_library.Library, cleanup: contextlib.ExitStack) -> None:
+    def _set_up(
+        self, activity: Activity, shim: c_library.CompiledLibrary, cleanup: contextlib.ExitStack
+    ) -> None:
         self._folder = cleanup.enter_context(ScratchFolder())  # for the socket, and our /sys and /dev
         self._shim = shim_library.provide(shim, self._folder.path)
-        self._machine = Machine(self._settings, activity, self._folder.path, self._shim)
-        cleanup.callback(self._close_machine)
-        sysfs.write(self._folder.path, self._machine.devices)
+        self._driver = Driver(self._settings, activity, self._folder.path, self._shim)
+        cleanup.callback(self._close_driver)
+        sysfs.write(self._folder.path, self._driver.devices)
         self._listener = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         self._listener.bind(str(address := self._folder.path / "socket"))
         address.chmod(0o600)
         self._listener.listen()
 
     def _stop_threads(self) -> None:
-        """A connection may be minutes into rewriting a code object that nobody wants any more."""
+        """Waits only briefly for connections, since one may be minutes into rewriting a code object."""
         self._end()
         if self._processor:
             self._processor.join()
@@ -117,11 +119,14 @@ class Server:
             if thread.is_alive():
                 thread.join(max(deadline - time.monotonic(), 0))
 
-    def _close_machine(self) -> None:
+    def _close_driver(self) -> None:
+        """Frees the shared memory, unless a thread that could still touch it was left running."""
         if not any(thread.is_alive() for thread in self._threads.copy()):
-            self._machine.close()
+            self._driver.close()
 
     def _start_thread(self, name: str, work: Callable[[], None]) -> threading.Thread:
+        """Starts a thread whose failure ends the whole server."""
+
         def guarded() -> None:
             try:
                 work()
@@ -144,25 +149,27 @@ class Server:
             if failure:
                 self._on_failure(failure)
             self._listener.shutdown(socket.SHUT_RDWR)
-            self._machine.processor.stop()
+            self._driver.processor.stop()
             for channel in self._channels:
                 channel.hang_up()
 
     def _run_gpus(self) -> None:
-        shaders = self._machine.shaders
+        shaders = self._driver.shaders
         if not self._settings.dry_run:  # this overlaps with the application's own start
             shaders.power_on(self._settings.model, self._settings.threads)
         try:
-            self._machine.processor.run()
+            self._driver.processor.run()
         finally:
             shaders.power_off()
 
     def _accept_connections(self) -> None:
         while True:
             connection, _ = self._listener.accept()  # raises once the listener is shut down
-            self._admit(Channel(connection, self._machine.memory))
+            self._admit(Channel(connection, self._driver.memory))
 
     def _admit(self, channel: Channel) -> None:
+        """Serves a new connection on a thread of its own."""
+
         def serve() -> None:
             try:
                 self._requests.serve(channel)

@@ -12,7 +12,9 @@ MIN_VRAM = 256 << 20  # the runtime takes about this much for itself
 MAX_VRAM = 1 << 40
 
 
-class Settings(NamedTuple):
+class GpuSettings(NamedTuple):
+    """The GPUs of a run, and how they execute kernels."""
+
     model: Model
     gpus: int = 1
     vram: int | None = None  # bytes on each GPU; by default, what the product has

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rocjitsu.host import cache
+from rocjitsu.host import cache, files
 from rocjitsu.host.errors import SetupError
 from rocjitsu.host.scratch_folder import ScratchFolder
 
@@ -22,23 +22,21 @@ _ADVICE = (
 )
 
 
-class Library(NamedTuple):
+class CompiledLibrary(NamedTuple):
+    """The bytes of a shared library, and the path of its entry in the cache."""
+
     stored: Path  # in the cache's own format, which the loader cannot read
     content: bytes
 
     def write_to(self, path: Path) -> None:
+        """Puts the library where the loader can read it, unless it is there already."""
         with contextlib.suppress(OSError):
             if path.read_bytes() == self.content:
                 return
-        draft = path.with_suffix(f".{os.urandom(6).hex()}.part")
-        try:
-            draft.write_bytes(self.content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        files.write_atomically(path, self.content)
 
 
-def build(sources: Sequence[Path], flags: Sequence[str]) -> Library:
+def build(sources: Sequence[Path], flags: Sequence[str]) -> CompiledLibrary:
     """The library made of these C files and headers, from the cache if it is there."""
     # A host and a container may share the cache, and have different C libraries.
     system = (os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION") or "", os.environ.get("CC", "").strip())
@@ -47,10 +45,11 @@ def build(sources: Sequence[Path], flags: Sequence[str]) -> Library:
     if content is None:
         content = _compile([source for source in sources if source.suffix == ".c"], flags)
         cache.store(stored, content)
-    return Library(stored, content)
+    return CompiledLibrary(stored, content)
 
 
 def find_compiler() -> list[str]:
+    """The command that CC names, or else the first C compiler on the PATH. Raises SetupError."""
     try:
         chosen = shlex.split(os.environ.get("CC", ""))
     except ValueError as error:

@@ -5,6 +5,8 @@ import hashlib
 import os
 from pathlib import Path
 
+from rocjitsu.host import files
+
 _DIGEST_BYTES = 16
 _BLOCK_BYTES = 4096
 
@@ -12,6 +14,7 @@ bytes_stored = 0  # about how much disk this process has added
 
 
 def root() -> Path:
+    """The cache's folder, which may not exist yet. Raises OSError if there is no place for it."""
     if chosen := os.environ.get("ROCJITSU_CACHE_DIR"):
         return Path(chosen).absolute()
     import platformdirs
@@ -23,6 +26,7 @@ def root() -> Path:
 
 
 def make_folder(folder: Path) -> None:
+    """Makes a folder in the cache. The cache's own folder is private to its user."""
     root().mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -40,7 +44,7 @@ def load(path: Path) -> bytes | None:
     except OSError:
         return None
     with contextlib.suppress(OSError):
-        os.utime(path)  # what was used last is dropped last
+        os.utime(path)  # eviction drops the least recently used first
     content = stored[_DIGEST_BYTES:]
     return content if stored[:_DIGEST_BYTES] == _digest(content) else None
 
@@ -48,15 +52,10 @@ def load(path: Path) -> bytes | None:
 def store(path: Path, content: bytes) -> None:
     """Keep `content` for later runs. A full or read-only cache only costs them time."""
     global bytes_stored
-    draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}.part")
-    try:
+    with contextlib.suppress(OSError):
         make_folder(path.parent)
-        draft.write_bytes(_digest(content) + content)
-        draft.replace(path)
+        files.write_atomically(path, _digest(content) + content)
         bytes_stored += len(content) + _BLOCK_BYTES
-    except OSError:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def _digest(content: bytes) -> bytes:

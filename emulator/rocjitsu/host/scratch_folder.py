@@ -14,13 +14,15 @@ _open_folders: set["ScratchFolder"] = set()
 
 
 class ScratchFolder:
+    """A temporary folder, and a shell that waits to remove it if this process is killed."""
+
     def __init__(self) -> None:
         parent = Path(tempfile.gettempdir()).resolve()
         if len(bytes(parent)) > _LONGEST_PARENT:
             parent = Path("/tmp").resolve()
         self.path = parent / f"rocjitsu-{os.urandom(5).hex()}"
-        # It starts before the folder exists, and its input ends when this process does.
-        self._sweeper = subprocess.Popen(
+        # The shell starts before the folder exists, and its input ends when this process does.
+        self._cleaner = subprocess.Popen(
             ["/bin/sh", "-c", 'read finished || command -p rm -rf "$0"', self.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -31,7 +33,7 @@ class ScratchFolder:
         try:
             self.path.mkdir(mode=0o700)
         except OSError:
-            self._sweeper.communicate(b"\n")
+            self._cleaner.communicate(b"\n")
             raise
         _open_folders.add(self)
 
@@ -41,7 +43,7 @@ class ScratchFolder:
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
-        self._sweeper.communicate(b"" if self.path.exists() else b"\n")
+        self._cleaner.communicate(b"" if self.path.exists() else b"\n")
         _open_folders.discard(self)
 
     def __enter__(self) -> Self:
@@ -53,6 +55,6 @@ class ScratchFolder:
 
 @atexit.register
 def remove_all() -> None:
-    """Whoever waits for this process then finds them gone, without waiting for the sweepers."""
+    """Removes the folders now, so that whoever waits for this process finds them gone."""
     for folder in _open_folders.copy():
         folder.remove()

@@ -12,14 +12,17 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
+    """Prints one line of rocjitsu's own on standard error."""
     write(f"rocjitsu: {printable(text)}\n")
 
 
 def write(text: str) -> None:
-    """One write, so that the command's output cannot split it. A closed standard error is no failure."""
-    with contextlib.suppress(OSError):
+    """Writes to standard error in one call, so that the command's output cannot split the text."""
+    with contextlib.suppress(OSError):  # a closed standard error is no failure
         os.write(STANDARD_ERROR, text.encode(errors="backslashreplace"))
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:
-    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+    """A number with its noun, such as `1 finding` or `2,048 findings`."""
+    noun = singular if number == 1 else (plural or f"{singular}s")
+    return f"{number:,} {noun}"

@@ -20,6 +20,8 @@ _ROCM_LIBRARIES = ("libamd_comgr.so*", "libamdhip64.so*", "libhiprtc*.so*", "lib
 
 
 class _DownloadBar(rattler.InstallerReporter):
+    """Shows the downloads of all packages as one progress bar."""
+
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._task = progress.add_task("finding packages", total=None)
@@ -78,6 +80,7 @@ def _link_what_hip_loads(draft: Path) -> None:
 
 
 def _dependencies(library: Path) -> list[str]:
+    """The names of the libraries that a library is linked to."""
     with library.open("rb") as file:
         sections = [
             section for section in ELFFile(file).iter_sections() if isinstance(section, DynamicSection)

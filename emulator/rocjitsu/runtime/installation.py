@@ -19,20 +19,23 @@ _WHEELS_VARIABLE = "ROCJITSU_INTERNAL_WHEEL_FOLDERS"
 
 
 class Runtime(NamedTuple):
+    """A HIP library, and how a command comes to load it."""
+
     origin: str  # such as "the managed HIP runtime"
     hip: Path
     comes_first: bool  # whether its folder leads the library path, or the command finds it unaided
-    yields_to_wheels: bool = False  # in a Python that has one with its own HIP
+    yields_to_wheels: bool = False  # whether a Python whose wheel has its own HIP uses that instead
 
     def __str__(self) -> str:
         return f"{self.origin} ({self.hip.resolve()})"
 
     def knows(self, target: Target) -> bool:
-        """ROCr ignores a GPU that is not in its table of names. A ROCr kept elsewhere is taken on trust."""
+        """Whether ROCr has the target in its table of GPUs. A ROCr in another folder is assumed to."""
         rocr = library_in(self.hip.parent, "hsa-runtime64")
         return rocr is None or _contains(rocr, target.name)
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """Returns `inherited` with the variables that lead a command and the plugins to this runtime."""
         environment, added = _without_added_paths(inherited), []
         if self.comes_first:
             if set(str(self.hip.parent)) & set(":;"):
@@ -52,7 +55,7 @@ class Runtime(NamedTuple):
 
 
 def _without_added_paths(inherited: Mapping[str, str]) -> dict[str, str]:
-    """An outer run may have added some, for a runtime that this one does not choose."""
+    """Removes the paths that an outer run added, since this run may choose another runtime."""
     environment = dict(inherited)
     if added := environment.pop(_ADDED_VARIABLE, None):
         for name in ("LD_LIBRARY_PATH", "TRITON_LIBHIP_PATH"):
@@ -69,6 +72,7 @@ def library_in(folder: Path, name: str) -> Path | None:
 
 
 def _contains(library: Path, name: str) -> bool:
+    """Whether a library has this text anywhere in it."""
     with library.open("rb") as file:
         if os.fstat(file.fileno()).st_size == 0:
             return False

@@ -22,6 +22,7 @@ def find(executable: str) -> Runtime | None:
 
 
 def in_folder(prefix: Path) -> Runtime:
+    """The runtime in the folder that `--rocm` names. Raises SetupError if there is none."""
     for name in _LIBRARY_FOLDERS:
         if hip := library_in(prefix / name, "amdhip64"):
             return Runtime("the chosen HIP runtime", hip.absolute(), comes_first=True)
@@ -29,6 +30,7 @@ def in_folder(prefix: Path) -> Runtime:
 
 
 def _candidates(executable: str) -> Iterator[tuple[str, Path]]:
+    """The folders that may hold a HIP, in order of preference, each after words that describe it."""
     for folder in wheels.library_folders(executable):
         yield "a wheel's HIP runtime", folder
     folders = [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if entry]

@@ -21,7 +21,7 @@ def built_for(hip: Path) -> Path:
         return _place(library, ScratchFolder().path)
 
 
-def _place(library: c_library.Library, folder: Path) -> Path:
+def _place(library: c_library.CompiledLibrary, folder: Path) -> Path:
     adapter = folder / "libamdhip64.so"
     folder.mkdir(parents=True, exist_ok=True)
     library.write_to(adapter)

@@ -19,11 +19,12 @@ LIBRARY_FOLDERS = ("torch/lib", "_rocm_sdk_core/lib")
 _PACKAGE_FOLDERS = ("lib*/python3*/*-packages", "local/lib*/python3*/*-packages")
 _PYTHON = re.compile(r"python[\d.]*t?")
 _PRINT_PATH = "import sys; print(*sys.path[1:], sep='\\n')"
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _START_BYTES = 1 << 20  # a linker puts the names of a program's libraries near its start
 
 
 def library_folders(executable: str) -> Iterator[Path]:
+    """The folders in which a wheel that this command can import would keep its HIP."""
     program = Path(executable).absolute()
     if not _is_linked_to_another_hip(program):
         for packages in _package_folders(program):
@@ -36,11 +37,11 @@ def _is_linked_to_another_hip(program: Path) -> bool:
 
 
 def _package_folders(executable: Path) -> Iterator[Path]:
-    """The command's own, and then those of the active environment and of ours."""
+    """The folders of packages: the command's own, then the active environment's, then rocjitsu's."""
     yield from map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
     python = executable if _PYTHON.fullmatch(executable.name) else executable.with_name("python3")
     if _interpreter_of(python):  # as with pyenv's shims
-        yield from _ask(python)
+        yield from _sys_path_of(python)
     for prefix in _prefixes(executable):
         for pattern in _PACKAGE_FOLDERS:
             yield from sorted(prefix.glob(pattern))
@@ -48,6 +49,7 @@ def _package_folders(executable: Path) -> Iterator[Path]:
 
 
 def _prefixes(executable: Path) -> Iterator[Path]:
+    """The roots of the Python environments that a command is likely to use."""
     if executable.name == "uv":
         here = Path.cwd()
         for project in (folder for folder in (here, *here.parents) if (folder / "pyproject.toml").exists()):
@@ -58,6 +60,7 @@ def _prefixes(executable: Path) -> Iterator[Path]:
 
 
 def _interpreter_of(script: Path) -> str | None:
+    """The program on a script's #! line, or None if it is no script."""
     named = re.match(rb"#![ \t]*([^\s\0]+)", _start_of(script))
     return os.fsdecode(named[1]) if named else None
 
@@ -68,14 +71,14 @@ def _start_of(program: Path) -> bytes:
     return b""
 
 
-def _ask(python: Path) -> list[Path]:
-    """The path of the Python that a wrapper chooses, or nothing if it does not tell."""
+def _sys_path_of(python: Path) -> list[Path]:
+    """The `sys.path` of the Python that a wrapper script chooses, or nothing if it does not answer."""
     try:
         answer = subprocess.run(
             [python, "-c", _PRINT_PATH],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired):
         return []

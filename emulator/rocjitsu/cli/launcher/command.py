@@ -30,10 +30,13 @@ _AWAITED = {*_FORWARDED, signal.SIGCHLD, signal.SIGTSTP, signal.SIGWINCH}
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _SI_KERNEL = 0x80
 
-_interruptions: list[int] = []  # Python drops an exception that comes in a finalizer, and imports run many
+# The signals that have raised Interrupted. Python drops an exception in a finalizer, and imports run many.
+_interruptions: list[int] = []
 
 
 class CannotStartError(Exception):
+    """The command cannot be run. `status` is what a shell would exit with."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -58,17 +61,18 @@ def interrupt_on_signals() -> None:
             signal.signal(number, interrupt)
 
 
-class Ending(NamedTuple):
+class Termination(NamedTuple):
     """How a process ends, in a shell's terms: `status` is 128 plus the signal that killed it, if one did."""
 
     status: int
     signal: int | None = None
 
     @classmethod
-    def by_signal(cls, number: int) -> "Ending":
+    def by_signal(cls, number: int) -> "Termination":
         return cls(128 + number, number)
 
-    def carry_out(self) -> NoReturn:
+    def exit(self) -> NoReturn:
+        """Ends this process in the same way."""
         scratch_folder.remove_all()
         if self.signal is not None:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # only the command's core dump is of interest
@@ -95,7 +99,10 @@ def locate(name: str) -> str:
 
 
 class Command:
-    """Create this before any thread starts: threads must inherit the mask that saves signals for `wait`."""
+    """The user's command. Create it before any thread starts.
+
+    It blocks the signals that `wait` takes, and every thread must inherit that mask.
+    """
 
     def __init__(self, executable: str, words: Sequence[str]) -> None:
         self._executable = executable
@@ -108,7 +115,7 @@ class Command:
             raise Interrupted(_interruptions[0])
 
     def start(self, environment: Mapping[str, str], tick_seconds: float) -> None:
-        """`wait` will have a tick this often."""
+        """Starts the command. `wait` will call its `on_tick` every `tick_seconds`."""
         threading.Thread(target=_tick, args=(tick_seconds,), name="rocjitsu ticks", daemon=True).start()
         missed = signal.sigpending() & _FORWARDED  # not even a terminal can signal a process before it exists
         try:
@@ -128,15 +135,16 @@ class Command:
         self._abandoned.set()
         os.kill(os.getpid(), signal.SIGCHLD)
 
-    def wait(self, on_tick: Callable[[], None], on_suspend: Callable[[], None]) -> Ending:
+    def wait(self, on_tick: Callable[[], None], on_suspend: Callable[[], None]) -> Termination:
+        """Passes signals on to the command until it ends."""
         while True:
             if self._abandoned.is_set():
                 os.kill(self._pid, signal.SIGKILL)
             ended, status = os.waitpid(self._pid, os.WNOHANG)
             if ended and os.WIFSIGNALED(status):
-                return Ending.by_signal(os.WTERMSIG(status))
+                return Termination.by_signal(os.WTERMSIG(status))
             if ended:
-                return Ending(os.WEXITSTATUS(status))
+                return Termination(os.WEXITSTATUS(status))
             received = signal.sigwaitinfo(_AWAITED)
             if received.si_signo == signal.SIGWINCH:
                 on_tick()
@@ -168,13 +176,17 @@ class Command:
 
 
 def _tick(seconds: float) -> None:
-    """Python's wait with a timeout makes a signal up if the process is stopped until after that."""
+    """Wakes `Command.wait` regularly with SIGWINCH.
+
+    A timeout would not do: `signal.sigtimedwait` makes a signal up if the process is stopped beyond it.
+    """
     while True:
         time.sleep(seconds)
         os.kill(os.getpid(), signal.SIGWINCH)
 
 
 def _deliver_to_self(number: int) -> None:
+    """Takes a signal's action now, although the signal is blocked."""
     signal.raise_signal(number)
     mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)

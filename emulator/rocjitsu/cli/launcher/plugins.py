@@ -10,7 +10,7 @@ from rocjitsu.host import cache
 
 # What the application compiles for itself joins our cache, so that CI has one folder to keep.
 _CACHES = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor"}
-_ROOM_NEEDED = 64 << 20
+_FREE_BYTES_NEEDED = 64 << 20
 
 # Otherwise MIOpen runs and times all of its kernels for each new shape of convolution.
 _DEFAULTS = {"MIOPEN_FIND_MODE": "FAST"}
@@ -30,13 +30,13 @@ def environment(inherited: Mapping[str, str]) -> dict[str, str]:
 
 
 def _caches(inherited: Mapping[str, str]) -> dict[str, str]:
-    """Triton and Inductor fail if they cannot write, so they keep their own places if ours has no room."""
+    """The variables that put Triton's and Inductor's caches in ours, unless ours is full or read-only."""
     parent = cache.root() / "torch"
     nearest = next(folder for folder in (parent, *parent.parents) if os.path.exists(folder))
     if (
         not os.access(nearest, os.W_OK)
         or not nearest.is_dir()
-        or shutil.disk_usage(nearest).free < _ROOM_NEEDED
+        or shutil.disk_usage(nearest).free < _FREE_BYTES_NEEDED
     ):
         return {}
     # Triton keeps what CC has built, and would give a sanitizer's work to a run that has none.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rocjitsu.checks.checker import Checks
-from rocjitsu.cli.launcher.command import Ending
+from rocjitsu.cli.launcher.command import Termination
 from rocjitsu.cli.launcher.outputs import OutputFile
-from rocjitsu.cli.options import Options
+from rocjitsu.cli.options import RunOptions
 from rocjitsu.gpu.activity import Activity, Finding, KernelStats
 from rocjitsu.host.text import counted
 
@@ -18,20 +18,22 @@ FORMAT = 1
 _FALLBACKS_NAMED = 8
 
 
-class Outcome(NamedTuple):
-    options: Options
+class RunOutcome(NamedTuple):
+    """All that the summary and the report say about a run."""
+
+    options: RunOptions
     activity: Activity
     checks: Checks
-    ending: Ending
+    termination: Termination
     seconds: float
 
 
-def write(outcome: Outcome, file: OutputFile) -> None:
+def write(outcome: RunOutcome, file: OutputFile) -> None:
     file.write(json.dumps(_document(outcome), indent=2) + "\n")
     file.close()
 
 
-def _document(outcome: Outcome) -> dict[str, object]:
+def _document(outcome: RunOutcome) -> dict[str, object]:
     settings, activity = outcome.options.settings, outcome.activity
     return {
         "format": FORMAT,
@@ -39,7 +41,7 @@ def _document(outcome: Outcome) -> dict[str, object]:
         "gpus": settings.gpus,
         "dry_run": settings.dry_run,
         "checks": sorted(outcome.checks.names),
-        "exit_status": outcome.ending.status,
+        "exit_status": outcome.termination.status,
         "seconds": outcome.seconds,
         "dispatches": activity.dispatches,
         "wave_instructions": activity.wave_instructions,
@@ -69,7 +71,8 @@ def describe_finding(finding: Finding) -> str:
     return f"{finding.kind}: {finding.message}"
 
 
-def summary(outcome: Outcome) -> Iterator[str]:
+def summary(outcome: RunOutcome) -> Iterator[str]:
+    """The lines that are printed when the command has ended."""
     settings, activity = outcome.options.settings, outcome.activity
     gpus = f"{settings.model.marketing_name} ({settings.model.target.name})"
     if settings.gpus > 1:
@@ -83,7 +86,7 @@ def summary(outcome: Outcome) -> Iterator[str]:
         work = f"{dispatches}, {sum(kernel.seconds for kernel in activity.kernels):.2f} s in kernels"
     yield f"{gpus}: {work}, {outcome.seconds:.2f} s in all"
     if fallbacks := Counter(activity.cpu_fallbacks):
-        yield f"ran on the CPU instead: {_tally(fallbacks, _FALLBACKS_NAMED)}"
+        yield f"ran on the CPU instead: {_list_counts(fallbacks, _FALLBACKS_NAMED)}"
         for operation, _ in fallbacks.most_common(_FALLBACKS_NAMED):
             if reasons := activity.cpu_fallback_reasons.get(operation):
                 yield f"  {operation}: {'; '.join(reasons)}"
@@ -92,11 +95,12 @@ def summary(outcome: Outcome) -> Iterator[str]:
             place = finding.source or f"pc {finding.pc:#x}"
             yield f"{finding.kind} in {finding.kernel} at {place}: {finding.times:,} times"
     if kinds := Counter(finding.kind for finding in activity.findings):
-        yield f"{counted(kinds.total(), 'finding')}: {_tally(kinds, len(kinds))}"
+        yield f"{counted(kinds.total(), 'finding')}: {_list_counts(kinds, len(kinds))}"
     elif checks := sorted(outcome.checks.names):
         yield f"no findings from checking {', '.join(checks)}"
 
 
-def _tally(counts: Counter[str], most: int) -> str:
+def _list_counts(counts: Counter[str], most: int) -> str:
+    """The `most` commonest names, each with its count."""
     named = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(most))
     return named if len(counts) <= most else f"{named} and {len(counts) - most} more (see --report)"

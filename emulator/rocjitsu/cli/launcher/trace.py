@@ -8,8 +8,8 @@ from rocjitsu.cli.launcher.outputs import OutputFile
 from rocjitsu.gpu.activity import Span, Track
 
 
-class Trace:
-    """Events go to the file as they happen, so a long run costs no memory."""
+class TraceFile:
+    """The file of `--trace`. Events are written as they happen, so a long run costs no memory."""
 
     def __init__(self, path: Path) -> None:
         self._file = OutputFile(path, "trace")

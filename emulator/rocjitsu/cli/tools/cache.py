@@ -1,13 +1,9 @@
 """`rocjitsu cache`: where the cache is, what it holds, and clearing it."""
 
 import argparse
-import contextlib
-import os
-import shutil
-import tempfile
 from pathlib import Path
 
-from rocjitsu.host import cache, eviction, sizes, text
+from rocjitsu.host import cache, eviction, files, sizes, text
 
 # Only these are ever removed, because ROCJITSU_CACHE_DIR may name a folder that holds other things too.
 PARTS = {
@@ -19,8 +15,6 @@ PARTS = {
     "torch": "the PyTorch plugin and its kernels",
     "translations": "code translated by --translate-to",
 }
-
-_BLOCK_BYTES = 512
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,24 +63,11 @@ def _clear(arguments: argparse.Namespace) -> None:
         folder = cache.root() / name
         if folder.is_dir():
             freed += _disk_usage(folder)
-            _remove(folder)
+            for entry in list(folder.iterdir()):
+                files.remove(entry)
     print(f"freed {sizes.size(freed)}")
 
 
-def _remove(folder: Path) -> None:
-    """Entries move away first, so that an interrupted removal leaves none that looks whole but is not."""
-    entries = list(folder.iterdir())
-    rubbish = Path(tempfile.mkdtemp(prefix="removing-", dir=folder))
-    for entry in entries:
-        entry.rename(rubbish / entry.name)
-    shutil.rmtree(rubbish)
-
-
-def _disk_usage(folder: Path) -> int:
-    blocks_by_inode = {}  # hard links count once
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):
-                status = os.lstat(os.path.join(parent, name))
-                blocks_by_inode[status.st_ino] = status.st_blocks
-    return sum(blocks_by_inode.values()) * _BLOCK_BYTES
+def _disk_usage(part: Path) -> int:
+    """The bytes in one part of the cache, which may be a link to a folder elsewhere."""
+    return files.disk_usage(status for _, status in files.walk(part.resolve())) if part.is_dir() else 0

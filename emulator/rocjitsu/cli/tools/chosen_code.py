@@ -34,15 +34,19 @@ def _target(name: str) -> Target:
 
 
 def code_objects_for(path: Path, arch: Target | None) -> Iterator[tuple[int, CodeObject]]:
-    """Each with its number in the file. Raises BadCode if there are none."""
+    """A file's code objects for `arch`, or for any known target, each with its number in the file.
+
+    Raises BadCode if there are none.
+    """
     skipped: dict[str, None] = {}  # processors, in order
     chosen = False
     for number, code in enumerate(code_objects(map_file(path), path), 1):
-        if arch not in code.targets if arch else not code.targets:
-            skipped[code.processor] = None
-        else:
+        is_wanted = (arch in code.targets) if arch else bool(code.targets)
+        if is_wanted:
             chosen = True
             yield number, code
+        else:
+            skipped[code.processor] = None
     if not chosen:
         wanted = arch.name if arch else f"any of {', '.join(TARGETS)}"
         raise BadCode(f"has code for {', '.join(skipped)}, but not for {wanted}")
@@ -51,9 +55,11 @@ def code_objects_for(path: Path, arch: Target | None) -> Iterator[tuple[int, Cod
 
 
 def matches(name: str, pattern: str | None) -> bool:
+    """Whether `--kernel` chooses a function. Unnamed code matches no wildcard."""
     return pattern is None or name == pattern or (name != "" and fnmatch.fnmatchcase(name, pattern))
 
 
 def refuse(path: Path, error: BadCode | OSError) -> int:
+    """Says what is wrong with the input, and returns the exit status for it."""
     text.say(f"{path}: {error.strerror if isinstance(error, OSError) else error}")
     return BAD_INPUT

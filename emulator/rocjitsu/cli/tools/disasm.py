@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from rocjitsu.cli.tools import chosen_code
-from rocjitsu.code.code_object import CodeObject, Function
+from rocjitsu.code.code_object import CodeObject, CodeRange
 from rocjitsu.code.reading import BadCode
 from rocjitsu.host import text
 from rocjitsu.isa.branches import branch_distance
@@ -46,7 +46,7 @@ def _disassemble(path: Path, arch: Target | None, pattern: str | None) -> None:
         raise BadCode(f"has no kernel or function named {pattern}")
 
 
-def _function_lines(code: CodeObject, function: Function) -> Iterator[str]:
+def _function_lines(code: CodeObject, function: CodeRange) -> Iterator[str]:
     if function.name:
         yield f"\n{function.address:016x} <{text.printable(function.name)}>:\n"
     target, lanes, data = code.target, code.lanes(function), bytes(function.code)
@@ -72,10 +72,12 @@ def _describe(target: Target, lanes: int, encoded: bytes) -> tuple[str, int | No
 
 
 def _data_text(data: bytes) -> str:
+    """A directive for bytes that are no instruction."""
     if len(data) == _DWORD.size:
         return f".long {_DWORD.unpack(data)[0]:#010x}"
     return f".byte {', '.join(f'{byte:#04x}' for byte in data)}"
 
 
 def _dwords(data: bytes) -> str:
+    """Little-endian dwords in hexadecimal, as llvm-objdump shows an encoding."""
     return " ".join(reversed(data[::-1].hex(" ", _DWORD.size).upper().split()))

@@ -21,7 +21,7 @@ from rocjitsu.host.errors import SetupError
 from rocjitsu.host.scratch_folder import ScratchFolder
 
 _OPTIONS = (options.ARCH, options.ROCM)
-_ROOM_NEEDED = 1 << 30
+_FREE_BYTES_NEEDED = 1 << 30
 _KERNEL_SECONDS = 120
 _OUTPUT_LINES_SHOWN = 6
 _TORCH_PACKAGES = ("torch", "triton")
@@ -50,7 +50,7 @@ def _cache(arguments: argparse.Namespace) -> str:
     if os.statvfs(folder).f_flag & os.ST_NOEXEC:
         raise SetupError(f"{folder} is mounted noexec, so libraries cannot be loaded from it\n{remedy}")
     free = shutil.disk_usage(folder).free
-    if free < _ROOM_NEEDED:
+    if free < _FREE_BYTES_NEEDED:
         raise SetupError(f"{folder} has only {sizes.size(free)} free\n{remedy}")
     return f"{folder}, {sizes.size(free)} free"
 
@@ -90,21 +90,23 @@ def _kernel(arguments: argparse.Namespace) -> str:
     )
 
 
-class Check(NamedTuple):
+class Diagnostic(NamedTuple):
+    """One thing that the doctor tries. If an optional one fails, that is only a warning."""
+
     subject: str
     attempt: Callable[[argparse.Namespace], str]  # says what it found, or raises SetupError
-    only_for_torch: bool = False
-    needs_the_others: bool = False
+    is_optional: bool = False
+    needs_earlier: bool = False
 
 
-_CHECKS = (
-    Check("system", _system),
-    Check("cache", _cache),
-    Check("C compiler", _c_compiler),
-    Check("PyTorch", _torch_packages, only_for_torch=True),
-    Check("C++ compiler, for PyTorch", _cxx_compiler, only_for_torch=True),
-    Check("HIP runtime", _hip_runtime, needs_the_others=True),
-    Check("a kernel", _kernel, needs_the_others=True),
+_DIAGNOSTICS = (
+    Diagnostic("system", _system),
+    Diagnostic("cache", _cache),
+    Diagnostic("C compiler", _c_compiler),
+    Diagnostic("PyTorch", _torch_packages, is_optional=True),
+    Diagnostic("C++ compiler, for PyTorch", _cxx_compiler, is_optional=True),
+    Diagnostic("HIP runtime", _hip_runtime, needs_earlier=True),
+    Diagnostic("a kernel", _kernel, needs_earlier=True),
 )
 
 
@@ -119,26 +121,27 @@ def run(arguments: argparse.Namespace) -> int:
         text.say(str(error))
         return 2
     failed = False
-    for check in _CHECKS:
-        if failed and check.needs_the_others:
-            _print("skipped", check, "mend the above first")
+    for diagnostic in _DIAGNOSTICS:
+        if failed and diagnostic.needs_earlier:
+            _print("skipped", diagnostic, "mend the above first")
             continue
         try:
-            _print("ok", check, check.attempt(arguments))
+            _print("ok", diagnostic, diagnostic.attempt(arguments))
         except (SetupError, RuntimeError, OSError) as error:
-            verdict = "warning" if check.only_for_torch else "FAILED"
-            _print(verdict, check, limits.shortage(error) or str(error))
-            failed |= not check.only_for_torch
+            verdict = "warning" if diagnostic.is_optional else "FAILED"
+            _print(verdict, diagnostic, limits.shortage(error) or str(error))
+            failed |= not diagnostic.is_optional
     return int(failed)
 
 
-def _print(verdict: str, check: Check, detail: str) -> None:
-    for line in f"{check.subject}: {detail}".splitlines():
+def _print(verdict: str, diagnostic: Diagnostic, detail: str) -> None:
+    for line in f"{diagnostic.subject}: {detail}".splitlines():
         print(f"{verdict:<9}{text.printable(line)}", flush=True)
         verdict = ""
 
 
 def _try_compiler(command: list[str], flags: list[str], source: str, remedy: str) -> str:
+    """Builds a library from `source`, and returns the compiler's version."""
     with ScratchFolder() as folder:
         words = [*command, *flags, "-shared", "-fPIC", "-", "-o", str(folder.path / "probe.so")]
         _try(words, remedy, input=source, env=folder.environment())
@@ -146,6 +149,7 @@ def _try_compiler(command: list[str], flags: list[str], source: str, remedy: str
 
 
 def _try(command: list[str], remedy: str, input: str = "", **how: Any) -> str:
+    """Runs a command and returns its output. Raises SetupError, with the remedy, if it fails."""
     try:
         ran = subprocess.run(command, input=input, capture_output=True, errors="replace", **how)
     except OSError as error:
@@ -153,6 +157,6 @@ def _try(command: list[str], remedy: str, input: str = "", **how: Any) -> str:
     except subprocess.TimeoutExpired as error:
         raise SetupError(f"no answer in {error.timeout:.0f} seconds\n{remedy}") from None
     if ran.returncode != 0:
-        complaint = ran.stderr.splitlines()[-_OUTPUT_LINES_SHOWN:]
-        raise SetupError("\n".join([f"ended with status {ran.returncode}", *complaint, remedy]))
+        reason = ran.stderr.splitlines()[-_OUTPUT_LINES_SHOWN:]
+        raise SetupError("\n".join([f"ended with status {ran.returncode}", *reason, remedy]))
     return str(ran.stdout)

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         chosen = _choose(arguments)
         if arguments.layout is None:
             _list(chosen)
-        elif len({(each.name, each.a, each.b) for each in chosen}) == 1:  # types of scales move nothing
+        elif len({(each.name, each.a, each.b) for each in chosen}) == 1:  # scale types share a layout
             _draw(chosen[0], arguments.layout.lower())
         else:
             raise ValueError(f"{len(chosen)} variants match; name one, and give --types if it has several")
@@ -57,12 +57,10 @@ def _choose(arguments: argparse.Namespace) -> list[mma.Variant]:
 def _list(variants: list[mma.Variant]) -> None:
     rows = [("instruction", "M x N x K", "blocks", "A", "B", "C, D", "registers", "notes")]
     for each in variants:
-        notes = ["sparse"] * each.sparse + ["scaled"] * each.scaled
+        notes = [note for note, applies in (("sparse", each.sparse), ("scaled", each.scaled)) if applies]
         notes += [f"{modifier}:{value}" for modifier, value in each.modifiers.items()]
-        shape, registers = (
-            "x".join(map(str, each.shape)),
-            " ".join(str(each.registers(name)) for name in "abd"),
-        )
+        shape = "x".join(map(str, each.shape))
+        registers = " ".join(str(each.registers(name)) for name in "abd")
         sums = ", ".join(dict.fromkeys((each.accumulator, each.result)))
         rows.append((each.name, shape, str(each.blocks), each.a, each.b, sums, registers, " ".join(notes)))
     _print_table(rows)
@@ -78,13 +76,19 @@ def _draw(variant: mma.Variant, operand: str) -> None:
     columns = np.unique(bits)
     axes = "block, row, column" if variant.blocks > 1 else "row, column"
     print(f"{variant.name}: {operand.upper()}[{axes}] as {variant.dtype(operand)}")
-    heading = ("lane", *(f"v{bit // 32}" + f".{bit % 32}" * bool(bit % 32) for bit in columns))
+    heading = ("lane", *map(_register_name, columns))
     _print_table(
         [heading, *((str(lane), *(held[lane, bit] for bit in columns)) for lane in np.unique(lanes))]
     )
     if (used := lanes.max() + 1) < variant.lanes:
         is_repeated = variant.pack(operand, np.ones(lanes.shape))[0, used]
         print(f"Lanes from {used} on {'repeat these' if is_repeated else 'are not read'}.")
+
+
+def _register_name(first_bit: int) -> str:
+    """Such as `v1.16`, for the second register from bit 16."""
+    register, bit = divmod(first_bit, 32)
+    return f"v{register}.{bit}" if bit else f"v{register}"
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:

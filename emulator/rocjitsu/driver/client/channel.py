@@ -1,4 +1,8 @@
-"""One connection from the shim, and what can be asked of a process through it."""
+"""One connection from the shim, and what can be asked of a process through it.
+
+It does the work of the kernel's `copy_from_user` and `copy_to_user`. shim/protocol.h defines the messages,
+and shim/service.c is the other end.
+"""
 
 import errno
 import os
@@ -9,7 +13,7 @@ import threading
 from typing import NamedTuple
 
 from rocjitsu.driver.abi import constants, ffi
-from rocjitsu.driver.client import direct_access
+from rocjitsu.driver.client import process_vm
 from rocjitsu.memory.address_space import OwnerGone
 from rocjitsu.memory.shared_memory import SharedMemory
 
@@ -24,6 +28,8 @@ _COMPARE_AND_SWAP = {4: constants.COMPARE_AND_SWAP_4, 8: constants.COMPARE_AND_S
 
 
 class Message(NamedTuple):
+    """A `struct message` of protocol.h, with the payload that follows it."""
+
     kind: int
     first: int
     second: int
@@ -36,26 +42,32 @@ class ProcessError(OSError):
 
 
 class ProcessGone(ProcessError, OwnerGone):
+    """The process has exited, or has become another program."""
+
     def __init__(self) -> None:
         super().__init__(errno.ESRCH, "the process has gone")
 
 
-def _watch_for_hang_up(connection: socket.socket) -> "select.poll":
-    watch = select.poll()
-    watch.register(connection, select.POLLRDHUP)
-    return watch
+def _hang_up_poller(connection: socket.socket) -> "select.poll":
+    poller = select.poll()
+    poller.register(connection, select.POLLRDHUP)
+    return poller
 
 
 class Channel:
-    """As the memory of its process, it may be used from any thread while the shim waits on it."""
+    """A socket to a process under the shim, and through it that process's memory and descriptors.
+
+    Any thread may use it, but only while the shim is waiting on it: always for a service connection, and
+    during a request for any other. Its methods raise ProcessError.
+    """
 
     def __init__(self, connection: socket.socket, memory: SharedMemory) -> None:
         self._socket = connection
         self._memory = memory
         self._staging = memory.allocate(_STAGING_BYTES)
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self.awaits_answer = False
-        self._hang_ups = _watch_for_hang_up(connection)
+        self._hang_ups = _hang_up_poller(connection)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         self.pid: int = _CREDENTIALS.unpack(credentials)[0]
 
@@ -70,23 +82,24 @@ class Channel:
         return Message(kind, first, second, third, data[_HEADER.size :])
 
     def answer(self, result: int, payload: bytes = b"", descriptor: int | None = None) -> None:
+        """Ends the shim's request with a result, or with a negated errno."""
         self._send(_HEADER.pack(constants.DONE, result & _WORD, 0, 0) + payload, descriptor)
 
     def wait_until_closed(self) -> None:
-        _watch_for_hang_up(self._socket).poll()
+        _hang_up_poller(self._socket).poll()
 
     def hang_up(self) -> None:
         """End every wait on this channel, from any thread."""
         self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._socket.close()
             self._memory.free(self._staging, _STAGING_BYTES)
 
     def read(self, address: int, size: int) -> bytes:
         parts = []
-        with self._turn:
+        with self._lock:
             self._check_alive()
             for done in range(0, size, _STAGING_BYTES):
                 step = min(size - done, _STAGING_BYTES)
@@ -95,7 +108,7 @@ class Channel:
         return b"".join(parts)
 
     def write(self, address: int, data: bytes) -> None:
-        with self._turn:
+        with self._lock:
             self._check_alive()
             for done in range(0, len(data), _STAGING_BYTES):
                 part = data[done : done + _STAGING_BYTES]
@@ -103,12 +116,15 @@ class Channel:
                 self._stage(address + done, len(part), writing=True)
 
     def compare_and_swap(self, address: int, size: int, expected: int, desired: int) -> int:
+        """Makes an atomic compare-and-swap in the process, and returns the old value."""
         return self._ask(_COMPARE_AND_SWAP[size], address, expected, desired).second
 
     def copy_out(self, address: int, size: int, emulator_address: int) -> None:
+        """Copies from the process's own memory into the shared memory."""
         self._ask(constants.COPY_OUT, address, size, emulator_address - self._memory.base)
 
     def copy_in(self, address: int, size: int, emulator_address: int) -> None:
+        """Copies from the shared memory into the process's own memory."""
         self._ask(constants.COPY_IN, address, size, emulator_address - self._memory.base)
 
     def remap(self, address: int, size: int, offset: int) -> None:
@@ -116,7 +132,7 @@ class Channel:
         self._ask(constants.REMAP, address, size, offset)
 
     def is_anonymous(self, address: int, size: int) -> bool:
-        """Whether a range is private and no file's. Ask only of untouched pages: it discards others."""
+        """Whether a range is private anonymous memory. Its pages must be untouched, or they may be lost."""
         return bool(self._ask(constants.IS_ANONYMOUS, address, size).first)
 
     def identify(self, descriptor: int) -> tuple[int, int]:
@@ -129,12 +145,16 @@ class Channel:
         return self._ask(constants.INSTALL, descriptor=descriptor).first
 
     def _check_alive(self) -> None:
-        """After an exec its pid means another program, and after `close` the staging area is not ours."""
+        """Raises ProcessGone if the connection has ended.
+
+        After an exec the pid means another program, and after `close` the staging area has been freed.
+        """
         if self._socket.fileno() < 0 or self._hang_ups.poll(0):
             raise ProcessGone()
 
     def _stage(self, address: int, size: int, *, writing: bool) -> None:
-        if not direct_access.transfer(
+        """Copies between the process and the staging area, with the shim's help only if that is needed."""
+        if not process_vm.transfer(
             self.pid, address, size, self._memory.base + self._staging, writing=writing
         ):
             self._ask(constants.COPY_IN if writing else constants.COPY_OUT, address, size, self._staging)
@@ -142,14 +162,15 @@ class Channel:
     def _ask(
         self, kind: int, first: int = 0, second: int = 0, third: int = 0, descriptor: int | None = None
     ) -> Message:
-        with self._turn:
+        """Sends the shim a request, and waits for its answer."""
+        with self._lock:
             self._send(_HEADER.pack(kind, first & _WORD, second, third), descriptor)
             self.awaits_answer = True
             try:
                 answer = self.receive()
             finally:
                 self.awaits_answer = False
-        if (code := -answer.first & _WORD) and code <= _MAX_ERRNO:
+        if (code := (-answer.first) & _WORD) and code <= _MAX_ERRNO:
             raise ProcessError(code, os.strerror(code))
         return answer
 

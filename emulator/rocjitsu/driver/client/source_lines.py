@@ -1,7 +1,7 @@
 """Finds a loaded code object's debug information, the way a debugger does.
 
-The runtime keeps a list like the dynamic linker's `r_debug`, and tells the driver where. Each entry
-names the file or the memory that its code object came from. Nothing is read until there is a finding.
+The runtime keeps a list like the dynamic linker's, and gives the driver its address: `_amdgpu_r_debug` in
+ROCr's `loader/executable.cpp`. Each entry has a URI for the file or memory that its code object came from.
 """
 
 import os
@@ -19,16 +19,19 @@ _FIRST_ENTRY = struct.Struct("<8xQ")
 _ENTRY = struct.Struct("<QQ8xQ")  # where it is loaded, its URI, and the next entry
 
 
-class SourceLines:
+class SourceLineReader:
+    """Maps the PCs of one process to source lines. It reads nothing until there is a finding."""
+
     def __init__(self, process: Channel, r_debug: int) -> None:
         self._process, self._r_debug = process, r_debug
         self._table = lru_cache(maxsize=16)(self._read_table)
 
     def __call__(self, origin: int, pc: int) -> str | None:
+        """The `file:line` of a PC in the code object that is loaded at `origin`, if it is known."""
         try:
             uri = self._uri(origin)
             return self._table(origin, uri).at(pc) if uri else None
-        except (OSError, ValueError, KeyError, OverflowError):  # the list is the application's to damage
+        except (OSError, ValueError, KeyError, OverflowError):  # the application may have damaged the list
             return None
 
     def _uri(self, origin: int) -> str | None:

@@ -1,13 +1,17 @@
-"""Versions, clocks, and the settings of a whole process."""
+"""The ioctls for versions, clocks, and the settings of a whole process.
+
+They follow Linux's `amdkfd/kfd_chardev.c`. Most serve the runtime's start, in libhsakmt's `src/openclose.c`
+and `src/fmm.c`.
+"""
 
 import errno
 import time
 
 from rocjitsu.driver.abi import Struct, packed
-from rocjitsu.driver.client.source_lines import SourceLines
+from rocjitsu.driver.client.source_lines import SourceLineReader
 from rocjitsu.driver.device import ADDRESS_LIMIT, LOWEST_ADDRESS
-from rocjitsu.driver.errors import Refused
-from rocjitsu.driver.ioctl import Call
+from rocjitsu.driver.errors import DriverError
+from rocjitsu.driver.ioctl import IoctlCall
 from rocjitsu.driver.kfd.table import KFD
 from rocjitsu.gpu.context import clock
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
@@ -25,7 +29,7 @@ _APERTURES = {
 }
 
 # Settings that an emulated GPU accepts and has no use for.
-_NEEDLESS = {
+_IGNORED = {
     0x04: "set_memory_policy",  # all memory is coherent
     0x11: "set_scratch_backing_va",  # the engine has scratch memory of its own
     0x13: "set_trap_handler",  # a queue reports a trap just as the runtime's handler would
@@ -34,12 +38,14 @@ _NEEDLESS = {
 
 
 @KFD.handles(0x01, "struct kfd_ioctl_get_version_args")
-def get_version(call: Call, args: Struct) -> None:
+def get_version(call: IoctlCall, args: Struct) -> None:
+    """Returns the version of KFD's interface, by which the runtime decides which ioctls to use."""
     args.major_version, args.minor_version = _VERSION
 
 
 @KFD.handles(0x05, "struct kfd_ioctl_get_clock_counters_args")
-def get_clock_counters(call: Call, args: Struct) -> None:
+def get_clock_counters(call: IoctlCall, args: Struct) -> None:
+    """Reads the GPU's clock and the host's together, so that the runtime can convert timestamps."""
     args.gpu_clock_counter = clock()
     args.system_clock_counter = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     args.cpu_clock_counter = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
@@ -47,8 +53,12 @@ def get_clock_counters(call: Call, args: Struct) -> None:
 
 
 @KFD.handles(0x14, "struct kfd_ioctl_get_process_apertures_new_args")
-def get_process_apertures_new(call: Call, args: Struct) -> None:
-    devices = call.machine.devices
+def get_process_apertures_new(call: IoctlCall, args: Struct) -> None:
+    """Returns where the LDS, scratch and global memory lie in each GPU's flat address space.
+
+    Linux chooses those ranges in `kfd_init_apertures`, in Linux's `amdkfd/kfd_flat_memory.c`.
+    """
+    devices = call.driver.devices
     if args.num_of_nodes:  # else the caller only wants the count
         devices = devices[: args.num_of_nodes]
         each = [_APERTURES | {"gpu_id": device.gpu_id} for device in devices]
@@ -58,31 +68,33 @@ def get_process_apertures_new(call: Call, args: Struct) -> None:
 
 
 @KFD.handles(0x12, "struct kfd_ioctl_get_tile_config_args")
-def get_tile_config(call: Call, args: Struct) -> None:
-    """No GPU since GFX9 has these tables."""
-    call.machine.device(args.gpu_id)
+def get_tile_config(call: IoctlCall, args: Struct) -> None:
+    """Returns empty tables of image tiling modes, as for every GPU since GFX9."""
+    call.driver.device(args.gpu_id)
     args.num_tile_configs = args.num_macro_tile_configs = 0
 
 
 @KFD.handles(0x21, "struct kfd_ioctl_set_xnack_mode_args")
-def set_xnack_mode(call: Call, args: Struct) -> None:
+def set_xnack_mode(call: IoctlCall, args: Struct) -> None:
+    """Says that XNACK is off. Turning it on is not supported, and fails with EPERM."""
     if args.xnack_enabled > 0:
-        raise Refused(errno.EPERM, "XNACK")
+        raise DriverError(errno.EPERM, "XNACK")
     args.xnack_enabled = 0
 
 
 @KFD.handles(0x25, "struct kfd_ioctl_runtime_enable_args")
-def runtime_enable(call: Call, args: Struct) -> None:
+def runtime_enable(call: IoctlCall, args: Struct) -> None:
+    """Takes the address of the runtime's list of loaded code objects, which gives findings their lines."""
     # Otherwise the runtime tries to dump the waves of a faulted queue, through the debugger's ioctls.
     args.capabilities_mask = _DRIVER_DUMPS_CORE
-    source_lines = SourceLines(call.process.service, args.r_debug)
+    source_lines = SourceLineReader(call.process.service, args.r_debug)
     for context in call.process.contexts.values():
         context.source_lines = source_lines
 
 
-def _check_gpu(call: Call, args: Struct) -> None:
-    call.machine.device(args.gpu_id)
+def _check_gpu(call: IoctlCall, args: Struct) -> None:
+    call.driver.device(args.gpu_id)
 
 
-for _number, _name in _NEEDLESS.items():
+for _number, _name in _IGNORED.items():
     KFD.add(_number, _name, f"struct kfd_ioctl_{_name}_args", _check_gpu)

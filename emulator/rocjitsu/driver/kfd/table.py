@@ -1,4 +1,4 @@
-"""The table that this package's modules fill."""
+"""The table of KFD's ioctls, which the other modules of this package fill."""
 
 from rocjitsu.driver.ioctl import IoctlTable
 

@@ -1,4 +1,4 @@
-"""Ranges of addresses that may overlap, and finding those that meet another without trying them all."""
+"""An index of address ranges that may overlap, for what Linux does with interval trees."""
 
 import bisect
 from collections import defaultdict
@@ -8,11 +8,14 @@ T = TypeVar("T")
 
 
 class Intervals(Generic[T]):
-    """Those of about one length are kept together in order, which bounds how early a match can start."""
+    """Items with address ranges, which can be searched for those that overlap another range.
+
+    Ranges are sorted within classes of about one length, which bounds how early a match can start.
+    """
 
     def __init__(self) -> None:
         self._items: dict[int, tuple[int, int, T]] = {}  # by key: the start, the size and the item
-        self._starts: dict[int, list[tuple[int, int]]] = defaultdict(list)  # with keys, by a size's bits
+        self._starts: dict[int, list[tuple[int, int]]] = defaultdict(list)  # by a size's bit length
 
     def add(self, key: int, start: int, size: int, item: T) -> None:
         self._items[key] = start, size, item
@@ -25,7 +28,7 @@ class Intervals(Generic[T]):
             del starts[bisect.bisect_left(starts, (start, key))]
 
     def overlapping(self, start: int, end: int) -> list[T]:
-        """In the order of their keys."""
+        """The items whose ranges overlap [start, end), in the order of their keys."""
         keys = []
         for bits, starts in self._starts.items():
             first, last = (bisect.bisect_left(starts, (edge,)) for edge in (start - (1 << bits), end))

@@ -1,4 +1,7 @@
-"""Shared virtual memory: ranges of a process's own addresses that its GPUs may use as they are."""
+"""Shared virtual memory (SVM): ranges of a process's own addresses that its GPUs may use as they are.
+
+It follows Linux's `amdkfd/kfd_svm.c`, and is what lies behind `hipMallocManaged`.
+"""
 
 import bisect
 import copy
@@ -14,8 +17,11 @@ NO_ACCESS = constants.KFD_IOCTL_SVM_ATTR_NO_ACCESS
 
 
 @dataclass
-class Attributes:
-    """Only access and the read-only flag have any effect, since no page ever migrates."""
+class SvmAttributes:
+    """The attributes of SVM pages.
+
+    No page migrates, so only access and the read-only flag have any effect.
+    """
 
     preferred_location: int = constants.KFD_IOCTL_SVM_LOCATION_UNDEFINED
     prefetch_location: int = constants.KFD_IOCTL_SVM_LOCATION_UNDEFINED
@@ -25,89 +31,98 @@ class Attributes:
 
 
 @dataclass
-class Span:
-    """Pages that are alike."""
+class SvmRange:
+    """Consecutive pages with the same attributes and backing, like Linux's `svm_range`."""
 
     region: Region
-    buffer: Buffer | None = None  # which it holds, if its pages have moved to the shared memory
-    attributes: Attributes = field(default_factory=Attributes)
+    buffer: Buffer | None = None  # a reference, if the pages have moved to the shared memory
+    attributes: SvmAttributes = field(default_factory=SvmAttributes)
 
 
 class ManagedMemory:
+    """The SVM ranges of one process, which never overlap."""
+
     def __init__(
         self, service: Channel, spaces: dict[int, AddressSpace], state: Struct, ledger: Ledger | None
     ) -> None:
-        """The shim reads in `state` which addresses it must not unmap without telling."""
+        """`state` gets the bounds of all the ranges, so that the shim reports a munmap between them."""
         self._service = service
         self._spaces = spaces
         self._state = state
         self._ledger = ledger
-        self._spans: list[Span] = []  # in order
+        self._ranges: list[SvmRange] = []  # in order
 
-    def attributes(self, start: int, end: int) -> list[Attributes]:
-        """Those of each part of a range."""
-        spans = self._spans[self._overlap(start, end)]
-        return [span.attributes for span in spans] + [Attributes() for _ in _gaps(spans, start, end)]
+    def attributes(self, start: int, end: int) -> list[SvmAttributes]:
+        """The attributes of each part of [start, end), with the defaults for parts that have none."""
+        ranges = self._ranges[self._overlap(start, end)]
+        return [svm_range.attributes for svm_range in ranges] + [
+            SvmAttributes() for _ in _gaps(ranges, start, end)
+        ]
 
     def add_buffer(self, start: int, buffer: Buffer) -> None:
-        """Note that the pages at `start` are now the buffer's. Takes over a hold on it."""
+        """Notes that the pages at `start` are now the buffer's. Takes over a reference to it."""
         self.forget(start, start + buffer.size)
-        self._replace(start, start + buffer.size, [Span(buffer.region(start, writable=True), buffer)])
+        self._replace(start, start + buffer.size, [SvmRange(buffer.region(start, writable=True), buffer)])
 
-    def disown(self, start: int, end: int) -> None:
-        """Note that the pages there are the process's own: the C library can unmap behind the shim."""
-        if any(span.buffer for span in self._spans[self._overlap(start, end)]):
+    def drop_stale_buffers(self, start: int, end: int) -> None:
+        """Notes that the pages are the process's own again: the C library can unmap without the shim."""
+        if any(svm_range.buffer for svm_range in self._ranges[self._overlap(start, end)]):
             self.forget(start, end)
 
-    def cover(self, start: int, end: int) -> list[Span]:
-        """Spans that make up exactly this range. After changing their attributes, call `apply`."""
-        spans = self._cut_out(start, end)
-        for first, last in _gaps(spans, start, end):
-            spans.append(Span(Region(first, last - first, first, remote=self._service)))
-        self._replace(start, end, sorted(spans, key=lambda span: span.region.start))
-        return spans
+    def cover(self, start: int, end: int) -> list[SvmRange]:
+        """Returns ranges that make up exactly [start, end). After changing their attributes, call `apply`."""
+        ranges = self._cut_out(start, end)
+        for first, last in _gaps(ranges, start, end):
+            ranges.append(SvmRange(Region(first, last - first, first, remote=self._service)))
+        self._replace(start, end, sorted(ranges, key=lambda svm_range: svm_range.region.start))
+        return ranges
 
-    def apply(self, span: Span) -> None:
-        region = span.region._replace(
-            writable=not span.attributes.flags & constants.KFD_IOCTL_SVM_FLAG_GPU_RO
-        )
-        for gpu_id, access in span.attributes.access.items():
+    def apply(self, svm_range: SvmRange) -> None:
+        """Maps or unmaps a range on each GPU, as its attributes say."""
+        is_read_only = svm_range.attributes.flags & constants.KFD_IOCTL_SVM_FLAG_GPU_RO
+        region = svm_range.region._replace(writable=not is_read_only)
+        for gpu_id, access in svm_range.attributes.access.items():
             if access == NO_ACCESS:
                 self._spaces[gpu_id].unmap(region.start, region.size)
             else:
                 self._spaces[gpu_id].map(region)
 
     def forget(self, start: int, end: int) -> None:
-        if self._ledger and self._spans[self._overlap(start, end)]:
+        """Takes [start, end) away from every GPU, and drops its attributes and buffers."""
+        if self._ledger and self._ranges[self._overlap(start, end)]:
             self._ledger.unmapped(start, end)
-        for span in self._cut_out(start, end):
-            for gpu_id in span.attributes.access:
-                self._spaces[gpu_id].unmap(span.region.start, span.region.size)
-            if span.buffer:
-                span.buffer.release()
+        for svm_range in self._cut_out(start, end):
+            for gpu_id in svm_range.attributes.access:
+                self._spaces[gpu_id].unmap(svm_range.region.start, svm_range.region.size)
+            if svm_range.buffer:
+                svm_range.buffer.release()
         self._replace(start, end, [])
 
     def _overlap(self, start: int, end: int) -> slice:
-        first = bisect.bisect_right(self._spans, start, key=lambda span: span.region.end)
-        return slice(first, bisect.bisect_left(self._spans, end, key=lambda span: span.region.start))
+        first = bisect.bisect_right(self._ranges, start, key=lambda svm_range: svm_range.region.end)
+        return slice(
+            first, bisect.bisect_left(self._ranges, end, key=lambda svm_range: svm_range.region.start)
+        )
 
-    def _cut_out(self, start: int, end: int) -> list[Span]:
+    def _cut_out(self, start: int, end: int) -> list[SvmRange]:
+        """Splits the ranges that cross `start` or `end`, and returns those in between."""
         for edge in (start, end):
             across = self._overlap(edge, edge)
-            for span in self._spans[across]:
-                whole, buffer = span.region, span.buffer.hold() if span.buffer else None
-                span.region = whole.part(whole.start, edge)
-                rest = Span(whole.part(edge, whole.end), buffer, copy.deepcopy(span.attributes))
-                self._spans.insert(across.stop, rest)
-        return self._spans[self._overlap(start, end)]
+            for svm_range in self._ranges[across]:
+                whole, buffer = svm_range.region, svm_range.buffer.hold() if svm_range.buffer else None
+                svm_range.region = whole.part(whole.start, edge)
+                rest = SvmRange(whole.part(edge, whole.end), buffer, copy.deepcopy(svm_range.attributes))
+                self._ranges.insert(across.stop, rest)
+        return self._ranges[self._overlap(start, end)]
 
-    def _replace(self, start: int, end: int, spans: list[Span]) -> None:
-        self._spans[self._overlap(start, end)] = spans
-        self._state.managed_start = self._spans[0].region.start if self._spans else 0
-        self._state.managed_end = self._spans[-1].region.end if self._spans else 0
+    def _replace(self, start: int, end: int, ranges: list[SvmRange]) -> None:
+        self._ranges[self._overlap(start, end)] = ranges
+        self._state.managed_start = self._ranges[0].region.start if self._ranges else 0
+        self._state.managed_end = self._ranges[-1].region.end if self._ranges else 0
 
 
-def _gaps(spans: list[Span], start: int, end: int) -> list[tuple[int, int]]:
-    starts = [start, *(span.region.end for span in spans)]
-    ends = [*(span.region.start for span in spans), end]
+def _gaps(ranges: list[SvmRange], start: int, end: int) -> list[tuple[int, int]]:
+    """The start and end of each part of [start, end) that no range covers."""
+    starts = [start, *(svm_range.region.end for svm_range in ranges)]
+    ends = [*(svm_range.region.start for svm_range in ranges), end]
     return [(first, last) for first, last in zip(starts, ends, strict=True) if first < last]

@@ -1,4 +1,7 @@
-"""What one process has allocated, and where its GPUs see it."""
+"""What one process has allocated through KFD, and where its GPUs see it.
+
+It follows Linux's `amdgpu/amdgpu_amdkfd_gpuvm.c`.
+"""
 
 import errno
 import itertools
@@ -6,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rocjitsu.driver.device import ADDRESS_LIMIT, LOWEST_ADDRESS
-from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.errors import DriverError
 from rocjitsu.driver.memory.buffers import Buffer
 from rocjitsu.driver.memory.intervals import Intervals
 from rocjitsu.memory.address_space import AddressSpace, Region
@@ -14,8 +17,11 @@ from rocjitsu.memory.shared_memory import PAGE_BYTES
 
 
 @dataclass(eq=False)
-class Allocation:
-    """What a KFD handle stands for. It starts at address 0 if it is only to be exported."""
+class KfdAllocation:
+    """The memory behind a KFD handle, like Linux's `kgd_mem`.
+
+    Its address is 0 if it is only to be exported.
+    """
 
     region: Region
     buffer: Buffer | None  # None for the application's own memory
@@ -23,37 +29,42 @@ class Allocation:
 
 
 def check_range(address: int, size: int) -> None:
+    """Fails with EINVAL unless a range is whole pages, at addresses that a process may map."""
     is_aligned = address % PAGE_BYTES == size % PAGE_BYTES == 0
     if not (is_aligned and LOWEST_ADDRESS <= address < address + size <= ADDRESS_LIMIT):
-        raise Refused(errno.EINVAL)
+        raise DriverError(errno.EINVAL)
 
 
 class ProcessMemory:
+    """The allocations of one process, by handle. An unknown handle fails with EINVAL."""
+
     def __init__(self) -> None:
         self._handles = itertools.count(1)
-        self._allocations: dict[int, Allocation] = {}
+        self._allocations: dict[int, KfdAllocation] = {}
         self._buffers: Intervals[tuple[Region, Buffer]] = Intervals()  # by GPU address
-        self._registered: Intervals[Allocation] = Intervals()  # those with no buffer, by host address
+        self._registered: Intervals[KfdAllocation] = Intervals()  # those with no buffer, by host address
 
-    def add(self, gpu_id: int, allocation: Allocation) -> int:
-        """Takes over a hold on its buffer, and returns its handle."""
+    def add(self, gpu_id: int, allocation: KfdAllocation) -> int:
+        """Returns a handle for an allocation, and takes over the reference to its buffer."""
         serial, region = next(self._handles), allocation.region
-        self._allocations[gpu_id << 32 | serial] = allocation
+        handle = (gpu_id << 32) | serial
+        self._allocations[handle] = allocation
         if allocation.buffer:
             self._buffers.add(serial, region.start, region.size, (region, allocation.buffer))
         else:
             self._registered.add(serial, region.backing, region.size, allocation)
-        return gpu_id << 32 | serial
+        return handle
 
-    def find(self, handle: int) -> Allocation:
+    def find(self, handle: int) -> KfdAllocation:
         if handle not in self._allocations:
-            raise Refused(errno.EINVAL)
+            raise DriverError(errno.EINVAL)
         return self._allocations[handle]
 
     def buffer(self, handle: int) -> Buffer:
+        """The buffer behind a handle. Fails with EINVAL for the application's own memory, which has none."""
         buffer = self.find(handle).buffer
         if buffer is None:
-            raise Refused(errno.EINVAL)
+            raise DriverError(errno.EINVAL)
         return buffer
 
     def holding(self, address: int) -> Iterator[tuple[Region, Buffer]]:
@@ -70,7 +81,7 @@ class ProcessMemory:
         if allocation.buffer:
             allocation.buffer.release()
 
-    def map(self, allocation: Allocation, space: AddressSpace) -> None:
+    def map(self, allocation: KfdAllocation, space: AddressSpace) -> None:
         check_range(allocation.region.start, allocation.region.size)
         if space not in allocation.spaces:
             allocation.spaces.add(space)
@@ -78,7 +89,8 @@ class ProcessMemory:
             if allocation.buffer is None:
                 _map_at_host_address(allocation.region, space)
 
-    def unmap(self, allocation: Allocation, space: AddressSpace) -> None:
+    def unmap(self, allocation: KfdAllocation, space: AddressSpace) -> None:
+        """Removes an allocation from a GPU, except for pages that other registered ranges share."""
         if space not in allocation.spaces:
             return
         allocation.spaces.remove(space)
@@ -101,7 +113,7 @@ def _is_at_host_address(region: Region | None) -> bool:
 
 
 def _map_at_host_address(region: Region, space: AddressSpace) -> None:
-    """Programs pass kernels the host's address of registered memory, as a driver with SVM lets them."""
+    """Maps registered memory at its host address too. With SVM, programs may pass that to kernels."""
     present = space.find(region.backing)
     if present is None or _is_at_host_address(present):
         space.map(region._replace(start=region.backing))

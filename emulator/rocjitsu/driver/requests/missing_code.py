@@ -1,4 +1,7 @@
-"""Explains that a program has no code for the GPU, which HIP does not."""
+"""Explains that a program has no code for the GPU, which HIP's `hipamd/src/hip_fatbin.cpp` does not.
+
+It serves shim/kernel_hooks.c.
+"""
 
 from pathlib import Path
 
@@ -34,6 +37,7 @@ def explanation(model: Model, memory: Channel, address: int, file: str, *, was_r
 
 
 def _target_ids(read: Reader) -> list[str]:
+    """The targets that a bundle or a code object has code for."""
     start = read(0, elf.HEADER.size, "a header")
     if bundles.is_bundle(start):
         return list(filter(None, map(target_id_in, bundles.identifiers(read))))

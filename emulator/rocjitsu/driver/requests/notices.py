@@ -1,9 +1,12 @@
-"""What the shim's hooks and the plugins tell the emulator, since the driver cannot see it, or ask of it."""
+"""Notices: what the shim's hooks and the plugins tell the emulator, or ask of it.
+
+They have no counterpart in Linux, and come through `rocjitsu_notice` in shim/devices.c.
+"""
 
 from collections.abc import Callable, Mapping
 
-from rocjitsu.driver.client import pages
-from rocjitsu.driver.process import RED_ZONE_BYTES, Process
+from rocjitsu.driver.client import procfs
+from rocjitsu.driver.state.process import RED_ZONE_BYTES, KfdProcess
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.checking import Ledger
 from rocjitsu.hardware.models import MODELS
@@ -11,36 +14,37 @@ from rocjitsu.memory.address_space import Region
 
 
 def _fields(text: str) -> tuple[str, str]:
-    """A name, and after a tab what is said of it."""
+    """Splits a notice's text at its tab, into a name and what is said of it."""
     name, _, remark = text.partition("\t")
     return name, remark
 
 
-# Each takes the notice's text and two numbers.
-OF_THE_RUN: dict[str, Callable[[Activity, str, int, int], None]] = {
+# The notices about the whole run, by kind. A handler takes the notice's text and its two numbers.
+RUN_NOTICES: dict[str, Callable[[Activity, str, int, int], None]] = {
     "cpu-fallback": lambda activity, text, count, _: activity.add_cpu_fallback(*_fields(text), count),
     "trap-meaning": lambda activity, text, _, __: activity.explain_traps(*_fields(text)),
     "status": lambda activity, text, _, __: activity.set_status(text),
 }
 
 
-def _allocated(process: Process, ledger: Ledger, address: int, size: int) -> None:
+def _allocated(process: KfdProcess, ledger: Ledger, address: int, size: int) -> None:
+    """Records an allocation that ROCr has made within one of its buffers."""
     if holder := next(process.memory.holding(address), None):
         block, buffer = holder
         ledger.allocated(address, size, block, buffer.is_vram)
 
 
-def _carved_out(process: Process, ledger: Ledger, address: int, size: int) -> None:
-    """Of memory that has other users too, so only the least red zone is known to be nobody's."""
+def _suballocated(process: KfdProcess, ledger: Ledger, address: int, size: int) -> None:
+    """Records an allocation within memory that has other users, so only the smallest red zone is certain."""
     if any(context.space.find(address) for context in process.contexts.values()):
         ledger.allocated(address, size, Region(address, size + RED_ZONE_BYTES, 0), is_vram=False)
 
 
-# Each takes the two numbers, and may answer with one.
-OF_ALLOCATIONS: dict[str, Callable[[Process, Ledger, int, int], int | None]] = {
+# The notices for the memory check, by kind. A handler takes the notice's two numbers, and may return one.
+ALLOCATION_NOTICES: dict[str, Callable[[KfdProcess, Ledger, int, int], int | None]] = {
     "allocated": _allocated,
-    "carved-out": _carved_out,
-    "put-back": lambda _, ledger, address, __: ledger.freed(address, may_hold=False),
+    "suballocated": _suballocated,
+    "returned-to-pool": lambda _, ledger, address, __: ledger.freed(address, may_hold=False),
     "freed": lambda _, ledger, address, __: ledger.freed(address),
     "releasing": lambda _, ledger, urgently, __: ledger.next_to_release(bool(urgently)),
     "shared": lambda _, ledger, address, __: ledger.shared(address),
@@ -51,29 +55,30 @@ _TARGETS_BY_NAME = {
 }
 
 
-class Questions:
-    """Notices that are answered in JSON. Each takes the two numbers."""
+class Queries:
+    """The notices that are answered in JSON, for the pytest plugin. Each takes the notice's two numbers."""
 
-    def __init__(self, activity: Activity, processes: Mapping[int, Process]) -> None:
+    def __init__(self, activity: Activity, processes: Mapping[int, KfdProcess]) -> None:
         self._activity, self._processes = activity, processes
-        self._lineages: dict[int | None, set[int]] = {}  # they outlive their processes, as findings do
+        self._ancestries: dict[int | None, set[int]] = {}  # by pid; kept after a process has ended
         self.answers: dict[str, Callable[[int, int], object]] = {
             "findings": self._findings,
             "targets": lambda _, __: _TARGETS_BY_NAME,
         }
 
-    def meet(self, pid: int) -> None:
-        self._lineages[pid] = pages.lineage(pid)
+    def register(self, pid: int) -> None:
+        """Remembers a new process's ancestors, while they can still be looked up."""
+        self._ancestries[pid] = procfs.ancestry(pid)
 
     def _findings(self, pid: int, mark: int) -> object:
-        """Those of a process and its descendants since the mark of an earlier answer."""
+        """The findings of a process and its descendants since the mark that an earlier answer gave."""
 
-        def is_of_family(member: int | None) -> bool:
-            return pid in self._lineages.get(member, ())
+        def is_descendant(member: int | None) -> bool:
+            return pid in self._ancestries.get(member, ())
 
-        # First, so that no finding is still to come if they are not busy.
+        # This comes before the findings are read, so that none is still to come if no process is busy.
         processes = list(self._processes.values())
-        is_busy = any(is_of_family(process.service.pid) and process.has_work() for process in processes)
+        is_busy = any(is_descendant(process.service.pid) and process.has_work() for process in processes)
         hits, mark = self._activity.hits_since(mark)
-        findings = [finding._asdict() for finding in hits if is_of_family(finding.pid)]
+        findings = [finding._asdict() for finding in hits if is_descendant(finding.pid)]
         return {"findings": findings, "is_busy": is_busy, "mark": mark}

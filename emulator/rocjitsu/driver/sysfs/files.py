@@ -1,4 +1,8 @@
-"""Writes the files of /sys and /dev that the shim shows in place of the host's."""
+"""Writes the files of /sys and /dev that shim/paths.c shows in place of the host's.
+
+The nodes' folders follow Linux's `drm_sysfs.c`. They serve `drmGetDevice2` in libdrm's `xf86drm.c`, the
+monitoring tools and RCCL.
+"""
 
 import os
 from pathlib import Path
@@ -15,8 +19,8 @@ _ACCELERATOR_CLASS, _DISPLAY_CLASS = 0x120000, 0x030000
 _FIRMWARE_THAT_RCCL_TRUSTS = 177
 
 
-class _Tree:
-    """Paths are relative to the root."""
+class _FileTree:
+    """Makes files and links below a root, with their folders. Paths are relative to the root."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -41,7 +45,8 @@ class _Tree:
 
 
 def write(root: Path, devices: list[Device]) -> None:
-    tree = _Tree(root)
+    """Writes the whole tree for these GPUs below `root`."""
+    tree = _FileTree(root)
     tree.write("dev/kfd", "")
     tree.write("sys/module/amdgpu/initstate", "live")
     tree.write("amdgpu.ids", _product_names(devices[0].model))
@@ -63,11 +68,14 @@ def write(root: Path, devices: list[Device]) -> None:
 
 
 def _product_names(model: Model) -> str:
-    """The table in which libdrm looks up a GPU's name. Its own may be older than the product, or missing."""
+    """The table in which libdrm's `amdgpu/amdgpu_asic_id.c` looks up a GPU's name.
+
+    libdrm's own table may be older than the product, or missing.
+    """
     return f"1.0.0\n{model.device_id:04X},\t{model.revision_id:02X},\t{model.marketing_name}"
 
 
-def _write_drm_node(tree: _Tree, pci_folder: str, name: str, minor: int) -> None:
+def _write_drm_node(tree: _FileTree, pci_folder: str, name: str, minor: int) -> None:
     folder = f"{pci_folder}/drm/{name}"
     tree.write(f"dev/dri/{name}", "")
     tree.write(f"{folder}/uevent", f"MAJOR={constants.DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/{name}")
@@ -77,6 +85,7 @@ def _write_drm_node(tree: _Tree, pci_folder: str, name: str, minor: int) -> None
 
 
 def _pci_files(device: Device) -> dict[str, str]:
+    """The text of each file in a GPU's PCI folder."""
     model = device.model
     pci_id = f"{VENDOR_ID:04X}:{model.device_id:04X}"
     return {

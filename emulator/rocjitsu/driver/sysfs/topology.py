@@ -1,4 +1,7 @@
-"""KFD's topology: the properties from which the runtime learns what the machine has."""
+"""KFD's topology: the properties from which the runtime learns what the machine has.
+
+It follows `node_show` in Linux's `amdkfd/kfd_topology.c`, and serves libhsakmt's `src/topology.c`.
+"""
 
 import os
 from collections.abc import Iterator
@@ -24,8 +27,8 @@ _QUEUE_EXCEPTIONS = 0x2000_8000  # the runtime takes them for a part of debugger
 _SRAM_ECC = 0x400_0000
 _SVM = 0x800_0000
 
-# Linux's kfd_topology.c lists these for every node, and rocprofiler-sdk insists on them. A CPU has zeros.
-_OF_EVERY_NODE = """
+# Linux lists these for every node, and rocprofiler-sdk insists on them. A CPU has zeros.
+_COMMON_PROPERTIES = """
     cpu_cores_count simd_count mem_banks_count caches_count io_links_count p2p_links_count cpu_core_id_base
     simd_id_base max_waves_per_simd lds_size_in_kb gds_size_in_kb num_gws wave_front_size array_count
     simd_arrays_per_engine cu_per_simd_array simd_per_cu max_slots_scratch_cu gfx_target_version vendor_id
@@ -67,10 +70,11 @@ def _listed(properties: Properties) -> str:
 def _node(
     node: int, gpu_id: int, name: str, properties: Properties, **parts: list[Properties]
 ) -> Iterator[tuple[str, str]]:
+    """The files of one node. Each of `parts` is a folder of numbered members, such as its caches."""
     counts = {f"{kind}_count": len(members) for kind, members in parts.items()}
     yield f"nodes/{node}/gpu_id", str(gpu_id)
     yield f"nodes/{node}/name", name
-    zeros = dict.fromkeys(_OF_EVERY_NODE.split(), 0)
+    zeros = dict.fromkeys(_COMMON_PROPERTIES.split(), 0)
     cpu_clock = {"max_engine_clk_ccompute": _cpu_clock_mhz()}
     yield f"nodes/{node}/properties", _listed(zeros | properties | counts | cpu_clock)
     for kind, members in parts.items():
@@ -79,7 +83,7 @@ def _node(
 
 
 def _cpu_clock_mhz() -> int:
-    """As in Linux, it is 0 on a host with no frequency scaling, such as a virtual machine."""
+    """The host's clock rate. As in Linux, it is 0 with no frequency scaling, as in a virtual machine."""
     try:
         return int(_CPU_CLOCK_KHZ.read_text()) // 1000
     except (OSError, ValueError):
@@ -87,7 +91,7 @@ def _cpu_clock_mhz() -> int:
 
 
 def _target_version(model: Model) -> int:
-    """gfx90a is version 9.0.10, written 90010."""
+    """The target as one decimal number: gfx90a is version 9.0.10, written 90010."""
     digits = model.target.name.removeprefix("gfx")
     return int(digits[:-2]) * 10_000 + int(digits[-2], 16) * 100 + int(digits[-1], 16)
 
@@ -128,7 +132,10 @@ def _gpu(device: Device, *, has_peers: bool) -> Properties:
         "max_engine_clk_fcompute": model.chip.clock_mhz,
         "local_mem_size": 0,
         "fw_version": _FIRMWARE_VERSION,
-        "capability": _AQL_DOORBELLS | _QUEUE_EXCEPTIONS | _SVM | (_SRAM_ECC if model.is_cdna else 0),
+        "capability": _AQL_DOORBELLS
+        | _QUEUE_EXCEPTIONS
+        | _SVM
+        | (_SRAM_ECC if model.target.supports_sramecc else 0),
         "capability2": 0,
         "debug_prop": 0,
         "sdma_fw_version": 24,

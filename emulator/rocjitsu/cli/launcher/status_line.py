@@ -36,7 +36,9 @@ def describe(activity: Activity) -> str:
     return ""
 
 
-class LiveLine:
+class StatusLine:
+    """The bottom row of the terminal, which is shown only while the emulator stays busy."""
+
     def __init__(self, activity: Activity) -> None:
         self._activity = activity
         self._row = 0  # the row that is taken, if any
@@ -44,6 +46,7 @@ class LiveLine:
         self._idle_ticks = 0
 
     def tick(self) -> None:
+        """Shows, updates or hides the line. Call this every TICK_SECONDS."""
         if self._row and self._row != _size_of_own_terminal()[1]:
             self.hide()
         if description := describe(self._activity):
@@ -59,7 +62,7 @@ class LiveLine:
 
     def hide(self) -> None:
         if self._row:
-            # Not by its row: after a resize, all that is known of the line is that it lies below the cursor.
+            # After a resize, all that is known of the line's place is that it lies below the cursor.
             text.write(f"{_SAVE_CURSOR}{_SCROLL_ALL_ROWS}{_RESTORE_CURSOR}{_ERASE_FROM_CURSOR_DOWN}")
             self._row = 0
 
@@ -75,7 +78,7 @@ class LiveLine:
 
 
 def _size_of_own_terminal() -> tuple[int, int]:
-    """Columns and rows, or none of either unless this is the foreground job of a capable terminal."""
+    """The columns and rows, or zeros unless this is the foreground job of a capable terminal."""
     try:
         if os.environ.get("TERM", "dumb") != "dumb" and os.tcgetpgrp(text.STANDARD_ERROR) == os.getpgrp():
             columns, rows = os.get_terminal_size(text.STANDARD_ERROR)

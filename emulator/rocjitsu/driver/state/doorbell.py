@@ -1,4 +1,8 @@
-"""The word in shared memory through which any process wakes the command processor."""
+"""The word in shared memory through which any process wakes the command processor.
+
+A real doorbell, from Linux's `amdkfd/kfd_doorbell.c`, is rung by a plain store, which an emulator cannot see.
+The shim rings this one instead, in shim/waiting.c.
+"""
 
 import os
 
@@ -10,7 +14,7 @@ _SPIN_NANOSECONDS = 60_000
 
 
 class SharedDoorbell:
-    """The shim expects it at offset 0, so it must be the first thing allocated."""
+    """The emulator's side of the doorbell. The shim expects it at offset 0, so it must be allocated first."""
 
     def __init__(self, memory: SharedMemory, shim: Struct) -> None:
         offset = memory.allocate(ffi.sizeof("struct doorbell"))
@@ -28,5 +32,5 @@ class SharedDoorbell:
     def ring(self) -> None:
         self._shim.rocjitsu_ring(self._state)
 
-    def listen(self, heard: int, timeout: float, *, spin: bool) -> None:
-        self._shim.rocjitsu_listen(self._state, heard, self._spin if spin else 0, int(timeout * 1e9))
+    def listen(self, seen: int, timeout: float, *, spin: bool) -> None:
+        self._shim.rocjitsu_wait_for_ring(self._state, seen, self._spin if spin else 0, int(timeout * 1e9))

@@ -1,4 +1,7 @@
-"""Answers the requests of the shim."""
+"""Answers the requests of the shim, which shim/protocol.h lists.
+
+They stand for the file operations of Linux's `amdkfd/kfd_chardev.c`, and add what a kernel cannot see.
+"""
 
 import contextlib
 import errno
@@ -7,31 +10,31 @@ import os
 from collections.abc import Callable, Iterator
 
 from rocjitsu.driver.abi import constants
-from rocjitsu.driver.client import pages
+from rocjitsu.driver.client import procfs
 from rocjitsu.driver.client.channel import Channel, Message, ProcessError
-from rocjitsu.driver.drm.ioctls import DRM
-from rocjitsu.driver.errors import Refused
-from rocjitsu.driver.ioctl import Call
+from rocjitsu.driver.drm import DRM
+from rocjitsu.driver.errors import DriverError
+from rocjitsu.driver.ioctl import IoctlCall
 from rocjitsu.driver.kfd import KFD
-from rocjitsu.driver.machine import KFD_NODE, Machine
-from rocjitsu.driver.process import Process
 from rocjitsu.driver.requests import missing_code
 from rocjitsu.driver.requests.code_loading import Rewriter, offer_replacement
-from rocjitsu.driver.requests.notices import OF_ALLOCATIONS, OF_THE_RUN, Questions
+from rocjitsu.driver.requests.notices import ALLOCATION_NOTICES, RUN_NOTICES, Queries
+from rocjitsu.driver.state.driver import KFD_NODE, Driver
+from rocjitsu.driver.state.process import KfdProcess
 from rocjitsu.memory import memfd
 from rocjitsu.memory.shared_memory import round_up
 
 
-class Requests:
-    def __init__(
-        self, machine: Machine, on_warning: Callable[[str], None], rewriter: Rewriter | None
-    ) -> None:
+class RequestHandler:
+    """Serves all connections, each on its own thread, and knows the processes that have attached."""
+
+    def __init__(self, driver: Driver, on_warning: Callable[[str], None], rewriter: Rewriter | None) -> None:
         self._rewriter = rewriter
-        self._machine = machine
+        self._driver = driver
         self._on_warning = on_warning
         self._warned_of: set[str] = set()
-        self._processes: dict[int, Process] = {}
-        self._questions = Questions(machine.activity, self._processes)
+        self._processes: dict[int, KfdProcess] = {}
+        self._queries = Queries(driver.activity, self._processes)
         self._handlers = {
             constants.ATTACH: self._attach,
             constants.OPEN: self._open,
@@ -42,7 +45,7 @@ class Requests:
         }
 
     def serve(self, channel: Channel) -> None:
-        """Returns when the connection ends."""
+        """Answers a connection's requests until it ends."""
         try:
             while True:
                 self._answer(channel, channel.receive())
@@ -52,9 +55,9 @@ class Requests:
     def _answer(self, channel: Channel, message: Message) -> None:
         try:
             if message.kind not in self._handlers:
-                raise Refused(errno.EINVAL)
+                raise DriverError(errno.EINVAL)
             self._handlers[message.kind](channel, message)
-        except Refused as refusal:
+        except DriverError as refusal:
             if refusal.unsupported:
                 self._warn_once(f"the program asked for {refusal.unsupported}, which is not supported")
             channel.answer(-refusal.errno)
@@ -67,23 +70,25 @@ class Requests:
             self._on_warning(line)
 
     def _attach(self, channel: Channel, message: Message) -> None:
-        pages.keep_out_of_core_dumps(channel.pid)
-        self._questions.meet(channel.pid)
-        process = Process(self._machine, channel)
-        name = process.events.offset
-        self._processes[name] = process
+        """Keeps a process's state for as long as this connection, its service connection, lasts."""
+        procfs.keep_out_of_core_dumps(channel.pid)
+        self._queries.register(channel.pid)
+        process = KfdProcess(self._driver, channel)
+        handle = process.events.offset
+        self._processes[handle] = process
         try:
-            channel.answer(name, descriptor=self._machine.memory.descriptor)
+            channel.answer(handle, descriptor=self._driver.memory.descriptor)
             channel.wait_until_closed()
         finally:
-            del self._processes[name]
+            del self._processes[handle]
             process.end()
 
     def _open(self, channel: Channel, message: Message) -> None:
+        """Answers with a new open file of the shared memory, whose position is the device number."""
         node = message.first
-        if node != KFD_NODE and node not in self._machine.drm_nodes:
-            raise Refused(errno.ENOENT)
-        descriptor = self._machine.memory.reopen()
+        if node != KFD_NODE and node not in self._driver.drm_nodes:
+            raise DriverError(errno.ENOENT)
+        descriptor = self._driver.memory.reopen()
         try:
             os.lseek(descriptor, node, os.SEEK_SET)
             channel.answer(0, descriptor=descriptor)
@@ -91,28 +96,30 @@ class Requests:
             os.close(descriptor)
 
     @contextlib.contextmanager
-    def _process(self, name: int) -> Iterator[Process]:
-        process = self._processes.get(name)
+    def _process(self, handle: int) -> Iterator[KfdProcess]:
+        """Locks the process with this handle. Fails with ESRCH if it has ended."""
+        process = self._processes.get(handle)
         if process is None:
-            raise Refused(errno.ESRCH)
+            raise DriverError(errno.ESRCH)
         with process.lock:
             if process.has_ended:
-                raise Refused(errno.ESRCH)
+                raise DriverError(errno.ESRCH)
             yield process
 
     def _ioctl(self, channel: Channel, message: Message) -> None:
-        machine = self._machine
+        driver = self._driver
         if message.second == KFD_NODE:
-            table, device = KFD, machine.devices[0]
-        elif message.second in machine.drm_nodes:
-            table, device = DRM, machine.drm_nodes[message.second]
+            table, device = KFD, driver.devices[0]
+        elif message.second in driver.drm_nodes:
+            table, device = DRM, driver.drm_nodes[message.second]
         else:
-            raise Refused(errno.ENXIO)
+            raise DriverError(errno.ENXIO)
         with self._process(message.first) as process:
-            result = table.call(Call(machine, process, channel, device), message.third, message.payload)
+            result = table.call(IoctlCall(driver, process, channel, device), message.third, message.payload)
         channel.answer(0, result)
 
     def _unmapping(self, channel: Channel, message: Message) -> None:
+        """Forgets the managed memory in a range that the process is about to unmap."""
         with self._process(message.first) as process:
             process.managed.forget(message.second, message.second + round_up(message.third))
         channel.answer(0)
@@ -126,29 +133,31 @@ class Requests:
         offer_replacement(channel, memory, message.second, message.third, self._rewriter)
 
     def _using_code(self, message: Message, file: str) -> None:
+        """Warns if the code that HIP is about to use, or has refused, is for other GPUs."""
         with self._process(message.third) as process:
             memory = process.service
-        model, was_refused = self._machine.devices[0].model, bool(message.second)
+        model, was_refused = self._driver.devices[0].model, bool(message.second)
         if line := missing_code.explanation(model, memory, message.first, file, was_refused=was_refused):
             self._warn_once(line)
 
     def _notice(self, channel: Channel, message: Message) -> None:
+        """Passes a notice on by its kind. A query is answered with a file of JSON."""
         kind, _, text = message.payload.decode(errors="replace").partition("\0")
-        if kind in OF_THE_RUN:
-            OF_THE_RUN[kind](self._machine.activity, text, message.first, message.second)
+        if kind in RUN_NOTICES:
+            RUN_NOTICES[kind](self._driver.activity, text, message.first, message.second)
             channel.answer(0)
-        elif kind in OF_ALLOCATIONS:
+        elif kind in ALLOCATION_NOTICES:
             with self._process(message.third) as process:
                 ledger = process.checker.ledger
-                number = ledger and OF_ALLOCATIONS[kind](process, ledger, message.first, message.second)
+                number = ledger and ALLOCATION_NOTICES[kind](process, ledger, message.first, message.second)
             channel.answer(int(number or 0))
         elif kind == "using-code":
             self._using_code(message, text)
             channel.answer(0)
-        elif kind in self._questions.answers:
+        elif kind in self._queries.answers:
             with open(memfd.create("rocjitsu-answer"), "w") as answer:
-                json.dump(self._questions.answers[kind](message.first, message.second), answer)
+                json.dump(self._queries.answers[kind](message.first, message.second), answer)
                 answer.seek(0)
                 channel.answer(0, descriptor=answer.fileno())
         else:
-            raise Refused(errno.EINVAL, f"a notice of kind {kind!r}")
+            raise DriverError(errno.EINVAL, f"a notice of kind {kind!r}")

@@ -8,20 +8,21 @@ from rocjitsu.host import c_library, cache
 from rocjitsu.host.errors import SetupError
 
 _IN_WHEEL = Path(__file__).with_name("shim")
-SOURCES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[4] / "shim"
+SOURCES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "shim"
 
 # glibc declares that paths are never null, but programs do pass null ones.
 FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-delete-null-pointer-checks", "-pthread")
 
 
-def build() -> c_library.Library:
+def build() -> c_library.CompiledLibrary:
+    """Compiles the shim, or takes it from the cache."""
     return c_library.build(sorted(SOURCES.glob("*.[ch]")), FLAGS)
 
 
-def provide(library: c_library.Library, run_folder: Path) -> Path:
-    """A path to the shim that LD_PRELOAD can take.
+def provide(library: c_library.CompiledLibrary, run_folder: Path) -> Path:
+    """Returns a path to the shim that LD_PRELOAD can take.
 
-    The one in the cache is better, since processes that outlive the run can still load it.
+    The cache is the first choice, since processes that outlive the run can still load the shim from there.
     """
     for path in (library.stored.with_suffix(".so"), run_folder / "shim.so"):
         with contextlib.suppress(OSError):
@@ -32,4 +33,5 @@ def provide(library: c_library.Library, run_folder: Path) -> Path:
 
 
 def _can_preload_from(folder: Path) -> bool:
-    return not set(str(folder)) & set(" :$") and not os.statvfs(folder).f_flag & os.ST_NOEXEC
+    """LD_PRELOAD splits paths at spaces and colons, and expands `$`."""
+    return set(str(folder)).isdisjoint(" :$") and not (os.statvfs(folder).f_flag & os.ST_NOEXEC)

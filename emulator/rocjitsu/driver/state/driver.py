@@ -1,4 +1,4 @@
-"""What all the processes of a run share."""
+"""What all the processes of a run share, as Linux's `amdkfd/kfd_device.c` sets it up for real GPUs."""
 
 import errno
 import os
@@ -6,13 +6,13 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from rocjitsu.driver.abi import constants, ffi
-from rocjitsu.driver.client import pages
+from rocjitsu.driver.client import procfs
 from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.device import Device
-from rocjitsu.driver.doorbell import SharedDoorbell
-from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.errors import DriverError
 from rocjitsu.driver.memory.buffers import Buffer, DmaBufs
-from rocjitsu.driver.settings import Settings
+from rocjitsu.driver.settings import GpuSettings
+from rocjitsu.driver.state.doorbell import SharedDoorbell
 from rocjitsu.gpu.activity import Activity
 from rocjitsu.gpu.kernels import Shaders
 from rocjitsu.gpu.processor import CommandProcessor
@@ -21,8 +21,10 @@ from rocjitsu.memory.shared_memory import SharedMemory
 KFD_NODE = os.makedev(constants.KFD_MAJOR, 0)
 
 
-class Machine:
-    def __init__(self, settings: Settings, activity: Activity, root: Path, shim_path: Path) -> None:
+class Driver:
+    """The GPUs, their memory and their command processor, and the buffers that pass between processes."""
+
+    def __init__(self, settings: GpuSettings, activity: Activity, root: Path, shim_path: Path) -> None:
         self.activity = activity
         self.new_checker = settings.new_checker
         self.shim = ffi.dlopen(str(shim_path))
@@ -42,17 +44,19 @@ class Machine:
         }
 
     def device(self, gpu_id: int) -> Device:
+        """The GPU with this id in KFD. Fails with EINVAL if there is none."""
         for device in self.devices:
             if device.gpu_id == gpu_id:
                 return device
-        raise Refused(errno.EINVAL)
+        raise DriverError(errno.EINVAL)
 
     def is_held_up(self, pid: int) -> bool:
         """Whether a process is stopped, or the GPUs are waiting for another one that is."""
         awaited = (service.pid for service in self.services.copy() if service.awaits_answer)
-        return any(map(pages.is_stopped, {pid, *awaited}))
+        return any(map(procfs.is_stopped, {pid, *awaited}))
 
     def vram_used(self, device: Device) -> int:
+        """The bytes of a GPU's VRAM that are in use, not counting dma-bufs that have been closed."""
         self.dmabufs.release_closed()
         return device.vram_used
 

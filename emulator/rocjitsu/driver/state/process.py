@@ -1,4 +1,4 @@
-"""All that the driver keeps for one process."""
+"""All that the driver keeps for one process, as in Linux's `amdkfd/kfd_process.c`."""
 
 import errno
 import threading
@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.device import ADDRESS_LIMIT
-from rocjitsu.driver.drm.gem_handles import GemHandles
-from rocjitsu.driver.drm.syncobjs import SyncObjects
-from rocjitsu.driver.errors import Refused
-from rocjitsu.driver.events import Events
-from rocjitsu.driver.machine import Machine
+from rocjitsu.driver.errors import DriverError
 from rocjitsu.driver.memory.buffers import Buffer
 from rocjitsu.driver.memory.managed_memory import ManagedMemory
 from rocjitsu.driver.memory.process_memory import ProcessMemory
+from rocjitsu.driver.state.driver import Driver
+from rocjitsu.driver.state.events import Events
+from rocjitsu.driver.state.gem_handles import GemHandles
+from rocjitsu.driver.state.sync_objects import SyncObjects
 from rocjitsu.gpu.context import Context
 from rocjitsu.gpu.kernels import Launcher
 from rocjitsu.gpu.queue import Queue
@@ -26,62 +26,71 @@ DOORBELL_PAGE_BYTES = MAX_QUEUES * DOORBELL_BYTES
 
 
 class OpenQueue(NamedTuple):
+    """A queue, and references to the buffers of its ring and read pointer."""
+
     queue: Queue
-    buffers: list[Buffer]  # held, since the queue writes to them without looking them up again
+    buffers: list[Buffer]  # the queue writes to them without looking them up again
 
 
-class Process:
-    """`service` reaches its memory at any time. Whoever changes it holds `lock`."""
+class KfdProcess:
+    """The memory, events and queues of a process that has opened a GPU.
 
-    def __init__(self, machine: Machine, service: Channel) -> None:
-        self.machine = machine
+    `service` is the connection that reaches the process's own memory at any time. A thread that changes
+    anything here holds `lock`.
+    """
+
+    def __init__(self, driver: Driver, service: Channel) -> None:
+        self.driver = driver
         self.service = service
         self.lock = threading.Lock()
         self.has_ended = False
         self.memory = ProcessMemory()
-        self.syncobjs = {device: SyncObjects() for device in machine.devices}
-        self.events = Events(machine.memory, machine.shim)
-        self.checker = machine.new_checker()
+        self.syncobjs = {device: SyncObjects() for device in driver.devices}
+        self.events = Events(driver.memory, driver.shim)
+        self.checker = driver.new_checker()
         self.events.state.red_zone_bytes = RED_ZONE_BYTES if self.checker.ledger else 0
         self.contexts = {
             device: Context(
-                device.model, device.gpu_id, service.pid, machine.memory, self.events, self.checker
+                device.model, device.gpu_id, service.pid, driver.memory, self.events, self.checker
             )
-            for device in machine.devices
+            for device in driver.devices
         }
         for device, context in self.contexts.items():
             context.gpu_index = device.index
-            context.is_held_up = partial(machine.is_held_up, service.pid)
+            context.is_held_up = partial(driver.is_held_up, service.pid)
         self.launchers = {
-            device: Launcher(machine.shaders, context) for device, context in self.contexts.items()
+            device: Launcher(driver.shaders, context) for device, context in self.contexts.items()
         }
         self.gems = {device: GemHandles(context.space) for device, context in self.contexts.items()}
         spaces = {context.gpu_id: context.space for context in self.contexts.values()}
         self.managed = ManagedMemory(service, spaces, self.events.state, self.checker.ledger)
         # The runtime's stores to it go unread: the command processor polls the write pointers instead.
-        self.doorbell_page = machine.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
+        self.doorbell_page = driver.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
         self._queues: dict[int, OpenQueue] = {}
-        machine.services.add(service)
+        driver.services.add(service)
 
     def context(self, gpu_id: int) -> Context:
-        return self.contexts[self.machine.device(gpu_id)]
+        """The process's state on the GPU with this id. Fails with EINVAL if there is none."""
+        return self.contexts[self.driver.device(gpu_id)]
 
     def add_queue(self, queue: Queue) -> int:
+        """Starts a queue, and returns its id. Fails with ENOMEM if all ids are taken."""
         queue_id = next((number for number in range(MAX_QUEUES) if number not in self._queues), None)
         if queue_id is None:
-            raise Refused(errno.ENOMEM)
+            raise DriverError(errno.ENOMEM)
         buffers = [
             buffer
             for at in (queue.ring.start, queue.ring.read_pointer)
             for _, buffer in self.memory.holding(at)
         ]
         self._queues[queue_id] = OpenQueue(queue, [buffer.hold() for buffer in buffers])
-        self.machine.processor.add(queue)
+        self.driver.processor.add(queue)
         return queue_id
 
     def queue(self, queue_id: int) -> Queue:
+        """The queue with this id. Fails with EINVAL if there is none."""
         if queue_id not in self._queues:
-            raise Refused(errno.EINVAL)
+            raise DriverError(errno.EINVAL)
         return self._queues[queue_id].queue
 
     def has_work(self) -> bool:
@@ -89,14 +98,15 @@ class Process:
             return any(opened.queue.has_work() for opened in self._queues.values())
 
     def destroy_queue(self, queue_id: int) -> None:
-        self.machine.processor.remove(self.queue(queue_id))
+        self.driver.processor.remove(self.queue(queue_id))
         for buffer in self._queues.pop(queue_id).buffers:
             buffer.release()
 
     def end(self) -> None:
+        """Abandons the process's GPU work, and frees all that it had."""
         with self.lock:
             self.has_ended = True
-            self.machine.services.discard(self.service)
+            self.driver.services.discard(self.service)
             for context in self.contexts.values():
                 context.is_halted = True
             for opened in self._queues.values():  # one that is busy would keep the others waiting
@@ -108,5 +118,5 @@ class Process:
                 handles.close_all()
             self.managed.forget(0, ADDRESS_LIMIT)
             self.events.close()
-            self.machine.memory.free(self.doorbell_page, DOORBELL_PAGE_BYTES)
-            self.machine.dmabufs.release_closed()
+            self.driver.memory.free(self.doorbell_page, DOORBELL_PAGE_BYTES)
+            self.driver.dmabufs.release_closed()

@@ -1,17 +1,20 @@
-"""DRM's sync objects, on which the thunk waits for its changes to a GPU's page tables.
+"""DRM's sync objects, on which libhsakmt waits for its changes to a GPU's page tables.
 
-Each such change is complete when its ioctl returns, so a fence is signalled as soon as it exists.
-The errors are those of Linux's drm_syncobj.c.
+Each such change is complete when its ioctl returns, so a fence is signalled as soon as it exists. The errors
+are those of Linux's `drm_syncobj.c`.
 """
 
 import errno
 import itertools
 
-from rocjitsu.driver.errors import Refused
+from rocjitsu.driver.errors import DriverError
 
 
 class SyncObject:
-    """Point 0 stands for whichever fence it holds, as in the calls that know nothing of timelines."""
+    """A fence, or a timeline of fences.
+
+    Point 0 means whichever fence it has, as in calls with no timeline.
+    """
 
     def __init__(self) -> None:
         self.last_point: int | None = None  # None while it holds no fence
@@ -20,7 +23,7 @@ class SyncObject:
         return self.last_point is not None and point <= self.last_point
 
     def signal(self, point: int) -> None:
-        """A timeline never goes back, but a fence for point 0 replaces it."""
+        """Adds a signalled fence. A timeline never goes back, but a fence for point 0 replaces it."""
         self.last_point = max(point, self.last_point or 0) if point else 0
 
     def reset(self) -> None:
@@ -41,9 +44,9 @@ class SyncObjects:
 
     def find(self, handle: int) -> SyncObject:
         if handle not in self._by_handle:
-            raise Refused(errno.ENOENT)
+            raise DriverError(errno.ENOENT)
         return self._by_handle[handle]
 
     def destroy(self, handle: int) -> None:
         if self._by_handle.pop(handle, None) is None:
-            raise Refused(errno.EINVAL)
+            raise DriverError(errno.EINVAL)
