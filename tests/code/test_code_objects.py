@@ -47,9 +47,7 @@ def test_kernels_agree_with_their_metadata(build, target):
 
 
 def assembled_descriptor(tmp_path, target, directives):
-    defaults = {"next_free_vgpr": 8, "next_free_sgpr": 8} | (
-        {"accum_offset": 4} if target in (GFX90A, GFX942) else {}
-    )
+    defaults = {"next_free_vgpr": 8, "next_free_sgpr": 8} | ({"accum_offset": 4} if target.has_agprs else {})
     lines = [f".amdhsa_{name} {value}" for name, value in (defaults | directives).items()]
     source = "\n".join(["k: s_endpgm", ".rodata", ".amdhsa_kernel k", *lines, ".end_amdhsa_kernel"])
     options = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-filetype=obj"]

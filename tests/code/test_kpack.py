@@ -41,7 +41,7 @@ def members(build):
 
 @pytest.fixture
 def library(tmp_path, members):
-    """It has an archive for each target, in which another library has code too."""
+    """A library with an archive for each target, in which another library has code too."""
     (tmp_path / ".kpack").mkdir()
     for (binary, target), code in members.items():
         content = archive({(f"{BINARY}.other#0", target): code, (binary, target): code})

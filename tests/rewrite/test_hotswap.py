@@ -137,7 +137,7 @@ def test_a_halt_becomes_a_nop_in_place():
 
 
 def test_what_a0_has_is_left_alone():
-    """That holds even for a literal with the bytes of an instruction that A0 lacks."""
+    """The code includes literals that have the bytes of instructions which A0 lacks."""
     scaled = "v_wmma_scale_f32_16x16x128_f8f6f4 v[8:15], v[24:39], v[40:55], 0, v4, v5"
     scaled16 = "v_wmma_scale16_f32_16x16x128_f8f6f4 v[8:15], v[24:39], v[40:55], 0, v[4:5], v[6:7]"
     code = kernel(f"{scaled}\n{scaled16}\nv_mov_b64 v[4:5], 0x04e25118cc330008\ns_mov_b32 s4, 0xcc880008")

@@ -23,7 +23,6 @@ from rewrite.objects import (
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import ControlFlowGraph, entries
-from rocjitsu.isa.features import Generation
 from rocjitsu.isa.targets import TARGETS
 from rocjitsu.rewrite import BadCode, Probe, Refused, instrument
 
@@ -65,9 +64,9 @@ def test_compiled_kernels_count_their_blocks(build):
 
 def under_pressure(arch, vgprs, sgprs, workgroup=256, directives="", agprs=0):
     """A kernel that keeps this many registers, VCC, SCC, M0 and an odd EXEC live through a loop."""
-    is_cdna, lanes = TARGETS[arch].generation is Generation.GFX9, TARGETS[arch].lanes
-    wait = "s_waitcnt 0" if arch != "gfx1201" else "s_wait_kmcnt 0"
-    add = "v_add_u32" if is_cdna else "v_add_nc_u32"
+    target, lanes = TARGETS[arch], TARGETS[arch].lanes
+    wait = "s_wait_kmcnt 0" if target.has_extended_wait_counts else "s_waitcnt 0"
+    add = "v_add_nc_u32" if target.has_gfx11_insts else "v_add_u32"
     mask, vcc = ("exec", "vcc") if lanes == 64 else ("exec_lo", "vcc_lo")
     body = [
         f"s_load_dwordx2 s[0:1], s[0:1], 0\n{wait}\ns_mov_b32 s2, 3\ns_mov_b32 m0, 77",
@@ -125,7 +124,7 @@ def missing_registers(code):
                 if kind.name != "SGPR" or first < 102:
                     ends[kind.name] = max(ends[kind.name], first + count)
         needs = [(ends["VGPR"], descriptor.vgpr_count)]
-        if code.target.generation is Generation.GFX9:
+        if code.target.has_agprs:
             needs += [
                 (ends["VGPR"], descriptor.accum_offset),
                 (ends["SGPR"] + 6, descriptor.sgpr_count),
@@ -242,7 +241,7 @@ def test_a_users_probe_with_a_stack_leaves_every_register(pressure):
     program = direct.load(result := instrument(original, probe=probe_for(arch, "with_a_stack")), threads=1)
     assert launch(program, "k") == launch(direct.load(original, threads=1), "k")
     entry, loop, _ = (program.variable("lanes", np.uint64)[pc // 4] for pc in sorted(block_starts(original)))
-    waves = ITEMS // 32 if arch == "gfx1201" else 4
+    waves = ITEMS // 32 if TARGETS[arch].lanes == 32 else 4
     assert (entry, loop) == (ITEMS, 3 * waves * (0x0FF0FF0F).bit_count())
     assert hazards(result) == []
     assert not missing_registers(CodeObject(result))

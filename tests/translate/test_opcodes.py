@@ -221,7 +221,7 @@ def nan_type(name):
 
 
 def opcodes():
-    """Each source with the opcodes that translate. gfx942 has only those that gfx950 lacks."""
+    """The source and mnemonic of each opcode that translates. Of gfx942's, only those that gfx950 lacks."""
     later = legalization(PAIRS[GFX950])
     for source in PAIRS:
         for name, action in legalization(PAIRS[source]).items():

@@ -35,7 +35,7 @@ class BlockExit(Enum):
     JUMP = auto()  # also a long one through registers, and a tail call
     CALL = auto()  # its successor is the block that the callee returns to
     INDIRECT_CALL = auto()  # its callees are all the functions whose address is taken
-    INDIRECT_JUMP = auto()  # a return or a tail call; its successors are all such functions
+    INDIRECT_JUMP = auto()  # a return, or a tail call of any function whose address is taken
     RETURN = auto()
     END = auto()
     UNRESOLVED = auto()  # a jump to an address that is computed
@@ -53,7 +53,7 @@ class BlockSummary(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class BasicBlock:
-    """A run of instructions that control enters only at its start. Other blocks are known by their starts."""
+    """A run of instructions that control enters only at its start. Its edges are other blocks' starts."""
 
     start: int
     end: int
@@ -125,13 +125,13 @@ class BlockDecoder:
 
     def explore(self, entry: int, lanes: int) -> None:
         """Add the blocks that can be reached from a PC to `blocks`."""
-        waiting = [entry]
-        while waiting:
-            start = waiting.pop()
+        worklist = [entry]
+        while worklist:
+            start = worklist.pop()
             if start not in self.blocks:
                 block = self.blocks[start] = self._split_off(start) or self._scan(start, lanes)
                 insort(self._starts, start)
-                waiting += (*block.callees, *reversed(block.successors))
+                worklist += (*block.callees, *reversed(block.successors))
 
     def _split_off(self, start: int) -> BasicBlock | None:
         """If a PC is in the middle of a known block, split that block there and give its second part."""
@@ -144,6 +144,7 @@ class BlockDecoder:
         return head.split(index)
 
     def _scan(self, start: int, lanes: int) -> BasicBlock:
+        """Decode a new block."""
         block = BasicBlock(start, start, lanes, [])
         if self._is_dead_end(start):
             block.exit = BlockExit.END
@@ -159,20 +160,22 @@ class BlockDecoder:
         return block
 
     def _ops(self, pc: int, lanes: int) -> Iterator[PlacedOp]:
+        """Decode from a PC up to a transfer of control, a limit or the start of a known block."""
         text = next((text for text in self._texts if text.address <= pc < text.end), None)
         if text is None or pc % 4:
             raise DecodeError("control reaches an address that is outside the code, or is misaligned")
-        following = self._starts[(index := bisect_right(self._starts, pc)) : index + 1]
-        stop = min([self._limits[bisect_right(self._limits, pc)], *following])
+        stop = self._limits[bisect_right(self._limits, pc)]
+        if (following := bisect_right(self._starts, pc)) < len(self._starts):
+            stop = min(stop, self._starts[following])
         (base, code), known = text, self._known[lanes].get
         while pc < stop:
             at = pc - base
-            # No instruction is the start of another, so a match of either usual size is the instruction.
+            # No known instruction is the start of another, so a match of either usual size is the instruction.
             found = known(code[at : at + 8]) or known(code[at : at + 4]) or self._read(code, at, lanes)
             instruction, effects, data = found
             if pc + len(data) > stop:
                 raise DecodeError(_OVERLAP)
-            yield tuple.__new__(PlacedOp, (pc, instruction, effects, data))
+            yield tuple.__new__(PlacedOp, (pc, instruction, effects, data))  # Quicker than calling it.
             pc += len(data)
             if instruction.name in TRANSFERS:
                 return

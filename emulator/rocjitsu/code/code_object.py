@@ -67,6 +67,7 @@ class CodeObject:
 
     @cached_property
     def kernels(self) -> dict[str, KernelSymbol]:
+        """The kernels by name. Each is found by its descriptor's symbol, which is its name and ".kd"."""
         kernels = {}
         for symbol in self.symbols:
             if symbol.type == elf.STT_OBJECT and symbol.name.endswith(_DESCRIPTOR_SUFFIX):
@@ -108,6 +109,7 @@ class CodeObject:
                 yield from self._cut(section.data, section.header.address, by_section.get(index, []))
 
     def _cut(self, code: memoryview, base: int, symbols: list[Symbol]) -> Iterator[CodeRange]:
+        """Cut a section's code into the ranges of some function symbols, and the ranges between them."""
         # Of several names for one place, a kernel's is the one kept.
         symbols = sorted(symbols, key=lambda symbol: symbol.name in self.kernels)
         starts = {symbol.address - base: symbol for symbol in symbols}

@@ -28,7 +28,7 @@ def _on(target: Target, value: _ByTarget) -> int:
 
 
 @dataclass
-class _Field(Generic[_Value]):
+class _BitField(Generic[_Value]):
     """Some bits of a descriptor. If they hold `n`, the field's value is `(n + bias) * unit`."""
 
     kind: Callable[[int], _Value]
@@ -70,53 +70,53 @@ class KernelDescriptor:
     bits: int
     target: Target
 
-    lds_bytes = _Field(int, _LDS, 32)
-    scratch_bytes = _Field(int, _SCRATCH, 32)  # for each work-item
-    kernarg_bytes = _Field(int, _KERNARG, 32)
-    entry_offset = _Field(_signed64, _ENTRY, 64)  # from the descriptor to the first instruction
+    lds_bytes = _BitField(int, _LDS, 32)
+    scratch_bytes = _BitField(int, _SCRATCH, 32)  # for each work-item
+    kernarg_bytes = _BitField(int, _KERNARG, 32)
+    entry_offset = _BitField(_signed64, _ENTRY, 64)  # from the descriptor to the first instruction
 
-    rsrc1 = _Field(int, _RSRC1, 32)
-    vgpr_blocks = _Field(int, _RSRC1, 6, bias=1)
-    sgpr_blocks = _Field(int, _RSRC1 + 6, 4, bias=1)
-    float_mode = _Field(int, _RSRC1 + 12, 8)  # the round and denormal modes, as in bits 7:0 of MODE
-    dx10_clamp = _Field(bool, _RSRC1 + 21)  # this and the next mean something only with `has_ieee_mode`
-    ieee_mode = _Field(bool, _RSRC1 + 23)
-    fp16_overflow = _Field(bool, _RSRC1 + 26)
-    wgp_mode = _Field(bool, _RSRC1 + 29)  # whether a workgroup may span both compute units of a WGP
-    memory_ordered = _Field(bool, _RSRC1 + 30)
-    forward_progress = _Field(bool, _RSRC1 + 31)
+    rsrc1 = _BitField(int, _RSRC1, 32)
+    vgpr_blocks = _BitField(int, _RSRC1, 6, bias=1)
+    sgpr_blocks = _BitField(int, _RSRC1 + 6, 4, bias=1)
+    float_mode = _BitField(int, _RSRC1 + 12, 8)  # the round and denormal modes, as in bits 7:0 of MODE
+    dx10_clamp = _BitField(bool, _RSRC1 + 21)  # this and the next mean something only with `has_ieee_mode`
+    ieee_mode = _BitField(bool, _RSRC1 + 23)
+    fp16_overflow = _BitField(bool, _RSRC1 + 26)
+    wgp_mode = _BitField(bool, _RSRC1 + 29)  # whether a workgroup may span both compute units of a WGP
+    memory_ordered = _BitField(bool, _RSRC1 + 30)
+    forward_progress = _BitField(bool, _RSRC1 + 31)
 
-    private_segment = _Field(bool, _RSRC2)
-    user_sgpr_count = _Field(int, _RSRC2 + 1, lambda target: target.max_user_sgprs.bit_length())
-    workgroup_id_x = _Field(bool, _RSRC2 + 7)
-    workgroup_id_y = _Field(bool, _RSRC2 + 8)
-    workgroup_id_z = _Field(bool, _RSRC2 + 9)
-    workgroup_info = _Field(bool, _RSRC2 + 10)
-    workitem_dimensions = _Field(int, _RSRC2 + 11, 2, bias=1, limit=3)
+    private_segment = _BitField(bool, _RSRC2)
+    user_sgpr_count = _BitField(int, _RSRC2 + 1, lambda target: target.max_user_sgprs.bit_length())
+    workgroup_id_x = _BitField(bool, _RSRC2 + 7)
+    workgroup_id_y = _BitField(bool, _RSRC2 + 8)
+    workgroup_id_z = _BitField(bool, _RSRC2 + 9)
+    workgroup_info = _BitField(bool, _RSRC2 + 10)
+    workitem_dimensions = _BitField(int, _RSRC2 + 11, 2, bias=1, limit=3)
     # Where the count of user SGPRs has a sixth bit, this flag has made way for it.
-    dynamic_vgprs = _Field(
+    dynamic_vgprs = _BitField(
         bool,
         start=lambda target: _RSRC3 + 17 if target.max_user_sgprs >= 32 else _RSRC2 + 6,
         width=lambda target: 1 if target.has_dynamic_vgprs else 0,
     )
 
-    rsrc3 = _Field(int, _RSRC3, 32)
-    accum_offset = _Field(int, _RSRC3, 6, bias=1, unit=4)  # with `has_agprs`: where they start in the file
-    named_barriers = _Field(int, _RSRC3 + 14, 3, unit=4, limit=lambda target: target.named_barriers)
+    rsrc3 = _BitField(int, _RSRC3, 32)
+    accum_offset = _BitField(int, _RSRC3, 6, bias=1, unit=4)  # with `has_agprs`: where they start in the file
+    named_barriers = _BitField(int, _RSRC3 + 14, 3, unit=4, limit=lambda target: target.named_barriers)
 
     # The user SGPRs, in the order in which they are loaded.
-    private_segment_buffer = _Field(bool, _PROPERTIES)
-    dispatch_ptr = _Field(bool, _PROPERTIES + 1)
-    queue_ptr = _Field(bool, _PROPERTIES + 2)
-    kernarg_ptr = _Field(bool, _PROPERTIES + 3)
-    dispatch_id = _Field(bool, _PROPERTIES + 4)
-    flat_scratch_init = _Field(bool, _PROPERTIES + 5)
-    private_segment_size = _Field(bool, _PROPERTIES + 6)
-    preload_dwords = _Field(int, _PRELOAD, 7)
-    preload_offset = _Field(int, _PRELOAD + 7, 9)  # in dwords
+    private_segment_buffer = _BitField(bool, _PROPERTIES)
+    dispatch_ptr = _BitField(bool, _PROPERTIES + 1)
+    queue_ptr = _BitField(bool, _PROPERTIES + 2)
+    kernarg_ptr = _BitField(bool, _PROPERTIES + 3)
+    dispatch_id = _BitField(bool, _PROPERTIES + 4)
+    flat_scratch_init = _BitField(bool, _PROPERTIES + 5)
+    private_segment_size = _BitField(bool, _PROPERTIES + 6)
+    preload_dwords = _BitField(int, _PRELOAD, 7)
+    preload_offset = _BitField(int, _PRELOAD + 7, 9)  # in dwords
 
-    wave32 = _Field(bool, _PROPERTIES + 10)
-    dynamic_stack = _Field(bool, _PROPERTIES + 11)
+    wave32 = _BitField(bool, _PROPERTIES + 10)
+    dynamic_stack = _BitField(bool, _PROPERTIES + 11)
 
     @classmethod
     def parse(cls, data: bytes | memoryview, target: Target) -> "KernelDescriptor":
@@ -184,7 +184,7 @@ class KernelDescriptor:
         return self.vgpr_count
 
 
-_FIELDS = {name: field for name, field in vars(KernelDescriptor).items() if isinstance(field, _Field)}
+_FIELDS = {name: field for name, field in vars(KernelDescriptor).items() if isinstance(field, _BitField)}
 
 
 def entry_offset_in(data: bytes) -> int:

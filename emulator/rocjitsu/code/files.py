@@ -64,6 +64,7 @@ def packed_target_ids(library: Path) -> list[str]:
 
 
 def _bundles(data: memoryview, path: Path | None) -> Iterator[list[BundleEntry]]:
+    """The bundles of a bundle file, a kpack archive, or a program or library for the host."""
     if is_bundle(data):
         return bundles(data)
     if kpack.is_archive(data):
@@ -90,6 +91,7 @@ def _kpack_reference(file: ElfFile) -> kpack.ArchiveReference | None:
 def _packed_binaries(
     reference: kpack.ArchiveReference, library: Path | None
 ) -> list[tuple[kpack.Archive, str]]:
+    """Each of a library's fat binaries that is installed, as its archive and its name there."""
     where = f"keeps its GPU code in {' or '.join(reference.search_paths)}"
     if library is None:
         raise BadCode(f"{where}; give such an archive instead")

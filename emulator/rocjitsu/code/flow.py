@@ -22,6 +22,7 @@ Step = PlacedOp
 
 _RETURN_ADDRESS = Operand(Kind.SGPR, 30, 2)  # by the calling convention
 _PADDING = (bytes.fromhex("000080bf"), bytes.fromhex("00009fbf"))  # s_nop 0 and s_code_end
+_LEAD_TO_NEXT = (BlockExit.FALL_THROUGH, BlockExit.CALL, BlockExit.INDIRECT_CALL)
 _THROUGH_REGISTERS = (Transfer.JUMP_TO_REGISTER, Transfer.CALL_TO_REGISTER)
 
 
@@ -78,7 +79,9 @@ class ControlFlowGraph:
             for entry in entries(kernel):
                 self._decoder.explore(entry, last_lanes)
         self._resolve()
-        wanted = {*roots, *(self.functions | self._stored_addresses if whole else ())}
+        wanted = set(roots)
+        if whole:
+            wanted |= self.functions | self._stored_addresses
         if uncalled := wanted - self.blocks.keys():
             for entry in sorted(uncalled):
                 self._decoder.explore(entry, lanes or last_lanes)
@@ -92,14 +95,15 @@ class ControlFlowGraph:
         return self.reachable_from(entries(self.kernels[kernel]), calls=calls)
 
     def reachable_from(self, starts: Iterable[int], *, calls: bool = True) -> list[BasicBlock]:
-        waiting = list(starts)
-        seen = set(waiting)
-        while waiting:
-            block = self.blocks[waiting.pop()]
+        """The blocks that can be reached from some starts, in order of address."""
+        worklist = list(starts)
+        seen = set(worklist)
+        while worklist:
+            block = self.blocks[worklist.pop()]
             for start in (block.successors + block.callees) if calls else block.successors:
                 if start not in seen:
                     seen.add(start)
-                    waiting.append(start)
+                    worklist.append(start)
         return [self.blocks[start] for start in sorted(seen)]
 
     def _is_dead_end(self, pc: int) -> bool:
@@ -145,11 +149,7 @@ class ControlFlowGraph:
         self.predecessors: dict[int, list[BasicBlock]] = {start: [] for start in self.blocks}  # not callers
         starts = self._entries | self.functions
         for block in self.blocks.values():
-            if block.exit in (
-                BlockExit.FALL_THROUGH,
-                BlockExit.CALL,
-                BlockExit.INDIRECT_CALL,
-            ) and self._ends_its_function(block):
+            if block.exit in _LEAD_TO_NEXT and self._ends_its_function(block):
                 block.successors = ()
                 block.exit = BlockExit.END if block.exit is BlockExit.FALL_THROUGH else block.exit
             starts.update(block.callees)
@@ -169,7 +169,7 @@ class ControlFlowGraph:
                     self.references[reference.ops[-1].pc] = reference
 
     def _ends_its_function(self, block: BasicBlock) -> bool:
-        """Whether a block ends in a trap or a call, and other code follows it at once: it never goes on."""
+        """Whether a block's trap or call never returns, because another function's code comes next."""
         if block.end not in self._ends or self._is_dead_end(block.end):
             return False
         is_call = block.exit is not BlockExit.FALL_THROUGH
@@ -193,7 +193,8 @@ class ControlFlowGraph:
             block.exit = BlockExit.RETURN
         else:
             block.exit = BlockExit.INDIRECT_JUMP
-        known |= taken if block.exit in (BlockExit.INDIRECT_CALL, BlockExit.INDIRECT_JUMP) else set()
+        if block.exit in (BlockExit.INDIRECT_CALL, BlockExit.INDIRECT_JUMP):
+            known |= taken
         block.problem = problem if block.exit is BlockExit.UNRESOLVED else ""
         # Targets are only ever added, so that the search ends.
         if is_call:
@@ -211,6 +212,7 @@ class ControlFlowGraph:
         return self._stored_addresses.union(self._code_among(made))
 
     def _code_among(self, addresses: Iterable[int]) -> Iterator[int]:
+        """The addresses that are those of code, other than kernels' entries."""
         for address in addresses:
             is_data = any(address in data for data in self.data_in_code)
             if self.holds_code(address) and not is_data and address not in self._all_entries:

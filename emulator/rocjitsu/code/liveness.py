@@ -15,6 +15,7 @@ from rocjitsu.isa.effects import EXEC, SCC, VECTORS, registers
 from rocjitsu.isa.instruction import Kind
 
 EVERYTHING = registers(Kind.SGPR, 0, 128) | SCC | VECTORS
+_LEAD_ANYWHERE = (BlockExit.UNRESOLVED, BlockExit.ILLEGAL, BlockExit.INDIRECT_CALL, BlockExit.INDIRECT_JUMP)
 
 
 class LiveRegisters(NamedTuple):
@@ -32,13 +33,15 @@ _ALL, _NONE = LiveRegisters(EVERYTHING, VECTORS), LiveRegisters(0, 0)
 
 
 def live_before(ops: Sequence[PlacedOp], after: LiveRegisters) -> LiveRegisters:
+    """The transfer function: what is live before some ops, given what is live after them."""
     active, inactive = after
     for op in reversed(ops):
         reads, writes, kept, across_lanes, _ = op.effects
         if writes & EXEC:
             active |= inactive
             inactive = active & VECTORS
-        active = active & ~(writes ^ kept) | reads
+        killed = writes & ~kept
+        active = (active & ~killed) | reads
         if across_lanes:
             inactive |= reads & VECTORS
     return LiveRegisters(active, inactive)
@@ -54,15 +57,15 @@ class Liveness:
     def __init__(self, flow: ControlFlowGraph, after_return: LiveRegisters = _ALL) -> None:
         self._after_return = after_return
         self._blocks = flow.blocks
-        self._next = {block: block.callees or block.successors for block in flow.blocks.values()}
-        self._opaque = {block for block in flow.blocks.values() if _leads_anywhere(block)}
+        self._edges = {block: block.callees or block.successors for block in flow.blocks.values()}
+        self._open_ended = {block for block in flow.blocks.values() if block.exit in _LEAD_ANYWHERE}
         self._link_returns(flow)
         inexact = {block for block in flow.blocks.values() if block.summary.inexact}
-        self._unknown: set[BasicBlock] = set()
-        for name in flow.kernels if inexact else ():
-            if not inexact.isdisjoint(reached := flow.reachable(name)):
-                self._unknown.update(reached)
-        self._unknown |= inexact
+        self._all_live = set(inexact)
+        if inexact:
+            for reached in map(flow.reachable, flow.kernels):
+                if not inexact.isdisjoint(reached):
+                    self._all_live.update(reached)
         self._entering = dict.fromkeys(flow.blocks, _NONE)
         self._solve()
 
@@ -70,10 +73,10 @@ class Liveness:
         return self._entering[block.start]
 
     def leaving(self, block: BasicBlock) -> LiveRegisters:
-        if block in self._opaque or block in self._unknown:
+        if block in self._open_ended or block in self._all_live:
             return _ALL
         active, inactive = self._after_return if block in self._uncalled else _NONE
-        for start in self._next[block]:
+        for start in self._edges[block]:
             active |= self._entering[start].active
             inactive |= self._entering[start].inactive
         return LiveRegisters(active, inactive)
@@ -82,7 +85,7 @@ class Liveness:
         """What is live before each op of a block, and last what is live after them all."""
         lives = [self.leaving(block)]
         for op in reversed(block.ops):
-            lives.append(_ALL if block in self._unknown else live_before([op], lives[-1]))
+            lives.append(_ALL if block in self._all_live else live_before([op], lives[-1]))
         return lives[::-1]
 
     def _link_returns(self, flow: ControlFlowGraph) -> None:
@@ -95,30 +98,22 @@ class Liveness:
         self._uncalled = set(returning)
         for callee, places in continuations.items():
             for block in returning.intersection(flow.reachable_from([callee], calls=False)):
-                self._next[block] += tuple(places)
+                self._edges[block] += tuple(places)
                 self._uncalled.discard(block)
 
     def _solve(self) -> None:
+        """Iterate to a fixed point, from the last block to the first."""
         predecessors: dict[int, list[BasicBlock]] = defaultdict(list)
-        for block, starts in self._next.items():
+        for block, starts in self._edges.items():
             for start in starts:
                 predecessors[start].append(block)
         order = sorted(self._blocks.values(), key=lambda block: -block.start)
-        waiting = set(order)
-        while waiting:
+        worklist = set(order)
+        while worklist:
             for block in order:
-                if block in waiting:
-                    waiting.remove(block)
-                    live = _ALL if block in self._unknown else live_before(block.ops, self.leaving(block))
+                if block in worklist:
+                    worklist.remove(block)
+                    live = _ALL if block in self._all_live else live_before(block.ops, self.leaving(block))
                     if live != self._entering[block.start]:
                         self._entering[block.start] = live
-                        waiting.update(predecessors[block.start])
-
-
-def _leads_anywhere(block: BasicBlock) -> bool:
-    return block.exit in (
-        BlockExit.UNRESOLVED,
-        BlockExit.ILLEGAL,
-        BlockExit.INDIRECT_CALL,
-        BlockExit.INDIRECT_JUMP,
-    )
+                        worklist.update(predecessors[block.start])

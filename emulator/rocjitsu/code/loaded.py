@@ -30,8 +30,9 @@ class _DescriptorSymbol(NamedTuple):
 
 
 class KernelNames:
-    """Finds kernels' names. It reads an image's symbols once, and checks them at each use: images come and
-    go.
+    """Finds the names of loaded kernels.
+
+    It reads each image's symbols once. As images come and go, it checks what it remembers at each use.
     """
 
     def __init__(self, read: Read) -> None:

@@ -1,4 +1,4 @@
-"""Where the address in a pair of scalar registers comes from, found by walking code backwards."""
+"""Finds where the address in a pair of scalar registers comes from, by walking the code backwards."""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
@@ -46,10 +46,10 @@ class PointerAnalysis:
         if pair.kind is not Kind.SGPR:
             return {UnknownOrigin.COMPUTED}
         found: set[Origin] = set()
-        waiting = [(block, index, pair)]
-        seen = set(waiting)
-        while waiting:
-            block, index, pair = waiting.pop()
+        worklist = [(block, index, pair)]
+        seen = set(worklist)
+        while worklist:
+            block, index, pair = worklist.pop()
             earlier = []
             index = self._last_write(block, index, named_by(pair))
             if index < 0:
@@ -60,7 +60,7 @@ class PointerAnalysis:
                 earlier = [(block, index, source)]
             else:
                 found |= self._made_by(block, index, pair, loads)
-            waiting += set(earlier) - seen
+            worklist += set(earlier) - seen
             seen.update(earlier)
         return found
 
@@ -77,14 +77,15 @@ class PointerAnalysis:
             return {reference.address}
         if _loads_at_constant_offset(op, pair) and loads < _MAX_LOADS:
             offset = instruction.modifiers.get("offset", 0)
-            return {
-                self._got.get(place + offset, UnknownOrigin.FETCHED)
-                if isinstance(place, int)
-                else UnknownOrigin.FETCHED
-                for place in self.origins(block, index, instruction.operands["base"], loads + 1)
-            }
+            places = self.origins(block, index, instruction.operands["base"], loads + 1)
+            return {self._loaded_from(place, offset) for place in places}
         is_arithmetic = instruction.encoding in SCALAR_ALU and instruction.name not in _COPIES
         return {UnknownOrigin.COMPUTED if is_arithmetic else UnknownOrigin.FETCHED}
+
+    def _loaded_from(self, base: Origin, offset: int) -> Origin:
+        if isinstance(base, int) and base + offset in self._got:
+            return self._got[base + offset]
+        return UnknownOrigin.FETCHED
 
 
 def _copied_pair(op: PlacedOp) -> Operand | None:

@@ -43,6 +43,7 @@ def adds(op: PlacedOp) -> bool:
 
 
 def references(block: BasicBlock) -> Iterator[PcRelativeReference]:
+    """The references that start in a block."""
     if block.summary.names.isdisjoint(READS_PC):
         return
     for index, op in enumerate(block.ops):

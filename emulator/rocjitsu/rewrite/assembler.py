@@ -40,7 +40,7 @@ class _IslandSite:
 
 @dataclass(slots=True)
 class _Alignment:
-    """Padding up to an offset that leaves a remainder."""
+    """Padding up to the next offset that leaves `remainder` when it is divided by `modulus`."""
 
     modulus: int
     remainder: int
@@ -69,13 +69,14 @@ class Assembler:
                 self._items.append(bytearray(fragment))
 
     def mark(self, location: Location) -> None:
-        """Note that a location is here."""
+        """Define a location at the end of the code so far."""
         self._items.append(location)
 
     def align(self, modulus: int, remainder: int = 0) -> None:
         self._items.append(_Alignment(modulus, remainder % modulus))
 
     def allow_islands(self) -> None:
+        """Let branch islands be put at the end of the code so far."""
         self._sites.append(_IslandSite())
         self._items.append(self._sites[-1])
 
@@ -107,6 +108,7 @@ class Assembler:
         return bytes(code)
 
     def _measure(self) -> int:
+        """Give every item its offset, with the islands that there are now, and give the size."""
         offset = 0
         for item in self._items:
             if isinstance(item, bytearray):
@@ -142,10 +144,10 @@ class Assembler:
         else:
             index = bisect_left(self._sites, branch.offset - _ISLAND_REACH, key=lambda site: site.offset)
             is_progress = index < len(self._sites) and self._sites[index].offset < branch.offset
-        island = (
-            self._sites[index].islands.setdefault(branch.to, _PlacedBranch(control("s_branch"), branch.to))
-            if is_progress
-            else branch
+        if not is_progress:
+            raise OutOfReach(branch.to)
+        island = self._sites[index].islands.setdefault(
+            branch.to, _PlacedBranch(control("s_branch"), branch.to)
         )
         if island is branch or island is branch.via:
             raise OutOfReach(branch.to)

@@ -71,7 +71,7 @@ def make(name: str, encoding: str, **parts: Operand | int) -> Instruction:
 
 
 def control(name: str, imm: int = 0) -> Instruction:
-    """A SOPP instruction."""
+    """A SOPP instruction. A wait with the default immediate waits for all of its counters."""
     return make(name, "SOPP", imm=Operand(Kind.IMMEDIATE, imm))
 
 
@@ -80,7 +80,7 @@ def jump(to: Location) -> Branch:
 
 
 def encoded(target: Target, instruction: Instruction, lanes: int | None = None) -> bytes:
-    """Like `encode`, but quick for an instruction that it has met."""
+    """The bytes of an instruction, from a cache if it has been encoded before."""
     if instruction.paired:
         return encode(target, instruction, lanes)
     name, encoding, _, operands, modifiers, extension, _ = instruction

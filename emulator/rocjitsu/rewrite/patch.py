@@ -88,9 +88,7 @@ class Patch:
                     raise self.refusal(pc, "it uses its PC otherwise than by adding a constant", kernel)
 
     def refusal(self, pc: int, reason: str, kernel: str | None = None) -> Refused:
-        """A refusal at a PC. It names `kernel`, or a kernel that reaches the PC, or the function that holds
-        it.
-        """
+        """A refusal at a PC. Without a `kernel`, it names one that reaches the PC, or the PC's function."""
         for name in self.flow.kernels if kernel is None else ():
             if any(_covers(block, pc) for block in self.flow.reachable(name)):
                 return Refused(name, pc, reason)
@@ -122,6 +120,7 @@ class Patch:
         return self._write(trampolines)
 
     def _write(self, text: Relayout | Trampolines) -> bytes:
+        """The bytes of the object, once its code has been planned."""
         if self._is_metadata_changed:
             self.elf.set_metadata(self.metadata)
         self.elf.header = self.elf.header._replace(flags=self.flags)

@@ -19,7 +19,7 @@ from rocjitsu.rewrite.elf.writer import ElfWriter
 from rocjitsu.rewrite.fragments import Fragment, Label, Location, address_of, control, jump
 
 _ENTRY_ALIGNMENT = 256
-_OPS_BETWEEN_ISLANDS = 251
+_OPS_BETWEEN_ISLANDS = 251  # at most, so that a long block has sites within any branch's reach
 _pc_of, _data_of = attrgetter("pc"), attrgetter("data")
 _TRAP = (control("s_trap", 2), control("s_endpgm"))
 
@@ -60,13 +60,14 @@ class Relayout:
         }
         used = {each.address for each in flow.references.values() if each.address is not None}
         named = {each.entry.value for table in editor.symbols.values() for each in table if each.section}
-        self._named = used | named
+        self._named = used | named  # the addresses that must be found again in the new code
         self._special_pcs = sorted({*edits.inserted, *edits.replaced, *self._rebuilt, *self._named})
         self._data = dict(self._data_in_code(used | {each.start for each in flow.data_in_code}))
         self._starts = sorted({*self._blocks, *self._data, *self._prologue_bytes, *flow.functions})
         self._ends: list[int] = []
 
     def plan(self) -> None:
+        """Assemble the blocks and the data among them in their original order, and size the section."""
         assembler = self._assembler
         prologues = {
             start: entry for entry in self._prologue_bytes for start in self._starts_in_prologue(entry)
@@ -113,7 +114,7 @@ class Relayout:
             return start, size
         last = bisect_right(self._ends, address + size) - 1
         has_code = size and last >= 0 and self._ends[last] > address
-        return start, self.locate(_end(self._ends[last])) - start if has_code else 0
+        return start, (self.locate(_end(self._ends[last])) - start if has_code else 0)
 
     def _starts_in_prologue(self, entry: int) -> list[int]:
         end = entry + self._prologue_bytes[entry]
@@ -168,22 +169,20 @@ class Relayout:
             self._ends.append(end)
 
     def _add_ops(self, block: BasicBlock, islands: bool) -> None:
-        """Copy unchanged ops in bulk, but stop at each edit, and regularly to leave a site for branch
-        islands.
-        """
+        """Add a block's ops. Between edits and sites for islands, unchanged ones are copied in bulk."""
         assembler, ops = self._assembler, block.ops
         special = self._special_pcs[
             bisect_left(self._special_pcs, block.start) : bisect_left(self._special_pcs, block.end)
         ]
         indices = {bisect_left(ops, pc, hi=len(ops) - 1, key=_pc_of) for pc in special}
-        claused = in_clauses(ops) if starts_clause(block) else set()
+        in_clause = in_clauses(ops) if starts_clause(block) else set()
         done = 0
         for index in sorted(indices.union(range(0, len(ops), _OPS_BETWEEN_ISLANDS), [len(ops) - 1])):
             op = ops[index]
             assembler.add([self._unchanged(ops[done:index])] if done < index else ())
             if op.pc in self._named and index:
                 assembler.mark(op.pc)
-            if islands and op.pc not in claused:
+            if islands and op.pc not in in_clause:
                 assembler.allow_islands()
             assembler.add([*self._edits.inserted.get(op.pc, ()), *self._fragments(op)], block.lanes)
             done = index + 1

@@ -85,6 +85,7 @@ class Trampolines:
         return fixed.isdisjoint([*self._edits.inserted, *self._edits.replaced])
 
     def _add_code(self, in_place: dict[int, Fixup]) -> None:
+        """Copy the section, with the edits that fit and the adjusted additions in their places."""
         (text,), assembler = self._flow.texts, self._assembler
         done = text.address
         for block in sorted(self._flow.blocks.values(), key=lambda block: block.start):

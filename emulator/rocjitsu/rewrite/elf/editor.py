@@ -57,6 +57,7 @@ class ElfEditor:
         return min((each for each in self.sections if each.is_loaded and not each.is_table), key=distance)
 
     def drop(self, unwanted: Iterable[EditedSection]) -> None:
+        """Remove some sections, and the segments that are left empty."""
         dropped = set(unwanted)
         if not dropped.isdisjoint([self.section_names, *self.symbols, *self.of_type(elf.SHT_DYNAMIC)]):
             raise BadCode("its table of sections is damaged: a table passes for code or debug information")
@@ -123,6 +124,7 @@ class ElfEditor:
         table.data = bytes(table.data) + elf.RELOCATION.pack(place, elf.R_AMDGPU_RELATIVE64, 0, address)
 
     def _add_relocations(self) -> EditedSection:
+        """Add an empty `.rela.dyn` after the dynamic strings, and the dynamic tags that lead to it."""
         (symbols,), (dynamic,) = self.of_type(elf.SHT_DYNSYM), self.of_type(elf.SHT_DYNAMIC)
         header = elf.SectionHeader(0, elf.SHT_RELA, elf.SHF_ALLOC, 0, 0, 0, 0, 0, 8, elf.RELOCATION.size)
         self.sections.append(table := EditedSection(".rela.dyn", header, b"", symbols))
@@ -134,6 +136,7 @@ class ElfEditor:
         return table
 
     def _read_segments(self, data: memoryview) -> list[EditedSegment]:
+        """The segments with their sections. Each loaded section belongs to just one PT_LOAD."""
         table = part(
             data,
             self.header.segments_offset,

@@ -27,6 +27,7 @@ def place(sections: list[EditedSection], segments: list[EditedSegment]) -> int:
 
 
 def _assign_addresses(loads: list[EditedSegment], end: int) -> None:
+    """Pack the loader's tables from `end` on, and shift other sections only where they would overlap."""
     unit = max(PAGE_BYTES, *(section.original.alignment for load in loads for section in load.sections))
     shift = 0
     for segment in loads:
@@ -48,6 +49,7 @@ def _has_headers(segment: EditedSegment) -> bool:
 
 
 def _header(segment: EditedSegment, headers_end: int) -> elf.SegmentHeader:
+    """A segment's header, from the places that its sections have now."""
     header, sections = segment.header, segment.sections
     if header.type == elf.PT_PHDR:
         return header._replace(

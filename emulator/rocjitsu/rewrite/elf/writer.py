@@ -28,9 +28,7 @@ Extent = Callable[[int, int], tuple[int, int]]  # the new address and size of a 
 
 
 class ElfWriter:
-    """Writes an `ElfEditor`'s object. Once it is made, sections keep their sizes and places, but not their
-    bytes.
-    """
+    """Writes an `ElfEditor`'s object. Making one fixes each section's size and place, but not its bytes."""
 
     def __init__(self, editor: ElfEditor) -> None:
         self._editor = editor
@@ -71,6 +69,7 @@ class ElfWriter:
         return bytes(file)
 
     def _hash_names(self) -> None:
+        """Rebuild the hash tables of the dynamic symbols."""
         (table,) = self._editor.of_type(elf.SHT_DYNSYM)
         assert table.link
         strings = bytes(table.link.data)
@@ -95,6 +94,7 @@ class ElfWriter:
         return offsets
 
     def _symbol(self, symbol: EditedSymbol, extent: Extent) -> elf.SymbolEntry:
+        """A symbol's entry with its new section, address and size. One whose data was dropped becomes 0."""
         entry, section = symbol.entry, symbol.section
         if section is None:
             return entry
@@ -110,6 +110,7 @@ class ElfWriter:
         return entry._replace(section=self._indices[section], value=(entry.value + shift) % (1 << 64))
 
     def _relocate(self, table: EditedSection, moved: Callable[[int], int]) -> None:
+        """Bring the places and the addends of a table of relocations up to date."""
         symbols = self._editor.symbols.get(table.link or table, [])
         data = bytearray()
         for place, kind, index, addend in relocations_in(table.data):
@@ -147,6 +148,7 @@ class ElfWriter:
                     section.data = bytes(section.data).replace(note.data, renewed)
 
     def _file(self) -> bytearray:
+        """The headers and the sections, each at its offset."""
         editor = self._editor
         header = editor.header._replace(
             segments_offset=elf.HEADER.size,

@@ -17,7 +17,7 @@ class BankAnalysis:
         self._flow = flow
         self._at: dict[int, int | None] = {}
         self._entering: dict[int, int | None] = {}
-        self._waiting: list[int] = []
+        self._worklist: list[int] = []
 
     def at(self, pc: int) -> int | None:
         """The MSBs at a PC, or None if they depend on the path there, or on a register."""
@@ -30,8 +30,8 @@ class BankAnalysis:
         starts = {entry for kernel in self._flow.kernels.values() for entry in entries(kernel)}
         for start in starts | (self._flow.blocks.keys() - called):
             self._enter(start, 0)
-        while self._waiting:
-            self._follow(self._flow.blocks[self._waiting.pop()])
+        while self._worklist:
+            self._follow(self._flow.blocks[self._worklist.pop()])
         return self._at
 
     @cached_property
@@ -52,4 +52,4 @@ class BankAnalysis:
         joined = msbs if self._entering.get(start, msbs) == msbs else None
         if start not in self._entering or joined != self._entering[start]:
             self._entering[start] = joined
-            self._waiting.append(start)
+            self._worklist.append(start)

@@ -14,6 +14,7 @@ from rocjitsu.rewrite.patch import Patch
 
 
 def for_a0(code: CodeObject) -> bytes:
+    """A code object for stepping A0. One that needs no change keeps its bytes."""
     flow = ControlFlowGraph(code, whole=True)
     patch, banks = Patch(flow), BankAnalysis(flow)
     patch.check(flow.blocks.values())  # An instruction could hide behind an unknown jump.

@@ -48,6 +48,8 @@ def _clobbers(first: Instruction, second: Instruction, roles: list[str]) -> bool
 
 
 def _halves_of_k(whole: Instruction) -> list[Instruction]:
+    """Two WMMAs of half the K. The first adds C, and the second adds to the first's D."""
+
     def half(which: int, addend: Operand, modifiers: dict[str, int]) -> Instruction:
         factors = {role: _half(whole.operands[role], which) for role in ("src0", "src1")}
         operands = {**whole.operands, **factors, "src2": addend}
@@ -63,6 +65,8 @@ def _halves_of_k(whole: Instruction) -> list[Instruction]:
 
 
 def _halves_of_m(whole: Instruction) -> list[Instruction]:
+    """Two WMMAs, each for half the rows of A and D, in an order in which neither clobbers a source."""
+
     def half(which: int) -> Instruction:
         halved = {role: _half(whole.operands[role], which) for role in ("dst", "src0", "src2")}
         modifiers = _kept(whole, _ADDEND_SIGNS + _SCALE_CHOICES) | {

@@ -17,7 +17,7 @@ from rocjitsu.rewrite.register_sets import FILES, extent
 _NAMEABLE_VGPRS, _ALL_SGPRS = 256, SGPRS.bit_length()
 _RESERVED_SGPRS = 6  # with `allocates_sgprs`, VCC, FLAT_SCRATCH and XNACK_MASK lie above the others
 _AGPR_ALIGNMENT, _SCRATCH_ALIGNMENT = 4, 16
-_SIMDS_OF_A_WGP = 4  # and of a CDNA compute unit; one of RDNA has half as many
+_SIMDS_OF_A_WGP = 4  # A CDNA compute unit has as many, and an RDNA one half as many.
 _GRANULES_OF_A_SIMD = 64  # VGPRs are allocated in this fraction of the register file
 _SMALLEST_VGPR_FILE = 1024  # among the GPUs that a generic RDNA object may run on
 _EVEN = int("01" * (_NAMEABLE_VGPRS // 2), 2)
@@ -109,7 +109,7 @@ class RegisterBudget:
 
     def __init__(self, kernels: Sequence[KernelBudget]) -> None:
         self.lanes = kernels[0].lanes
-        self.touched = reduce(or_, (each.touched for each in kernels))
+        self.touched = reduce(or_, (each.touched for each in kernels))  # by the kernels' own code
         self.usable = reduce(and_, (each.usable for each in kernels))
         starts = [each.scratch_start for each in kernels if each.scratch_start is not None]
         self.scratch_start = max(starts) if len(starts) == len(kernels) else None
@@ -127,5 +127,5 @@ def first_free(kind: Kind, count: int, *pools: int) -> int | None:
         if count == 2:
             free &= free >> 1 & _EVEN
         if free:
-            return (free & -free).bit_length() - 1
+            return (free & -free).bit_length() - 1  # the lowest bit that is set
     return None

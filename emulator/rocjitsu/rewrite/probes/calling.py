@@ -91,6 +91,7 @@ class ProbeCaller:
 
 
 def _code_for(probe: Probe, processor: str) -> CodeObject:
+    """The code object for a processor in a probe's file."""
     try:
         codes = list(code_objects(read(probe.source)))
     except BadCode as error:

@@ -11,7 +11,7 @@ _ATOMIC_ADD = {
     Generation.GFX12: "global_atomic_add_u64",
 }
 _DWORD_SUFFIX = {Generation.GFX9: "dword", Generation.GFX11: "b32", Generation.GFX12: "b32"}
-_GFX12_COUNTERS = ("loadcnt_dscnt", "storecnt", "kmcnt", "expcnt", "samplecnt", "bvhcnt")
+_EXTENDED_COUNTERS = ("loadcnt_dscnt", "storecnt", "kmcnt", "expcnt", "samplecnt", "bvhcnt")
 
 
 def scalar_move(to: Operand, source: Operand) -> Instruction:
@@ -50,7 +50,10 @@ def scratch_access(
 
 
 def await_alu(target: Target) -> list[Instruction]:
-    """On RDNA, wait for every result of an ALU and every read of a register by a memory instruction."""
+    """Code that waits for every ALU result, and until memory instructions have read their registers.
+
+    A target with wait states has no such instruction.
+    """
     return [] if target.has_wait_states else [control(ALU_WAITS[target.generation])]
 
 
@@ -62,7 +65,7 @@ def separate(target: Target) -> list[Instruction]:
 def drain(target: Target) -> list[Instruction]:
     """Code after which no operation is outstanding."""
     if target.has_extended_wait_counts:
-        waits = [control(f"s_wait_{counter}") for counter in _GFX12_COUNTERS]
+        waits = [control(f"s_wait_{counter}") for counter in _EXTENDED_COUNTERS]
     else:
         waits = [control("s_waitcnt")]
         if target.has_vscnt:

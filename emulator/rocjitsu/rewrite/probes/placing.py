@@ -9,7 +9,7 @@ from rocjitsu.code.blocks import BasicBlock, BlockExit
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.code.garbage_collection import without_garbage_collection
-from rocjitsu.code.liveness import Liveness
+from rocjitsu.code.liveness import EVERYTHING, Liveness
 from rocjitsu.rewrite.patch import Patch
 from rocjitsu.rewrite.probes.budget import KernelBudget, OverBudget, RegisterBudget
 from rocjitsu.rewrite.probes.calling import Probe, ProbeCaller
@@ -29,6 +29,7 @@ class Instrumented(NamedTuple):
 
 @without_garbage_collection()
 def instrument_object(code: CodeObject, probe: Probe | None = None) -> Instrumented:
+    """Put a probe in each block that a kernel can reach: the user's, or else one that counts."""
     if code.target.has_1024_addressable_vgprs:  # A probe would have to select its own bank of VGPRs.
         raise Refused(None, None, f"there are no probes for {code.processor}")
     if probe is None and any(symbol.name == VARIABLE for symbol in code.symbols):
@@ -51,12 +52,10 @@ def instrument_object(code: CodeObject, probe: Probe | None = None) -> Instrumen
         for name in names:
             budgets_of[name].append(budget)
     for name, own in budgets_of.items():
-        kernels[name].grow(
-            reduce(or_, (budget.used for budget in own)), max(budget.scratch_end for budget in own)
-        )
-    return Instrumented(
-        patch.laid_out(), {name: [block.start for block in blocks] for name, blocks in reached.items()}
-    )
+        used = reduce(or_, (budget.used for budget in own))
+        kernels[name].grow(used, max(budget.scratch_end for budget in own))
+    starts = {name: [block.start for block in blocks] for name, blocks in reached.items()}
+    return Instrumented(patch.laid_out(), starts)
 
 
 def _holds_code(block: BasicBlock) -> bool:
@@ -83,6 +82,7 @@ def _place(
     users: dict[BasicBlock, _Kernels],
     budgets: dict[_Kernels, RegisterBudget],
 ) -> None:
+    """Insert each block's probe. Liveness is computed only if some probe cannot do without it."""
     blocks = sorted(users, key=lambda block: block.start)
     maker = ProbeCaller(patch, probe) if probe else BlockCounter(patch, [block.start for block in blocks])
     liveness, wants_liveness = cache(lambda: Liveness(patch.flow)), cache(maker.wants_liveness)
@@ -90,7 +90,7 @@ def _place(
         kernel, budget = users[block][0], budgets[users[block]]
         if index is None:
             raise Refused(kernel, block.start, "all of this block is in a clause or under register indexing")
-        live = -1
+        live = EVERYTHING
         if wants_liveness(budget):
             live = (liveness().within(block)[index] if index else liveness().entering(block)).anywhere
         try:

@@ -71,7 +71,8 @@ class RegisterSaver:
         """Take registers that hold nothing live, if there are any."""
         free = self._budget.usable & ~self._taken
         number = first_free(kind, count, free & ~self._budget.touched, free & ~self._live)
-        self._taken |= 0 if number is None else registers(kind, number, count)
+        if number is not None:
+            self._taken |= registers(kind, number, count)
         return number
 
     def _take(self, kind: Kind, count: int = 1) -> int:
@@ -140,17 +141,9 @@ class RegisterSaver:
         if not self._live & SCC:
             return both
         was_set, done = Label(object()), Label(object())
-        clear, put = (instructions.set_scc_if_nonzero(constant(value)) for value in (0, 1))
-        return [
-            Branch(control("s_cbranch_scc1"), was_set),
-            *both,
-            clear,
-            jump(done),
-            was_set,
-            *both,
-            put,
-            done,
-        ]
+        clear_scc, set_scc = (instructions.set_scc_if_nonzero(constant(value)) for value in (0, 1))
+        if_clear, if_set = [*both, clear_scc, jump(done)], [was_set, *both, set_scc]
+        return [Branch(control("s_cbranch_scc1"), was_set), *if_clear, *if_set, done]
 
     def _spills(self, vectors: list[int]) -> _Stage:
         """Store the active lanes of some VGPRs in scratch."""
@@ -176,6 +169,7 @@ class RegisterSaver:
         return _Stage(accesses(load=False), accesses(load=True))
 
     def _scratch(self, size: int, purpose: str) -> int:
+        """Reserve some more scratch, and give its offset."""
         budget = self._budget
         if budget.scratch_start is None:
             raise OverBudget(

@@ -30,14 +30,14 @@ def first_legal_sites(flow: ControlFlowGraph, blocks: Sequence[BasicBlock]) -> d
 
 def _entered_with_indexing(flow: ControlFlowGraph, blocks: Sequence[BasicBlock]) -> set[BasicBlock]:
     """The blocks that a wave may enter in VGPR index mode."""
-    waiting = [block for block in blocks if switches_indexing(block) and _leaves_indexing_on(block)]
+    worklist = [block for block in blocks if switches_indexing(block) and _leaves_indexing_on(block)]
     entered: set[BasicBlock] = set()
-    while waiting:
-        block = waiting.pop()
+    while worklist:
+        block = worklist.pop()
         for following in {flow.blocks[start] for start in block.successors + block.callees} - entered:
             entered.add(following)
             if not switches_indexing(following):
-                waiting.append(following)
+                worklist.append(following)
     return entered
 
 

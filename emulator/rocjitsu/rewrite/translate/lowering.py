@@ -91,6 +91,7 @@ def _with_agprs_folded(instruction: Instruction, first_agpr: int) -> Instruction
 
 
 def _expand(out: Emitter, instruction: Instruction, indexed: int | None) -> Expansion:
+    """Run the rule for an instruction's form, or for the instruction itself if it has the plain one."""
     is_vector = instruction.encoding in VECTOR_ALU
     for role, operand in instruction.operands.items():
         if is_vector and operand.kind is Kind.SPECIAL and operand.dwords == 2:  # Rules may need its halves.

@@ -74,6 +74,7 @@ class ObjectTranslation:
         yield from {id(family): family for family in families.values()}.values()
 
     def _map_registers(self, family: _Family) -> RegisterMap:
+        """The register map of a family. Raises Refused if the target has too few VGPRs."""
         reached = {block for name in family for block in self._blocks[name]}
         blocks = sorted(reached, key=lambda block: block.start)
         descriptors = [self._code.kernels[name].descriptor for name in family]
@@ -104,6 +105,7 @@ class ObjectTranslation:
                 self._refuse(name, refusal)
 
     def _translate(self, family: _Family) -> None:
+        """Translate the kernels of a family that can be, and refuse the others."""
         if len(family) > 1:
             self._refuse_oversized(family)
         if not (family := self._not_refused(family)):

@@ -33,7 +33,7 @@ class Scoreboard(Protocol):
         """The state where two paths meet."""
 
 
-class Startup(Protocol):
+class KernelStartup(Protocol):
     """How the target starts a kernel that was compiled for the source."""
 
     def obstacle(self, descriptor: KernelDescriptor) -> str | None:
@@ -64,4 +64,4 @@ class TranslationPair:
     legalize: Callable[[str, Operands, CopyToVgprs], Operands]
     # Gives the scoreboard on which nothing is outstanding, for code that is made of some ops.
     waits: Callable[[Target, Iterable[EmittedOp]], Scoreboard]
-    startup: Startup
+    startup: KernelStartup

@@ -57,6 +57,7 @@ class RegisterMap(NamedTuple):
 
 
 def _used_by(blocks: Sequence[BasicBlock], kernels: Sequence[KernelDescriptor]) -> int:
+    """The registers that the blocks of some kernels may read or write."""
     used = registers(Kind.VGPR, 0)
     for block in blocks:
         used |= block.summary.reads | block.summary.writes

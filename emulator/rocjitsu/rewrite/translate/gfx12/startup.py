@@ -23,7 +23,7 @@ _READS_OF_IDS = (
 
 
 class Gfx12Startup(NamedTuple):
-    """The `Startup` of GFX12, which preloads no arguments and has the workgroup's id in trap temporaries."""
+    """Starts kernels on GFX12, which preloads no arguments and has the workgroup's id in TTMPs."""
 
     target: Target
 

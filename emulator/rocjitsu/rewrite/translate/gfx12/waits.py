@@ -24,7 +24,7 @@ _EVEN_REGISTERS = int("01" * 54, 2)
 _EVERY_REGISTER = -1
 _MATRICES = frozenset(name for name, traits in ALL_TRAITS.items() if traits.has(Trait.MATRIX))
 _BETWEEN_FUNCTIONS = (Transfer.CALL, Transfer.CALL_TO_REGISTER, Transfer.JUMP_TO_REGISTER)
-_LEAVE = frozenset(name for name, transfer in TRANSFERS.items() if transfer in _BETWEEN_FUNCTIONS)
+_LEAVES_FUNCTION = frozenset(name for name, transfer in TRANSFERS.items() if transfer in _BETWEEN_FUNCTIONS)
 
 
 class Gfx12Scoreboard(NamedTuple):
@@ -71,13 +71,13 @@ def _read_by_vector_alu(ops: Iterable[EmittedOp]) -> int:
     return pairs | (pairs << 1)
 
 
-class _WaitCounter:
+class _PendingWrites:
     """The registers that the outstanding operations of one counter will write."""
 
     def __init__(self, ordered: Sequence[int] = (), unordered: int = 0) -> None:
         self.ordered, self.unordered = list(ordered), unordered
         self.registers = 0
-        self.wait(_LARGEST_COUNT + 1)
+        self.wait(_LARGEST_COUNT + 1)  # This proves nothing, but computes `registers`.
 
     def add(self, written: int, in_order: bool) -> None:
         self.registers |= written
@@ -95,7 +95,9 @@ class _WaitCounter:
 
     def wait(self, count: int) -> None:
         del self.ordered[count:]
-        self.registers = self.unordered = self.unordered if count else 0
+        if count == 0:
+            self.unordered = 0
+        self.registers = self.unordered
         for written in self.ordered:
             self.registers |= written
 
@@ -105,9 +107,9 @@ class _WaitInserter:
 
     def __init__(self, pending: Gfx12Scoreboard) -> None:
         self._target, self._hazardous = pending.target, pending.hazardous
-        self._loads = _WaitCounter(pending.loads, pending.flat_loads)
-        self._lds = _WaitCounter(pending.lds, pending.flat_lds)
-        self._scalars = _WaitCounter((), pending.scalar_loads)
+        self._loads = _PendingWrites(pending.loads, pending.flat_loads)
+        self._lds = _PendingWrites(pending.lds, pending.flat_lds)
+        self._scalars = _PendingWrites((), pending.scalar_loads)
         self._counters = {"loadcnt": self._loads, "dscnt": self._lds, "kmcnt": self._scalars}
         self._from_scalar_alu, self._from_vector_alu, self._from_matrix = pending[-3:]
 
@@ -132,10 +134,11 @@ class _WaitInserter:
         return b"".join(codes)
 
     def _waits_for(self, op: EmittedOp) -> bytes:
+        """The waits that must come before an op. What they prove is taken off the scoreboard."""
         reads, writes = op.effects[:2]
         name, encoding = op.instruction[:2]
         is_vector = encoding in VECTOR_ALU
-        if op.back or name in _LEAVE:  # what follows knows nothing of what is pending
+        if op.back or name in _LEAVES_FUNCTION:  # what follows knows nothing of what is pending
             reads, is_vector = _EVERY_REGISTER, True
         waits, used = b"", reads | writes
         if used & (self._loads.registers | self._lds.registers | self._scalars.registers):
@@ -152,6 +155,7 @@ class _WaitInserter:
         return waits
 
     def _alu_wait(self, reads: int, is_vector: bool) -> bytes:
+        """The `s_wait_alu`, if any, that lets an instruction read some registers."""
         counts = {}
         if reads & self._from_scalar_alu:
             counts["sa_sdst"] = 0
@@ -176,7 +180,7 @@ class _WaitInserter:
         elif counts := wait_counts(self._target, instruction):
             for counter_name in counts.keys() & self._counters.keys():
                 self._counters[counter_name].wait(counts[counter_name])
-        elif instruction.encoding in SCALAR_ALU and instruction.name not in _LEAVE:
+        elif instruction.encoding in SCALAR_ALU and instruction.name not in _LEAVES_FUNCTION:
             self._from_scalar_alu |= writes & self._hazardous
 
     def _count(self, event: WaitEvent, writes: int, in_order: bool) -> None:

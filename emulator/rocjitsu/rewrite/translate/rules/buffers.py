@@ -51,6 +51,7 @@ def _convert(out: Emitter, resource: Operand, indexed: bool) -> Operand:
 
 @rules.add_for_encodings("MUBUF")
 def access_buffer(out: Emitter, instruction: Instruction) -> None:
+    """Re-encode a buffer access, with a converted copy of its resource."""
     operands, name = instruction.operands, instruction.name
     if instruction.modifiers.get("lds"):
         load_to_lds(out, instruction, name)

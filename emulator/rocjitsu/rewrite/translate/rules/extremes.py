@@ -50,6 +50,7 @@ def _clamped(out: Emitter, instruction: Instruction, kind: str, value: Operand) 
 
 
 def choose(out: Emitter, instruction: Instruction, which: str, kind: str) -> None:
+    """The "min", "max" or "med" of two or three floats."""
     destination, sources = instruction.operands["dst"], sources_of(instruction)
     if not out.setting.ieee_mode or (len(sources) == 2 and sources[0] == sources[1]):
         out.reencode(instruction)
@@ -77,6 +78,7 @@ for _kind in ("f16", "f32"):
 @rules.add("v_pk_min_f16", which="min")
 @rules.add("v_pk_max_f16", which="max")
 def choose_in_both_halves(out: Emitter, instruction: Instruction, which: str) -> None:
+    """A packed minimum or maximum. In IEEE mode each half is computed by itself."""
     if not out.setting.ieee_mode:
         out.reencode(instruction)
         return

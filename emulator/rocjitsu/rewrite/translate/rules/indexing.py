@@ -17,6 +17,7 @@ _CHOSEN_BY = {"src0": 1, "src1": 2, "src2": 4, "dst": 8}  # the bit of each oper
 
 @rules.add("s_set_gpr_idx_on", "s_set_gpr_idx_idx", "s_set_gpr_idx_mode", "s_set_gpr_idx_off")
 def set_fields_of_m0(out: Emitter, instruction: Instruction) -> None:
+    """Keep in M0 what the source would. The translator follows the mode itself."""
     index, choice = instruction.operands.get("src0"), instruction.operands.get("imm")
     if index is None and choice is None:
         return

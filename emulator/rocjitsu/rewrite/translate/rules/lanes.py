@@ -124,6 +124,7 @@ def translate_dpp(out: Emitter, instruction: Instruction) -> None:
 @rules.add("v_permlane16_swap_b32", distance=16)
 @rules.add("v_permlane32_swap_b32", distance=32)
 def swap_rows(out: Emitter, instruction: Instruction, distance: int) -> None:
+    """Swap the upper of each two groups of `distance` lanes in one register with the lower in another."""
     first, second = instruction.operands["dst"], instruction.operands["src0"]
     modifiers, shuffler = instruction.modifiers, Shuffler(out)
 

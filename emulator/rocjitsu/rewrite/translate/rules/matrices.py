@@ -81,6 +81,7 @@ def _gather(
 
 
 def _by_wmma(out: Emitter, mfma: Mfma, wmma: MatrixInstruction, operands: _MfmaOperands) -> None:
+    """Compute D tile by tile, with a chain of WMMAs along K for each choice of B's columns."""
     modifiers = {name: value for name, _, value in wmma.selection} | {"op_sel_hi": 7}
     a_shuffler, b_shuffler = Shuffler(out), Shuffler(out)
     for index, tile in enumerate(tiles(mfma, wmma)):
@@ -100,6 +101,7 @@ def _by_wmma(out: Emitter, mfma: Mfma, wmma: MatrixInstruction, operands: _MfmaO
 
 
 def _by_elements(out: Emitter, mfma: Mfma, operands: _MfmaOperands, negated: list[bool]) -> None:
+    """Compute D with one multiply-add for each product."""
     row, dwords = mfma.row, ELEMENT_BITS[mfma.row.accumulator] // 32
     factors = [out.vector(dwords)._replace(neg=negated[index]) for index in range(2)]
     shufflers, held = (Shuffler(out), Shuffler(out)), [LaneFetch((), {})] * 2
@@ -134,6 +136,7 @@ def _variant(instruction: Instruction, variants: list[MatrixInstruction]) -> Mfm
 
 
 def multiply_accumulate(out: Emitter, instruction: Instruction, variants: list[MatrixInstruction]) -> None:
+    """The rule for every dense MFMA. `variants` are the rows of the catalog that have its mnemonic."""
     mfma = _variant(instruction, variants)
     row = mfma.row
     wmma = _wmma(out.target, row.a, row.b, row.accumulator) if row.n >= SIDE else None

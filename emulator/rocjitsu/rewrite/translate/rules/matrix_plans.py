@@ -81,6 +81,8 @@ def tiles(mfma: Mfma, wmma: MatrixInstruction) -> list[AccumulatorTile]:
 
 
 def _tile(mfma: Mfma, wmma: MatrixInstruction, bands: list[tuple[int, int, int]]) -> AccumulatorTile:
+    """Plan one tile. `bands` has the block, first row and first column of the band in each row of lanes."""
+
     def in_a(index: int, k: int) -> Slot:
         lane, element = slot_of_d(wmma, 0, index, 0)
         block, i, _ = bands[lane // SIDE]

@@ -104,6 +104,7 @@ def signed_dot(out: Emitter, instruction: Instruction, name: str) -> None:
 @rules.add("v_dot2_i32_i16", "v_dot2c_i32_i16", name="v_mad_i32_i16", is_signed=True)
 @rules.add("v_dot2_u32_u16", name="v_mad_u32_u16", is_signed=False)
 def dot_of_shorts(out: Emitter, instruction: Instruction, name: str, is_signed: bool) -> None:
+    """A dot product of two 16-bit integers, as two multiply-adds."""
     destination = instruction.operands["dst"]
     a, b, c = map(plain, [*sources_of(instruction), destination][:3])
     modifiers = instruction.modifiers if "src2" in instruction.operands else _USUAL_HALVES

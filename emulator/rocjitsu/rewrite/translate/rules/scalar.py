@@ -91,6 +91,7 @@ def read_cycles(out: Emitter, instruction: Instruction) -> None:
 
 @rules.add("s_setreg_b32", "s_setreg_imm32_b32")
 def access_mode(out: Emitter, instruction: Instruction) -> None:
+    """Re-encode an access to the bits of MODE that both targets have."""
     field = HwregField.decode(instruction.operands["imm"].value)
     if field.register != Hwreg.MODE:
         raise Untranslatable(f"uses hardware register {field.register}, which has no equivalent")
@@ -101,6 +102,7 @@ def access_mode(out: Emitter, instruction: Instruction) -> None:
 
 @rules.add("s_getreg_b32")
 def get_hardware_register(out: Emitter, instruction: Instruction) -> None:
+    """The target has one chiplet, and gives its apertures as operands instead of in SH_MEM_BASES."""
     destination, field = instruction.operands["dst"], HwregField.decode(instruction.operands["imm"].value)
     if field.register == Hwreg.XCC_ID:
         out.emit("s_mov_b32", destination, 0)

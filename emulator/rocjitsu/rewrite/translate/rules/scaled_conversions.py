@@ -27,6 +27,7 @@ def _scale(out: Emitter, values: list[Operand], scale: Operand, direction: int) 
 
 
 def widen(out: Emitter, instruction: Instruction, small: str, wide: str, elements: int) -> None:
+    """Convert one or two 8-bit floats to f32, scale them, and then convert them to the `wide` type."""
     (codes, scale), destination = sources_of(instruction), instruction.operands["dst"]
     op_sel = instruction.modifiers.get("op_sel", 0)
     first = op_sel % (4 // elements) * elements
@@ -52,6 +53,7 @@ def widen(out: Emitter, instruction: Instruction, small: str, wide: str, element
 
 
 def narrow(out: Emitter, instruction: Instruction, small: str, wide: str) -> None:
+    """Convert two floats of the `wide` type to f32, scale them, and then round them to 8 bits."""
     *sources, scale = sources_of(instruction)
     with out.in_float_mode(0, 8, _USUAL_MODE):
         if wide == "f32":

@@ -16,6 +16,7 @@ _SIGN_EXTEND, _PRESERVE = 1, 2
 
 @rules.add_for_form("sdwa")
 def translate_sdwa(out: Emitter, instruction: Instruction) -> None:
+    """Extract the sources' fields, run the plain instruction, and insert its result."""
     modifiers, source = instruction.modifiers, out.source
     bare = without(instruction, "src0_sel", "src1_sel", "dst_sel", "dst_unused")._replace(extension="")
     for role in ("src0", "src1"):

@@ -28,6 +28,7 @@ def move_wide(out: Emitter, instruction: Instruction) -> None:
 
 @rules.add("v_lshl_add_u64")
 def shift_then_add_wide(out: Emitter, instruction: Instruction) -> None:
+    """A 64-bit shift by at most 7, and two additions with a carry between them."""
     value, distance, addend = sources_of(instruction)
     if distance.kind is not Kind.INLINE:
         value = out.compute("v_lshlrev_b64", out.compute("v_and_b32", 7, distance), value)
@@ -66,6 +67,7 @@ def multiply_then_add(out: Emitter, instruction: Instruction, keep: bool) -> Non
 @rules.add("v_bitop3_b32", short=False)
 @rules.add("v_bitop3_b16", short=True)
 def by_truth_table(out: Emitter, instruction: Instruction, short: bool) -> None:
+    """Any function of three inputs' bits, as a tree of `v_bfi_b32`."""
     sources = [
         half_of(out, each, flag(instruction, "op_sel", n)) for n, each in enumerate(sources_of(instruction))
     ]
