@@ -175,7 +175,7 @@ class BlockDecoder:
             instruction, effects, data = found
             if pc + len(data) > stop:
                 raise DecodeError(_OVERLAP)
-            yield tuple.__new__(PlacedOp, (pc, instruction, effects, data))  # Quicker than calling it.
+            yield tuple.__new__(PlacedOp, (pc, instruction, effects, data))  # quicker than a call
             pc += len(data)
             if instruction.name in TRANSFERS:
                 return
