@@ -12,8 +12,7 @@ from rocjitsu import direct
 from rocjitsu.checks.checker import Checks
 from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Flow
-from rocjitsu.isa.features import Generation
+from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.isa.targets import TARGETS
 from support.clang import CLANG
 from support.running import execute
@@ -38,7 +37,7 @@ def compiled(arch, *flags, source="kernels.hip"):
 @cache
 def assembled(arch, body, *, after="", vgprs=16, sgprs=32, accum_offset=None, workgroup=256, directives=""):
     """The kernel `k(int *data, int rounds)`, with its arguments at s[0:1]. `after` follows its code."""
-    is_cdna = TARGETS[arch].generation is Generation.GFX9
+    has_agprs = TARGETS[arch].has_agprs
     source = f"""
         .text
         .globl k
@@ -55,7 +54,7 @@ def assembled(arch, body, *, after="", vgprs=16, sgprs=32, accum_offset=None, wo
             .amdhsa_kernarg_size 12
             .amdhsa_next_free_vgpr {vgprs}
             .amdhsa_next_free_sgpr {sgprs}
-            {f".amdhsa_accum_offset {accum_offset or min(vgprs, 256)}" if is_cdna else ""}
+            {f".amdhsa_accum_offset {accum_offset or min(vgprs, 256)}" if has_agprs else ""}
             {directives}
         .end_amdhsa_kernel
         .amdgpu_metadata
@@ -92,7 +91,7 @@ def assert_computes_as_the_host(code):
 
 
 def read_by_llvm(code):
-    """Its disassembly, once LLVM has found nothing wrong with its tables or its instructions."""
+    """A code object's disassembly, once LLVM has found nothing wrong with its tables or instructions."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(code)
         tables = execute("llvm-readelf-22", "--all", "--hash-symbols", file.name)
@@ -102,8 +101,8 @@ def read_by_llvm(code):
     return listing.stdout
 
 
-def watched(code, kernels):
-    """Their results, and how often the emulator saw a wave run each PC."""
+def run_counting_pcs(code, kernels):
+    """The results of some kernels, and how often the emulator saw a wave run each PC."""
     checks = Checks(frozenset(), counting=True)
     with patch("rocjitsu.direct.program.Checks", return_value=checks):
         program = direct.load(code, threads=1)
@@ -112,15 +111,17 @@ def watched(code, kernels):
 
 
 def counted(program):
+    """The count of each block, by its original PC, that an instrumented program holds."""
     return dict(program.variable("rocjitsu_blocks", np.uint64).reshape(-1, 2).tolist())
 
 
 def block_starts(code):
-    flow = Flow(CodeObject(code))
-    return [start for start, block in flow.blocks.items() if block.steps]
+    flow = ControlFlowGraph(CodeObject(code))
+    return [start for start, block in flow.blocks.items() if block.ops]
 
 
 def hazards(code):
+    """The linter's findings in a code object."""
     parsed = CodeObject(code)
     verdicts = [verdict for part in parts(parsed, lambda name: True) for verdict in lint(parsed, part)]
     return [finding for verdict in verdicts for finding in verdict.findings]
@@ -133,10 +134,10 @@ def _look_up(x):
 
 
 def _collatz(x):
-    steps = 0
-    while x > 1 and steps < ROUNDS:
-        x, steps = 3 * x + 1 if x & 1 else x // 2, steps + 1
-    return steps * 1000 + x
+    ops = 0
+    while x > 1 and ops < ROUNDS:
+        x, ops = 3 * x + 1 if x & 1 else x // 2, ops + 1
+    return ops * 1000 + x
 
 
 def _scale(x):

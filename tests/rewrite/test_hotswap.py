@@ -164,6 +164,12 @@ def test_a_clause_around_a_site_is_dropped():
     assert names(swapped).count("s_clause") == 1
 
 
+@pytest.mark.parametrize(("before", "clauses"), [(63, 0), (64, 1)])
+def test_the_longest_clause_has_64_instructions(before, clauses):
+    code = kernel("s_clause 63\n" + "v_mov_b32 v4, v5\n" * before + LONG_K)
+    assert names(hotswap(code)).count("s_clause") == clauses
+
+
 @pytest.mark.parametrize("flags", [(), ("-mllvm", "-amdgpu-expert-scheduling-mode")], ids=["usual", "expert"])
 def test_compiled_kernels(flags, tmp_path):
     code = compiled("gfx1250", *flags, source="matrices.hip")

@@ -18,7 +18,7 @@ from rewrite.objects import (
     hazards,
     launch,
     read_by_llvm,
-    watched,
+    run_counting_pcs,
 )
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
@@ -40,7 +40,7 @@ PLACES = 1 << 14
 
 def assert_counts_exactly(original):
     """Instrument an object with the one kernel `k`, and check its results and counts."""
-    (expected,), runs = watched(original, ["k"])
+    (expected,), runs = run_counting_pcs(original, ["k"])
     program = direct.load(result := instrument(original), threads=1)
     assert launch(program, "k") == expected != [*range(ITEMS)]
     assert counted(program) == {start: runs[start] for start in block_starts(original)}
@@ -53,7 +53,7 @@ def assert_counts_exactly(original):
 def test_compiled_kernels_count_their_blocks(build):
     result = instrument(original := compiled(*build))
     program = assert_computes_as_the_host(result)
-    _, runs = watched(original, ON_HOST)
+    _, runs = run_counting_pcs(original, ON_HOST)
     assert counted(program) == {start: runs[start] for start in block_starts(original)}
     assert len(set(counted(program).values())) > 5
     assert hazards(result) == hazards(original) == []
@@ -222,7 +222,7 @@ def test_a_users_probe_sees_each_lane_that_enters_a_block(build):
     probe = probe_for(build[0], "probe", *(WAVE64 if build[1:] == WAVE64 else ()))
     result = instrument(original := compiled(*build), probe=probe)
     lanes = assert_computes_as_the_host(result).variable("lanes", np.uint64)
-    _, runs = watched(original, ON_HOST)
+    _, runs = run_counting_pcs(original, ON_HOST)
     flow = ControlFlowGraph(code := CodeObject(original))
     for name in ON_HOST:
         assert lanes[entries(code.kernels[name])[-1] // 4 % PLACES] == ITEMS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rewrite.objects import HERE, ITEMS, ON_HOST, PRELOAD, block_starts, compiled, watched
+from rewrite.objects import HERE, ITEMS, ON_HOST, PRELOAD, block_starts, compiled, run_counting_pcs
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.rewrite import Probe, instrument
@@ -43,7 +43,7 @@ def test_the_report_counts_blocks_by_their_original_pcs(tmp_path, build, ending)
     assert (run.status == 0) == (ending == "unloaded")
     flow, found = ControlFlowGraph(CodeObject(original)), blocks_of(run)
     for name in ON_HOST:
-        _, runs = watched(original, [name])
+        _, runs = run_counting_pcs(original, [name])
         assert found[name] == {
             block.start: LOADS * runs[block.start] for block in flow.reachable(name) if block.ops
         }
@@ -53,7 +53,7 @@ def test_instrumented_code_can_be_translated(tmp_path):
     options = ("--instrument", "--translate-to", "gfx1201")
     run, printed = run_module(tmp_path, "gfx950", original := compiled("gfx950"), "unloaded", *options)
     assert is_right(printed), run.stderr
-    _, runs = watched(original, ["collatz"])
+    _, runs = run_counting_pcs(original, ["collatz"])
     assert all(count == LOADS * runs[pc] for pc, count in blocks_of(run)["collatz"].items())
     assert blocks_of(run)["collatz"]
 
@@ -74,7 +74,7 @@ def test_code_that_is_refused_runs_as_it_is_with_a_warning(tmp_path):
 def test_a_program_reads_the_counts_of_an_instrumented_file(tmp_path, arch):
     run, printed = run_module(tmp_path, arch, instrument(original := compiled(arch)), "rocjitsu_blocks")
     assert is_right(printed), run.stderr
-    _, runs = watched(original, ON_HOST)
+    _, runs = run_counting_pcs(original, ON_HOST)
     table = printed["rocjitsu_blocks"]
     assert dict(zip(table[::2], table[1::2], strict=True)) == {pc: runs[pc] for pc in block_starts(original)}
     assert "blocks" not in run.report["kernels"][0]

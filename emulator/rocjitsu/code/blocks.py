@@ -175,7 +175,8 @@ class BlockDecoder:
             instruction, effects, data = found
             if pc + len(data) > stop:
                 raise DecodeError(_OVERLAP)
-            yield tuple.__new__(PlacedOp, (pc, instruction, effects, data))  # quicker than a call
+            # This is quicker than the constructor.
+            yield tuple.__new__(PlacedOp, (pc, instruction, effects, data))
             pc += len(data)
             if instruction.name in TRANSFERS:
                 return
