@@ -12,7 +12,7 @@ from typing import Any
 
 from rocjitsu_torch import autotuning, library, settings
 
-_TESTED_VERSIONS = {"torch": ("2.13", "2.14"), "triton": ("3.7", "3.8")}
+_TESTED_VERSIONS = {"torch": ("2.12", "2.13", "2.14"), "triton": ("3.7", "3.8")}
 
 
 # What to do before and after a module of this name is first imported.

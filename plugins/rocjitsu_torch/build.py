@@ -12,7 +12,10 @@ from pathlib import Path
 from rocjitsu_torch import notices, settings, store
 
 _SOURCES = Path(__file__).with_name("native")
-_FLAGS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-s")
+_FLAGS = (
+    *("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-s"),
+    "-Wl,-soname,librocjitsu_torch.so",  # extensions find it by this name
+)
 _ROOM_NEEDED = 4 << 20
 
 
@@ -34,7 +37,7 @@ def compile_library(torch_folder: Path, output: Path, *extra_flags: str) -> None
     unit = "".join(f'#include "{source.name}"\n' for source in sorted(_SOURCES.glob("*.cpp")))
     search = [f"-I{_SOURCES}", f"-isystem{torch_folder / 'include'}", f"-L{torch_folder / 'lib'}"]
     command = [
-        *_compiler(),
+        *find_compiler(),
         *_FLAGS,
         "-fno-sanitize=all",  # one in CXX is meant for the user's own code
         *extra_flags,
@@ -54,7 +57,8 @@ def compile_library(torch_folder: Path, output: Path, *extra_flags: str) -> None
         )
 
 
-def _compiler() -> list[str]:
+def find_compiler() -> list[str]:
+    """The command of the C++ compiler. Raises RuntimeError, with a remedy, if there is none."""
     chosen = shlex.split(os.environ.get("CXX", ""))
     for command in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
         if shutil.which(command[0]):

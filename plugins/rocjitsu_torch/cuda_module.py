@@ -54,7 +54,7 @@ def supply_functions() -> None:
 
 
 def pose_as_rocm_build() -> None:
-    """The rest, once torch is imported."""
+    """Make the changes that must wait until torch is imported."""
     patch(torch.version, "hip", hip.version())
     patch(torch.version, "cuda", None)
     patch(torch._C, "_has_cuda", True)
@@ -68,7 +68,7 @@ def pose_as_rocm_build() -> None:
     torch.backends.mha.set_fastpath_enabled(False)  # its fused layers have no kernels here
     _allocate_storages_as_tensors()
     _resize_storages_natively()
-    for part in (profiling, refusals, sharing, tensor_types):
+    for part in (graphs, profiling, refusals, sharing, tensor_types):
         part.install()
 
 
@@ -121,7 +121,7 @@ def _sleep(cycles: int) -> None:
 
 
 def _clock_rate(device: Any = None) -> int:
-    """In MHz."""
+    """The advertised clock rate, in MHz."""
     return int(torch.cuda.get_device_properties(device).clock_rate // 1000)
 
 

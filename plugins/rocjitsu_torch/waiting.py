@@ -15,6 +15,7 @@ class _Mode(enum.IntEnum):
 
 
 _mode = _Mode.DEFAULT
+_refusals: dict[int, str] = {}  # the first of each capture, by the capture's id
 
 
 def debug_mode() -> int:
@@ -28,9 +29,22 @@ def set_debug_mode(mode: int) -> None:
     _mode = _Mode(mode)
 
 
-def refuse_in_capture(step: str) -> None:
-    if library.ask("current_capture"):
-        raise torch.AcceleratorError(f"HIP error: operation not permitted when stream is capturing: {step}")
+def refuse_in_capture(step: str, capture: int | None = None) -> None:
+    """Raises if this capture, or else the current stream's, is under way. As on a card, it then fails too."""
+    if capture is None:
+        capture = library.ask("current_capture")
+    if capture:
+        message = f"operation not permitted when stream is capturing: {step}"
+        _refusals.setdefault(capture, message)
+        raise torch.AcceleratorError(f"HIP error: {message}")
+
+
+def raise_if_invalidated(capture: int) -> None:
+    """Call this when the capture has ended."""
+    if message := _refusals.pop(capture, None):
+        raise torch.AcceleratorError(
+            f"HIP error: operation failed due to a previous error during capture ({message})"
+        )
 
 
 def announce(step: str) -> None:

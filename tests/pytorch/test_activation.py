@@ -90,7 +90,7 @@ def test_an_untested_version_warns_and_a_missing_compiler_says_what_to_install(t
     variables = {"PYTHONPATH": tmp_path, "CXX": "no-such-compiler"}
     run = on_host(sys.executable, "-c", "import torch", env=variables, check=False)
     assert run.status == 1
-    assert "tested with torch 2.13 to 2.14, and this is 2.2.0" in run.stderr
+    assert "tested with torch 2.12 to 2.14, and this is 2.2.0" in run.stderr
     assert "found no no-such-compiler. Install g++" in run.stderr
 
 

@@ -1,11 +1,13 @@
 """Runs the files in on_gpu/ under rocjitsu-run."""
 
+import functools
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from support.clients import LIBRARIES
 from support.running import in_container, on_host
 
 CHECKS = Path(__file__).with_name("on_gpu")
@@ -57,6 +59,11 @@ def test_graphs_under_the_memory_check():
 @pytest.mark.long
 def test_extensions():
     on_two_gpus(in_container, "python", ["extensions"])
+
+
+@pytest.mark.long
+def test_extensions_that_call_rocms_libraries():
+    on_two_gpus(functools.partial(in_container, apt=LIBRARIES), "python", ["extension_libraries"])
 
 
 def test_products_through_rocblas():

@@ -39,7 +39,7 @@ struct DeviceAllocator final : c10::DeviceAllocator {
         if (!bytes) return {nullptr, nullptr, deleter, stream.device()};
         bool is_profiled = c10::memoryProfilingEnabled();
         int64_t before = is_profiled ? allocated_on(stream.device()) : 0;
-        void* address = device_cache().take(bytes, stream, current_origin());
+        void* address = device_cache().take(bytes, stream, current_traceback());
         if (!address) throw_out_of_memory(bytes, stream.device_index());
         if (is_profiled) report_to_profiler(address, stream.device(), before);
         Recorder::note_allocation(address, bytes);
@@ -133,7 +133,12 @@ BlockCache& pinned_cache() {
     return cache;
 }
 
-bool is_pinned(const void* address) { return pinned_cache().device_of(address).has_value(); }
+bool is_pinned(const void* address) {
+    if (pinned_cache().device_of(address)) return true;
+    hip::PointerAttributes attributes{};  // the application may have registered the memory itself
+    if (hip::api().PointerGetAttributes(&attributes, address) != hip::kSuccess) hip::api().GetLastError();
+    return attributes.type == hip::kMemoryTypeHost;
+}
 
 c10::Device device_of(const void* address) { return gpu(device_cache().device_of(address).value_or(-1)); }
 

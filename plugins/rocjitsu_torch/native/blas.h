@@ -1,4 +1,4 @@
-// rocBLAS handles. Each stream has its own, since a handle's workspace serves one product at a time.
+// rocBLAS handles. Each thread has its own for each stream, since a handle serves one product at a time.
 #pragma once
 
 #include "hip.h"

@@ -59,7 +59,7 @@ bool have_other_streams_finished(Block& block) {
 
 }  // namespace
 
-void* BlockCache::take(size_t bytes, c10::Stream stream, Origin origin) {
+void* BlockCache::take(size_t bytes, c10::Stream stream, Traceback traceback) {
     std::lock_guard lock(mutex_);
     collect_finished();
     Block* block = nullptr;
@@ -78,7 +78,7 @@ void* BlockCache::take(size_t bytes, c10::Stream stream, Origin origin) {
         ++stats_[stream.device_index()].num_ooms;
         return nullptr;
     }
-    block->origin = std::move(origin);
+    block->traceback = std::move(traceback);
     start_use(*block, bytes);
     return block->address;
 }
@@ -89,7 +89,11 @@ void BlockCache::take_again(void* address, size_t bytes) {
     TORCH_CHECK(found != blocks_.end() && found->second.state != Block::State::kInUse, "the block at ",
                 address, " is not free");
     Block& block = found->second;
-    if (std::erase(awaiting_, &block)) end_use(block);
+    if (std::erase(awaiting_, &block)) {
+        block.other_streams.clear();
+        for (hip::Handle event : std::exchange(block.events, {})) hip::api().EventDestroy(event);
+        end_use(block);
+    }
     std::erase(idle_[kind_of(block)], &block);
     start_use(block, bytes);
 }
@@ -123,15 +127,18 @@ void BlockCache::empty_cache() {
     release_idle();
 }
 
-void BlockCache::add_route(const Route& route) {
+void BlockCache::begin_pool_scope(const PoolScope& scope) {
     std::lock_guard lock(mutex_);
-    routes_.push_back(route);
+    scopes_.push_back(scope);
 }
 
-void BlockCache::remove_route(PoolId pool) {
+void BlockCache::end_pool_scope(PoolId pool, uint64_t capture) {
     std::lock_guard lock(mutex_);
-    auto newest = std::ranges::find(routes_.rbegin(), routes_.rend(), pool, &Route::pool);
-    if (newest != routes_.rend()) routes_.erase(std::prev(newest.base()));
+    auto newest = std::find_if(scopes_.rbegin(), scopes_.rend(), [&](const PoolScope& scope) {
+        bool is_callers = capture || scope.thread == std::this_thread::get_id();
+        return scope.pool == pool && scope.capture == capture && is_callers;
+    });
+    if (newest != scopes_.rend()) scopes_.erase(std::prev(newest.base()));
 }
 
 int BlockCache::add_users(PoolId pool, int change) {
@@ -179,13 +186,13 @@ void BlockCache::reset_stats(c10::DeviceIndex device, void (Stat::*reset)()) {
 }
 
 bool BlockCache::is_any_capturing() const {
-    return std::ranges::any_of(routes_, [](const Route& route) { return route.capture != 0; });
+    return std::ranges::any_of(scopes_, [](const PoolScope& scope) { return scope.capture != 0; });
 }
 
 PoolId BlockCache::pool_for(c10::Stream stream) const {
-    for (auto route = routes_.rbegin(); route != routes_.rend(); ++route) {
-        bool is_on_thread = route->thread == std::this_thread::get_id() && route->device == stream.device_index();
-        if (route->capture ? route->capture == capture_of(current_stream()) : is_on_thread) return route->pool;
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+        bool is_on_thread = scope->thread == std::this_thread::get_id() && scope->device == stream.device_index();
+        if (scope->capture ? scope->capture == capture_of(current_stream()) : is_on_thread) return scope->pool;
     }
     return kSharedPool;
 }
@@ -253,7 +260,7 @@ void BlockCache::end_use(Block& block) {
     count(stats.requested_bytes, block, &Stat::decrease, block.requested);
     source_.note("free_completed", block);
     block.state = Block::State::kIdle;
-    block.origin = {};
+    block.traceback = {};
     bool must_keep = block.pool != kSharedPool || is_any_capturing();
     if (must_keep || (kMayCache && is_caching_)) {
         idle_[kind_of(block)].push_back(&block);

@@ -17,7 +17,7 @@ using PoolId = c10::MempoolId_t;
 inline constexpr PoolId kSharedPool{0, 0};
 
 // The Python frames of an allocation, while history.h records them.
-using Origin = std::shared_ptr<c10::GatheredContext>;
+using Traceback = std::shared_ptr<c10::GatheredContext>;
 
 struct Block {
     enum class State { kIdle, kInUse, kAwaitingStreams };
@@ -29,7 +29,7 @@ struct Block {
     PoolId pool;
     State state = State::kIdle;
     size_t requested = 0;
-    Origin origin = {};
+    Traceback traceback = {};
     std::vector<c10::Stream> other_streams = {};
     std::vector<hip::Handle> events = {};  // which mark the ends of those streams' work
 
@@ -37,7 +37,7 @@ struct Block {
 };
 
 // Sends to a private pool what is allocated in a capture, or else by a thread on a device.
-struct Route {
+struct PoolScope {
     PoolId pool;
     uint64_t capture;
     c10::DeviceIndex device;
@@ -59,7 +59,7 @@ class BlockCache {
     explicit BlockCache(Source source) : source_(source) {}
 
     // Null when the memory is used up.
-    void* take(size_t bytes, c10::Stream stream, Origin origin = {});
+    void* take(size_t bytes, c10::Stream stream, Traceback traceback = {});
     // Takes one particular block that is not in use.
     void take_again(void* address, size_t bytes);
     void give_back(void* address);
@@ -67,8 +67,9 @@ class BlockCache {
     void record_stream(const void* address, c10::Stream stream);
     void empty_cache();
 
-    void add_route(const Route& route);
-    void remove_route(PoolId pool);
+    void begin_pool_scope(const PoolScope& scope);
+    // Ends the scope of this capture, or without one that of the calling thread.
+    void end_pool_scope(PoolId pool, uint64_t capture);
     // A private pool keeps its blocks for as long as it has users. Returns how many it now has.
     int add_users(PoolId pool, int change);
 
@@ -104,7 +105,7 @@ class BlockCache {
     std::map<const void*, Block> blocks_;
     std::map<Kind, std::vector<Block*>> idle_;
     std::vector<Block*> awaiting_;
-    std::vector<Route> routes_;
+    std::vector<PoolScope> scopes_;
     std::map<PoolId, int> users_;
     std::map<c10::DeviceIndex, size_t> limits_;
     std::map<c10::DeviceIndex, Stats> stats_;

@@ -1,4 +1,4 @@
-// What Python calls in this library, besides the functions of memory_exports.cpp.
+// What Python and extensions call in this library, besides the functions of memory_exports.cpp.
 #include <map>
 
 #include "attention.h"
@@ -82,12 +82,28 @@ ROCJITSU_EXPORT rocjitsu_current_capture(uint64_t* capture) {
     return message_of([&] { *capture = capture_of(current_stream()); });
 }
 
+ROCJITSU_EXPORT rocjitsu_capture_of(uint64_t* capture, c10::StreamId stream) {
+    return message_of([&] { *capture = capture_of(c10::Stream(c10::Stream::UNSAFE, gpu(), stream)); });
+}
+
+ROCJITSU_EXPORT rocjitsu_remove_stream_from_pool(hip::Handle stream) {
+    return message_of([&] { remove_from_pool(stream); });
+}
+
 ROCJITSU_EXPORT rocjitsu_blas_handle(hip::Handle* handle) {
     return message_of([&] { *handle = current_blas_handle(); });
 }
 
+ROCJITSU_EXPORT rocjitsu_is_profiling(bool* answer) {
+    return message_of([&] { *answer = is_profiling(); });
+}
+
 ROCJITSU_EXPORT rocjitsu_begin_activity(Activity kind, const char* name) {
-    return message_of([&] { begin_activity(kind, name); });
+    return message_of([&] { begin_activity(kind, name, current_stream()); });
+}
+
+ROCJITSU_EXPORT rocjitsu_begin_activity_on(Activity kind, const char* name, c10::StreamId stream) {
+    return message_of([&] { begin_activity(kind, name, c10::Stream(c10::Stream::UNSAFE, gpu(), stream)); });
 }
 
 ROCJITSU_EXPORT rocjitsu_end_activity() { return message_of(end_activity); }

@@ -27,6 +27,14 @@ inline constexpr int kNormalPriority = 0;
 inline constexpr int kHighPriority = -1;
 inline constexpr int kNotCapturing = 0;
 inline constexpr int kCaptureModeRelaxed = 2;
+inline constexpr int kMemoryTypeHost = 1;
+
+struct PointerAttributes {
+    int type, device;
+    void *device_pointer, *host_pointer;
+    int is_managed;
+    unsigned flags;
+};
 
 #define ROCJITSU_HIP_FUNCTIONS(X)                                                                  \
     X(DeviceSynchronize)                                                                           \
@@ -47,6 +55,7 @@ inline constexpr int kCaptureModeRelaxed = 2;
     X(MemcpyAsync, void*, const void*, size_t, int, Handle)                                        \
     X(ModuleLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,      \
       unsigned, Handle, void**, void**)                                                            \
+    X(PointerGetAttributes, PointerAttributes*, const void*)                                       \
     X(SetDevice, int)                                                                              \
     X(StreamCreateWithPriority, Handle*, unsigned, int)                                            \
     X(StreamGetCaptureInfo, Handle, int*, uint64_t*)                                               \

@@ -18,7 +18,7 @@ struct HistoryEntry {
 };
 
 struct History {
-    std::atomic<bool> with_origins;
+    std::atomic<bool> with_tracebacks;
     std::atomic<size_t> most_entries;
     std::mutex mutex;
     std::deque<HistoryEntry> entries;
@@ -40,10 +40,10 @@ void write_list(std::ostream& json, const Items& items, Write write) {
     json << ']';
 }
 
-void write_frames(std::ostream& json, const Origin& origin) {
+void write_frames(std::ostream& json, const Traceback& traceback) {
     std::vector<torch::unwind::Frame> frames;
-    if (origin) {
-        auto symbolized = torch::symbolize({static_cast<torch::CapturedTraceback*>(origin.get())});
+    if (traceback) {
+        auto symbolized = torch::symbolize({static_cast<torch::CapturedTraceback*>(traceback.get())});
         for (uint64_t index : symbolized.tracebacks.front()) frames.push_back(symbolized.all_frames[index]);
     }
     write_list(json, frames, [&](const torch::unwind::Frame& frame) {
@@ -58,21 +58,21 @@ void write_block(std::ostream& json, const Block& block) {
          << reinterpret_cast<uintptr_t>(block.stream) << R"(,"pool":[)" << block.pool.first << ','
          << block.pool.second << R"(],"state":")" << kStateNames[static_cast<size_t>(block.state)]
          << R"(","type":")" << (block.is_small() ? "small" : "large") << R"(","frames":)";
-    write_frames(json, block.origin);
+    write_frames(json, block.traceback);
     json << '}';
 }
 
 }  // namespace
 
-void record_history(bool with_origins, size_t most_entries, bool clear) {
+void record_history(bool with_tracebacks, size_t most_entries, bool clear) {
     std::lock_guard lock(history.mutex);
-    history.with_origins = with_origins;
+    history.with_tracebacks = with_tracebacks;
     history.most_entries = most_entries;
     if (clear) history.entries.clear();
 }
 
-Origin current_origin() {
-    if (!history.with_origins) return nullptr;
+Traceback current_traceback() {
+    if (!history.with_tracebacks) return nullptr;
     return torch::CapturedTraceback::gather(/*python=*/true, /*script=*/false, /*cpp=*/false);
 }
 

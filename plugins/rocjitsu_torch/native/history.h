@@ -6,10 +6,10 @@
 namespace rocjitsu {
 
 // Keeps the newest `most_entries` of the allocator's actions.
-void record_history(bool with_origins, size_t most_entries, bool clear);
+void record_history(bool with_tracebacks, size_t most_entries, bool clear);
 
 // It takes Python's lock, so no lock of the allocator may be held.
-Origin current_origin();
+Traceback current_traceback();
 void note_in_history(const char* action, const Block& block);
 
 // JSON for memory.py, with the lists "blocks" and "actions". The caller holds Python's lock.

@@ -9,17 +9,19 @@
 
 namespace rocjitsu {
 
-// Without a capture, the route is for the calling thread.
-ROCJITSU_EXPORT rocjitsu_add_route(uint64_t pool, uint64_t user_pool, uint64_t capture, c10::DeviceIndex device) {
+// Without a capture, the scope is for the calling thread.
+ROCJITSU_EXPORT rocjitsu_begin_pool_scope(uint64_t pool, uint64_t user_pool, uint64_t capture,
+                                          c10::DeviceIndex device) {
     return message_of([&] {
-        device_cache().add_route({{pool, user_pool}, capture, device});
-        if (capture) pinned_cache().add_route({{pool, user_pool}, capture, device});
+        device_cache().begin_pool_scope({{pool, user_pool}, capture, device});
+        if (capture) pinned_cache().begin_pool_scope({{pool, user_pool}, capture, device});
     });
 }
 
-ROCJITSU_EXPORT rocjitsu_remove_route(uint64_t pool, uint64_t user_pool) {
+ROCJITSU_EXPORT rocjitsu_end_pool_scope(uint64_t pool, uint64_t user_pool, uint64_t capture) {
     return message_of([&] {
-        for (BlockCache* cache : {&device_cache(), &pinned_cache()}) cache->remove_route({pool, user_pool});
+        device_cache().end_pool_scope({pool, user_pool}, capture);
+        if (capture) pinned_cache().end_pool_scope({pool, user_pool}, capture);
     });
 }
 
@@ -59,11 +61,11 @@ ROCJITSU_EXPORT rocjitsu_own_block(c10::StorageImpl* storage) {
     });
 }
 
-ROCJITSU_EXPORT rocjitsu_forbid_tensor(c10::TensorImpl* tensor, const char* reason) {
+ROCJITSU_EXPORT rocjitsu_set_tensor_access_error(c10::TensorImpl* tensor, const char* reason) {
     return message_of([&] { tensor->release_storage_and_set_meta_custom_data_ptr_error_msg_(reason); });
 }
 
-ROCJITSU_EXPORT rocjitsu_forbid_storage(c10::StorageImpl* storage, const char* reason) {
+ROCJITSU_EXPORT rocjitsu_set_storage_access_error(c10::StorageImpl* storage, const char* reason) {
     return message_of([&] { storage->release_data_and_set_meta_custom_data_ptr_error_msg_(reason); });
 }
 
@@ -75,8 +77,8 @@ ROCJITSU_EXPORT rocjitsu_set_memory_limit(c10::DeviceIndex device, size_t bytes)
     return message_of([&] { device_cache().set_limit(device, bytes); });
 }
 
-ROCJITSU_EXPORT rocjitsu_record_history(bool with_origins, size_t most_entries, bool clear) {
-    return message_of([&] { record_history(with_origins, most_entries, clear); });
+ROCJITSU_EXPORT rocjitsu_record_history(bool with_tracebacks, size_t most_entries, bool clear) {
+    return message_of([&] { record_history(with_tracebacks, most_entries, clear); });
 }
 
 ROCJITSU_EXPORT rocjitsu_describe_memory(const char** json) {

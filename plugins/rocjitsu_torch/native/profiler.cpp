@@ -18,11 +18,11 @@ namespace {
 using libkineto::ActivityType;
 using TimingEvent = std::shared_ptr<void>;
 
-TimingEvent record_timing_event() {
+TimingEvent record_timing_event(c10::Stream stream = current_stream()) {
     hip::Handle event = nullptr;
     hip::check(hip::api().EventCreate(&event));
     TimingEvent owned(event, hip::api().EventDestroy);
-    hip::check(hip::api().EventRecord(event, handle_of(current_stream())));
+    hip::check(hip::api().EventRecord(event, handle_of(stream)));
     return owned;
 }
 
@@ -168,16 +168,16 @@ void install_profiler() {
 
 bool is_profiling() { return profiling; }
 
-void begin_activity(Activity kind, std::string name) {
+void begin_activity(Activity kind, std::string name, c10::Stream stream) {
     open_work.reset();
-    if (!profiling || capture_of(current_stream())) return;  // a capture runs nothing
+    if (!profiling || capture_of(stream)) return;  // a capture runs nothing
     uint64_t operation = open_operations.empty() ? 0 : open_operations.back();
-    open_work = {kind, std::move(name), current_stream(), operation, record_timing_event(), nullptr};
+    open_work = {kind, std::move(name), stream, operation, record_timing_event(stream), nullptr};
 }
 
 void end_activity() {
     if (!open_work) return;
-    open_work->end = record_timing_event();
+    open_work->end = record_timing_event(open_work->stream);
     std::lock_guard lock(timed_mutex);
     timed_work.push_back(*std::exchange(open_work, std::nullopt));
 }

@@ -72,7 +72,8 @@ void run_step(Action action, c10::ArrayRef<Word> words) {
 
 void submit(Action action, c10::ArrayRef<Word> words) {
     if (!is_profiling()) return run_step(action, words);
-    begin_activity(action == Action::kCallHip ? Activity::kCopy : Activity::kKernel, name_of(action, words[0]));
+    Activity kind = action == Action::kCallHip ? Activity::kCopy : Activity::kKernel;
+    begin_activity(kind, name_of(action, words[0]), current_stream());
     run_step(action, words);
     end_activity();
 }

@@ -2,6 +2,7 @@
 
 #include <c10/core/DeviceGuard.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <map>
@@ -19,6 +20,9 @@ struct StreamPool {
     size_t taken = 0;
 };
 
+std::mutex stream_pools_mutex;
+auto& stream_pools = *new std::map<std::pair<c10::DeviceIndex, int>, StreamPool>;  // by device and priority
+
 }  // namespace
 
 c10::Device gpu(c10::DeviceIndex index) {
@@ -33,13 +37,11 @@ c10::Stream current_stream(c10::DeviceIndex index) {
 void set_current_stream(c10::Stream stream) { current_ids[gpu(stream.device_index()).index()] = stream.id(); }
 
 c10::Stream stream_from_pool(c10::DeviceIndex index, int priority) {
-    static std::mutex mutex;
-    static std::map<std::pair<c10::DeviceIndex, int>, StreamPool> pools;
     c10::Device device = gpu(index);
     priority = priority < 0 ? hip::kHighPriority : hip::kNormalPriority;
 
-    std::lock_guard lock(mutex);
-    StreamPool& pool = pools[{device.index(), priority}];
+    std::lock_guard lock(stream_pools_mutex);
+    StreamPool& pool = stream_pools[{device.index(), priority}];
     hip::Handle& stream = pool.streams[pool.taken++ % kStreamsPerPool];
     if (!stream) {
         c10::DeviceGuard guard(device);
@@ -47,6 +49,11 @@ c10::Stream stream_from_pool(c10::DeviceIndex index, int priority) {
         hip::check(hip::api().StreamCreateWithPriority(&stream, hip::kStreamNonBlocking, priority));
     }
     return c10::Stream(c10::Stream::UNSAFE, device, reinterpret_cast<c10::StreamId>(stream));
+}
+
+void remove_from_pool(hip::Handle stream) {
+    std::lock_guard lock(stream_pools_mutex);
+    for (auto& [kind, pool] : stream_pools) std::ranges::replace(pool.streams, stream, nullptr);
 }
 
 uint64_t capture_of(c10::Stream stream) {

@@ -17,6 +17,8 @@ void set_current_stream(c10::Stream stream);
 
 // As in PyTorch, a few streams are handed out in turn and never destroyed.
 c10::Stream stream_from_pool(c10::DeviceIndex index, int priority);
+// The pool will not hand this stream out again.
+void remove_from_pool(hip::Handle stream);
 
 // The id of the graph capture in which the stream takes part, or 0.
 uint64_t capture_of(c10::Stream stream);

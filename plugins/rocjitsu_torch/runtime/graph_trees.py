@@ -23,7 +23,7 @@ def _checkpoint(device: int, pool: PoolId) -> _Checkpoint:
 
 
 def _restore(device: int, checkpoint: _Checkpoint, stale: Iterable[int], owners: Iterable[int] = ()) -> None:
-    """The last two are addresses of storages, which stop and start to own their blocks."""
+    """Resets a pool to a checkpoint. The `stale` storages lose their blocks, and `owners` regain theirs."""
     for storage in stale:
         library.ask("disown_block", storage)
     for address in _checkpoint(device, checkpoint.pool).in_use:
@@ -61,10 +61,10 @@ NATIVE = {
     "_free_And_Remove_DeleterFn": _free_storage,
     "_has_Standard_Deleter": lambda storage: bool(library.ask("owns_block", storage)),
     "_set_storage_access_error_msg": lambda tensor, reason: library.call(
-        "forbid_tensor", tensor._cdata, reason
+        "set_tensor_access_error", tensor._cdata, reason
     ),
     "_set_storage_data_ptr_access_error_msg": lambda storage, why: library.call(
-        "forbid_storage", storage, why
+        "set_storage_access_error", storage, why
     ),
     "_tensors_data_ptrs_at_indices_equal": _are_at,
     # Convolutions are never benchmarked, and rocBLAS keeps its own workspaces.

@@ -11,7 +11,7 @@ import torch
 from rocjitsu_torch import hip, library, waiting
 from rocjitsu_torch.runtime import pools
 from rocjitsu_torch.runtime.pools import PoolId
-from rocjitsu_torch.runtime.refusals import unsupported
+from rocjitsu_torch.runtime.refusals import not_supported
 
 _CAPTURE_MODES = {"global": 0, "thread_local": 1, "relaxed": 2}
 _VERBOSE_DOT = 1
@@ -26,6 +26,7 @@ class CapturedGenerator:
     drawn: int = 0
 
     def prepare_replay(self) -> None:
+        self.key_and_counter.record_stream(torch.cuda.current_stream())  # it belongs to the default stream
         offset = self.generator.get_offset()
         for place, word in zip(self.key_and_counter, (self.generator.initial_seed(), offset), strict=True):
             place.fill_(ctypes.c_int64(word).value)
@@ -34,7 +35,7 @@ class CapturedGenerator:
 
 @dataclasses.dataclass
 class _Capture:
-    """A capture and what comes of it."""
+    """A stream capture, with the graph and the executable that are made from it."""
 
     id: int
     stream: torch._C.Stream
@@ -106,9 +107,14 @@ class GraphBase:
         graph = ctypes.c_uint64()
         try:
             hip.call("hipStreamEndCapture", capture.stream.stream_id, ctypes.byref(graph))
+            waiting.raise_if_invalidated(capture.id)
+        except torch.AcceleratorError:
+            hip.destroy("hipGraphDestroy", graph.value)
+            _abandon_if_still_capturing(capture.stream)
+            raise
         finally:
             del _underway[capture.id]
-            pools.leave(capture.stream.device_index, capture.pool)
+            pools.leave(capture.stream.device_index, capture.pool, capture.id)
         capture.graph = graph.value
         nodes = ctypes.c_size_t()
         hip.call("hipGraphGetNodes", capture.graph, None, ctypes.byref(nodes))
@@ -181,7 +187,7 @@ class GraphBase:
         return graph
 
     def begin_capture_to_if_node(self, predicate: torch.Tensor) -> None:
-        raise unsupported("conditional nodes of a graph")
+        raise not_supported("conditional nodes of a graph")
 
     def _finished(self, method: str) -> _Capture:
         if not self._capture or not (self._capture.graph or self._capture.executable):
@@ -193,6 +199,19 @@ class GraphBase:
         capture.destroy_executable()
         with torch.cuda.device(capture.stream.device_index):
             capture.executable = hip.create("hipGraphInstantiate", capture.graph, None, None, 0)
+
+
+def _abandon_if_still_capturing(stream: torch._C.Stream) -> None:
+    """HIP 6 never ends a capture that it has invalidated, so each later one on that stream would fail."""
+    if library.ask("capture_of", stream.stream_id):
+        library.call("remove_stream_from_pool", stream.stream_id)
+        if torch.cuda.graph.default_capture_stream == stream:
+            torch.cuda.graph.default_capture_stream = None
+        torch.cuda.set_stream(torch.cuda.default_stream(stream.device))
+
+
+def is_underway(capture: int) -> bool:
+    return capture in _underway
 
 
 def captured(generator: torch.Generator) -> CapturedGenerator | None:
@@ -208,6 +227,21 @@ def captured(generator: torch.Generator) -> CapturedGenerator | None:
             words = torch.empty(2, dtype=torch.int64, device="cuda")
         capture.generators[state] = CapturedGenerator(generator.graphsafe_get_state(), words)
     return capture.generators[state]
+
+
+def install() -> None:
+    """Extensions call this operator from C++. See extensions/generators.cpp."""
+    name = "rocjitsu::reserve_random_numbers"
+    torch.library.define(name, "(Generator generator, int count) -> (int, int)")
+    torch.library.impl(name, "CompositeImplicitAutograd", _reserve_random_numbers)
+
+
+def _reserve_random_numbers(generator: torch.Generator, count: int) -> tuple[int, int]:
+    """Returns the address of the replay's seed and offset, and what the kernel must add to that offset."""
+    stand_in = captured(generator)
+    assert stand_in
+    first, stand_in.drawn = stand_in.drawn, stand_in.drawn + count
+    return stand_in.key_and_counter.data_ptr(), first
 
 
 def _current_capture() -> int:

@@ -51,12 +51,12 @@ def _allocate(size: int, stream: int) -> int:
 def _record_history(
     enabled: str | None, context: str | None, stacks: str, most_entries: int, clear: bool, *options: Any
 ) -> None:
-    """`enabled` is "state" for the origins of blocks, and "all" for the allocator's actions too."""
+    """`enabled` is "state" for the tracebacks of blocks, and "all" for the allocator's actions too."""
     if enabled not in (None, "state", "all"):
         raise RuntimeError(f"expected enabled to be 'state', 'all', or None, not {enabled!r}")
-    with_origins = bool(enabled and context)
+    with_tracebacks = bool(enabled and context)
     library.call(
-        "record_history", with_origins, most_entries if enabled == "all" else 0, clear or not enabled
+        "record_history", with_tracebacks, most_entries if enabled == "all" else 0, clear or not enabled
     )
     _settings.records_history = bool(enabled)
     _settings.skipped_actions = options[2] if len(options) > 2 else ()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rocjitsu_torch.runtime.refusals import refusing, unsupported
+from rocjitsu_torch.runtime.refusals import not_supported, refusing
 
 Tensors = Sequence[Tensor]
 Streams = Sequence[torch._C.Stream | None] | None
@@ -29,8 +29,14 @@ def _broadcast_out(tensor: Tensor, out: Tensors) -> list[Tensor]:
 def _scatter(
     tensor: Tensor, devices: Sequence[int], sizes: Sequence[int] | None, dim: int, streams: Streams
 ) -> list[Tensor]:
+    for name, given in (("chunk_sizes", sizes), ("streams", streams)):
+        if given and len(given) != len(devices):
+            raise RuntimeError(
+                f"Expected devices and {name} to be of same length, but got {len(devices)} and {len(given)}"
+            )
     parts = tensor.split_with_sizes(sizes, dim) if sizes else tensor.chunk(len(devices), dim)
     moved = []
+    # A short tensor has fewer chunks than there are devices.
     for part, device, stream in zip(parts, devices, streams or [None] * len(devices), strict=False):
         with torch.cuda.stream(stream):  # type: ignore[arg-type]
             moved.append(part.cuda(device, non_blocking=True))
@@ -46,9 +52,12 @@ def _scatter_out(tensor: Tensor, out: Tensors, dim: int, streams: Streams) -> li
 
 
 def _gather(tensors: Tensors, dim: int, destination: int | None) -> Tensor:
-    return torch.cat(
-        [each.cpu() if destination == _HOST else each.cuda(destination) for each in tensors], dim
-    )
+    if not all(each.is_cuda for each in tensors):
+        raise RuntimeError("Expected all input tensors to be CUDA tensors")
+    # The first tensor decides the result's type.
+    dtype = tensors[0].dtype
+    moved = [each.cpu() if destination == _HOST else each.cuda(destination) for each in tensors]
+    return torch.cat([each.to(dtype) for each in moved], dim)
 
 
 def _gather_out(tensors: Tensors, out: Tensor, dim: int) -> Tensor:
@@ -64,15 +73,22 @@ def _copy_each(targets: Tensors, sources: Tensors) -> list[Tensor]:
     return list(targets)
 
 
+def _require_distinct_devices(tensors: Tensors) -> None:
+    if len({tensor.device for tensor in tensors}) != len(tensors):
+        raise RuntimeError("inputs must be on unique devices")
+
+
 def _total(inputs: Tensors, reduction: int, device: torch.device) -> Tensor:
     if reduction != _SUM:
-        raise unsupported("reductions of torch.cuda.nccl other than SUM")
+        raise not_supported("reductions of torch.cuda.nccl other than SUM")
+    _require_distinct_devices(inputs)
     return functools.reduce(torch.add, [each.to(device) for each in inputs])
 
 
 def _spread(outputs: Tensors, results: Tensors, streams: Streams, communicators: object) -> None:
     if streams or communicators:
-        raise unsupported("streams and comms in torch.cuda.nccl")
+        raise not_supported("streams and comms in torch.cuda.nccl")
+    _require_distinct_devices(outputs)
     for output, result in zip(outputs, results, strict=True):
         output.detach().copy_(result.view(output.shape))
 

@@ -4,7 +4,7 @@ import itertools
 import weakref
 
 from rocjitsu_torch import library
-from rocjitsu_torch.runtime.refusals import unsupported
+from rocjitsu_torch.runtime.refusals import not_supported
 
 # As in PyTorch, a graph numbers its own pool in the first place, and other pools are numbered in the second.
 PoolId = tuple[int, int]
@@ -23,11 +23,11 @@ def new_for_user() -> PoolId:
 def enter(device: int, pool: PoolId, capture: int = 0) -> None:
     """Allocate from the pool in this capture, or else on this thread. Both `leave` and `release` follow."""
     _add_users(pool, 1)
-    library.call("add_route", *pool, capture, device)
+    library.call("begin_pool_scope", *pool, capture, device)
 
 
-def leave(device: int, pool: PoolId) -> None:
-    library.call("remove_route", *pool)
+def leave(device: int, pool: PoolId, capture: int = 0) -> None:
+    library.call("end_pool_scope", *pool, capture)
 
 
 def release(device: int, pool: PoolId) -> None:
@@ -40,9 +40,9 @@ def _add_users(pool: PoolId, change: int) -> int:
 
 class MemPoolBase:
     def __init__(self, allocator: object, is_user_created: bool, use_on_oom: bool, no_split: bool) -> None:
-        """Blocks are never split here in any case."""
+        """`no_split` has no effect, since this allocator never splits a block."""
         if allocator is not None or use_on_oom:
-            raise unsupported("a MemPool with an allocator or with use_on_oom")
+            raise not_supported("a MemPool with an allocator or with use_on_oom")
         self._id = new_for_user()
         _add_users(self._id, 1)
         weakref.finalize(self, _add_users, self._id, -1).atexit = False

@@ -1,4 +1,4 @@
-"""The parts of `torch.cuda` that are not supported. Each says so by name, as docs/pytorch.md lists them."""
+"""Refuses by name the parts of `torch.cuda` that docs/pytorch-runtime.md lists as not supported."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -19,13 +19,13 @@ _TUNABLE_SWITCHES = ("enable", "tuning_enable", "record_untuned_enable")
 _TUNABLE_QUERIES = ("is_enabled", "tuning_is_enabled", "record_untuned_is_enabled")
 
 
-def unsupported(subject: str) -> NotImplementedError:
+def not_supported(subject: str) -> NotImplementedError:
     return NotImplementedError(f"rocjitsu's PyTorch plugin does not support {subject}")
 
 
 def refusing(subject: str) -> Callable[..., NoReturn]:
     def refuse(*arguments: object, **keywords: object) -> NoReturn:
-        raise unsupported(subject)
+        raise not_supported(subject)
 
     return refuse
 

@@ -17,7 +17,7 @@ from rocjitsu_torch.patching import patch
 
 _LAZY_PEER_ACCESS = 1
 
-_lent: dict[Path, torch.UntypedStorage] = {}
+_exported: dict[Path, torch.UntypedStorage] = {}
 _opened: "weakref.WeakValueDictionary[bytes, _Mapping]" = weakref.WeakValueDictionary()
 
 
@@ -32,19 +32,19 @@ class _Mapping:
 
 
 def install() -> None:
-    patch(torch.UntypedStorage, "_share_cuda_", _lend)
-    patch(torch.UntypedStorage, "_new_shared_cuda", staticmethod(_borrow))
+    patch(torch.UntypedStorage, "_share_cuda_", _export)
+    patch(torch.UntypedStorage, "_new_shared_cuda", staticmethod(_import))
     patch(torch.UntypedStorage, "_release_ipc_counter_cuda", staticmethod(_end_lease))
 
 
 def collect() -> None:
     """Let go of the blocks that no receiver uses any more."""
-    for lease in [lease for lease in list(_lent) if not lease.exists()]:
-        _lent.pop(lease, None)
+    for lease in [lease for lease in list(_exported) if not lease.exists()]:
+        _exported.pop(lease, None)
 
 
-def _lend(storage: torch.UntypedStorage) -> tuple[Any, ...]:
-    """Returns the arguments of `_borrow`."""
+def _export(storage: torch.UntypedStorage) -> tuple[Any, ...]:
+    """Returns the arguments of `_import`."""
     device = storage.device.index
     if not storage.nbytes():
         return device, None, 0, 0, None, 0, None, False
@@ -60,20 +60,24 @@ def _lend(storage: torch.UntypedStorage) -> tuple[Any, ...]:
         hip.call("hipStreamSynchronize", hip.current_stream())  # as ROCm's PyTorch does
     descriptor, lease = tempfile.mkstemp(prefix="lease-", dir=settings.RUN_FOLDER)
     os.close(descriptor)
-    _lent[Path(lease)] = storage
+    _exported[Path(lease)] = storage
     return device, bytes(handle), storage.nbytes(), 0, os.fsencode(lease), 0, None, False
 
 
-def _borrow(device: int, handle: bytes, size: int, offset: int, lease: bytes, *_: object) -> Any:
+def _import(device: int, handle: bytes, size: int, offset: int, lease: bytes, *_: object) -> Any:
     mapping = _opened.get(handle) or _opened.setdefault(handle, _Mapping(handle, device))
     place = torch.device("cuda", device)
     storage = torch._C._construct_storage_from_data_pointer(mapping.address + offset, place, size)
-    weakref.finalize(storage, _give_back, mapping, device, lease).atexit = False
+    weakref.finalize(storage, _release, mapping, device, lease).atexit = False
     return storage
 
 
-def _give_back(mapping: _Mapping, device: int, lease: bytes) -> None:
-    torch.cuda.current_stream(device).synchronize()
+def _release(mapping: _Mapping, device: int, lease: bytes) -> None:
+    """A finalizer, so it cannot raise. `mapping` is an argument so that it stays open until then."""
+    stream = hip.current_stream(device)
+    if not library.ask("capture_of", stream):
+        with torch.cuda.device(device):
+            hip.status_of("hipStreamSynchronize", stream)
     _end_lease(lease)
 
 

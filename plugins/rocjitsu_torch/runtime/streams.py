@@ -6,7 +6,9 @@ from typing import Any, Self
 
 import torch
 
-from rocjitsu_torch import hip, waiting
+from rocjitsu_torch import hip, library, waiting
+from rocjitsu_torch.runtime import graphs
+from rocjitsu_torch.runtime.refusals import not_supported
 
 _DEFAULT_STREAM = 0
 _CUDA = 1  # as c10::DeviceType numbers it
@@ -41,6 +43,7 @@ class StreamBase(torch._C.Stream):
     def synchronize(self) -> None:
         if self == torch.cuda.current_stream():
             waiting.announce("Stream.synchronize")
+        waiting.refuse_in_capture("Stream.synchronize", library.ask("capture_of", self.stream_id))
         super().synchronize()
 
 
@@ -49,17 +52,18 @@ class EventBase:
 
     device: torch.device | None = None
     cuda_event = 0
+    _capture = 0  # the one in which the event was last recorded
     _flags: int
     _is_external: bool
 
     def __new__(cls, enable_timing: bool, blocking: bool, interprocess: bool, external: bool) -> Self:
         event = super().__new__(cls)
-        wishes = {
+        options = {
             _EVENT_BLOCKING: blocking,
             _EVENT_WITHOUT_TIMING: not enable_timing,
             _EVENT_INTERPROCESS: interprocess,
         }
-        event._flags = sum(flag for flag, is_wanted in wishes.items() if is_wanted)
+        event._flags = sum(flag for flag, is_wanted in options.items() if is_wanted)
         event._is_external = external
         return event
 
@@ -84,15 +88,18 @@ class EventBase:
                 f"Event device {self.device} does not match recording stream's {stream.device}"
             )
         self._put_on(stream, "hipEventRecord", self.cuda_event, stream.stream_id)
+        self._capture = library.ask("capture_of", stream.stream_id)
 
     def wait(self, stream: torch._C.Stream) -> None:
         if self.cuda_event:
             self._put_on(stream, "hipStreamWaitEvent", stream.stream_id, self.cuda_event, 0)
 
     def query(self) -> bool:
+        self._refuse_if_captured("Event.query")
         return not self.cuda_event or hip.is_ready("hipEventQuery", self.cuda_event)
 
     def synchronize(self) -> None:
+        self._refuse_if_captured("Event.synchronize")
         if self.cuda_event:
             hip.call("hipEventSynchronize", self.cuda_event)
 
@@ -107,6 +114,10 @@ class EventBase:
         hip.call("hipEventElapsedTime", ctypes.byref(milliseconds), self.cuda_event, end_event.cuda_event)
         return milliseconds.value
 
+    def _refuse_if_captured(self, step: str) -> None:
+        if graphs.is_underway(self._capture):
+            waiting.refuse_in_capture(step, self._capture)
+
     def _create(self, device: torch.device, function: str, how: object) -> None:
         with torch.cuda.device(device):
             self.cuda_event, self.device = hip.create(function, how), device
@@ -114,7 +125,7 @@ class EventBase:
 
     def _put_on(self, stream: torch._C.Stream, function: str, *arguments: int) -> None:
         if self._is_external and torch.cuda.is_current_stream_capturing():
-            raise NotImplementedError("rocjitsu's PyTorch plugin does not support external events in a graph")
+            raise not_supported("external events in a graph")
         with torch.cuda.device(stream.device_index):
             hip.call(function, *arguments)
 

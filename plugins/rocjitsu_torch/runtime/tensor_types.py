@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from rocjitsu_torch.patching import patch
-from rocjitsu_torch.runtime.refusals import unsupported
+from rocjitsu_torch.runtime.refusals import not_supported
 
 
 class _TensorType(type):
@@ -28,7 +28,7 @@ def install() -> None:
 
     def set_default_on_host(tensor_type: Any) -> None:
         if isinstance(tensor_type, _TensorType):
-            raise unsupported("set_default_tensor_type for the GPU: use torch.set_default_device")
+            raise not_supported("set_default_tensor_type for the GPU: use torch.set_default_device")
         set_default(tensor_type)
 
     patch(torch._C, "_set_default_tensor_type", set_default_on_host)

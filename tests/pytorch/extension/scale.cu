@@ -2,6 +2,8 @@
 #include <ATen/Dispatch.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/CUDAGeneratorImpl.h>
+#include <ATen/cuda/CUDAGraphsUtils.cuh>
 #include <ATen/cuda/Atomic.cuh>
 #include <ATen/ops/empty_like.h>
 #include <c10/cuda/CUDAException.h>
@@ -27,5 +29,27 @@ at::Tensor scale(const at::Tensor& values, double factor, int64_t threads) {
     return out;
 }
 
-TORCH_LIBRARY(example, library) { library.def("scale(Tensor values, float factor, int threads) -> Tensor"); }
-TORCH_LIBRARY_IMPL(example, CUDA, library) { library.impl("scale", scale); }
+__global__ void unpack_kernel(at::PhiloxCudaState state, int64_t* out) {
+    auto [seed, offset] = at::cuda::philox::unpack(state);
+    out[0] = seed;
+    out[1] = offset;
+}
+
+// Reserves random numbers, and stores the seed and the offset that the kernel sees.
+void reserve(const at::Tensor& out, int64_t count, std::optional<at::Generator> chosen) {
+    auto* generator =
+        at::get_generator_or_default<at::CUDAGeneratorImpl>(chosen, at::cuda::detail::getDefaultCUDAGenerator());
+    std::lock_guard lock(generator->mutex_);
+    unpack_kernel<<<1, 1, 0, at::cuda::getCurrentCUDAStream()>>>(generator->philox_cuda_state(count),
+                                                                 out.data_ptr<int64_t>());
+}
+
+TORCH_LIBRARY(example, library) {
+    library.def("scale(Tensor values, float factor, int threads) -> Tensor");
+    library.def("reserve(Tensor(a!) out, int count, Generator? generator=None) -> ()");
+}
+
+TORCH_LIBRARY_IMPL(example, CUDA, library) {
+    library.impl("scale", scale);
+    library.impl("reserve", reserve);
+}

@@ -3,6 +3,8 @@
 import functools
 import inspect
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -11,10 +13,9 @@ import triton.language as tl
 from torch import cuda
 from torch.autograd import DeviceType
 
-MODULES = ("", "gds", "graphs", "memory", "nccl", "nvtx", "profiler", "random", "tunable")
+MODULES = ("", "amp", "comm", "gds", "graphs", "memory", "nccl", "nvtx", "profiler", "random", "tunable")
 # Documented, though they are in no `__all__`.
 OTHERS = (
-    "comm.broadcast",
     "nccl.version",
     "nccl.unique_id",
     "GreenContext.create",
@@ -39,6 +40,11 @@ ARGUMENTS = {
     "broadcast": lambda: [[one()]],
     "caching_allocator_delete": lambda: [cuda.caching_allocator_alloc(64)],
     "comm.broadcast": lambda: [one(), [0]],
+    "comm.broadcast_coalesced": lambda: [[one()], [0]],
+    "comm.gather": lambda: [[one()]],
+    "comm.reduce_add": lambda: [[one()]],
+    "comm.reduce_add_coalesced": lambda: [[[one()]]],
+    "comm.scatter": lambda: [one(), [0]],
     "device_of": lambda: [one()],
     "graph": lambda: [cuda.CUDAGraph()],
     "make_graphed_callables": lambda: [torch.neg, (one(),)],
@@ -86,6 +92,14 @@ def test_each_public_name_works_or_is_refused_by_name(path):
     if hasattr(result, "__enter__"):
         with result:
             assert one().is_cuda
+
+
+def test_queries_agree_with_one_another():
+    properties, (free, total) = cuda.get_device_properties(), cuda.mem_get_info()
+    assert cuda.get_device_name() == properties.name and 0 < free <= total == properties.total_memory
+    assert cuda.get_arch_list() == [properties.gcnArchName.partition(":")[0]]
+    assert cuda.get_device_capability() == (properties.major, properties.minor)
+    assert cuda.memory_allocated() <= cuda.memory_reserved() <= cuda.device_memory_used()
 
 
 def test_a_jiterator_function_can_be_defined_but_not_called():
@@ -137,6 +151,40 @@ def test_pinned_memory_is_counted():
     before = cuda.host_memory_stats()["active_bytes.current"]
     pinned = torch.empty(4096, dtype=torch.uint8, pin_memory=True)
     assert cuda.host_memory_stats()["active_bytes.current"] == before + pinned.nbytes
+
+
+def test_registered_memory_is_pinned():
+    host = torch.ones(1 << 16)
+    assert cuda.cudart().cudaHostRegister(host.data_ptr(), host.nbytes, 0) == 0
+    assert host.is_pinned() and host[100:].is_pinned()
+    assert cuda.cudart().cudaHostUnregister(host.data_ptr()) == 0
+    assert not host.is_pinned()
+
+
+def test_a_thread_that_leaves_a_pool_leaves_others_in_it():
+    pool, entered, left = cuda.MemPool(), threading.Event(), threading.Event()
+
+    def allocate_later():
+        with cuda.use_mem_pool(pool):
+            entered.set()
+            left.wait()
+            return torch.empty(1, device="cuda")
+
+    with ThreadPoolExecutor() as threads:
+        with cuda.use_mem_pool(pool):
+            inside = threads.submit(allocate_later)
+            entered.wait()
+        outside = torch.empty(1, device="cuda")
+        left.set()
+    addresses = [segment["address"] for segment in pool.snapshot()]
+    assert addresses == [inside.result().data_ptr()] != [outside.data_ptr()]
+
+
+def test_threads_do_not_share_a_blas_handle():
+    if not (own := cuda.current_blas_handle()):
+        pytest.skip("this runtime has no rocBLAS")
+    with ThreadPoolExecutor() as threads:
+        assert threads.submit(cuda.current_blas_handle).result() not in (0, own)
 
 
 def test_generators_share_a_state():

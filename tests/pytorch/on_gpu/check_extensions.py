@@ -32,12 +32,17 @@ void negate(torch::Tensor values) {
 
 
 @pytest.fixture(scope="module")
-def scale(tmp_path_factory):
+def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("load")
     cpp_extension.load(
         "example", [shutil.copy(SOURCE, folder)], build_directory=folder, is_python_module=False
     )
-    return torch.ops.example.scale
+    return torch.ops.example
+
+
+@pytest.fixture
+def scale(example):
+    return example.scale
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -60,6 +65,40 @@ def test_a_loaded_kernel_takes_the_current_stream(scale):
 def test_a_loaded_kernels_launch_is_checked(scale):
     with pytest.raises(torch.AcceleratorError, match="HIP error: invalid"):
         scale(torch.ones(5, device="cuda"), 3, 4096)
+
+
+def test_the_profiler_shows_a_loaded_kernel_under_its_operation(scale):
+    values = torch.ones(5, device="cuda")
+    with torch.profiler.profile() as profile:
+        scale(values, 3, 64)
+        with pytest.raises(torch.AcceleratorError, match="HIP error: invalid"):
+            scale(values, 3, 4096)
+    launched, refused = (event for event in profile.events() if event.name == "example::scale")
+    [kernel] = launched.kernels
+    assert kernel.name == "void scale_kernel<float>(float const*, float*, float, int)" and kernel.duration > 0
+    assert refused.kernels == []
+
+
+def test_a_loaded_kernel_shares_pytorchs_generators(example):
+    seen = torch.zeros(2, dtype=torch.int64, device="cuda")
+    torch.manual_seed(7)
+    torch.rand(8, device="cuda")
+    example.reserve(seen, 10)
+    assert (seen.tolist(), torch.cuda.default_generators[0].get_offset()) == ([7, 8], 20)
+    own = torch.Generator("cuda").manual_seed(9)
+    example.reserve(seen, 4, own)
+    assert (seen.tolist(), own.get_offset()) == ([9, 0], 4)
+
+
+def test_a_loaded_kernel_draws_other_numbers_at_each_replay(example):
+    seen, graph = torch.zeros(2, dtype=torch.int64, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        torch.rand(8, device="cuda")
+        example.reserve(seen, 10)
+    torch.manual_seed(7)
+    for offset in (8, 28):
+        graph.replay()
+        assert seen.tolist() == [7, offset]
 
 
 def test_inline_source(tmp_path):

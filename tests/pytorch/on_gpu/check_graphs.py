@@ -8,6 +8,14 @@ from torch import nn
 from torch._dynamo.utils import counters
 
 
+@pytest.fixture(autouse=True)
+def default_stream_afterwards():
+    """As on a card, a capture that fails leaves its stream the current one."""
+    yield
+    torch.cuda.synchronize()
+    torch.cuda.set_stream(torch.cuda.default_stream())
+
+
 def capture(function, **options):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, **options):
@@ -89,6 +97,8 @@ def test_replays_draw_the_numbers_that_eager_calls_would(is_default):
         lambda values: torch.ones(2).cuda(non_blocking=True),
         lambda values: torch.cuda.synchronize(),
         lambda values: torch.cuda.current_stream().synchronize(),
+        lambda values: torch.cuda.current_stream().record_event().synchronize(),
+        lambda values: torch.cuda.current_stream().record_event().query(),
     ],
 )
 def test_a_step_that_waits_is_refused_in_a_capture(step):
@@ -96,6 +106,34 @@ def test_a_step_that_waits_is_refused_in_a_capture(step):
     with pytest.raises(torch.AcceleratorError, match="not permitted when stream is capturing"):
         capture(lambda: step(values + 1))
     assert (values + 1).tolist() == [2, 2]
+    assert_a_new_graph_works()
+
+
+def assert_a_new_graph_works():
+    values = torch.ones(2, device="cuda")
+    graph, result = capture(lambda: values + 1)
+    graph.replay()
+    assert result.tolist() == [2, 2]
+
+
+def test_a_refused_step_fails_its_capture_even_if_the_error_is_caught():
+    def read_and_carry_on():
+        with pytest.raises(torch.AcceleratorError):
+            torch.ones(1, device="cuda").item()
+
+    with pytest.raises(torch.AcceleratorError, match="previous error during capture"):
+        capture(read_and_carry_on)
+
+
+def test_a_capture_that_hip_invalidates_does_not_break_later_ones():
+    def wait_from_another_stream():
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            torch.cuda.synchronize()
+
+    with pytest.raises(torch.AcceleratorError, match="captur"):
+        capture(wait_from_another_stream)
+    assert not torch.cuda.is_current_stream_capturing()
+    assert_a_new_graph_works()
 
 
 def test_mistakes_with_a_graph_are_named():

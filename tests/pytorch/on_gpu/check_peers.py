@@ -2,6 +2,7 @@
 
 import copy
 
+import pytest
 import torch
 from torch import nn
 from torch.cuda import comm, nccl
@@ -31,6 +32,15 @@ def test_collectives_of_one_process():
     nccl.reduce_scatter(wholes, parts)
     nccl.all_reduce(parts)
     assert [part.tolist() for part in parts] == [[4, 8], [4, 8]]
+
+
+def test_mistakes_in_collectives_of_one_process_are_refused():
+    with pytest.raises(RuntimeError, match="devices and chunk_sizes to be of same length"):
+        comm.scatter(torch.arange(4.0), [0], [2, 2])
+    with pytest.raises(RuntimeError, match="to be CUDA tensors"):
+        comm.gather([torch.ones(2)])
+    with pytest.raises(RuntimeError, match="unique devices"):
+        nccl.all_reduce([torch.ones(2, device="cuda") for _ in range(2)])
 
 
 def double_in_place(requests, answers):

@@ -8,6 +8,7 @@
 
 namespace c10::cuda::CUDACachingAllocator {
 
+using CachingDeviceAllocator::DeviceStats;
 using CUDAAllocator = DeviceAllocator;
 
 inline CUDAAllocator* get() { return getDeviceAllocator(kCUDA); }
@@ -22,6 +23,10 @@ inline void* raw_alloc_with_stream(size_t bytes, hipStream_t stream) {
 }
 
 }  // namespace c10::cuda::CUDACachingAllocator
+
+namespace c10::cuda {
+using c10::CaptureId_t, c10::MempoolId_t;
+}
 
 namespace c10::hip {
 namespace HIPCachingAllocator = c10::cuda::CUDACachingAllocator;
