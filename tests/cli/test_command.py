@@ -18,7 +18,7 @@ sys.exit(7)
 """
 BROKEN_LAUNCHER = """
 from rocjitsu.cli import run
-run.Activity.add_cpu_fallback = None
+run.GpuActivity.add_cpu_fallback = None
 run.main()
 """
 NOTIFY_AND_HANG = """

@@ -13,7 +13,7 @@ import pyte
 import pytest
 
 from rocjitsu.cli.launcher.status_line import describe
-from rocjitsu.gpu.activity import Activity, RunningKernel
+from rocjitsu.gpu.activity import GpuActivity, RunningKernel
 from support.running import HUNG_AFTER_SECONDS, ROCJITSU_RUN, clean_environment, execute
 
 ROWS, COLUMNS = 10, 100
@@ -127,7 +127,7 @@ def test_ctrl_c_reaches_the_command_once():
     ("status", "line"), [("", "3 s, 1,200 of 4,096 workgroups: gemm"), ("compiling", "compiling")]
 )
 def test_the_status_line_names_the_work(status, line):
-    activity = Activity()
+    activity = GpuActivity()
     activity.running = RunningKernel("gemm", 3.2, 1200, 4096)
     activity.set_status(status)
     assert describe(activity) == line

@@ -14,7 +14,7 @@ from rocjitsu.driver.drm import DRM
 from rocjitsu.driver.kfd import KFD
 from rocjitsu.driver.server import Server
 from rocjitsu.driver.settings import GpuSettings
-from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.activity import GpuActivity
 from rocjitsu.hardware.models import find_model
 
 READ_AND_WRITE = 3 << 30
@@ -65,7 +65,7 @@ class Emulator(contextlib.ExitStack):
 
     def __init__(self):
         super().__init__()
-        self.activity, self.failures, self.warnings = Activity(), [], []
+        self.activity, self.failures, self.warnings = GpuActivity(), [], []
         settings = GpuSettings(find_model("mi300x"), gpus=2, vram=256 << 20, dry_run=True)
         self.server = self.enter_context(
             Server(settings, self.activity, self.failures.append, self.warnings.append)

@@ -272,11 +272,11 @@ def test_no_kernel_is_blamed_while_the_gpus_wait_for_a_stopped_process(emulator,
     (service,) = driver.services
     agent.process.send_signal(signal.SIGSTOP)
     try:
-        within(HUNG_AFTER_SECONDS, lambda: driver.is_held_up(agent.process.pid))
-        assert not driver.is_held_up(bystander)
+        within(HUNG_AFTER_SECONDS, lambda: driver.is_stalled(agent.process.pid))
+        assert not driver.is_stalled(bystander)
         threading.Thread(target=service.identify, args=(2,)).start()
-        within(HUNG_AFTER_SECONDS, lambda: driver.is_held_up(bystander))
+        within(HUNG_AFTER_SECONDS, lambda: driver.is_stalled(bystander))
     finally:
         agent.process.send_signal(signal.SIGCONT)
     within(HUNG_AFTER_SECONDS, lambda: not service.awaits_answer)
-    assert not driver.is_held_up(agent.process.pid)
+    assert not driver.is_stalled(agent.process.pid)

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rocjitsu.gpu import sdma
-from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.activity import GpuActivity
 from rocjitsu.gpu.aql import AqlQueue
-from rocjitsu.gpu.context import Context, Host
-from rocjitsu.gpu.kernels import Launcher, Shaders
-from rocjitsu.gpu.queue import Pace, Ring
+from rocjitsu.gpu.context import DeviceContext, HostInterface
+from rocjitsu.gpu.kernels import EnginePool, KernelLauncher
+from rocjitsu.gpu.queue import QueueState, Ring
 from rocjitsu.gpu.sdma import SdmaQueue
 from rocjitsu.hardware.models import find_model
 from rocjitsu.memory.address_space import Region
@@ -30,17 +30,19 @@ def add(address, addend):
     ctypes.c_uint64.from_address(address).value += addend
 
 
-class Rig:
+class QueueRig:
+    """One queue on a small address space, with a mock in place of the driver."""
+
     def __init__(self, kind, arch="gfx942"):
         memory = SharedMemory(SIZE)
-        self.host = mock.Mock(Host, atomic_add=add)
-        self.activity = Activity()
-        context = Context(find_model(arch), 1, 1, memory, self.host)
+        self.host = mock.Mock(HostInterface, atomic_add=add)
+        self.activity = GpuActivity()
+        context = DeviceContext(find_model(arch), 1, 1, memory, self.host)
         self.space = context.space
         self.space.map(Region(START, SIZE, memory.base))
         self.put(SAVE_AREA + 24, "QI", ERROR, ERROR_EVENT)
         ring = Ring(START, RING_BYTES, READ, WRITE, SAVE_AREA)
-        launcher = [Launcher(Shaders(self.activity, None), context)] if kind is AqlQueue else []
+        launcher = [KernelLauncher(EnginePool(self.activity, None), context)] if kind is AqlQueue else []
         self.queue = kind(context, ring, self.activity, *launcher)
         self._unit = 64 if kind is AqlQueue else 1
         self._written = 0
@@ -59,13 +61,13 @@ class Rig:
             self.put(START + self._written % RING_BYTES, "B", byte)
             self._written += 1
         self.put(WRITE, "Q", self._written // self._unit)
-        return self.settle()
+        return self.run_until_idle()
 
-    def settle(self):
+    def run_until_idle(self):
         for _ in range(100):
-            if (pace := self.queue.take_turn()) is not Pace.BUSY:
-                return pace
-        pytest.fail("the queue never comes to rest")
+            if (state := self.queue.take_turn()) is not QueueState.BUSY:
+                return state
+        pytest.fail("the queue stays busy")
 
 
 def dispatch(dimensions=1, workgroup=(64, 1, 1), lds=0, kernel=DATA):
@@ -94,7 +96,7 @@ def dwords(*values):
     ids=lambda value: value if isinstance(value, int) else "",
 )
 def test_invalid_packet_stops_the_queue_with_the_drivers_code(packet, code):
-    rig = Rig(AqlQueue)
+    rig = QueueRig(AqlQueue)
     rig.submit(packet + dispatch())
     assert rig.get(ERROR) == 1 << code - 1
     rig.host.queue_failed.assert_called_once_with(ERROR_EVENT)
@@ -105,7 +107,7 @@ def test_invalid_packet_stops_the_queue_with_the_drivers_code(packet, code):
     "packet", [dispatch(kernel=0xBAD00), barrier(3, 0xBAD00), barrier(3, completion=0xBAD00)]
 )
 def test_wild_address_in_a_packet_is_a_memory_fault(packet):
-    rig = Rig(AqlQueue)
+    rig = QueueRig(AqlQueue)
     rig.submit(packet)
     rig.host.memory_fault.assert_called_once_with(1, 0xBAD00, False)
     assert [finding.kind for finding in rig.activity.findings] == ["memory-fault"]
@@ -113,18 +115,18 @@ def test_wild_address_in_a_packet_is_a_memory_fault(packet):
 
 @pytest.mark.parametrize(("packet_type", "needed"), [(3, 2), (5, 1)], ids=["and", "or"])
 def test_barrier_waits_for_its_signals(packet_type, needed):
-    rig = Rig(AqlQueue)
+    rig = QueueRig(AqlQueue)
     for signal in (SIGNAL, OTHER_SIGNAL, DATA):
         rig.put(signal + 8, "q", 1)
     rig.submit(barrier(packet_type, SIGNAL, OTHER_SIGNAL, completion=DATA))
     for signal in (SIGNAL, OTHER_SIGNAL)[:needed]:
-        assert (rig.settle(), rig.get(DATA + 8)) == (Pace.WAITING, 1)
+        assert (rig.run_until_idle(), rig.get(DATA + 8)) == (QueueState.WAITING, 1)
         rig.put(signal + 8, "q", 0)
-    assert (rig.settle(), rig.get(DATA + 8), rig.get(READ)) == (Pace.EMPTY, 0, 1)
+    assert (rig.run_until_idle(), rig.get(DATA + 8), rig.get(READ)) == (QueueState.EMPTY, 0, 1)
 
 
 def test_copy_packets_wrap_around_the_ring():
-    rig = Rig(SdmaQueue)
+    rig = QueueRig(SdmaQueue)
     for index in range(40):
         rig.submit(dwords(2, DATA + 8 * index, 0, 1, index, 0))
     assert [rig.get(DATA + 8 * index) for index in range(40)] == list(range(40))
@@ -134,23 +136,23 @@ def test_copy_packets_wrap_around_the_ring():
     ("element", "count", "expected"), [(0, 4, b"aaaaa"), (2, 4, b"abcd" * 2), (2, 7, b"abcd" * 2)]
 )
 def test_fill(element, count, expected):
-    rig = Rig(SdmaQueue)
+    rig = QueueRig(SdmaQueue)
     rig.submit(dwords(element << 30 | 11, DATA, 0, int.from_bytes(b"abcd", "little"), count))
     assert rig.space.read(DATA, 16).rstrip(b"\0") == expected
 
 
 @pytest.mark.parametrize(("arch", "pitch_at"), [("gfx942", 13), ("gfx1201", 16)])
-def test_window_copy(arch, pitch_at):
-    rig = Rig(SdmaQueue, arch)
+def test_sub_window_copy(arch, pitch_at):
+    rig = QueueRig(SdmaQueue, arch)
     rig.space.write(DATA, b"abcdefghijklmnop")
     source, destination = (DATA, 0, 1 << 16 | 1, 3 << pitch_at, 15), (SIGNAL, 0, 0, 2 << pitch_at, 5)
     rig.submit(dwords(0x401, *source, *destination, 1 << 16 | 1, 0))
     assert rig.space.read(SIGNAL, 6) == b"fg\0jk\0"
 
 
-# The next three follow the packets' layouts in ROCr's sdma_registers.h.
+# The next three tests follow the packets' layouts in ROCr's sdma_registers.h.
 def test_broadcast_copy_fills_both_destinations_and_is_nine_dwords():
-    rig = Rig(SdmaQueue)
+    rig = QueueRig(SdmaQueue)
     rig.space.write(DATA, b"abcdefgh")
     broadcast = dwords(1 << 27 | 1, 4, 0, DATA, 0, SIGNAL, 0, OTHER_SIGNAL, 0)
     rig.submit(broadcast + dwords(5, DATA, 0, 0))
@@ -161,7 +163,7 @@ def test_broadcast_copy_fills_both_destinations_and_is_nine_dwords():
 @pytest.mark.parametrize("size", [1, 64, 1000])
 def test_swap_exchanges_exactly_its_bytes(size, monkeypatch):
     monkeypatch.setattr(sdma, "_CHUNK_BYTES", 256)
-    rig, first, second = Rig(SdmaQueue), Random(1).randbytes(1024), Random(2).randbytes(1024)
+    rig, first, second = QueueRig(SdmaQueue), Random(1).randbytes(1024), Random(2).randbytes(1024)
     rig.space.write(DATA, first)
     rig.space.write(SIGNAL, second)
     rig.submit(dwords(0x901, size - 1, 0, DATA, 0, SIGNAL, 0))
@@ -182,7 +184,7 @@ def test_swap_exchanges_exactly_its_bytes(size, monkeypatch):
     ],
 )
 def test_copy_that_cannot_be_run_is_named_and_moves_nothing(header, parameters, destination, cause):
-    rig = Rig(SdmaQueue)
+    rig = QueueRig(SdmaQueue)
     rig.put(DATA, "Q", 7)
     rig.submit(dwords(header, 7, parameters, DATA, 0, destination, 0))
     assert cause in rig.activity.findings[0].message
@@ -190,7 +192,7 @@ def test_copy_that_cannot_be_run_is_named_and_moves_nothing(header, parameters, 
 
 
 def test_truncated_copy_packet_is_a_hang():
-    rig = Rig(SdmaQueue)
+    rig = QueueRig(SdmaQueue)
     rig.put(SAVE_AREA + 24, "Q", 0)  # real copy queues have no way to report errors
     rig.submit(dwords(1, 0, 0))
     rig.host.hang.assert_called_once()
@@ -208,9 +210,9 @@ HEADERS = {
 @settings(max_examples=300)
 @given(data=st.data())
 def test_any_packet_completes_or_waits_or_is_a_finding(kind, data):
-    rig = Rig(kind)
-    pace = rig.submit(
+    rig = QueueRig(kind)
+    state = rig.submit(
         dwords(data.draw(st.sampled_from(HEADERS[kind])), *data.draw(st.tuples(*[DWORDS] * 15)))
     )
     is_complete = rig.get(READ) >= rig.get(WRITE)
-    assert is_complete or pace is Pace.WAITING or len(rig.activity.findings) == 1
+    assert is_complete or state is QueueState.WAITING or len(rig.activity.findings) == 1

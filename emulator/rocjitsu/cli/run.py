@@ -24,7 +24,7 @@ from rocjitsu.cli.launcher.trace import TraceFile
 from rocjitsu.cli.options import OWN_FAILURE, REPORT, TRACE, RunOptions, parse
 from rocjitsu.driver import shim_library
 from rocjitsu.engine.native.host import UnsupportedHost, this_host
-from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.activity import GpuActivity
 from rocjitsu.host import cache, eviction, text
 from rocjitsu.host.errors import SetupError
 
@@ -49,7 +49,7 @@ def _run_and_report(options: RunOptions) -> Termination:
     started = time.monotonic()
     report_file = OutputFile(options.report, "report") if options.report else None
     trace = TraceFile(options.trace) if options.trace else None
-    activity = Activity(
+    activity = GpuActivity(
         on_finding=lambda finding: text.say(report.describe_finding(finding)),
         on_span=trace.add if trace else None,
     )
@@ -97,7 +97,7 @@ def _lease_cache() -> eviction.CacheLease:
         raise SetupError(str(error)) from None
 
 
-def _run(options: RunOptions, activity: Activity, checks: Checks) -> Termination:
+def _run(options: RunOptions, activity: GpuActivity, checks: Checks) -> Termination:
     """Starts the emulator and the command, and waits for the command to end."""
     executable = locate(options.command[0])
     chosen = runtime.choose(options.rocm, options.settings.model.target, executable)
@@ -126,7 +126,7 @@ def _run(options: RunOptions, activity: Activity, checks: Checks) -> Termination
     return _fail(failures[0], expected=(SetupError,)) if failures else termination
 
 
-def _rewriter(options: RunOptions, activity: Activity, checks: Checks) -> Callable[[bytes], bytes] | None:
+def _rewriter(options: RunOptions, activity: GpuActivity, checks: Checks) -> Callable[[bytes], bytes] | None:
     """What `--translate-to` and `--instrument` do to each code object as it is loaded."""
     settings = options.settings
     rewriter: Callable[[bytes], bytes] | None = None

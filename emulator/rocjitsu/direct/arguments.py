@@ -1,4 +1,7 @@
-"""Packs a launch's arguments as the kernel's metadata describes them."""
+"""Packs a launch's arguments as the kernel's metadata describes them.
+
+The hidden arguments are filled in as by HIP's `rocclr/device/rocm/rocvirtual.cpp`.
+"""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -15,36 +18,44 @@ _HIDDEN = "hidden_"
 _VALUES = ("by_value", "dynamic_shared_pointer")  # a pointer to the LDS is an offset in it
 
 
-class Shape(NamedTuple):
+class LaunchShape(NamedTuple):
+    """The size of a launch, as the hidden arguments tell it to the kernel."""
+
     grid: tuple[int, int, int]  # in workgroups
     block: tuple[int, int, int]
     dimensions: int
     dynamic_lds_bytes: int
 
 
-class Parameter(NamedTuple):
+class KernelParameter(NamedTuple):
+    """The place of one argument in the kernarg segment, with its `.value_kind`."""
+
     kind: str
     offset: int
     size: int
 
 
-def parameters_of(description: dict[str, Any]) -> list[Parameter]:
+def parameters_of(description: dict[str, Any]) -> list[KernelParameter]:
+    """The parameters in a kernel's entry of the metadata. Raises BadCode."""
     listed = description.get(".args", [])
     return [_parameter(argument) for argument in (listed if isinstance(listed, list) else [listed])]
 
 
-def _parameter(argument: object) -> Parameter:
+def _parameter(argument: object) -> KernelParameter:
     match argument:
         case {".value_kind": str(kind), ".offset": int(offset), ".size": int(size)}:
             if 0 <= offset < offset + size <= MAX_KERNARG_BYTES:
-                return Parameter(kind, offset, size)
+                return KernelParameter(kind, offset, size)
     raise BadCode("its metadata describes a kernel's argument wrongly")
 
 
 def pack(
-    parameters: Sequence[Parameter], arguments: Sequence[Any], shape: Shape, place: Callable[[Any], int]
+    parameters: Sequence[KernelParameter],
+    arguments: Sequence[Any],
+    shape: LaunchShape,
+    place: Callable[[Any], int],
 ) -> bytearray:
-    """`place` makes an array reachable and gives its GPU address."""
+    """Builds the kernarg segment. `place` maps an array for the GPU and returns its address."""
     explicit = [parameter for parameter in parameters if not parameter.kind.startswith(_HIDDEN)]
     if len(arguments) != len(explicit):
         raise TypeError(f"the kernel takes {len(explicit)} arguments, not {len(arguments)}")
@@ -60,8 +71,8 @@ def pack(
     return packed
 
 
-def _hidden_values(shape: Shape) -> dict[str, int]:
-    """Those left out are zero: offsets, remainders, and the services that only a runtime provides."""
+def _hidden_values(shape: LaunchShape) -> dict[str, int]:
+    """The hidden arguments that are not 0. Offsets, remainders and the runtime's services all are."""
     return {
         **{f"block_count_{axis}": count for axis, count in zip("xyz", shape.grid, strict=True)},
         **{f"group_size_{axis}": size for axis, size in zip("xyz", shape.block, strict=True)},
@@ -72,7 +83,7 @@ def _hidden_values(shape: Shape) -> dict[str, int]:
     }
 
 
-def _encode(parameter: Parameter, value: Any, place: Callable[[Any], int]) -> bytes:
+def _encode(parameter: KernelParameter, value: Any, place: Callable[[Any], int]) -> bytes:
     size = parameter.size
     if parameter.kind == "global_buffer":
         if value is not None and not isinstance(value, np.ndarray):

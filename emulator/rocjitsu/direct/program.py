@@ -40,9 +40,9 @@ _PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
 _KERNEL_DISPATCH = 2
 _KERNARG_SLACK = 64  # compilers load arguments in blocks that may reach past the last
 _DYNAMIC_STACK_BYTES = 1024  # HIP's default
-_NAP_SECONDS = 0.001
+_POLL_SECONDS = 0.001
 
-Sides = int | Sequence[int]
+Extent = int | Sequence[int]
 
 
 class KernelFault(RuntimeError):
@@ -52,7 +52,7 @@ class KernelFault(RuntimeError):
         self.kind, self.kernel, self.pc = str(fault.kind), kernel, fault.pc - base
         self.workgroup, self.lane, self.address = fault.workgroup, fault.lane, fault.address
         self.instruction, self.source, self.count = fault.instruction, lines.at(self.pc), fault.times
-        self.findings = [self]  # all those of the launch
+        self.findings = [self]  # all the findings of the launch
         super().__init__(fault.describe(kernel, base, lines.at))
 
 
@@ -94,6 +94,7 @@ def _trim_the_cache_at_exit() -> None:
 
 @functools.cache
 def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
+    """The one engine for these settings, whose compiled code and threads all programs share."""
     _trim_the_cache_at_exit()
     return Engine(
         target, threads=threads, chip=chip_for(target), fast_paths=wants_fast_paths(), stepping=stepping
@@ -101,7 +102,7 @@ def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
 
 
 class Program:
-    """Make one with `load`. Its variables keep their values from launch to launch."""
+    """Loaded code objects, which `load` returns. Their variables keep their values between launches."""
 
     def __init__(self, codes: list[CodeObject], engine: Engine, checks: Checks) -> None:
         self._space = AddressSpace()
@@ -126,12 +127,12 @@ class Program:
         self,
         kernel: str,
         *args: Any,
-        grid: Sides = 1,
-        block: Sides = 1,
+        grid: Extent = 1,
+        block: Extent = 1,
         lds_bytes: int = 0,
         timeout: float | None = None,
     ) -> int:
-        """Run `grid` workgroups of `block` work-items. Gives the wave instructions that ran."""
+        """Runs `grid` workgroups of `block` work-items, and returns the count of wave instructions."""
         if kernel not in self._kernels:
             raise KeyError(
                 f"no kernel is called {kernel!r}; there are {', '.join(self.kernels[:20]) or 'none'}"
@@ -139,7 +140,9 @@ class Program:
         if lds_bytes < 0:
             raise ValueError(f"lds_bytes cannot be {lds_bytes}")
         code, base = self._kernels[kernel]
-        shape = arguments.Shape(_three(grid), _three(block), max(np.size(grid), np.size(block)), lds_bytes)
+        shape = arguments.LaunchShape(
+            _three_dimensions(grid), _three_dimensions(block), max(np.size(grid), np.size(block)), lds_bytes
+        )
         with self._one_launch_at_a_time:
             arrays: list[np.ndarray[Any, Any]] = []
             try:
@@ -167,7 +170,7 @@ class Program:
 
     @contextmanager
     def _tracked(self, arrays: "Iterable[np.ndarray[Any, Any]]") -> Iterator[None]:
-        """Let the memory check name the array that an address has missed."""
+        """Makes the arrays allocations of the memory check, so that it can name the one that was overrun."""
         if not (ledger := self._checker.ledger):
             yield
             return
@@ -179,6 +182,7 @@ class Program:
             ledger.forget_all()
 
     def _add(self, code: CodeObject) -> memoryview:
+        """Loads a code object into new memory, and records its kernels and variables."""
         memory = reserve(image_size(code))
         image, base = memoryview(memory), address_of(memory)
         lay_out(code, image, base)
@@ -194,9 +198,14 @@ class Program:
         base: int,
         name: str,
         args: Sequence[Any],
-        shape: arguments.Shape,
+        shape: arguments.LaunchShape,
         arrays: list[Any],
     ) -> Launch:
+        """Builds a launch with its arguments and AQL packet.
+
+        Every array that it maps is added to `arrays`.
+        """
+
         def place(array: "np.ndarray[Any, Any]") -> int:
             if array.dtype.hasobject:
                 raise TypeError("an array of Python objects means nothing to a kernel")
@@ -219,7 +228,7 @@ class Program:
             shape.block,
             place(np.frombuffer(kernarg + bytes(_KERNARG_SLACK), np.uint8)),
             descriptor.lds_bytes + shape.dynamic_lds_bytes,
-            descriptor.scratch_bytes + _DYNAMIC_STACK_BYTES * descriptor.dynamic_stack,
+            descriptor.scratch_bytes + (_DYNAMIC_STACK_BYTES if descriptor.dynamic_stack else 0),
         )
         segments = (launch.scratch_bytes, min(launch.lds_bytes, 0xFFFF_FFFF))
         fields = (*shape.block, *launch.grid, *segments, launch.descriptor, launch.kernarg)
@@ -227,7 +236,7 @@ class Program:
         return launch._replace(packet=place(np.frombuffer(packet, np.uint8)))
 
 
-def _parameters(code: CodeObject, name: str) -> list[arguments.Parameter]:
+def _parameters(code: CodeObject, name: str) -> list[arguments.KernelParameter]:
     for description in code.metadata.get("amdhsa.kernels", []):
         if isinstance(description, dict) and description.get(".symbol") == f"{name}.kd":
             if description.get(".cluster_dims", [1, 1, 1]) != [1, 1, 1]:
@@ -238,33 +247,34 @@ def _parameters(code: CodeObject, name: str) -> list[arguments.Parameter]:
 
 def _region_of(array: "np.ndarray[Any, Any]") -> Region:
     start, end = byte_bounds(array)
-    return Region(start, (end - start) * bool(array.size), start, bool(array.flags.writeable))
+    return Region(start, end - start if array.size else 0, start, bool(array.flags.writeable))
 
 
 def _merged(regions: Iterable[Region]) -> list[tuple[int, int]]:
-    """The start and end of each stretch that overlapping regions cover."""
-    stretches: list[tuple[int, int]] = []
+    """The start and end of each range that overlapping regions cover together."""
+    ranges: list[tuple[int, int]] = []
     for region in sorted(regions):
-        if stretches and region.start < stretches[-1][1]:
-            stretches[-1] = stretches[-1][0], max(stretches[-1][1], region.end)
+        if ranges and region.start < ranges[-1][1]:
+            ranges[-1] = ranges[-1][0], max(ranges[-1][1], region.end)
         else:
-            stretches.append((region.start, region.end))
-    return stretches
+            ranges.append((region.start, region.end))
+    return ranges
 
 
-def _three(sides: Sides) -> tuple[int, int, int]:
-    listed = np.atleast_1d(sides)
+def _three_dimensions(extent: Extent) -> tuple[int, int, int]:
+    listed = np.atleast_1d(extent)
     if listed.ndim != 1 or not 1 <= len(listed) <= 3 or listed.dtype.kind not in "iu" or listed.min() < 1:
-        raise ValueError(f"a grid or a block is one to three positive integers, not {sides!r}")
+        raise ValueError(f"a grid or a block is one to three positive integers, not {extent!r}")
     x, y, z = [*listed.tolist(), 1, 1][:3]
     return x, y, z
 
 
 def _finish(dispatch: Dispatch) -> None:
+    """Runs a dispatch to its end on this thread."""
     try:
-        while (progress := dispatch.advance()) in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
-            if progress is DispatchStatus.WAITING:
-                time.sleep(_NAP_SECONDS)
+        while (status := dispatch.advance()) in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
+            if status is DispatchStatus.WAITING:
+                time.sleep(_POLL_SECONDS)
     except BaseException:  # such as Ctrl-C: no thread may go on using the arrays
         dispatch.abandon()
         raise

@@ -16,7 +16,7 @@ from rocjitsu.driver.requests.handler import RequestHandler
 from rocjitsu.driver.settings import GpuSettings
 from rocjitsu.driver.state.driver import Driver
 from rocjitsu.driver.sysfs import files as sysfs
-from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.activity import GpuActivity
 from rocjitsu.host import c_library
 from rocjitsu.host.errors import SetupError
 from rocjitsu.host.scratch_folder import ScratchFolder
@@ -46,7 +46,7 @@ class Server:
     def __init__(
         self,
         settings: GpuSettings,
-        activity: Activity,
+        activity: GpuActivity,
         on_failure: Callable[[BaseException], None],
         on_warning: Callable[[str], None],
         rewriter: Rewriter | None = None,
@@ -97,7 +97,7 @@ class Server:
         self.close()
 
     def _set_up(
-        self, activity: Activity, shim: c_library.CompiledLibrary, cleanup: contextlib.ExitStack
+        self, activity: GpuActivity, shim: c_library.CompiledLibrary, cleanup: contextlib.ExitStack
     ) -> None:
         self._folder = cleanup.enter_context(ScratchFolder())  # for the socket, and our /sys and /dev
         self._shim = shim_library.provide(shim, self._folder.path)
@@ -154,13 +154,13 @@ class Server:
                 channel.hang_up()
 
     def _run_gpus(self) -> None:
-        shaders = self._driver.shaders
+        engines = self._driver.engine_pool
         if not self._settings.dry_run:  # this overlaps with the application's own start
-            shaders.power_on(self._settings.model, self._settings.threads)
+            engines.start(self._settings.model, self._settings.threads)
         try:
             self._driver.processor.run()
         finally:
-            shaders.power_off()
+            engines.close()
 
     def _accept_connections(self) -> None:
         while True:

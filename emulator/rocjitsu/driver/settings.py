@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rocjitsu.gpu.checking import Checker, Unchecked
+from rocjitsu.gpu.checking import NoChecks, ProcessChecks
 from rocjitsu.hardware.models import Model
 from rocjitsu.isa.features import Target
 
@@ -22,7 +22,7 @@ class GpuSettings(NamedTuple):
     dry_run: bool = False
     kernel_timeout: float | None = None  # seconds
     translate_to: Target | None = None  # what runs the kernels that a rewriter has marked as translated
-    new_checker: Callable[[], Checker] = Unchecked  # for each process
+    new_checker: Callable[[], ProcessChecks] = NoChecks  # for each process
 
     @property
     def vram_bytes(self) -> int:

@@ -1,1 +1,1 @@
-"""The emulated device: its models, queues and signals."""
+"""The emulated GPU's front end: its command processor, queues and signals. The engine runs the waves."""

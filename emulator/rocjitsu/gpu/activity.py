@@ -1,4 +1,7 @@
-"""What the GPUs have done, and are doing, for the whole process tree."""
+"""What the GPUs have done, and are doing, for the whole process tree.
+
+A real GPU has nothing like it. It serves the summary, the report, the trace and the status line.
+"""
 
 import threading
 from collections import Counter
@@ -10,7 +13,7 @@ from rocjitsu.engine.launch import CHECKED_KINDS, Fault, FaultKind
 
 
 class Finding(NamedTuple):
-    """A fault in the application's GPU work. Its texts hold the application's names, unescaped."""
+    """A fault in the application's GPU work, with the fields of the report. Names are not escaped."""
 
     kind: str
     message: str  # says all of the below in one line
@@ -28,20 +31,22 @@ class Finding(NamedTuple):
 
     @classmethod
     def of(cls, fault: Fault, kernel: str, origin: int, source_of: Callable[[int], str | None]) -> "Finding":
-        """PCs are counted from `origin`."""
+        """The finding for a fault of the engine, with its PCs counted from `origin`."""
         pc, other = fault.pc - origin, fault.related
         message = fault.describe(kernel, origin, source_of)
         where = (kernel, pc, fault.instruction, fault.workgroup, fault.lane, fault.address)
         allocation = fault.allocation and dict(zip(("address", "size"), fault.allocation, strict=True))
-        related = other and other._asdict() | {
-            "pc": other.pc - origin,
-            "source": source_of(other.pc - origin),
-        }
+        related = None
+        if other:
+            related = other._asdict() | {"pc": other.pc - origin, "source": source_of(other.pc - origin)}
         return cls(fault.kind, message, *where, None, source_of(pc), fault.times, allocation, related)
 
     @property
     def site(self) -> Hashable:
-        """Findings of a check are the same if this is. A race is the same whichever access comes first."""
+        """The key by which a check's repeated findings are merged.
+
+        The order of a race's accesses is ignored.
+        """
         if self.kind == FaultKind.RACE and self.related:
             return self.kind, self.kernel, frozenset((self.pc, self.related["pc"]))
         return self.kind, self.kernel, self.pc
@@ -49,6 +54,8 @@ class Finding(NamedTuple):
 
 @dataclass(slots=True)
 class KernelStats:
+    """The totals over all dispatches of the kernels with one name."""
+
     name: str
     dispatches: int = 0
     wave_instructions: int = 0
@@ -56,15 +63,17 @@ class KernelStats:
     executed_on: str | None = None  # only in a run that translates
 
 
-class Track(NamedTuple):
-    """A queue, as a line of the timeline."""
+class TraceTrack(NamedTuple):
+    """A queue, as a row of the trace."""
 
     pid: int
     name: str
 
 
-class Span(NamedTuple):
-    track: Track
+class TraceSpan(NamedTuple):
+    """A kernel, copy, wait or finding on a row of the trace."""
+
+    track: TraceTrack
     category: str
     name: str
     start: int  # on the monotonic clock, in nanoseconds
@@ -73,37 +82,39 @@ class Span(NamedTuple):
 
 
 class RunningKernel(NamedTuple):
+    """The progress of a long dispatch, for the status line."""
+
     name: str
     seconds: float
     workgroups_started: int
     workgroups: int
 
 
-class Activity:
-    """The emulator's threads write this, and any thread may read it at any time."""
+class GpuActivity:
+    """The statistics and findings of a run. The emulator's threads write it, and any thread may read it."""
 
     def __init__(
         self,
         on_finding: Callable[[Finding], None] = lambda finding: None,
-        on_span: Callable[[Span], None] | None = None,
+        on_span: Callable[[TraceSpan], None] | None = None,
     ) -> None:
         self.on_span = on_span  # only the command processor calls it
         self.findings: list[Finding] = []
         self.status = ""  # slow work other than a kernel, such as compiling
         self.running: RunningKernel | None = None  # a kernel that has outlasted its first slice
         self._on_finding = on_finding
-        self._sites: dict[Hashable, int] = {}  # to indices of findings
+        self._sites: dict[Hashable, int] = {}  # the index of each site's finding
         self._kernels: dict[str, KernelStats] = {}
         self._cpu_fallbacks: Counter[str] = Counter()
         self._cpu_fallback_reasons: dict[str, set[str]] = {}
         self._trap_meanings: dict[str | None, str] = {}  # by kernel
-        self._hits = 0
-        self._last_hits: dict[Hashable, tuple[int, Finding]] = {}  # for each site and process
+        self._occurrences = 0
+        self._last_occurrences: dict[Hashable, tuple[int, Finding]] = {}  # for each site and process
         self._lock = threading.Lock()
 
     @property
     def kernels(self) -> list[KernelStats]:
-        """In the order of their first dispatch."""
+        """The kernels' statistics, in the order of their first dispatch."""
         with self._lock:
             return list(self._kernels.values())
 
@@ -129,23 +140,24 @@ class Activity:
         with self._lock:
             return self._kernels.setdefault(kernel, KernelStats(kernel))
 
-    def hits_since(self, mark: int) -> tuple[list[Finding], int]:
+    def findings_since(self, mark: int) -> tuple[list[Finding], int]:
         """The findings that have happened since `mark`, for the first time or again, and the next mark."""
         with self._lock:
-            return [finding for number, finding in self._last_hits.values() if number > mark], self._hits
+            return [
+                finding for number, finding in self._last_occurrences.values() if number > mark
+            ], self._occurrences
 
     def add_finding(self, finding: Finding) -> None:
-        """What a check finds again at the same site is only counted."""
+        """Records and announces a finding. What a check finds again at the same site is only counted."""
         if finding.kind == FaultKind.TRAP and (meaning := self._trap_meanings.get(finding.kernel)):
             finding = finding._replace(message=f"{finding.message}; {meaning}")
         with self._lock:
-            self._hits += 1
-            self._last_hits[finding.site, finding.pid] = self._hits, finding
+            self._occurrences += 1
+            self._last_occurrences[finding.site, finding.pid] = self._occurrences, finding
         index = len(self.findings)
         if finding.kind in CHECKED_KINDS and (first := self._sites.setdefault(finding.site, index)) != index:
-            self.findings[first] = self.findings[first]._replace(
-                times=self.findings[first].times + finding.times
-            )
+            earlier = self.findings[first]
+            self.findings[first] = earlier._replace(times=earlier.times + finding.times)
             return
         self.findings.append(finding)
         self._on_finding(finding)
@@ -157,7 +169,7 @@ class Activity:
                 self._cpu_fallback_reasons.setdefault(operation, set()).add(reason)
 
     def explain_traps(self, kernel: str, meaning: str) -> None:
-        """A plugin knows what the assertions in its own kernels check."""
+        """Adds a plugin's explanation of a kernel's assertions to the messages of its traps."""
         self._trap_meanings[kernel] = meaning
 
     def set_status(self, text: str) -> None:

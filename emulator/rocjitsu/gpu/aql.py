@@ -1,21 +1,25 @@
-"""Compute queues, whose packets are those of HSA's Architected Queuing Language."""
+"""Compute queues, whose packets are those of HSA's Architected Queuing Language (AQL).
+
+The packets are declared in ROCr's `inc/hsa.h` and `inc/hsa_ext_amd.h`, the queue in `inc/amd_hsa_queue.h`,
+and PM4's commands in `core/inc/amd_gpu_pm4.h`. The queues serve ROCr's `core/runtime/amd_aql_queue.cpp`.
+"""
 
 import operator
 import struct
 from collections.abc import Callable
 
 from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch
-from rocjitsu.gpu.activity import Activity
-from rocjitsu.gpu.context import TICK_NANOSECONDS, Context, clock
-from rocjitsu.gpu.kernels import KernelRun, Launcher, Untranslated
-from rocjitsu.gpu.queue import ErrorCode, InvalidPacket, Pace, Queue, Ring
+from rocjitsu.gpu.activity import GpuActivity
+from rocjitsu.gpu.context import TICK_NANOSECONDS, DeviceContext, clock
+from rocjitsu.gpu.kernels import KernelLauncher, KernelRun, LaunchRefused
+from rocjitsu.gpu.queue import InvalidPacket, QueueErrorCode, QueueState, Ring, UserQueue
 
 PACKET_BYTES = 64
 MAX_WORKGROUP_ITEMS = 1024
 
 _PACKETS_PER_TURN = 32
 _INVALID = 1  # the type of a slot that holds no packet yet
-_COMPLETION_SIGNAL = 7  # the qword, in every type of packet
+_COMPLETION_SIGNAL = 7  # the index of that qword, in every type of packet
 _READ_POINTER_AT = 128  # in amd_queue_t, which kernels can ask for
 
 _DISPATCH = struct.Struct("<2xH3H2x3I2I2Q")
@@ -28,25 +32,27 @@ _PM4_NOP = 0x10
 _PM4_ACQUIRE_MEM = 0x58
 
 _QUEUE_ERRORS = {
-    FaultKind.TRAP: ErrorCode.TRAP,
-    FaultKind.ILLEGAL_INSTRUCTION: ErrorCode.ILLEGAL_INSTRUCTION,
+    FaultKind.TRAP: QueueErrorCode.TRAP,
+    FaultKind.ILLEGAL_INSTRUCTION: QueueErrorCode.ILLEGAL_INSTRUCTION,
 }
 
 # Takes a packet's offset in the shared memory. Returns None once the packet is complete.
-Handler = Callable[["AqlQueue", int], Pace | None]
+PacketHandler = Callable[["AqlQueue", int], QueueState | None]
 
 
-class AqlQueue(Queue):
-    """Its packets run one after another, which is an order that any barrier bits allow."""
+class AqlQueue(UserQueue):
+    """A compute queue. Its packets run one after another, which is an order that any barrier bits allow."""
 
     kind = "compute"
 
-    def __init__(self, context: Context, ring: Ring, activity: Activity, launcher: Launcher) -> None:
+    def __init__(
+        self, context: DeviceContext, ring: Ring, activity: GpuActivity, launcher: KernelLauncher
+    ) -> None:
         super().__init__(context, ring, activity)
         self._launcher = launcher
         self._octets = context.memory.octets
         self._run: KernelRun | None = None
-        self._started = 0  # when the packet at the head did, if it has
+        self._started = 0  # the GPU's clock when the packet at the head started
 
     def interrupt(self) -> None:
         super().interrupt()
@@ -56,23 +62,23 @@ class AqlQueue(Queue):
     def retire(self) -> None:
         if self._run:
             self._run.abandon()
-            self._account_for(self._run)
+            self._report_run(self._run)
 
-    def _work(self) -> Pace:
+    def _work(self) -> QueueState:
         octets, qwords = self._octets, self._qwords
         for completed in range(_PACKETS_PER_TURN):
             packet = self._ring_offset + self._position * PACKET_BYTES % self.ring.size
             if self._run:
-                pace = self._advance(self._run)
+                state = self._advance(self._run)
             elif qwords[self._write_pointer] <= self._position or octets[packet] == _INVALID:
-                return Pace.BUSY if completed else Pace.EMPTY
+                return QueueState.BUSY if completed else QueueState.EMPTY
             else:
                 self._started = clock()
-                pace = _HANDLERS.get(octets[packet], AqlQueue._unknown)(self, packet)
-            if pace is Pace.WAITING and not self._run:
+                state = _HANDLERS.get(octets[packet], AqlQueue._unknown)(self, packet)
+            if state is QueueState.WAITING and not self._run:
                 self._waiting_since = self._waiting_since or self._started * TICK_NANOSECONDS
-            if pace is not None:
-                return Pace.BUSY if completed else pace
+            if state is not None:
+                return QueueState.BUSY if completed else state
             if self._waiting_since:
                 self._trace_wait()
             signal = qwords[packet // 8 + _COMPLETION_SIGNAL]
@@ -80,19 +86,22 @@ class AqlQueue(Queue):
             qwords[self._read_pointer] = self._position = self._position + 1
             if signal:
                 self.context.complete(signal, self._started)
-        return Pace.BUSY
+        return QueueState.BUSY
 
-    def _dispatch(self, packet: int) -> Pace | None:
+    def _dispatch(self, packet: int) -> QueueState | None:
+        """Validates and starts an `hsa_kernel_dispatch_packet_t`."""
         fields = _DISPATCH.unpack_from(self._octets, packet)
         setup, width, height, depth, _, _, _, scratch_bytes, lds_bytes, descriptor, kernarg = fields
         if not setup & 3:
-            raise InvalidPacket(ErrorCode.DIMENSIONS, "a grid of no dimensions")
+            raise InvalidPacket(QueueErrorCode.DIMENSIONS, "a grid of no dimensions")
         if not 0 < width * height * depth <= MAX_WORKGROUP_ITEMS:
-            raise InvalidPacket(ErrorCode.WORKGROUP_SIZE, f"a workgroup of {width}x{height}x{depth} items")
+            raise InvalidPacket(
+                QueueErrorCode.WORKGROUP_SIZE, f"a workgroup of {width}x{height}x{depth} items"
+            )
         if lds_bytes > self.context.model.target.lds_bytes:
-            raise InvalidPacket(ErrorCode.LDS_SIZE, f"a workgroup with {lds_bytes} bytes of LDS")
+            raise InvalidPacket(QueueErrorCode.LDS_SIZE, f"a workgroup with {lds_bytes} bytes of LDS")
         if not descriptor:
-            raise InvalidPacket(ErrorCode.CODE, "a dispatch with no kernel")
+            raise InvalidPacket(QueueErrorCode.CODE, "a dispatch with no kernel")
         launch = Launch(
             descriptor,
             fields[4:7],
@@ -106,30 +115,32 @@ class AqlQueue(Queue):
         )
         try:
             self._run = run = self._launcher.start(launch)
-        except Untranslated as error:
+        except LaunchRefused as error:
             self._report(error.finding)
-            self._raise_queue_error(ErrorCode.ILLEGAL_INSTRUCTION)
-            return Pace.EMPTY
+            self._raise_queue_error(QueueErrorCode.ILLEGAL_INSTRUCTION)
+            return QueueState.EMPTY
         except ValueError as error:  # the kernel needs more than a wave can have
-            raise InvalidPacket(ErrorCode.RESOURCES, str(error)) from error
+            raise InvalidPacket(QueueErrorCode.RESOURCES, str(error)) from error
         return self._advance(run) if run else None
 
-    def _advance(self, run: KernelRun) -> Pace | None:
+    def _advance(self, run: KernelRun) -> QueueState | None:
+        """Runs a slice of the dispatch at the head. Returns None once it has finished."""
         if self._has_ended:  # it was interrupted just as the kernel started
-            return Pace.EMPTY
-        progress = run.advance()
-        if progress is DispatchStatus.RUNNING or progress is DispatchStatus.WAITING:
-            return Pace.BUSY if progress is DispatchStatus.RUNNING else Pace.WAITING
+            return QueueState.EMPTY
+        status = run.advance()
+        if status is DispatchStatus.RUNNING or status is DispatchStatus.WAITING:
+            return QueueState.BUSY if status is DispatchStatus.RUNNING else QueueState.WAITING
         self._run = None
-        self._account_for(run)
-        if progress is DispatchStatus.FINISHED:
+        self._report_run(run)
+        if status is DispatchStatus.FINISHED:
             return None
-        if progress is DispatchStatus.FAULTED:
+        if status is DispatchStatus.FAULTED:
             self._raise_fault(run.fault)
         self._has_ended = True
-        return Pace.EMPTY
+        return QueueState.EMPTY
 
-    def _account_for(self, run: KernelRun) -> None:
+    def _report_run(self, run: KernelRun) -> None:
+        """Passes on the trace span and the findings of a dispatch that has ended."""
         if self._activity.on_span:
             self._trace("kernel", run.name, self._started * TICK_NANOSECONDS, **run.details())
         for finding in run.findings(self.context.source_lines):
@@ -143,24 +154,27 @@ class AqlQueue(Queue):
         else:
             self._raise_queue_error(_QUEUE_ERRORS[fault.kind])
 
-    def _barrier_and(self, packet: int) -> Pace | None:
+    def _barrier_and(self, packet: int) -> QueueState | None:
+        """Waits until all of the packet's signals are 0."""
         signals = filter(None, _BARRIER.unpack_from(self._octets, packet))
-        return Pace.WAITING if any(map(self.context.signal_value, signals)) else None
+        return QueueState.WAITING if any(map(self.context.signal_value, signals)) else None
 
-    def _barrier_or(self, packet: int) -> Pace | None:
+    def _barrier_or(self, packet: int) -> QueueState | None:
+        """Waits until any of the packet's signals is 0."""
         signals = list(filter(None, _BARRIER.unpack_from(self._octets, packet)))
-        return Pace.WAITING if signals and all(map(self.context.signal_value, signals)) else None
+        return QueueState.WAITING if signals and all(map(self.context.signal_value, signals)) else None
 
-    def _barrier_value(self, packet: int) -> Pace | None:
+    def _barrier_value(self, packet: int) -> QueueState | None:
+        """Waits until a signal's masked value meets a condition: `hsa_amd_barrier_value_packet_t`."""
         signal, operand, mask, condition = _BARRIER_VALUE.unpack_from(self._octets, packet)
         if condition >= len(_CONDITIONS):
-            raise InvalidPacket(ErrorCode.VENDOR_PACKET, f"a barrier with condition {condition}")
+            raise InvalidPacket(QueueErrorCode.VENDOR_PACKET, f"a barrier with condition {condition}")
         if signal and not _CONDITIONS[condition](self.context.signal_value(signal) & mask, operand):
-            return Pace.WAITING
+            return QueueState.WAITING
         return None
 
     def _indirect_buffer(self, packet: int) -> None:
-        """PM4 commands, which the runtime uses only to invalidate the instruction cache."""
+        """Runs PM4 commands, which the runtime uses only to invalidate the instruction cache."""
         address, control = _INDIRECT_BUFFER.unpack_from(self._octets, packet)
         commands = memoryview(self.context.space.read(address & 0xFFFF_FFFF_FFFC, 4 * (control & 0xFFFFF)))
         while commands:
@@ -169,23 +183,26 @@ class AqlQueue(Queue):
             if opcode == _PM4_ACQUIRE_MEM:
                 self._launcher.code_changed()
             elif opcode != _PM4_NOP:
-                raise InvalidPacket(ErrorCode.VENDOR_PACKET, f"PM4 command {opcode:#x} is not supported")
+                raise InvalidPacket(QueueErrorCode.VENDOR_PACKET, f"PM4 command {opcode:#x} is not supported")
             commands = commands[4 * ((header >> 16 & 0x3FFF) + 2) :]
 
-    def _vendor(self, packet: int) -> Pace | None:
+    def _vendor(self, packet: int) -> QueueState | None:
         packet_format = self._octets[packet + 2]
         if packet_format not in _VENDOR_HANDLERS:
-            raise InvalidPacket(ErrorCode.VENDOR_PACKET, f"vendor format {packet_format} is not supported")
+            raise InvalidPacket(
+                QueueErrorCode.VENDOR_PACKET, f"vendor format {packet_format} is not supported"
+            )
         return _VENDOR_HANDLERS[packet_format](self, packet)
 
     def _unknown(self, packet: int) -> None:
-        raise InvalidPacket(ErrorCode.PACKET, f"type {self._octets[packet]} is not supported")
+        raise InvalidPacket(QueueErrorCode.PACKET, f"type {self._octets[packet]} is not supported")
 
 
-_HANDLERS: dict[int, Handler] = {
+# By hsa_packet_type_t, and for AMD's own packets by their format.
+_HANDLERS: dict[int, PacketHandler] = {
     0: AqlQueue._vendor,
     2: AqlQueue._dispatch,
     3: AqlQueue._barrier_and,
     5: AqlQueue._barrier_or,
 }
-_VENDOR_HANDLERS: dict[int, Handler] = {1: AqlQueue._indirect_buffer, 2: AqlQueue._barrier_value}
+_VENDOR_HANDLERS: dict[int, PacketHandler] = {1: AqlQueue._indirect_buffer, 2: AqlQueue._barrier_value}

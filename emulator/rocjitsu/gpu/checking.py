@@ -1,4 +1,4 @@
-"""What the GPUs and the driver tell the checks, if the launcher has given them any."""
+"""What the GPUs and the driver need of the checks, which implement these protocols from a higher layer."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
@@ -9,36 +9,41 @@ if TYPE_CHECKING:
     from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
 
 
-class Ledger(Protocol):
-    """Knows what the application asked its runtime for, where the driver sees only large blocks."""
+class AllocationTracker(Protocol):
+    """Keeps the allocations that the application asked its runtime for. The driver sees only large blocks."""
 
-    def allocated(self, address: int, size: int, block: Region, is_vram: bool) -> None: ...
+    def allocated(self, address: int, size: int, block: Region, is_vram: bool) -> None:
+        """Records an allocation within a block of the driver's."""
 
     def freed(self, address: int, may_hold: bool = True) -> bool:
-        """Say whether to hold the memory back from reuse."""
+        """Records a free, and says whether the memory is to be quarantined."""
 
-    def unmapped(self, start: int, end: int) -> None: ...
+    def unmapped(self, start: int, end: int) -> None:
+        """Forgets the allocations in a range that the GPUs have lost."""
 
     def next_to_release(self, urgently: bool) -> int:
-        """The address of memory that need not be held back any longer, or 0."""
+        """The address of memory that may leave the quarantine, or 0."""
 
     def written(self, address: int, size: int) -> None:
-        """By a copy engine."""
+        """Records that a copy engine has initialised a range."""
 
     def shared(self, address: int) -> None:
-        """With a writer that goes unseen, such as another process."""
+        """Records that an allocation may have a writer that goes unseen, such as another process."""
 
 
-class Checker(Protocol):
-    """Of one process."""
+class ProcessChecks(Protocol):
+    """The checks of one process."""
 
     @property
-    def ledger(self) -> Ledger | None: ...
+    def ledger(self) -> AllocationTracker | None: ...
 
-    def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]": ...
+    def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":
+        """The instrumentation plugins for a kernel whose PCs are counted from `origin`."""
 
 
-class Unchecked:
+class NoChecks:
+    """The ProcessChecks of a process that nothing checks."""
+
     ledger = None
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":

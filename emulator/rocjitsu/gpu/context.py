@@ -1,11 +1,14 @@
-"""One process's use of one GPU."""
+"""One process's use of one GPU, like `kfd_process_device` in Linux's `amdkfd/kfd_priv.h`.
+
+Signals are laid out as `amd_signal_t` in ROCr's `inc/amd_hsa_signal.h`.
+"""
 
 import struct
 import time
 from collections.abc import Callable
 from typing import Protocol
 
-from rocjitsu.gpu.checking import Checker, Unchecked
+from rocjitsu.gpu.checking import NoChecks, ProcessChecks
 from rocjitsu.hardware.models import Model
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
 from rocjitsu.memory.shared_memory import SharedMemory
@@ -24,13 +27,15 @@ _MINUS_ONE = (1 << 64) - 1
 
 
 def clock() -> int:
+    """The GPU's timestamp counter, which runs at CLOCK_HZ."""
     return time.monotonic_ns() // TICK_NANOSECONDS
 
 
-class Host(Protocol):
-    """The rest of the machine, as a GPU that works for one process sees it."""
+class HostInterface(Protocol):
+    """The atomics and interrupts by which a GPU reaches one process. The driver implements them."""
 
-    def atomic_add(self, emulator_address: int, addend: int) -> None: ...
+    def atomic_add(self, emulator_address: int, addend: int) -> None:
+        """Adds to a qword of the shared memory, atomically for the application's threads too."""
 
     def fire(self, event_id: int) -> None:
         """Wake whoever waits for a signal with this event, which may be NO_EVENT."""
@@ -38,32 +43,37 @@ class Host(Protocol):
     def interrupt(self, hint: int) -> list[int]:
         """Fire the events whose mailboxes have been written. The hint holds the low bits of an id."""
 
-    def call(self, hint: int) -> None:
-        """An interrupt from a wave, as for `printf`."""
+    def wave_interrupt(self, hint: int) -> None:
+        """Takes an interrupt from a wave, such as that of a hostcall for `printf`."""
 
-    def has_answered_calls(self) -> bool:
+    def has_handled_wave_interrupts(self) -> bool:
         """Whether a thread has gone back to waiting for the event that a wave fired last."""
 
-    def queue_failed(self, event_id: int) -> None: ...
+    def queue_failed(self, event_id: int) -> None:
+        """Tells the runtime that a queue has written an error code."""
 
-    def memory_fault(self, gpu_id: int, address: int, read_only: bool) -> None: ...
+    def memory_fault(self, gpu_id: int, address: int, read_only: bool) -> None:
+        """Tells the runtime of an access that faulted."""
 
-    def hang(self, gpu_id: int) -> None: ...
+    def hang(self, gpu_id: int) -> None:
+        """Tells the runtime that the GPU has hung."""
 
 
 # Takes the address of a loaded code object and a PC in it. Gives the file and line, if they are known.
 SourceLines = Callable[[int, int], str | None]
 
 
-class Context:
+class DeviceContext:
+    """The address space and signals of one process on one GPU."""
+
     def __init__(
         self,
         model: Model,
         gpu_id: int,
         pid: int,
         memory: SharedMemory,
-        host: Host,
-        checker: Checker | None = None,
+        host: HostInterface,
+        checker: ProcessChecks | None = None,
     ) -> None:
         self.model = model
         self.gpu_id = gpu_id
@@ -71,14 +81,14 @@ class Context:
         self.memory = memory
         self.host = host
         self.gpu_index = 0  # in the order that the runtime lists them
-        self.checker = checker or Unchecked()
+        self.checker = checker or NoChecks()
         self.space = AddressSpace()
         self.source_lines: SourceLines = lambda origin, pc: None
         self.is_halted = False  # for good: by a memory fault, a hang or the end of its process
-        self.is_held_up: Callable[[], bool] = lambda: False  # by a process that has been stopped
+        self.is_stalled: Callable[[], bool] = lambda: False  # by a process that has been stopped
 
     def offset_of(self, address: int, size: int) -> int:
-        """Where in the shared memory a structure of the runtime's is, such as a signal or a ring."""
+        """The offset in the shared memory of a signal, a ring or the like. Raises BadAddress."""
         region = self.space.find(address)
         if region is None or region.remote or address % 8 or address + size > region.start + region.size:
             raise BadAddress(address)
@@ -90,7 +100,7 @@ class Context:
         return value
 
     def complete(self, signal: int, started: int) -> None:
-        """Count a signal down for work that began at this time on the GPU's clock."""
+        """Decrements a completion signal, for work that began at `started` on the GPU's clock."""
         memory = self.memory
         offset = self.offset_of(signal, _SIGNAL_BYTES)
         # The signal may be destroyed as soon as its value changes, so that comes last.

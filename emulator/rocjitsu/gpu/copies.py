@@ -1,4 +1,4 @@
-"""Moves bytes between GPU addresses, wherever their memory is."""
+"""Moves bytes between GPU addresses, wherever their memory is, for the copy packets of sdma.py."""
 
 import ctypes
 from typing import Protocol, cast
@@ -15,6 +15,7 @@ class ApplicationMemory(RemoteMemory, Protocol):
 
 
 def copy(space: AddressSpace, destination: int, source: int, size: int) -> None:
+    """Copies between two ranges, either of which may span several regions. Raises BadAddress."""
     for target in space.pieces(destination, size, writing=True):
         for origin in space.pieces(source + target.start - destination, target.size):
             start = destination + origin.start - source
@@ -22,6 +23,7 @@ def copy(space: AddressSpace, destination: int, source: int, size: int) -> None:
 
 
 def _copy_piece(space: AddressSpace, target: Region, origin: Region) -> None:
+    """Copies between two pieces of one size, each within one region."""
     if target.remote and origin.remote:
         space.write(target.start, space.read(origin.start, origin.size))
         return

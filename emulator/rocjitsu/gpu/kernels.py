@@ -1,4 +1,8 @@
-"""Gives dispatches to the engine, and keeps account of them by kernel name."""
+"""Gives dispatches to the engine, and keeps account of them by kernel name.
+
+This is the work of a real GPU's dispatcher. A dispatch names its kernel by the address of a descriptor, which
+is declared in ROCr's `loader/AMDHSAKernelDescriptor.h`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,8 +14,8 @@ from rocjitsu.code.translation_mark import Mark, read_mark
 from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch
 from rocjitsu.engine.scheduling.timing import KernelClock, Timeout
 from rocjitsu.engine.settings import wants_fast_paths
-from rocjitsu.gpu.activity import Activity, Finding, KernelStats, RunningKernel
-from rocjitsu.gpu.context import Context, SourceLines
+from rocjitsu.gpu.activity import Finding, GpuActivity, KernelStats, RunningKernel
+from rocjitsu.gpu.context import DeviceContext, SourceLines
 from rocjitsu.hardware.models import Model, chip_for
 from rocjitsu.isa.features import Target
 from rocjitsu.memory.address_space import BadAddress
@@ -25,33 +29,37 @@ if TYPE_CHECKING:
 UNNAMED_KERNEL = "(unnamed)"
 
 
-class Kernel(NamedTuple):
+class KernelInfo(NamedTuple):
+    """What is known of the kernel at one descriptor's address."""
+
     stats: KernelStats
     origin: int  # the address that its PCs are counted from
     target: Target
-    refusal: Mark | None = None
+    refusal: Mark | None = None  # why the translator left it out
 
 
-class Untranslated(Exception):
-    """A launch that the target of the run's translation cannot take."""
+class LaunchRefused(Exception):
+    """Under `--translate-to`, a launch that the destination GPU cannot run."""
 
-    def __init__(self, kernel: Kernel, reason: str, pc: int | None = None) -> None:
+    def __init__(self, kernel: KernelInfo, reason: str, pc: int | None = None) -> None:
         name, place = kernel.stats.name, "" if pc is None else f" at pc {pc:#x}"
         message = f"kernel {name} is refused for {kernel.target.name}{place}: {reason}"
         self.finding = Finding(FaultKind.ILLEGAL_INSTRUCTION, message, name, pc)
 
 
-class Shaders:
-    """The compute units of all the GPUs. Only the command processor's thread uses them."""
+class EnginePool:
+    """An engine for each target that runs code, for all the GPUs. Only the command processor uses them."""
 
-    def __init__(self, activity: Activity, timeout: float | None, translate_to: Target | None = None) -> None:
+    def __init__(
+        self, activity: GpuActivity, timeout: float | None, translate_to: Target | None = None
+    ) -> None:
         self.activity = activity
         self.timeout = timeout
         self.translate_to = translate_to
         self.engines: dict[Target, Engine] = {}  # there are none in a dry run
         self.clock = KernelClock()
 
-    def power_on(self, model: Model, threads: int) -> None:
+    def start(self, model: Model, threads: int) -> None:
         from rocjitsu.engine.engine import Engine
 
         chips = {model.target: model.chip}
@@ -67,61 +75,63 @@ class Shaders:
                 fast_paths=wants_fast_paths(),
             )
 
-    def power_off(self) -> None:
+    def close(self) -> None:
         for engine in self.engines.values():
             engine.close()
 
 
-class Launcher:
-    """Starts the kernels of one context."""
+class KernelLauncher:
+    """Starts the kernels of one process on one GPU."""
 
-    def __init__(self, shaders: Shaders, context: Context) -> None:
-        self._shaders = shaders
+    def __init__(self, pool: EnginePool, context: DeviceContext) -> None:
+        self._pool = pool
         self._context = context
-        self._kernels: dict[int, Kernel] = {}
+        self._kernels: dict[int, KernelInfo] = {}
         self._engine_contexts: dict[Target, EngineContext] = {}
         self._names = KernelNames(context.space.read)
         # A kernel may be waiting for its process, which cannot answer while it is stopped.
-        self._timeout = None if shaders.timeout is None else Timeout(shaders.timeout, context.is_held_up)
+        self._timeout = None if pool.timeout is None else Timeout(pool.timeout, context.is_stalled)
 
     def code_changed(self) -> None:
+        """Forgets what is known of kernels, since the runtime has invalidated the instruction cache."""
         self._kernels.clear()
         for engine_context in self._engine_contexts.values():
             engine_context.code_changed()
 
     def start(self, launch: Launch) -> "KernelRun | None":
-        """Returns None if there is nothing to run. Raises Untranslated."""
+        """Starts a dispatch, or returns None for an empty grid or a dry run. Raises LaunchRefused."""
         kernel = self._kernels.get(launch.descriptor) or self._identify(launch.descriptor)
         if kernel.refusal:
-            raise Untranslated(kernel, kernel.refusal.refusal, kernel.refusal.pc or None)
+            raise LaunchRefused(kernel, kernel.refusal.refusal, kernel.refusal.pc or None)
         if launch.lds_bytes > (limit := kernel.target.lds_bytes):
-            raise Untranslated(
+            raise LaunchRefused(
                 kernel, f"it is given {launch.lds_bytes:,} bytes of LDS, and the limit is {limit:,}"
             )
         kernel.stats.dispatches += 1
-        engine = self._shaders.engines.get(kernel.target)
+        engine = self._pool.engines.get(kernel.target)
         if engine is None or 0 in launch.grid:
             return None
         if kernel.target not in self._engine_contexts:
             host = self._context.host
             self._engine_contexts[kernel.target] = engine.context(
-                self._context.space, host.call, self._plugins, host.has_answered_calls
+                self._context.space, host.wave_interrupt, self._plugins, host.has_handled_wave_interrupts
             )
         dispatch = self._engine_contexts[kernel.target].start(launch, self._timeout)
-        return KernelRun(self._shaders, kernel, launch, dispatch)
+        return KernelRun(self._pool, kernel, launch, dispatch)
 
     def _plugins(self, loaded: "InstrumentedKernel") -> "Sequence[Plugin]":
         kernel = self._kernels[loaded.address]
         return self._context.checker.plugins(loaded, kernel.stats.name, kernel.origin)
 
-    def _identify(self, descriptor: int) -> Kernel:
+    def _identify(self, descriptor: int) -> KernelInfo:
+        """Finds a kernel's name and code object, and the target that is to run it."""
         space = self._context.space
         region = space.find(descriptor)
         if region is None:
             raise BadAddress(descriptor)
         name, origin = self._names.locate(descriptor, region.start) or (UNNAMED_KERNEL, descriptor)
-        kernel = Kernel(self._shaders.activity.stats_of(name), origin, self._context.model.target)
-        if target := self._shaders.translate_to:
+        kernel = KernelInfo(self._pool.activity.stats_of(name), origin, self._context.model.target)
+        if target := self._pool.translate_to:
             mark = read_mark(space.read, descriptor)
             if mark or name != UNNAMED_KERNEL:
                 mark = mark or Mark("its code object was not translated when it was loaded")
@@ -134,20 +144,21 @@ class Launcher:
 class KernelRun:
     """A dispatch that is under way."""
 
-    __slots__ = ("_dispatch", "_kernel", "_launch", "_shaders", "_started")
+    __slots__ = ("_dispatch", "_kernel", "_launch", "_pool", "_started")
 
-    def __init__(self, shaders: Shaders, kernel: Kernel, launch: Launch, dispatch: "Dispatch") -> None:
-        self._shaders = shaders
+    def __init__(self, pool: EnginePool, kernel: KernelInfo, launch: Launch, dispatch: "Dispatch") -> None:
+        self._pool = pool
         self._kernel = kernel
         self._launch = launch
         self._dispatch = dispatch
-        self._started = shaders.clock.seconds()
+        self._started = pool.clock.seconds()
 
     @property
     def name(self) -> str:
         return self._kernel.stats.name
 
     def details(self) -> dict[str, object]:
+        """The dispatch's fields in the trace."""
         launch = self._launch
         return {
             "workgroups": launch.workgroups,
@@ -163,22 +174,23 @@ class KernelRun:
         return self._dispatch.fault
 
     def advance(self) -> DispatchStatus:
-        dispatch, shaders = self._dispatch, self._shaders
-        progress = dispatch.advance()
-        seconds = shaders.clock.seconds() - self._started
-        if progress is DispatchStatus.RUNNING or progress is DispatchStatus.WAITING:
+        """Runs one slice of the dispatch."""
+        dispatch, pool = self._dispatch, self._pool
+        status = dispatch.advance()
+        seconds = pool.clock.seconds() - self._started
+        if status is DispatchStatus.RUNNING or status is DispatchStatus.WAITING:
             name, started = self._kernel.stats.name, dispatch.workgroups_started
-            shaders.activity.running = RunningKernel(name, seconds, started, dispatch.workgroups)
+            pool.activity.running = RunningKernel(name, seconds, started, dispatch.workgroups)
         else:
-            self._settle(seconds)
-        return progress
+            self._record_stats(seconds)
+        return status
 
     def interrupt(self) -> None:
         self._dispatch.interrupt()
 
     def abandon(self) -> None:
         self._dispatch.abandon()
-        self._settle(self._shaders.clock.seconds() - self._started)
+        self._record_stats(self._pool.clock.seconds() - self._started)
 
     def findings(self, source_lines: SourceLines) -> list[Finding]:
         """What the checks found, and then the fault that ended the dispatch, if one did."""
@@ -186,8 +198,8 @@ class KernelRun:
         faults = [*dispatch.findings, dispatch.fault] if dispatch.fault else dispatch.findings
         return [Finding.of(fault, stats.name, origin, partial(source_lines, origin)) for fault in faults]
 
-    def _settle(self, seconds: float) -> None:
+    def _record_stats(self, seconds: float) -> None:
         stats = self._kernel.stats
         stats.seconds += seconds
         stats.wave_instructions += self._dispatch.wave_instructions
-        self._shaders.activity.running = None
+        self._pool.activity.running = None

@@ -1,45 +1,52 @@
-"""The command processor: one thread that gives every queue of every GPU its turn."""
+"""The command processor: one thread that gives every queue of every GPU its turn.
+
+It stands for the firmware's scheduler, to which Linux's `amdkfd/kfd_device_queue_manager.c` hands queues.
+"""
 
 import threading
 import time
 from typing import Protocol
 
-from rocjitsu.gpu.queue import Pace, Queue
+from rocjitsu.gpu.queue import QueueState, UserQueue
 
-# Not every doorbell wakes the thread, and neither does a store that a queue waits for. So it naps,
-# for longer as nothing happens.
-_SHORTEST_NAP = 50e-6
-_LONGEST_NAP = {Pace.WAITING: 2e-3, Pace.EMPTY: 25e-3}
-_NAP_PER_IDLE_SECOND = 1 / 8
-_NAP_WITH_NO_QUEUES = 3600.0
+# Not every doorbell wakes the thread, and neither does a store that a queue waits for. So it also polls,
+# less often the longer it has been idle.
+_MIN_POLL_SECONDS = 50e-6
+_MAX_POLL_SECONDS = {QueueState.WAITING: 2e-3, QueueState.EMPTY: 25e-3}
+_POLL_BACKOFF = 1 / 8
+_POLL_SECONDS_WITH_NO_QUEUES = 3600.0
 
 
 class Doorbell(Protocol):
+    """A counter that any process can increase to wake the command processor."""
+
     @property
     def rings(self) -> int: ...
 
     def ring(self) -> None: ...
 
-    def listen(self, heard: int, timeout: float, *, spin: bool) -> None:
-        """Return when `rings` is no longer `heard`, or after the timeout."""
+    def wait(self, seen: int, timeout: float, *, spin: bool) -> None:
+        """Return when `rings` is no longer `seen`, or after the timeout."""
 
 
 class CommandProcessor:
+    """Runs queues round-robin, and sleeps when none has work. Any thread may add and remove them."""
+
     def __init__(self, doorbell: Doorbell) -> None:
         self._doorbell = doorbell
-        self._queues: tuple[Queue, ...] = ()
-        self._leaving: list[Queue] = []
+        self._queues: tuple[UserQueue, ...] = ()
+        self._leaving: list[UserQueue] = []
         self._changes = threading.Condition()
         self._is_stopping = False
         self._is_running = False
 
-    def add(self, queue: Queue) -> None:
+    def add(self, queue: UserQueue) -> None:
         with self._changes:
             self._queues += (queue,)
         self._doorbell.ring()
 
-    def remove(self, queue: Queue) -> None:
-        """Returns once the queue can touch memory no more."""
+    def remove(self, queue: UserQueue) -> None:
+        """Takes a queue out, and returns once it can touch memory no more."""
         queue.interrupt()
         with self._changes:
             self._leaving.append(queue)
@@ -67,27 +74,27 @@ class CommandProcessor:
     def _take_turns(self) -> None:
         doorbell = self._doorbell
         idle_since = None
-        heard = doorbell.rings
+        seen = doorbell.rings
         while True:
-            if (rings := doorbell.rings) != heard:
-                heard, idle_since = rings, None
+            if (rings := doorbell.rings) != seen:
+                seen, idle_since = rings, None
             if self._is_stopping:
                 return
             if self._leaving:
                 self._retire(self._leaving)
-            pace = max([queue.take_turn() for queue in self._queues], default=None)
-            if pace is Pace.BUSY:
+            state = max([queue.take_turn() for queue in self._queues], default=None)
+            if state is QueueState.BUSY:
                 idle_since = None
-            elif pace is None:
-                doorbell.listen(heard, _NAP_WITH_NO_QUEUES, spin=False)
+            elif state is None:
+                doorbell.wait(seen, _POLL_SECONDS_WITH_NO_QUEUES, spin=False)
             elif idle_since is None:
                 idle_since = time.monotonic()
-                doorbell.listen(heard, 2 * _SHORTEST_NAP, spin=True)
+                doorbell.wait(seen, 2 * _MIN_POLL_SECONDS, spin=True)
             else:
-                nap = _SHORTEST_NAP + (time.monotonic() - idle_since) * _NAP_PER_IDLE_SECOND
-                doorbell.listen(heard, min(nap, _LONGEST_NAP[pace]), spin=False)
+                interval = _MIN_POLL_SECONDS + (time.monotonic() - idle_since) * _POLL_BACKOFF
+                doorbell.wait(seen, min(interval, _MAX_POLL_SECONDS[state]), spin=False)
 
-    def _retire(self, leaving: list[Queue]) -> None:
+    def _retire(self, leaving: list[UserQueue]) -> None:
         with self._changes:
             for queue in leaving:
                 queue.retire()

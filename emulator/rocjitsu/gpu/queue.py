@@ -1,4 +1,9 @@
-"""What every kind of queue has: a ring of packets, and ways to fail."""
+"""What every kind of queue has: a ring of packets, and ways to fail.
+
+A queue reports an error as the driver does for `AqlQueue::ExceptionHandler` in ROCr's
+`core/runtime/amd_aql_queue.cpp`: through `HsaUserContextSaveAreaHeader`, of libhsakmt's
+`include/hsakmt/hsakmttypes.h`.
+"""
 
 import itertools
 import struct
@@ -8,27 +13,27 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from rocjitsu.engine.launch import FaultKind
-from rocjitsu.gpu.activity import Activity, Finding, Span, Track
-from rocjitsu.gpu.context import Context
+from rocjitsu.gpu.activity import Finding, GpuActivity, TraceSpan, TraceTrack
+from rocjitsu.gpu.context import DeviceContext
 from rocjitsu.memory.address_space import BadAddress, OwnerGone
 
 # The end of the header of a queue's context save area: where to note an error, and whom to tell.
 _ERROR_REPORTING, _ERROR_REPORTING_AT = struct.Struct("<QI"), 24
 
 
-_numbers = itertools.count(1)
+_queue_numbers = itertools.count(1)
 
 
-class Pace(IntEnum):
-    """How soon a queue wants its next turn."""
+class QueueState(IntEnum):
+    """What a queue's turn ended with, which decides how soon it gets the next."""
 
     EMPTY = 0
     WAITING = 1  # for another queue or for the host
     BUSY = 2
 
 
-class ErrorCode(IntEnum):
-    """The driver's EC_QUEUE_* numbers."""
+class QueueErrorCode(IntEnum):
+    """The EC_QUEUE_* numbers of Linux's `include/uapi/linux/kfd_ioctl.h`."""
 
     TRAP = 2
     ILLEGAL_INSTRUCTION = 4
@@ -42,13 +47,15 @@ class ErrorCode(IntEnum):
 
 
 class InvalidPacket(Exception):
-    def __init__(self, code: ErrorCode, cause: str) -> None:
+    """A packet that is malformed, or that asks for something that is not emulated."""
+
+    def __init__(self, code: QueueErrorCode, cause: str) -> None:
         super().__init__(cause)
         self.code = code
 
 
 class Ring(NamedTuple):
-    """Where a queue is. These are GPU addresses."""
+    """The GPU addresses of a queue's ring buffer, its two pointers and its context save area."""
 
     start: int
     size: int
@@ -57,33 +64,39 @@ class Ring(NamedTuple):
     save_area: int = 0
 
 
-class Queue(ABC):
-    """Raises BadAddress if its ring or pointers are not in memory that the runtime allocated."""
+class UserQueue(ABC):
+    """A user-mode queue: a ring that the runtime fills with packets, with no system call.
+
+    Creating one raises BadAddress if the ring or its pointers are not in memory that the runtime allocated.
+    """
 
     kind: str
 
-    def __init__(self, context: Context, ring: Ring, activity: Activity) -> None:
+    def __init__(self, context: DeviceContext, ring: Ring, activity: GpuActivity) -> None:
         self.context = context
         self.ring = ring
         self.is_paused = False
         self._has_ended = False  # by an error, or because it is being destroyed
         self._activity = activity
-        self._track = Track(context.pid, f"GPU {context.gpu_index}, {self.kind} queue {next(_numbers)}")
+        self._track = TraceTrack(
+            context.pid, f"GPU {context.gpu_index}, {self.kind} queue {next(_queue_numbers)}"
+        )
         self._ring_offset = context.offset_of(ring.start, ring.size)
         self._qwords = context.memory.qwords
-        self._read_pointer = context.offset_of(ring.read_pointer, 8) // 8  # indices into those
+        self._read_pointer = context.offset_of(ring.read_pointer, 8) // 8  # as indices of qwords
         self._write_pointer = context.offset_of(ring.write_pointer, 8) // 8
-        self._waiting_since = 0  # the nanosecond, if the packet at the head has had to wait
-        self._position = 0  # in the pointers' unit; it never wraps
+        self._waiting_since = 0  # in nanoseconds, if the packet at the head has had to wait
+        self._position = 0  # the read pointer's value, which never wraps
 
     def has_work(self) -> bool:
         if self._qwords[self._write_pointer] <= self._position:
             return False
         return not (self.is_paused or self._has_ended or self.context.is_halted)
 
-    def take_turn(self) -> Pace:
+    def take_turn(self) -> QueueState:
+        """Works on the packets that have been submitted. A bad one becomes a finding, and stops the queue."""
         if not self.has_work():
-            return Pace.EMPTY
+            return QueueState.EMPTY
         try:
             return self._work()
         except OwnerGone:
@@ -96,17 +109,17 @@ class Queue(ABC):
             message = f"invalid packet in a {self.kind} queue: {error}"
             self._report(Finding(FaultKind.ILLEGAL_INSTRUCTION, message))
             self._raise_queue_error(error.code)
-        return Pace.EMPTY
+        return QueueState.EMPTY
 
     def interrupt(self) -> None:
-        """Cut its turn short, and start no more work. Any thread may call this."""
+        """Cuts the queue's turn short, and lets it start no more work. Any thread may call this."""
         self._has_ended = True
 
     def retire(self) -> None:  # noqa: B027 (most queues have nothing under way between turns)
         """Abandon what is under way. The queue gets no more turns."""
 
     @abstractmethod
-    def _work(self) -> Pace:
+    def _work(self) -> QueueState:
         """Do a few milliseconds at most of the work that has been submitted."""
 
     def _report(self, finding: Finding) -> None:
@@ -114,10 +127,10 @@ class Queue(ABC):
         self._trace("finding", finding.kind, None, message=finding.message)
 
     def _trace(self, category: str, name: str, since: int | None, **details: object) -> None:
-        """Put on the timeline what ends now, and began at some nanosecond unless it took no time."""
+        """Adds a span to the trace, from the nanosecond `since` until now. None makes it an instant."""
         if on_span := self._activity.on_span:
             now = time.monotonic_ns()
-            on_span(Span(self._track, category, name, since or now, now, details))
+            on_span(TraceSpan(self._track, category, name, since or now, now, details))
 
     def _trace_wait(self) -> None:
         self._trace("wait", "waiting for a signal", self._waiting_since)
@@ -131,7 +144,8 @@ class Queue(ABC):
         self.context.is_halted = True
         self.context.host.hang(self.context.gpu_id)
 
-    def _raise_queue_error(self, code: ErrorCode) -> None:
+    def _raise_queue_error(self, code: QueueErrorCode) -> None:
+        """Stops the queue, sets the error's bit for the runtime, and fires the queue's event."""
         self._has_ended = True
         space = self.context.space
         try:

@@ -1,4 +1,8 @@
-"""Copy queues, whose packets are those of the System DMA engine."""
+"""Copy queues, whose packets are those of the System DMA (SDMA) engine.
+
+The packets are declared in ROCr's `core/inc/sdma_registers.h`, and sent by its
+`core/runtime/amd_blit_sdma.cpp`.
+"""
 
 import operator
 import time
@@ -7,7 +11,7 @@ from typing import NamedTuple
 
 from rocjitsu.gpu.context import NO_EVENT, clock
 from rocjitsu.gpu.copies import copy
-from rocjitsu.gpu.queue import ErrorCode, InvalidPacket, Pace, Queue
+from rocjitsu.gpu.queue import InvalidPacket, QueueErrorCode, QueueState, UserQueue
 
 _PACKETS_PER_TURN = 16
 _CHUNK_BYTES = 1 << 20
@@ -48,14 +52,14 @@ def _is_broadcast(packet: Packet) -> bool:
 
 
 def _linear_size(packet: Packet) -> int:
-    """The bytes that a linear copy or a swap moves, if it is one that can be run."""
+    """The bytes that a linear copy or a swap moves. Raises InvalidPacket for an unsupported option."""
     for option, (index, mask) in _UNSUPPORTED_OPTIONS.items():
         if packet[index] & mask:
-            raise InvalidPacket(ErrorCode.PACKET, f"an SDMA copy with {option} is not supported")
+            raise InvalidPacket(QueueErrorCode.PACKET, f"an SDMA copy with {option} is not supported")
     return _bits(packet[1], 0, 30) + 1
 
 
-class WindowFormat(NamedTuple):
+class SubWindowFormat(NamedTuple):
     """The widths of the fields of a sub-window copy."""
 
     xy: int
@@ -64,11 +68,11 @@ class WindowFormat(NamedTuple):
     slice_pitch: int
 
 
-_WINDOW = WindowFormat(xy=14, z=11, pitch=19, slice_pitch=28)
-_GFX12_WINDOW = WindowFormat(xy=16, z=14, pitch=16, slice_pitch=32)
+_SUB_WINDOW = SubWindowFormat(xy=14, z=11, pitch=19, slice_pitch=28)
+_GFX12_SUB_WINDOW = SubWindowFormat(xy=16, z=14, pitch=16, slice_pitch=32)
 
 
-class Window(NamedTuple):
+class SubWindow(NamedTuple):
     """One side of a sub-window copy, in bytes."""
 
     corner: int
@@ -76,7 +80,7 @@ class Window(NamedTuple):
     slice_pitch: int
 
     @classmethod
-    def parse(cls, fields: Packet, widths: WindowFormat, element: int) -> "Window":
+    def parse(cls, fields: Packet, widths: SubWindowFormat, element: int) -> "SubWindow":
         x, y = _bits(fields[2], 0, widths.xy), _bits(fields[2], 16, widths.xy)
         z = _bits(fields[3], 0, widths.z)
         pitch = (_bits(fields[3], 32 - widths.pitch, widths.pitch) + 1) * element
@@ -87,13 +91,13 @@ class Window(NamedTuple):
         return self.corner + y * self.pitch + z * self.slice_pitch
 
 
-class SdmaQueue(Queue):
-    """Its pointers count bytes."""
+class SdmaQueue(UserQueue):
+    """A copy queue. Its read and write pointers count bytes, since its packets differ in length."""
 
     kind = "copy"
     _bytes_written = 0  # by the packet at the head
 
-    def _work(self) -> Pace:
+    def _work(self) -> QueueState:
         for completed in range(_PACKETS_PER_TURN):
             if self._qwords[self._write_pointer] <= self._position:
                 break
@@ -101,24 +105,25 @@ class SdmaQueue(Queue):
             command = _COMMANDS.get(header & 0xFFFF)
             if command is None:
                 name = f"SDMA operation {_bits(header, 0, 8)}, sub-operation {_bits(header, 8, 8)}"
-                raise InvalidPacket(ErrorCode.PACKET, f"{name} is not supported")
+                raise InvalidPacket(QueueErrorCode.PACKET, f"{name} is not supported")
             packet = self._peek(command.dwords)
             if extra := command.extra_dwords(packet):
                 packet = self._peek(command.dwords + extra)
             started, self._bytes_written = time.monotonic_ns(), 0
-            if command.run(self, packet) is Pace.WAITING:
+            if command.run(self, packet) is QueueState.WAITING:
                 self._waiting_since = self._waiting_since or started
-                return Pace.BUSY if completed else Pace.WAITING
+                return QueueState.BUSY if completed else QueueState.WAITING
             if self._waiting_since:
                 self._trace_wait()
             if self._bytes_written:
                 self._trace("copy", command.name, started, bytes=self._bytes_written)
             self._qwords[self._read_pointer] = self._position = self._position + 4 * len(packet)
-        return Pace.BUSY
+        return QueueState.BUSY
 
     def _peek(self, count: int) -> list[int]:
+        """The next `count` dwords of the ring, which may wrap round its end."""
         if 4 * count > min(self.ring.size, self._qwords[self._write_pointer] - self._position):
-            raise InvalidPacket(ErrorCode.PACKET, "it runs past the write pointer")
+            raise InvalidPacket(QueueErrorCode.PACKET, "it runs past the write pointer")
         ring = self.context.memory.dwords[self._ring_offset // 4 : (self._ring_offset + self.ring.size) // 4]
         start = self._position % self.ring.size // 4
         dwords = ring[start : start + count].tolist()
@@ -149,18 +154,21 @@ class SdmaQueue(Queue):
     def _swap(self, packet: Packet) -> None:
         size, first, second = _linear_size(packet), _qword(packet, 3), _qword(packet, 5)
         if first % _SWAP_ALIGNMENT or second % _SWAP_ALIGNMENT:
-            raise InvalidPacket(ErrorCode.PACKET, f"an SDMA swap is not aligned to {_SWAP_ALIGNMENT} bytes")
+            raise InvalidPacket(
+                QueueErrorCode.PACKET, f"an SDMA swap is not aligned to {_SWAP_ALIGNMENT} bytes"
+            )
         for done in range(0, size, _CHUNK_BYTES):
             step = min(size - done, _CHUNK_BYTES)
             held = self.context.space.read(first + done, step)
             self._copy(first + done, second + done, step)
             self._store(second + done, held)
 
-    def _copy_window(self, packet: Packet) -> None:
-        widths = _GFX12_WINDOW if self.context.model.target.has_gfx12_insts else _WINDOW
+    def _copy_sub_window(self, packet: Packet) -> None:
+        """Copies a box of up to three dimensions: `SDMA_PKT_COPY_LINEAR_RECT`."""
+        widths = _GFX12_SUB_WINDOW if self.context.model.target.has_gfx12_insts else _SUB_WINDOW
         element = 1 << _bits(packet[0], 29, 3)
-        source = Window.parse(packet[1:6], widths, element)
-        destination = Window.parse(packet[6:11], widths, element)
+        source = SubWindow.parse(packet[1:6], widths, element)
+        destination = SubWindow.parse(packet[6:11], widths, element)
         row_bytes = (_bits(packet[11], 0, widths.xy) + 1) * element
         rows = _bits(packet[11], 16, widths.xy) + 1
         if source.pitch == destination.pitch == row_bytes:
@@ -178,20 +186,22 @@ class SdmaQueue(Queue):
         self.context.host.fire(NO_EVENT)
 
     def _trap(self, packet: Packet) -> None:
+        """Interrupts the host."""
         self.context.host.interrupt(packet[1])
 
-    def _poll(self, packet: Packet) -> Pace | None:
+    def _poll(self, packet: Packet) -> QueueState | None:
+        """Waits until a masked dword of memory compares as the packet says."""
         is_in_memory, function = _bits(packet[0], 31, 1), _bits(packet[0], 28, 3)
         if not is_in_memory or function == _ALWAYS:
             return None  # the runtime polls a register only to flush a cache
         if function not in _COMPARISONS:
-            raise InvalidPacket(ErrorCode.PACKET, f"a poll with comparison {function}")
+            raise InvalidPacket(QueueErrorCode.PACKET, f"a poll with comparison {function}")
         value = int.from_bytes(self.context.space.read(_qword(packet, 1), 4), "little")
-        return None if _COMPARISONS[function](value & packet[4], packet[3]) else Pace.WAITING
+        return None if _COMPARISONS[function](value & packet[4], packet[3]) else QueueState.WAITING
 
     def _atomic(self, packet: Packet) -> None:
         if (operation := _bits(packet[0], 25, 7)) != _ATOMIC_ADD_64:
-            raise InvalidPacket(ErrorCode.PACKET, f"SDMA atomic {operation} is not supported")
+            raise InvalidPacket(QueueErrorCode.PACKET, f"SDMA atomic {operation} is not supported")
         context = self.context
         context.host.atomic_add(
             context.memory.base + context.offset_of(_qword(packet, 1), 8), _qword(packet, 3)
@@ -210,25 +220,27 @@ class SdmaQueue(Queue):
         self.context.space.write(_qword(packet, 1), clock().to_bytes(8, "little"))
 
 
-class Command(NamedTuple):
-    run: Callable[[SdmaQueue, Packet], Pace | None]
+class SdmaCommand(NamedTuple):
+    """How to run one kind of packet, and how long it is."""
+
+    run: Callable[[SdmaQueue, Packet], QueueState | None]
     dwords: int
     extra_dwords: Callable[[Packet], int] = lambda packet: 0
     name: str = "copy"  # on the timeline, if it writes data
 
 
-# By sub-operation << 8 | operation.
+# By the low 16 bits of a packet's header: the sub-operation above the operation.
 _COMMANDS = {
-    0x000: Command(SdmaQueue._ignore, 1, lambda packet: _bits(packet[0], 16, 14)),  # NOP
-    0x001: Command(SdmaQueue._copy_linear, 7, lambda packet: 2 if _is_broadcast(packet) else 0),
-    0x401: Command(SdmaQueue._copy_window, 13),
-    0x901: Command(SdmaQueue._swap, 7, name="swap"),
-    0x002: Command(SdmaQueue._write, 4, lambda packet: _bits(packet[3], 0, 20) + 1, "write"),
-    0x005: Command(SdmaQueue._fence, 4),
-    0x006: Command(SdmaQueue._trap, 2),
-    0x008: Command(SdmaQueue._poll, 6),
-    0x00A: Command(SdmaQueue._atomic, 8),
-    0x00B: Command(SdmaQueue._fill, 5, name="fill"),
-    0x20D: Command(SdmaQueue._timestamp, 3),
-    0x111: Command(SdmaQueue._ignore, 5),  # a cache flush
+    0x000: SdmaCommand(SdmaQueue._ignore, 1, lambda packet: _bits(packet[0], 16, 14)),  # NOP
+    0x001: SdmaCommand(SdmaQueue._copy_linear, 7, lambda packet: 2 if _is_broadcast(packet) else 0),
+    0x401: SdmaCommand(SdmaQueue._copy_sub_window, 13),
+    0x901: SdmaCommand(SdmaQueue._swap, 7, name="swap"),
+    0x002: SdmaCommand(SdmaQueue._write, 4, lambda packet: _bits(packet[3], 0, 20) + 1, "write"),
+    0x005: SdmaCommand(SdmaQueue._fence, 4),
+    0x006: SdmaCommand(SdmaQueue._trap, 2),
+    0x008: SdmaCommand(SdmaQueue._poll, 6),
+    0x00A: SdmaCommand(SdmaQueue._atomic, 8),
+    0x00B: SdmaCommand(SdmaQueue._fill, 5, name="fill"),
+    0x20D: SdmaCommand(SdmaQueue._timestamp, 3),
+    0x111: SdmaCommand(SdmaQueue._ignore, 5),  # a cache flush
 }

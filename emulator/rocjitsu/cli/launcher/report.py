@@ -10,7 +10,7 @@ from rocjitsu.checks.checker import Checks
 from rocjitsu.cli.launcher.command import Termination
 from rocjitsu.cli.launcher.outputs import OutputFile
 from rocjitsu.cli.options import RunOptions
-from rocjitsu.gpu.activity import Activity, Finding, KernelStats
+from rocjitsu.gpu.activity import Finding, GpuActivity, KernelStats
 from rocjitsu.host.text import counted
 
 FORMAT = 1
@@ -22,7 +22,7 @@ class RunOutcome(NamedTuple):
     """All that the summary and the report say about a run."""
 
     options: RunOptions
-    activity: Activity
+    activity: GpuActivity
     checks: Checks
     termination: Termination
     seconds: float

@@ -6,7 +6,7 @@ scrolling region, as apt's progress bar does, and each write leaves the cursor w
 
 import os
 
-from rocjitsu.gpu.activity import Activity
+from rocjitsu.gpu.activity import GpuActivity
 from rocjitsu.host import text
 
 TICK_SECONDS = 0.25
@@ -26,7 +26,7 @@ _WRAP_OFF = "\x1b[?7l"
 _WRAP_ON = "\x1b[?7h"
 
 
-def describe(activity: Activity) -> str:
+def describe(activity: GpuActivity) -> str:
     """What is keeping the emulator busy, or "" if nothing is."""
     if status := activity.status:
         return status
@@ -39,7 +39,7 @@ def describe(activity: Activity) -> str:
 class StatusLine:
     """The bottom row of the terminal, which is shown only while the emulator stays busy."""
 
-    def __init__(self, activity: Activity) -> None:
+    def __init__(self, activity: GpuActivity) -> None:
         self._activity = activity
         self._row = 0  # the row that is taken, if any
         self._busy_ticks = 0

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from rocjitsu.cli.launcher.outputs import OutputFile
-from rocjitsu.gpu.activity import Span, Track
+from rocjitsu.gpu.activity import TraceSpan, TraceTrack
 
 
 class TraceFile:
@@ -14,11 +14,11 @@ class TraceFile:
     def __init__(self, path: Path) -> None:
         self._file = OutputFile(path, "trace")
         self._origin = time.monotonic_ns()
-        self._threads: dict[Track, int] = {}
+        self._threads: dict[TraceTrack, int] = {}
         self._separator = ""
         self._file.write('{"displayTimeUnit": "ns", "traceEvents": [')
 
-    def add(self, span: Span) -> None:
+    def add(self, span: TraceSpan) -> None:
         track = span.track
         if track not in self._threads:
             self._threads[track] = len(self._threads) + 1
@@ -32,7 +32,7 @@ class TraceFile:
         self._file.write("\n]}\n")
         self._file.close()
 
-    def _write(self, track: Track, **event: object) -> None:
+    def _write(self, track: TraceTrack, **event: object) -> None:
         self._file.write(
             f"{self._separator}\n{json.dumps({'pid': track.pid, 'tid': self._threads[track], **event})}"
         )

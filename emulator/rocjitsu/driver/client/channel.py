@@ -1,7 +1,7 @@
 """One connection from the shim, and what can be asked of a process through it.
 
-It does the work of the kernel's `copy_from_user` and `copy_to_user`. shim/protocol.h defines the messages,
-and shim/service.c is the other end.
+It does the work that `copy_from_user` and `copy_to_user` do in Linux's `amdkfd/kfd_chardev.c`.
+shim/protocol.h defines the messages, and shim/service.c is the other end.
 """
 
 import errno

@@ -12,7 +12,7 @@ from rocjitsu.driver.ioctl import IoctlCall
 from rocjitsu.driver.kfd.table import KFD
 from rocjitsu.driver.state.process import DOORBELL_BYTES
 from rocjitsu.gpu.aql import PACKET_BYTES, AqlQueue
-from rocjitsu.gpu.queue import Queue, Ring
+from rocjitsu.gpu.queue import Ring, UserQueue
 from rocjitsu.gpu.sdma import SdmaQueue
 from rocjitsu.memory.address_space import BadAddress
 
@@ -38,7 +38,7 @@ def _is_paused(args: Struct) -> bool:
     return percentage == 0
 
 
-def _new_queue(call: IoctlCall, args: Struct) -> Queue:
+def _new_queue(call: IoctlCall, args: Struct) -> UserQueue:
     device = call.driver.device(args.gpu_id)
     context, activity = call.process.contexts[device], call.driver.activity
     ring = Ring(

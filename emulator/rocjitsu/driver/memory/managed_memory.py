@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from rocjitsu.driver.abi import Struct, constants
 from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.memory.buffers import Buffer
-from rocjitsu.gpu.checking import Ledger
+from rocjitsu.gpu.checking import AllocationTracker
 from rocjitsu.memory.address_space import AddressSpace, Region
 
 NO_ACCESS = constants.KFD_IOCTL_SVM_ATTR_NO_ACCESS
@@ -43,7 +43,11 @@ class ManagedMemory:
     """The SVM ranges of one process, which never overlap."""
 
     def __init__(
-        self, service: Channel, spaces: dict[int, AddressSpace], state: Struct, ledger: Ledger | None
+        self,
+        service: Channel,
+        spaces: dict[int, AddressSpace],
+        state: Struct,
+        ledger: AllocationTracker | None,
     ) -> None:
         """`state` gets the bounds of all the ranges, so that the shim reports a munmap between them."""
         self._service = service

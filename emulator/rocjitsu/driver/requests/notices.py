@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 
 from rocjitsu.driver.client import procfs
 from rocjitsu.driver.state.process import RED_ZONE_BYTES, KfdProcess
-from rocjitsu.gpu.activity import Activity
-from rocjitsu.gpu.checking import Ledger
+from rocjitsu.gpu.activity import GpuActivity
+from rocjitsu.gpu.checking import AllocationTracker
 from rocjitsu.hardware.models import MODELS
 from rocjitsu.memory.address_space import Region
 
@@ -20,28 +20,28 @@ def _fields(text: str) -> tuple[str, str]:
 
 
 # The notices about the whole run, by kind. A handler takes the notice's text and its two numbers.
-RUN_NOTICES: dict[str, Callable[[Activity, str, int, int], None]] = {
+RUN_NOTICES: dict[str, Callable[[GpuActivity, str, int, int], None]] = {
     "cpu-fallback": lambda activity, text, count, _: activity.add_cpu_fallback(*_fields(text), count),
     "trap-meaning": lambda activity, text, _, __: activity.explain_traps(*_fields(text)),
     "status": lambda activity, text, _, __: activity.set_status(text),
 }
 
 
-def _allocated(process: KfdProcess, ledger: Ledger, address: int, size: int) -> None:
+def _allocated(process: KfdProcess, ledger: AllocationTracker, address: int, size: int) -> None:
     """Records an allocation that ROCr has made within one of its buffers."""
     if holder := next(process.memory.holding(address), None):
         block, buffer = holder
         ledger.allocated(address, size, block, buffer.is_vram)
 
 
-def _suballocated(process: KfdProcess, ledger: Ledger, address: int, size: int) -> None:
+def _suballocated(process: KfdProcess, ledger: AllocationTracker, address: int, size: int) -> None:
     """Records an allocation within memory that has other users, so only the smallest red zone is certain."""
     if any(context.space.find(address) for context in process.contexts.values()):
         ledger.allocated(address, size, Region(address, size + RED_ZONE_BYTES, 0), is_vram=False)
 
 
 # The notices for the memory check, by kind. A handler takes the notice's two numbers, and may return one.
-ALLOCATION_NOTICES: dict[str, Callable[[KfdProcess, Ledger, int, int], int | None]] = {
+ALLOCATION_NOTICES: dict[str, Callable[[KfdProcess, AllocationTracker, int, int], int | None]] = {
     "allocated": _allocated,
     "suballocated": _suballocated,
     "returned-to-pool": lambda _, ledger, address, __: ledger.freed(address, may_hold=False),
@@ -58,7 +58,7 @@ _TARGETS_BY_NAME = {
 class Queries:
     """The notices that are answered in JSON, for the pytest plugin. Each takes the notice's two numbers."""
 
-    def __init__(self, activity: Activity, processes: Mapping[int, KfdProcess]) -> None:
+    def __init__(self, activity: GpuActivity, processes: Mapping[int, KfdProcess]) -> None:
         self._activity, self._processes = activity, processes
         self._ancestries: dict[int | None, set[int]] = {}  # by pid; kept after a process has ended
         self.answers: dict[str, Callable[[int, int], object]] = {
@@ -79,6 +79,6 @@ class Queries:
         # This comes before the findings are read, so that none is still to come if no process is busy.
         processes = list(self._processes.values())
         is_busy = any(is_descendant(process.service.pid) and process.has_work() for process in processes)
-        hits, mark = self._activity.hits_since(mark)
-        findings = [finding._asdict() for finding in hits if is_descendant(finding.pid)]
+        recent, mark = self._activity.findings_since(mark)
+        findings = [finding._asdict() for finding in recent if is_descendant(finding.pid)]
         return {"findings": findings, "is_busy": is_busy, "mark": mark}

@@ -32,5 +32,5 @@ class SharedDoorbell:
     def ring(self) -> None:
         self._shim.rocjitsu_ring(self._state)
 
-    def listen(self, seen: int, timeout: float, *, spin: bool) -> None:
+    def wait(self, seen: int, timeout: float, *, spin: bool) -> None:
         self._shim.rocjitsu_wait_for_ring(self._state, seen, self._spin if spin else 0, int(timeout * 1e9))

@@ -13,8 +13,8 @@ from rocjitsu.driver.errors import DriverError
 from rocjitsu.driver.memory.buffers import Buffer, DmaBufs
 from rocjitsu.driver.settings import GpuSettings
 from rocjitsu.driver.state.doorbell import SharedDoorbell
-from rocjitsu.gpu.activity import Activity
-from rocjitsu.gpu.kernels import Shaders
+from rocjitsu.gpu.activity import GpuActivity
+from rocjitsu.gpu.kernels import EnginePool
 from rocjitsu.gpu.processor import CommandProcessor
 from rocjitsu.memory.shared_memory import SharedMemory
 
@@ -24,13 +24,13 @@ KFD_NODE = os.makedev(constants.KFD_MAJOR, 0)
 class Driver:
     """The GPUs, their memory and their command processor, and the buffers that pass between processes."""
 
-    def __init__(self, settings: GpuSettings, activity: Activity, root: Path, shim_path: Path) -> None:
+    def __init__(self, settings: GpuSettings, activity: GpuActivity, root: Path, shim_path: Path) -> None:
         self.activity = activity
         self.new_checker = settings.new_checker
         self.shim = ffi.dlopen(str(shim_path))
         self.memory = SharedMemory(constants.MEMORY_FILE_BYTES)
         self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim))
-        self.shaders = Shaders(activity, settings.kernel_timeout, settings.translate_to)
+        self.engine_pool = EnginePool(activity, settings.kernel_timeout, settings.translate_to)
         self.services: set[Channel] = set()  # one for each process
         self.dmabufs = DmaBufs()
         self.named_buffers: WeakValueDictionary[bytes, Buffer] = WeakValueDictionary()
@@ -50,7 +50,7 @@ class Driver:
                 return device
         raise DriverError(errno.EINVAL)
 
-    def is_held_up(self, pid: int) -> bool:
+    def is_stalled(self, pid: int) -> bool:
         """Whether a process is stopped, or the GPUs are waiting for another one that is."""
         awaited = (service.pid for service in self.services.copy() if service.awaits_answer)
         return any(map(procfs.is_stopped, {pid, *awaited}))

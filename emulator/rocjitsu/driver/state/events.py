@@ -34,7 +34,7 @@ class Events:
         self._memory = memory
         self.state = ffi.cast("struct process_state *", memory.base + self.offset)
         self._types: dict[int, int] = {}
-        self._last_called: list[int] = []  # the events that a wave fired last
+        self._last_from_waves: list[int] = []  # the ids of the events that a wave fired last
         # Heaps. Id 0 is NO_EVENT, and only a signal event needs a slot.
         self._free_signal_ids = list(range(1, SIGNAL_SLOTS))
         self._free_other_ids = list(range(SIGNAL_SLOTS, constants.MAX_EVENTS))
@@ -92,11 +92,11 @@ class Events:
             self.fire(event_id)
         return written
 
-    def call(self, hint: int) -> None:
-        self._last_called = self.interrupt(hint) or self._last_called
+    def wave_interrupt(self, hint: int) -> None:
+        self._last_from_waves = self.interrupt(hint) or self._last_from_waves
 
-    def has_answered_calls(self) -> bool:
-        events = (self.state.events[event_id] for event_id in self._last_called)
+    def has_handled_wave_interrupts(self) -> bool:
+        events = (self.state.events[event_id] for event_id in self._last_from_waves)
         return all(event.awaited_age == event.age for event in events if event.exists)
 
     def queue_failed(self, event_id: int) -> None:

@@ -15,9 +15,9 @@ from rocjitsu.driver.state.driver import Driver
 from rocjitsu.driver.state.events import Events
 from rocjitsu.driver.state.gem_handles import GemHandles
 from rocjitsu.driver.state.sync_objects import SyncObjects
-from rocjitsu.gpu.context import Context
-from rocjitsu.gpu.kernels import Launcher
-from rocjitsu.gpu.queue import Queue
+from rocjitsu.gpu.context import DeviceContext
+from rocjitsu.gpu.kernels import KernelLauncher
+from rocjitsu.gpu.queue import UserQueue
 
 DOORBELL_BYTES = 8
 MAX_QUEUES = 1024
@@ -28,7 +28,7 @@ DOORBELL_PAGE_BYTES = MAX_QUEUES * DOORBELL_BYTES
 class OpenQueue(NamedTuple):
     """A queue, and references to the buffers of its ring and read pointer."""
 
-    queue: Queue
+    queue: UserQueue
     buffers: list[Buffer]  # the queue writes to them without looking them up again
 
 
@@ -50,16 +50,16 @@ class KfdProcess:
         self.checker = driver.new_checker()
         self.events.state.red_zone_bytes = RED_ZONE_BYTES if self.checker.ledger else 0
         self.contexts = {
-            device: Context(
+            device: DeviceContext(
                 device.model, device.gpu_id, service.pid, driver.memory, self.events, self.checker
             )
             for device in driver.devices
         }
         for device, context in self.contexts.items():
             context.gpu_index = device.index
-            context.is_held_up = partial(driver.is_held_up, service.pid)
+            context.is_stalled = partial(driver.is_stalled, service.pid)
         self.launchers = {
-            device: Launcher(driver.shaders, context) for device, context in self.contexts.items()
+            device: KernelLauncher(driver.engine_pool, context) for device, context in self.contexts.items()
         }
         self.gems = {device: GemHandles(context.space) for device, context in self.contexts.items()}
         spaces = {context.gpu_id: context.space for context in self.contexts.values()}
@@ -69,11 +69,11 @@ class KfdProcess:
         self._queues: dict[int, OpenQueue] = {}
         driver.services.add(service)
 
-    def context(self, gpu_id: int) -> Context:
+    def context(self, gpu_id: int) -> DeviceContext:
         """The process's state on the GPU with this id. Fails with EINVAL if there is none."""
         return self.contexts[self.driver.device(gpu_id)]
 
-    def add_queue(self, queue: Queue) -> int:
+    def add_queue(self, queue: UserQueue) -> int:
         """Starts a queue, and returns its id. Fails with ENOMEM if all ids are taken."""
         queue_id = next((number for number in range(MAX_QUEUES) if number not in self._queues), None)
         if queue_id is None:
@@ -87,7 +87,7 @@ class KfdProcess:
         self.driver.processor.add(queue)
         return queue_id
 
-    def queue(self, queue_id: int) -> Queue:
+    def queue(self, queue_id: int) -> UserQueue:
         """The queue with this id. Fails with EINVAL if there is none."""
         if queue_id not in self._queues:
             raise DriverError(errno.EINVAL)
