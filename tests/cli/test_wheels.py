@@ -100,7 +100,7 @@ class TestBeforeTheRun:
 
 
 def build_wheel(packages, package):
-    """Its HIP has the managed one's name, and is found by a RUNPATH, which LD_LIBRARY_PATH overrides."""
+    """A wheel whose HIP has the managed one's name, behind a RUNPATH that LD_LIBRARY_PATH overrides."""
     folder = write(packages / package / "__init__.py", "").with_name("lib")
     folder.mkdir()
     write(folder.with_name("version.py"), "hip = '6.4'")

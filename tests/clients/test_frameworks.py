@@ -11,6 +11,8 @@ pytestmark = clients.on_request
 
 
 class Framework(NamedTuple):
+    """What to install, how often chosen kernels must run, and the variables that the framework needs."""
+
     requirements: list[str]
     dispatches: dict[str, int]
     variables: dict[str, str]

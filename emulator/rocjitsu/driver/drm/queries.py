@@ -35,16 +35,13 @@ def version(call: IoctlCall, args: Struct) -> None:
 
 @DRM.handles(0x05, "struct drm_client")
 def get_client(call: IoctlCall, args: Struct) -> None:
-    """Says that the caller is authenticated, as every user of a render node is."""
+    """Returns the caller's pid, and says that it is authenticated."""
     args.auth, args.pid = True, call.caller.pid
 
 
 @DRM.handles(0x0C, "struct drm_get_cap")
 def get_cap(call: IoctlCall, args: Struct) -> None:
-    """Returns whether the driver has a capability.
-
-    It has sync objects, and nothing for displays or graphics.
-    """
+    """Returns whether the driver has a capability. The only ones here are those of sync objects."""
     args.value = args.capability in (constants.DRM_CAP_SYNCOBJ, constants.DRM_CAP_SYNCOBJ_TIMELINE)
 
 

@@ -59,9 +59,7 @@ class ManagedMemory:
     def attributes(self, start: int, end: int) -> list[SvmAttributes]:
         """The attributes of each part of [start, end), with the defaults for parts that have none."""
         ranges = self._ranges[self._overlap(start, end)]
-        return [svm_range.attributes for svm_range in ranges] + [
-            SvmAttributes() for _ in _gaps(ranges, start, end)
-        ]
+        return [part.attributes for part in ranges] + [SvmAttributes() for _ in _gaps(ranges, start, end)]
 
     def add_buffer(self, start: int, buffer: Buffer) -> None:
         """Notes that the pages at `start` are now the buffer's. Takes over a reference to it."""
@@ -70,7 +68,7 @@ class ManagedMemory:
 
     def drop_stale_buffers(self, start: int, end: int) -> None:
         """Notes that the pages are the process's own again: the C library can unmap without the shim."""
-        if any(svm_range.buffer for svm_range in self._ranges[self._overlap(start, end)]):
+        if any(part.buffer for part in self._ranges[self._overlap(start, end)]):
             self.forget(start, end)
 
     def cover(self, start: int, end: int) -> list[SvmRange]:
@@ -78,14 +76,14 @@ class ManagedMemory:
         ranges = self._cut_out(start, end)
         for first, last in _gaps(ranges, start, end):
             ranges.append(SvmRange(Region(first, last - first, first, remote=self._service)))
-        self._replace(start, end, sorted(ranges, key=lambda svm_range: svm_range.region.start))
+        self._replace(start, end, sorted(ranges, key=lambda part: part.region.start))
         return ranges
 
-    def apply(self, svm_range: SvmRange) -> None:
+    def apply(self, part: SvmRange) -> None:
         """Maps or unmaps a range on each GPU, as its attributes say."""
-        is_read_only = svm_range.attributes.flags & constants.KFD_IOCTL_SVM_FLAG_GPU_RO
-        region = svm_range.region._replace(writable=not is_read_only)
-        for gpu_id, access in svm_range.attributes.access.items():
+        is_read_only = part.attributes.flags & constants.KFD_IOCTL_SVM_FLAG_GPU_RO
+        region = part.region._replace(writable=not is_read_only)
+        for gpu_id, access in part.attributes.access.items():
             if access == NO_ACCESS:
                 self._spaces[gpu_id].unmap(region.start, region.size)
             else:
@@ -95,27 +93,26 @@ class ManagedMemory:
         """Takes [start, end) away from every GPU, and drops its attributes and buffers."""
         if self._ledger and self._ranges[self._overlap(start, end)]:
             self._ledger.unmapped(start, end)
-        for svm_range in self._cut_out(start, end):
-            for gpu_id in svm_range.attributes.access:
-                self._spaces[gpu_id].unmap(svm_range.region.start, svm_range.region.size)
-            if svm_range.buffer:
-                svm_range.buffer.release()
+        for part in self._cut_out(start, end):
+            for gpu_id in part.attributes.access:
+                self._spaces[gpu_id].unmap(part.region.start, part.region.size)
+            if part.buffer:
+                part.buffer.release()
         self._replace(start, end, [])
 
     def _overlap(self, start: int, end: int) -> slice:
-        first = bisect.bisect_right(self._ranges, start, key=lambda svm_range: svm_range.region.end)
-        return slice(
-            first, bisect.bisect_left(self._ranges, end, key=lambda svm_range: svm_range.region.start)
-        )
+        first = bisect.bisect_right(self._ranges, start, key=lambda part: part.region.end)
+        return slice(first, bisect.bisect_left(self._ranges, end, key=lambda part: part.region.start))
 
     def _cut_out(self, start: int, end: int) -> list[SvmRange]:
         """Splits the ranges that cross `start` or `end`, and returns those in between."""
         for edge in (start, end):
             across = self._overlap(edge, edge)
-            for svm_range in self._ranges[across]:
-                whole, buffer = svm_range.region, svm_range.buffer.hold() if svm_range.buffer else None
-                svm_range.region = whole.part(whole.start, edge)
-                rest = SvmRange(whole.part(edge, whole.end), buffer, copy.deepcopy(svm_range.attributes))
+            for part in self._ranges[across]:
+                whole = part.region
+                buffer = part.buffer.hold() if part.buffer else None
+                part.region = whole.part(whole.start, edge)
+                rest = SvmRange(whole.part(edge, whole.end), buffer, copy.deepcopy(part.attributes))
                 self._ranges.insert(across.stop, rest)
         return self._ranges[self._overlap(start, end)]
 
@@ -127,6 +124,6 @@ class ManagedMemory:
 
 def _gaps(ranges: list[SvmRange], start: int, end: int) -> list[tuple[int, int]]:
     """The start and end of each part of [start, end) that no range covers."""
-    starts = [start, *(svm_range.region.end for svm_range in ranges)]
-    ends = [*(svm_range.region.start for svm_range in ranges), end]
+    starts = [start, *(part.region.end for part in ranges)]
+    ends = [*(part.region.start for part in ranges), end]
     return [(first, last) for first, last in zip(starts, ends, strict=True) if first < last]

@@ -64,7 +64,7 @@ class KfdProcess:
         self.gems = {device: GemHandles(context.space) for device, context in self.contexts.items()}
         spaces = {context.gpu_id: context.space for context in self.contexts.values()}
         self.managed = ManagedMemory(service, spaces, self.events.state, self.checker.ledger)
-        # The runtime's stores to it go unread: the command processor polls the write pointers instead.
+        # Stores to the doorbell page go unread: the command processor polls the write pointers instead.
         self.doorbell_page = driver.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
         self._queues: dict[int, OpenQueue] = {}
         driver.services.add(service)

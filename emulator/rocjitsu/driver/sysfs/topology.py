@@ -41,7 +41,7 @@ Properties = dict[str, int]
 
 
 def files(devices: list[Device]) -> Iterator[tuple[str, str]]:
-    """Each file's path in the topology folder, and its text."""
+    """The path within the topology's folder, and the text, of each of its files."""
     yield "generation_id", "1"
     yield "system_properties", _listed({"platform_oem": 0, "platform_id": 0, "platform_rev": 0})
 
