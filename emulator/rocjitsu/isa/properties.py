@@ -1,12 +1,10 @@
 """What an instruction does to memory and to the wait counters, from the traits on its definition."""
 
-from functools import cache
-
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.dual import name_alone
-from rocjitsu.isa.semantics.unimplemented import UNIMPLEMENTED, traits_of_unimplemented
+from rocjitsu.isa.semantics.unimplemented import UNIMPLEMENTED, traits_of_family
 from rocjitsu.isa.traits import Direction, MemoryAccess, Space, Trait, Traits, writes
 from rocjitsu.isa.units import IMAGES, VECTOR_ALU, VECTOR_MEMORY
 from rocjitsu.isa.waits import WaitEvent, Waits, counted_waits, counter_of
@@ -14,11 +12,9 @@ from rocjitsu.isa.waits import WaitEvent, Waits, counted_waits, counter_of
 ALL_TRAITS = UNIMPLEMENTED | {name: definition.traits for name, definition in DEFINITIONS.items()}
 
 
-@cache
 def traits_of(name: str) -> Traits:
     """The traits of any mnemonic: an alias, half of a dual instruction, or one that is not implemented."""
-    definition = DEFINITIONS.get(name_alone(name))
-    return definition.traits if definition else traits_of_unimplemented(name)
+    return ALL_TRAITS.get(name) or ALL_TRAITS.get(name_alone(name)) or traits_of_family(name)
 
 
 def original_name(name: str) -> str:

@@ -3,6 +3,8 @@
 Each entry takes four scalar registers from s0 on: the lanes that wait, and where they go on.
 """
 
+from functools import partial
+
 from rocjitsu.ir.control import when
 from rocjitsu.ir.values import I16, U32, U64, Mask, where
 from rocjitsu.isa.instruction import Register
@@ -11,12 +13,15 @@ from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.traits import Trait, Traits, Transfer
 
 _DEPTH_BIT, _MOST_ENTRIES = 29, 8  # the top of MODE holds the stack's depth
-_TRAITS = Traits(
-    Trait.READS_EXEC | Trait.WRITES_EXEC | Trait.HIDDEN_REGISTERS | Trait.SETS_MODE, transfer=Transfer.OBSCURE
+_USES_STACK = Trait.WRITES_EXEC | Trait.HIDDEN_REGISTERS | Trait.SETS_MODE | Trait.SIDE_EFFECT
+_stack_branch = partial(effect, flow=Flow.ELSEWHERE, follows_mode=True)
+
+
+@_stack_branch(
+    "s_cbranch_i_fork",
+    "s_cbranch_g_fork",
+    traits=Traits(_USES_STACK | Trait.READS_EXEC, transfer=Transfer.OBSCURE),
 )
-
-
-@effect("s_cbranch_i_fork", "s_cbranch_g_fork", traits=_TRAITS, flow=Flow.ELSEWHERE, follows_mode=True)
 def fork(wave: Wave) -> None:
     mask, active, onward = wave.read("src0", U64), wave.exec.view(U64), wave.next_pc()
     if "imm" in wave.operands:
@@ -33,7 +38,7 @@ def fork(wave: Wave) -> None:
     wave.jump(where(jumps, target, onward), wave.get_mode() + (1 << _DEPTH_BIT))
 
 
-@effect("s_cbranch_join", traits=_TRAITS, flow=Flow.ELSEWHERE, follows_mode=True)
+@_stack_branch("s_cbranch_join", traits=Traits(_USES_STACK, transfer=Transfer.OBSCURE))
 def join(wave: Wave) -> None:
     """The source is the depth before the fork."""
     depth = wave.mode >> _DEPTH_BIT

@@ -46,7 +46,6 @@ _FAMILIES = {
 }
 
 
-def traits_of_unimplemented(name: str) -> Traits:
-    if name in UNIMPLEMENTED:
-        return UNIMPLEMENTED[name]
+def traits_of_family(name: str) -> Traits:
+    """The traits of an instruction that has neither a definition nor a row in `UNIMPLEMENTED`."""
     return next((traits for start, traits in _FAMILIES.items() if name.startswith(start)), Traits())
