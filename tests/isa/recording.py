@@ -3,7 +3,7 @@
 import re
 
 from rocjitsu.ir.control import parameter
-from rocjitsu.ir.function import Function, current
+from rocjitsu.ir.function import IrFunction, current
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import I32, U32, U64, Mask
 from rocjitsu.isa import effects as sets
@@ -39,7 +39,7 @@ class RecordingWave(Wave):
         self.values_read, self.values_written = {}, {}  # The latest of each role.
         self.flags, self.accesses, self.stored = Trait.NONE, [], []
         self.conditions, self.destinations, self.ends = [], [], False
-        function = Function(256)
+        function = IrFunction(256)
         with function.writing():
             self.pc = parameter(U64)
             DEFINITIONS[instruction.name].emit(self)
@@ -101,7 +101,7 @@ class RecordingWave(Wave):
         self.stored += dwords
 
     def update(self, address, kind, lanes, change):
-        function = Function(256)
+        function = IrFunction(256)
         with function.writing():
             change(kind("%old"), U32(0))
         operations = re.findall(r"= (\w+(?: o?eq)?)", function.text())

@@ -1,116 +1,24 @@
-"""What `effects` says of each opcode is what its definition does to a wave."""
+"""What `effects` says is what a definition does to a wave, with random operands and modifiers too."""
 
 from contextlib import suppress
 from random import Random
 
 import pytest
 
+from isa.recording import record, register_differences
 from isa.samples import MODE_NAMES, MODES, samples
-from rocjitsu.engine.abi.slots import HandlerFrame
-from rocjitsu.engine.instrumentation.inert import InertControl, ObservedMemory, ReadOnlyRegisters
-from rocjitsu.engine.machine.forms import WaveConfig, split
-from rocjitsu.engine.machine.registers import RegistersInMemory
-from rocjitsu.engine.machine.wave import WaveMachine
-from rocjitsu.ir.function import IrFunction
-from rocjitsu.ir.values import U32
 from rocjitsu.isa import effects as sets
 from rocjitsu.isa.decode import decode
-from rocjitsu.isa.effects import effects, members, named_by, registers
+from rocjitsu.isa.effects import effects, members, registers
 from rocjitsu.isa.instruction import DecodeError, Kind, Operand, Special
 from rocjitsu.isa.opcodes import opcodes
 from rocjitsu.isa.semantics import DEFINITIONS
-from rocjitsu.isa.semantics.dual import in_sequence, name_alone
-from rocjitsu.isa.semantics.mode import USUAL_MODE
+from rocjitsu.isa.semantics.dual import name_alone
 from rocjitsu.isa.semantics.wave import Unsupported
 from rocjitsu.isa.targets import GFX942, GFX1201
 from support.bench import assemble
 from support.cases import IS_THOROUGH
 from support.sampling import body_of
-
-
-class Recorder(ReadOnlyRegisters):
-    """Notes the registers that a definition touches while it emits its code."""
-
-    def __init__(self, source, instruction):
-        super().__init__(source)
-        self.named = instruction.operands
-        self.reads = self.writes = self.in_some_lanes = 0
-        self.indexed = False
-
-    def _of(self, role, dword, count):
-        return registers(self.named[role].kind, self.named[role].value + dword, count)
-
-    def read_vector(self, role, dword):
-        self.reads |= self._of(role, dword, 1)
-        return super().read_vector(role, dword)
-
-    def write_vector(self, role, dword, values, lanes):
-        self.writes |= self._of(role, dword, len(values))
-
-    def read_scalar(self, role, dword, kind):
-        self.reads |= self._of(role, dword, kind.bits // 32)
-        return super().read_scalar(role, dword, kind)
-
-    def write_scalar(self, role, dword, value):
-        self.writes |= self._of(role, dword, value.bits // 32)
-
-    def get(self, register, kind):
-        self.reads |= registers(Kind.SGPR, register, kind.bits // 32)
-        return super().get(register, kind)
-
-    def set(self, register, value):
-        self.writes |= registers(Kind.SGPR, register, value.bits // 32)
-
-    def get_scc(self):
-        self.reads |= sets.SCC
-        return super().get_scc()
-
-    def set_scc(self, value):
-        self.writes |= sets.SCC
-
-    def index(self, role, registers):
-        self.indexed = True
-
-
-class RecordedWave(WaveMachine):
-    def __init__(self, target, lanes, instruction):
-        config, frame = WaveConfig(target, lanes, USUAL_MODE, fast_paths=False), HandlerFrame.parameters()
-        form, fields = split(instruction, DEFINITIONS[instruction.name], config)
-        self.recorder = Recorder(RegistersInMemory(form, frame, list(map(U32, fields))), instruction)
-        super().__init__(form, frame, self.recorder, ObservedMemory(lanes), InertControl(frame))
-
-    def write(self, role, value, dword=0, *, lanes=None):
-        if lanes is not None:
-            self.recorder.in_some_lanes |= named_by(self.recorder.named[role]) & sets.VECTORS
-        super().write(role, value, dword, lanes=lanes)
-
-    def record(self):
-        self.emit()
-        return self.recorder
-
-
-def differences(target, lanes, instruction):
-    said = effects(target, instruction, lanes)
-    reads = writes = in_some_lanes = 0
-    for part in in_sequence(instruction):
-        with IrFunction(256).writing():
-            wave = RecordedWave(target, lanes, part).record()
-        reads, writes = reads | wave.reads, writes | wave.writes
-        in_some_lanes |= wave.in_some_lanes
-        if wave.indexed and not said.inexact:
-            yield "is indexed"
-    if said.inexact:
-        return
-    spare = sets.AGPRS if instruction.paired else 0
-    for what, extra in {
-        "also reads": reads & ~(said.reads | said.kept),
-        "also writes": writes & ~said.writes,
-        "does not write": said.writes & ~(writes | said.kept),
-        "writes only some lanes of": in_some_lanes & ~(said.kept | -said.across_lanes),
-    }.items():
-        if extra & ~spare:
-            yield f"{what} {[(each.kind.name, each.value) for each in members(extra)]}"
-
 
 # These need a certain immediate or mode, or the target refuses them, so a random sample may never run.
 MOSTLY_REFUSED = {"s_getreg_b32", "s_setreg_b32", "s_setreg_imm32_b32", "s_alloc_vgpr"}
@@ -126,12 +34,13 @@ def differences_of_a_sample(target, lanes, opcode):
     for count in range(1, 13):
         with suppress(Unsupported, DecodeError):
             data = samples(target, lanes, opcode, count)[-1].data
-            return list(differences(target, lanes, decode(target, data, lanes=lanes)))
+            instruction = decode(target, data, lanes=lanes)
+            return list(register_differences(instruction, record(target, lanes, instruction)))
     return None
 
 
 def kinds_of(target, opcode):
-    """An opcode that the table gets wrong differs from the others of its body, and so is a kind by itself."""
+    """An opcode with wrong traits differs from the others of its body, and so is a kind by itself."""
     said = sets._flags(target, opcode.name, opcode.encoding)
     return {(body_of(opcode.name), said), (opcode.form.encoding.label, said)}
 

@@ -13,6 +13,7 @@ _TOOLS = {
     "doctor": "check that this machine can run ROCm programs, and run one kernel",
     "cache": "show or clear the cache",
     "disasm": "disassemble the GPU code in a file",
+    "explain": "show the operands and traits of an instruction, and where it is defined",
     "lint": "find registers that the GPU code in a file uses before it has waited for them",
     "translate": "translate the GPU code in a file for another GPU",
     "instrument": "make the GPU code in a file count the runs of its basic blocks",
@@ -33,7 +34,7 @@ def main() -> int:
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
         except Exception as error:
-            if not (explanation := limits.shortage(error) or (isinstance(error, OSError) and str(error))):
+            if not (explanation := limits.explain(error, (OSError,))):
                 raise
             text.say(explanation)
             return _FAILED

@@ -21,12 +21,13 @@ FIRST_BIT = {Kind.SGPR: 0, Kind.AGPR: 256, Kind.VGPR: 512}
 
 
 def registers(kind: Kind, first: int, count: int = 1) -> int:
-    return (1 << count) - 1 << FIRST_BIT[kind] + first
+    """The set of `count` consecutive registers."""
+    return ((1 << count) - 1) << (FIRST_BIT[kind] + first)
 
 
 SCC = 1 << 128
 M0 = registers(Kind.SGPR, Register.M0)
-VCC = registers(Kind.SGPR, Register.VCC, 2)  # of these two, a wave of 32 lanes implies only the low half
+VCC = registers(Kind.SGPR, Register.VCC, 2)  # A wave of 32 lanes implies only the low half of VCC and EXEC.
 EXEC = registers(Kind.SGPR, Register.EXEC, 2)
 SGPRS = registers(Kind.SGPR, 0, 106)
 AGPRS = registers(Kind.AGPR, 0, 256)
@@ -39,11 +40,13 @@ _DESTINATION_SELECT = 1 << 3
 
 
 class Effects(NamedTuple):
-    reads: int  # with accumulators, but not what is only `kept`
-    writes: int  # all that it may change. Most vector writes also leave the lanes outside EXEC alone.
-    kept: int = 0  # those of `writes` whose old bits may survive in an active lane, as under DPP or D16
-    across_lanes: bool = False  # whether it may read or write lanes that are outside EXEC
-    inexact: bool = False  # whether it, or the mode that it sets, reaches registers that no operand names
+    """The sets of registers that one instruction uses."""
+
+    reads: int  # With accumulators, but not what is only `kept`.
+    writes: int  # All that it may change. Most vector writes also leave the lanes outside EXEC alone.
+    kept: int = 0  # The part of `writes` whose old bits may survive in an active lane, as under DPP or D16.
+    across_lanes: bool = False  # Whether it may read or write lanes that are outside EXEC.
+    inexact: bool = False  # Whether it, or the mode that it sets, reaches registers that no operand names.
 
 
 @cache
@@ -74,10 +77,12 @@ def named_by(operand: Operand, lanes: int = 64) -> int:
 
 
 def _mask(pair: int, lanes: int) -> int:
+    """The registers of VCC or EXEC that a wave of so many lanes uses."""
     return pair if lanes == 64 else pair & pair >> 1
 
 
 def effects(target: Target, instruction: Instruction, lanes: int | None = None) -> Effects:
+    """The registers that an instruction uses, with both operations of a dual one."""
     lanes = lanes or target.lanes
     own = _own_effects(target, instruction, lanes)
     if instruction.paired is None:
@@ -98,25 +103,25 @@ def _own_effects(target: Target, instruction: Instruction, lanes: int) -> Effect
     if Trait.ACCUMULATES in traits:
         reads |= result
     if Trait.WRITES_EXEC in traits and instruction.encoding == "SOP1" and "dst" in named:
-        used = registers(Kind.SGPR, Register.EXEC, instruction.operands["dst"].dwords)  # whatever the wave
+        used = registers(Kind.SGPR, Register.EXEC, instruction.operands["dst"].dwords)  # At either wave size.
         reads, writes = (reads & ~EXEC | named["src0"] | used), (writes & ~EXEC | result | used)
     if instruction.modifiers.get("lds") or instruction.modifiers.get("gds"):
         reads |= M0
     if not target.has_architected_flat_scratch and instruction.encoding in ("FLAT", "SCRATCH"):
         reads |= registers(Kind.SGPR, Register.FLAT_SCRATCH, 2)
-    if Trait.LDS_ADDRESS_IN_DST in traits:  # its `dst` holds the address there
+    if Trait.LDS_ADDRESS_IN_DST in traits:
         reads, writes, result = reads | result, 0, 0
     kept = result & VECTORS if _writes_part(instruction) else 0
     if Trait.PARTIAL_WRITE in traits:
         kept = result
     across_lanes = Trait.ACROSS_LANES in traits or instruction.extension in ("dpp16", "dpp8")
-    return Effects(
-        reads, writes, kept, across_lanes, Trait.RELATIVE in traits or Trait.HIDDEN_REGISTERS in traits
-    )
+    inexact = Trait.RELATIVE in traits or Trait.HIDDEN_REGISTERS in traits
+    return Effects(reads, writes, kept, across_lanes, inexact)
 
 
 @cache
 def _implied(traits: Trait, lanes: int) -> tuple[int, int]:
+    """The registers that some flags read, and those that they write."""
     vcc, active = _mask(VCC, lanes), _mask(EXEC, lanes)
     reads = {Trait.READS_SCC: SCC, Trait.READS_VCC: vcc, Trait.READS_EXEC: active, Trait.READS_M0: M0}
     writes = {Trait.WRITES_SCC: SCC, Trait.WRITES_EXEC: active, Trait.WRITES_M0: M0}
@@ -127,7 +132,7 @@ def _implied(traits: Trait, lanes: int) -> tuple[int, int]:
 
 
 def _writes_part(instruction: Instruction) -> bool:
-    """Whether its modifiers spare some bits or lanes of its destination."""
+    """Whether an instruction's modifiers spare some bits or lanes of its destination."""
     modifiers = instruction.modifiers
     if instruction.extension == "sdwa":
         return modifiers.get("dst_unused") == _SDWA_PRESERVE
@@ -136,7 +141,7 @@ def _writes_part(instruction: Instruction) -> bool:
 
 
 def members(chosen: int) -> Iterator[Operand]:
-    """Each register of a set, lowest first."""
+    """The registers of a set, lowest first."""
     while chosen:
         lowest = chosen & -chosen
         chosen ^= lowest

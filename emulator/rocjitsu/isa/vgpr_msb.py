@@ -18,12 +18,13 @@ _SHIFTS["MUBUF"] = {"addr": 0, "data": 6, "dst": 6}
 
 
 def msbs_in(mode: int) -> int:
-    """MODE has the destination's bits first."""
+    """The `msbs` in a value of MODE, which has the destination's bits first."""
     field = mode >> _LOWEST_IN_MODE & 0xFF
     return field >> 2 | (field & 3) << 6
 
 
 def as_mode(msbs: int) -> int:
+    """The bits of MODE that hold `msbs`."""
     return ((msbs & 0x3F) << 2 | msbs >> 6 & 3) << _LOWEST_IN_MODE
 
 
@@ -41,7 +42,10 @@ def with_msbs(instruction: Instruction, msbs: int) -> Instruction:
 
 
 def without_msbs(instruction: Instruction, msbs: int) -> tuple[Instruction, int]:
-    """The inverse, for an ALU instruction: what to encode, and `msbs` with the changes that it needs."""
+    """Undo `with_msbs` for an ALU instruction.
+
+    Give what to encode, and `msbs` with the changes that it needs.
+    """
     operands = dict(instruction.operands)
     for role, operand in operands.items():
         if operand.kind is Kind.VGPR and role in _ALU_SHIFTS:
@@ -52,7 +56,7 @@ def without_msbs(instruction: Instruction, msbs: int) -> tuple[Instruction, int]
 
 
 def msbs_after(instruction: Instruction, msbs: int | None) -> int | None:
-    """None stands for banks that are not known before the code runs."""
+    """The `msbs` after an instruction. None stands for banks that are not known before the code runs."""
     if instruction.name == "s_set_vgpr_msb":
         return instruction.operands["imm"].value & 0xFF
     if instruction.name not in ("s_setreg_b32", "s_setreg_imm32_b32"):

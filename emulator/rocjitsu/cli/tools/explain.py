@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
-from rocjitsu.cli.tools.chosen_code import BAD_INPUT, target_named
+from rocjitsu.hardware.models import find_model
 from rocjitsu.host import text
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.form import Slot
@@ -21,21 +21,25 @@ from rocjitsu.isa.semantics.dual import name_alone
 from rocjitsu.isa.targets import TARGETS
 from rocjitsu.isa.traits import MemoryAccess
 
+_BAD_INPUT = 2
 _LABEL_COLUMNS = 12
 _IMPLIED_SUFFIXES = {"VOP1": "_e32", "VOP2": "_e32", "VOPC": "_e32", "VOP3": "_e64", "VOP3P": "_e64"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("mnemonic", metavar="MNEMONIC", help="in any case, with or without a suffix like _e32")
-    parser.add_argument("--arch", metavar="NAME", type=target_named, help="only this GPU (default: all)")
+    parser.add_argument(
+        "mnemonic", metavar="MNEMONIC", help="in any case, with or without a suffix like _e32"
+    )
+    parser.add_argument("--arch", metavar="NAME", help="only this GPU (default: all)")
 
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        print("\n".join(explain(arguments.mnemonic, arguments.arch)))
+        arch = arguments.arch and (TARGETS.get(arguments.arch.lower()) or find_model(arguments.arch).target)
+        print("\n".join(explain(arguments.mnemonic, arch)))
     except ValueError as error:
         text.say(str(error))
-        return BAD_INPUT
+        return _BAD_INPUT
     return 0
 
 
@@ -88,13 +92,12 @@ def _definition(name: str) -> Iterator[tuple[str, str]]:
         return
     if definition.name != name:
         yield "defined as", definition.name
-    body, arguments = definition.body, {}
-    if isinstance(body, partial):
-        body, arguments = body.func, body.keywords
+    body = _unwrapped(definition.body)
+    arguments = definition.body.keywords if isinstance(definition.body, partial) else {}
     yield "definition", _source(body)
     for argument, value in arguments.items():
-        function = value.operation if isinstance(value, Atomic) else value
-        if inspect.isfunction(function := _unwrapped(function)) or inspect.isbuiltin(function):
+        function = _unwrapped(value.operation if isinstance(value, Atomic) else value)
+        if inspect.isfunction(function) or inspect.isbuiltin(function):
             yield argument, _source(function)
     if definition.flow is Flow.NO_EFFECT:
         yield "skipped", inspect.getdoc(body) or ""
@@ -141,7 +144,12 @@ def _encodings(rows: list[Opcode]) -> Iterator[str]:
         if not form.encoding.operands:
             operands = "(operands are not decoded)"
         modifiers = " ".join(slot.name for slot in form.modifiers)
-        parts = (f"{form.encoding.label:16}{opcode.number:#05x}", opcode.name + form.suffix, operands, modifiers)
+        parts = (
+            f"{form.encoding.label:16}{opcode.number:#05x}",
+            opcode.name + form.suffix,
+            operands,
+            modifiers,
+        )
         yield "  ".join(filter(None, parts))
 
 

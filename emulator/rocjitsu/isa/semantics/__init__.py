@@ -1,6 +1,10 @@
 """What each instruction does, written once for every target and wave size.
 
 `wave` is the machine that definitions act on, and `alu` turns a plain function of its operands into one.
+`rocjitsu explain MNEMONIC` finds the definition of any instruction.
+
+Each file names the chapters that describe its instructions, in AMD's Instruction Set Architecture Reference
+Guides: CDNA4 (gfx950), RDNA4 (gfx1201) and CDNA5 (gfx1250).
 """
 
 from rocjitsu.isa.semantics import (

@@ -14,6 +14,9 @@ An integer instruction that does not ask for `clamp` ignores it.
 It returns the result, a condition (SCC, or a mask of lanes), both, or a list of dwords.
 
 The traits that the signature shows are derived from it. Any others are given in `traits`.
+
+See the CDNA4 manual, chapters 5 and 6, and the CDNA5 manual, chapters 6 and 7 (scalar and vector ALU
+operations).
 """
 
 import typing

@@ -1,4 +1,7 @@
-"""Integer arithmetic."""
+"""Integer arithmetic.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
+"""
 
 from functools import partial, reduce
 from operator import add as plus
@@ -14,6 +17,7 @@ DWORDS = (U32, I32)
 
 
 def widen(value: Int) -> Int:
+    """The same number in the type of twice the width."""
     return value.to((SIGNED if value.signed else UNSIGNED)[2 * value.bits])
 
 
@@ -302,7 +306,7 @@ def maximum_then_minimum(a: IntT, b: IntT, c: IntT) -> IntT:
 
 
 def _rectify(value: IntT, clamp: bool) -> IntT:
-    """To the instructions that call this, `clamp` means that a negative result becomes zero."""
+    """Apply `clamp` where it means that a negative result becomes zero."""
     return value.max(0) if clamp else value
 
 
@@ -329,6 +333,7 @@ def add_then_maximum(a: IntT, b: IntT, c: IntT, *, clamp: bool) -> IntT:
 
 
 def fields(dword: IntT, width: int) -> list[IntT]:
+    """The fields of a dword, lowest first, each extended as its type says."""
     return [dword.field(lowest, width) for lowest in range(0, 32, width)]
 
 
@@ -339,6 +344,7 @@ def average_bytes(a: U32, b: U32, rounding: U32) -> U32:
 
 
 def _sum_of_differences(a: U32, reference: U32, width: int, masked: bool) -> U32:
+    """The sum of absolute differences. If `masked`, fields that are zero in the reference do not count."""
     paired = zip(fields(a, width), fields(reference, width), strict=True)
     return reduce(plus, (where((y != 0) | (not masked), x.max(y) - x.min(y), 0) for x, y in paired))
 

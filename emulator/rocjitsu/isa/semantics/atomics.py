@@ -1,4 +1,8 @@
-"""The operations of atomic instructions. Each gives the new value from the old one and the operands."""
+"""The operations of atomic instructions. An operation gives the new value from the old one and the operands.
+
+See the CDNA4 manual, section 9.2, and the CDNA5 manual, chapter 12 (both Float Memory Atomics), and the
+pseudocode of each instruction.
+"""
 
 import operator
 from collections.abc import Callable
@@ -58,6 +62,7 @@ def maximum(old: IntT, data: IntT) -> IntT:
 
 
 def add_singles(old: F32, data: F32, *, wave: Wave) -> F32:
+    """Add two f32. Some memories flush denormal operands."""
     if wave.target.has_memory_atomic_fadd_f32_denormal_support:
         return host_floats.add(old, data)
     return host_floats.add(flush(old), flush(data))

@@ -1,6 +1,8 @@
 """GFX12's split barriers: that of the workgroup, and gfx1250's named ones, which any of its waves can share.
 
 The barriers of the trap handler, of a cluster and those that a kernel did not ask for ignore everything.
+
+See the CDNA5 manual, section 5.6 (Barriers).
 """
 
 from rocjitsu.ir.control import when
@@ -23,7 +25,7 @@ def _require_named_barriers(wave: Wave) -> None:
 
 
 def _number_and_members(wave: Wave) -> tuple[U32, U32]:
-    """The source is a constant with the barrier's number, or M0, which also holds how many members it has."""
+    """A barrier's number and count of members. M0 holds both, and a constant only the number."""
     source = wave.read("src0", U32)
     if wave.operands["src0"].kind is Kind.SGPR:
         return source.field(0, 5), source.field(16, 7)
@@ -31,6 +33,7 @@ def _number_and_members(wave: Wave) -> tuple[U32, U32]:
 
 
 def _is_named(wave: Wave, number: U32) -> Mask:
+    """Whether a number is that of a named barrier that the workgroup has."""
     return number - 1 < wave.named_barriers()
 
 
@@ -71,8 +74,8 @@ def signal(wave: Wave, tells_first: bool) -> None:
     fixed_immediate=True,
 )
 def wait(wave: Wave) -> None:
-    """Whichever named barrier the instruction gives, the wave waits for the one that it joined."""
-    number = (wave.operands["imm"].value ^ 0x8000) - 0x8000
+    """Wait at the workgroup's barrier. Any other number stands for the named one that the wave joined."""
+    number = (wave.operands["imm"].value ^ 0x8000) - 0x8000  # The immediate is signed.
     if number == _WORKGROUP_BARRIER:
         wave.await_barrier()
         return
@@ -106,7 +109,7 @@ def join(wave: Wave) -> None:
 
 @effect("s_barrier_leave", traits=Trait.WRITES_SCC | Trait.SIDE_EFFECT)
 def leave(wave: Wave) -> None:
-    """SCC tells whether no member is left."""
+    """Leave the named barrier that the wave joined. SCC tells whether no member is left."""
     _require_named_barriers(wave)
     membership, was_last = wave.membership(), Variable(Mask(True))
     with when(_is_named(wave, membership.barrier)):

@@ -1,4 +1,7 @@
-"""Arithmetic on bf16. Whatever the mode, it rounds to the nearest even number and keeps denormals."""
+"""Arithmetic on bf16. Whatever the mode, it rounds to the nearest even number and keeps denormals.
+
+See the CDNA5 manual, section 7.7 (Packed Math), and the pseudocode in its chapter 15.
+"""
 
 from collections.abc import Sequence
 
@@ -23,7 +26,7 @@ _LARGEST = 0x7F7F_0000
 
 
 def round_to_bfloat(wave: Wave, value: F32, sources: Sequence[F32]) -> BF16:
-    """A result as `clamp` and the mode for overflows leave it."""
+    """Round a result to bf16, after `clamp` and the mode for overflows have limited it."""
     if wave.modifier("clamp"):
         value = where(value > 0, where(value < 1, value, 1), 0)
     if wave.mode & FP16_OVERFLOW:

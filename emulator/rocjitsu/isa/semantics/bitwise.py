@@ -1,4 +1,7 @@
-"""Moves, logic, shifts and bit fields."""
+"""Moves, logic, shifts and bit fields.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
+"""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -16,6 +19,7 @@ from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import (
     HighHalf,
     apply_register_indexing,
+    half_start,
     insert,
     lanes_to_write,
     narrow,
@@ -91,7 +95,7 @@ def select(a: IntT, b: IntT, second: Mask) -> IntT:
 @effect("v_pk_mov_b32")
 def move_pair(wave: Wave) -> None:
     apply_register_indexing(wave)
-    wave.write_dwords("dst", [wave.read(f"src{n}", U32, wave.flag("op_sel", n)) for n in range(2)])
+    wave.write_dwords("dst", [wave.read(f"src{n}", U32, int(wave.flag("op_sel", n))) for n in range(2)])
 
 
 @effect("v_swap_b32", traits=_SWAPS)
@@ -104,14 +108,15 @@ def swap(wave: Wave) -> None:
 
 @effect("v_swap_b16", traits=_SWAPS)
 def swap_halves(wave: Wave) -> None:
-    lowest = {"src0": 16 * wave.flag("op_sel", 0), "dst": 16 * wave.flag("op_sel", 3)}
+    lowest = {"src0": half_start(wave.flag("op_sel", 0)), "dst": half_start(wave.flag("op_sel", 3))}
     values = [narrow(wave.read(role, U32) >> lowest[role], U16) for role in lowest]
     # Each register is read again, as the two halves may be of the same one.
     for role, value in zip(lowest, reversed(values), strict=True):
         wave.write(role, insert(wave.read(role, U32), value, lowest[role]))
 
 
-def _index_apart(wave: Wave) -> None:
+def _index_separately(wave: Wave) -> None:
+    """Offset the source and the destination by two different fields of M0."""
     m0 = wave.get(Register.M0, U32)
     wave.index("src0", m0.field(0, 10))
     wave.index("dst", m0.field(16, 10))
@@ -129,14 +134,14 @@ def move_relative(wave: Wave, indexed: list[str], kind: type[Int]) -> None:
 
 
 @effect("s_movrelsd_2_b32", "v_movrelsd_2_b32", traits=_TO_RELATIVE)
-def move_relative_apart(wave: Wave) -> None:
-    _index_apart(wave)
+def move_relative_separately(wave: Wave) -> None:
+    _index_separately(wave)
     move_relative(wave, [], U32)
 
 
 @effect("v_swaprel_b32", traits=_SWAPS | _TO_RELATIVE)
 def swap_relative(wave: Wave) -> None:
-    _index_apart(wave)
+    _index_separately(wave)
     swap(wave)
 
 
@@ -178,7 +183,7 @@ def two_by_truth_table(a: U32, b: U32, *, wave: Wave) -> U32:
 @effect("v_perm_pk16_b6_u4", bits=6)
 @effect("v_perm_pk16_b8_u4", bits=8)
 def look_up_nibbles(wave: Wave, bits: int) -> None:
-    """The first two sources are a table of 16 entries, and the third has 16 indices into it."""
+    """Look the 16 nibbles of the third source up in a table of 16 entries, which the other two hold."""
 
     def dwords(role: str) -> list[U32]:
         return halves(wave.read(role, U64)) if wave.operands[role].dwords == 2 else [wave.read(role, U32)]
@@ -251,7 +256,7 @@ def permute_bytes(high: U32, low: U32, selectors: U32, *, wave: Wave) -> U32:
     each_byte = 0x0101_0101
 
     def at_least(bound: int) -> U32:
-        """The top bit of each byte whose selector is that high."""
+        """The top bit of each byte whose selector is at least `bound`."""
         return ((selectors & 0x7F * each_byte) + (0x80 - bound) * each_byte | selectors) & 0x80 * each_byte
 
     def pick(source: U32, first: int) -> U32:
@@ -283,6 +288,7 @@ def extract_described_field(a: IntT, field: U32) -> IntT:
 
 
 def _low_bits(a: IntT, width: U32) -> IntT:
+    """The low `width` bits of a value, extended as its type says."""
     unused = a.bits - width
     return where(width != 0, a << unused >> unused, 0)
 

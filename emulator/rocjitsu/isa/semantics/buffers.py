@@ -1,4 +1,7 @@
-"""BUFFER instructions: memory through a resource that gives its base, size and layout."""
+"""BUFFER instructions: memory through a resource that gives its base, size and layout.
+
+See the CDNA4 manual, section 9.1, and the RDNA4 manual, chapter 9 (both Vector Memory Buffer Instructions).
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +11,7 @@ from rocjitsu.ir.values import I64, U32, U64, Int, Mask, Value, where
 from rocjitsu.ir.vectors import highest, join, pack_mask, unpack_mask
 from rocjitsu.isa.semantics.byte_buffers import ByteBufferAccess
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.transfers import Access, define_vector_memory, lds_by_lane
+from rocjitsu.isa.semantics.transfers import LaneAccess, define_vector_memory, lds_by_lane
 from rocjitsu.isa.semantics.wave import Address, Unsupported, Wave
 from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 
@@ -17,7 +20,7 @@ _CHECK_RECORD, _CHECK_INDEX, _CHECK_NOTHING, _CHECK_OFFSET = range(4)
 _UNLIMITED = 1 << 40
 
 
-class Resource:
+class BufferResource:
     """The four scalar registers that describe a buffer."""
 
     def __init__(self, wave: Wave) -> None:
@@ -37,13 +40,13 @@ class Resource:
             self.has_format = self.format >> 3 != 0
 
 
-class BufferAccess(Access):
-    """Out of range, a load gives zero and a store is dropped. Each dword is checked by itself."""
+class BufferAccess(LaneAccess):
+    """Each lane's access to a buffer. Out of range, a dword loads as zero and is not stored."""
 
     def __init__(self, wave: Wave, typed: bool = False) -> None:
         if wave.modifier("tfe"):
             raise Unsupported("with tfe")
-        self.resource = resource = Resource(wave)
+        self.resource = resource = BufferResource(wave)
         self._indexed = bool(wave.modifier("idxen"))
         self._index = wave.read("addr", U32) if self._indexed else U32(0)
         own_offset = wave.read("addr", U32, int(self._indexed)) if wave.modifier("offen") else U32(0)
@@ -54,15 +57,12 @@ class BufferAccess(Access):
         self._offset = self.address.low
         self._raw = ~(resource.swizzled | resource.adds_lane | self._indexed)
         self._stride = resource.stride
-        if not (
-            typed or wave.target.has_unified_buffer_format
-        ):  # a scratch buffer lends its data format to the stride
-            self._stride |= where(resource.adds_lane, resource.format >> 3 << 14, 0)
-        limit, self._checks_index = (
-            self._rdna_limits() if wave.target.has_unified_buffer_format else self._cdna_limits()
-        )
+        is_rdna = wave.target.has_unified_buffer_format
+        if not (typed or is_rdna):  # A scratch buffer lends its data format to the stride.
+            self._stride |= where(resource.adds_lane, (resource.format >> 3) << 14, 0)
+        limit, self._checks_index = self._rdna_limits() if is_rdna else self._cdna_limits()
         # A resource without a format stands for no buffer at all.
-        self._room = where(resource.has_format | resource.adds_lane, limit, 0)
+        self._limit = where(resource.has_format | resource.adds_lane, limit, 0)
 
     def load(self, size: int) -> list[U32]:
         if self._assumes_plain(size):
@@ -101,10 +101,10 @@ class BufferAccess(Access):
 
     def update(self, kind: type[Int], change: Callable[[Int, U32], Int]) -> Int:
         first, last = self.element(U32(0), 4), self.element(U32(kind.bits // 8 - 4), 4)
-        old = Access(self.wave, first.address, last.lanes).update(kind, change)
+        old = LaneAccess(self.wave, first.address, last.lanes).update(kind, change)
         return where(unpack_mask(last.lanes), old, 0)
 
-    def element(self, position: U32, size: int) -> Access:
+    def element(self, position: U32, size: int) -> LaneAccess:
         """Up to a dword that lies `position` bytes into each lane's access."""
 
         def raw() -> list[Value]:
@@ -113,12 +113,12 @@ class BufferAccess(Access):
 
         base, offsets, lanes = either(self._raw, raw, lambda: self._structured(position, size), likely=True)
         address = Address(Space.GLOBAL, base.view(U64), offsets.view(U32))
-        return Access(self.wave, address, lanes.view(self.wave.mask_type))
+        return LaneAccess(self.wave, address, lanes.view(self.wave.mask_type))
 
     def _assumes_plain(self, size: int) -> bool:
-        """That the buffer is a row of bytes, and every lane's access lies in it."""
+        """Whether the code may assume that the buffer is raw, and that every lane's access lies in it."""
         assumes, offsets = self.wave.assumes, self._offset.spread(self.wave.lanes)
-        return assumes(lambda: self._raw) and assumes(lambda: highest(offsets).to(I64) + size <= self._room)
+        return assumes(lambda: self._raw) and assumes(lambda: highest(offsets).to(I64) + size <= self._limit)
 
     def _cdna_limits(self) -> tuple[I64, Mask]:
         """The limit of an offset, and whether an index must be below the number of records."""
@@ -127,6 +127,7 @@ class BufferAccess(Access):
         return where(unlimited, I64(_UNLIMITED), self._bytes_left()), by_index
 
     def _rdna_limits(self) -> tuple[I64, Mask]:
+        """The limit of an offset, and whether an index must be below the number of records."""
         resource, check = self.resource, self.resource.settings.field(28, 2)
         check = where(
             (check == _CHECK_OFFSET) & resource.swizzled & (resource.stride != 0), U32(_CHECK_RECORD), check
@@ -138,7 +139,8 @@ class BufferAccess(Access):
     def _bytes_left(self) -> I64:
         return self.resource.records.to(I64) - self._scalar_offset.view(I64)
 
-    def _zeroed(self, access: Access, size: int) -> list[U32]:
+    def _zeroed(self, access: LaneAccess, size: int) -> list[U32]:
+        """Load, and give zero in the lanes that are out of range."""
         return either(
             access.lanes != 0,  # at the edge of a matrix, whole waves lie outside
             lambda: [where(unpack_mask(access.lanes), dword, 0) for dword in access.load(size)],
@@ -148,17 +150,18 @@ class BufferAccess(Access):
 
     def _below_limit(self, position: U32, size: int) -> Int:
         """The lanes whose access lies wholly inside the buffer."""
-        room = self._room - position.to(I64) - (size - 1)
-        inside = self._offset < room.max(0).min(0xFFFF_FFFF).to(U32)
+        bound = self._limit - position.to(I64) - (size - 1)
+        inside = self._offset < bound.max(0).min(0xFFFF_FFFF).to(U32)
         return pack_mask(inside.spread(self.wave.lanes)) & self.lanes
 
-    def _whole(self, size: int) -> tuple[Access, Mask]:
+    def _whole(self, size: int) -> tuple[LaneAccess, Mask]:
         """The access in one piece, and whether that is right: no lane may lie across the buffer's end."""
         inside = self._below_limit(U32(0), 4)
         is_whole = self._raw & (inside == self._below_limit(U32(size - 4), 4))
-        return Access(self.wave, self.address, inside), is_whole
+        return LaneAccess(self.wave, self.address, inside), is_whole
 
     def _structured(self, position: U32, size: int) -> list[Value]:
+        """The base, the offsets and the lanes in range, for a buffer with indices or swizzling."""
         resource = self.resource
         index = self._index + where(resource.adds_lane, self.wave.lane, 0)
         offset = self._offset + position
@@ -167,7 +170,7 @@ class BufferAccess(Access):
         in_element = offset & resource.swizzle_element - 1
         element = group * self._stride + offset - in_element
         swizzled = (element << resource.index_stride_bits) + in_group * resource.swizzle_element + in_element
-        by_offset = where(self._room > _UNLIMITED // 2, self.lanes, self._below_limit(position, size))
+        by_offset = where(self._limit > _UNLIMITED // 2, self.lanes, self._below_limit(position, size))
         return [
             resource.base + self._scalar_offset,
             where(resource.swizzled, swizzled, index * self._stride + offset),
@@ -184,7 +187,7 @@ def store_from_lds(wave: Wave) -> None:
     BufferAccess(wave).store(4, lds_by_lane(wave, 4).load(4))
 
 
-def in_buffer(wave: Wave, size: int) -> Access:
+def in_buffer(wave: Wave, size: int) -> LaneAccess:
     return ByteBufferAccess(wave) if wave.target.has_45_bit_num_records else BufferAccess(wave)
 
 

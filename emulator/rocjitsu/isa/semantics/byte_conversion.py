@@ -1,4 +1,8 @@
-"""Conversions to and from 8-bit floats, without a scale."""
+"""Conversions to and from 8-bit floats, without a scale.
+
+See the CDNA5 manual, section 7.6 (Data Conversion Operations), and the pseudocode in chapter 12 of the CDNA4
+manual.
+"""
 
 from functools import partial
 
@@ -36,9 +40,8 @@ def halves_from_small_pair(a: U16, *, wave: Wave, name: str) -> U32:
 
 def _to_small(a: Float, wave: Wave, name: str, noise: U32 | None = None) -> U8:
     chosen = _small_format(wave, name) if isinstance(a, F32) else name
-    return encode(chosen, wave.target, a.to(F32), saturate=bool(wave.mode & FP16_OVERFLOW), noise=noise).to(
-        U8
-    )
+    saturate = bool(wave.mode & FP16_OVERFLOW)
+    return encode(chosen, wave.target, a.to(F32), saturate=saturate, noise=noise).to(U8)
 
 
 def to_small_pair(a: F32, b: F32, *, wave: Wave, name: str) -> U16:

@@ -1,4 +1,7 @@
-"""Comparisons, into SCC or into a mask of lanes."""
+"""Comparisons, into SCC or into a mask of lanes.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
+"""
 
 import operator
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Program flow, clocks and messages."""
+"""Program flow, clocks and messages.
+
+See the CDNA4 manual, chapter 4, and the CDNA5 manual, chapter 5 (both Program Flow Control).
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +22,9 @@ _REAL_TIME_TICK_NANOSECONDS = 10
 
 _WRITES_BACK, _INVALIDATES = Trait.WRITES_BACK | Trait.SIDE_EFFECT, Trait.INVALIDATES | Trait.SIDE_EFFECT
 _ASKS_BY_MESSAGE = Traits(Trait.SIDE_EFFECT, event=WaitEvent.MESSAGE)
+_SENDS_MESSAGE = Traits(Trait.READS_M0 | Trait.SIDE_EFFECT, event=WaitEvent.MESSAGE)
+_TRAPS = Trait.TRAPS | Trait.WAITS_UNTIL_IDLE | Trait.SIDE_EFFECT
+_ENDS = Traits(Trait.WAITS_UNTIL_IDLE, transfer=Transfer.END)
 _SIGNALS_AND_AWAITS = Trait.SIGNALS_BARRIER | Trait.AWAITS_BARRIER | Trait.SIDE_EFFECT
 
 
@@ -79,9 +85,6 @@ _on_vcc = partial(effect, traits=Traits(Trait.READS_VCC, transfer=Transfer.BRANC
 _on_exec = partial(effect, traits=Traits(Trait.READS_EXEC, transfer=Transfer.BRANCH), flow=Flow.BRANCH)
 
 
-@effect(
-    "s_branch", traits=Traits(transfer=Transfer.JUMP), flow=Flow.BRANCH, condition=lambda wave: Mask(True)
-)
 @_on_scc("s_cbranch_scc0", condition=lambda wave: ~wave.get_scc())
 @_on_scc("s_cbranch_scc1", condition=lambda wave: wave.get_scc())
 @_on_vcc("s_cbranch_vccz", condition=lambda wave: wave.get(Register.VCC, wave.mask_type) == 0)
@@ -92,14 +95,17 @@ def branch(wave: Wave, condition: Callable[[Wave], Mask]) -> None:
     wave.branch(condition(wave))
 
 
+@effect("s_branch", traits=Traits(transfer=Transfer.JUMP), flow=Flow.BRANCH)
+def jump(wave: Wave) -> None:
+    wave.branch(Mask(True))
+
+
 def _return_address(wave: Wave) -> U64:
-    """Only RDNA4 fills the bits above a PC with zeros rather than its sign."""
+    """The address of the next instruction, extended to 64 bits as the target does."""
     pc = wave.next_pc()
-    return (
-        pc
-        if wave.target.has_get_pc_zero_extension
-        else pc.view(I64).field(0, wave.target.virtual_address_bits).view(U64)
-    )
+    if wave.target.has_get_pc_zero_extension:
+        return pc
+    return pc.view(I64).field(0, wave.target.virtual_address_bits).view(U64)
 
 
 @effect("s_call_b64", traits=Traits(transfer=Transfer.CALL), flow=Flow.BRANCH)
@@ -163,22 +169,12 @@ def synchronize_globally(wave: Wave, operation: GlobalSync) -> None:
     wave.synchronize(operation, resource, value[wave.exec.trailing_zeros() % wave.lanes])
 
 
-@effect(
-    "s_endpgm",
-    "s_endpgm_saved",
-    traits=Traits(Trait.WAITS_UNTIL_IDLE, transfer=Transfer.END),
-    flow=Flow.ELSEWHERE,
-)
+@effect("s_endpgm", "s_endpgm_saved", traits=_ENDS, flow=Flow.ELSEWHERE)
 def end(wave: Wave) -> None:
     wave.end()
 
 
-@effect(
-    "s_trap",
-    traits=Trait.TRAPS | Trait.WAITS_UNTIL_IDLE | Trait.SIDE_EFFECT,
-    flow=Flow.ELSEWHERE,
-    fixed_immediate=True,
-)
+@effect("s_trap", traits=_TRAPS, flow=Flow.ELSEWHERE, fixed_immediate=True)
 def trap(wave: Wave) -> None:
     # With no debugger attached, the trap handler returns from a debug trap.
     if wave.operands["imm"].value & 0xFF == _DEBUG_TRAP:
@@ -195,11 +191,7 @@ def halt(wave: Wave) -> None:
         wave.branch(Mask(False))
 
 
-@effect(
-    "s_sendmsg",
-    traits=Traits(Trait.READS_M0 | Trait.SIDE_EFFECT, event=WaitEvent.MESSAGE),
-    fixed_immediate=True,
-)
+@effect("s_sendmsg", traits=_SENDS_MESSAGE, fixed_immediate=True)
 def send_message(wave: Wave) -> None:
     message = wave.operands["imm"].value
     if message == _MESSAGE_INTERRUPT:

@@ -1,4 +1,8 @@
-"""Conversions between number formats."""
+"""Conversions between number formats.
+
+See the CDNA5 manual, section 7.6 (Data Conversion Operations), and the pseudocode in chapter 12 of the CDNA4
+manual and chapter 15 of the CDNA5 manual.
+"""
 
 from functools import partial, reduce
 from operator import or_
@@ -193,7 +197,7 @@ def to_short_stochastically(a: F32, noise: U32, *, wave: Wave, name: str) -> U16
 
 
 def to_shorts_stochastically(a: F32, b: F32, noise: U32, *, wave: Wave, name: str) -> U32:
-    """Each takes one half of the noise."""
+    """Round two values stochastically, each with one half of the random bits."""
     halves = ((_finish_half(wave, a, a), noise << 16), (_finish_half(wave, b, b), noise))
     return pack(*(to_short_stochastically(x, bits, wave=wave, name=name) for x, bits in halves))
 

@@ -1,6 +1,8 @@
 """The steps around the Newton-Raphson iteration by which compilers divide.
 
 The manuals' pseudocode for these has errors. Where it differs from what cards were seen to do, the cards win.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
 """
 
 import math
@@ -68,7 +70,7 @@ def fma_then_unscale(a: FloatT, b: FloatT, c: FloatT, *, vcc: Mask, wave: Wave) 
 
 
 def _scaled_down(a: FloatT, b: FloatT, c: FloatT, result: FloatT, rounding: Rounding) -> FloatT:
-    """`result` is `a * b + c`, already rounded, and `c` is below 2."""
+    """Scale `result` down with no second rounding. It is `a * b + c`, already rounded, and `c` is below 2."""
     scale, a_is_larger = _SCALE[type(a)], abs(a) > abs(b)
     larger, smaller = where(a_is_larger, a, b), where(a_is_larger, b, a)
     # Where the product might overflow, the addend is too small to do more than break a tie, scaled or not.

@@ -1,4 +1,7 @@
-"""Dot products of the elements packed in two dwords. Float products are fused into the sum one by one."""
+"""Dot products of the elements packed in two dwords. Float products are fused into the sum one by one.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
+"""
 
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -11,7 +14,7 @@ from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.arithmetic import fields
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.floating import fma
-from rocjitsu.isa.semantics.modifiers import BFloats, Denormals, Halves, Pair, flush
+from rocjitsu.isa.semantics.modifiers import BFloats, Denormals, Halves, PackedPair, flush
 from rocjitsu.isa.semantics.small_floats import BF16, small_float
 from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.traits import Trait, Traits
@@ -37,7 +40,7 @@ def integer_dot_in_place(a: I32, b: I32, *, old: I32, clamp: bool, width: int) -
 
 
 def dot_of_chosen_signedness(a: U32, b: U32, c: I32, *, clamp: bool, wave: Wave, width: int) -> I32:
-    """Here `neg_lo` says which sources are signed."""
+    """A dot product in which `neg_lo` says which sources are signed."""
     kinds: list[type[Int]] = [I32 if wave.flag("neg_lo", index) else U32 for index in range(2)]
     return _integer_dot(fields(a.view(kinds[0]), width), fields(b.view(kinds[1]), width), c, clamp)
 
@@ -60,7 +63,7 @@ def dot_of_shorts(wave: Wave, part: type[Int], kind: type[Int]) -> None:
 
 
 def widen_factor(wave: Wave, value: Value) -> F32:
-    """An f16 or bf16 as dot products and matrix instructions see it. Those of gfx90a know no denormals."""
+    """An f16 or bf16 as dot products and matrix instructions see it. Some targets flush a denormal."""
     if isinstance(value, BF16):
         return value.widen() if wave.target.has_dot_denormal_support else flush(value.widen())
     half = value.view(F16)
@@ -95,13 +98,13 @@ def float_dot_in_place(a: modifiers.PairT, b: modifiers.PairT, *, old: F32, wave
 
 @_dot("v_dot2_f16_f16", denormals=Denormals.KEPT)
 def half_dot(a: Halves, b: Halves, c: F16, *, wave: Wave) -> U16:
-    """The result is no float to its caller, as it is rounded to nearest whatever the mode."""
+    """A dot product into an f16. It is returned as bits, so that the mode does not round or flush it."""
     return _dot_of_pairs(wave, a.unpack(), b.unpack(), c.to(F32)).to(F16).view(U16)
 
 
 @_dot("v_dot2_bf16_bf16")
 def bfloat_dot(a: BFloats, b: BFloats, c: BF16) -> BF16:
-    def flushed(pair: Pair) -> list[F32]:
+    def flushed(pair: PackedPair) -> list[F32]:
         return [flush(part.widen()) for part in pair.unpack()]
 
     return BF16.nearest(flush(_float_dot(flushed(a), flushed(b), flush(c.widen()))))

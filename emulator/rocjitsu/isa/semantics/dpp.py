@@ -1,4 +1,8 @@
-"""Data-parallel primitives: a first source that comes from another lane."""
+"""Data-parallel primitives: a first source that comes from another lane.
+
+See the CDNA5 manual, section 7.9 (Cross-Lane and Data Parallel Processing), and chapters 12 and 13 of the
+CDNA4 manual.
+"""
 
 from collections.abc import Callable
 
@@ -34,6 +38,7 @@ _PATTERNS: dict[range, Callable[[int, int], int | None]] = {
 
 
 def _sources(wave: Wave) -> list[int | None]:
+    """The lane that each lane reads, or None where that would be out of range."""
     if wave.extension == "dpp8":
         return [lane & ~7 | wave.modifier("dpp8") >> 3 * (lane & 7) & 7 for lane in range(wave.lanes)]
     control = wave.modifier("dpp_ctrl")
@@ -44,6 +49,7 @@ def _sources(wave: Wave) -> list[int | None]:
 
 
 def _lanes_with_a_source(wave: Wave) -> Int:
+    """The lanes whose source is in range and can be fetched."""
     sources = _sources(wave)
     in_range = sum(1 << lane for lane, source in enumerate(sources) if source is not None)
     if wave.modifier("fi"):  # inactive lanes are fetched too
@@ -53,15 +59,18 @@ def _lanes_with_a_source(wave: Wave) -> Int:
 
 
 def move(wave: Wave, value: IntT) -> IntT:
+    """The value that each lane fetches from another."""
     moved = shuffle(value.spread(wave.lanes), [source or 0 for source in _sources(wave)])
     missing_is_zero = wave.modifier("bound_ctrl") or wave.extension == "dpp8"
     return where(unpack_mask(_lanes_with_a_source(wave)), moved, 0) if missing_is_zero else moved
 
 
 def enabled_lanes(wave: Wave) -> Int:
-    rows, banks = wave.modifier("row_mask"), wave.modifier("bank_mask")
+    """The lanes that a DPP16 instruction writes."""
     chosen = sum(
-        (rows >> lane // ROW & banks >> lane % ROW // _BANK & 1) << lane for lane in range(wave.lanes)
+        1 << lane
+        for lane in range(wave.lanes)
+        if wave.flag("row_mask", lane // ROW) and wave.flag("bank_mask", lane % ROW // _BANK)
     )
     enabled = wave.exec & chosen
     return enabled if wave.modifier("bound_ctrl") else enabled & _lanes_with_a_source(wave)

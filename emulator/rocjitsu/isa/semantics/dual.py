@@ -1,4 +1,7 @@
-"""VOPD: two operations in one instruction, which both read their sources before either writes."""
+"""VOPD: two operations in one instruction, which both read their sources before either writes.
+
+See the CDNA5 manual, section 7.8 (Dual Issue VALU).
+"""
 
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 
@@ -25,6 +28,7 @@ def in_sequence(instruction: Instruction) -> list[Instruction]:
 
 
 def name_alone(name: str) -> str:
+    """The mnemonic that an operation of a dual instruction has by itself. Any other mnemonic stays."""
     return name.replace("v_dual_", "v_")
 
 

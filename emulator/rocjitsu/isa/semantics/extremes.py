@@ -1,4 +1,7 @@
-"""Floating-point minima, maxima and medians."""
+"""Floating-point minima, maxima and medians.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
+"""
 
 from functools import partial
 
@@ -11,13 +14,13 @@ from rocjitsu.isa.semantics.modifiers import Denormals, HighHalf
 from rocjitsu.isa.semantics.nans import is_signaling, quiet
 from rocjitsu.isa.semantics.wave import Wave
 
-# These choose one of their sources, and do not flush it again as a result.
+# These instructions choose one of their sources, and do not flush it again as a result.
 _vector = partial(vector, denormals=Denormals.RESULT_KEPT)
 _packed = partial(packed, denormals=Denormals.RESULT_KEPT)
 
 
-def _past_nans(ordered: FloatT, a: FloatT, b: FloatT, wave: Wave) -> FloatT:
-    """A NaN loses to a number, except that in IEEE mode a signaling one wins."""
+def _ignoring_nans(ordered: FloatT, a: FloatT, b: FloatT, wave: Wave) -> FloatT:
+    """The ordered result, except that a NaN loses to a number. In IEEE mode a signaling one wins."""
 
     def with_nans() -> FloatT:
         number = where(a.is_nan(), b, a)
@@ -40,13 +43,13 @@ def _by_order(a: FloatT, b: FloatT, *, lower: bool) -> FloatT:
 @_vector("v_min_{t}", over=FLOATS)
 @_packed("v_pk_min_{t}", over=[F16])
 def minimum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
-    return _past_nans(_by_order(a, b, lower=True), a, b, wave)
+    return _ignoring_nans(_by_order(a, b, lower=True), a, b, wave)
 
 
 @_vector("v_max_{t}", over=FLOATS)
 @_packed("v_pk_max_{t}", over=[F16])
 def maximum(a: FloatT, b: FloatT, *, wave: Wave) -> FloatT:
-    return _past_nans(_by_order(a, b, lower=False), a, b, wave)
+    return _ignoring_nans(_by_order(a, b, lower=False), a, b, wave)
 
 
 @_vector("v_min3_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
@@ -78,8 +81,8 @@ def maximum_then_minimum(a: FloatT, b: FloatT, c: FloatT, *, wave: Wave) -> Floa
     return minimum(maximum(a, b, wave=wave), c, wave=wave)
 
 
-def _unless_nan(ordered: FloatT, a: FloatT, b: FloatT) -> FloatT:
-    """Any NaN wins, and a signaling one first."""
+def _propagating_nans(ordered: FloatT, a: FloatT, b: FloatT) -> FloatT:
+    """The ordered result, except that any NaN wins, and a signaling one first."""
     return rarely(
         a.unordered(b), lambda: quiet(where(is_signaling(a) | (a.is_nan() & ~is_signaling(b)), a, b)), ordered
     )
@@ -88,13 +91,13 @@ def _unless_nan(ordered: FloatT, a: FloatT, b: FloatT) -> FloatT:
 @_vector("v_minimum_{t}", over=FLOATS)
 @_packed("v_pk_minimum_{t}", over=[F16])
 def strict_minimum(a: FloatT, b: FloatT) -> FloatT:
-    return _unless_nan(_by_order(a, b, lower=True), a, b)
+    return _propagating_nans(_by_order(a, b, lower=True), a, b)
 
 
 @_vector("v_maximum_{t}", over=FLOATS)
 @_packed("v_pk_maximum_{t}", over=[F16])
 def strict_maximum(a: FloatT, b: FloatT) -> FloatT:
-    return _unless_nan(_by_order(a, b, lower=False), a, b)
+    return _propagating_nans(_by_order(a, b, lower=False), a, b)
 
 
 @_vector("v_minimum3_{t}", over=(F16, F32))

@@ -1,4 +1,8 @@
-"""FLAT, GLOBAL and SCRATCH instructions: memory by address."""
+"""FLAT, GLOBAL and SCRATCH instructions: memory by address.
+
+See the CDNA4 manual, chapter 10 (Flat Memory Instructions), and the CDNA5 manual, chapter 10 (Global, Scratch
+and Flat Address Space Operations).
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +15,7 @@ from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics import transfers
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.flat_scratch import FlatAccess
-from rocjitsu.isa.semantics.transfers import Access, Addressing, Payload, define_vector_memory
+from rocjitsu.isa.semantics.transfers import Addressing, LaneAccess, Payload, define_vector_memory
 from rocjitsu.isa.semantics.wave import Address, Unsupported, Wave
 from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 from rocjitsu.isa.waits import WaitEvent
@@ -20,6 +24,7 @@ _HALF_RANGE = 1 << 31
 
 
 def _scale(wave: Wave, size: int | None) -> int:
+    """What a vector offset is multiplied by."""
     if not wave.scales_offset:
         return 1
     if size is None:
@@ -27,48 +32,50 @@ def _scale(wave: Wave, size: int | None) -> int:
     return size
 
 
-def by_address(wave: Wave, size: int | None = None) -> Access:
+def by_address(wave: Wave, size: int | None = None) -> LaneAccess:
     offset = wave.number("offset").to(U64)
     if "base" not in wave.operands:
-        return Access(wave, Address.far(offset, wave.read_dwords("addr")))
+        return LaneAccess(wave, Address.far(offset, wave.read_dwords("addr")))
     base, scale = wave.read("base", U64) + offset, _scale(wave, size)
     if not wave.target.has_flat_gvs_mode:
-        return Access(wave, Address(Space.GLOBAL, base, wave.read("addr", U32)))
+        return LaneAccess(wave, Address(Space.GLOBAL, base, wave.read("addr", U32)))
     # Here the register is signed. Counted from a lower base, the offsets near zero share their high half.
     if scale == 1:
-        return Access(wave, Address(Space.GLOBAL, base - _HALF_RANGE, wave.read("addr", U32) ^ _HALF_RANGE))
+        return LaneAccess(
+            wave, Address(Space.GLOBAL, base - _HALF_RANGE, wave.read("addr", U32) ^ _HALF_RANGE)
+        )
     scaled = wave.read("addr", I32).to(I64) * scale + _HALF_RANGE
-    return Access(wave, Address.far(base - _HALF_RANGE, halves(scaled)))
+    return LaneAccess(wave, Address.far(base - _HALF_RANGE, halves(scaled)))
 
 
-def by_flat_address(wave: Wave, size: int) -> Access:
+def by_flat_address(wave: Wave, size: int) -> LaneAccess:
     access = by_address(wave, size)
     return FlatAccess(wave, access.address) if wave.target.has_globally_addressable_scratch else access
 
 
-def in_scratch(wave: Wave, size: int | None = None) -> Access:
+def in_scratch(wave: Wave, size: int | None = None) -> LaneAccess:
     place = wave.number("offset").view(U32)
     if "base" in wave.operands:
         place += wave.read("base", U32)
     if "addr" in wave.operands:
         offsets, scale = wave.read("addr", U32), _scale(wave, size)
         place += offsets if scale == 1 else offsets * scale
-    return Access(wave, Address(Space.SCRATCH, U64(0), place))
+    return LaneAccess(wave, Address(Space.SCRATCH, U64(0), place))
 
 
-def by_lane(wave: Wave) -> Access:
+def by_lane(wave: Wave) -> LaneAccess:
     base = wave.read("base", U64) if "base" in wave.operands else U64(0)
-    return Access(wave, Address(Space.GLOBAL, base + wave.number("offset").to(U64), wave.lane * 4))
+    return LaneAccess(wave, Address(Space.GLOBAL, base + wave.number("offset").to(U64), wave.lane * 4))
 
 
-def _block(wave: Wave, addressing: Addressing) -> Iterator[tuple[U32, Access]]:
+def _block(wave: Wave, addressing: Addressing) -> Iterator[tuple[U32, LaneAccess]]:
     """The registers of a block that M0 selects, each with its dword of memory."""
     start = addressing(wave).address
     for register in set_bits(wave.get(Register.M0, U32)):
         if start.space is Space.SCRATCH:
-            yield register, Access(wave, start._replace(low=start.low + register * 4))
+            yield register, LaneAccess(wave, start._replace(low=start.low + register * 4))
         else:
-            yield register, Access(wave, start._replace(base=start.base + register.to(U64) * 4))
+            yield register, LaneAccess(wave, start._replace(base=start.base + register.to(U64) * 4))
 
 
 def load_block(wave: Wave, addressing: Addressing) -> None:
@@ -95,12 +102,14 @@ for _prefix, _space, _addressing in (
     _define(f"{_prefix}_store_block", traits=Traits(Trait.READS_M0, (writes(_space),)))(store_block)
 
 
-def _in_lds(wave: Wave, role: str) -> Access:
-    return Access(wave, Address(Space.LDS, U64(0), wave.read(role, U32) + wave.number("offset").view(U32)))
+def _in_lds(wave: Wave, role: str) -> LaneAccess:
+    return LaneAccess(
+        wave, Address(Space.LDS, U64(0), wave.read(role, U32) + wave.number("offset").view(U32))
+    )
 
 
 def copy_to_lds(wave: Wave, size: int) -> None:
-    """What the encoding calls the destination holds the address in the LDS."""
+    """Copy from memory to the LDS, at the address in what the encoding calls the destination."""
     _in_lds(wave, "dst").store(size, by_address(wave, size).load(size))
 
 

@@ -2,6 +2,8 @@
 
 The hardware has the lane in bits 56:52, and compilers put it there. The bits below are ours to lay out: they
 tell the workgroup, the wave and the offset. An address from another workgroup leads nowhere, and faults.
+
+See the CDNA5 manual, section 10.2.1 (Global Shared Scratch Addressing).
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +13,7 @@ from rocjitsu.ir.control import count, either
 from rocjitsu.ir.values import U32, U64, Int, Mask, where
 from rocjitsu.ir.vectors import any_lane, halves, join
 from rocjitsu.isa.apertures import SCRATCH_APERTURE
-from rocjitsu.isa.semantics.transfers import Access
+from rocjitsu.isa.semantics.transfers import LaneAccess
 from rocjitsu.isa.semantics.wave import Address, Space, Wave
 
 # Places in the high dword of an address, and in the low one.
@@ -20,12 +22,15 @@ _WAVE_BIT = 24
 
 
 def flat_scratch_base(wave: Wave) -> U64:
+    """The flat address at which lane 0's scratch starts."""
     x, y, z = wave.workgroup_id()
     workgroup = (x + y * 1021 + z * 32749).field(0, _LANE_BIT)
     return join(wave.wave_index() << _WAVE_BIT, workgroup | 1 << _APERTURE_BIT)
 
 
-class FlatAccess(Access):
+class FlatAccess(LaneAccess):
+    """Each lane's access by a flat address, which may lie in the scratch of another lane or wave."""
+
     def __init__(self, wave: Wave, address: Address) -> None:
         offsets = address.low.to(U64) if address.high is None else join(address.low, address.high)
         self._flat = address.base + offsets
@@ -39,14 +44,14 @@ class FlatAccess(Access):
 
     def load(self, size: int) -> list[U32]:
         def by_bytes() -> list[U32]:
-            dwords = Bitstream.zeros(-(size // -4), self.wave.lanes)
+            dwords = Bitstream.zeros((size + 3) // 4, self.wave.lanes)
             for position in count(size):
                 dwords.include(position * 8, self._at(position).load(1)[0])
             return dwords.dwords()
 
         if self.wave.assumes(lambda: ~self._shares):
             return super().load(size)
-        return either(self._shares, by_bytes, lambda: Access.load(self, size), likely=False)
+        return either(self._shares, by_bytes, lambda: LaneAccess.load(self, size), likely=False)
 
     def store(self, size: int, dwords: Sequence[U32]) -> None:
         def by_bytes() -> None:
@@ -57,18 +62,18 @@ class FlatAccess(Access):
         if self.wave.assumes(lambda: ~self._shares):
             super().store(size, dwords)
         else:
-            either(self._shares, by_bytes, lambda: Access.store(self, size, dwords), likely=False)
+            either(self._shares, by_bytes, lambda: LaneAccess.store(self, size, dwords), likely=False)
 
     def update(self, kind: type[Int], change: Callable[[Int, U32], Int]) -> Int:
         """Only a dword lies in one piece. A wider atomic in scratch faults, as it does on the hardware."""
         return self._at(U32(0), self._in_scratch & (kind.bits == 32)).update(kind, change)
 
-    def _at(self, position: U32, interleaved: Mask | None = None) -> Access:
-        """What lies `position` bytes into each lane's access."""
+    def _at(self, position: U32, interleaved: Mask | None = None) -> LaneAccess:
+        """The access that lies `position` bytes into each lane's."""
         flat = self._flat + position.to(U64)
         low, high = halves(flat)
         offset, lane = low.field(0, _WAVE_BIT), high.field(_LANE_BIT, 5)
         in_wave = (offset // 4 * self.wave.lanes + lane) * 4 + offset % 4
         located = self.wave.scratch_of(low >> _WAVE_BIT) + in_wave.to(U64)
         address = where(self._in_scratch if interleaved is None else interleaved, located, flat)
-        return Access(self.wave, Address.far(U64(0), halves(address)))
+        return LaneAccess(self.wave, Address.far(U64(0), halves(address)))

@@ -1,4 +1,7 @@
-"""Floating-point arithmetic."""
+"""Floating-point arithmetic.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
+"""
 
 import math
 from collections.abc import Callable
@@ -53,13 +56,16 @@ def multiply_where_zero_wins(a: F32, b: F32) -> F32:
 
 
 def error_of_sum(a: FloatT, b: FloatT, total: FloatT) -> FloatT:
-    """Exactly what `total`, the sum rounded to nearest, lacks."""
+    """The exact rounding error of `total`, which is the sum rounded to nearest (Knuth's TwoSum)."""
     from_b = total - a
     return (a - (total - from_b)) + (b - from_b)
 
 
 def fma_rounded_to_odd(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
-    """Making an inexact result odd keeps a second rounding from going astray. The product must be exact."""
+    """An FMA that rounds an inexact result to odd, so that a second rounding is right.
+
+    The product must be exact.
+    """
     total = host_floats.fma(a, b, c)
     error = error_of_sum(a * b, c, total)
     return where((abs(error) > 0) & ~total.raw.bit(0), step_toward(total, error), total)
@@ -121,7 +127,7 @@ _unfused = partial(vector, denormals=Denormals.FLUSHED)
 @_unfused("v_mad_{t}", "v_madak_{t}", "v_madmk_{t}", over=(F16, F32), high_half=HighHalf.KEPT)
 @_unfused("v_mad_legacy_{t}", over=[F16])
 def multiply_then_add(a: FloatT, b: FloatT, c: FloatT) -> FloatT:
-    """This rounds twice."""
+    """Multiply and add, with a rounding after each."""
     return add(flush(multiply(a, b)), c)
 
 
@@ -136,12 +142,12 @@ def multiply_where_zero_wins_then_add(a: F32, b: F32, c: F32) -> F32:
 
 
 def mixed_source(wave: Wave, index: int, short: type[Value]) -> F32:
-    """Here `op_sel_hi` says which sources have 16 bits, and `neg_hi` takes absolute values."""
+    """A source of mixed precision. `op_sel_hi` says if it has 16 bits, and `neg_hi` takes its magnitude."""
     is_short, high, negate, absolute = (
         wave.flag(name, index) for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
     )
     kind = short if is_short else F32
-    lowest = 16 * (is_short and high and not modifiers.is_in_both_halves(wave, index, kind))
+    lowest = modifiers.half_start(is_short and high and not modifiers.is_in_both_halves(wave, index, kind))
     value = narrow(modifiers.read_moved(wave, index, U32, kind) >> lowest, kind)
     widened = value.widen() if isinstance(value, BF16) else modifiers.flush_input(wave, value).to(F32)
     return modifiers.with_sign(widened, absolute=absolute, negate=negate)
@@ -179,7 +185,7 @@ def fraction(a: FloatT) -> FloatT:
 
 
 def power_of_two(exponent: I32, kind: type[FloatT]) -> FloatT:
-    """The exponent must be that of a normal number."""
+    """2 to the power of an exponent, which must be that of a normal number."""
     return ((exponent + kind.bias).to(SIGNED[kind.bits]) << kind.mantissa_bits).view(kind)
 
 

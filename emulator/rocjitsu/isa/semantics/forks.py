@@ -1,6 +1,8 @@
 """CDNA's branches with a stack: lanes that part ways run one side after the other, the fewer first.
 
 Each entry takes four scalar registers from s0 on: the lanes that wait, and where they go on.
+
+See the CDNA4 manual, section 4.6 (Arbitrary Divergent Control Flow).
 """
 
 from functools import partial
@@ -40,7 +42,7 @@ def fork(wave: Wave) -> None:
 
 @_stack_branch("s_cbranch_join", traits=Traits(_USES_STACK, transfer=Transfer.OBSCURE))
 def join(wave: Wave) -> None:
-    """The source is the depth before the fork."""
+    """Run the lanes on top of the stack, unless its depth is back at the source: that before the fork."""
     depth = wave.mode >> _DEPTH_BIT
     with when(wave.read("src0", U32) == depth):
         wave.branch(Mask(False))

@@ -1,4 +1,8 @@
-"""The registers that `s_getreg` reads, and the instructions that change a wave's mode."""
+"""The registers that `s_getreg` reads, and the instructions that change a wave's mode.
+
+See the CDNA4 manual, chapter 3 (Kernel State), and the CDNA5 manual, sections 3.4 (Wave State Registers) and
+6.9 (State Access Instructions).
+"""
 
 from collections.abc import Callable
 
@@ -23,12 +27,13 @@ def _status(wave: Wave) -> U32:
 
 
 def _cdna_id(wave: Wave) -> U32:
+    """HW_ID: where on the GPU the wave runs."""
     at = wave.location()
     return at.slot & 15 | at.simd << 4 | at.unit << 8 | at.array << 12 | at.engine << 13
 
 
 def _rdna_id(wave: Wave) -> U32:
-    """The low bit of the SIMD's id chooses between the two compute units of a workgroup processor."""
+    """HW_ID1, in which the low bit of the SIMD's id chooses a compute unit of the workgroup processor."""
     at = wave.location()
     wgp, simd = at.unit >> 1, at.simd << 1 | at.unit & 1
     return at.slot & 31 | simd << 8 | wgp << 10 | at.array << 16 | at.engine << 18
@@ -113,7 +118,7 @@ def choose_register_banks(wave: Wave) -> None:
 
 @effect("s_alloc_vgpr", traits=Trait.WRITES_SCC | Trait.SIDE_EFFECT, follows_mode=True)
 def allocate_vector_registers(wave: Wave) -> None:
-    """Every wave has room for all of its registers, so only asking for too many fails."""
+    """Set SCC if the wave may have so many VGPRs. Each wave has space for all, so only too many fail."""
     if not wave.mode & DYNAMIC_VGPRS or wave.lanes != 32:
         raise Unsupported("outside a wave32 kernel with dynamic VGPRs")
     wave.set_scc(wave.read("src0", U32).field(0, 9) <= _MOST_DYNAMIC_VGPRS)

@@ -1,4 +1,8 @@
-"""Instructions that move data between lanes, or between a lane and a scalar register."""
+"""Instructions that move data between lanes, or between a lane and a scalar register.
+
+See the CDNA5 manual, sections 7.2.7 (PERMLANE Specific Rules) and 11.2.3 (LDS Lane-permute Ops), and the
+pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
+"""
 
 from collections.abc import Callable
 
@@ -98,7 +102,7 @@ def _butterfly(lane: U32, first: U32, width: U32, mask: U32) -> U32:
 @effect("v_permlane_down_b32", traits=Trait.ACROSS_LANES, source=_down)
 @effect("v_permlane_xor_b32", traits=Trait.ACROSS_LANES, source=_butterfly)
 def permute_in_groups(wave: Wave, source: Callable[[U32, U32, U32, U32], U32]) -> None:
-    """The last source is the width of a group. Inactive lanes are read too."""
+    """Permute within groups of lanes, whose width is the last source. Inactive lanes are read too."""
     width = wave.read("src2", U32)
     sources = source(wave.lane, wave.lane & -width, width, wave.read("src1", U32))
     wave.write("dst", permute(wave.read("src0", U32).spread(wave.lanes), sources))

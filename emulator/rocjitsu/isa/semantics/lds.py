@@ -1,4 +1,8 @@
-"""DS instructions: the local data share of a workgroup."""
+"""DS instructions: the local data share of a workgroup.
+
+See the CDNA4 manual, chapter 11 (Data Share Operations), and the CDNA5 manual, chapter 11 (Local Data Share
+Operations).
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +17,7 @@ from rocjitsu.isa.semantics.alu import pack
 from rocjitsu.isa.semantics.atomics import Atomic
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.modifiers import Halves, flush, flush_input
-from rocjitsu.isa.semantics.transfers import Access, Addressing, Payload
+from rocjitsu.isa.semantics.transfers import Addressing, LaneAccess, Payload
 from rocjitsu.isa.semantics.wave import Address, Unsupported, Wave
 from rocjitsu.isa.traits import AtomicKind, Space, Trait, Traits, reads, updates, writes
 from rocjitsu.isa.waits import WaitEvent
@@ -24,13 +28,13 @@ _with_offset = partial(effect, numbers=("offset",))
 _with_two_offsets = partial(effect, numbers=("offset0", "offset1"))
 
 
-def _at(wave: Wave, place: U32, offset: U32 | int = 0) -> Access:
+def _at(wave: Wave, place: U32, offset: U32 | int = 0) -> LaneAccess:
     if wave.modifier("gds"):
         raise Unsupported("on the global data share")
-    return Access(wave, Address(Space.LDS, U64(0), place).plus(offset))
+    return LaneAccess(wave, Address(Space.LDS, U64(0), place).plus(offset))
 
 
-def by_address(wave: Wave) -> Access:
+def by_address(wave: Wave) -> LaneAccess:
     return _at(wave, wave.read("addr", U32), wave.number("offset").view(U32))
 
 
@@ -38,8 +42,8 @@ def _from_m0(wave: Wave) -> U32:
     return wave.get(Register.M0, U32).field(0, wave.target.lds_address_bits) + wave.number("offset").view(U32)
 
 
-def by_lane(wave: Wave) -> Access:
-    """On RDNA the sum wraps."""
+def by_lane(wave: Wave) -> LaneAccess:
+    """A dword for each lane, from the address in M0 on. After GFX9 the sum wraps."""
     place = _from_m0(wave) + wave.lane * 4
     return _at(wave, place.field(0, wave.target.lds_address_bits) if wave.target.has_gfx11_insts else place)
 
@@ -79,8 +83,8 @@ _define_load("ds_read_addtid_b32", Payload(4), by_lane, Trait.READS_M0)
 _define_store("ds_write_addtid_b32", Payload(4), by_lane, Trait.READS_M0)
 
 
-def _pair(wave: Wave, unit: int) -> dict[str, Access]:
-    """The two places of a paired instruction, each under the role of the data that goes there."""
+def _pair(wave: Wave, unit: int) -> dict[str, LaneAccess]:
+    """The two accesses of a paired instruction, each under the role of the data that goes there."""
     address = wave.read("addr", U32)
     offsets = {"data": wave.number("offset0"), "data1": wave.number("offset1")}
     return {role: _at(wave, address, offset.view(U32) * unit) for role, offset in offsets.items()}
@@ -135,7 +139,7 @@ def add_halves_in_mode(old: Halves, data: Halves, *, wave: Wave) -> U32:
     return pack(*map(partial(add_in_mode, wave=wave), old.unpack(), data.unpack()))
 
 
-# Unlike memory's adders, the LDS's treat denormals as the wave's mode says, but for f64.
+# Unlike memory's adders, the LDS's treat denormals as the wave's mode says. Only its f64 adder does not.
 _IN_MODE = {
     "add_f32": Atomic(F32, add_in_mode, needs_wave=True),
     "pk_add_f16": Atomic(Halves, add_halves_in_mode, needs_wave=True),
@@ -168,7 +172,7 @@ for _name, _atomic in _ATOMICS.items():
 
 @_with_offset("ds_condxchg32_rtn_b64", traits=Traits(accesses=(updates(Space.LDS, 8),)))
 def exchange_marked_dwords(wave: Wave) -> None:
-    """A dword is stored, without its top bit, if that bit is set."""
+    """Exchange each dword whose top bit is set, and store it without that bit."""
 
     def exchange(old: U64, data: U64) -> U64:
         dwords = zip(halves(old), halves(data), strict=True)
@@ -184,7 +188,10 @@ def exchange_marked_dwords(wave: Wave) -> None:
     traits=Traits(accesses=(updates(Space.LDS, 8),), event=WaitEvent.ASYNC),
 )
 def arrive_at_barrier(wave: Wave) -> None:
-    """The low dword is a phase above a count. When the count runs out, it borrows and starts afresh."""
+    """Arrive at a barrier in the LDS.
+
+    Its low dword is a phase above a count, which borrows from the phase and starts afresh when it runs out.
+    """
 
     def arrive(old: U64, arrivals: U64) -> U64:
         (state, settings), (amount, _) = halves(old), halves(arrivals)
@@ -201,7 +208,7 @@ def arrive_at_barrier(wave: Wave) -> None:
 @_with_offset("ds_append", traits=Traits(Trait.READS_M0, (updates(Space.LDS, 4),)), direction=1)
 @_with_offset("ds_consume", traits=Traits(Trait.READS_M0, (updates(Space.LDS, 4),)), direction=-1)
 def count_active_lanes(wave: Wave, direction: int) -> None:
-    """One update for the whole wave, whose result every lane gets."""
+    """Add the number of active lanes to a counter, or subtract it. Every lane gets the old value."""
     amount = wave.exec.count_ones().to(U32) * direction
     counter = _at(wave, _from_m0(wave))
     counter.lanes = wave.mask_type(1)

@@ -1,4 +1,8 @@
-"""MFMA, SMFMAC, WMMA and SWMMAC. An element of D is C plus its products, fused in the order of K."""
+"""MFMA, SMFMAC, WMMA and SWMMAC. An element of D is C plus its products, fused in the order of K.
+
+See the CDNA4 manual, chapter 7 (Matrix Arithmetic Instructions), and the CDNA5 manual, section 7.12 (Wave
+Matrix Multiply Accumulate).
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -76,13 +80,18 @@ def _factor_dwords(wave: Wave, row: MatrixInstruction) -> tuple[list[U32], list[
         if not row.selection and (wave.modifier("neg_lo") | wave.modifier("neg_hi")) & 3:
             raise Unsupported("with a negated A or B")
     elif not _is_mfma(wave) and row.a in _SHORT:
-        signs = [wave.flag("neg_lo", n) << 15 | wave.flag("neg_hi", n) << 31 for n in range(2)]
-        a, b = [dword ^ signs[0] for dword in a], [dword ^ signs[1] for dword in b]
+        a, b = _with_negated_halves(wave, 0, a), _with_negated_halves(wave, 1, b)
     elif _is_mfma(wave) and not (row.sparse or row.selection):
         a = _broadcast_blocks(wave, row, a)
         if pattern := wave.modifier("blgp"):
             b = [shuffle(dword, map(_B_LANES[pattern], range(wave.lanes))) for dword in b]
     return a, b
+
+
+def _with_negated_halves(wave: Wave, index: int, dwords: list[U32]) -> list[U32]:
+    low = 0x8000 if wave.flag("neg_lo", index) else 0
+    high = 0x8000_0000 if wave.flag("neg_hi", index) else 0
+    return [dword ^ (low | high) for dword in dwords]
 
 
 def _broadcast_blocks(wave: Wave, row: MatrixInstruction, a: list[U32]) -> list[U32]:
@@ -108,13 +117,14 @@ def _elements(wave: Wave, dwords: list[U32], element: str) -> list[Number]:
 
 
 def _vectors(wave: Wave, dwords: list[U32], element: str) -> list[Number]:
-    """The host widens halves quickest as they lie, side by side."""
+    """The elements of some registers, with f16 left side by side, which the host widens quickest."""
     if element == "f16":
         return [widen_factor(wave, regroup(dword, F16)) for dword in dwords]
     return _elements(wave, dwords, element)
 
 
 def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Number]:
+    """The widened elements of some registers, in an array that loops can index."""
     bits = ELEMENT_BITS[element]
     if bits >= 16:
         return Array.of(_elements(wave, dwords, element), wave.lanes)
@@ -126,7 +136,7 @@ def _staged_elements(wave: Wave, dwords: list[U32], element: str) -> Array[Numbe
 
 
 def _sparse_positions(wave: Wave, stored: int) -> Array[U32]:
-    """Two bits of the index place each stored element among four. A register may hold several indices."""
+    """The place of each stored element of a sparse A among its four, from two bits of the index."""
     if _is_gfx1250_wmma(wave) and wave.modifier("index_key"):
         raise Unsupported("with index_key")
     chosen = 0 if wave.modifier("cbsz") & 3 else wave.modifier("abid" if _is_mfma(wave) else "index_key")
@@ -136,7 +146,7 @@ def _sparse_positions(wave: Wave, stored: int) -> Array[U32]:
 
 def _halves_of_results(wave: Wave) -> tuple[int, ...]:
     """Which halves of a register hold elements of a 16-bit C or D."""
-    return (wave.flag("op_sel", 2),) if wave.target.matrix_cores is MatrixCores.WMMA_256B else (0, 1)
+    return (int(wave.flag("op_sel", 2)),) if wave.target.matrix_cores is MatrixCores.WMMA_256B else (0, 1)
 
 
 def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
@@ -144,7 +154,7 @@ def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
     dwords = range(0, wave.operands[role].dwords, kind.bits // 32)
     addends: list[Number]
     if short := _SHORT.get(row.accumulator):
-        distance = 16 * (wave.operands[role].kind is Kind.VGPR)  # a constant stands for both halves
+        distance = 16 if wave.operands[role].kind is Kind.VGPR else 0  # A constant stands for both halves.
         registers = [wave.read(role, U32, dword, constant=short) for dword in dwords]
         halves = product(registers, _halves_of_results(wave))
         addends = [_widen(wave, row.accumulator, register >> half * distance) for register, half in halves]
@@ -173,7 +183,7 @@ def _pack_short_results(wave: Wave, row: MatrixInstruction, sums: list[Number]) 
 def _add_in_passes(
     wave: Wave, row: MatrixInstruction, a: Array[Number], b: Array[Number], d: Array[Number]
 ) -> None:
-    """Sums of 16 bits are rounded between passes."""
+    """Add the products in passes along K. Sums of 16 bits are rounded between passes."""
     positions = _sparse_positions(wave, a.rows) if row.sparse else None
     steps = min(row.stored_k, _STEPS_IN_A_PASS) if row.accumulator in _SHORT else row.stored_k
     for first in range(0, row.stored_k, steps):
@@ -203,6 +213,7 @@ def _multiply_in_loops(wave: Wave, row: MatrixInstruction, a_dwords: list[U32], 
 
 
 def _choose(wave: Wave, variants: list[MatrixInstruction]) -> MatrixInstruction:
+    """The variant of an instruction that the target and the modifiers select."""
     offered = [row for row in variants if wave.target in row.targets and row.lanes == wave.lanes]
     for row in offered:
         if all(wave.modifier(name) & bits == value for name, bits, value in row.selection):
@@ -210,8 +221,8 @@ def _choose(wave: Wave, variants: list[MatrixInstruction]) -> MatrixInstruction:
     raise Unsupported("with these formats of matrices and scales" if offered else f"on {wave.target.name}")
 
 
-def _has_shortcut(wave: Wave, row: MatrixInstruction) -> bool:
-    """It takes small dense products, whose C is added and whose D is stored as they are."""
+def _has_fast_path(wave: Wave, row: MatrixInstruction) -> bool:
+    """Whether the product is small and dense, and its C and D need no conversion."""
     is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
     is_modified = wave.modifier("clamp") or wave.flag("neg_lo", 2) or wave.flag("neg_hi", 2)
     return is_small and not (row.sparse or is_modified or row.accumulator in _SHORT or _is_gfx1250_wmma(wave))
@@ -221,7 +232,7 @@ def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:
     modifiers.apply_register_indexing(wave)
     row = _choose(wave, variants)
     a, b = _factor_dwords(wave, row)
-    if wave.fast_paths and _has_shortcut(wave, row):
+    if wave.fast_paths and _has_fast_path(wave, row):
         kind, factors = _SUMMED_IN[row.accumulator], (_vectors(wave, a, row.a), _vectors(wave, b, row.b))
         a_is_src0 = row.a == "f32" and not (wave.modifier("cbsz") or wave.mode.flushes_inputs(F32))
         wave.multiply_matrices(Product(row, kind, *factors, a_is_src0, kind is F64 and wave.flag("blgp", 2)))

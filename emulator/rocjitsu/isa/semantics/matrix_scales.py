@@ -1,4 +1,8 @@
-"""Matrix products in which each block of K has a scale for each row of A and column of B."""
+"""Matrix products in which each block of K has a scale for each row of A and column of B.
+
+See the CDNA4 manual, chapter 7 (Matrix Arithmetic Instructions), and the CDNA5 manual, section 7.12.6 (WMMA
+Operations with Block-Scale).
+"""
 
 from collections.abc import Callable
 from itertools import product
@@ -26,7 +30,7 @@ _DECODE: dict[str, Callable[[Wave, U32], F32]] = {
 def _scales_on_gfx950(wave: Wave, index: int) -> list[F32]:
     role = f"src{3 + index}"
     if wave.operands[role].kind is Kind.VGPR:
-        byte = wave.flag("op_sel", index) | wave.flag("op_sel_hi", index) << 1
+        byte = (2 if wave.flag("op_sel_hi", index) else 0) + (1 if wave.flag("op_sel", index) else 0)
         return [scale_factor(wave.read(role, U32).field(8 * byte, 8))]
     if wave.operands[role].kind is Kind.INLINE:
         return [scale_factor(wave.read(role, F32).exponent.view(U32))]
@@ -34,7 +38,7 @@ def _scales_on_gfx950(wave: Wave, index: int) -> list[F32]:
 
 
 def _scales_on_gfx1250(wave: Wave, index: int, element: str, side: int) -> list[F32]:
-    """A scalar has one scale for everything, and the constant 0 stands for no scale at all."""
+    """The scales that a WMMA operand holds. A scalar has one for everything, and the constant 0 none."""
     role = f"src{3 + index}"
     kind, bytes_held = wave.operands[role].kind, 4 * wave.operands[role].dwords
     if kind is not Kind.VGPR:
@@ -48,7 +52,7 @@ def _scales_on_gfx1250(wave: Wave, index: int, element: str, side: int) -> list[
 
 
 def _scales(wave: Wave, row: MatrixInstruction, scales: Scales, index: int) -> Callable[[int, int], F64]:
-    """Gives the scale of A (0) or B (1) for a block of K and an element that the lanes hold of D."""
+    """A function from a block of K and an element of D to its scale, of A (`index` 0) or B (1)."""
     side, element = ((row.m, scales.a), (row.n, scales.b))[index]
     if wave.target.matrix_cores is MatrixCores.WMMA_GFX1250:
         held = _scales_on_gfx1250(wave, index, element, side)
@@ -67,7 +71,10 @@ def _scales(wave: Wave, row: MatrixInstruction, scales: Scales, index: int) -> C
 def add_scaled_products(
     wave: Wave, row: MatrixInstruction, a: Array[Number], b: Array[Number], d: Array[Number]
 ) -> None:
-    """Each block of K is summed by itself, so that only the scaled sum has to be in the range of an f32."""
+    """Add the scaled products to D.
+
+    Each block of K is summed by itself, so that only the scaled sum has to be in the range of an f32.
+    """
     steps = (row.scales or Scales()).block
     scales = [_scales(wave, row, row.scales, index) for index in range(2)] if row.scales else []
     for block in range(row.k // steps):

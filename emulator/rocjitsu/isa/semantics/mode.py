@@ -1,4 +1,7 @@
-"""The MODE register: how a wave rounds, flushes and clamps."""
+"""The MODE register: how a wave rounds, flushes and clamps.
+
+See the CDNA4 manual, section 3.5, and the CDNA5 manual, section 3.4.3 (both MODE register).
+"""
 
 from enum import IntEnum
 
@@ -16,6 +19,8 @@ UNSEEN = 0xFFF << 11 | 7 << 24
 
 
 class Rounding(IntEnum):
+    """A rounding mode, as the MODE register encodes it."""
+
     NEAREST_EVEN = 0
     UP = 1
     DOWN = 2
@@ -23,6 +28,8 @@ class Rounding(IntEnum):
 
 
 class Mode(int):
+    """A value of the MODE register. f32 has fields of its own, and f16 and f64 share theirs."""
+
     def rounding(self, kind: type[Float]) -> Rounding:
         return Rounding(self >> (0 if kind is F32 else 2) & 3)
 

@@ -1,4 +1,8 @@
-"""Everything that happens around the body of a vector instruction: selects, signs, clamps and flushes."""
+"""Everything that happens around the body of a vector instruction: selects, signs, clamps and flushes.
+
+See the CDNA4 manual, chapter 6, and the CDNA5 manual, sections 7.2 (Operands), 7.4 (16-bit Math and VGPRs)
+and 7.7 (Packed Math).
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -54,7 +58,7 @@ class Denormals(Enum):
     RESULT_KEPT = auto()  # its sources follow the mode
 
 
-class Pair(U32):
+class PackedPair(U32):
     """A source that holds two 16-bit floats. An inline constant is in its low half, and on RDNA in both."""
 
     part: ClassVar[type[Value]]
@@ -63,18 +67,28 @@ class Pair(U32):
         return [narrow(self >> lowest, self.part) for lowest in (0, 16)]
 
 
-class Halves(Pair):
+class Halves(PackedPair):
+    """A source that holds two f16."""
+
     part = F16
 
 
-class BFloats(Pair):
+class BFloats(PackedPair):
+    """A source that holds two bf16."""
+
     part = BF16
 
 
-PairT = TypeVar("PairT", bound=Pair)
+PairT = TypeVar("PairT", bound=PackedPair)
+
+
+def half_start(is_high: bool) -> int:
+    """The lowest bit of one half of a register."""
+    return 16 if is_high else 0
 
 
 def narrow(dword: Int, kind: type[V]) -> V:
+    """The low bits of a dword as another type."""
     return dword.to(UNSIGNED[kind.bits]).view(kind)
 
 
@@ -84,6 +98,7 @@ def insert(dword: U32, part: Value, lowest: int) -> U32:
 
 
 def flush(value: FloatT) -> FloatT:
+    """A value, or zero with its sign if it is denormal."""
     return where(abs(value) < value.smallest_normal(), value.of(0).with_sign_of(value), value)
 
 
@@ -116,11 +131,12 @@ def apply_register_indexing(wave: Wave) -> None:
 
 
 def lanes_to_write(wave: Wave) -> Int | None:
-    """None stands for those in EXEC."""
+    """The lanes that DPP lets an instruction write, or None for all those in EXEC."""
     return dpp.enabled_lanes(wave) if wave.extension == "dpp16" else None
 
 
 def read_source(wave: Wave, index: int, kind: Any) -> Any:
+    """A source after its selects and signs."""
     role = f"src{index}"
     operand = wave.operands[role]
     if kind is Mask:
@@ -130,9 +146,9 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
     if kind == list[U32]:
         return wave.read_dwords(role)
     value = read_moved(
-        wave, index, UNSIGNED[max(kind.bits, 32)], kind.part if issubclass(kind, Pair) else kind
+        wave, index, UNSIGNED[max(kind.bits, 32)], kind.part if issubclass(kind, PackedPair) else kind
     )
-    if issubclass(kind, Pair) and wave.target.has_gfx11_insts and operand.kind is Kind.INLINE:
+    if issubclass(kind, PackedPair) and wave.target.has_gfx11_insts and operand.kind is Kind.INLINE:
         value |= value << 16
     if wave.extension == "sdwa" and index < 2:
         lowest, width = _SDWA_FIELDS[wave.modifier(f"src{index}_sel")]
@@ -145,7 +161,10 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
 
 
 def is_in_both_halves(wave: Wave, index: int, kind: type[Value]) -> bool:
-    """gfx1250's manual has a bf16 constant in the high half, and LLVM 22 in the low one. Either is served."""
+    """Whether a source is a bf16 constant that fills both halves.
+
+    gfx1250's manual has it in the high half and LLVM 22 in the low one, so either is served.
+    """
     return kind is BF16 and wave.target.has_gfx11_insts and wave.operands[f"src{index}"].kind is Kind.INLINE
 
 
@@ -165,22 +184,23 @@ def read_packed(wave: Wave, index: int, kind: type[V], half: int) -> V:
         selected = False
     if kind.bits == 32:
         is_one_dword = wave.target.has_gfx1250_insts and wave.operands[role].kind is not Kind.VGPR
-        value = wave.read(role, kind, selected and not is_one_dword)
+        value = wave.read(role, kind, 1 if selected and not is_one_dword else 0)
     else:
-        value = narrow(read_moved(wave, index, U32, kind) >> 16 * selected, kind)
+        value = narrow(read_moved(wave, index, U32, kind) >> half_start(selected), kind)
     return with_sign(value, negate=wave.flag(("neg_lo", "neg_hi")[half], index))
 
 
 def with_addend_signs(wave: Wave, addend: V) -> V:
-    """Where the third source is not packed, `neg_hi` takes its absolute value."""
+    """Apply the signs of a third source that is not packed, for which `neg_hi` takes the absolute value."""
     return with_sign(addend, absolute=wave.flag("neg_hi", 2), negate=wave.flag("neg_lo", 2))
 
 
 def with_sign(value: V, *, absolute: bool = False, negate: bool = False) -> V:
     if not (absolute or negate):
         return value
-    sign = 0x8000_8000 if isinstance(value, Pair) else 1 << value.bits - 1
-    return (value.view(UNSIGNED[value.bits]) & ~(sign * absolute) ^ sign * negate).view(type(value))
+    sign = 0x8000_8000 if isinstance(value, PackedPair) else 1 << value.bits - 1
+    cleared, flipped = sign if absolute else 0, sign if negate else 0
+    return ((value.view(UNSIGNED[value.bits]) & ~cleared) ^ flipped).view(type(value))
 
 
 def read_destination(wave: Wave, kind: type[V]) -> V:
@@ -190,7 +210,7 @@ def read_destination(wave: Wave, kind: type[V]) -> V:
 
 def _destination_half(wave: Wave) -> int:
     """The lowest bit of a 16-bit destination."""
-    return 16 * wave.flag("op_sel", _DESTINATION_SELECT)
+    return half_start(wave.flag("op_sel", _DESTINATION_SELECT))
 
 
 def finish_result(
@@ -215,16 +235,16 @@ def finish_result(
         value = _limit_overflow(value, [source for source in sources if isinstance(source, Float)])
     if wave.modifier("clamp"):
         clamped = where(value > 0, where(value < 1, value, 1), 0)
-        value = (
-            clamped
-            if not wave.target.has_ieee_mode or wave.mode & DX10_CLAMP
-            else where(value.is_nan(), value, clamped)
-        )
+        clamps_nans = not wave.target.has_ieee_mode or wave.mode & DX10_CLAMP
+        value = clamped if clamps_nans else where(value.is_nan(), value, clamped)
     return value
 
 
 def _scale_output(value: FloatT, factor: float) -> FloatT:
-    """Zeros and denormals become +0 first. What underflows only when it is halved keeps its sign."""
+    """Apply `omod`.
+
+    Zeros and denormals become +0 first, but what underflows only when it is halved keeps its sign.
+    """
     normal = where(abs(value) < value.smallest_normal(), value.of(0), value)
     return flush(host_floats.multiply(normal, value.of(factor)))
 

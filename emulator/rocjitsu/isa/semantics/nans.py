@@ -3,6 +3,8 @@
 The manuals state this rule for addition, and their examples of other instructions follow it. The operations
 of `ir.host_floats` keep it by themselves. Any other arithmetic leaves the choice to LLVM, so a definition
 passes the result of that through `propagate`.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
 """
 
 from rocjitsu.ir.control import rarely

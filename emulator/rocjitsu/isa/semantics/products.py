@@ -1,4 +1,8 @@
-"""The sums of a matrix instruction, for any layout."""
+"""The sums of a matrix instruction, for any layout.
+
+See the CDNA4 manual, chapter 7 (Matrix Arithmetic Instructions), and the CDNA5 manual, section 7.12.2 (Matrix
+Element Storage in VGPRs).
+"""
 
 from itertools import product
 
@@ -15,7 +19,10 @@ SUMS_AT_ONCE = 8  # enough host registers of independent sums to keep its multip
 
 
 def accumulate(total: NumberT, a: NumberT, b: NumberT) -> NumberT:
-    """A NaN of B goes before one of A, which the host can then read straight from memory."""
+    """Add a product to a sum.
+
+    A NaN of B goes before one of A, which the host can then read straight from memory.
+    """
     if isinstance(total, Float):
         kind = type(total)
         return host_floats.fma(b.view(kind), a.view(kind), total)

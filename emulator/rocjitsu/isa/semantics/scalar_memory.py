@@ -1,4 +1,7 @@
-"""SMEM instructions: memory for the wave as a whole. They ignore the bits of an address that misalign it."""
+"""SMEM instructions, which access memory for the wave as a whole and round a misaligned address down.
+
+See chapter 8 (Scalar Memory Operations) of the CDNA4 and CDNA5 manuals.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,29 +10,31 @@ from rocjitsu.ir.control import either
 from rocjitsu.ir.values import I8, I16, I64, U8, U16, U32, U64, Int, Mask, where
 from rocjitsu.isa.semantics import transfers
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
-from rocjitsu.isa.semantics.buffers import Resource
-from rocjitsu.isa.semantics.byte_buffers import ByteResource
+from rocjitsu.isa.semantics.buffers import BufferResource
+from rocjitsu.isa.semantics.byte_buffers import ByteBufferResource
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.transfers import Access
+from rocjitsu.isa.semantics.transfers import LaneAccess
 from rocjitsu.isa.semantics.wave import Address, Wave
 from rocjitsu.isa.traits import Space, Traits, reads, writes
 
 
-class Place(NamedTuple):
+class ScalarAddress(NamedTuple):
+    """Where a scalar access goes."""
+
     address: U64
-    room: I64 | None = None  # the bytes left in the buffer, if there is one
+    bytes_left: I64 | None = None  # the bytes left in the buffer, if there is one
 
     @property
     def aligned(self) -> U64:
         return self.address & ~3
 
     def has(self, position: int) -> Mask:
-        return Mask(True) if self.room is None else self.room > position
+        return Mask(True) if self.bytes_left is None else self.bytes_left > position
 
-    def access(self, wave: Wave, position: int) -> Access:
+    def access(self, wave: Wave, position: int) -> LaneAccess:
         """A dword as the access of lane 0, if it is in range."""
         lanes = self.has(position).to(wave.mask_type)
-        return Access(wave, Address(Space.GLOBAL, self.aligned + position, U32(0)), lanes)
+        return LaneAccess(wave, Address(Space.GLOBAL, self.aligned + position, U32(0)), lanes)
 
 
 def _offset(wave: Wave, unit: int = 1) -> I64:
@@ -37,23 +42,23 @@ def _offset(wave: Wave, unit: int = 1) -> I64:
     return offset + wave.read("soffset", U32).to(I64) * unit if "soffset" in wave.operands else offset
 
 
-def by_address(wave: Wave, size: int) -> Place:
-    return Place(wave.read("base", U64) + _offset(wave, size if wave.scales_offset else 1).view(U64))
+def by_address(wave: Wave, size: int) -> ScalarAddress:
+    return ScalarAddress(wave.read("base", U64) + _offset(wave, size if wave.scales_offset else 1).view(U64))
 
 
-def in_scratch(wave: Wave, size: int) -> Place:
-    """The register counts in units of 64 bytes."""
-    return Place(wave.read("base", U64) + _offset(wave, 64).view(U64))
+def in_scratch(wave: Wave, size: int) -> ScalarAddress:
+    """An address in scratch, whose offset register counts in units of 64 bytes."""
+    return ScalarAddress(wave.read("base", U64) + _offset(wave, 64).view(U64))
 
 
-def in_buffer(wave: Wave, size: int) -> Place:
-    resource = ByteResource(wave) if wave.target.has_45_bit_num_records else Resource(wave)
+def in_buffer(wave: Wave, size: int) -> ScalarAddress:
+    resource = ByteBufferResource(wave) if wave.target.has_45_bit_num_records else BufferResource(wave)
     offset = _offset(wave)
     end = resource.records.to(I64) * resource.stride.max(1).to(I64)
-    return Place(resource.base + offset.view(U64), end - offset)
+    return ScalarAddress(resource.base + offset.view(U64), end - offset)
 
 
-Addressing = Callable[[Wave, int], Place]  # which is told the size of the access
+Addressing = Callable[[Wave, int], ScalarAddress]  # which is told the size of the access
 
 
 def load(wave: Wave, addressing: Addressing) -> None:
@@ -72,14 +77,14 @@ def load(wave: Wave, addressing: Addressing) -> None:
         return [dword_or_zero(4 * index) for index in range(dwords)]
 
     wave.write_dwords(
-        "dst", whole() if place.room is None else either(place.has(4 * dwords - 4), whole, partly)
+        "dst", whole() if place.bytes_left is None else either(place.has(4 * dwords - 4), whole, partly)
     )
 
 
 def load_narrow(wave: Wave, addressing: Addressing, kind: type[Int]) -> None:
     place = addressing(wave, kind.bits // 8)
     (dword,) = either(place.has(0), lambda: wave.load_uniform(place.aligned, 1), lambda: [U32(0)])
-    wave.write("dst", (dword >> (place.address & -kind.bits // 8) * 8).to(kind).to(U32))
+    wave.write("dst", (dword >> (place.address & -(kind.bits // 8)) * 8).to(kind).to(U32))
 
 
 def store(wave: Wave, addressing: Addressing) -> None:

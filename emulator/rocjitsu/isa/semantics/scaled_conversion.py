@@ -1,4 +1,8 @@
-"""Conversions to and from the microscaling formats, with a power of two as their scale."""
+"""Conversions to and from the microscaling formats, with a power of two as their scale.
+
+See the CDNA5 manual, section 7.6.3 (Conversion with Scale), and the pseudocode in chapter 12 of the CDNA4
+manual.
+"""
 
 import math
 from collections.abc import Callable
@@ -25,12 +29,16 @@ _WIDE: dict[str, type[Value]] = {"f32": F32, "f16": F16, "bf16": BF16}
 
 
 class Conversion(NamedTuple):
+    """The formats that an instruction converts between, and how many elements."""
+
     source: str
     result: str
     elements: int
 
 
 class ScaleChoice(NamedTuple):
+    """Where a value of `scale_sel` finds the scales."""
+
     first_lane: int  # of the 16 that hold the scales
     for_lower_lanes: int  # which of their bytes
     for_upper_lanes: int
@@ -44,6 +52,7 @@ _BYTE_SCALES += [ScaleChoice(0, 0, 1)] * 2 + [ScaleChoice(16, 2, 3)] * 2
 
 @vector("v_prng_b32")
 def next_noise(noise: U32) -> U32:
+    """One step of the linear-feedback shift register behind stochastic rounding."""
     return noise << 1 ^ where(noise.bit(31), U32(197), 0)
 
 
@@ -60,7 +69,10 @@ def _source_dwords(wave: Wave, roles: list[str], source: str, bits: int) -> list
 
 
 def _each_elements_noise(wave: Wave, seed: U32) -> Callable[[U32], U32]:
-    """Gives the noise for one element after another. gfx1250 gets two from each number."""
+    """A function that gives the random bits of one element after another.
+
+    gfx1250 gets two from each number.
+    """
     noise = Variable(seed.spread(wave.lanes))
 
     def draw(index: U32) -> U32:
@@ -95,7 +107,10 @@ def _convert_each(
 
 
 def convert(wave: Wave, conversion: Conversion, stochastic: bool) -> None:
-    """The sources are the elements, then the noise if there is any, and last an f32 with the scale."""
+    """Convert with a scale.
+
+    The sources are the elements, then any random bits, and last an f32 with the scale.
+    """
     modifiers.apply_register_indexing(wave)
     *roles, scale_role = [role for role in wave.operands if role != "dst"]
     noise = _each_elements_noise(wave, wave.read(roles.pop(), U32)) if stochastic else None
@@ -114,7 +129,7 @@ def _selected_scales(wave: Wave, source_bits: int) -> ScaleChoice:
 
 
 def widen_with_selected_scale(wave: Wave, conversion: Conversion) -> None:
-    """The second source has four E8M0 scales in each lane."""
+    """Convert with one of the four E8M0 scales that each lane of the second source has."""
     first_lane, *bytes_by_half = _selected_scales(wave, ELEMENT_BITS[conversion.source])
     lanes = range(wave.lanes)
     scales = shuffle(wave.read("src1", U32).spread(wave.lanes), [first_lane + lane % 16 for lane in lanes])

@@ -1,4 +1,8 @@
-"""Number formats that the host has no type for. Their codes are held in the low bits of a dword."""
+"""Number formats that the host has no type for. Their codes are held in the low bits of a dword.
+
+See the CDNA4 manual, chapter 7 (Matrix Arithmetic Instructions), and the CDNA5 manual, section 7.6 (Data
+Conversion Operations).
+"""
 
 import math
 from collections.abc import Callable
@@ -10,6 +14,8 @@ from rocjitsu.isa.features import Target
 
 
 class Specials(Enum):
+    """Which codes of a format are infinities and NaNs."""
+
     IEEE = auto()  # the highest exponent is for infinities and NaNs
     NAN_ONLY = auto()  # only the highest magnitude is a NaN
     NAN_FOR_NEGATIVE_ZERO = auto()
@@ -17,6 +23,8 @@ class Specials(Enum):
 
 
 class SmallFloat(NamedTuple):
+    """A floating-point format of at most 16 bits."""
+
     exponent_bits: int
     mantissa_bits: int
     bias: int
@@ -33,7 +41,7 @@ class SmallFloat(NamedTuple):
 
     @property
     def dropped_bits(self) -> int:
-        """How much shorter its mantissa is than that of an f32."""
+        """How much shorter the format's mantissa is than that of an f32."""
         return F32.mantissa_bits - self.mantissa_bits
 
     @property

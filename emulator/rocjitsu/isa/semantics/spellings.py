@@ -1,4 +1,8 @@
-"""The names that later generations give to instructions whose meaning has not changed."""
+"""The names that later generations give to instructions whose meaning has not changed.
+
+See the lists of instructions in chapter 12 of the CDNA4 manual, chapter 16 of the RDNA4 manual and chapter 15
+of the CDNA5 manual.
+"""
 
 from collections.abc import Iterator
 

@@ -2,6 +2,8 @@
 
 The hardware's results are good to one unit in the last place. So are these, but the last bit may differ.
 Most f32 forms know no denormals, whatever the mode. The 16-bit forms are rounded once.
+
+See the pseudocode in chapter 12 of the CDNA4 manual and chapter 15 of the CDNA5 manual.
 """
 
 import math
@@ -49,7 +51,7 @@ def reciprocal_square_root(a: F64) -> F64:
 
 
 def exp2(a: FloatT) -> FloatT:
-    """Over the range of an f32."""
+    """2 to the power of a value, over the range of an f32."""
     kind = type(a)
     bounded = where(a < -160, kind(-160), where(a > 128, kind(128), a))
     whole = bounded.intrinsic("roundeven")
@@ -87,7 +89,7 @@ def cosine(turns: F32) -> F64:
 
 
 def hyperbolic_tangent(a: F32) -> F64:
-    """From e ** 2x - 1, which a series gives for a 64th of x, and doubling then for all of it."""
+    """tanh from e ** 2x - 1, which a series gives for a 64th of x, and doubling then for all of it."""
     x = where(abs(a) > 10, F32(10), abs(a)).to(F64) / 32
     grown = x * _polynomial(x, [1 / math.factorial(n + 1) for n in range(11)])
     for _ in range(6):

@@ -1,4 +1,8 @@
-"""What loads, stores and atomics do with their data, however they find their addresses."""
+"""What loads, stores and atomics do with their data, however they find their addresses.
+
+See the CDNA4 manual, chapters 9 and 10, and the CDNA5 manual, sections 9.3 (Buffer Data) and 13.1 (Shader
+Programming and Behavior with ECC).
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,7 +17,7 @@ from rocjitsu.isa.semantics.wave import Address, Wave
 from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 
 
-class Access:
+class LaneAccess:
     """The memory that each of some lanes addresses."""
 
     def __init__(self, wave: Wave, address: Address, lanes: Int | None = None) -> None:
@@ -30,7 +34,7 @@ class Access:
         return self.wave.update(self.address, kind, self.lanes, change)
 
 
-Addressing = Callable[[Wave], Access]
+Addressing = Callable[[Wave], LaneAccess]
 
 
 class Payload(NamedTuple):
@@ -58,6 +62,7 @@ def load(wave: Wave, addressing: Addressing, payload: Payload, to_lds: bool = Fa
 
 
 def deliver(wave: Wave, dwords: list[U32], payload: Payload, to_lds: bool = False) -> None:
+    """Put loaded data where the instruction wants it: in registers, in half of one, or in the LDS."""
     if payload.signed:
         dwords = [dwords[0].view(I32).field(0, 8 * payload.size).view(U32)]
     if payload.half is not None:
@@ -68,16 +73,16 @@ def deliver(wave: Wave, dwords: list[U32], payload: Payload, to_lds: bool = Fals
         wave.write_dwords("dst", dwords)
 
 
-def lds_by_lane(wave: Wave, stride: int) -> Access:
+def lds_by_lane(wave: Wave, stride: int) -> LaneAccess:
     """The LDS end of a transfer that passes no register."""
     start = wave.get(Register.M0, U32).field(0, 18) + wave.number("offset").view(U32)
-    return Access(wave, Address(Space.LDS, U64(0), start + wave.lane * stride))
+    return LaneAccess(wave, Address(Space.LDS, U64(0), start + wave.lane * stride))
 
 
 def write_half(wave: Wave, value: U16, half: int, dword: int = 0) -> None:
-    """Where registers have ECC, a load clears the other half."""
-    has_ecc = wave.target.supports_sramecc
-    wave.write("dst", insert(U32(0) if has_ecc else wave.read("dst", U32, dword), value, 16 * half), dword)
+    """Load half a register. Where registers have ECC, that clears the other half."""
+    rest = U32(0) if wave.target.supports_sramecc else wave.read("dst", U32, dword)
+    wave.write("dst", insert(rest, value, 16 * half), dword)
 
 
 def store(wave: Wave, addressing: Addressing, payload: Payload) -> None:
@@ -85,7 +90,8 @@ def store(wave: Wave, addressing: Addressing, payload: Payload) -> None:
     addressing(wave).store(payload.size, [dwords[0] >> 16] if payload.half else dwords)
 
 
-def update(wave: Wave, access: Access, atomic: Atomic, operands: Sequence[Value]) -> Int:
+def update(wave: Wave, access: LaneAccess, atomic: Atomic, operands: Sequence[Value]) -> Int:
+    """Apply an atomic operation to each lane's memory, and give what was there."""
     raw = UNSIGNED[atomic.kind.bits]
     operation = partial(atomic.operation, wave=wave) if atomic.needs_wave else atomic.operation
 
@@ -124,7 +130,7 @@ STORES = _DWORDS | {
 }
 
 
-def define_vector_memory(prefix: str, space: Space, addressing: Callable[..., Access]) -> None:
+def define_vector_memory(prefix: str, space: Space, addressing: Callable[..., LaneAccess]) -> None:
     """Define the loads, stores and atomics of one way of addressing, which is also told their `size`."""
 
     def define(name: str, body: Callable[..., None], traits: Traits, **arguments: Any) -> None:

@@ -1,4 +1,8 @@
-"""Loads that transpose a tile on its way to the registers, as matrix instructions want it."""
+"""Loads that transpose a tile on its way to the registers, as matrix instructions want it.
+
+See the CDNA4 manual, section 11.4 (MFMA Transpose Load from LDS), and the CDNA5 manual, sections 10.9 (WMMA
+Matrix Load Ops with Transpose) and 11.2.4 (LDS to VGPR Matrix Load with Transpose).
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +13,7 @@ from rocjitsu.ir.vectors import concatenate, shuffle
 from rocjitsu.isa.matrix.layouts import Slot
 from rocjitsu.isa.semantics import flat, lds
 from rocjitsu.isa.semantics.definitions import effect
-from rocjitsu.isa.semantics.transfers import Access
+from rocjitsu.isa.semantics.transfers import LaneAccess
 from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.traits import Space, Trait, Traits, reads
 
@@ -20,7 +24,10 @@ _from_memory = partial(effect, traits=Traits(Trait.ACROSS_LANES, (reads(Space.GL
 def _rearranged(
     wave: Wave, loaded: Sequence[U32], bits: int, source: Callable[[int, int], Slot]
 ) -> list[U32]:
-    """`source` says where the element that a lane is to hold at some place was loaded."""
+    """Move elements between lanes.
+
+    `source` says where the one that a lane is to hold at some place was loaded.
+    """
     everything = concatenate(loaded)
     dwords = [U32(0)] * (wave.operands["dst"].dwords + 1)
     for place in range(32 * wave.operands["dst"].dwords // bits):
@@ -42,7 +49,7 @@ def _rearranged(
 @_from_lds("ds_read_b96_tr_b6", size=12, bits=6)
 @_from_lds("ds_read_b64_tr_b4", size=8, bits=4)
 def from_lds(wave: Wave, size: int, bits: int) -> None:
-    """What 16 lanes load, taken in order, is a tile with 16 columns. Each of them gets one column."""
+    """Give each of 16 lanes one column of the tile that their loads make up, taken in order."""
 
     def source(lane: int, row: int) -> Slot:
         loader, element = divmod(16 * row + lane % 16, 8 * size // bits)
@@ -52,28 +59,35 @@ def from_lds(wave: Wave, size: int, bits: int) -> None:
 
 
 def _loader_of_shorts(lane: int, row: int) -> int:
+    """The lane that loads a row of 16-bit elements."""
     return lane & ~7 | row
 
 
 def _loader_of_bytes(lane: int, row: int) -> int:
-    """Four lanes load the left halves of four rows, and the next four the right halves."""
+    """The lane that loads a row of bytes.
+
+    Four lanes load the left halves of four rows, and the next four the right halves.
+    """
     return lane & 16 | (row & 4) << 1 | (lane & 8) >> 1 | row & 3
 
 
 def _loader_of_nibbles(lane: int, row: int) -> int:
-    """The same, with eight lanes and rows."""
+    """The lane that loads a row of nibbles.
+
+    Eight lanes load the left halves of eight rows, and the next eight the right halves.
+    """
     return (row & 8) << 1 | (lane & 16) >> 1 | row & 7
 
 
 class Tile(NamedTuple):
-    """What 32 lanes load together."""
+    """A tile of a matrix that 32 lanes load together."""
 
     size: int  # in bytes, for each lane
     bits: int
     loader: Callable[[int, int], int]
 
-    def transposed(self, wave: Wave, access: Access) -> list[U32]:
-        """In wave64, the upper lanes get the second half of each column."""
+    def transposed(self, wave: Wave, access: LaneAccess) -> list[U32]:
+        """Load the tile by columns. In wave64, the upper lanes get the second half of each column."""
 
         def source(lane: int, place: int) -> Slot:
             return Slot(self.loader(lane % 32, lane // 32 * 4 + place), lane % (8 * self.size // self.bits))
@@ -98,7 +112,7 @@ def tile_from_memory(wave: Wave, tile: Tile) -> None:
 @_from_lds("ds_load_tr8_b64", tile=_BYTES)
 @_from_lds("ds_load_tr4_b64", tile=_NIBBLES)
 def tile_from_lds(wave: Wave, tile: Tile) -> None:
-    """Every lane takes part, whatever EXEC says."""
+    """Load a tile from the LDS. Every lane takes part, whatever EXEC says."""
     access = lds.by_address(wave)
     access.lanes = wave.mask_type(-1)
     for index, dword in enumerate(tile.transposed(wave, access)):

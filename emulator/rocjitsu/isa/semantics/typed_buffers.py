@@ -1,6 +1,8 @@
 """Buffer loads and stores that convert each component between its format in memory and a register's.
 
 A format may come from the resource, so all of this is decided as the code runs.
+
+See the CDNA4 manual, section 9.1, and the RDNA4 manual, chapter 9 (both Vector Memory Buffer Instructions).
 """
 
 from enum import IntEnum
@@ -22,7 +24,9 @@ from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 
 
-class Numbers(IntEnum):
+class NumberFormat(IntEnum):
+    """How the bits of a component stand for a number."""
+
     UNORM = 0
     SNORM = 1
     USCALED = 2
@@ -32,23 +36,23 @@ class Numbers(IntEnum):
     FLOAT = 7
 
 
-_INTEGERS: list[Numbers] = [kind for kind in Numbers if kind is not Numbers.FLOAT]
-_WORDS = [Numbers.UINT, Numbers.SINT, Numbers.FLOAT]
+_INTEGERS: list[NumberFormat] = [kind for kind in NumberFormat if kind is not NumberFormat.FLOAT]
+_WORDS = [NumberFormat.UINT, NumberFormat.SINT, NumberFormat.FLOAT]
 # The widths of the components from x on, in the order of GFX9's data formats, and what RDNA has them with.
-_DATA_FORMATS: dict[tuple[int, ...], list[Numbers]] = {
-    (): [Numbers.UNORM],
+_DATA_FORMATS: dict[tuple[int, ...], list[NumberFormat]] = {
+    (): [NumberFormat.UNORM],
     (8,): _INTEGERS,
-    (16,): list(Numbers),
+    (16,): list(NumberFormat),
     (8, 8): _INTEGERS,
     (32,): _WORDS,
-    (16, 16): list(Numbers),
-    (11, 11, 10): [Numbers.FLOAT],
-    (10, 11, 11): [Numbers.FLOAT],
-    (2, 10, 10, 10): [Numbers.UNORM, Numbers.SNORM, Numbers.UINT, Numbers.SINT],
+    (16, 16): list(NumberFormat),
+    (11, 11, 10): [NumberFormat.FLOAT],
+    (10, 11, 11): [NumberFormat.FLOAT],
+    (2, 10, 10, 10): [NumberFormat.UNORM, NumberFormat.SNORM, NumberFormat.UINT, NumberFormat.SINT],
     (10, 10, 10, 2): _INTEGERS,
     (8, 8, 8, 8): _INTEGERS,
     (32, 32): _WORDS,
-    (16, 16, 16, 16): list(Numbers),
+    (16, 16, 16, 16): list(NumberFormat),
     (32, 32, 32): _WORDS,
     (32, 32, 32, 32): _WORDS,
 }
@@ -57,7 +61,9 @@ _IDENTITY = 0o7654
 _CONSTANT_SELECTS = 4  # selects 0 and 1 give those numbers, and 4 to 7 give a component
 
 
-class Format:
+class BufferFormat:
+    """The format of the elements of a typed buffer, from the instruction or from the resource."""
+
     def __init__(self, wave: Wave, access: BufferAccess, in_instruction: bool) -> None:
         formats: list[tuple[tuple[int, ...], int]]
         if wave.target.has_unified_buffer_format:
@@ -74,11 +80,11 @@ class Format:
 
         self._widths = look_up([int.from_bytes(bytes(widths), "little") for widths, _ in formats])
         self._starts = self._widths * 0x0101_0100  # each byte is the sum of those below it
-        self._numbers = look_up([kind for _, kind in formats])
+        self._number_format = look_up([kind for _, kind in formats])
         self._selects = U32(_IDENTITY) if in_instruction else access.resource.settings
         self.size = look_up([sum(widths) // 8 for widths, _ in formats])
-        self.is_integer = self._is(Numbers.UINT, Numbers.SINT)
-        self.is_signed = self._is(Numbers.SNORM, Numbers.SSCALED, Numbers.SINT)
+        self.is_integer = self._is(NumberFormat.UINT, NumberFormat.SINT)
+        self.is_signed = self._is(NumberFormat.SNORM, NumberFormat.SSCALED, NumberFormat.SINT)
         self.one = where(self.is_integer, U32(1), F32(1).view(U32))
 
     def width(self, component: U32) -> U32:
@@ -95,16 +101,18 @@ class Format:
         top = bits << 32 - width
         code = where(self.is_signed, (top.view(I32) >> 32 - width).view(U32), top >> 32 - width)
         number = where(self.is_signed, code.view(I32).to(F64), code.to(F64)) / self._unit(width)
-        number = where(self._is(Numbers.SNORM) & (number < -1), F64(-1), number)
+        number = where(self._is(NumberFormat.SNORM) & (number < -1), F64(-1), number)
         # Floats shorter than 16 bits are the top of an f16 without its sign.
         real = where(width == 32, code, narrow(code << 15 - width.min(15), F16).to(F32).view(U32))
-        value = where(self.is_integer, code, where(self._is(Numbers.FLOAT), real, number.to(F32).view(U32)))
+        value = where(
+            self.is_integer, code, where(self._is(NumberFormat.FLOAT), real, number.to(F32).view(U32))
+        )
         return where(width != 0, value, 0)
 
     def encode(self, value: U32, width: U32) -> U32:
         real, highest = value.view(F32), self._highest(width)
         scaled = (real.to(F64) * self._unit(width)).intrinsic("roundeven")
-        lowest = (-highest.view(I32) - 1 + self._is(Numbers.SNORM).to(I32)).view(I32)
+        lowest = (-highest.view(I32) - 1 + self._is(NumberFormat.SNORM).to(I32)).view(I32)
         signed = where(self.is_integer, value.view(I32), truncate(scaled, I32))
         unsigned = where(self.is_integer, value, truncate(scaled, U32))
         code = where(
@@ -112,23 +120,23 @@ class Format:
         )
         without_sign = where((width < 16) & ~real.is_nan(), where(real > 0, real, 0), real)
         short = half_toward_zero(without_sign).view(U16).to(U32) >> 15 - width.min(15)
-        code = where(self._is(Numbers.FLOAT), where(width == 32, value, short), code)
+        code = where(self._is(NumberFormat.FLOAT), where(width == 32, value, short), code)
         return where(width != 0, code & U32(-1) >> 32 - width, 0)
 
-    def _is(self, *kinds: Numbers) -> Mask:
-        return U32(sum(1 << kind for kind in kinds)).bit(self._numbers)
+    def _is(self, *kinds: NumberFormat) -> Mask:
+        return U32(sum(1 << kind for kind in kinds)).bit(self._number_format)
 
     def _highest(self, width: U32) -> U32:
         return U32(-1) >> 32 - width + self.is_signed.to(U32)
 
     def _unit(self, width: U32) -> F64:
         """The code that stands for 1."""
-        return where(self._is(Numbers.UNORM, Numbers.SNORM), self._highest(width).to(F64), 1)
+        return where(self._is(NumberFormat.UNORM, NumberFormat.SNORM), self._highest(width).to(F64), 1)
 
 
 def load(wave: Wave, components: int, half: int | None, in_instruction: bool) -> None:
     access = BufferAccess(wave, typed=True)
-    format = Format(wave, access, in_instruction)
+    format = BufferFormat(wave, access, in_instruction)
     inside = access.element(format.size - 1, 1).lanes
     element = Bitstream.zeros(4, wave.lanes)
     for position in count(format.size):
@@ -158,7 +166,7 @@ def load(wave: Wave, components: int, half: int | None, in_instruction: bool) ->
 
 def store(wave: Wave, components: int, half: int | None, in_instruction: bool) -> None:
     access = BufferAccess(wave, typed=True)
-    format = Format(wave, access, in_instruction)
+    format = BufferFormat(wave, access, in_instruction)
 
     def lengthen(short: U32) -> U32:
         whole = where(format.is_signed, narrow(short, I16).to(U32), short.field(0, 16))

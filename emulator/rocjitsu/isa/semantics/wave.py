@@ -1,4 +1,4 @@
-"""The machine that an instruction's definition acts on. The engine implements it."""
+"""The abstract machine that an instruction's definition acts on. The engine implements it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -64,6 +64,8 @@ class Location(NamedTuple, Generic[Id]):
 
 
 class NamedBarrier(Struct):
+    """The state of one of a workgroup's named barriers."""
+
     members = Field(U32)
     signals = Field(U32)
     completions = Field(U32)
@@ -77,11 +79,15 @@ class Membership(Struct):
 
 
 class Pause(Enum):
+    """Why a wave lets the others run."""
+
     BARRIER = auto()
     SLEEP = auto()
 
 
 class GlobalSync(IntEnum):
+    """An operation on a resource of global wave synchronization (GWS)."""
+
     INITIALIZE = 0
     BARRIER = 1
     RELEASE = 2  # of a semaphore, `value` times
@@ -95,7 +101,7 @@ class Wave(ABC):
     target: Target
     lanes: int
     mode: Mode
-    fast_paths: bool  # whether shortcuts may stand in for plain definitions
+    fast_paths: bool  # Whether fast paths may stand in for reference paths.
     extension: str
     operands: Mapping[str, Operand]  # register numbers and constants are not known: use `read`
     modifiers: Mapping[str, int]
@@ -109,7 +115,7 @@ class Wave(ABC):
 
     @property
     def scales_offset(self) -> bool:
-        """gfx1201 has the bit too, but no use for it."""
+        """Whether the offset counts in elements. gfx1201 has the bit too, but no use for it."""
         return self.target.has_scale_offset and bool(self.modifier("scale_offset"))
 
     @property
@@ -161,7 +167,8 @@ class Wave(ABC):
         """A scalar register that no operand names: a `Register`, or one by its number."""
 
     @abstractmethod
-    def set(self, register: int, value: Int) -> None: ...
+    def set(self, register: int, value: Int) -> None:
+        """Set a scalar register that no operand names."""
 
     @abstractmethod
     def get_scc(self) -> Mask: ...
@@ -188,31 +195,36 @@ class Wave(ABC):
         """Read `size` bytes in each of `lanes`. Less than a dword is zero-extended."""
 
     @abstractmethod
-    def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None: ...
+    def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
+        """Write `size` bytes in each of `lanes`."""
 
     @abstractmethod
     def update(self, address: Address, kind: type[Int], lanes: Int, change: Callable[[Int, U32], Int]) -> Int:
         """Atomically replace each lane's memory by `change(old, lane)`, and give what was there."""
 
     @abstractmethod
-    def load_uniform(self, address: U64, dwords: int) -> list[U32]: ...
+    def load_uniform(self, address: U64, dwords: int) -> list[U32]:
+        """Read dwords of global memory once for the whole wave."""
 
     @abstractmethod
     def multiply_matrices(self, product: Product) -> None:
-        """A shortcut that gives the bits of `products.add_products`."""
+        """Multiply and accumulate on a fast path, with the same bits as `products.add_products`."""
 
     @abstractmethod
     def next_pc(self) -> U64:
         """The address of the instruction after this one, which must be one that ends its block."""
 
     @abstractmethod
-    def branch(self, taken: Mask) -> None: ...
+    def branch(self, taken: Mask) -> None:
+        """End the block: go to the instruction's target if `taken`, and else to the next instruction."""
 
     @abstractmethod
-    def jump(self, pc: U64, mode: U32 | None = None) -> None: ...
+    def jump(self, pc: U64, mode: U32 | None = None) -> None:
+        """End the block: go to an address, and if `mode` is given set MODE to it."""
 
     @abstractmethod
-    def pause(self, reason: Pause) -> None: ...
+    def pause(self, reason: Pause) -> None:
+        """End the block, and let other waves run before the next instruction."""
 
     @abstractmethod
     def signal_barrier(self) -> Mask:
@@ -228,7 +240,7 @@ class Wave(ABC):
 
     @abstractmethod
     def named_barriers(self) -> U32:
-        """How many the workgroup has. Their numbers start at 1."""
+        """How many named barriers the workgroup has. Their numbers start at 1."""
 
     @abstractmethod
     def named_barrier(self, number: U32) -> NamedBarrier: ...
@@ -251,14 +263,17 @@ class Wave(ABC):
     def trap(self) -> None: ...
 
     @abstractmethod
-    def interrupt(self, payload: U32) -> None: ...
+    def interrupt(self, payload: U32) -> None:
+        """Interrupt the host, as `s_sendmsg` does."""
 
     @abstractmethod
-    def nanoseconds(self) -> U64: ...
+    def nanoseconds(self) -> U64:
+        """The GPU's real-time clock."""
 
     @abstractmethod
     def cycles(self) -> U64:
         """The shader clock, which ticks at the rate that the GPU advertises."""
 
     @abstractmethod
-    def location(self) -> Location[U32]: ...
+    def location(self) -> Location[U32]:
+        """Where on the GPU the wave runs."""

@@ -28,7 +28,7 @@ _INDEXED_OPERANDS = ("SRC0", "SRC1", "SRC2", "DST")
 
 
 def _counters(fields: WaitFields, value: int, prefix: str = "") -> str:
-    """Shows the counters that are waited for, or all of them if none is."""
+    """The text of the counters that are waited for, or of all of them if none is."""
     waited = [name for name, bits in fields.items() if value & bits.mask != bits.mask]
     return " ".join(f"{prefix}{name}({fields[name].read(value)})" for name in waited or fields)
 
