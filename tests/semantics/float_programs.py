@@ -6,12 +6,12 @@ from random import Random
 
 import numpy as np
 
-from rocjitsu.isa.effects import SCALAR, VECTOR_ALU
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.instruction import EncodeError, Instruction, Kind, Operand, Register
 from rocjitsu.isa.matrix.catalog import MATRIX_NAMES
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.units import SCALAR, VECTOR_ALU
 from semantics.machines import forms, some_lanes
 from semantics.numbers import BF16, F16, F32, F64
 from support.bench import SGPRS, VGPRS, Faulted, Registers, finish

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from rocjitsu.isa.effects import VECTOR_ALU
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.semantics import DEFINITIONS
+from rocjitsu.isa.units import VECTOR_ALU
 from semantics.float_programs import holds
 from semantics.machines import CDNA, forms, on_each, random_registers
 from support.cases import IS_THOROUGH

@@ -14,7 +14,8 @@ from rocjitsu.ir.values import U32, U64, Int, Mask, where
 from rocjitsu.ir.vectors import any_lane, halves, join
 from rocjitsu.isa.apertures import SCRATCH_APERTURE
 from rocjitsu.isa.semantics.transfers import LaneAccess
-from rocjitsu.isa.semantics.wave import Address, Space, Wave
+from rocjitsu.isa.semantics.wave import Address, Wave
+from rocjitsu.isa.traits import Space
 
 # Places in the high dword of an address, and in the low one.
 _APERTURE_BIT, _LANE_BIT = 26, 20
