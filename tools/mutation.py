@@ -1,7 +1,7 @@
-"""Finds the opcodes whose results tests really compare, by spoiling one at a time and running a test again.
+"""Finds the opcodes whose results tests really compare, by mutating one at a time and running a test again.
 
-An instruction is spoiled by dropping it. One that is defined to do nothing inverts a register instead.
-A test that passes, and fails once the opcode is spoiled, must have run it and looked at its result.
+An instruction is mutated by dropping it. One that is defined to do nothing inverts a register instead.
+A test that passes, and fails once the opcode is mutated, must have run it and looked at its result.
 """
 
 import sys
@@ -28,7 +28,9 @@ _FAILED_COMPARISONS = (AssertionError, pytest.fail.Exception)
 _op_at, _advance = OpDecoder.at, Dispatch.advance
 
 
-class Opcode(NamedTuple):
+class TargetOpcode(NamedTuple):
+    """An opcode of one target, by their names."""
+
     target: str
     name: str
 
@@ -37,14 +39,14 @@ class _Runaway(Exception):
     """A kernel no longer ends."""
 
 
-class _Run:
-    """One run of a test, in which one opcode may be spoiled: everywhere, or `only` in these bytes."""
+class _TestRun:
+    """One run of a test, in which one opcode may be mutated: everywhere, or `only` in these bytes."""
 
     def __init__(
-        self, spoiled: Opcode | None = None, only: bytes | None = None, most_slices: int = sys.maxsize
+        self, mutated: TargetOpcode | None = None, only: bytes | None = None, most_slices: int = sys.maxsize
     ) -> None:
-        self.spoiled, self.only, self.most_slices = spoiled, only, most_slices
-        self.met: dict[Opcode, dict[bytes, Flow]] = defaultdict(dict)
+        self.mutated, self.only, self.most_slices = mutated, only, most_slices
+        self.met: dict[TargetOpcode, dict[bytes, Flow]] = defaultdict(dict)
         self.slices = 0
         self.error: type[BaseException] | None = None
 
@@ -54,12 +56,12 @@ class _Run:
             return op
         target = decoder.config.target
         halves = (op.instruction, op.instruction.paired)
-        opcodes = [Opcode(target.name, half.name) for half in halves if half]
+        opcodes = [TargetOpcode(target.name, half.name) for half in halves if half]
         for opcode in opcodes:
             self.met[opcode][op.code] = op.flow
-        if self.spoiled is None or self.spoiled not in opcodes or self.only not in (None, op.code):
+        if self.mutated is None or self.mutated not in opcodes or self.only not in (None, op.code):
             return op
-        return _spoil(decoder, target, op, self.spoiled.name)
+        return _mutate(decoder, target, op, self.mutated.name)
 
     def advance(self, dispatch: Dispatch, *arguments: Any, **options: Any) -> object:
         self.slices += 1
@@ -68,7 +70,7 @@ class _Run:
         return _advance(dispatch, *arguments, **options)
 
 
-def _spoil(decoder: OpDecoder, target: Target, op: DecodedOp, name: str) -> DecodedOp:
+def _mutate(decoder: OpDecoder, target: Target, op: DecodedOp, name: str) -> DecodedOp:
     def dropped(part: DecodedOp) -> DecodedOp:
         return DecodedOp(part.code, part.instruction, Flow.NO_EFFECT)
 
@@ -83,35 +85,35 @@ def _spoil(decoder: OpDecoder, target: Target, op: DecodedOp, name: str) -> Deco
     return second._replace(before=(*saving, first))
 
 
-class _Plugin:
-    """Takes the place of pytest's own loop over the tests."""
+class _MutationLoop:
+    """A pytest plugin that takes the place of pytest's own loop over the tests."""
 
     def __init__(self, is_wanted: Callable[[str], bool]) -> None:
-        self.checked: set[Opcode] = set()
+        self.checked: set[TargetOpcode] = set()
         self.failed: list[str] = []
         self._is_wanted = is_wanted
-        self._run = _Run()
+        self._run = _TestRun()
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         if session.testsfailed:  # to be collected
             raise session.Failed
-        tests_of: dict[Opcode, list[tuple[pytest.Item, _Run]]] = defaultdict(list)
+        tests_of: dict[TargetOpcode, list[tuple[pytest.Item, _TestRun]]] = defaultdict(list)
         for test in session.items:
             if self._is_wanted(test.nodeid):
-                sound = self._attempt(test, _Run())
-                if sound.error is None:
-                    for opcode in sound.met:
-                        tests_of[opcode].append((test, sound))
-                elif sound.error is not pytest.skip.Exception:
+                baseline = self._attempt(test, _TestRun())
+                if baseline.error is None:
+                    for opcode in baseline.met:
+                        tests_of[opcode].append((test, baseline))
+                elif baseline.error is not pytest.skip.Exception:
                     self.failed.append(test.nodeid)
         for opcode, tests in tests_of.items():
             # The test that is about an opcode mostly has it in its name, and few others in its code.
             tests.sort(key=lambda each: (opcode.name not in each[0].name, len(each[1].met)))
-            uses = Counter(code for _, sound in tests for code in sound.met[opcode])
+            uses = Counter(code for _, baseline in tests for code in baseline.met[opcode])
             if any(
-                self._notices(test, sound, opcode, only)
-                for test, sound in _varied(tests)[:_TESTS_TRIED]
-                for only in _ways_to_spoil(sound.met[opcode], uses)
+                self._notices(test, baseline, opcode, only)
+                for test, baseline in _varied(tests)[:_TESTS_TRIED]
+                for only in _ways_to_mutate(baseline.met[opcode], uses)
             ):
                 self.checked.add(opcode)
         return True
@@ -123,13 +125,15 @@ class _Plugin:
             call.excinfo = None  # which spares formatting thousands of tracebacks
         return (yield)
 
-    def _notices(self, test: pytest.Item, sound: _Run, opcode: Opcode, only: bytes | None) -> bool:
-        """A fault or a hang is no comparison, except for an opcode whose result is where the wave goes."""
-        error = self._attempt(test, _Run(opcode, only, most_slices=10 * sound.slices + 10)).error
-        steers = not {Flow.BRANCH, Flow.ELSEWHERE}.isdisjoint(sound.met[opcode].values())
+    def _notices(
+        self, test: pytest.Item, baseline: _TestRun, opcode: TargetOpcode, only: bytes | None
+    ) -> bool:
+        """Whether a test kills a mutant. A fault or a hang counts only for an opcode that steers the wave."""
+        error = self._attempt(test, _TestRun(opcode, only, most_slices=10 * baseline.slices + 10)).error
+        steers = not {Flow.BRANCH, Flow.ELSEWHERE}.isdisjoint(baseline.met[opcode].values())
         return error is not None and (steers or issubclass(error, _FAILED_COMPARISONS))
 
-    def _attempt(self, test: pytest.Item, run: _Run) -> _Run:
+    def _attempt(self, test: pytest.Item, run: _TestRun) -> _TestRun:
         self._run = run
         with (
             patch.object(OpDecoder, "at", lambda *given: run.op_at(*given)),
@@ -139,24 +143,24 @@ class _Plugin:
         return run
 
 
-def _ways_to_spoil(codes: Collection[bytes], uses: Counter[bytes]) -> list[bytes | None]:
-    """Everywhere, and then only in its rarest bytes, since a test whose set-up is spoiled may just fault."""
+def _ways_to_mutate(codes: Collection[bytes], uses: Counter[bytes]) -> list[bytes | None]:
+    """Mutate an opcode everywhere, then only in its rarest bytes, as a mutated set-up may just fault."""
     return [None, min(codes, key=uses.__getitem__)] if len(codes) > 1 else [None]
 
 
-def _varied(tests: list[tuple[pytest.Item, _Run]]) -> list[tuple[pytest.Item, _Run]]:
+def _varied(tests: list[tuple[pytest.Item, _TestRun]]) -> list[tuple[pytest.Item, _TestRun]]:
     """The first case of each test function, and then the other cases."""
     firsts = {test.nodeid.partition("[")[0]: (test, run) for test, run in reversed(tests)}.values()
     return sorted(tests, key=lambda each: each not in firsts)
 
 
-def checked_opcodes(arguments: Sequence[str], is_wanted: Callable[[str], bool] = bool) -> set[Opcode]:
-    """Of the tests that pytest collects for `arguments`, only those run whose id is wanted."""
-    plugin = _Plugin(is_wanted)
+def checked_opcodes(arguments: Sequence[str], is_wanted: Callable[[str], bool] = bool) -> set[TargetOpcode]:
+    """The opcodes that some tests check: those that pytest collects for `arguments`, if they are wanted."""
+    plugin = _MutationLoop(is_wanted)
     with redirect_stdout(sys.stderr):
         status = pytest.main(["-qq", "-p", "no:cacheprovider", *arguments], [plugin])
     if status or plugin.failed:
         raise RuntimeError(
-            f"tests fail even with nothing spoiled: {', '.join(plugin.failed) or repr(status)}"
+            f"tests fail even with nothing mutated: {', '.join(plugin.failed) or repr(status)}"
         )
     return plugin.checked

@@ -1,4 +1,4 @@
-"""Compiled handlers and translated code are reused when they can be, and never when they are stale."""
+"""Compiled handlers and threaded code are reused when they can be, and never when they are stale."""
 
 import ctypes
 
@@ -49,7 +49,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(own_cache):
     assert compilations_of_a_run() == compilations_of_a_run() > 0
 
 
-def test_new_code_at_an_old_address_is_translated_again():
+def test_new_code_at_an_old_address_is_decoded_again():
     bench, out = Bench(), np.zeros(1, np.uint32)
     kernel = bench.load(STORE.format(1))
     finish(bench.start(kernel, out))

@@ -9,16 +9,16 @@ from rocjitsu.engine.launch import DispatchStatus, FaultKind
 from support.bench import Bench, Faulted, assemble
 
 ENTRY = 256
-AIM = "s_load_dwordx2 s[8:9], s[0:1], 0 \n v_lshlrev_b32 v1, 2, v0 \n"  # 12 bytes
+LOAD_ADDRESS = "s_load_dwordx2 s[8:9], s[0:1], 0 \n v_lshlrev_b32 v1, 2, v0 \n"  # 12 bytes
 both_paths = pytest.mark.parametrize("fast_paths", [True, False])
 
 
 def fault_of(bench, source, *arguments, **shape):
     kernel = bench.load(source)
     dispatch = bench.start(kernel, *arguments, **shape)
-    while (progress := dispatch.advance()) is DispatchStatus.RUNNING:
+    while (status := dispatch.advance()) is DispatchStatus.RUNNING:
         pass
-    assert progress is DispatchStatus.FAULTED
+    assert status is DispatchStatus.FAULTED
     return dispatch.fault._replace(pc=dispatch.fault.pc - kernel - ENTRY)
 
 
@@ -35,7 +35,7 @@ def test_an_access_past_a_mapping_names_the_first_lane_outside(fast_paths, instr
     bench = Bench(fast_paths=fast_paths)
     start = bench.place(np.zeros(100, np.uint32))
     fault = fault_of(
-        bench, f"{AIM} {instruction} \n s_endpgm", start, grid=(128, 1, 1), workgroup=(128, 1, 1)
+        bench, f"{LOAD_ADDRESS} {instruction} \n s_endpgm", start, grid=(128, 1, 1), workgroup=(128, 1, 1)
     )
     assert (fault.kind, fault.pc, fault.instruction) == (FaultKind.MEMORY, 12, instruction)
     assert (fault.wave, fault.lane, fault.address) == (1, 36, start + 400)
@@ -46,7 +46,7 @@ def test_an_access_past_a_mapping_names_the_first_lane_outside(fast_paths, instr
 def test_an_inactive_lane_may_point_anywhere(fast_paths):
     data = np.zeros(3, np.uint32)
     Bench(fast_paths=fast_paths).run(
-        f"{AIM} s_mov_b64 exec, 7 \n global_store_dword v1, v0, s[8:9] \n s_endpgm", data
+        f"{LOAD_ADDRESS} s_mov_b64 exec, 7 \n global_store_dword v1, v0, s[8:9] \n s_endpgm", data
     )
     assert list(data) == [0, 1, 2]
 
@@ -54,8 +54,8 @@ def test_an_inactive_lane_may_point_anywhere(fast_paths):
 @both_paths
 def test_read_only_memory_stays_as_it_is_even_after_a_read(fast_paths):
     bench, data = Bench(fast_paths=fast_paths), np.zeros(64, np.uint32)
-    reads = "global_load_dword v2, v1, s[8:9] \n" * 70  # so that every remembered region is this one
-    source = f"{AIM} {reads} global_store_dword v1, v0, s[8:9] \n s_endpgm"
+    reads = "global_load_dword v2, v1, s[8:9] \n" * 70  # so that TLB entries hold this region
+    source = f"{LOAD_ADDRESS} {reads} global_store_dword v1, v0, s[8:9] \n s_endpgm"
     fault = fault_of(bench, source, bench.place(data, writable=False))
     assert fault.read_only and "read-only" in fault.cause and not data.any()
 
@@ -64,7 +64,7 @@ def test_memory_that_was_unmapped_is_gone_for_the_next_dispatch():
     bench = Bench()
     start, source = (
         bench.place(np.zeros(64, np.uint32)),
-        f"{AIM} global_load_dword v2, v1, s[8:9] \n s_endpgm",
+        f"{LOAD_ADDRESS} global_load_dword v2, v1, s[8:9] \n s_endpgm",
     )
     bench.run(source, start)
     bench.space.unmap(start, 256)
@@ -88,7 +88,7 @@ def test_memory_that_was_unmapped_is_gone_for_the_next_dispatch():
             0,
             "offset 0x40 of a lane's scratch",
         ),
-        (f"{AIM} global_atomic_add v1, v0, s[8:9] offset:1", FaultKind.MEMORY, 12, "not aligned"),
+        (f"{LOAD_ADDRESS} global_atomic_add v1, v0, s[8:9] offset:1", FaultKind.MEMORY, 12, "not aligned"),
         ("s_nop 0 \n s_trap 2", FaultKind.TRAP, 4, "trapped"),
         ("s_nop 0 \n .long 0xffffffff, 0", FaultKind.ILLEGAL_INSTRUCTION, 4, "0xffffffff"),
         ("s_nop 0 \n s_setkill 1", FaultKind.ILLEGAL_INSTRUCTION, 4, "s_setkill is not supported"),
@@ -119,8 +119,8 @@ def test_random_bytes_end_or_fault_but_never_crash(seed):
     code = np.random.default_rng(seed).bytes(64) + assemble("s_endpgm \n s_endpgm")
     bench = Bench()
     dispatch = bench.start(bench.load(code), lds_bytes=512, scratch_bytes=16)
-    progress = dispatch.advance()
-    if progress in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
+    status = dispatch.advance()
+    if status in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
         dispatch.time_out(1)
         dispatch.advance()
-    assert (progress is DispatchStatus.FINISHED) == (dispatch.fault is None)
+    assert (status is DispatchStatus.FINISHED) == (dispatch.fault is None)

@@ -67,10 +67,10 @@ def random_registers(seed):
 )
 def test_a_random_loop_gives_the_same_bits_fused(seed, options):
     source, before = random_loop(seed), random_registers(seed)
-    plain = Bench(fast_paths=False).run_waves(source, before)
+    reference = Bench(fast_paths=False).run_waves(source, before)
     fused = Bench(promote_after=0, **options).run_waves(source, before)
-    assert not (plain.v == before.v).all()
-    for name, expected, found in zip(Registers._fields, plain, fused, strict=True):
+    assert not (reference.v == before.v).all()
+    for name, expected, found in zip(Registers._fields, reference, fused, strict=True):
         assert (expected == found).all(), name
 
 
@@ -102,9 +102,9 @@ def test_a_fused_run_is_left_where_an_access_strays(seed):
     lines.insert(6, stray + "\n v_and_b32 v21, 0xffc, v21")
     clear = "".join(f"ds_write_b32 v20, v0 offset:{offset}\n" for offset in range(0, 8192, 256))
     source = clear + loop("\n".join(lines), 20_000)
-    plain = Bench(fast_paths=False).run_waves(source, before, lds_bytes=8192)
+    reference = Bench(fast_paths=False).run_waves(source, before, lds_bytes=8192)
     fused = Bench(promote_after=0).run_waves(source, before, lds_bytes=8192)
-    assert (plain.v == fused.v).all()
+    assert (reference.v == fused.v).all()
 
 
 @pytest.mark.parametrize("lanes", [2**64 - 1, 0xFF])
@@ -118,7 +118,7 @@ def test_a_loop_is_fused_while_it_runs_once_it_is_hot(monkeypatch, lanes):
     before.exec[0] = lanes
     after = Bench().run_waves(loop("v_add_u32 v1, 3, v1", rounds), before)
     assert len(installed) == 1
-    assert list(after.v[0, 1]) == [3 * rounds * (lanes >> lane & 1) for lane in range(64)]
+    assert list(after.v[0, 1]) == [3 * rounds if lanes & (1 << lane) else 0 for lane in range(64)]
 
 
 @pytest.mark.parametrize("source", ["0", "v{above}"])

@@ -12,7 +12,7 @@ LANES = np.arange(64)
 SIZES = {1: ("ubyte", "byte", "u8"), 2: ("ushort", "short", "u16"), 4: ("dword", "dword", "b32")} | {
     4 * dwords: (f"dwordx{dwords}", f"dwordx{dwords}", f"b{32 * dwords}") for dwords in (2, 3, 4)
 }
-ENGINES = {"tuned": {}, "plain": {"fast_paths": False}, "avx2": {"host": AVX2}}
+ENGINES = {"tuned": {}, "reference": {"fast_paths": False}, "avx2": {"host": AVX2}}
 
 every_engine = pytest.mark.parametrize("options", ENGINES.values(), ids=ENGINES)
 every_size = pytest.mark.parametrize("size", SIZES)
@@ -99,7 +99,7 @@ def test_global_loads_and_stores(options, size, place):
     random, bench = np.random.default_rng(size), Bench(**options)
     memory = random.integers(0, 256, MEMORY_BYTES, np.uint8)
     start, (load, store, _) = place(bench, memory), SIZES[size]
-    # The loop's second round finds the region remembered.
+    # The loop's second round hits in the TLB.
     source = f"""
         s_mov_b32 s20, 1
     again:

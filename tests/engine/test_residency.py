@@ -8,8 +8,7 @@ import pytest
 from rocjitsu.engine.launch import DispatchStatus, FaultKind
 from rocjitsu.hardware.chip import Demand
 from rocjitsu.hardware.models import MODELS, find_model
-from rocjitsu.isa.features import Generation
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
+from rocjitsu.isa.targets import GFX942, GFX950, GFX1100, GFX1201
 from support.bench import Bench
 from support.meeting import MEET
 
@@ -22,7 +21,7 @@ def meeting(bench, workgroups, waves=1, pause="s_sleep 1", before="", **segments
     memory = np.zeros(4 * (workgroups * waves + 1), np.uint32)
     size = waves * bench.lanes
     source = before + MEET.format(pause=pause)
-    if bench.target.generation is not Generation.GFX9:
+    if bench.target.has_gfx11_insts:
         source = source.replace("global_atomic_add ", "global_atomic_add_u32 ")
     shape = {"grid": (workgroups * size, 1, 1), "workgroup": (size, 1, 1)}
     return bench.start(bench.load(source), memory, workgroups * waves, **shape, **segments), memory
@@ -30,9 +29,9 @@ def meeting(bench, workgroups, waves=1, pause="s_sleep 1", before="", **segments
 
 def settle(dispatch):
     """Advance until it ends, or only waits."""
-    while (progress := dispatch.advance()) is DispatchStatus.RUNNING:
+    while (status := dispatch.advance()) is DispatchStatus.RUNNING:
         pass
-    return progress
+    return status
 
 
 @pytest.mark.parametrize(
@@ -115,18 +114,18 @@ def test_workgroups_that_wait_while_they_compute_finish_too():
 
 def places(target, chip, workgroups, waves, **segments):
     """The XCC, engine, array, unit or WGP, SIMD and slot of each wave, by the manuals' bit fields."""
-    if target.generation is Generation.GFX9:
+    if not target.has_wgps:
         read = "s_getreg_b32 s20, hwreg(HW_REG_HW_ID)\ns_mov_b32 s21, 0\n"
-        read += "s_getreg_b32 s21, hwreg(HW_REG_XCC_ID)" if target != GFX90A else ""
+        read += "s_getreg_b32 s21, hwreg(HW_REG_XCC_ID)" if target.has_gfx940_insts else ""
     else:
         read = "s_getreg_b32 s20, hwreg(23)\ns_mov_b32 s21, 0\n"
-        read += "s_sendmsg_rtn_b32 s21, sendmsg(MSG_RTN_GET_SE_AID_ID)" if target == GFX1201 else ""
+        read += "s_sendmsg_rtn_b32 s21, sendmsg(MSG_RTN_GET_SE_AID_ID)" if target.has_gfx12_insts else ""
     bench = Bench(target, chip=chip)
     store = f"""{read}
         s_load_dwordx2 s[8:9], s[0:1], 0
         v_readfirstlane_b32 s5, v0
         s_lshr_b32 s5, s5, {bench.lanes.bit_length() - 1}
-        s_mul_i32 s6, {"ttmp9" if target == GFX1201 else "s2"}, {waves}
+        s_mul_i32 s6, {"ttmp9" if target.has_architected_sgprs else "s2"}, {waves}
         s_add_u32 s5, s5, s6
         v_lshlrev_b32_e64 v1, 4, s5
         v_mov_b32 v2, s20
@@ -137,10 +136,10 @@ def places(target, chip, workgroups, waves, **segments):
     assert settle(dispatch) is DispatchStatus.FINISHED
     found = []
     for id, other, _, _ in memory.reshape(-1, 4)[1:].tolist():
-        if target.generation is Generation.GFX9:
+        if not target.has_wgps:
             found.append((other, id >> 13 & 7, id >> 12 & 1, id >> 8 & 15, id >> 4 & 3, id & 15))
         else:
-            engine = other & 15 if target == GFX1201 else id >> 18 & 7
+            engine = other & 15 if target.has_gfx12_insts else id >> 18 & 7
             found.append((0, engine, id >> 16 & 1, id >> 10 & 15, id >> 8 & 3, id & 31))
     return found
 

@@ -168,7 +168,7 @@ def test_an_interrupt_reaches_the_host_with_its_payload():
 
 
 @pytest.mark.parametrize(
-    ("shape", "complaint"),
+    ("shape", "message"),
     [
         ({"workgroup": (1025, 1, 1)}, "work-items"),
         ({"workgroup": (0, 1, 1)}, "work-items"),
@@ -176,8 +176,8 @@ def test_an_interrupt_reaches_the_host_with_its_payload():
         ({"scratch_bytes": 1 << 30}, "scratch"),
     ],
 )
-def test_a_launch_that_no_gpu_could_hold_is_refused(shape, complaint):
-    with pytest.raises(ValueError, match=complaint):
+def test_a_launch_that_no_gpu_could_hold_is_refused(shape, message):
+    with pytest.raises(ValueError, match=message):
         Bench().run("s_endpgm", **shape)
 
 

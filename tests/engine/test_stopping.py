@@ -48,7 +48,7 @@ class Remote:
 
 @pytest.fixture
 def bench():
-    """It owns the memory of its dispatches."""
+    """A bench that keeps the memory of the test's dispatches alive."""
     return Bench()
 
 
@@ -59,9 +59,9 @@ def on_remote_memory(bench, body, remote):
 
 
 def outcome(dispatch):
-    while (progress := dispatch.advance()) in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
+    while (status := dispatch.advance()) in (DispatchStatus.RUNNING, DispatchStatus.WAITING):
         pass
-    return progress
+    return status
 
 
 def start_on_new_engine(bench, source, timeout, threads=1, workgroups=1, **options):
@@ -92,20 +92,20 @@ def test_a_timeout_ends_a_long_row_of_remote_accesses(bench, access):
 
 @each_access
 @pytest.mark.parametrize(
-    ("error", "progress"),
+    ("error", "status"),
     [
         (OwnerGone(errno.ESRCH, ""), DispatchStatus.ABANDONED),
         (OSError(errno.EFAULT, ""), DispatchStatus.FAULTED),
     ],
     ids=["process gone", "memory gone"],
 )
-def test_remote_memory_that_fails_is_a_fault_only_while_its_process_lives(bench, access, error, progress):
+def test_remote_memory_that_fails_is_a_fault_only_while_its_process_lives(bench, access, error, status):
     def fail(number):
         raise error
 
     dispatch = on_remote_memory(bench, f"{access} \n s_endpgm", Remote(fail))
-    assert outcome(dispatch) is progress
-    assert (dispatch.fault is None) == (progress is DispatchStatus.ABANDONED)
+    assert outcome(dispatch) is status
+    assert (dispatch.fault is None) == (status is DispatchStatus.ABANDONED)
 
 
 @pytest.fixture

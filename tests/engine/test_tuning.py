@@ -17,8 +17,9 @@ from rocjitsu.ir.control import parameter
 from rocjitsu.ir.function import IrFunction
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import I64, U32, U64
-from rocjitsu.isa.semantics.wave import Address, Space
+from rocjitsu.isa.semantics.wave import Address
 from rocjitsu.isa.targets import GFX942, GFX1201, GFX1250
+from rocjitsu.isa.traits import Space
 from support.bench import Bench, Faulted, finish
 
 TABLE_BYTES, MEMORY_BYTES = 1 << 19, 1 << 15
@@ -52,9 +53,9 @@ class Subject(NamedTuple):
         data, address = f"v[8:{8 + (self.size - 1) // 4}]", "v[2:3]" if self.way == "far" else "v1"
         operands = (address, data) if self.storing and self.way != "buffer" else (data, address)
         family, rest = WAYS[self.way]
-        is_old = self.target == GFX942
-        verb = ("read", "write") if is_old and family == "ds" else ("load", "store")
-        suffixes = CDNA_SUFFIXES if is_old and family != "ds" else SUFFIXES
+        is_cdna = self.target == GFX942
+        verb = ("read", "write") if is_cdna and family == "ds" else ("load", "store")
+        suffixes = CDNA_SUFFIXES if is_cdna and family != "ds" else SUFFIXES
         name = f"{family}_{verb[self.storing]}_{suffixes[self.size][self.storing]}"
         return f"{name} {', '.join(operands)}{rest} offset:{IMMEDIATE}"
 
@@ -83,7 +84,7 @@ def kernel_of(subject):
         s_load_dwordx8 s[8:15], s[0:1], 0
         s_load_dwordx2 s[16:17], s[0:1], 32
         s_mov_b32 s21, 0
-        {fill_lds * is_lds}
+        {fill_lds if is_lds else ""}
         v_lshlrev_b32 v4, 2, v0
     round:
         {loads}
@@ -102,7 +103,7 @@ def kernel_of(subject):
         s_sub_u32 s14, s14, 1
         s_cmp_lg_u32 s14, 0
         s_cbranch_scc1 round
-        {save_lds * is_lds}
+        {save_lds if is_lds else ""}
         s_endpgm
     """
 
@@ -113,9 +114,9 @@ class Rig:
     def __init__(self, subject, seed):
         self.subject, self.random = subject, np.random.default_rng(seed)
         self.bench = Bench(subject.target, promote_after=3000, host=subject.host)
-        # One region holds both, so that it does not matter which accesses share a window.
+        # One region holds both, so that it does not matter which accesses share a TLB entry.
         region = self.random.integers(0, 256, TABLE_BYTES + MEMORY_BYTES, np.uint8)
-        self._room, self.memory = region[:TABLE_BYTES].view(np.uint32), region[TABLE_BYTES:]
+        self._table_memory, self.memory = region[:TABLE_BYTES].view(np.uint32), region[TABLE_BYTES:]
         self.start = self.bench.place(region) + TABLE_BYTES
         self.kernel = self.bench.load(kernel_of(subject))
         self.train(subject.pattern)
@@ -149,8 +150,8 @@ class Rig:
         assert (self._data(table) == data).all()
         assert (self.memory == memory[:MEMORY_BYTES]).all()
 
-    def takes_a_shortcut_for(self, pattern):
-        """Only a general handler spills its lanes' addresses, and it does unless they are in rows."""
+    def is_tuned_to(self, pattern):
+        """Whether a fast path ran. A general handler stages its lanes' offsets unless they are in rows."""
         workgroup, offsets = self.bench.context._workers._spare[-1].state, self.offsets(pattern)
         workgroup.until_sample = 1000
         self.check([(offsets, -1), (offsets + 4, -1)])  # the first finds the region
@@ -160,7 +161,7 @@ class Rig:
         return list(workgroup.low_offsets[: len(last)]) != list(last % 2**32)
 
     def _fill_table(self, rounds):
-        table = self._room.reshape(-1, 8, self.subject.lanes)[: len(rounds)]
+        table = self._table_memory.reshape(-1, 8, self.subject.lanes)[: len(rounds)]
         table[:] = self.random.integers(0, 2**32, table.shape)
         for row, (offsets, mask) in zip(table, rounds, strict=True):
             addresses = self.start + offsets - IMMEDIATE
@@ -212,16 +213,16 @@ def test_any_pattern_and_any_departure_from_it(seed):
     if subject.way == "lds" or (subject.way == "buffer" and subject.target != GFX1250):
         rounds.append((usual - usual.min(), -1))  # the register holds a negative number
     rig.check(rounds * 2)
-    assert rig.takes_a_shortcut_for(pattern)
+    assert rig.is_tuned_to(pattern)
 
 
 def test_an_access_is_tuned_anew_when_its_pattern_changes():
     first, second = Pattern((4, 5)), Pattern((1, 0), (3,))
     rig = Rig(Subject("near", 4, False, first), 0)
-    assert rig.takes_a_shortcut_for(first) and not rig.takes_a_shortcut_for(second)
+    assert rig.is_tuned_to(first) and not rig.is_tuned_to(second)
     for _ in range(20):
         rig.train(second)
-    assert rig.takes_a_shortcut_for(second)
+    assert rig.is_tuned_to(second)
 
 
 @pytest.mark.parametrize("storing", [False, True])
@@ -240,7 +241,7 @@ def test_a_tuned_access_faults_in_the_lane_that_leaves_its_buffer(storing):
 def test_the_last_lane_wins_where_the_runs_of_a_transposing_store_overlap(way, size):
     rig = Rig(Subject(way, size, True, Pattern((4, 5, 0))), size)
     rig.check([(rig.offsets(rig.subject.pattern, overlapping=True), -1) for _ in range(4)])
-    assert rig.takes_a_shortcut_for(rig.subject.pattern)
+    assert rig.is_tuned_to(rig.subject.pattern)
 
 
 @pytest.mark.parametrize("host", [None, AVX2], ids=["native", "avx2"])

@@ -1,7 +1,6 @@
 """Running machine code on the engine alone, with NumPy arrays for memory."""
 
 import functools
-import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,24 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rocjitsu.code.descriptor import KernelDescriptor
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.launch import DispatchStatus, Launch
-from rocjitsu.isa.features import Generation
-from rocjitsu.isa.targets import GFX942, GFX1250
+from rocjitsu.isa.targets import GFX942
 from rocjitsu.memory.address_space import AddressSpace, Region
 
 USUAL_FLOAT_MODE = 0xF0  # round to nearest even, and keep denormals
 VGPRS, SGPRS = 96, 48  # how many `run_waves` sets and reads back
+_ENTRY = 256  # bytes from a descriptor to its code
 _MOST_SLICES = 100_000
 
 
 @functools.cache
 def assemble(source, target=GFX942, lanes=None):
-    """Halves of registers are written as v1.l and v1.h on the targets that can name them."""
+    """Assemble with LLVM. Halves of registers are written as v1.l and v1.h on targets that have them."""
     with tempfile.TemporaryDirectory() as folder:
         elf, text = Path(folder, "code.o"), Path(folder, "code.bin")
         assembler = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-filetype=obj"]
-        if target.generation is not Generation.GFX9:
+        if target.has_true16:
             assembler.append(f"-mattr=+real-true16,+wavefrontsize{lanes or target.lanes}")
         done = subprocess.run([*assembler, "-o", elf], input=source, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
@@ -45,7 +45,7 @@ class Registers(NamedTuple):
 
     @classmethod
     def zeros(cls, waves=1, lanes=64):
-        """Every lane is active."""
+        """Registers that are all zero, but for a full EXEC."""
         v, s = np.zeros((waves, VGPRS, lanes), np.uint32), np.zeros((waves, SGPRS), np.uint32)
         vcc, scc = np.zeros(waves, np.uint64), np.zeros(waves, np.uint32)
         return cls(v, s, vcc, np.full(waves, (1 << lanes) - 1, np.uint64), scc)
@@ -97,22 +97,30 @@ class Bench:
         address=None,
     ):
         """A kernel with its arguments at s[0:1], its workgroup in s2 to s4 and its work-item in v0."""
-        if self.target.generation is Generation.GFX12:  # it has neither mode
-            ieee = dx10_clamp = False
-        rsrc1 = float_mode << 12 | dx10_clamp << 21 | ieee << 23 | fp16_overflow << 26
-        rsrc2 = 2 << 1 | 0b111 << 7 | 2 << 11
-        rsrc3 = dynamic_vgprs << 17 | named_barriers // 4 << 14
-        if self.target != GFX1250:
-            rsrc2, rsrc3 = rsrc2 | dynamic_vgprs << 6, 0
-        properties = 1 << 3 | (self.lanes == 32) << 10
-        descriptor = struct.pack("<16xq20xIIIH", 256, rsrc3, rsrc1, rsrc2, properties).ljust(256, b"\0")
-        return self.place(np.frombuffer(descriptor + self.code(source), np.uint8), address)
+        descriptor = KernelDescriptor(0, self.target).replace(
+            entry_offset=_ENTRY,
+            wave32=self.lanes == 32,
+            kernarg_ptr=True,
+            user_sgpr_count=2,
+            workgroup_id_x=True,
+            workgroup_id_y=True,
+            workgroup_id_z=True,
+            workitem_dimensions=3,
+            float_mode=float_mode,
+            ieee_mode=ieee and self.target.has_ieee_mode,
+            dx10_clamp=dx10_clamp and self.target.has_ieee_mode,
+            fp16_overflow=fp16_overflow,
+            dynamic_vgprs=dynamic_vgprs,
+            named_barriers=min(named_barriers, self.target.named_barriers),
+        )
+        image = bytes(descriptor).ljust(_ENTRY, b"\0") + self.code(source)
+        return self.place(np.frombuffer(image, np.uint8), address)
 
     def code(self, source):
         return source if isinstance(source, bytes) else assemble(source, self.target, self.lanes)
 
     def start(self, kernel, *arguments, grid=(64, 1, 1), workgroup=(64, 1, 1), **segments):
-        """Each argument takes 8 bytes. An array is placed, and passed by address."""
+        """Start a dispatch. Each argument takes 8 bytes. An array is placed, and passed by address."""
         values = [self.place(each) if isinstance(each, np.ndarray) else each for each in arguments]
         kernarg = self.place(np.array([*values, 0], np.uint64))
         return self.context.start(Launch(kernel, grid, workgroup, kernarg, **segments))
@@ -155,7 +163,7 @@ def _each_vector_register(access, lanes):
 
 @functools.cache
 def _prologue(target, lanes):
-    workgroup = "ttmp9" if target.generation is Generation.GFX12 else "s2"
+    workgroup = "ttmp9" if target.has_architected_sgprs else "s2"
     return f"""
         s_load_dwordx4 s[96:99], s[0:1], 0
         s_mul_i32 s3, {workgroup}, {VGPRS * 4 * lanes}

@@ -10,7 +10,7 @@ from rocjitsu.engine.native.host import HostCpu, this_host
 from rocjitsu.engine.native.library import RoutineLibrary
 from rocjitsu.engine.scheduling.dispatch import Dispatch
 from rocjitsu.engine.scheduling.global_sync import GlobalWaveSync
-from rocjitsu.engine.scheduling.kernel import LoadedKernel
+from rocjitsu.engine.scheduling.kernel import RunnableKernel
 from rocjitsu.engine.scheduling.placement import Placement
 from rocjitsu.engine.scheduling.timing import KernelClock, Timeout
 from rocjitsu.engine.scheduling.workers import Workers
@@ -70,8 +70,8 @@ class EngineContext:
         self, cache: CodeCache, workers: Workers, process: ProcessResources, make_plugins: PluginFactory
     ) -> None:
         self._cache, self._workers, self._process, self._make_plugins = cache, workers, process, make_plugins
-        self._kernels: dict[int, LoadedKernel] = {}
-        self._verified: dict[int, LoadedKernel] = {}  # those known to match the code in memory
+        self._kernels: dict[int, RunnableKernel] = {}
+        self._verified: dict[int, RunnableKernel] = {}  # those known to match the code in memory
         self._kernels_after_sweep = 0
 
     def code_changed(self) -> None:
@@ -88,12 +88,12 @@ class EngineContext:
         kernel = self._verified.get(launch.descriptor) or self._verify(launch.descriptor)
         return Dispatch(self._workers, self._process, kernel, launch, timeout)
 
-    def _verify(self, descriptor: int) -> LoadedKernel:
+    def _verify(self, descriptor: int) -> RunnableKernel:
         verified = self._verified
         kernel = self._kernels.get(descriptor)
         if kernel is None or not kernel.matches_memory():
             with self._workers.clock.paused():
-                kernel = LoadedKernel(self._cache, self._process.space, descriptor, self._make_plugins)
+                kernel = RunnableKernel(self._cache, self._process.space, descriptor, self._make_plugins)
             self._kernels[descriptor] = kernel
         verified[descriptor] = kernel
         return kernel

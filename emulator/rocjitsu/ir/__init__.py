@@ -1,1 +1,1 @@
-"""Typed values whose operations emit LLVM IR, so that native code can be written as plain Python."""
+"""Typed values whose operations emit LLVM IR, so that native code can be written as ordinary Python."""

@@ -9,7 +9,7 @@ from rocjitsu.ir.values import U32, V
 
 
 class Array(Generic[V]):
-    """Rows of lanes. A place counts single elements: `row * lanes + lane`."""
+    """An array on the stack, in rows of lanes. A place counts single elements: `row * lanes + lane`."""
 
     def __init__(self, kind: type[V], rows: int, lanes: int) -> None:
         self.kind, self.rows, self.lanes = kind, rows, lanes
@@ -52,9 +52,10 @@ class Bitstream:
         return self._dwords.values()[:-1]
 
     def from_bit(self, position: U32) -> U32:
+        """The 32 bits that start at a position."""
         return self._dwords[(position >> 5) + 1].intrinsic("fshr", self._dwords[position >> 5], position)
 
     def include(self, position: U32, bits: U32) -> None:
-        """Set the bits that are 1."""
+        """From a position on, set the bits that are 1 in `bits`."""
         self._dwords[position >> 5] |= bits << position
         self._dwords[(position >> 5) + 1] |= U32(0).intrinsic("fshl", bits, position)

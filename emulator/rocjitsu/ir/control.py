@@ -17,10 +17,11 @@ _WEIGHTS = {
 
 def parameter(kind: type[V], *, exclusive: bool = False) -> V:
     """The function's next parameter. What an `exclusive` pointer reaches is reached in no other way."""
-    return kind(current().parameter(kind.element, "noalias" * exclusive))
+    return kind(current().parameter(kind.element, "noalias" if exclusive else ""))
 
 
 def leave(result: Value) -> None:
+    """Return from the function."""
     current().leave(result.ir_type(result.lanes), result.ir)
 
 
@@ -42,11 +43,13 @@ def jump(label: str) -> None:
 
 
 def fork(condition: Mask, taken: str, otherwise: str, *, likely: bool | None = None) -> None:
+    """Branch to one of two labels."""
     current().terminate(f"br {condition}, label %{taken}, label %{otherwise}{_WEIGHTS[likely]}")
 
 
 @contextmanager
 def when(condition: Mask, *, likely: bool | None = None) -> Iterator[None]:
+    """An `if` on a uniform condition."""
     function = current()
     body, after = function.name("then"), function.name("after")
     fork(condition, body, after, likely=likely)
@@ -89,6 +92,8 @@ def rarely(condition: Mask, chosen: Callable[[], V], otherwise: V) -> V:
 
 
 class Loop:
+    """The labels of a `forever` loop."""
+
     def __init__(self) -> None:
         self.top, self.end = current().name("loop"), current().name("done")
 
@@ -100,6 +105,7 @@ class Loop:
 
 @contextmanager
 def forever() -> Iterator[Loop]:
+    """A loop that runs until `Loop.stop_if` ends it."""
     loop = Loop()
     current().begin(loop.top)
     yield loop

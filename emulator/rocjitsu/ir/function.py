@@ -15,6 +15,8 @@ _current: ContextVar["IrFunction"] = ContextVar("function")
 
 
 class IrFunction:
+    """The text of one LLVM function and of the declarations that it needs, written line by line."""
+
     def __init__(self, vector_bits: int) -> None:
         self.vector_bits = vector_bits  # the width of the host's vector registers
         self.optimized = False  # whether LLVM's optimiser is worth its time
@@ -31,6 +33,7 @@ class IrFunction:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Make this the current function."""
         token = _current.set(self)
         try:
             yield
@@ -38,6 +41,7 @@ class IrFunction:
             _current.reset(token)
 
     def name(self, prefix: str) -> str:
+        """A name that the function does not have yet."""
         self._names += 1
         return f"{prefix}{self._names}"
 
@@ -47,11 +51,13 @@ class IrFunction:
         return name
 
     def value(self, instruction: str) -> str:
+        """Append an instruction, and give the name of its result."""
         name = self.name("%v")
         self.do(f"{name} = {instruction}")
         return name
 
     def do(self, instruction: str) -> None:
+        """Append an instruction. After a terminator, it starts a block that nothing reaches."""
         if self._terminated:
             self.begin(self.name("unreached"))
         self._lines.append(instruction)
@@ -73,6 +79,7 @@ class IrFunction:
         self.terminate(f"ret {ir_type} {ir}")
 
     def allocate(self, ir_type: str) -> str:
+        """Reserve memory on the stack, and give the name of its address."""
         name = self.name("%slot")
         self._allocations.append(f"{name} = alloca {ir_type}")
         return name

@@ -41,7 +41,7 @@ def fma_with_element(a: FloatT, element: Pointer, c: FloatT) -> FloatT:
 
 
 def widen(a: Float, kind: type[FloatT]) -> FloatT:
-    """Widening makes a NaN quiet, which LLVM would forget if the result were narrowed again."""
+    """Convert to a wider type. That makes a NaN quiet, which LLVM would forget if it were narrowed again."""
     return _in_registers("", "=v,0", a.to(kind))
 
 

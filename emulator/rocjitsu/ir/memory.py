@@ -7,8 +7,12 @@ from typing import Any, ClassVar, Generic, Self, overload
 from rocjitsu.ir.function import current
 from rocjitsu.ir.values import I64, U32, U64, Int, IntT, Mask, V, Value, call, call_for_effect
 
+_VOLATILE = {True: "volatile ", False: ""}
+
 
 class Pointer(Value):
+    """An address in the emulator's own process. Offsets count bytes, and accesses need no alignment."""
+
     __slots__ = ()
     element, bits = "ptr", 64
 
@@ -18,6 +22,7 @@ class Pointer(Value):
 
     @classmethod
     def to_table(cls, kind: type[Value], numbers: Sequence[float]) -> Self:
+        """The address of a constant array."""
         return cls(current().constant(str(kind.each(numbers)) + ", align 64"))
 
     def __add__(self, offset: Int | int) -> Self:
@@ -36,16 +41,17 @@ class Pointer(Value):
         return self._binary("icmp eq", 0, Mask)
 
     def load(self, kind: type[V], lanes: int = 0, *, volatile: bool = False) -> V:
-        return kind.emit(f"load {'volatile ' * volatile}{kind.ir_type(lanes)}, {self}, align 1", lanes)
+        return kind.emit(f"load {_VOLATILE[volatile]}{kind.ir_type(lanes)}, {self}, align 1", lanes)
 
     def store(self, value: Value, *, volatile: bool = False) -> None:
-        current().do(f"store {'volatile ' * volatile}{value}, {self}, align 1")
+        current().do(f"store {_VOLATILE[volatile]}{value}, {self}, align 1")
 
     def prefetch(self) -> None:
-        """Into the second level of cache. Any address will do."""
+        """Prefetch into the second level of cache. Any address will do."""
         call_for_effect("llvm.prefetch.p0", self, U32(0), U32(2), U32(1))
 
     def element_at(self, kind: type[V], index: Int | int) -> V:
+        """Load an element of the array that starts here."""
         return (self + index * (kind.bits // 8)).load(kind)
 
     def load_where(self, chosen: Mask, kind: type[V]) -> V:
@@ -100,7 +106,7 @@ class Member:
 
 
 class Field(Member, Generic[V]):
-    """A number or a pointer. Reading and assigning it emit a load and a store."""
+    """A member that is a number or a pointer. Reading and assigning it emit a load and a store."""
 
     def __init__(self, kind: type[V]) -> None:
         super().__init__(ctypes.c_uint32 if kind is U32 else ctypes.c_uint64, kind.bits // 8)
@@ -120,7 +126,7 @@ class Field(Member, Generic[V]):
 
 
 class Area(Member):
-    """An array that starts on a cache line. Reading it gives its address."""
+    """A member that is an array, and starts on a cache line. Reading it gives its address."""
 
     def __init__(self, size: int) -> None:
         super().__init__(ctypes.c_uint32 * (size // 4), alignment=64)

@@ -23,7 +23,7 @@ def multiply(a: Int, b: Int) -> Int:
 def deciding_halves(a: Int, b: Int) -> tuple[U32, U32]:
     """Two dwords that compare as the numbers do."""
     (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
-    tied, sign = a_high == b_high, a.signed << 31
+    tied, sign = a_high == b_high, (1 << 31) if a.signed else 0
     return where(tied, a_low, a_high ^ sign), where(tied, b_low, b_high ^ sign)
 
 
@@ -31,9 +31,8 @@ def shift_left(a: IntT, distance: U32) -> IntT:
     low, high = halves(a)
     near = distance & 32 == 0
     shifted = low << distance
-    return join(where(near, shifted, 0), where(near, high.intrinsic("fshl", low, distance), shifted)).view(
-        type(a)
-    )
+    low, high = where(near, shifted, 0), where(near, high.intrinsic("fshl", low, distance), shifted)
+    return join(low, high).view(type(a))
 
 
 def shift_right(a: IntT, distance: U32) -> IntT:
@@ -41,6 +40,5 @@ def shift_right(a: IntT, distance: U32) -> IntT:
     near = distance & 32 == 0
     shifted = (high.view(I32 if a.signed else U32) >> distance).view(U32)
     fill = (high.view(I32) >> 31).view(U32) if a.signed else U32(0)
-    return join(where(near, high.intrinsic("fshr", low, distance), shifted), where(near, shifted, fill)).view(
-        type(a)
-    )
+    low, high = where(near, high.intrinsic("fshr", low, distance), shifted), where(near, shifted, fill)
+    return join(low, high).view(type(a))

@@ -15,6 +15,8 @@ V = TypeVar("V", bound="Value")
 
 
 class Value:
+    """An SSA value or a constant. `ir` is its name or spelling in LLVM IR, and its class is its type."""
+
     __slots__ = ("ir", "lanes")
 
     element: ClassVar[str]
@@ -41,10 +43,12 @@ class Value:
 
     @classmethod
     def emit(cls, instruction: str, lanes: int = 0) -> Self:
+        """Append an LLVM instruction to the current function, and give its result."""
         return cls(current().value(instruction), lanes)
 
     @classmethod
     def of(cls, source: "Self | float") -> Self:
+        """A Python number, or a value of the same LLVM type, as this type."""
         if not isinstance(source, Value):
             return cls(source)
         if source.element != cls.element:
@@ -63,6 +67,7 @@ class Value:
         return self.emit(f"extractelement {self}, {lane if isinstance(lane, Int) else U32(lane)}")
 
     def spread(self, lanes: int) -> Self:
+        """Broadcast a uniform value to so many lanes. A value that has lanes stays as it is."""
         if self.lanes or not lanes:
             return self
         if not self.ir.startswith("%"):
@@ -77,6 +82,7 @@ class Value:
         return self.cast("bitcast", kind)
 
     def cast(self, operation: str, kind: type[V]) -> V:
+        """Apply one of LLVM's conversion instructions, such as `sext`."""
         return kind.emit(f"{operation} {self} to {kind.ir_type(self.lanes)}", self.lanes)
 
     def intrinsic(self, name: str, *others: "Self | float") -> Self:
@@ -98,7 +104,9 @@ class Value:
         return self._binary(operation, other, type(self))
 
 
-class Bits(Value):
+class Bitwise(Value):
+    """A value that has the operators `&`, `|`, `^` and `~`."""
+
     __slots__ = ()
 
     def __and__(self, other: Self | int) -> Self:
@@ -114,7 +122,7 @@ class Bits(Value):
         return self ^ -1
 
 
-class Mask(Bits):
+class Mask(Bitwise):
     """A truth value."""
 
     __slots__ = ()
@@ -125,6 +133,8 @@ class Mask(Bits):
 
 
 class Number(Value):
+    """A value that has arithmetic and comparisons."""
+
     __slots__ = ()
 
     _arithmetic: ClassVar[str]  # what LLVM puts before add, sub and mul
@@ -170,8 +180,8 @@ class Number(Value):
         raise NotImplementedError
 
 
-class Int(Bits, Number):
-    """Arithmetic wraps, and shifts use only as many bits of the distance as the type needs."""
+class Int(Bitwise, Number):
+    """An integer. Arithmetic wraps, and shifts use only as many bits of the distance as the type needs."""
 
     __slots__ = ()
     _arithmetic = ""
@@ -232,7 +242,9 @@ class Int(Bits, Number):
             return self.cast(f"{self.sign}itofp", kind)
         if kind.bits == self.bits:
             return self.view(kind)
-        return self.cast("trunc" if kind.bits < self.bits else "sext" if self.signed else "zext", kind)
+        if kind.bits < self.bits:
+            return self.cast("trunc", kind)
+        return self.cast("sext" if self.signed else "zext", kind)
 
     def saturate(self, kind: type["IntT"]) -> "IntT":
         """The nearest number that a narrower type can hold."""
@@ -247,7 +259,7 @@ class Int(Bits, Number):
 
 
 class Float(Number):
-    """Comparisons are false for a NaN, except `!=`."""
+    """A floating-point number. Comparisons are false for a NaN, except `!=`."""
 
     __slots__ = ()
     _arithmetic = "f"
@@ -306,7 +318,7 @@ class Float(Number):
         return self.view(SIGNED[self.bits]) < 0
 
     def to(self, kind: type[V]) -> V:
-        """Towards an integer this truncates, and the result must fit."""
+        """The same number as another type. Towards an integer this truncates, and the result must fit."""
         if issubclass(kind, Int):
             return self.cast("fptosi" if kind.signed else "fptoui", kind)
         if kind.bits == self.bits:
@@ -376,11 +388,13 @@ def alike(*values: V) -> list[V]:
 
 
 def where(condition: Mask, chosen: V, otherwise: V | float) -> V:
+    """Choose between two values lane by lane, as NumPy's `where` does."""
     left, right = alike(chosen.spread(condition.lanes), chosen.of(otherwise))
     return left.emit(f"select {condition}, {left}, {right}", left.lanes)
 
 
 def call(symbol: str, kind: type[V], lanes: int, *arguments: Value) -> V:
+    """Call an intrinsic or a routine, whose result has this type and number of lanes."""
     return kind.emit(_call(symbol, kind.ir_type(lanes), arguments), lanes)
 
 

@@ -25,11 +25,12 @@ from rocjitsu.ir.values import (
 
 
 def has_mask_registers() -> bool:
+    """Whether the code is for AVX-512, and not for AVX2."""
     return current().vector_bits == 512
 
 
 def clear_upper_halves() -> None:
-    """Ordinary code is slow on some hosts unless this precedes it. Generated code does not need it."""
+    """Emit `vzeroupper`, without which ordinary code is slow on some hosts after generated code."""
     call_for_effect("llvm.x86.avx.vzeroupper")
 
 
@@ -57,6 +58,7 @@ def concatenate(parts: Sequence[V]) -> V:
 
 
 def split(value: V, lanes: int) -> list[V]:
+    """Cut a value into parts of so many lanes."""
     return [shuffle(value, range(first, first + lanes)) for first in range(0, value.lanes, lanes)]
 
 
@@ -75,6 +77,7 @@ def interleave(values: Sequence[V]) -> V:
 
 
 def deinterleave(value: V, ways: int) -> list[V]:
+    """The inverse of `interleave`."""
     if ways != 4 or value.bits != 32:
         return [shuffle(value, range(first, value.lanes, ways)) for first in range(ways)]
     # Wide loads are common enough to spell out the shuffles: left to itself, LLVM finds far more.
@@ -106,6 +109,7 @@ def _transpose_fours(rows: Sequence[V]) -> list[V]:
 
 
 def _matching_halves(a: V, b: V) -> list[V]:
+    """The low halves of two rows of eight lanes, and then their high halves."""
     return [shuffle(a, [*range(first, first + 4), *range(first + 8, first + 12)], b) for first in (0, 4)]
 
 
@@ -116,6 +120,7 @@ def regroup(value: Value, kind: type[V]) -> V:
 
 
 def join(low: U32, high: U32) -> U64:
+    """The 64-bit value with these halves. `halves` gives them back without emitting anything."""
     low, high = alike(low, high)
     whole = regroup(interleave([low, high]), U64) if low.lanes else low.to(U64) | high.to(U64) << 32
     current().joined[whole.ir] = (low.ir, high.ir)
@@ -133,7 +138,7 @@ def halves(value: Value) -> list[U32]:
 
 
 def pack_mask(mask: Mask) -> Int:
-    """One bit for each lane."""
+    """The integer that has one bit for each lane of a mask."""
     kind = UNSIGNED[mask.lanes]
     if has_mask_registers() or mask.lanes < 32:
         return kind.emit(f"bitcast {mask} to {kind.element}")
@@ -143,7 +148,7 @@ def pack_mask(mask: Mask) -> Int:
 
 
 def _signs(lanes: U32) -> U32:
-    """Those of 32 lanes. Narrowing works on each half of a register apart, which the shuffle undoes."""
+    """The sign bits of 32 lanes. Narrowing treats each half of a register apart, which the shuffle undoes."""
     a, b, c, d = split(lanes, 8)
     shorts = [call("llvm.x86.avx2.packssdw", U16, 16, *pair) for pair in ((a, b), (c, d))]
     fours = regroup(call("llvm.x86.avx2.packsswb", U8, 32, *shorts), U32)
@@ -151,6 +156,7 @@ def _signs(lanes: U32) -> U32:
 
 
 def unpack_mask(bits: Int) -> Mask:
+    """The inverse of `pack_mask`."""
     if has_mask_registers():
         return regroup(bits, Mask)
     # Without mask registers LLVM's own expansion is slow, so move each bit into the sign of its lane.
@@ -180,19 +186,22 @@ def all_zero(value: U32) -> Mask:
 
 
 def _is_slow_to_reduce(value: Value) -> bool:
-    """Without mask registers, LLVM narrows the lanes and puts them in order first."""
+    """Whether LLVM would first narrow the lanes and put them in order, as it does for AVX2."""
     return value.lanes in (16, 32, 64) and not has_mask_registers()
 
 
 def _test(flag: str, a: U32, b: U32) -> Mask:
+    """The zero ("z") or carry ("c") flag that `vptest` sets."""
     return call(f"llvm.x86.avx.ptest{flag}.256", U32, 0, regroup(a, U64), regroup(b, U64)) != 0
 
 
 def lowest(value: IntT) -> IntT:
+    """The minimum over the lanes."""
     return call(f"llvm.vector.reduce.{value.sign}min.{value.suffix}", type(value), 0, value)
 
 
 def highest(value: IntT) -> IntT:
+    """The maximum over the lanes."""
     return call(f"llvm.vector.reduce.{value.sign}max.{value.suffix}", type(value), 0, value)
 
 

@@ -46,6 +46,8 @@ class RemoteMemory(Protocol):
 
 
 class Region(NamedTuple):
+    """A range of GPU addresses, and the consecutive memory behind it."""
+
     start: int
     size: int
     backing: int  # the address of its first byte: in `remote` if there is one, else in the emulator
@@ -63,7 +65,7 @@ class Region(NamedTuple):
 class RegionTable:
     """The regions for native code: rows of (start, size, backing, writable), in order.
 
-    They stay as they are for as long as this object is kept.
+    The rows stay as they are for as long as this object is kept.
     """
 
     COLUMNS = 4
@@ -75,12 +77,15 @@ class RegionTable:
 
     @staticmethod
     def row(region: Region) -> tuple[int, ...]:
-        """A remote region looks empty, so that native code turns to Python for it."""
+        """A region's row. A remote region looks empty, so that native code turns to Python for it."""
         return region.start, region.size if region.remote is None else 0, region.backing, region.writable
 
 
 class AddressSpace:
-    """Waves may still touch a region's backing after it is unmapped, so that must stay valid memory."""
+    """The regions of one process, in order.
+
+    Waves may still touch a region's backing after it is unmapped, so that must stay valid memory.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -121,7 +126,7 @@ class AddressSpace:
             _write(piece, data[piece.start - address : piece.end - address])
 
     def table(self) -> RegionTable:
-        """The same one is returned until the address space changes."""
+        """The regions for native code. The same table is returned until the address space changes."""
         if (table := self._table) is None:
             with self._lock:
                 table = self._table = self._table or RegionTable(self._cells)
@@ -141,7 +146,7 @@ class AddressSpace:
             self._cells[first * RegionTable.COLUMNS : last * RegionTable.COLUMNS] = cells
 
     def _withdraw_table(self) -> None:
-        """The cells are copied only if somebody still reads them, or each change would cost their length."""
+        """Copy the cells on write, but only if a table still uses them, or each change would be slow."""
         if self._table:
             in_use, self._table = weakref.ref(self._table), None
             if in_use():

@@ -11,4 +11,5 @@ def reserve(size: int, protection: int = mmap.PROT_READ | mmap.PROT_WRITE) -> mm
 
 
 def address_of(memory: mmap.mmap | bytearray) -> int:
+    """The address of a buffer's first byte. It is valid while the buffer lives and keeps its size."""
     return ctypes.addressof(ctypes.c_char.from_buffer(memory))

@@ -21,6 +21,6 @@ def create(name: str) -> int:
 
 
 def fix_size(descriptor: int, size: int) -> None:
-    """No process can change it afterwards."""
+    """Set a file's size and seal it, so that no process can change the size afterwards."""
     os.ftruncate(descriptor, size)
     fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW | _F_SEAL_SEAL)

@@ -16,9 +16,9 @@ def round_up(size: int, unit: int = PAGE_BYTES) -> int:
 
 
 class SharedMemory:
-    """The whole file stays mapped, so a wave that touches freed memory still touches memory.
+    """The file, and a best-fit allocator of its pages. `octets`, `dwords` and `qwords` are views of it all.
 
-    Places in it are offsets. `octets`, `dwords` and `qwords` are views of it all.
+    The whole file stays mapped, so a wave that touches freed memory still touches memory.
     """
 
     def __init__(self, size: int) -> None:
@@ -70,7 +70,7 @@ class SharedMemory:
             self._gap_ends[start], self._gap_starts[end] = end, start
 
     def _remove_gap(self, start: int) -> int:
-        """Give its end."""
+        """Take a gap off the free list, and give its end."""
         end = self._gap_ends.pop(start)
         del self._gap_starts[end], self._gaps[bisect.bisect_left(self._gaps, (end - start, start))]
         return end

@@ -18,7 +18,7 @@ from rocjitsu.isa.units import SCALAR_ALU, VECTOR_ALU
 _LONGEST_SEQUENCE = 256
 _MOST_DWORDS = 128  # that a fused access moves
 _ARITHMETIC = VECTOR_ALU | SCALAR_ALU
-_ROUNDING_BITS = 0xF
+_ROUNDING_BITS = 0xF  # of MODE
 
 Plan = dict[Routine, list[int]]  # for each faster handler, the slots that would get it
 

@@ -9,7 +9,7 @@ from rocjitsu.engine.abi.state import FIRST_AGPR, sgpr_offset, vgpr_offset
 from rocjitsu.engine.accesses.patterns import Pattern
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
-from rocjitsu.isa.selectors import INLINE_INTEGERS
+from rocjitsu.isa.selectors import INLINE_FLOATS, INLINE_INTEGERS
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.definitions import Definition, Flow
 from rocjitsu.isa.semantics.mode import UNSEEN, USUAL_MODE
@@ -20,10 +20,10 @@ from rocjitsu.isa.units import VECTOR_ALU
 INLINE_INTEGER, INLINE_FLOAT = 0, 1
 INVERSE_TAU = 1 / math.tau
 
-_SPACES = {"DS": Space.LDS} | dict.fromkeys(("FLAT", "GLOBAL", "MUBUF"), Space.GLOBAL)
+# Modifiers that only advise the caches. They are left out of forms, so that one handler serves them all.
 _HINTS = {"sc0", "sc1", "nt", "glc", "slc", "scc", "dlc", "nv", "th", "scope"}
 _HINTS |= {"matrix_a_reuse", "matrix_b_reuse"}
-_INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1, -1, 2, -2, 4, -4, INVERSE_TAU), start=240))
+_INLINE_FLOATS = dict(zip(INLINE_FLOATS, (0.5, -0.5, 1, -1, 2, -2, 4, -4, INVERSE_TAU), strict=True))
 
 
 class WaveConfig(NamedTuple):
@@ -92,10 +92,18 @@ def split(instruction: Instruction, definition: Definition, config: WaveConfig) 
         if name not in definition.numbers and name not in _HINTS
     )
     follows_mode = instruction.encoding in VECTOR_ALU or definition.follows_mode
-    config = config._replace(mode=config.mode & ~UNSEEN if follows_mode else USUAL_MODE)
-    space = _SPACES.get(instruction.encoding) if config.fast_paths and definition.only_transfers else None
+    config = config._replace(mode=(config.mode & ~UNSEEN) if follows_mode else USUAL_MODE)
+    space = _tunable_space(definition) if config.fast_paths else None
     form = OpForm(instruction.name, instruction.extension, tuple(operands), modifiers, config, space)
     return form, [field & 0xFFFF_FFFF for field in fields]
+
+
+def _tunable_space(definition: Definition) -> Space | None:
+    """The space of a load or store that a tuned handler can make. For a copy, it is that of memory's end."""
+    if not definition.only_transfers:
+        return None
+    space = definition.traits.accesses[0].space
+    return None if space is Space.SCRATCH else space
 
 
 def _split_operand(operand: Operand, definition: Definition) -> tuple[Kind, int, int]:

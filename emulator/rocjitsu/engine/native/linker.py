@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rocjitsu.code import elf
-from rocjitsu.code.elf_file import ElfFile
+from rocjitsu.code.elf_file import ElfFile, relocations_in, symbols_in
 from rocjitsu.ir.function import ENTRY_SYMBOL
 from rocjitsu.memory.host import address_of, reserve
 
@@ -50,15 +50,18 @@ class Image(NamedTuple):
         table = next(section for section in sections if section.header.type == elf.SHT_SYMTAB)
         names = bytes(sections[table.header.link].data)
         symbols = [
-            (names[name : names.index(0, name)].decode(), starts[home] + value if home in starts else None)
-            for name, _, _, home, value, _ in elf.SYMBOL.iter_unpack(table.data)
+            (
+                names[entry.name : names.index(0, entry.name)].decode(),
+                starts[entry.section] + entry.value if entry.section in starts else None,
+            )
+            for entry in symbols_in(table.data)
         ]
 
         calls = []
         for _, header, content in sections:
             if header.type != elf.SHT_RELA or header.info not in starts:
                 continue
-            for offset, kind, symbol, addend in elf.RELOCATION.iter_unpack(content):
+            for offset, kind, symbol, addend in relocations_in(content):
                 place, (name, definition) = starts[header.info] + offset, symbols[symbol]
                 if kind not in _PC_RELATIVE:
                     raise NotImplementedError(f"relocation {kind} against {name!r}")

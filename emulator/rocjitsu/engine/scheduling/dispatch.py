@@ -15,7 +15,7 @@ from rocjitsu.engine.jit.threaded_code import BlockKey
 from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch
 from rocjitsu.engine.scheduling import faults
 from rocjitsu.engine.scheduling.geometry import geometry
-from rocjitsu.engine.scheduling.kernel import LoadedKernel
+from rocjitsu.engine.scheduling.kernel import RunnableKernel
 from rocjitsu.engine.scheduling.residency import Residency
 from rocjitsu.engine.scheduling.timing import Timeout
 from rocjitsu.engine.scheduling.workers import Workers
@@ -37,7 +37,7 @@ class Dispatch:
         self,
         workers: Workers,
         process: ProcessResources,
-        kernel: LoadedKernel,
+        kernel: RunnableKernel,
         launch: Launch,
         timeout: Timeout | None,
     ) -> None:

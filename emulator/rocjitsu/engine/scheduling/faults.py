@@ -5,12 +5,12 @@ from typing import NoReturn
 
 from rocjitsu.engine.abi.state import StopReason
 from rocjitsu.engine.launch import Fault, FaultKind
-from rocjitsu.engine.scheduling.kernel import LoadedKernel
+from rocjitsu.engine.scheduling.kernel import RunnableKernel
 from rocjitsu.engine.scheduling.workgroups import BadAccess, DispatchStopped, ResidentWorkgroup
 from rocjitsu.memory.address_space import OwnerGone
 
 
-def after_stop(kernel: LoadedKernel, resident: ResidentWorkgroup, reason: StopReason) -> Fault:
+def after_stop(kernel: RunnableKernel, resident: ResidentWorkgroup, reason: StopReason) -> Fault:
     """The fault of the current wave, which has stopped and cannot go on."""
     index = resident.state.current_wave
     if reason is StopReason.NEEDS_BLOCK:
@@ -37,7 +37,7 @@ def raise_refusal(error: BaseException | None) -> NoReturn:
 
 
 def while_running(
-    kernel: LoadedKernel, residents: Iterable[ResidentWorkgroup], kind: FaultKind, cause: str
+    kernel: RunnableKernel, residents: Iterable[ResidentWorkgroup], kind: FaultKind, cause: str
 ) -> Fault:
     """A fault of the whole dispatch, such as a timeout. It names the first wave that could still run."""
     for resident in residents:
@@ -47,7 +47,9 @@ def while_running(
     return Fault(kind, cause, kernel.entry.pc, "", (0, 0, 0), 0)
 
 
-def _at(kernel: LoadedKernel, resident: ResidentWorkgroup, index: int, kind: FaultKind, cause: str) -> Fault:
+def _at(
+    kernel: RunnableKernel, resident: ResidentWorkgroup, index: int, kind: FaultKind, cause: str
+) -> Fault:
     pc, op = kernel.code.locate(resident.wave(index).resume)
     workgroup = resident.id
     if op is None:

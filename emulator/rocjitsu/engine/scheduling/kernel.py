@@ -44,7 +44,7 @@ def _initial_mode(descriptor: KernelDescriptor) -> int:
     return descriptor.float_mode | sum(bit for bit, is_set in flags.items() if is_set)
 
 
-class LoadedKernel:
+class RunnableKernel:
     """The kernel whose descriptor is at an address of one process."""
 
     def __init__(
