@@ -170,7 +170,7 @@ class BlockDecoder:
         (base, code), known = text, self._known[lanes].get
         while pc < stop:
             at = pc - base
-            # No known instruction is the start of another, so a match of either usual size is the instruction.
+            # No known instruction is the start of another, so a match of either usual size is right.
             found = known(code[at : at + 8]) or known(code[at : at + 4]) or self._read(code, at, lanes)
             instruction, effects, data = found
             if pc + len(data) > stop:

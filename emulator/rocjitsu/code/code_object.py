@@ -35,9 +35,6 @@ class CodeRange(NamedTuple):
     code: memoryview
 
 
-Function = CodeRange  # TRANSITIONAL
-
-
 class CodeObject:
     """A parsed code object. If it is damaged, BadCode is raised at once or when that part is first read."""
 

@@ -173,14 +173,7 @@ class KernelDescriptor:
     def _vgpr_granule(self) -> int:
         return self.target.vgpr_encoding_granule * self.target.lanes // self.wave_size
 
-    # TRANSITIONAL: these three go once the engine and the checks use the properties above.
-    def has_preload_prologue(self, target: Target) -> bool:
-        return bool(self.prologue_bytes)
-
-    def lanes(self, target: Target) -> int:
-        return self.wave_size
-
-    def vgprs(self, target: Target) -> int:
+    def vgprs(self, target: Target) -> int:  # TRANSITIONAL
         return self.vgpr_count
 
 

@@ -3,13 +3,12 @@
 import argparse
 import os
 import stat
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from rocjitsu.code.files import map_file
 from rocjitsu.code.reading import BadCode
-from rocjitsu.host import text
+from rocjitsu.host import files, text
 from rocjitsu.rewrite.refusal import Refused
 
 FAILED, BAD_INPUT, REFUSED = 1, 2, 3
@@ -58,18 +57,7 @@ def _write(path: Path, data: bytes) -> None:
         path.write_bytes(data)
         return
     path = Path(os.path.realpath(path))
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".rocjitsu-")
-    try:
-        with open(descriptor, "wb") as file:
-            os.fchmod(descriptor, stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o666 & ~_umask())
-            file.write(data)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
-
-
-def _umask() -> int:
-    mask = os.umask(0)
-    os.umask(mask)
-    return mask
+    with files.replacing(path) as draft, draft.open("xb") as file:
+        if path.exists():
+            os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+        file.write(data)
