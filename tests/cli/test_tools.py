@@ -27,6 +27,7 @@ def test_the_doctor_runs_a_kernel_on_the_host_and_in_the_container():
     ("variables", "check", "remedy"),
     [
         ({"CC": "no-such-compiler"}, "C compiler", "apt install gcc"),
+        ({"CC": "false"}, "C compiler", "ended with status 1"),
         ({"CC": "cc -nostdinc"}, "C compiler", "libc6-dev"),
         ({"ROCJITSU_CACHE_DIR": "/dev/null/cache"}, "cache", "Set ROCJITSU_CACHE_DIR"),
         ({"ROCJITSU_ROCM": "managed", "ROCJITSU_ARCH": "gfx950"}, "HIP runtime", "a newer ROCm"),
@@ -38,6 +39,14 @@ def test_the_doctor_finds_what_is_broken(variables, check, remedy):
     assert run.status == 1
     assert f"FAILED   {check}:" in run.stdout
     assert remedy in run.stdout
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("g++", "ok"), ("clang++", "ok"), ("other++", "warning")])
+def test_the_doctor_accepts_the_cxx_compilers_that_the_torch_plugin_does(name, verdict, tmp_path):
+    (compiler := tmp_path / name).write_text("#!/bin/sh\necho the only compiler")
+    compiler.chmod(0o755)
+    run = execute(ROCJITSU, "doctor", env={"PATH": tmp_path, "CC": "", "CXX": ""}, check=False)
+    assert f"{verdict:<9}C++ compiler" in run.stdout
 
 
 @pytest.fixture

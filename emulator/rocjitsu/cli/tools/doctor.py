@@ -4,7 +4,6 @@ import argparse
 import importlib.metadata
 import os
 import platform
-import shlex
 import shutil
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from rocjitsu.engine.native.host import this_host
 from rocjitsu.host import c_library, cache, sizes, text
 from rocjitsu.host.errors import SetupError
 from rocjitsu.host.scratch_folder import ScratchFolder
+from rocjitsu_torch import build as torch_build
 
 _OPTIONS = (options.ARCH, options.ROCM)
 _FREE_BYTES_NEEDED = 1 << 30
@@ -75,8 +75,7 @@ def _torch_packages(arguments: argparse.Namespace) -> str:
 def _cxx_compiler(arguments: argparse.Namespace) -> str:
     remedy = "Install g++ and Python's headers (`apt install g++ python3-dev`), or set CXX."
     flags = ["-xc++", "-std=c++20", f"-I{sysconfig.get_path('include')}"]
-    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
-    return _try_compiler(compiler, flags, "#include <Python.h>\n#include <span>", remedy)
+    return _try_compiler(torch_build.find_compiler(), flags, "#include <Python.h>\n#include <span>", remedy)
 
 
 def _kernel(arguments: argparse.Namespace) -> str:
@@ -143,15 +142,17 @@ def _print(verdict: str, diagnostic: Diagnostic, detail: str) -> None:
 def _try_compiler(command: list[str], flags: list[str], source: str, remedy: str) -> str:
     """Builds a library from `source`, and returns the compiler's version."""
     with ScratchFolder() as folder:
-        words = [*command, *flags, "-shared", "-fPIC", "-", "-o", str(folder.path / "probe.so")]
-        _try(words, remedy, input=source, env=folder.environment())
+        # In a file, since a pipe to a compiler that has already exited would end this process by SIGPIPE.
+        (file := folder.path / "trial").write_text(source)
+        words = [*command, *flags, "-shared", "-fPIC", str(file), "-o", f"{file}.so"]
+        _try(words, remedy, env=folder.environment())
     return _try([*command, "--version"], remedy).partition("\n")[0]
 
 
-def _try(command: list[str], remedy: str, input: str = "", **how: Any) -> str:
+def _try(command: list[str], remedy: str, **how: Any) -> str:
     """Runs a command and returns its output. Raises SetupError, with the remedy, if it fails."""
     try:
-        ran = subprocess.run(command, input=input, capture_output=True, errors="replace", **how)
+        ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", **how)
     except OSError as error:
         raise SetupError(f"cannot run {command[0]}: {error.strerror}\n{remedy}") from error
     except subprocess.TimeoutExpired as error:
