@@ -5,7 +5,7 @@ import importlib
 import signal
 import sys
 
-from rocjitsu.cli import limits, options, streams
+from rocjitsu.cli import limits, options, stdio
 from rocjitsu.host import text
 
 # The module of each has `add_arguments(parser)` and `run(arguments) -> int`, and is imported only when used.
@@ -26,8 +26,8 @@ _FAILED, _OUTPUT_LOST = 1, 2
 
 def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when a reader such as `head` has had enough
-    streams.reserve_descriptors()
-    with streams.printing(_OUTPUT_LOST):
+    stdio.reserve_descriptors()
+    with stdio.printing(_OUTPUT_LOST):
         try:
             arguments = _parse()
             return int(arguments.run(arguments))

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from rocjitsu import runtime
 from rocjitsu.checks.checker import Checks
-from rocjitsu.cli import limits, streams
+from rocjitsu.cli import limits, stdio
 from rocjitsu.cli.launcher import plugins, report, status_line
 from rocjitsu.cli.launcher.command import (
     CannotStartError,
@@ -32,8 +32,8 @@ _KERNEL_AT_FAULT = 1
 
 
 def main() -> NoReturn:
-    streams.reserve_descriptors()
-    with streams.printing(OWN_FAILURE):
+    stdio.reserve_descriptors()
+    with stdio.printing(OWN_FAILURE):
         options = parse(sys.argv[1:])
     try:
         termination = _run_and_report(options)
