@@ -171,15 +171,15 @@ class Program:
     @contextmanager
     def _tracked(self, arrays: "Iterable[np.ndarray[Any, Any]]") -> Iterator[None]:
         """Makes the arrays allocations of the memory check, so that it can name the one that was overrun."""
-        if not (ledger := self._checker.ledger):
+        if not (allocations := self._checker.ledger):
             yield
             return
         for start, end in _merged(map(_region_of, arrays)):
-            ledger.allocated(start, end - start, Region(start, end - start, start), is_vram=False)
+            allocations.allocated(start, end - start, Region(start, end - start, start), is_vram=False)
         try:
             yield
         finally:
-            ledger.forget_all()
+            allocations.forget_all()
 
     def _add(self, code: CodeObject) -> memoryview:
         """Loads a code object into new memory, and records its kernels and variables."""

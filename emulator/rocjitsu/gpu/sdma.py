@@ -142,8 +142,8 @@ class SdmaQueue(UserQueue):
 
     def _note_written(self, address: int, size: int) -> None:
         self._bytes_written += size
-        if ledger := self.context.checker.ledger:
-            ledger.written(address, size)
+        if allocations := self.context.checker.ledger:
+            allocations.written(address, size)
 
     def _copy_linear(self, packet: Packet) -> None:
         size, source = _linear_size(packet), _qword(packet, 3)

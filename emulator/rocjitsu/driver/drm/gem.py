@@ -92,8 +92,8 @@ def _change_mapping(call: IoctlCall, args: Struct) -> None:
     buffer = _buffer(call, args.handle)
     if args.operation == constants.AMDGPU_VA_OP_UNMAP:
         handles.unmap(args.va_address)
-        if ledger := call.process.checker.ledger:
-            ledger.unmapped(args.va_address, args.va_address + args.map_size)
+        if allocations := call.process.checker.ledger:
+            allocations.unmapped(args.va_address, args.va_address + args.map_size)
         return
     if args.operation != constants.AMDGPU_VA_OP_MAP:
         raise DriverError(errno.EINVAL, f"GEM address operation {args.operation}")

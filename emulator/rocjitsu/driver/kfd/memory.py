@@ -67,8 +67,8 @@ def alloc_memory_of_gpu(call: IoctlCall, args: Struct) -> None:
 def free_memory_of_gpu(call: IoctlCall, args: Struct) -> None:
     """Frees a handle, and unmaps its memory from every GPU."""
     allocation = call.process.memory.find(args.handle)
-    if (ledger := call.process.checker.ledger) and allocation.buffer:
-        ledger.unmapped(allocation.region.start, allocation.region.end)
+    if (allocations := call.process.checker.ledger) and allocation.buffer:
+        allocations.unmapped(allocation.region.start, allocation.region.end)
     call.process.memory.free(args.handle)
 
 

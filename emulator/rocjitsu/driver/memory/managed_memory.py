@@ -47,13 +47,13 @@ class ManagedMemory:
         service: Channel,
         spaces: dict[int, AddressSpace],
         state: Struct,
-        ledger: AllocationTracker | None,
+        allocations: AllocationTracker | None,
     ) -> None:
         """`state` gets the bounds of all the ranges, so that the shim reports a munmap between them."""
         self._service = service
         self._spaces = spaces
         self._state = state
-        self._ledger = ledger
+        self._allocations = allocations
         self._ranges: list[SvmRange] = []  # in order
 
     def attributes(self, start: int, end: int) -> list[SvmAttributes]:
@@ -91,8 +91,8 @@ class ManagedMemory:
 
     def forget(self, start: int, end: int) -> None:
         """Takes [start, end) away from every GPU, and drops its attributes and buffers."""
-        if self._ledger and self._ranges[self._overlap(start, end)]:
-            self._ledger.unmapped(start, end)
+        if self._allocations and self._ranges[self._overlap(start, end)]:
+            self._allocations.unmapped(start, end)
         for part in self._cut_out(start, end):
             for gpu_id in part.attributes.access:
                 self._spaces[gpu_id].unmap(part.region.start, part.region.size)

@@ -148,8 +148,10 @@ class RequestHandler:
             channel.answer(0)
         elif kind in ALLOCATION_NOTICES:
             with self._process(message.third) as process:
-                ledger = process.checker.ledger
-                number = ledger and ALLOCATION_NOTICES[kind](process, ledger, message.first, message.second)
+                allocations = process.checker.ledger
+                number = allocations and ALLOCATION_NOTICES[kind](
+                    process, allocations, message.first, message.second
+                )
             channel.answer(int(number or 0))
         elif kind == "using-code":
             self._using_code(message, text)

@@ -27,27 +27,27 @@ RUN_NOTICES: dict[str, Callable[[GpuActivity, str, int, int], None]] = {
 }
 
 
-def _allocated(process: KfdProcess, ledger: AllocationTracker, address: int, size: int) -> None:
+def _allocated(process: KfdProcess, allocations: AllocationTracker, address: int, size: int) -> None:
     """Records an allocation that ROCr has made within one of its buffers."""
     if holder := next(process.memory.holding(address), None):
         block, buffer = holder
-        ledger.allocated(address, size, block, buffer.is_vram)
+        allocations.allocated(address, size, block, buffer.is_vram)
 
 
-def _suballocated(process: KfdProcess, ledger: AllocationTracker, address: int, size: int) -> None:
+def _suballocated(process: KfdProcess, allocations: AllocationTracker, address: int, size: int) -> None:
     """Records an allocation within memory that has other users, so only the smallest red zone is certain."""
     if any(context.space.find(address) for context in process.contexts.values()):
-        ledger.allocated(address, size, Region(address, size + RED_ZONE_BYTES, 0), is_vram=False)
+        allocations.allocated(address, size, Region(address, size + RED_ZONE_BYTES, 0), is_vram=False)
 
 
 # The notices for the memory check, by kind. A handler takes the notice's two numbers, and may return one.
 ALLOCATION_NOTICES: dict[str, Callable[[KfdProcess, AllocationTracker, int, int], int | None]] = {
     "allocated": _allocated,
     "suballocated": _suballocated,
-    "returned-to-pool": lambda _, ledger, address, __: ledger.freed(address, may_hold=False),
-    "freed": lambda _, ledger, address, __: ledger.freed(address),
-    "releasing": lambda _, ledger, urgently, __: ledger.next_to_release(bool(urgently)),
-    "shared": lambda _, ledger, address, __: ledger.shared(address),
+    "returned-to-pool": lambda _, allocations, address, __: allocations.freed(address, may_hold=False),
+    "freed": lambda _, allocations, address, __: allocations.freed(address),
+    "releasing": lambda _, allocations, urgently, __: allocations.next_to_release(bool(urgently)),
+    "shared": lambda _, allocations, address, __: allocations.shared(address),
 }
 
 _TARGETS_BY_NAME = {
