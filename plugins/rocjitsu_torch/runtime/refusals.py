@@ -9,11 +9,10 @@ from rocjitsu_torch.patching import patch
 
 # A card's sensors, other ways to allocate, and libraries that only a ROCm or CUDA build has.
 _REFUSED = (
-    "CUDAPluggableAllocator.__init__", "GreenContext.create", "change_current_allocator",
-    "current_solver_handle", "gds.GdsFile.__init__", "gds.gds_deregister_buffer", "gds.gds_register_buffer",
-    "get_gencode_flags",
-    "list_gpu_processes", "memory.change_current_allocator", "memory.list_gpu_processes", "memory_usage",
-    "power_draw", "temperature", "utilization",
+    "CUDAPluggableAllocator.__init__", "GreenContext.__init__", "GreenContext.create",
+    "change_current_allocator", "current_solver_handle", "gds.GdsFile.__init__", "gds.gds_deregister_buffer",
+    "gds.gds_register_buffer", "get_gencode_flags", "list_gpu_processes", "memory.change_current_allocator",
+    "memory.list_gpu_processes", "memory_usage", "power_draw", "temperature", "utilization",
 )  # fmt: skip
 _TUNABLE_SWITCHES = ("enable", "tuning_enable", "record_untuned_enable")
 _TUNABLE_QUERIES = ("is_enabled", "tuning_is_enabled", "record_untuned_is_enabled")

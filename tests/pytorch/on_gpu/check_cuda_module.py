@@ -21,7 +21,7 @@ OTHERS = (
     "GreenContext.create",
 )
 REFUSED = {
-    "CUDAPluggableAllocator", "GdsFile", "change_current_allocator", "create",
+    "CUDAPluggableAllocator", "GdsFile", "GreenContext", "change_current_allocator", "create",
     "current_solver_handle", "gds_deregister_buffer", "gds_register_buffer", "get_gencode_flags",
     "list_gpu_processes", "memory_usage", "power_draw", "temperature", "unique_id", "utilization",
 }  # fmt: skip
