@@ -86,8 +86,8 @@ class Promoter:
             tier.patterns = patterns
             tier.planned = plan(block, patterns, divergent >= _DIVERGENT_SHARE * runs)
             while tier.replaced:
-                slot, first_handler = tier.replaced.popitem()
-                _handler_in(slot).value = first_handler
+                slot, general_handler = tier.replaced.popitem()
+                _handler_in(slot).value = general_handler
         for handler, slots in list(tier.planned.items()):
             is_worth_compiling = runs * len(slots) >= self._worth_compiling
             if (is_worth_compiling or is_new_plan) and self._library.is_cached(handler):

@@ -51,7 +51,6 @@ def _at(
     kernel: RunnableKernel, resident: ResidentWorkgroup, index: int, kind: FaultKind, cause: str
 ) -> Fault:
     pc, op = kernel.code.locate(resident.wave(index).resume)
-    workgroup = resident.id
     if op is None:
-        return Fault(kind, cause, pc, "", workgroup, index)
-    return Fault(kind, cause or op.problem, pc, op.disassemble(kernel.target), workgroup, index)
+        return Fault(kind, cause, pc, "", resident.id, index)
+    return Fault(kind, cause or op.problem, pc, op.disassemble(kernel.target), resident.id, index)

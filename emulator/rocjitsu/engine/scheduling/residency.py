@@ -20,7 +20,7 @@ class Residency:
         self._geometry = geometry
         self._usual = self._limit = max(geometry.advertised_capacity, threads)
         self._slice = _USUAL_SLICE
-        self._without_progress = 0  # slices since a workgroup ended or the limit rose; weighted
+        self._without_progress = 0  # slices since one ended a workgroup; waiting counts as many
         self._hostcallers: set[ResidentWorkgroup] = set()  # they may hold packets of the hostcall buffer
         self.stalls = 0  # each lets one more workgroup become resident
         self.sleepers = 0  # slices in a row that ended with every wave asleep
@@ -43,7 +43,8 @@ class Residency:
         """A resident has stalled if it started no workgroup, and has progressed if it ended one."""
         self._slice = _USUAL_SLICE if stalled else min(2 * self._slice, _LONGEST_SLICE)
         self.sleepers = self.sleepers + 1 if asleep else 0
-        self.stalls += stalled
+        if stalled:
+            self.stalls += 1
         self._without_progress += _PATIENT_ROUNDS if workgroup.seems_to_wait else 1
         if progressed:
             self._limit, self._without_progress = self._usual, 0

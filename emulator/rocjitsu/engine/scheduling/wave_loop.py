@@ -51,9 +51,8 @@ def run_workgroups(startup: WaveStartup) -> None:
     with forever():
         with when(resident.live == 0):
             _start_workgroup(resident, dispatch, _claim(resident, dispatch), startup)
-        idle_rounds.value = where(
-            _run_round(resident, dispatch, budget.min(_LONGEST_TURN)), idle_rounds.value + 1, 0
-        )
+        only_slept = _run_round(resident, dispatch, budget.min(_LONGEST_TURN))
+        idle_rounds.value = where(only_slept, idle_rounds.value + 1, 0)
         with when(idle_rounds.value == _IDLE_ROUNDS):
             _return_to_python(U32(StopReason.ASLEEP))
 
@@ -93,6 +92,7 @@ def _claim(resident: WorkgroupState, dispatch: DispatchState) -> U64:
 
 
 def _coordinates(dispatch: DispatchState, workgroup: U64) -> list[U32]:
+    """The x, y and z of a workgroup, from its number."""
     workgroups_x, workgroups_y = dispatch.workgroups_x.to(U64), dispatch.workgroups_y.to(U64)
 
     def by_division() -> list[U32]:
@@ -121,7 +121,7 @@ def _start_workgroup(
         wave = resident.wave(index)
         scratch_offset = index * dispatch.scratch_bytes * startup.lanes
         system = [id for id, wanted in zip(ids, startup.workgroup_ids, strict=True) if wanted]
-        if startup.workgroup_info:
+        if startup.workgroup_info:  # whether it is the first wave, its index, and how many there are
             system.append((index == 0).to(U32) << 31 | index << 6 | waves)
         if startup.scratch_offset:
             system.append(scratch_offset)
@@ -131,7 +131,9 @@ def _start_workgroup(
         if startup.named_barriers:
             Membership(wave.membership).barrier = 0
         if startup.ids_in_ttmps:
-            for ttmp, value in {7: ids[1] & 0xFFFF | ids[2] << 16, 8: index << 25, 9: ids[0]}.items():
+            id_x, id_y, id_z = ids
+            ttmps = {7: (id_y & 0xFFFF) | (id_z << 16), 8: index << 25, 9: id_x}
+            for ttmp, value in ttmps.items():
                 (wave.scalars + 4 * (Register.TTMP0 + ttmp)).store(value)
 
 

@@ -67,10 +67,10 @@ class ResidentWorkgroup(RunningWorkgroup):
         self._memory = reserve(WorkgroupState.SIZE)
         self._scratch: mmap.mmap | None = None
         self._table: RegionTable | None = None
-        self._callback = _Serve(self._serve)
+        self._serve_pointer = _Serve(self._serve)  # native code calls it for as long as it is kept
         self.address = address_of(self._memory)
         self.state = WorkgroupState.at(self.address)
-        self.state.serve = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self.state.serve = ctypes.cast(self._serve_pointer, ctypes.c_void_p).value
         self.process: ProcessResources
         self._dispatch: Any = None  # a `DispatchState`
         self._geometry: Geometry
@@ -95,6 +95,7 @@ class ResidentWorkgroup(RunningWorkgroup):
         geometry: Geometry,
         monitors: Sequence[DispatchMonitor],
     ) -> None:
+        """Become a resident of a dispatch, whose `DispatchState` is given."""
         self.process, self._dispatch, self._geometry = process, dispatch, geometry
         self._registers_seen = None
         state = self.state
@@ -171,6 +172,9 @@ class ResidentWorkgroup(RunningWorkgroup):
         self._interrupts += 1
         self.process.on_interrupt(payload)
 
+    def _ask_monitor(self, plugin: int, *arguments: int) -> int:
+        return self.monitors[plugin].answer(self, *arguments)
+
     def _refresh_regions(self, *_: int) -> None:
         self._table = self.process.space.table()
         self.state.regions, self.state.region_count = self._table.address, self._table.rows
@@ -182,7 +186,7 @@ class ResidentWorkgroup(RunningWorkgroup):
             first = end = (lanes & -lanes).bit_length() - 1
             while lanes >> end & 1 and addresses[end] == addresses[first] + (end - first) * size:
                 end += 1
-            lanes = lanes >> end << end
+            lanes &= -1 << end
             staging = WorkgroupState.staging.offset
             yield first, addresses[first], slice(staging + first * size, staging + end * size)
 
@@ -201,9 +205,8 @@ class ResidentWorkgroup(RunningWorkgroup):
             except BadAddress as error:
                 skipped = (error.address - address) // size
                 access = "write" if writing else "read"
-                raise self._bad_access(
-                    access, size, first + skipped, address + skipped * size, error
-                ) from None
+                lane, lane_address = first + skipped, address + skipped * size
+                raise self._bad_access(access, size, lane, lane_address, error) from None
 
     def _compare_and_swap(self, expected: int, desired: int, size: int, lane: int) -> int:
         address = ctypes.c_uint64.from_buffer(self.state.addresses).value
@@ -239,9 +242,7 @@ class ResidentWorkgroup(RunningWorkgroup):
         Request.MISALIGNED: _misaligned,
         Request.INTERRUPT: _interrupt,
         Request.SYNCHRONIZE: lambda resident, *arguments: resident.process.global_sync.attempt(*arguments),
-        Request.PLUGIN: lambda resident, plugin, *arguments: resident.monitors[plugin].answer(
-            resident, *arguments
-        ),
+        Request.PLUGIN: _ask_monitor,
         Request.CLOCK: _nanoseconds,
         Request.CYCLES: lambda resident, *_: resident._nanoseconds() * resident.process.clock_mhz // 1000,
         Request.LOCATE: _locate,
