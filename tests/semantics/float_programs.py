@@ -45,7 +45,7 @@ def awkward(kind, random, count, share=0.6):
 
 
 def awkward_registers(bench, seed, shares=(0.6, 0.6, 0.2, 0)):
-    """Each wave has numbers of one type, and one of the shares of special ones."""
+    """Registers for one wave of each float type with each share of special values."""
     random, waves = np.random.default_rng(seed), [(k, s) for s in shares for k in (F16, BF16, F32, F64)]
     registers = Registers.zeros(len(waves), bench.lanes)
     for wave, (kind, share) in enumerate(waves):
@@ -58,7 +58,7 @@ def awkward_registers(bench, seed, shares=(0.6, 0.6, 0.2, 0)):
 
 
 class Program:
-    """Each instruction has registers of its own for its results, and often reads those of earlier ones."""
+    """Random instructions, each with registers of its own for results, and often reading earlier ones."""
 
     def __init__(self, bench, seed):
         self.bench, self.random = bench, Random(seed)
@@ -142,7 +142,7 @@ def holds(slot, operand):
 
 
 def programs(bench, opcodes, seed):
-    """As many as it takes to hold all the opcodes."""
+    """Random programs, as many as it takes to hold all the opcodes."""
     program = Program(bench, seed)
     for opcode in opcodes:
         if not program.has_room_for(opcode):

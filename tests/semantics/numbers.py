@@ -13,6 +13,8 @@ _MANTISSA_BITS = {"f16": 10, "bf16": 7, "f32": 23, "f64": 52}
 
 
 class Integer(NamedTuple):
+    """An integer type. A code is the unsigned number that its bits make."""
+
     bits: int
     signed: bool
 
@@ -36,6 +38,8 @@ class Integer(NamedTuple):
 
 
 class Float(NamedTuple):
+    """An IEEE floating-point type. A code is the unsigned number that its bits make."""
+
     bits: int
     mantissa_bits: int
 
@@ -60,25 +64,25 @@ class Float(NamedTuple):
         if exponent > 2 * self.bias:
             magnitude = math.nan if mantissa else math.inf
         else:
-            significand = mantissa + (bool(exponent) << self.mantissa_bits)
+            significand = mantissa + (1 << self.mantissa_bits) if exponent else mantissa
             magnitude = math.ldexp(significand, max(exponent, 1) - self.bias - self.mantissa_bits)
         return -magnitude if code & self.sign else magnitude
 
     def encode(self, value, rounding=NEAREST_EVEN):
         if isinstance(value, float) and not (math.isfinite(value) and value):
             magnitude = self.nan if math.isnan(value) else self.infinity if value else 0
-            return magnitude | self.sign * (math.copysign(1, value) < 0)
+            return magnitude | (self.sign if math.copysign(1, value) < 0 else 0)
         numerator, denominator = value.as_integer_ratio()
         exponent = numerator.bit_length() - denominator.bit_length()
-        exponent -= abs(numerator) << max(-exponent, 0) < denominator << max(exponent, 0)
+        if (abs(numerator) << max(-exponent, 0)) < (denominator << max(exponent, 0)):
+            exponent -= 1
         exponent = max(exponent, 1 - self.bias) if value else 1 - self.bias
         shift = exponent - self.mantissa_bits
         steps = abs(_ROUNDERS[rounding](Fraction(numerator << max(-shift, 0), denominator << max(shift, 0))))
         overflows = rounding in (NEAREST_EVEN, DOWN if value < 0 else UP)
-        magnitude = min(
-            (exponent + self.bias - 1 << self.mantissa_bits) + steps, self.infinity - 1 + overflows
-        )
-        return magnitude | self.sign * (value < 0)
+        largest = self.infinity if overflows else self.infinity - 1
+        magnitude = min(((exponent + self.bias - 1) << self.mantissa_bits) + steps, largest)
+        return magnitude | (self.sign if value < 0 else 0)
 
     def round(self, value, rounding=NEAREST_EVEN):
         return self.decode(self.encode(value, rounding))
@@ -92,9 +96,8 @@ class Float(NamedTuple):
         edges = [0, 1, normal - 1, normal, one - 1, one, self.infinity - 1, self.infinity, self.nan]
         ordinary = one + random.randint(-6 * normal, 12 * normal)
         candidates = [random.choice(edges), self.encode(random.randint(0, 12) / 2), ordinary, ordinary]
-        return random.choice([*candidates, random.randrange(self.infinity)]) | self.sign * random.getrandbits(
-            1
-        )
+        magnitude = random.choice([*candidates, random.randrange(self.infinity)])
+        return magnitude | (self.sign if random.getrandbits(1) else 0)
 
 
 class Type(NamedTuple):

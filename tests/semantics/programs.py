@@ -123,7 +123,7 @@ class Writer:
             lambda: f"if ({self.condition('2')}) {self.block(2, depth - 1)}",
             lambda: f"for (u32 n = {index} % 4; n; n--) {self.block(2, depth - 1)}",
         ]
-        return self.random.choice(simple * 3 + others * (depth > 0))()
+        return self.random.choice(simple * 3 + (others if depth > 0 else []))()
 
     def program(self, statements):
         lines = [
@@ -156,7 +156,8 @@ def for_host(source, folder):
 
 def for_gpu(source, folder, bench, *flags):
     target = ["--target=amdgcn-amd-amdhsa", f"-mcpu={bench.target.name}", "-nogpulib", "-c"]
-    target += ["-mwavefrontsize64"] * (bench.lanes == 64)
+    if bench.lanes == 64:
+        target.append("-mwavefrontsize64")
     built = _build(source, folder, "gpu.o", *target, *flags)
     subprocess.run(["ld.lld-22", "-shared", built, "-o", folder / "gpu.so"], check=True)
     return load((folder / "gpu.so").read_bytes(), threads=1)

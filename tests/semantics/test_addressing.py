@@ -159,7 +159,10 @@ def test_structured_buffers(bench, check):
     after = bench.run_waves("buffer_load_dwordx2 v[8:9], v[2:3], s[4:7], s8 idxen offen", before)
     check = CHECK_INDEX if bench.target == GFX942 else check
     inside = (lanes < 5) | (check == CHECK_NOTHING)
-    expected = [(3 * lanes + 3) * inside, (3 * lanes + 4) * inside * (check != CHECK_RECORD)]
+    expected = [
+        np.where(inside, 3 * lanes + 3, 0),
+        np.where(inside & (check != CHECK_RECORD), 3 * lanes + 4, 0),
+    ]
     np.testing.assert_array_equal(after.v[0, 8:10], expected)
 
 
@@ -299,7 +302,7 @@ def test_global_memory_by_lane(bench):
 def test_blocks_of_registers(bench, space, base):
     memory = np.zeros((32, 32), np.uint32)
     before = with_buffer(bench, memory, 0)
-    before.v[0, 1] *= 128 * (space == "global")
+    before.v[0, 1] *= 128 if space == "global" else 0
     source = f"""
         s_mov_b32 m0, 0x80000006
         {space}_store_block v1, v[32:63], {base}

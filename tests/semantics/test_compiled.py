@@ -71,7 +71,7 @@ def hard_operands(dtype):
 @on(*USUAL)
 @np.errstate(all="ignore")
 def test_division_and_roots_round_correctly(bench, flushes, tmp_path):
-    flags = ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"] * flushes
+    flags = ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"] if flushes else []
     program = programs.for_gpu(DIVISION, tmp_path, bench, "-O2", *flags)
 
     def flush(x):

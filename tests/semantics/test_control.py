@@ -244,7 +244,9 @@ def test_clocks_go_forward(bench):
         if is_cdna
         else ["s_sendmsg_rtn_b64 {}, sendmsg(MSG_RTN_GET_REALTIME)"]
     )
-    for clock in clocks + ["s_get_shader_cycles_u64 {}"] * (bench.target == GFX1250):
+    if bench.target.has_gfx1250_insts:
+        clocks = [*clocks, "s_get_shader_cycles_u64 {}"]
+    for clock in clocks:
         source = clock.format("s[0:1]") + "\ns_sleep 1\n" + clock.format("s[2:3]")
         earlier, later = bench.run_waves(source, random_registers(bench)).s[0, :4].view(np.uint64)
         assert 0 < earlier < later

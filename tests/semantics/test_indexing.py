@@ -34,8 +34,10 @@ def vector_opcodes(target, lanes):
 
 def operand(opcode, slot, moved):
     first = PLACES.get(slot.role, 8)
+    if moved & CHOSEN_BY.get(slot.role, 0):
+        first += INDEX
     options = [
-        Operand(Kind.VGPR, first + INDEX * bool(moved & CHOSEN_BY.get(slot.role, 0)), slot.dwords),
+        Operand(Kind.VGPR, first, slot.dwords),
         Operand(Kind.SGPR, Register.VCC, slot.dwords),
         Operand(Kind.LITERAL, 0x4049_3E00, slot.dwords),
     ]

@@ -28,7 +28,7 @@ def partly_active(bench):
 
 
 def rows(*row):
-    """The same sources in each row of 16 lanes."""
+    """The source lanes of a wave, when each row of 16 lanes has the same ones."""
     return [MISSING if lane == MISSING else first + lane for first in range(0, 64, 16) for lane in row]
 
 

@@ -37,7 +37,7 @@ def machine_code(bench, variant):
     operands = {role: v(FIRST_REGISTERS[name], variant.registers(name)) for role, name in roles.items()}
     if variant.sparse:  # it adds to D, which is as wide as C
         operands["dst"] = v(FIRST_REGISTERS["d"], variant.registers("c"))
-    unused = {"op_sel_hi": 7 * (bench.target in (GFX1100, GFX1201))}
+    unused = {"op_sel_hi": 7 if bench.target in (GFX1100, GFX1201) else 0}
     return instruction(bench, variant.name, variant.modifiers | unused, **operands), operands
 
 

@@ -99,7 +99,7 @@ def test_fixing_up_an_invalid_division(bench, name):
 
 
 def sine(turns):
-    """Of the nearest angle within a quarter turn that has the same one, so that its zeros are exact."""
+    """The sine, by way of an angle within a quarter turn, so that its zeros are exact."""
     rest = turns - np.rint(turns)
     return np.sin(2 * np.pi * np.where(abs(rest) > 0.25, np.copysign(0.5, rest) - rest, rest))
 

@@ -30,7 +30,7 @@ def state(signals, members, named=0):
 @on(RDNA[1], CDNA5)
 def test_the_state_of_the_workgroup_s_barrier(bench):
     body = "s_get_barrier_state s4, -1\ns_get_barrier_state s5, 9\ns_barrier_signal -1\ns_barrier_wait -1\n"
-    found, named = run(bench, body, waves=3), 4 * (bench.target == CDNA5[0])
+    found, named = run(bench, body, waves=3), 4 if bench.target.named_barriers else 0
     assert sorted(found[:, 0]) == [state(signals, 3, named) for signals in range(3)]
     assert not found[:, 1].any()
 

@@ -65,7 +65,7 @@ class Cells:
         self.before.exec[1] = some_lanes(bench)
         for wave, order in enumerate((lanes, lanes * 11 % bench.lanes)):
             start = bench.place(np.zeros(CELL * bench.lanes, np.uint8))
-            offsets = order * CELL * (space != "scratch")
+            offsets = order * (0 if space == "scratch" else CELL)
             flat = offsets + {"ds": LDS_APERTURE, "scratch": SCRATCH_APERTURE}.get(space, start)
             self.before.v[wave, 1:4] = offsets, *dwords_of(flat)
             self.before.s[wave, 4:9] = *resource(bench, start, CELL * bench.lanes), 0
@@ -95,11 +95,11 @@ def check_load(bench, case):
     name, size = case[0], SIZES[case["size"]]
 
     def load(registers, memory):
-        width, lowest = 2 if "d16" in name else max(size, 4), 4 * RESULT + 2 * ("_hi" in name)
+        width, lowest = 2 if "d16" in name else max(size, 4), 4 * RESULT + (2 if "_hi" in name else 0)
         if bench.target.generation is Generation.GFX9 or bench.target == GFX1250:  # ECC clears the rest
             registers[4 * RESULT : 4 * RESULT + 4] = 0
         is_signed = case["size"] in ("sbyte", "sshort", "i8", "i16")
-        registers[lowest : lowest + width] = 0xFF * (is_signed and memory[size - 1] >= 0x80)
+        registers[lowest : lowest + width] = 0xFF if is_signed and memory[size - 1] >= 0x80 else 0
         registers[lowest : lowest + size] = memory[:size]
 
     Cells(bench, case["space"]).check(name, load, dst=v(RESULT, math.ceil(size / 4)))
@@ -109,7 +109,7 @@ def check_store(bench, case):
     name, size = case[0], SIZES[case["size"]]
 
     def store(registers, memory):
-        memory[:size] = registers[4 * DATA + 2 * ("_hi" in name) :][:size]
+        memory[:size] = registers[4 * DATA + (2 if "_hi" in name else 0) :][:size]
 
     Cells(bench, case["space"]).check(name, store, data=v(DATA, math.ceil(size / 4)))
 
@@ -193,11 +193,14 @@ ATOMIC = (
 
 
 class Atomic:
+    """The type and the operation that an atomic's mnemonic spells."""
+
     def __init__(self, case):
         name = case["type"] or "u32"
         name = {"x2": "u64", "b32": "u32", "b64": "u64"}.get(name, name)
         name = name.replace("u", "i") if case["sign"] == "s" else name
-        self.kind = parse("2u32" if case["operation"] == "condxchg32" else "2" * bool(case["packed"]) + name)
+        name = f"2{name}" if case["packed"] else name
+        self.kind = parse("2u32" if case["operation"] == "condxchg32" else name)
         is_float = isinstance(self.kind.element, Float)
         self.operation = (FLOAT_OPERATIONS if is_float else OPERATIONS)[case["operation"]]
         self.dwords, self.size, self.random = self.kind.bits // 32, self.kind.bits // 8, Random(0)
@@ -262,7 +265,7 @@ def test_scalar_transfer(bench, case):
     role, start = "dst" if case["access"] == "load" else "data", 72 + size % 4
     expected, registers = memory.copy(), before.s[0].copy().view(np.uint8)
     if role == "dst":
-        registers[64:68] = 0xFF * (case["size"][0] == "i")
+        registers[64:68] = 0xFF if case["size"][0] == "i" else 0
         registers[64 : 64 + size] = memory[start : start + size]
     else:
         expected[start : start + size] = registers[64 : 64 + size]

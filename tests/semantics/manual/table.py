@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 
 class Meaning(NamedTuple):
+    """What the manuals say that an instruction computes."""
+
     results: list[str]
     sources: list[str]
     function: Callable
@@ -23,7 +25,7 @@ MEANINGS = {}
 
 
 def means(names, signature, function, over="", **traits):
-    """In names and signature, {t} stands for each type in `over` and {n} for its width."""
+    """Add meanings to the table. In names and signature, {t} is each type in `over` and {n} its width."""
     for kind in over.split() or [""]:
         spelling = {"t": kind, "n": kind.lstrip("uif")}
         results, sources = signature.format(**spelling).split("=")
@@ -33,5 +35,5 @@ def means(names, signature, function, over="", **traits):
 
 
 def each(function):
-    """The same for every element of packed operands."""
+    """A function that applies another to every element of packed operands."""
     return lambda *operands: [function(*elements) for elements in zip(*operands, strict=True)]

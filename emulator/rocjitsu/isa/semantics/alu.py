@@ -46,7 +46,7 @@ class Signature(NamedTuple):
 
 @cache
 def _signature_of(function: Any, kind: Any, bound: tuple[str, ...]) -> Signature:
-    """This runs for every instruction at import, for which `inspect.signature` is too slow."""
+    """Read a signature without `inspect`, which is too slow to run for every instruction at import."""
 
     def resolve(annotation: Any) -> Any:
         return kind if isinstance(annotation, TypeVar) else annotation
