@@ -122,12 +122,12 @@ _DEPENDENCIES = {
 _WHOLE, _HIGH, _LOW = Bits("15:0"), Bits("13:8"), Bits("5:0")
 _FIELDS: dict[str, WaitFields] = {
     "s_waitcnt_vmcnt": {"vmcnt": _WHOLE},
-    "s_waitcnt_vscnt": {"vscnt": _WHOLE},
+    "s_waitcnt_vscnt": {"vscnt": _LOW},
     "s_waitcnt_expcnt": {"expcnt": _WHOLE},
     "s_waitcnt_lgkmcnt": {"lgkmcnt": _WHOLE},
     "s_waitcnt_depctr": _DEPENDENCIES,
-    "s_wait_loadcnt": {"loadcnt": _WHOLE},
-    "s_wait_storecnt": {"storecnt": _WHOLE},
+    "s_wait_loadcnt": {"loadcnt": _LOW},
+    "s_wait_storecnt": {"storecnt": _LOW},
     "s_wait_samplecnt": {"samplecnt": _WHOLE},
     "s_wait_bvhcnt": {"bvhcnt": _WHOLE},
     "s_wait_expcnt": {"expcnt": _WHOLE},
