@@ -21,13 +21,13 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import mpmath
 import torch
 from on_gpu import precision
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
 from rocjitsu_torch import notices
-from rocjitsu_torch.errors import CompilerError
 
 PASSES = ("forward", "backward", "errors", "long-sums")
 OUTCOMES = ("gpu", "cpu", "wrong")  # from best to worst
@@ -45,6 +45,14 @@ UNPREDICTABLE = {
 }  # fmt: skip
 # Their other results are what a backend saves for its own backward pass.
 FIRST_RESULT_ONLY = {"native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
+# On a card their means and deviations are float32, where the CPU's have the 16-bit type.
+FLOAT32_STATISTICS = {"native_layer_norm"}
+# PyTorch's float64 versions of these are off by up to 8e-7, so they cannot stand for the exact value.
+EXACT_FUNCTIONS = {
+    f"special.bessel_{kind}{order}": functools.partial(function, order)
+    for kind, function in (("j", mpmath.besselj), ("y", mpmath.bessely))
+    for order in (0, 1)
+}
 # They may pick any of several equal elements, which 16-bit samples often have.
 BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian"}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
@@ -80,7 +88,19 @@ def to_gpu(value):
         moved.set_(storage, value.storage_offset(), value.shape, value.stride())
         moved = moved.conj() if value.is_conj() else moved
         return moved.requires_grad_(value.requires_grad)
-    return "cuda" if isinstance(value, (str, torch.device)) and str(value) == "cpu" else value
+    return "cuda" if names_device(value, "cpu") else value
+
+
+def names_device(value, device):
+    return isinstance(value, (str, torch.device)) and str(value) == device
+
+
+def call_of(op, sample):
+    """The arguments and keywords of a sample, for the CPU."""
+    arguments = [sample.input, *sample.args]
+    if op.name == "nn.functional.multi_head_attention_forward":
+        arguments[10] = 0.0  # the dropout, without which its results can be compared
+    return tree_map(lambda value: "cpu" if names_device(value, "cuda") else value, (arguments, sample.kwargs))
 
 
 def to_float64(dtype, value):
@@ -113,18 +133,28 @@ def evaluate(op, arguments, keywords, backward):
     return torch.autograd.grad(outputs, inputs, weights, allow_unused=True) if outputs else ()
 
 
+def evaluate_exactly(op, arguments, keywords, backward):
+    results = evaluate(op, arguments, keywords, backward)
+    if function := EXACT_FUNCTIONS.get(op.name):
+        values = arguments[0].clone().apply_(lambda x: float(mpmath.re(function(x))))
+        return [values.where(results[0].isfinite(), results[0])]
+    return results
+
+
 def compare(op, sample, task, options):
-    call, backward = ((sample.input, *sample.args), sample.kwargs), task.kind == "backward"
+    call, backward = call_of(op, sample), task.kind == "backward"
     gpu_arguments, gpu_keywords = tree_map(to_gpu, call)
     if op.name == "tensor_split":  # it wants its indices on the CPU
         gpu_arguments = (gpu_arguments[0], *sample.args)
     predictable = op.name not in UNPREDICTABLE and not sample.kwargs.get("dropout_p")
     wide_call = tree_map(functools.partial(to_float64, task.dtype), call)  # before the operator writes to any
-    exact = functools.cache(lambda: evaluate(op, *wide_call, backward))
+    exact = functools.cache(lambda: evaluate_exactly(op, *wide_call, backward))
     expected = evaluate(op, *call, backward)
     actual = evaluate(op, gpu_arguments, gpu_keywords, backward)
     tolerance = TOLERANCES.get(task.dtype, 1e-4)
     for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        if op.name in FLOAT32_STATISTICS and index and not backward:
+            got = got.to(wanted.dtype)
         if isinstance(wanted, torch.Tensor):
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), f"{got.shape} {got.dtype}"
             got, wanted = got.cpu(), wanted.cpu()
@@ -143,9 +173,9 @@ def expect_refusal(op, error):
     sample = error.sample_input
     try:
         result = op(sample.input, *sample.args, **sample.kwargs)
-    except CompilerError:
-        raise
-    except error.error_type:
+    except error.error_type as refusal:
+        if "rocjitsu" in str(refusal) or isinstance(refusal, torch.AcceleratorError):
+            raise  # a failure of the plugin or of a kernel, which is a RuntimeError too
         return
     assert result is NotImplemented, f"no {error.error_type.__name__} for {error.error_regex!r}"
 

@@ -29,13 +29,13 @@ EIGENVALUES = """
         values = torch.linalg.eigvalsh(matrix * 2)
     print(values.device, values.tolist())
 """
-# It fails for the first request, which is tried with symbolic and with fixed sizes.
+# It fails once, which a second try with fixed sizes must not hide.
 FAULTY_COMPILER = """
 class Finder:
     def find_spec(self, name, *_):
         if name == "rocjitsu_torch.compiler.lowering":
             from rocjitsu_torch.compiler.code_objects import Backend
-            faults, compile = [AttributeError("renamed")] * 2, Backend.compile
+            faults, compile = [AttributeError("renamed")], Backend.compile
             def faulty(*arguments):
                 if faults:
                     raise faults.pop()

@@ -34,6 +34,8 @@ class Backend:
             "num_stages": 1,  # an emulated load has no latency to hide
             "debug": "device_assert" in function.src,  # keeps the checks on indices
             "sanitize_overflow": False,
+            # Triton would contract inside the math library too, which costs exp and pow several ulps.
+            "enable_fp_fusion": "libdevice" not in function.src,
         }
         libraries = store.contents(map(Path, _LIBRARIES.values())) if options["debug"] else []
         key = store.name_for(

@@ -69,7 +69,7 @@ def vector_product(
 
 @triton.jit
 def _less(a: tensor, b: tensor) -> tensor:
-    """With NaN above every number, as PyTorch sorts."""
+    """Compares with NaN above every number, as PyTorch sorts."""
     return (a < b) | ((a == a) & (b != b))
 
 
@@ -157,7 +157,7 @@ def attention(
     WIDTH: constexpr, VALUE_WIDTH: constexpr, PADDED_WIDTH: constexpr, PADDED_VALUE_WIDTH: constexpr,
     QUERIES: constexpr, KEYS: constexpr,
 ) -> None:  # fmt: skip
-    """Some queries of one head, with a softmax that is corrected as the keys go by."""
+    """Attention for a tile of one head's queries, with an online softmax."""
     tiles = tl.cdiv(queries, QUERIES)
     first_row = tl.program_id(0) % tiles * QUERIES
     head, batch = tl.program_id(0) // tiles % heads, tl.program_id(0) // tiles // heads
@@ -169,21 +169,21 @@ def attention(
 
     row = first_row + tl.arange(0, QUERIES)[:, None]
     feature, value_feature = tl.arange(0, PADDED_WIDTH), tl.arange(0, PADDED_VALUE_WIDTH)[None, :]
-    asking = tl.load(
+    q = tl.load(
         query + row * query_stride + feature[None, :], (row < queries) & (feature[None, :] < WIDTH), other=0
     )
-    highest = tl.full((QUERIES, 1), float("-inf"), tl.float32)
-    weight = tl.zeros((QUERIES, 1), tl.float32)
+    row_max = tl.full((QUERIES, 1), float("-inf"), tl.float32)
+    row_sum = tl.zeros((QUERIES, 1), tl.float32)
     total = tl.zeros((QUERIES, PADDED_VALUE_WIDTH), tl.float32)
     for start in range(0, tl.where(causal, tl.minimum(keys, first_row + QUERIES), keys), KEYS):
         place = start + tl.arange(0, KEYS)
         across, down = place[None, :], place[:, None]
-        offered = tl.load(
+        k = tl.load(
             key + across * key_stride + feature[:, None],
             (across < keys) & (feature[:, None] < WIDTH),
             other=0,
         )
-        scores = tl.dot(asking, offered, input_precision="ieee") * scale
+        scores = tl.dot(q, k, input_precision="ieee") * scale
         if BIASED:
             scores += tl.load(
                 bias + row * bias_stride + across * bias_key_stride,
@@ -191,18 +191,18 @@ def attention(
                 other=0,
             )
         scores = tl.where((across < keys) & ((across <= row) | ~causal), scores, float("-inf"))
-        new_highest = tl.maximum(highest, tl.max(scores, 1, keep_dims=True))
-        shift = tl.where(new_highest == float("-inf"), 0, new_highest)
-        shares, decay = tl.exp(scores - shift), tl.exp(highest - shift)
-        given = tl.load(
+        new_max = tl.maximum(row_max, tl.max(scores, 1, keep_dims=True))
+        shift = tl.where(new_max == float("-inf"), 0, new_max)
+        probabilities, correction = tl.exp(scores - shift), tl.exp(row_max - shift)
+        v = tl.load(
             value + down * value_stride + value_feature,
             (down < keys) & (value_feature < VALUE_WIDTH),
             other=0,
         )
-        total = tl.dot(shares.to(given.dtype), given, total * decay, input_precision="ieee")
-        weight = weight * decay + tl.sum(shares, 1, keep_dims=True)
-        highest = new_highest
-    result = total / tl.where(weight == 0, 1, weight)  # a query that sees no key gives zeros
+        total = tl.dot(probabilities.to(v.dtype), v, total * correction, input_precision="ieee")
+        row_sum = row_sum * correction + tl.sum(probabilities, 1, keep_dims=True)
+        row_max = new_max
+    result = total / tl.where(row_sum == 0, 1, row_sum)  # a query that sees no key gives zeros
     tl.store(out + row * out_stride + value_feature, result, (row < queries) & (value_feature < VALUE_WIDTH))
 
 

@@ -1,6 +1,5 @@
 """Has Inductor lower one call to Triton kernels, and to the Python function that launches them."""
 
-import contextlib
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from torch._subclasses.fake_tensor import (
     UnsupportedOperatorException,
 )
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
+from triton.compiler import CompilationError
 
 from rocjitsu_torch.compiler import inductor_setup, tracing, wrappers
 from rocjitsu_torch.compiler.code_objects import Backend
@@ -31,21 +31,28 @@ _LIMITS = (
     DataDependentOutputException, DynamicOutputShapeException, GuardOnDataDependentSymNode,
     UnsupportedOperatorException,
 )  # fmt: skip
+# How code that expects integers fails on symbolic sizes.
+_NEEDS_FIXED_SIZES = (RuntimeError, TypeError, AssertionError, CompilationError, *_LIMITS)
 
 
 def compile_program(request: ProgramRequest, backend: Backend) -> Program | Refusal:
     decompositions = inductor_setup.prepare(backend.target.arch, backend.target.warp_size)
     torch.set_default_dtype(request.call.default_dtype)
-    # A few operations can only be traced for fixed sizes, and say so in many ways. A real fault comes again.
-    with contextlib.suppress(Exception):
+    try:
         return _compile(request, backend, decompositions, symbolic=True)
+    except _NEEDS_FIXED_SIZES as error:  # a fault that has another cause comes again below
+        if not isinstance(_cause_of(error), _NEEDS_FIXED_SIZES):
+            raise
     try:
         return _compile(request, backend, decompositions, symbolic=False)
     except (LoweringException, *_LIMITS) as error:
-        cause = error.__context__ if isinstance(error, LoweringException) else error
-        if not isinstance(cause, _LIMITS):
+        if not isinstance(cause := _cause_of(error), _LIMITS):
             raise
         return Refusal(_only_these_sizes(request), _reason_for(cause))
+
+
+def _cause_of(error: Exception) -> BaseException | None:
+    return error.__context__ if isinstance(error, LoweringException) else error
 
 
 def _reason_for(limit: Exception) -> str:
@@ -106,7 +113,11 @@ def _compile_kernel(name: str, source: str, backend: Backend, narrow: bool) -> P
     constants = tuner.triton_meta["constants"] | {
         block: blocks[block] for block in blocks if block in signature
     }
-    kernel = backend.compile(tuner.fn, {name: Parameter(type_) for name, type_ in types.items()}, constants)
+    parameters = {parameter: Parameter(type_) for parameter, type_ in types.items()}
+    try:
+        kernel = backend.compile(tuner.fn, parameters, constants)
+    except NotImplementedError as error:  # it must not pass for one of Inductor's limits
+        raise RuntimeError(f"Triton cannot compile {name}") from error
     passed = tuple(map(launch_arguments.index, types))
     extent = launch_arguments.index("xnumel")
     return ProgramKernel(kernel, passed, extent, blocks["XBLOCK"], wrappers.assertions_in(source))

@@ -16,6 +16,7 @@ from rocjitsu_torch import library, settings
 
 # With Python's default of 700, the collector keeps walking the objects of Inductor's modules.
 _ALLOCATIONS_PER_COLLECTION = 100_000
+_SYMPY_CACHE_ENTRIES = 20_000  # all programs have the same symbols, so most expressions come again
 
 
 def serve(arch: str) -> None:
@@ -24,6 +25,7 @@ def serve(arch: str) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # where a library's printing can do no harm
     scratch = tempfile.mkdtemp(prefix="compiler-", dir=settings.RUN_FOLDER)
     tempfile.tempdir = os.environ["TMPDIR"] = scratch
+    os.environ["SYMPY_CACHE_SIZE"] = str(_SYMPY_CACHE_ENTRIES)
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=scratch, TRITON_CACHE_DIR=scratch, TRITON_DISABLE_LINE_INFO="1")
 
     def leave(*_: object) -> None:

@@ -35,7 +35,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
 
 
 def _power_sum(power: int, start: Tensor) -> Tensor:
-    """By the Euler-Maclaurin formula."""
+    """The sum over k of (start + k) ** -power, by the Euler-Maclaurin formula."""
     steps = torch.arange(_SUMMED_TERMS, device=start.device)
     rest = start + _SUMMED_TERMS
     series = [

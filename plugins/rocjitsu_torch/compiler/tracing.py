@@ -24,6 +24,13 @@ _REDUCED_FLOATS = (torch.float16, torch.bfloat16)
 _NEVER_WIDENED = {
     aten.index, aten.gather, aten._softmax, aten._log_softmax, aten.isin, aten.searchsorted, aten.bucketize,
 }  # fmt: skip
+# A lane adds its terms one after another, so past this many it would fall behind a card's tree of sums.
+_LONGEST_FLOAT32_SUM = 1000
+_SUMS = {
+    aten.sum, aten.nansum, aten.mean, aten.var, aten.std, aten.var_mean, aten.std_mean,
+    aten.linalg_vector_norm, aten.mse_loss, aten.smooth_l1_loss, aten.huber_loss, aten.binary_cross_entropy,
+}  # fmt: skip
+_WINDOW_OPTIONS = {"kernel_size", "stride", "padding", "dilation"}
 
 
 class Trace(NamedTuple):
@@ -35,7 +42,7 @@ class Trace(NamedTuple):
 
 
 def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any) -> Trace:
-    """Call this in a fake mode. Without its `shapes`, the sizes are fixed."""
+    """Must be called in a fake mode. Without that mode's `shapes`, the sizes are fixed."""
     call = request.call
     symbols = {
         f"t{index}": _symbol(shapes, f"t{index}", value) for index, value in enumerate(request.symbols)
@@ -43,6 +50,8 @@ def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any)
     forms = _forms_in([call.arguments, *call.keywords.values()])
     tensors = [_fake(form, symbols) for form in forms]
     function = _function_named(call.function)
+    if isinstance(function, OpOverload):
+        call = _with_options_for_each_axis(function, call)
     traced = REPLACEMENTS.get(function, function)
 
     # Undecomposed, the operation checks its arguments and says what its results must be like.
@@ -54,10 +63,15 @@ def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any)
     models = [expected] if returns_one else list(expected)
 
     def conforming(*inputs: Any) -> list[torch.Tensor | None]:
-        operands = inputs[len(symbols) :]
-        if _computes_in_float32(function, call):
+        operands, widened_call = inputs[len(symbols) :], call
+        if _is_long_float32_sum(function, tensors, models):
+            operands = tuple(each.double() for each in operands)
+            widened_call = call._replace(
+                keywords={key: each for key, each in call.keywords.items() if key != "dtype"}
+            )
+        elif _computes_in_float32(function, call):
             operands = tuple(each.float() if each.dtype in _REDUCED_FLOATS else each for each in operands)
-        returned = _invoke(traced, call, iter(operands))
+        returned = _invoke(traced, widened_call, iter(operands))
         return [_conform(*pair) for pair in zip([returned] if returns_one else returned, models, strict=True)]
 
     module = make_fx(conforming, decomposition_table=decompositions)(*symbols.values(), *tensors)
@@ -73,8 +87,26 @@ def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any)
     return Trace(module, list(symbols.values()), tensors, by_value, returns_one)
 
 
+def _with_options_for_each_axis(op: OpOverload, call: Call) -> Call:
+    """In a window's options one number may stand for all axes, which not every lowering knows."""
+    schema: Any = op._schema  # its stub lacks N, the length that a list is declared with
+    arguments = [
+        value * about.N if about.name in _WINDOW_OPTIONS and about.N and len(value) == 1 else value
+        for about, value in zip(schema.arguments, call.arguments, strict=False)
+    ]
+    return call._replace(arguments=arguments)
+
+
+def _is_long_float32_sum(function: Any, operands: list[torch.Tensor], results: list[torch.Tensor]) -> bool:
+    """The comparison of sizes becomes part of the program's guard."""
+    if getattr(function, "overloadpacket", None) not in _SUMS or results[0].dtype != torch.float32:
+        return False
+    is_exact_in_float32 = operands[0].dtype in (torch.float32, *_REDUCED_FLOATS)
+    return is_exact_in_float32 and bool(operands[0].numel() > _LONGEST_FLOAT32_SUM * results[0].numel())
+
+
 def _computes_in_float32(function: Any, call: Call) -> bool:
-    """A kernel computes in float32 by itself, but would round what it hands to the next or adds to memory."""
+    """Whether to widen the operands. Otherwise Inductor rounds between kernels, and in atomic additions."""
     if not isinstance(function, OpOverload) or torch.Tag.pointwise in function.tags:
         return False
     names_a_type = any(isinstance(each, torch.dtype) for each in (*call.arguments, *call.keywords.values()))

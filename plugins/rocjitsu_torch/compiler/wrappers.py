@@ -33,7 +33,7 @@ def take_apart(wrapper: str, operation: str) -> Parts:
 
 
 def assertions_in(kernel: str) -> tuple[str, ...]:
-    """Their messages, less the conditions in Inductor's variables that follow a colon."""
+    """The messages of a kernel's assertions, less the conditions in Inductor's own variables."""
     messages = (
         str(ast.literal_eval(node.args[1])).partition(":")[0]
         for node in ast.walk(ast.parse(kernel))
