@@ -57,7 +57,7 @@ def _stored_then_new(request: ProgramRequest) -> Iterator[Program | Refusal]:
 
 @functools.cache
 def _folder() -> Path:
-    """Its name changes with the compiler. Triton's version is read, because importing Triton takes time."""
+    """The name changes with the compiler. Triton's version is read, because importing Triton takes time."""
     sources = [file for kind in ("*.py", "*.ll") for file in Path(client.__file__).parent.glob(kind)]
     if (triton := importlib.util.find_spec("triton")) and triton.origin:
         sources.append(Path(triton.origin))

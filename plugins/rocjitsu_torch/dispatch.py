@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from rocjitsu_torch import calls, fallback, library, ops, overlap, programs, rehearsal, unsupported, variants
+from rocjitsu_torch import calls, fallback, library, ops, overlap, programs, unsupported, validation, variants
 from rocjitsu_torch.errors import CompilerError, Unsupported, require
 from rocjitsu_torch.ops import complex_numbers, float8, pointwise
 
@@ -24,7 +24,7 @@ _TOUCHING_NO_DATA = {
 # PyTorch composes these of other operations, but Inductor does better with each as a whole.
 _COMPILED_WHOLE = {
     "_safe_softmax", "abs", "constant_pad_nd", "cummax", "cummin", "logcumsumexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "native_group_norm",
+    "logical_not", "logical_or", "logical_xor",
 }  # fmt: skip
 # These take CPU tensors beside those of the device.
 _MIXING_DEVICES = {
@@ -87,8 +87,8 @@ def _run_on_gpu(op: OpOverload, arguments: tuple[Any, ...], keywords: dict[str, 
     functional = op if op in ops.IMPLEMENTATIONS else variants.functional_form(op) or op
     if float8.only_moves(functional, arguments):
         return float8.run_on_bytes(op, arguments, keywords)
-    if functional not in ops.IMPLEMENTATIONS or functional in ops.REHEARSED:
-        rehearsal.rehearse(op, arguments, keywords)
+    if functional not in ops.IMPLEMENTATIONS or functional in ops.VALIDATED:
+        validation.validate_on_cpu(op, arguments, keywords)
     if functional is op:
         return _evaluate(op, *arguments, **keywords)
     return variants.run(op, _evaluate, *arguments, **keywords)

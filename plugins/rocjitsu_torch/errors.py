@@ -13,11 +13,12 @@ class CompilerError(RuntimeError):
 
 
 def require(condition: object, otherwise: str = "its arguments are not valid") -> None:
+    """Unless the condition holds, the call goes to the CPU, which runs it or raises PyTorch's error."""
     if not condition:
         raise Unsupported(otherwise)
 
 
-def refuse_unless(condition: object, message: str) -> None:
-    """For the rules that PyTorch has only on GPUs, where the CPU cannot give the error."""
+def raise_unless(condition: object, message: str) -> None:
+    """Enforces a rule that PyTorch has only on GPUs, for which the CPU cannot give the error."""
     if not condition:
         raise RuntimeError(message)

@@ -1,4 +1,4 @@
-"""Runs an operation on the CPU, and owns up to it."""
+"""Runs an operation on the CPU, and reports that it did."""
 
 import contextlib
 from collections.abc import Iterator
@@ -54,8 +54,8 @@ def run_on_cpu(op: OpOverload, arguments: tuple[Any, ...], keywords: dict[str, A
 
 
 def raise_if_invalid(op: OpOverload, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-    """Raises the error that PyTorch has for the call, if any, and changes nothing."""
-    if op.namespace == "aten" and calls.has_cpu_kernel(op):
+    """Raises the error that PyTorch has for the call, if any. It writes to none of the tensors."""
+    if op.namespace == "aten" and calls.has_cpu_kernel(op) and not torch.cuda.is_current_stream_capturing():
         _HostCall(op, arguments, keywords)
 
 

@@ -20,7 +20,7 @@ def contents(files: Iterable[Path]) -> list[bytes]:
 
 
 def read(path: Path) -> Any:
-    """None if the entry is missing, or fails zlib's checksum."""
+    """Returns None if the entry is missing or fails zlib's checksum."""
     with contextlib.suppress(OSError):
         os.utime(path)  # what was used last is dropped last
     with contextlib.suppress(OSError, zlib.error):

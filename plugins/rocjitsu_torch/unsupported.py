@@ -24,7 +24,7 @@ def install(registrations: torch.library.Library) -> None:
 
 
 def refuse_results(op: OpOverload, results: Any) -> None:
-    """`results` are those that the CPU gave."""
+    """Refuses an operation whose `results` on the CPU are of a kind that the device lacks."""
     for tensor in calls.tensors_in(results):
         if tensor.is_quantized:
             _refuse("quantized", op)
@@ -35,7 +35,7 @@ def refuse_results(op: OpOverload, results: Any) -> None:
 
 
 def refuse_aot_inductor(compile_fx: ModuleType) -> None:
-    """Its code for a GPU links with libraries that only a ROCm build has. That for the CPU still works."""
+    """AOTInductor's GPU code needs libraries that only a ROCm build has. Its CPU code still works."""
     compile_ahead = compile_fx.compile_fx_aot
 
     @functools.wraps(compile_ahead)

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from rocjitsu_torch import ops, overlap
+from rocjitsu_torch import calls, ops, overlap
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops import write_back
 from rocjitsu_torch.ops.layout import refuse_repeated_elements
 
 _FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
@@ -20,7 +21,7 @@ _FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
 
 @functools.cache
 def functional_form(op: OpOverload) -> OpOverload | None:
-    """None unless `op` is such a variant."""
+    """Returns None unless `op` is an in-place or out= variant."""
     name = op.overloadpacket.__name__
     if name.startswith("__i"):
         name = "__" + name.removeprefix("__i")
@@ -49,7 +50,7 @@ def run(op: OpOverload, evaluate: Callable[..., Any], /, *arguments: Any, **keyw
     returned = evaluate(functional, *arguments, **keywords)
     results = [returned] if isinstance(returned, torch.Tensor) else returned
     require(len(results) == len(targets), "it writes to more than it returns")
-    may_cast = functional not in ops.IMPLEMENTATIONS or functional in ops.REHEARSED
+    may_cast = functional not in ops.IMPLEMENTATIONS or functional in ops.VALIDATED
     for target, result in zip(targets, results, strict=True):
         require(result is not None and (outs or result.shape == target.shape))
         require(torch.can_cast(result.dtype, target.dtype) if may_cast else result.dtype == target.dtype)
@@ -58,7 +59,7 @@ def run(op: OpOverload, evaluate: Callable[..., Any], /, *arguments: Any, **keyw
         if target.shape != result.shape:
             target.resize_(result.shape)
             overlap.check(op, arguments, given)  # it may have grown into an operand
-        target.copy_(result)
+        write_back.store(op, calls.by_name(op, arguments, given), target, result)
     if not op._schema.returns:
         return None
     return targets[0] if len(targets) == 1 else tuple(targets)

@@ -26,6 +26,6 @@ from rocjitsu_torch.ops import (  # noqa: F401  (importing them fills the table)
     special,
     training,
 )
-from rocjitsu_torch.ops.registry import IMPLEMENTATIONS, REHEARSED
+from rocjitsu_torch.ops.registry import IMPLEMENTATIONS, VALIDATED
 
-__all__ = ["IMPLEMENTATIONS", "REHEARSED"]
+__all__ = ["IMPLEMENTATIONS", "VALIDATED"]

@@ -93,7 +93,7 @@ def _cosh(z: Tensor) -> Tensor:
 
 
 def _tanh(z: Tensor) -> Tensor:
-    """By the formula for a sum, whose terms stay finite."""
+    """Uses the addition formula, whose terms stay finite."""
     real, imaginary = z.real.tanh(), z.imag.tan()
     secant, both = z.real.cosh().reciprocal(), real * imaginary
     divisor = 1 + both * both
@@ -102,7 +102,7 @@ def _tanh(z: Tensor) -> Tensor:
 
 # The inverse functions follow Kahan's "Branch Cuts for Complex Elementary Functions".
 def _roots_around(z: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of 1 - z and 1 + z, with the sign of a zero kept."""
+    """The square roots of 1 - z and 1 + z, with the sign of a zero kept."""
     return _join(1 - z.real, -z.imag).sqrt(), _join(1 + z.real, z.imag).sqrt()
 
 

@@ -15,7 +15,19 @@ from rocjitsu_torch.ops.complex_functions import FUNCTIONS
 from rocjitsu_torch.ops.precision import widened
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
-_LARGEST_MULTIPLIED_POWER = 8
+
+def _repeated_product(count: int, z: Tensor) -> Tensor:
+    return functools.reduce(torch.mul, [z] * (count - 1), z.clone())
+
+
+# These powers are more exact than by way of the logarithm.
+_POWERS: dict[complex, Callable[[Tensor], Tensor]] = {
+    -2: lambda z: (z * z).reciprocal(),
+    -1: torch.reciprocal,
+    -0.5: torch.rsqrt,
+    0.5: torch.sqrt,
+    **{count: functools.partial(_repeated_product, count) for count in range(1, 9)},
+}
 
 # These act on the real and the imaginary part alike. The table has the names of their arguments of data.
 _DATA = ("self", "other", "src", "source", "value", "values", "grad_in", "grad_output")
@@ -31,12 +43,12 @@ _LINEAR = {
 }  # fmt: skip
 
 
-@implements(aten.complex.default, rehearsed=True)
+@implements(aten.complex.default, validate=True)
 def complex_from(real: Tensor, imaginary: Tensor) -> Tensor:
     return torch.view_as_complex(torch.stack(aten.broadcast_tensors([real, imaginary]), -1))
 
 
-@implements(aten.polar.default, rehearsed=True)
+@implements(aten.polar.default, validate=True)
 def polar(magnitude: Tensor, angle: Tensor) -> Tensor:
     size, angle = widened(magnitude), widened(angle)
     return complex_from(size * angle.cos(), size * angle.sin()).to(magnitude.dtype.to_complex())
@@ -79,9 +91,8 @@ def _elementwise(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str
             return value.to(wide)
         return torch.full((), complex(value), dtype=wide, device="cuda")
 
-    if op == aten.pow.Tensor_Scalar and operands[1] in range(1, _LARGEST_MULTIPLIED_POWER + 1):
-        base = as_tensor(operands[0])
-        result = functools.reduce(torch.mul, [base] * (int(operands[1].real) - 1), base.clone())
+    if op == aten.pow.Tensor_Scalar and operands[1] in _POWERS:
+        result = _POWERS[operands[1]](as_tensor(operands[0]))
     else:
         result = FUNCTIONS[op.overloadpacket](*map(as_tensor, operands), **options)
     if result.dtype == torch.bool:

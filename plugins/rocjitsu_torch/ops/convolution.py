@@ -61,18 +61,18 @@ def convolution_backward(
     wanted: list[bool],
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:  # fmt: skip
     axes = _axes(weight, stride, padding, dilation)
-    of_image = of_weight = of_bias = None
+    grad_image = grad_weight = grad_bias = None
     if wanted[0] and transposed:
-        of_image = _narrow(gradient, weight, axes, groups, image.shape[2:])
+        grad_image = _narrow(gradient, weight, axes, groups, image.shape[2:])
     elif wanted[0]:
-        of_image = _widen(gradient, weight, image.shape[2:], axes, groups)
+        grad_image = _widen(gradient, weight, image.shape[2:], axes, groups)
     if wanted[1]:
         wide, narrow = (gradient, image) if transposed else (image, gradient)
         patches = _gather_patches(wide, narrow.shape[2:], axes, groups)
-        of_weight = torch.bmm(_by_channel(narrow, groups), patches.mT).view(weight.shape)
+        grad_weight = torch.bmm(_by_channel(narrow, groups), patches.mT).view(weight.shape)
     if wanted[2]:
-        of_bias = gradient.sum([0, *range(2, gradient.dim())])
-    return of_image, of_weight, of_bias
+        grad_bias = gradient.sum([0, *range(2, gradient.dim())])
+    return grad_image, grad_weight, grad_bias
 
 
 def _for_each_axis(values: list[int], weight: Tensor) -> list[int]:

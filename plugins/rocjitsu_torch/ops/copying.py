@@ -13,6 +13,12 @@ from rocjitsu_torch.ops.layout import CommonLayout, is_dense, refuse_repeated_el
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+# The other types are packed or are only bits, and PyTorch has no casts for them.
+_CONVERTIBLE = {
+    torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64, torch.int8, torch.int16, torch.int32,
+    torch.int64, torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex32,
+    torch.complex64, torch.complex128, *float8.TYPES,
+}  # fmt: skip
 
 
 @implements(aten.copy_.default)
@@ -26,6 +32,8 @@ def copy_(target: Tensor, source: Tensor | float, non_blocking: bool = False) ->
     if target.numel() == 0:
         return target
     refuse_repeated_elements(target)
+    if target.dtype != source.dtype and not {target.dtype, source.dtype} <= _CONVERTIBLE:
+        raise NotImplementedError(f"copy_ is not implemented from {source.dtype} to {target.dtype}")
     if target.device == source.device:
         _copy_on_device(target, source)
     else:
@@ -44,9 +52,12 @@ def _same_meaning(one: Tensor, other: Tensor) -> bool:
 
 
 def _copy_between_devices(target: Tensor, source: Tensor, non_blocking: bool) -> None:
-    """Types are converted on the host where there is one, and elements gathered where they lie."""
+    """A blocking copy converts types on the host, if one side is there, and gathers elements in place."""
+    host = target if source.is_cuda else source
     if _same_bytes(target, source):
         hip.transfer(target, source, non_blocking)
+    elif non_blocking and host.is_cpu and is_dense(host) and host.is_pinned():
+        _copy_asynchronously(target, source)
     elif source.is_cuda:
         dense = source if is_dense(source) else source.contiguous()
         arrived = torch.empty_strided(dense.shape, dense.stride(), dtype=dense.dtype, device=target.device)
@@ -60,6 +71,19 @@ def _copy_between_devices(target: Tensor, source: Tensor, non_blocking: bool) ->
             arrived = torch.empty_like(dense, device=target.device)
             hip.transfer(arrived, dense)
             target.copy_(arrived)
+
+
+def _copy_asynchronously(target: Tensor, source: Tensor) -> None:
+    """The GPU converts and gathers, in a buffer that is laid out like the host's tensor."""
+    host, device = (target, source.device) if source.is_cuda else (source, target.device)
+    staged = _with_bits_of(
+        host, torch.empty_strided(host.shape, host.stride(), dtype=host.dtype, device=device)
+    )
+    if source.is_cuda:
+        hip.transfer(target, staged.copy_(source), non_blocking=True)
+    else:
+        hip.transfer(staged, source, non_blocking=True)
+        target.copy_(staged)
 
 
 def _with_bits_of(model: Tensor, tensor: Tensor) -> Tensor:
@@ -147,7 +171,7 @@ def narrow_copy(tensor: Tensor, dim: int, start: int, length: int) -> Tensor:
     return tensor.narrow(dim, start, length).clone(memory_format=torch.contiguous_format)
 
 
-@implements(aten.cat.default, rehearsed=True)
+@implements(aten.cat.default, validate=True)
 def cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
     require(tensors and all(tensor.dim() for tensor in tensors))
     dtype = tensors[0].dtype

@@ -44,11 +44,11 @@ def zeros(size: list[int], *, dtype: torch.dtype | None = None, **_: Any) -> Ten
     return torch.zeros(size, dtype=dtype, device="cuda")
 
 
-@implements(aten.triu.default, rehearsed=True)
+@implements(aten.triu.default, validate=True)
 def triu(matrices: Tensor, diagonal: int = 0) -> Any:
     return programs.run("triangle", matrices, number(diagonal, torch.int64), upper=True)
 
 
-@implements(aten.tril.default, rehearsed=True)
+@implements(aten.tril.default, validate=True)
 def tril(matrices: Tensor, diagonal: int = 0) -> Any:
     return programs.run("triangle", matrices, number(diagonal, torch.int64), upper=False)

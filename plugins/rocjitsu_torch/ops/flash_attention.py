@@ -1,7 +1,7 @@
 """ATen's flash and memory-efficient attention operators, as compositions in float32.
 
 Ring attention, packed sequences and PyTorch's causal biases call them directly, and need the log-sum-exp
-of each row of scores. Results are laid out as in a ROCm build.
+(lse) of each row of scores. Results are laid out as in a ROCm build.
 """
 
 import math
@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rocjitsu_torch.errors import refuse_unless, require
+from rocjitsu_torch.errors import raise_unless, require
 from rocjitsu_torch.ops.precision import REDUCED_FLOATS, widened
 from rocjitsu_torch.ops.registry import aten, implements
 
 _UNMASKED, _CAUSAL_FROM_TOP_LEFT, _CAUSAL_FROM_BOTTOM_RIGHT = range(3)  # the values of `custom_mask_type`
+_LARGEST_FLASH_HEAD = 512  # in a ROCm build
 
 
 class _Attention(NamedTuple):
@@ -25,7 +26,7 @@ class _Attention(NamedTuple):
     value: Tensor
     scale: float | None
     dropout: float
-    hidden: Tensor | None  # the pairs of a query and a key that are masked
+    masked: Tensor | None  # the pairs of a query and a key that are masked
     bias: Tensor | None = None
 
     def forward(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -34,20 +35,22 @@ class _Attention(NamedTuple):
         if self.dropout:
             seed.random_()
         scores = self._scores()
-        totals = scores.logsumexp(-1)
-        out = self._dropped(_shares(scores, totals), seed) @ self._for_each_head(self.value)
-        return _heads_inside_positions(out, self.query.dtype), totals, seed
+        lse = scores.logsumexp(-1)
+        out = self._dropped(_softmax(scores, lse), seed) @ self._for_each_head(self.value)
+        return _heads_inside_positions(out, self.query.dtype), lse, seed
 
-    def backward(self, gradient: Tensor, out: Tensor, totals: Tensor, seed: Tensor) -> tuple[Tensor, ...]:
-        """The gradients of the query, key, value and scores. `out` and `totals` may cover more keys."""
-        gradient, shares = widened(gradient), _shares(self._scores(), totals)
-        of_shares = self._dropped(gradient @ self._for_each_head(self.value).mT, seed)
-        of_scores = shares * (of_shares - (gradient * widened(out)).sum(-1, keepdim=True))
-        of_query = of_scores @ self._for_each_head(self.key) * self._scale()
-        of_key = self._for_each_group(of_scores.mT @ widened(self.query) * self._scale())
-        of_value = self._for_each_group(self._dropped(shares, seed).mT @ gradient)
-        of_operands = (_heads_inside_positions(each, out.dtype) for each in (of_query, of_key, of_value))
-        return *of_operands, of_scores
+    def backward(self, gradient: Tensor, out: Tensor, lse: Tensor, seed: Tensor) -> tuple[Tensor, ...]:
+        """The gradients of the query, key, value and scores. `out` and `lse` may cover more keys."""
+        gradient, weights = widened(gradient), _softmax(self._scores(), lse)
+        grad_weights = self._dropped(gradient @ self._for_each_head(self.value).mT, seed)
+        grad_scores = weights * (grad_weights - (gradient * widened(out)).sum(-1, keepdim=True))
+        grad_query = grad_scores @ self._for_each_head(self.key) * self._scale()
+        grad_key = self._for_each_group(grad_scores.mT @ widened(self.query) * self._scale())
+        grad_value = self._for_each_group(self._dropped(weights, seed).mT @ gradient)
+        grad_operands = (
+            _heads_inside_positions(each, out.dtype) for each in (grad_query, grad_key, grad_value)
+        )
+        return *grad_operands, grad_scores
 
     def _scale(self) -> float:
         return 1 / math.sqrt(self.query.shape[3]) if self.scale is None else self.scale
@@ -56,14 +59,14 @@ class _Attention(NamedTuple):
         scores = widened(self.query) @ self._for_each_head(self.key).mT * self._scale()
         if self.bias is not None:
             scores = scores + self.bias
-        return scores if self.hidden is None else scores.masked_fill(self.hidden, -math.inf)
+        return scores if self.masked is None else scores.masked_fill(self.masked, -math.inf)
 
-    def _dropped(self, shares: Tensor, seed: Tensor) -> Tensor:
+    def _dropped(self, weights: Tensor, seed: Tensor) -> Tensor:
         if not self.dropout:
-            return shares
-        generator = torch.Generator(shares.device).manual_seed(int(seed))
-        kept = shares.new_empty(shares.shape).bernoulli_(1 - self.dropout, generator=generator)
-        return shares * kept / (1 - self.dropout)
+            return weights
+        generator = torch.Generator(weights.device).manual_seed(int(seed))
+        kept = weights.new_empty(weights.shape).bernoulli_(1 - self.dropout, generator=generator)
+        return weights * kept / (1 - self.dropout)
 
     def _for_each_head(self, grouped: Tensor) -> Tensor:
         return widened(grouped).repeat_interleave(self.query.shape[1] // grouped.shape[1], 1)
@@ -72,9 +75,9 @@ class _Attention(NamedTuple):
         return torch.unflatten(gradient, 1, (self.key.shape[1], -1)).sum(2)
 
 
-def _shares(scores: Tensor, totals: Tensor) -> Tensor:
+def _softmax(scores: Tensor, lse: Tensor) -> Tensor:
     """A query that sees no key gives zeros."""
-    return (scores - totals.masked_fill(totals == -math.inf, 0)[..., None]).exp()
+    return (scores - lse.masked_fill(lse == -math.inf, 0)[..., None]).exp()
 
 
 def _heads_inside_positions(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -82,20 +85,21 @@ def _heads_inside_positions(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _operands(*tensors: Tensor) -> list[Tensor]:
-    """From batches of positions of heads, or from the packed positions of all sequences."""
+    """Puts heads before positions. A tensor of packed sequences becomes a batch of one."""
     return [(each if each.dim() == 4 else each[None]).transpose(1, 2) for each in tensors]
 
 
 def _check(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> None:
-    refuse_unless(query.dtype == key.dtype == value.dtype, "query, key and value must have the same dtype")
-    refuse_unless(
+    raise_unless(query.dtype == key.dtype == value.dtype, "query, key and value must have the same dtype")
+    raise_unless(
         query.dim() == key.dim() == value.dim() == 4
         and key.shape[:3] == value.shape[:3]
         and (query.shape[0], query.shape[3]) == (key.shape[0], key.shape[3])
+        and key.shape[1] > 0
         and query.shape[1] % key.shape[1] == 0,
         "the shapes of query, key and value do not match",
     )
-    refuse_unless(0 <= dropout < 1, f"dropout_p must be in [0, 1), but is {dropout}")
+    raise_unless(0 <= dropout < 1, f"dropout_p must be in [0, 1), but is {dropout}")
 
 
 def _places(tensor: Tensor, bounds: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -116,16 +120,20 @@ def _flash(
     """Flash attention aligns the last query of a sequence with its last key."""
     for name, other in others.items():
         require(other is None, f"it has {name}")
-    refuse_unless(query.dtype in REDUCED_FLOATS, "FlashAttention only supports fp16 and bf16 data types")
+    raise_unless(query.dtype in REDUCED_FLOATS, "FlashAttention only supports fp16 and bf16 data types")
     query, key, value = _operands(query, key, value)
     _check(query, key, value, dropout)
+    raise_unless(
+        query.shape[3] <= _LARGEST_FLASH_HEAD,
+        f"FlashAttention only supports head dimension at most {_LARGEST_FLASH_HEAD}",
+    )
     (query_sequences, queries), (key_sequences, keys) = _places(query, query_bounds), _places(key, key_bounds)
     ahead = keys - queries[:, None]
-    hidden = key_sequences != query_sequences[:, None]
+    masked = key_sequences != query_sequences[:, None]
     for distance, window in ((-ahead, window_size_left), (ahead, 0 if causal else window_size_right)):
         if window is not None and window >= 0:
-            hidden = hidden | (distance > window)
-    return _Attention(query, key, value, scale, dropout, hidden)
+            masked = masked | (distance > window)
+    return _Attention(query, key, value, scale, dropout, masked)
 
 
 @implements(aten._flash_attention_forward.default)
@@ -135,22 +143,22 @@ def flash_forward(
 ) -> tuple[Tensor, ...]:  # fmt: skip
     require(not debug_mask, "it returns a debug mask")
     attention = _flash(query, key, value, query_bounds, key_bounds, dropout, causal, **options)
-    out, totals, seed = attention.forward()
+    out, lse, seed = attention.forward()
     out = out.transpose(1, 2)
     if query.dim() == 3:
-        out, totals = out[0], totals[0]
-    return out, totals, seed, torch.zeros_like(seed), query.new_empty(0)
+        out, lse = out[0], lse[0]
+    return out, lse, seed, torch.zeros_like(seed), query.new_empty(0)
 
 
 @implements(aten._flash_attention_backward.default)
 def flash_backward(
-    gradient: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, totals: Tensor,
+    gradient: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, lse: Tensor,
     query_bounds: Tensor | None, key_bounds: Tensor | None, most_queries: int, most_keys: int,
     dropout: float, causal: bool, seed: Tensor, offset: Tensor, **options: Any,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     attention = _flash(query, key, value, query_bounds, key_bounds, dropout, causal, **options)
     gradient, out = _operands(gradient, out)
-    gradients = attention.backward(gradient, out, totals.reshape(out.shape[:3]), seed)[:3]
+    gradients = attention.backward(gradient, out, lse.reshape(out.shape[:3]), seed)[:3]
     return tuple(each.transpose(1, 2) if query.dim() == 4 else each[0].transpose(0, 1) for each in gradients)
 
 
@@ -161,10 +169,10 @@ def flash_attention(
 ) -> tuple[Any, ...]:  # fmt: skip
     lengths = query.shape[2], key.shape[2]
     query, key, value = _operands(query, key, value)
-    out, totals, *rest = flash_forward(
+    out, lse, *rest = flash_forward(
         query, key, value, None, None, *lengths, dropout, causal, debug_mask, scale=scale
     )
-    return out.transpose(1, 2), totals, None, None, *lengths, *rest
+    return out.transpose(1, 2), lse, None, None, *lengths, *rest
 
 
 @implements(aten._scaled_dot_product_flash_attention_backward.default)
@@ -178,68 +186,69 @@ def _efficient(
     scale: float | None,
 ) -> _Attention:  # fmt: skip
     _check(query, key, value, dropout)
-    refuse_unless(query.dtype in (*REDUCED_FLOATS, torch.float32), f"attention does not take {query.dtype}")
-    refuse_unless(bias is None or bias.dtype == query.dtype, "invalid dtype for bias - should match query's")
-    hidden = None
+    raise_unless(query.dtype in (*REDUCED_FLOATS, torch.float32), f"attention does not take {query.dtype}")
+    raise_unless(bias is None or bias.dtype == query.dtype, "invalid dtype for bias - should match query's")
+    raise_unless(_UNMASKED <= mask_type <= _CAUSAL_FROM_BOTTOM_RIGHT, f"unsupported mask type {mask_type}")
+    masked = None
     if mask_type != _UNMASKED:
         queries, keys = query.shape[2], key.shape[2]
         diagonal = {_CAUSAL_FROM_TOP_LEFT: 0, _CAUSAL_FROM_BOTTOM_RIGHT: keys - queries}[mask_type]
-        hidden = query.new_ones(queries, keys, dtype=torch.bool).triu(diagonal + 1)
-    return _Attention(query, key, value, scale, dropout, hidden, bias)
+        masked = query.new_ones(queries, keys, dtype=torch.bool).triu(diagonal + 1)
+    return _Attention(query, key, value, scale, dropout, masked, bias)
 
 
 @implements(aten._efficient_attention_forward.default)
 def efficient_forward(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, query_bounds: Tensor | None,
     key_bounds: Tensor | None, most_queries: int | None, most_keys: int | None, dropout: float,
-    mask_type: int, with_totals: bool = False, *, scale: float | None = None, seqlen_k: Tensor | None = None,
+    mask_type: int, with_lse: bool = False, *, scale: float | None = None, seqlen_k: Tensor | None = None,
     window_size: int | None = None,
 ) -> tuple[Any, ...]:  # fmt: skip
     require(query_bounds is None and seqlen_k is None and not window_size, "it has sequences or a window")
     query, key, value = _operands(query, key, value)
-    out, totals, seed = _efficient(query, key, value, bias, dropout, mask_type, scale).forward()
-    totals = totals if with_totals else totals[..., :0]
-    return out.transpose(1, 2), totals, seed, torch.zeros_like(seed), query.shape[2], key.shape[2]
+    out, lse, seed = _efficient(query, key, value, bias, dropout, mask_type, scale).forward()
+    lse = lse if with_lse else lse[..., :0]
+    return out.transpose(1, 2), lse, seed, torch.zeros_like(seed), query.shape[2], key.shape[2]
 
 
 @implements(aten._efficient_attention_backward.default)
 def efficient_backward(
     gradient: Tensor, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, out: Tensor,
     query_bounds: Tensor | None, key_bounds: Tensor | None, most_queries: int, most_keys: int,
-    totals: Tensor, dropout: float, seed: Tensor, offset: Tensor, mask_type: int, of_bias: bool, *,
+    lse: Tensor, dropout: float, seed: Tensor, offset: Tensor, mask_type: int, bias_needs_grad: bool, *,
     scale: float | None = None, window_size: int | None = None, **tuning: Any,
 ) -> tuple[Any, ...]:  # fmt: skip
     require(query_bounds is None and not window_size, "it has sequences or a window")
-    refuse_unless(totals.shape[2] >= query.shape[1], "the forward pass did not compute the log-sum-exp")
+    raise_unless(lse.shape[2] >= query.shape[1], "the forward pass did not compute the log-sum-exp")
     gradient, query, key, value, out = _operands(gradient, query, key, value, out)
     attention = _efficient(query, key, value, bias, dropout, mask_type, scale)
-    *gradients, of_scores = attention.backward(gradient, out, totals[..., : query.shape[2]], seed)
-    wanted = bias is not None and of_bias
-    return *_operands(*gradients), of_scores.to(query.dtype) if wanted else None
+    *gradients, grad_scores = attention.backward(gradient, out, lse[..., : query.shape[2]], seed)
+    wanted = bias is not None and bias_needs_grad
+    return *_operands(*gradients), grad_scores.to(query.dtype) if wanted else None
 
 
 @implements(aten._scaled_dot_product_efficient_attention.default)
 def efficient_attention(
-    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, with_totals: bool, dropout: float = 0,
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, with_lse: bool, dropout: float = 0,
     causal: bool = False, *, scale: float | None = None,
 ) -> tuple[Any, ...]:  # fmt: skip
     query, key, value = _operands(query, key, value)
     mask_type = _CAUSAL_FROM_TOP_LEFT if causal else _UNMASKED
-    out, totals, seed, offset, *_ = efficient_forward(
-        query, key, value, bias, None, None, None, None, dropout, mask_type, with_totals, scale=scale
+    out, lse, seed, offset, *_ = efficient_forward(
+        query, key, value, bias, None, None, None, None, dropout, mask_type, with_lse, scale=scale
     )
-    return out.transpose(1, 2), totals, seed, offset
+    return out.transpose(1, 2), lse, seed, offset
 
 
 @implements(aten._scaled_dot_product_efficient_attention_backward.default)
 def efficient_attention_backward(
     gradient: Tensor, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, out: Tensor,
-    totals: Tensor, seed: Tensor, offset: Tensor, dropout: float, wanted: list[bool], causal: bool = False, *,
+    lse: Tensor, seed: Tensor, offset: Tensor, dropout: float, wanted: list[bool], causal: bool = False, *,
     scale: float | None = None,
 ) -> tuple[Any, ...]:  # fmt: skip
     gradient, query, key, value, out = _operands(gradient, query, key, value, out)
-    *gradients, of_bias = efficient_backward(
-        gradient, query, key, value, bias, out, None, None, query.shape[1], key.shape[1], totals, dropout,
+    *gradients, grad_bias = efficient_backward(
+        gradient, query, key, value, bias, out, None, None, query.shape[1], key.shape[1], lse, dropout,
         seed, offset, _CAUSAL_FROM_TOP_LEFT if causal else _UNMASKED, wanted[3], scale=scale,
     )  # fmt: skip
-    return *_operands(*gradients), of_bias
+    return *_operands(*gradients), grad_bias

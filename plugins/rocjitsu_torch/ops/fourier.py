@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rocjitsu_torch.errors import require
+from rocjitsu_torch.errors import raise_unless, require
 from rocjitsu_torch.ops.precision import in_float32
 from rocjitsu_torch.ops.registry import aten, implements
 
@@ -30,9 +30,33 @@ def _parts(signal: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     return real, imaginary
 
 
+def _check_lengths(signal: Tensor, lengths: list[int]) -> None:
+    raise_unless(
+        signal.dtype.to_real() != torch.float16 or all(length.bit_count() == 1 for length in lengths),
+        f"in half precision, a GPU transforms only sizes that are powers of two, but got {lengths}",
+    )
+
+
 @implements(aten._fft_c2c.default)
+def transform_complex(signal: Tensor, dims: list[int], *options: Any) -> Any:
+    _check_lengths(signal, [signal.shape[dim] for dim in dims])
+    return _complex_to_complex(signal, dims, *options)
+
+
+@implements(aten._fft_r2c.default)
+def transform_real(signal: Tensor, dims: list[int], *options: Any) -> Any:
+    _check_lengths(signal, [signal.shape[dim] for dim in dims])
+    return _real_to_complex(signal, dims, *options)
+
+
+@implements(aten._fft_c2r.default)
+def transform_to_real(spectrum: Tensor, dims: list[int], normalization: int, length: int) -> Any:
+    _check_lengths(spectrum, [*(spectrum.shape[dim] for dim in dims[:-1]), length])
+    return _complex_to_real(spectrum, dims, normalization, length)
+
+
 @in_float32
-def complex_to_complex(signal: Tensor, dims: list[int], normalization: int, forward: bool) -> Tensor:
+def _complex_to_complex(signal: Tensor, dims: list[int], normalization: int, forward: bool) -> Tensor:
     for dim in dims:
         length = signal.shape[dim]
         real, imaginary = _parts(signal, dim)
@@ -43,22 +67,20 @@ def complex_to_complex(signal: Tensor, dims: list[int], normalization: int, forw
     return signal if dims else signal.clone()
 
 
-@implements(aten._fft_r2c.default)
 @in_float32
-def real_to_complex(signal: Tensor, dims: list[int], normalization: int, onesided: bool) -> Any:
+def _real_to_complex(signal: Tensor, dims: list[int], normalization: int, onesided: bool) -> Any:
     *others, last = dims
     length, real = signal.shape[last], signal.transpose(last, -1)
     cosines, sines = _waves(real, length, normalization, length, length // 2 + 1 if onesided else length)
     spectrum = torch.complex(real @ cosines, -(real @ sines)).transpose(last, -1)
-    return complex_to_complex(spectrum, others, normalization, forward=True)
+    return _complex_to_complex(spectrum, others, normalization, forward=True)
 
 
-@implements(aten._fft_c2r.default)
 @in_float32
-def complex_to_real(spectrum: Tensor, dims: list[int], normalization: int, length: int) -> Tensor:
+def _complex_to_real(spectrum: Tensor, dims: list[int], normalization: int, length: int) -> Tensor:
     *others, last = dims
     bins = length // 2 + 1
-    spectrum = complex_to_complex(spectrum.narrow(last, 0, bins), others, normalization, forward=False)
+    spectrum = _complex_to_complex(spectrum.narrow(last, 0, bins), others, normalization, forward=False)
     real, imaginary = _parts(spectrum, last)
     cosines, sines = _waves(real, length, normalization, bins, length)
     for waves in (cosines, sines):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.precision import in_float64
 from rocjitsu_torch.ops.registry import aten, implements
 
 
@@ -20,7 +21,8 @@ def _reflect_(target: Tensor, reflectors: Tensor, scales: Tensor, step: int) -> 
     rows.sub_(vector * (vector.mT @ rows * scales[..., step, None, None]))
 
 
-@implements(aten.geqrf.default, rehearsed=True)
+@implements(aten.geqrf.default, validate=True)
+@in_float64
 def reflectors_of(a: Tensor) -> tuple[Tensor, Tensor]:
     work = _copy_by_columns(a)
     scales = a.new_empty(*a.shape[:-2], min(a.shape[-2:]))
@@ -36,7 +38,8 @@ def reflectors_of(a: Tensor) -> tuple[Tensor, Tensor]:
     return work, scales
 
 
-@implements(aten.ormqr.default, rehearsed=True)
+@implements(aten.ormqr.default, validate=True)
+@in_float64
 def multiply_by_q(
     reflectors: Tensor, scales: Tensor, other: Tensor, left: bool = True, transpose: bool = False
 ) -> Tensor:
@@ -48,7 +51,7 @@ def multiply_by_q(
     return work
 
 
-@implements(aten.linalg_householder_product.default, rehearsed=True)
+@implements(aten.linalg_householder_product.default, validate=True)
 def columns_of_q(reflectors: Tensor, scales: Tensor, count: int | None = None) -> Tensor:
     *batch, rows, columns = reflectors.shape
     identity = reflectors.new_zeros(*batch, rows, columns if count is None else count)
@@ -56,7 +59,8 @@ def columns_of_q(reflectors: Tensor, scales: Tensor, count: int | None = None) -
     return multiply_by_q(reflectors, scales, identity)
 
 
-@implements(aten.linalg_qr.default, rehearsed=True)
+@implements(aten.linalg_qr.default, validate=True)
+@in_float64
 def qr(a: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     reflectors, scales = reflectors_of(a)
     count = a.shape[-2] if mode == "complete" else scales.shape[-1]

@@ -14,12 +14,12 @@ _MASKS = (torch.bool, torch.uint8)
 _POSITIONS = (torch.int32, torch.int64)
 
 
-@implements(aten.index_select.default, rehearsed=True)
+@implements(aten.index_select.default, validate=True)
 def index_select(source: Tensor, dim: int, index: Tensor) -> Any:
     return programs.run("index_select", source, dim, index)
 
 
-@implements(aten.take.default, rehearsed=True)
+@implements(aten.take.default, validate=True)
 def take(source: Tensor, index: Tensor) -> Tensor:
     """PyTorch's decomposition would read an index of no dimensions on the host."""
     return source.flatten()[index.flatten()].view(index.shape)
@@ -27,10 +27,10 @@ def take(source: Tensor, index: Tensor) -> Tensor:
 
 @implements(aten.nonzero.default)
 def nonzero(tensor: Tensor) -> Tensor:
-    return _coordinates(_expand_counts(tensor.flatten() != 0), tensor.shape)
+    return coordinates(_expand_counts(tensor.flatten() != 0), tensor.shape)
 
 
-def _coordinates(flat: Tensor, shape: torch.Size) -> Tensor:
+def coordinates(flat: Tensor, shape: torch.Size) -> Tensor:
     result = flat.new_empty(len(flat), len(shape))
     for dim in reversed(range(len(shape) if len(flat) else 0)):
         result[:, dim] = flat % shape[dim] if dim else flat
@@ -38,14 +38,14 @@ def _coordinates(flat: Tensor, shape: torch.Size) -> Tensor:
     return result
 
 
-@implements(aten.nonzero_static.default, rehearsed=True)
+@implements(aten.nonzero_static.default, validate=True)
 def nonzero_static(tensor: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
-    """It never waits for the device, which is what it is for."""
+    """Unlike `nonzero`, this must not wait for the device."""
     if not (tensor.numel() and tensor.dim() and size):
         return tensor.new_full((size, tensor.dim()), fill_value, dtype=torch.int64)
     ends = (tensor.flatten() != 0).cumsum(0)
     flat = torch.searchsorted(ends, torch.arange(size, device=tensor.device), right=True)
-    return _coordinates(flat, tensor.shape).masked_fill_(flat[:, None] == len(ends), fill_value)
+    return coordinates(flat, tensor.shape).masked_fill_(flat[:, None] == len(ends), fill_value)
 
 
 @implements(aten.repeat_interleave.Tensor)
@@ -57,7 +57,7 @@ def repeat_interleave(repeats: Tensor, *, output_size: int | None = None) -> Ten
 
 
 def _expand_counts(counts: Tensor) -> Tensor:
-    """Each position of `counts`, as many times as it says."""
+    """Repeats each index of `counts` as many times as its element says."""
     ends = counts.cumsum(0)
     total = int(ends[-1]) if len(ends) else 0
     if not total:
@@ -65,7 +65,7 @@ def _expand_counts(counts: Tensor) -> Tensor:
     return torch.searchsorted(ends, torch.arange(total, device=counts.device), right=True)
 
 
-@implements(aten.masked_select.default, rehearsed=True)
+@implements(aten.masked_select.default, validate=True)
 def masked_select(tensor: Tensor, mask: Tensor) -> Any:
     tensor, mask = aten.broadcast_tensors([tensor, mask])
     return tensor.flatten()[mask.flatten()]
@@ -98,7 +98,7 @@ def index_put_(
     accumulate: bool = False,
     unsafe: bool = False,
 ) -> Tensor:
-    """Truly in place, unlike other operations, since the target is often a large cache."""
+    """Writes in place, unlike other operations, since the target is often a large cache."""
     if values.device != target.device and values.dim():
         raise RuntimeError(f"Expected all tensors to be on the same device, but found {values.device} values")
     require(values.dtype == target.dtype)
@@ -109,7 +109,8 @@ def index_put_(
 
     positions = [None if each is None else apart(each) for each in _positions(target, indices)]
     if accumulate and target.itemsize < 4:  # there are no atomic additions of so few bits
-        return target.copy_(index_put_(accumulator(target), positions, accumulator(values), accumulate))
+        sums = index_put_(accumulator(target), positions, accumulator(values), accumulate)
+        return index_put_(target, positions, index(sums, positions).to(target.dtype))
     programs.run("index_put_", target, positions, apart(values.to(target.device)), accumulate)
     return target
 

@@ -1,23 +1,42 @@
-"""Layers that Inductor cannot lower, or whose decompositions leave out a check of the data."""
+"""Layers that Inductor cannot lower, or whose decompositions leave out a check."""
 
 from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
-from rocjitsu_torch import programs
+from rocjitsu_torch import calls, programs
+from rocjitsu_torch.errors import raise_unless
 from rocjitsu_torch.ops.assertions import assert_within
 from rocjitsu_torch.ops.registry import aten, implements
 
 
-@implements(aten.binary_cross_entropy.default, rehearsed=True)
+@implements(aten.binary_cross_entropy.default, validate=True)
 def binary_cross_entropy(probabilities: Tensor, targets: Tensor, *options: Any) -> Any:
     assert_within(probabilities, 0, 1, "all elements of input should be between 0 and 1")
     assert_within(targets, 0, 1, "all elements of target should be between 0 and 1")
     return programs.run(aten.binary_cross_entropy.default, probabilities, targets, *options)
 
 
-@implements(aten.rrelu_with_noise.default, rehearsed=True)
+def _check_affine(x: Tensor, *parameters: Tensor | None) -> None:
+    """The CPU takes float32 parameters with a 16-bit input, and a card does not."""
+    for each in calls.tensors_in(*parameters):
+        raise_unless(each.dtype == x.dtype, f"expected scalar type {x.dtype} but found {each.dtype}")
+
+
+@implements(aten.native_layer_norm.default, validate=True)
+def layer_norm(x: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    _check_affine(x, weight, bias)
+    return programs.run(aten.native_layer_norm.default, x, shape, weight, bias, eps)
+
+
+@implements(aten.native_group_norm.default, validate=True)
+def group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any) -> Any:
+    _check_affine(x, weight, bias)
+    return programs.run(aten.native_group_norm.default, x, weight, bias, *options)
+
+
+@implements(aten.rrelu_with_noise.default, validate=True)
 def randomized_relu(
     x: Tensor, slopes: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False,
     generator: Generator | None = None,
@@ -27,7 +46,7 @@ def randomized_relu(
     return x * slopes.uniform_(lower, upper, generator=generator).masked_fill_(x > 0, 1)
 
 
-@implements(aten.adaptive_max_pool3d.default, rehearsed=True)
+@implements(aten.adaptive_max_pool3d.default, validate=True)
 def adaptive_max_pool3d(image: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
     """One dimension at a time from the last, so that the first of equal maxima wins."""
     origins = torch.arange(image.shape[-3:].numel(), device=image.device)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.precision import in_float64
 from rocjitsu_torch.ops.registry import aten, implements
 
 _TAYLOR_TERMS = 18  # enough for float64, where the norm is at most one
@@ -13,7 +14,7 @@ _MOST_HALVINGS = 1024  # of a finite float64; under --dry-run the count is not c
 
 
 def _require_matrices(*tensors: Tensor) -> None:
-    """The first must be square."""
+    """All must be matrices of one type, and the first must be square."""
     dtype = tensors[0].dtype
     require(dtype in (torch.float32, torch.float64), f"it factorises {dtype}")
     require(all(each.dim() >= 2 and each.dtype == dtype for each in tensors))
@@ -32,7 +33,7 @@ def _stacked(matrices: Tensor) -> Tensor:
 
 
 def _by_columns(stack: Tensor, shape: torch.Size) -> Tensor:
-    """Laid out as LAPACK would leave it."""
+    """Returns the matrices in column-major order, as LAPACK does."""
     return stack.view(shape).mT.contiguous().mT
 
 
@@ -49,6 +50,7 @@ def _swap_rows(stack: Tensor, row: int, others: Tensor) -> None:
 
 
 @implements(aten.linalg_solve_triangular.default)
+@in_float64
 def solve_triangular(
     a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -77,6 +79,7 @@ def triangular_solve(
 
 
 @implements(aten.linalg_cholesky_ex.default)
+@in_float64
 def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     _require_matrices(a)
     work = _stacked(a.mT if upper else a)
@@ -96,6 +99,7 @@ def cholesky(a: Tensor, upper: bool = False) -> Tensor:
 
 
 @implements(aten._cholesky_solve_helper.default)
+@in_float64
 def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
     lower = factor.mT if upper else factor
     return solve_triangular(lower.mT, solve_triangular(lower, b, upper=False), upper=True)
@@ -108,6 +112,7 @@ def cholesky_inverse(factor: Tensor, upper: bool = False) -> Tensor:
 
 
 @implements(aten.linalg_lu_factor_ex.default)
+@in_float64
 def lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     require(a.dim() >= 2)
     steps = min(a.shape[-2:])
@@ -158,6 +163,7 @@ def lu(a: Tensor, *, pivot: bool = True) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @implements(aten.linalg_lu_solve.default)
+@in_float64
 def lu_solve(
     factors: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Tensor:
@@ -174,6 +180,7 @@ def lu_solve(
 
 
 @implements(aten._linalg_solve_ex.default)
+@in_float64
 def solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False) -> tuple[Tensor, ...]:
     vectors = b.dim() == 1 or b.shape == a.shape[:-1]
     require(left or not vectors)
@@ -183,6 +190,7 @@ def solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False
 
 
 @implements(aten.linalg_inv_ex.default)
+@in_float64
 def inverse(a: Tensor, *, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     factors, pivots, info = lu_factor(a, check_errors=check_errors)
     return lu_solve(factors, pivots, _identity_like(a)), info
@@ -198,18 +206,20 @@ def _signed_diagonal(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @implements(aten._linalg_det.default)
+@in_float64
 def determinant(a: Tensor) -> tuple[Tensor, ...]:
     diagonal, *factorisation = _signed_diagonal(a)
     return diagonal.prod(-1), *factorisation
 
 
 @implements(aten._linalg_slogdet.default)
+@in_float64
 def log_determinant(a: Tensor) -> tuple[Tensor, ...]:
     diagonal, *factorisation = _signed_diagonal(a)
     return diagonal.sign().prod(-1), diagonal.abs().log().sum(-1), *factorisation
 
 
-@implements(aten.linalg_matrix_exp.default, rehearsed=True)
+@implements(aten.linalg_matrix_exp.default, validate=True)
 def exponential(a: Tensor) -> Tensor:
     """The Taylor series of the matrix halved until it is small, squared as many times."""
     require(not a.is_complex(), "Triton has no complex numbers")

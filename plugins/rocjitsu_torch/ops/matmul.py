@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rocjitsu_torch.errors import refuse_unless, require
+from rocjitsu_torch.errors import raise_unless, require
 from rocjitsu_torch.handwritten import launch, offset_type, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops import rocblas
@@ -20,7 +20,7 @@ def baddbmm(
     addend: Tensor | None, a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, beta: float = 1,
     alpha: float = 1,
 ) -> Tensor:  # fmt: skip
-    refuse_unless(
+    raise_unless(
         out_dtype in (None, a.dtype) or (out_dtype == torch.float32 and a.dtype in REDUCED_FLOATS),
         "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs",
     )

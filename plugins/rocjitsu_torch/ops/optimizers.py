@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rocjitsu_torch.errors import refuse_unless
+from rocjitsu_torch.errors import raise_unless
 from rocjitsu_torch.ops.precision import widened
 from rocjitsu_torch.ops.registry import aten, implements
 
@@ -27,10 +27,9 @@ class _Scaling(NamedTuple):
         self, parameters: list[Tensor], gradients: list[Tensor], maximize: bool
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each parameter with its gradient, in float32. The gradient is also stored without its scale."""
-        refuse_unless(
-            [(each.dtype, each.shape) for each in parameters]
-            == [(each.dtype, each.shape) for each in gradients],
-            "params and grads must have same dtype, device, and layout",
+        raise_unless(
+            [each.dtype for each in parameters] == [each.dtype for each in gradients],
+            "params and grads must have the same dtype",
         )
         for parameter, stored in zip(parameters, gradients, strict=True):
             gradient = widened(stored)
@@ -40,11 +39,26 @@ class _Scaling(NamedTuple):
             yield widened(parameter), -gradient if maximize else gradient
 
 
+def _check_layouts(parameters: list[Tensor], *others: list[Tensor]) -> None:
+    """A card's kernel walks all the tensors as flat memory. A list of unused states is empty."""
+
+    def layout(tensor: Tensor) -> list[tuple[int, int]]:
+        dims = zip(tensor.shape, tensor.stride(), strict=True)
+        return [(size, stride if size > 1 else 0) for size, stride in dims]
+
+    for tensors in filter(None, others):
+        raise_unless(
+            list(map(layout, tensors)) == list(map(layout, parameters)),
+            "params, grads and the optimizer's states must have same dtype, device, and layout",
+        )
+
+
 def _adam_(
     parameters: list[Tensor], gradients: list[Tensor], means: list[Tensor], squares: list[Tensor],
     largest_squares: list[Tensor], steps: list[Tensor], *, decoupled: bool, lr: float | Tensor, beta1: float,
     beta2: float, weight_decay: float, eps: float, amsgrad: bool, maximize: bool, **scaling: Tensor | None,
 ) -> None:  # fmt: skip
+    _check_layouts(parameters, gradients, means, squares, largest_squares)
     scaler, rate = _Scaling(**scaling), _as_scalar(lr)
     for index, (parameter, gradient) in enumerate(scaler.operands(parameters, gradients, maximize)):
         if weight_decay and decoupled:
@@ -75,6 +89,7 @@ def sgd_(
     momentum: float, lr: float | Tensor, dampening: float, nesterov: bool, maximize: bool,
     is_first_step: bool, **scaling: Tensor | None,
 ) -> None:  # fmt: skip
+    _check_layouts(parameters, gradients, velocities)
     scaler, rate = _Scaling(**scaling), _as_scalar(lr)
     for index, (parameter, gradient) in enumerate(scaler.operands(parameters, gradients, maximize)):
         if weight_decay:
@@ -94,6 +109,7 @@ def adagrad_(
     lr: float | Tensor, lr_decay: float, weight_decay: float, eps: float, maximize: bool,
     **scaling: Tensor | None,
 ) -> None:  # fmt: skip
+    _check_layouts(parameters, gradients, sums)
     scaler, rate = _Scaling(**scaling), _as_scalar(lr)
     for index, (parameter, gradient) in enumerate(scaler.operands(parameters, gradients, maximize)):
         if weight_decay:

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from rocjitsu_torch import settings
-from rocjitsu_torch.errors import refuse_unless, require
+from rocjitsu_torch.errors import raise_unless, require
+from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops import float8
 from rocjitsu_torch.ops.matmul import multiply_with_triton
 from rocjitsu_torch.ops.precision import REDUCED_FLOATS
@@ -13,14 +14,15 @@ from rocjitsu_torch.ops.registry import aten, implements
 _FNUZ = {torch.float8_e4m3fnuz, torch.float8_e5m2fnuz}
 _OCP = {torch.float8_e4m3fn, torch.float8_e5m2}
 # hipBLASLt takes only the 8-bit formats of the target's matrix cores.
-_FLOAT8_OF_TARGET = {"gfx942": _FNUZ, "gfx950": _OCP, "gfx1201": _OCP}
+_FLOAT8_OF_TARGET = {"gfx942": _FNUZ, "gfx950": _OCP, "gfx1200": _OCP, "gfx1201": _OCP}
+_SCALED_BLOCK = 128
 _WHOLE_TENSOR, _EACH_ROW = 0, 1  # in `torch.nn.functional.ScalingType`
 
 
 def _check_shapes(a: Tensor, b: Tensor, multiple: int) -> None:
     shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
-    refuse_unless(a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0], f"{shapes} cannot be multiplied")
-    refuse_unless(
+    raise_unless(a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0], f"{shapes} cannot be multiplied")
+    raise_unless(
         all(size % multiple == 0 for size in b.shape),
         f"both sizes of mat2 must be divisible by {multiple}, but the matrices are {shapes}",
     )
@@ -29,9 +31,9 @@ def _check_shapes(a: Tensor, b: Tensor, multiple: int) -> None:
 @implements(aten._int_mm.default)
 def integer_product(a: Tensor, b: Tensor) -> Tensor:
     _check_shapes(a, b, 8)
-    refuse_unless(len(a) > 16, f"self.size(0) needs to be greater than 16, but got {len(a)}")
-    refuse_unless(b.numel(), "the sizes of mat2 need to be greater than 0")
-    refuse_unless(a.dtype == b.dtype == torch.int8, f"expected int8, but got {a.dtype} and {b.dtype}")
+    raise_unless(len(a) > 16, f"self.size(0) needs to be greater than 16, but got {len(a)}")
+    raise_unless(b.numel(), "the sizes of mat2 need to be greater than 0")
+    raise_unless(a.dtype == b.dtype == torch.int8, f"expected int8, but got {a.dtype} and {b.dtype}")
     out = a.new_empty(len(a), b.shape[1], dtype=torch.int32)
     multiply_with_triton(out[None], a[None], b[None], alpha=1, beta=0)
     return out
@@ -42,13 +44,13 @@ def scaled_product(
     a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, bias: Tensor | None = None,
     result_scale: Tensor | None = None, out_dtype: torch.dtype | None = None, fast: bool = False,
 ) -> Tensor:  # fmt: skip
-    refuse_unless(
+    raise_unless(
         settings.ARCH in _FLOAT8_OF_TARGET,
         f"torch._scaled_mm is only supported on ROCm MI300+, and this is {settings.ARCH}",
     )
     out_dtype = out_dtype or a.dtype
     _check_shapes(a, b, 16)
-    if a_scale.dtype in float8.TYPES:
+    if _scales_blocks(a_scale, a) or _scales_blocks(b_scale.t(), b.T):
         raise NotImplementedError("rocjitsu does not support block scales in torch._scaled_mm")
     _check_scaled_operands(a, b, a_scale, b_scale)
     _check_formats(a.dtype, b.dtype, out_dtype)
@@ -66,10 +68,16 @@ def scaled_product(
     return result.to(out_dtype)
 
 
+def _scales_blocks(scale: Tensor, matrix: Tensor) -> bool:
+    """Whether it has 8-bit scales, or a float32 for each part of a row."""
+    parts = blocks_covering(matrix.shape[1], _SCALED_BLOCK)
+    return scale.dtype in float8.TYPES or (parts > 1 and scale.dim() == 2 and scale.shape[1] == parts)
+
+
 def _check_formats(*dtypes: torch.dtype) -> None:
     native = _FLOAT8_OF_TARGET[settings.ARCH]
     for dtype in float8.TYPES.intersection(dtypes):
-        refuse_unless(
+        raise_unless(
             dtype in native,
             f"HIPBLAS_STATUS_NOT_SUPPORTED: {settings.ARCH} has no matrix product for {dtype}."
             f" Its 8-bit formats are {' and '.join(sorted(map(str, native)))}",
@@ -77,26 +85,26 @@ def _check_formats(*dtypes: torch.dtype) -> None:
 
 
 def _check_bias(bias: Tensor, columns: int, out_dtype: torch.dtype) -> None:
-    refuse_unless(out_dtype != torch.float32, "Bias is not supported when out_dtype is set to Float32")
-    refuse_unless(bias.dtype in REDUCED_FLOATS, f"Bias must be BFloat16 or Half, but got {bias.dtype}")
-    refuse_unless(
+    raise_unless(out_dtype != torch.float32, "Bias is not supported when out_dtype is set to Float32")
+    raise_unless(bias.dtype in REDUCED_FLOATS, f"Bias must be BFloat16 or Half, but got {bias.dtype}")
+    raise_unless(
         out_dtype not in REDUCED_FLOATS or bias.dtype == out_dtype,
         f"Bias must be {out_dtype} to compute {out_dtype} output, but got {bias.dtype}",
     )
-    refuse_unless(bias.numel() == columns, f"Bias must be size {columns} but got {bias.numel()}")
+    raise_unless(bias.numel() == columns, f"Bias must be size {columns} but got {bias.numel()}")
 
 
 def _check_scaled_operands(a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor) -> None:
-    refuse_unless(
+    raise_unless(
         {a.dtype, b.dtype} <= _FNUZ | _OCP, f"expected Float8 matrices, but got {a.dtype} and {b.dtype}"
     )
-    refuse_unless(
+    raise_unless(
         a.stride(1) == b.stride(0) == 1 or not (a.numel() and b.numel()),
         "Only multiplication of row-major and column-major matrices is supported",
     )
     for_each_tensor = a_scale.numel() == b_scale.numel() == 1
     for_each_row = (a_scale.shape, b_scale.shape) == ((len(a), 1), (1, b.shape[1]))
-    refuse_unless(
+    raise_unless(
         (for_each_tensor or for_each_row) and a_scale.dtype == b_scale.dtype == torch.float32,
         f"Invalid scaling configuration: the scales must be float32, and single or ({len(a)}, 1) and"
         f" (1, {b.shape[1]}), but are {tuple(a_scale.shape)} and {tuple(b_scale.shape)}",

@@ -9,6 +9,7 @@ from rocjitsu_torch import hip, library
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.handwritten import Argument, launch, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
+from rocjitsu_torch.ops import float8
 from rocjitsu_torch.ops.assertions import assert_true
 from rocjitsu_torch.ops.registry import aten, implements
 from rocjitsu_torch.runtime import graphs
@@ -37,7 +38,7 @@ def _rounded(count: int) -> int:
 
 
 def _seed_and_offset(generator: Generator | None, count: int) -> tuple[Argument, Argument]:
-    """As `advance`, for a kernel. A graph must draw other numbers at each replay."""
+    """Advances the generator for a kernel. In a graph, each replay must draw other numbers."""
     if captured := graphs.captured(_of_device(generator)):
         library.spoil_recording()
         offset, captured.drawn = captured.drawn, captured.drawn + _rounded(count)
@@ -56,6 +57,7 @@ def _draw(like: Tensor, generator: Generator | None, dtype: torch.dtype, *, norm
 
 def _floats(like: Tensor, generator: Generator | None, *, normal: bool = False) -> Tensor:
     require(not like.is_complex(), "Triton has no complex numbers")
+    require(like.dtype not in float8.TYPES, "it draws 8-bit floats")
     return _draw(like, generator, like.dtype if like.dtype == torch.float64 else torch.float32, normal=normal)
 
 

@@ -11,18 +11,18 @@ from rocjitsu_torch.errors import require
 aten = torch.ops.aten
 
 IMPLEMENTATIONS: dict[OpOverload, Callable[..., Any]] = {}
-REHEARSED: set[OpOverload] = set()
+VALIDATED: set[OpOverload] = set()
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def implements(*ops: OpOverload, rehearsed: bool = False) -> Callable[[_Function], _Function]:
+def implements(*ops: OpOverload, validate: bool = False) -> Callable[[_Function], _Function]:
     """A functional operation brings its in-place and out= variants with it.
 
-    One that is `rehearsed` leaves the checking of its arguments to rehearsal.py. The others check their own.
+    With `validate`, it leaves the checking of its arguments to validation.py. The others check their own.
     """
-    if rehearsed:
-        REHEARSED.update(ops)
+    if validate:
+        VALIDATED.update(ops)
 
     def register(function: _Function) -> _Function:
         IMPLEMENTATIONS.update(dict.fromkeys(ops, function))

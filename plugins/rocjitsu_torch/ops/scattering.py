@@ -18,13 +18,13 @@ _BLOCK = 64
 _BAG_MODES = ("sum", "mean", "amax")
 
 
-@implements(aten.scatter_add.default, rehearsed=True)
+@implements(aten.scatter_add.default, validate=True)
 def scatter_add(target: Tensor, dim: int, index: Tensor, source: Tensor) -> Any:
     sums = programs.run(aten.scatter_add.default, accumulator(target), dim, index, accumulator(source))
     return sums.to(target.dtype)
 
 
-@implements(aten.scatter.reduce, aten.scatter.value_reduce, rehearsed=True)
+@implements(aten.scatter.reduce, aten.scatter.value_reduce, validate=True)
 def scatter_and_combine(target: Tensor, dim: int, index: Tensor, source: Any, *, reduce: str) -> Any:
     if not isinstance(source, Tensor):
         source = target.new_full(index.shape, source)
@@ -33,7 +33,7 @@ def scatter_and_combine(target: Tensor, dim: int, index: Tensor, source: Any, *,
     return scatter_reduce(target, dim, index, source, "prod")
 
 
-@implements(aten.index_add.default, rehearsed=True)
+@implements(aten.index_add.default, validate=True)
 def index_add(target: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Any:
     dim = wrap_dim(dim, target)
     size = target.shape[dim] if target.dim() else 1
@@ -43,7 +43,7 @@ def index_add(target: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha:
     return sums.to(target.dtype)
 
 
-@implements(aten.scatter_reduce.two, rehearsed=True)
+@implements(aten.scatter_reduce.two, validate=True)
 def scatter_reduce(
     target: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -68,7 +68,7 @@ def scatter_reduce(
     return out.to(target.dtype)
 
 
-@implements(aten.index_reduce.default, rehearsed=True)
+@implements(aten.index_reduce.default, validate=True)
 def index_reduce(
     target: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, **options: bool
 ) -> Tensor:
@@ -108,7 +108,7 @@ def embedding_bag(
     return bags[:count].to(table.dtype), *bookkeeping
 
 
-@implements(aten.embedding_renorm_.default, rehearsed=True)
+@implements(aten.embedding_renorm_.default, validate=True)
 def embedding_renorm_(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     rows = widened(table[indices])
     norms = torch.linalg.vector_norm(rows, norm_type, dim=-1, keepdim=True)

@@ -1,4 +1,4 @@
-"""Sorting, and what follows from it."""
+"""Sorting, and the operations built on it: top-k, medians, modes and unique values."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 _BLOCK = 64
 
 
-@implements(aten.sort.stable, rehearsed=True)
+@implements(aten.sort.stable, validate=True)
 def sort(
     tensor: Tensor, *, stable: bool | None = True, dim: int = -1, descending: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -38,12 +38,12 @@ def sort(
     return keys.transpose(dim, -1).contiguous(), places.transpose(dim, -1).contiguous()
 
 
-@implements(aten.sort.default, rehearsed=True)
+@implements(aten.sort.default, validate=True)
 def sort_any_way(tensor: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
     return sort(tensor, dim=dim, descending=descending)
 
 
-@implements(aten.topk.default, rehearsed=True)
+@implements(aten.topk.default, validate=True)
 def topk(
     tensor: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, ...]:
@@ -52,7 +52,7 @@ def topk(
     return tuple(each.narrow_copy(dim, 0, k) for each in ordered) if tensor.dim() else ordered
 
 
-@implements(aten.kthvalue.default, rehearsed=True)
+@implements(aten.kthvalue.default, validate=True)
 def kthvalue(tensor: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     require(1 <= k <= _length(tensor, dim))
     ordered = sort(tensor, dim=dim)
@@ -63,7 +63,7 @@ def kthvalue(tensor: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tu
     )
 
 
-@implements(aten.median.dim, rehearsed=True)
+@implements(aten.median.dim, validate=True)
 def median_along(
     tensor: Tensor, dim: int, keepdim: bool = False, *, skip_nans: bool = False
 ) -> tuple[Tensor, ...]:
@@ -80,7 +80,7 @@ def median_along(
     return _squeezed([each.gather(dim, middle) for each in ordered], dim, keepdim)
 
 
-@implements(aten.nanmedian.dim, rehearsed=True)
+@implements(aten.nanmedian.dim, validate=True)
 def nanmedian_along(tensor: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
     return median_along(tensor, dim, keepdim, skip_nans=True)
 
@@ -95,7 +95,7 @@ def nanmedian(tensor: Tensor) -> Tensor:
     return nanmedian_along(tensor.flatten(), 0)[0]
 
 
-@implements(aten.mode.default, rehearsed=True)
+@implements(aten.mode.default, validate=True)
 def mode(tensor: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     """The smallest of the commonest values, and the last place where it is."""
     keys, places = sort(tensor, dim=dim)
@@ -136,18 +136,18 @@ def _slices_as_rows(tensor: Tensor, dim: int) -> Tensor:
     return slices.reshape(len(slices), slices.shape[1:].numel())
 
 
-@implements(aten.unique_dim_consecutive.default, rehearsed=True)
+@implements(aten.unique_dim_consecutive.default, validate=True)
 def unique_consecutive_slices(
     tensor: Tensor, dim: int, return_inverse: bool = False, return_counts: bool = False
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Like the CPU's, it returns all three results whatever was asked for."""
+    """Like the CPU's kernel, this returns all three results whatever was asked for."""
     rows = _slices_as_rows(tensor, dim)
     require(rows.shape[1])
     starts, inverse, counts = _runs(len(rows), (rows[1:] != rows[:-1]).any(1), True, True)
     return tensor.index_select(dim, starts), inverse, counts
 
 
-@implements(aten.unique_dim.default, rehearsed=True)
+@implements(aten.unique_dim.default, validate=True)
 def unique_slices(tensor: Tensor, dim: int, *options: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Stable sorts by each column from the last put the slices in lexicographic order."""
     rows = _slices_as_rows(tensor, dim)

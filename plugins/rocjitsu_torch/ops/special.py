@@ -26,7 +26,7 @@ def _defines(op: OpOverload) -> Callable[[_Function], _Function]:
     """The function gets its operands broadcast, as vectors of float64 that are not empty."""
 
     def register(function: _Function) -> _Function:
-        @implements(op, rehearsed=True)
+        @implements(op, validate=True)
         def evaluate(*operands: Any) -> Tensor:
             dtype = common_dtype(operands) if len(operands) > 1 else operands[0].dtype
             wide = aten.broadcast_tensors([_as_float64(each) for each in operands])
@@ -51,7 +51,7 @@ def _counting(count: int, like: Tensor) -> Tensor:
 
 
 def _largest(values: Tensor) -> float:
-    """Of those that are finite, and at least zero."""
+    """The largest finite value, or zero if that is larger."""
     return max(float(values.nan_to_num(0, 0, 0).max()), 0)
 
 
@@ -124,7 +124,7 @@ _defines(aten.special_modified_bessel_k1.default)(lambda x: _scaled_bessel_k(1, 
 
 
 def _scaled_bessel_i(order: int, x: Tensor) -> Tensor:
-    """By the power series, and for large arguments by the asymptotic one. `x` is not negative."""
+    """exp(-x) I(x) for x >= 0, by the power series, or for large x by the asymptotic series."""
     k = _counting(64, x) + 1
     power_series = ((x * x / 4)[:, None] / (k * (k + order))).cumprod(1).sum(1) + 1
     k = _counting(24, x) + 1
@@ -156,7 +156,7 @@ def _normal_quantile(p: Tensor) -> Tensor:
 
 @_defines(aten.special_zeta.default)
 def _hurwitz_zeta(power: Tensor, start: Tensor) -> Tensor:
-    """By the Euler-Maclaurin formula, after enough terms to be well right of zero."""
+    """Sums terms until they are well right of zero, and the rest by the Euler-Maclaurin formula."""
     terms = int(_largest(-start)) + 16
     require(terms <= _MOST_TERMS, "its second argument is far below zero")
     rest = start + terms
@@ -171,7 +171,7 @@ def _hurwitz_zeta(power: Tensor, start: Tensor) -> Tensor:
 
 
 def _incomplete_gammas(a: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    """The lower by its series, or else the upper by its continued fraction. They add up to one."""
+    """The regularised lower and upper functions, from a series or else a continued fraction."""
     terms = 100 + int(10 * math.sqrt(_largest(a)))
     require(terms <= _MOST_TERMS, "its first argument is too large")
     factor = (a * x.log() - x - a.lgamma()).exp()

@@ -46,34 +46,34 @@ def lstm_cell(
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     sums = _biased(from_input, input_bias) + _biased(from_hidden, hidden_bias)
     gates = sums.sigmoid()
-    admit, keep, candidate, emit = gates.chunk(4, 1)
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
     candidate.copy_(sums.chunk(4, 1)[2].tanh())
-    new_cell = keep * cell + admit * candidate
-    return emit * new_cell.tanh(), new_cell, gates
+    new_cell = forget_gate * cell + input_gate * candidate
+    return output_gate * new_cell.tanh(), new_cell, gates
 
 
 @implements(aten._thnn_fused_lstm_cell_backward_impl.default)
 @in_float32
 def lstm_cell_backward(
-    of_hidden: Tensor | None,
-    of_cell: Tensor | None,
+    grad_hidden: Tensor | None,
+    grad_cell: Tensor | None,
     cell: Tensor,
     new_cell: Tensor,
     gates: Tensor,
     biased: bool,
 ) -> tuple[Any, ...]:
-    admit, keep, candidate, emit = gates.chunk(4, 1)
-    of_hidden = torch.zeros_like(cell) if of_hidden is None else of_hidden
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
+    grad_hidden = torch.zeros_like(cell) if grad_hidden is None else grad_hidden
     squashed = new_cell.tanh()
-    of_cell = _biased(aten.tanh_backward(of_hidden * emit, squashed), of_cell)
+    grad_cell = _biased(aten.tanh_backward(grad_hidden * output_gate, squashed), grad_cell)
     parts = [
-        aten.sigmoid_backward(of_cell * candidate, admit),
-        aten.sigmoid_backward(of_cell * cell, keep),
-        aten.tanh_backward(of_cell * admit, candidate),
-        aten.sigmoid_backward(of_hidden * squashed, emit),
+        aten.sigmoid_backward(grad_cell * candidate, input_gate),
+        aten.sigmoid_backward(grad_cell * cell, forget_gate),
+        aten.tanh_backward(grad_cell * input_gate, candidate),
+        aten.sigmoid_backward(grad_hidden * squashed, output_gate),
     ]
-    of_gates = torch.cat(parts, 1)
-    return of_gates, of_cell * keep, of_gates.sum(0) if biased else None
+    grad_gates = torch.cat(parts, 1)
+    return grad_gates, grad_cell * forget_gate, grad_gates.sum(0) if biased else None
 
 
 @implements(aten._thnn_fused_gru_cell.default)
@@ -86,17 +86,21 @@ def gru_cell(
         _biased(from_input, input_bias).chunk(3, 1),
         _biased(from_hidden, hidden_bias).chunk(3, 1),
     )
-    reset, keep = (inputs[0] + hiddens[0]).sigmoid(), (inputs[1] + hiddens[1]).sigmoid()
+    reset, update = (inputs[0] + hiddens[0]).sigmoid(), (inputs[1] + hiddens[1]).sigmoid()
     candidate = (inputs[2] + reset * hiddens[2]).tanh()
-    return candidate + keep * (hidden - candidate), torch.cat([reset, keep, candidate, hidden, hiddens[2]], 1)
+    return candidate + update * (hidden - candidate), torch.cat(
+        [reset, update, candidate, hidden, hiddens[2]], 1
+    )
 
 
 @implements(aten._thnn_fused_gru_cell_backward.default)
 @in_float32
 def gru_cell_backward(gradient: Tensor, saved: Tensor, biased: bool) -> tuple[Any, ...]:
-    reset, keep, candidate, hidden, hidden_part = saved.chunk(5, 1)
-    of_candidate = aten.tanh_backward(gradient * (1 - keep), candidate)
-    of_reset = aten.sigmoid_backward(of_candidate * hidden_part, reset)
-    of_keep = aten.sigmoid_backward(gradient * (hidden - candidate), keep)
-    of_gates = [torch.cat([of_reset, of_keep, last], 1) for last in (of_candidate, of_candidate * reset)]
-    return *of_gates, gradient * keep, *(each.sum(0) if biased else None for each in of_gates)
+    reset, update, candidate, hidden, hidden_part = saved.chunk(5, 1)
+    grad_candidate = aten.tanh_backward(gradient * (1 - update), candidate)
+    grad_reset = aten.sigmoid_backward(grad_candidate * hidden_part, reset)
+    grad_update = aten.sigmoid_backward(gradient * (hidden - candidate), update)
+    grad_gates = [
+        torch.cat([grad_reset, grad_update, last], 1) for last in (grad_candidate, grad_candidate * reset)
+    ]
+    return *grad_gates, gradient * update, *(each.sum(0) if biased else None for each in grad_gates)

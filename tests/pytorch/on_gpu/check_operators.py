@@ -86,6 +86,14 @@ def test_gradients_that_inductor_lacks(agree):
     agree(gradient, torch.randn(2, 3, 4, 5))
 
 
+def test_one_number_stands_for_every_axis_of_a_window(agree):
+    def gradient(image):
+        pooled = functional.avg_pool2d(image.requires_grad_(), [3], [2], [1])
+        return torch.autograd.grad(pooled, image, pooled)
+
+    agree(gradient, torch.randn(2, 5, 6))
+
+
 @pytest.mark.parametrize("queries", [1, 70])
 @pytest.mark.parametrize("masking", ["none", "causal", "boolean", "additive"])
 def test_attention(queries, masking, agree):

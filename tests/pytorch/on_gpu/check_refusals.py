@@ -7,6 +7,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from rocjitsu_torch import settings
 
+aten = torch.ops.aten
+
 
 def index(x, *places):
     return torch.tensor(places, device=x.device)
@@ -25,6 +27,9 @@ INVALID = {
     "subtracted_booleans": lambda x: x.bool() - x.bool(),
     "out_of_another_type": lambda x: torch.sort(x, out=(x.double(), x.long())),
     "arithmetic_in_8_bits": lambda x: x.to(torch.float8_e5m2).exp(),
+    "random_8_bit_floats": lambda x: x.to(torch.float8_e4m3fn).normal_(),
+    "cast_to_packed_floats": lambda x: x.to(torch.float4_e2m1fn_x2),
+    "cast_from_bits": lambda x: x.view(torch.bits8).float(),
     "negative_power": lambda x: x.long() ** -1,
     "probability_above_one": lambda x: functional.binary_cross_entropy(x + 1, x),
     "target_below_zero": lambda x: functional.binary_cross_entropy(x, x - 1),
@@ -56,6 +61,15 @@ def scaled(a, b, scales=(), bias=None, out_dtype=torch.float32):
     return torch._scaled_mm(a, b, *[torch.empty(scales, device="cuda")] * 2, bias, out_dtype=out_dtype)
 
 
+def fused_step(parameter, gradient):
+    parameter.grad = gradient
+    torch.optim.Adam([parameter], fused=True).step()
+
+
+def heads(count, size):
+    return torch.empty(1, count, 2, size, dtype=torch.float16, device="cuda")
+
+
 FLOAT8 = torch.float8_e4m3fnuz
 INVALID_ON_A_CARD = {
     "greater than 16": lambda: torch._int_mm(matrix(16, 8, torch.int8), matrix(8, 8, torch.int8)),
@@ -67,11 +81,22 @@ INVALID_ON_A_CARD = {
     ),
     "out_dtype": lambda: torch.mm(*[matrix(2, 2, torch.float32)] * 2, out_dtype=torch.float16),
     "not implemented for torch.int64": lambda: torch.mm(*[matrix(2, 2, torch.int64)] * 2),
+    "torch.bfloat16 but found torch.float32": lambda: functional.layer_norm(
+        matrix(2, 4, torch.bfloat16), [4], *matrix(2, 4, torch.float32)
+    ),
+    "torch.float16 but found torch.float32": lambda: functional.group_norm(
+        matrix(2, 4, torch.float16), 2, *matrix(2, 4, torch.float32)
+    ),
+    "powers of two": lambda: torch.fft.rfft(matrix(2, 6, torch.float16)),
+    "head dimension": lambda: aten._scaled_dot_product_flash_attention(*[heads(1, 1024)] * 3),
+    "do not match": lambda: aten._scaled_dot_product_flash_attention(heads(1, 8), *[heads(0, 8)] * 2),
+    "mask type 5": lambda: aten._efficient_attention_forward(*[heads(2, 8)] * 3, *[None] * 5, 0, 5),
+    "and layout": lambda: fused_step(matrix(3, 3, torch.float32), matrix(3, 3, torch.float32).T),
 }
 
 
 @pytest.mark.parametrize("message", INVALID_ON_A_CARD)
-def test_a_product_that_a_card_refuses(message):
+def test_a_call_that_a_card_refuses(message):
     with pytest.raises(RuntimeError, match=message):
         INVALID_ON_A_CARD[message]()
 
@@ -90,6 +115,18 @@ def test_a_scaled_product_refuses_the_formats_of_other_targets(arch, native, for
     a, b, out = (foreign if name == place else native for name in ("a", "b", "out"))
     with pytest.raises(RuntimeError, match=f"{arch} has no matrix product for {foreign}"):
         scaled(matrix(16, 16, a), matrix(16, 16, b).T, out_dtype=out)
+
+
+def test_block_scales_are_named():
+    a, b, scale = matrix(128, 256, FLOAT8), matrix(128, 256, FLOAT8), matrix(128, 2, torch.float32)
+    with pytest.raises(NotImplementedError, match="block scales"):
+        torch._scaled_mm(a, b.T, scale, scale[:1].T, out_dtype=torch.bfloat16)
+
+
+def test_validating_a_random_operation_leaves_the_generator_of_the_cpu_alone():
+    x, state = torch.randn(7).cuda(), torch.get_rng_state()
+    functional.rrelu(x, training=True)
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 @pytest.mark.filterwarnings("ignore")

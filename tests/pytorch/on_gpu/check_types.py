@@ -19,6 +19,31 @@ def test_a_long_sum_is_rounded_once(name, dtype):
     assert ((actual - exact).abs() <= precision.unit_at(exact, dtype)).all()
 
 
+@pytest.mark.parametrize("name", ["sum", "mean", "norm", "var"])
+def test_a_float32_sum_of_many_terms_stays_within_one_unit(name):
+    terms = torch.rand(20_000, 3) + 0.5
+    actual, exact = (getattr(each, name)(dim=0).cpu() for each in (terms.cuda(), terms.double()))
+    assert ((actual - exact).abs() <= precision.unit_at(exact, torch.float32)).all()
+
+
+@pytest.mark.parametrize("function", [torch.exp, lambda x: x.abs() ** x], ids=["exp", "pow"])
+def test_the_math_library_keeps_its_precision(function):
+    x = torch.linspace(-20, 20, 1000)
+    exact = function(x.double())
+    assert ((function(x.cuda()).cpu() - exact).abs() <= 1.5 * precision.unit_at(exact, torch.float32)).all()
+
+
+def test_a_factorisation_is_rounded_once():
+    a = torch.randn(4, 9, 9)
+    exact = torch.linalg.inv(a.double())
+    assert ((a.cuda().inverse().cpu() - exact).abs() <= precision.unit_at(exact, torch.float32)).all()
+
+
+def test_the_inverse_of_a_real_complex_number_is_real():
+    z = torch.tensor([-2, math.inf], dtype=torch.complex64)
+    assert (z.cuda() ** -1).tolist() == [-0.5, 0]
+
+
 @pytest.mark.parametrize("dtype", [torch.int8, torch.bool])
 def test_scatters_of_narrow_integers(dtype, agree):
     def scatter(target, index, source):

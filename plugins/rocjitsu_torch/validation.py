@@ -1,6 +1,6 @@
 """Has PyTorch's CPU kernel judge a call's types, shapes and options, on placeholders for its tensors.
 
-Inductor and the decompositions accept much that the kernels refuse. A rehearsal never sees the call's
+Inductor and the decompositions accept much that the kernels refuse. Validation never sees the call's
 data, and its results are thrown away.
 """
 
@@ -18,6 +18,7 @@ from rocjitsu_torch.errors import Unsupported
 
 _FEW_ELEMENTS = 1 << 14
 _SHRUNK_SIZE = 4
+_ON_THE_CPU = {"device": "cpu", "generator": None}
 
 # Errors that come from the placeholders' values, or from what only the CPU lacks.
 _NOT_OF_THE_CALL = re.compile(
@@ -28,7 +29,7 @@ _NOT_OF_THE_CALL = re.compile(
 _accepted_at_full_size: set[str] = set()
 
 
-def rehearse(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+def validate_on_cpu(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     """Raises `Unsupported` if the CPU refuses the call, so that the real one gets PyTorch's own error."""
     sizes = [tensor.numel() for tensor in calls.tensors_in(*arguments, *keywords.values())]
     # Autograd makes the backward calls, with saved tensors whose types differ between the devices.
@@ -48,7 +49,7 @@ def rehearse(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, An
 
 @contextmanager
 def _hidden_from_profilers() -> Iterator[None]:
-    """They would show each new call twice."""
+    """Without this, a profile would show each new call twice."""
     torch._C._autograd._enable_record_function(False)
     try:
         yield
@@ -64,10 +65,11 @@ def _attempt(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, An
         return torch.full(shape, 0.5 if tensor.is_floating_point() else 0, dtype=tensor.dtype, device="cpu")
 
     arguments, keywords = calls.map_tensors(placeholder, (arguments, keywords))
-    if "device" in keywords:
-        keywords = {**keywords, "device": "cpu"}
+    arguments = [None if isinstance(each, torch.Generator) else each for each in arguments]
+    keywords = {name: _ON_THE_CPU.get(name, value) for name, value in keywords.items()}
     try:
-        results = calls.callable_for(op, arguments)(*arguments, **keywords)
+        with torch.random.fork_rng(devices=[], enabled=torch.Tag.nondeterministic_seeded in op.tags):
+            results = calls.callable_for(op, arguments)(*arguments, **keywords)
     except (RuntimeError, IndexError, TypeError, ValueError) as error:
         if not _NOT_OF_THE_CALL.search(str(error)):
             raise Unsupported(f"the CPU refuses placeholders for its tensors: {error}") from None
