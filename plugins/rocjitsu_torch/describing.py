@@ -11,7 +11,7 @@ from rocjitsu_torch.errors import require
 _CONSTANTS = (bool, int, float, str, type(None), torch.dtype, torch.layout, torch.memory_format)
 
 
-class Number(NamedTuple):
+class ScalarOperand(NamedTuple):
     """An operand that is passed to the kernel, so that another value needs no other code."""
 
     value: float
@@ -26,7 +26,7 @@ class Description:
 
     def __init__(self, function: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         self.symbols: list[int] = []
-        self.inputs: list[torch.Tensor | Number] = []
+        self.inputs: list[torch.Tensor | ScalarOperand] = []
         forms = self._describe(list(arguments))
         keyword_forms = {name: self._describe(value) for name, value in keywords.items()}
         self.call = Call(function, forms, keyword_forms, torch.get_default_dtype())
@@ -37,7 +37,7 @@ class Description:
             require(not value.is_complex(), "Triton has no complex numbers")
             self.inputs.append(value)
             return self._tensor_form(value)
-        if isinstance(value, Number):
+        if isinstance(value, ScalarOperand):
             self.inputs.append(value)
             return NumberForm(value.dtype)
         if isinstance(value, (list, tuple)):

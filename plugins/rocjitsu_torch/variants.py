@@ -15,6 +15,7 @@ from rocjitsu_torch import calls, ops, overlap
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops import write_back
 from rocjitsu_torch.ops.layout import refuse_repeated_elements
+from rocjitsu_torch.overloads import overloads_of
 
 _FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
 
@@ -30,7 +31,7 @@ def functional_form(op: OpOverload) -> OpOverload | None:
     elif not _out_names(op):
         return None
     packet = getattr(torch.ops.aten, name, None)
-    candidates = packet.op_overloads() if packet else []
+    candidates = overloads_of(packet) if packet else []
     return next((each for each in candidates if not _out_names(each) and _inputs(each) == _inputs(op)), None)
 
 

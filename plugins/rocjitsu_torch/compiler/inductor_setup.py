@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch._inductor.config
 import torch._inductor.decomposition
+import torch._inductor.ir
 import torch._inductor.lowering
 import torch._inductor.runtime.triton_helpers
 import torch._inductor.scheduler
@@ -18,6 +19,7 @@ import torch.utils._triton
 from torch._dynamo.device_interface import CudaInterface
 
 from rocjitsu_torch import library
+from rocjitsu_torch.overloads import overloads_of
 from rocjitsu_torch.patching import patch
 
 aten = torch.ops.aten
@@ -58,12 +60,19 @@ def prepare(arch: str, lanes: int) -> dict[Any, Callable[..., Any]]:
         patch(torch._inductor.config, name, value)
     for module in (torch._inductor.lowering, torch._inductor.utils):
         patch(module, "needs_fallback_due_to_atomic_add_limitations", lambda dtype: dtype.itemsize < 4)
+    _keep_scans_whole()
     decompositions = dict(torch._inductor.decomposition.select_decomp_table())
     for packet in _LIBRARY_OPERATIONS:
-        for overload in packet.op_overloads():
+        for overload in overloads_of(packet):
             decompositions.pop(overload, None)
         torch._inductor.lowering.make_fallback(packet, warn=False, override_decomp=True)
     return decompositions
+
+
+def _keep_scans_whole() -> None:
+    """Inductor splits long scans whatever `split_reductions` says, and then needs a two-dimensional grid."""
+    choose = torch._inductor.ir.Scan.num_splits
+    patch(torch._inductor.ir.Scan, "num_splits", staticmethod(lambda **scan: (choose(**scan)[0], 1)))
 
 
 def _pose_as_gpu(arch: str, lanes: int) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rocjitsu_torch import hip, programs
-from rocjitsu_torch.describing import Number
+from rocjitsu_torch.describing import ScalarOperand
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops import float8, pointwise
 from rocjitsu_torch.ops.layout import CommonLayout, is_dense, refuse_repeated_elements
@@ -121,7 +121,7 @@ def _copy_complex(target: Tensor, source: Tensor) -> None:
         target.imag.copy_(source.imag) if source.is_complex() else target.imag.zero_()
 
 
-def _assign(target: Tensor, source: Tensor | Number) -> None:
+def _assign(target: Tensor, source: Tensor | ScalarOperand) -> None:
     layout = CommonLayout([target, source] if isinstance(source, Tensor) else [target])
     collapsed = layout.collapse(source) if isinstance(source, Tensor) else source
     programs.run("assign", layout.collapse(target), collapsed)

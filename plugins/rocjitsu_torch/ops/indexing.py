@@ -102,6 +102,9 @@ def index_put_(
     if values.device != target.device and values.dim():
         raise RuntimeError(f"Expected all tensors to be on the same device, but found {values.device} values")
     require(values.dtype == target.dtype)
+    if values.numel() == 1 and not accumulate and (mask := _only_mask(target, indices)) is not None:
+        # As on a card, the host does not wait to count the selected elements.
+        return target.masked_fill_(mask, values.reshape(()) if values.is_cuda else values.item())
     storage = target.untyped_storage().data_ptr()
 
     def apart(tensor: Tensor) -> Tensor:
@@ -113,6 +116,15 @@ def index_put_(
         return index_put_(target, positions, index(sums, positions).to(target.dtype))
     programs.run("index_put_", target, positions, apart(values.to(target.device)), accumulate)
     return target
+
+
+def _only_mask(tensor: Tensor, indices: list[Tensor | None]) -> Tensor | None:
+    """If the indices are one mask of the leading dimensions, returns it in a shape that broadcasts."""
+    mask = indices[0] if len(indices) == 1 else None
+    if mask is None or mask.dtype != torch.bool or mask.device != tensor.device:
+        return None
+    require(mask.shape == tensor.shape[: mask.dim()])
+    return mask.view([*mask.shape, *[1] * (tensor.dim() - mask.dim())])
 
 
 def _positions(tensor: Tensor, indices: list[Tensor | None]) -> list[Tensor | None]:

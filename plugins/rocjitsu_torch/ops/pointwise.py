@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from rocjitsu_torch import calls, programs
-from rocjitsu_torch.describing import Number
+from rocjitsu_torch.describing import ScalarOperand
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops.layout import CommonLayout
 from rocjitsu_torch.ops.registry import aten
@@ -66,17 +66,19 @@ def run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Tensor:
     return layout.restore(programs.run(function, *map(prepare, operands), **prepared))
 
 
-def number(value: float, dtype: torch.dtype) -> Number:
+def number(value: float, dtype: torch.dtype) -> ScalarOperand:
     """`value` for a kernel that computes in `dtype`."""
     require(not isinstance(value, complex) and not dtype.is_complex, "Triton has no complex numbers")
     if dtype == torch.float64:
-        return Number(float(value), dtype)
+        return ScalarOperand(float(value), dtype)
     if dtype.is_floating_point:
-        return Number(_rounded(value, torch.float32), torch.float32)
-    return Number(bool(value), dtype) if dtype == torch.bool else Number(int(value), torch.int64)
+        return ScalarOperand(_rounded(value, torch.float32), torch.float32)
+    return (
+        ScalarOperand(bool(value), dtype) if dtype == torch.bool else ScalarOperand(int(value), torch.int64)
+    )
 
 
-def _operand(value: float, dtype: torch.dtype, tensors: list[Tensor], *, exact: bool) -> Number:
+def _operand(value: float, dtype: torch.dtype, tensors: list[Tensor], *, exact: bool) -> ScalarOperand:
     operand = number(_rounded(value, dtype) if exact and dtype.is_floating_point else value, dtype)
     decides_result = dtype.is_floating_point and not any(tensor.is_floating_point() for tensor in tensors)
     require(not decides_result or operand.dtype == dtype, f"the default type is {dtype}")

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from rocjitsu_torch.ops.precision import in_float32, widened
 from rocjitsu_torch.ops.registry import aten, implements
+from rocjitsu_torch.overloads import overloads_of
 
 
 @implements(aten._amp_foreach_non_finite_check_and_unscale_.default)
@@ -29,7 +30,7 @@ def update_scale_(
     )
 
 
-@implements(*aten._use_cudnn_ctc_loss.op_overloads(), *aten._use_miopen_ctc_loss.op_overloads())
+@implements(*overloads_of(aten._use_cudnn_ctc_loss), *overloads_of(aten._use_miopen_ctc_loss))
 def has_library_kernel(*arguments: Any) -> bool:
     return False
 

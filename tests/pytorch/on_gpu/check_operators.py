@@ -16,6 +16,10 @@ UNARY = {
     "conversions": lambda x: (x.half(), x.bfloat16(), x.double(), (x * 100).to(torch.int16)),
     "reductions": lambda x: (x.sum(), x.mean(0), x.amax(1), x.argmax(-1), x.var(-1)),
     "scans": lambda x: (x.cumsum(-1), x.cummax(1)),
+    "long_scans": lambda x: (
+        (x > 0).repeat(60, 1, 1).flatten().cumsum(0),
+        (x.repeat(60, 1, 1) > 3).nonzero(),
+    ),
     "softmax": lambda x: (x.softmax(-1), x.log_softmax(1)),
     "layer_norm": lambda x: functional.layer_norm(x, x.shape[-1:]),
     "cat": lambda x: torch.cat([x[..., 5:], -x[..., :5], x.new_ones(3, 6, 1)], -1),

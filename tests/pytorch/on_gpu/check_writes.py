@@ -67,3 +67,13 @@ def test_copies_that_convert_or_gather_do_not_block():
     torch.cuda.synchronize()
     assert torch.equal(landed, torch.stack([values.T, values.half().float()]))
     assert torch.equal(wide.cpu()[:, ::2], values.double())
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.complex64])
+def test_assigning_a_number_through_a_mask_can_be_captured(dtype):
+    x, mask = torch.ones(3, 2, dtype=dtype).cuda(), torch.tensor([False, True, False]).cuda()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x[mask] = 7
+    graph.replay()
+    assert x.tolist() == [[1, 1], [7, 7], [1, 1]]
