@@ -1,82 +1,136 @@
 """Runs communication beside the application, as NCCL's streams do, so that a missing `wait` can show."""
 
+import contextlib
 import os
+import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from datetime import timedelta
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
 Job = Callable[[], object]
 
-_unfinished: set[threading.Thread] = set()
+
+class _Run:
+    """A job that has been started."""
+
+    def __init__(self, results: Sequence[Tensor]) -> None:
+        self.results = results
+        self.ended = threading.Event()
+        self.error: Exception | None = None
 
 
-class Lane:
-    """Streams on which jobs run, each job on a thread of its own."""
+# Jobs that have not ended or have failed, by their `Work`.
+_runs: dict[Any, _Run] = {}
 
-    def __init__(self, *, is_ordered: bool) -> None:
-        self._is_ordered = is_ordered
-        self._streams: dict[int, torch.cuda.Stream] = {}
-        self._last: list[threading.Thread] = []
 
-    def start(self, job: Job, results: Sequence[Tensor]) -> Any:
+class Scheduler:
+    """Runs a group's jobs on a stream of their own, each on a thread. Those of one queue run in order."""
+
+    COLLECTIVES = "collectives"
+
+    def __init__(self, *, ends_on_failure: bool) -> None:
+        self._ends_on_failure = ends_on_failure
+        self._streams: dict[tuple[int, bool], torch.cuda.Stream] = {}
+        self._last: dict[Hashable, threading.Event] = {}
+        self._lock = threading.Lock()
+
+    def start(self, job: Job, results: Sequence[Tensor], queue: Hashable = COLLECTIVES) -> Any:
         """The job follows what the current stream has been given so far. Returns its boxed `Work`."""
-        device = torch.cuda.current_device()
-        if device not in self._streams:
-            self._streams[device] = torch.cuda.Stream(priority=-1)  # which the application seldom shares
-        stream, ready, future = self._streams[device], torch.cuda.Event(), _future_for(results)
-        ready.record()
-        earlier = self._last
+        is_collective = queue == self.COLLECTIVES
+        stream, ready = self._stream(is_collective), torch.cuda.current_stream().record_event()
+        run, outcome = _Run(results), _future_for(results)
+        # C++ code, such as DDP's reducer, sees an exception as a failure only if a callback raised it.
+        work = _work_of(outcome if self._ends_on_failure else outcome.then(lambda done: done.value()))
+        with self._lock:
+            self._last = {name: ended for name, ended in self._last.items() if not ended.is_set()}
+            earlier, self._last[queue] = self._last.get(queue), run.ended
+        _runs[work] = run
 
-        def run() -> None:
-            try:
-                for other in earlier:
-                    other.join()
-                with torch.cuda.stream(stream), torch._C._AutoDispatchBelowADInplaceOrView():
+        def carry_out() -> None:
+            if earlier:
+                earlier.wait()
+            with torch.cuda.stream(stream), torch._C._AutoDispatchBelowADInplaceOrView():
+                try:
                     ready.wait()
                     job()
                     stream.record_event().synchronize()  # the application may have dropped the job's tensors
-                    future.set_result(list(results))
-            except BaseException:
-                _end_process()
-            _unfinished.remove(thread)
+                except Exception as error:
+                    if self._ends_on_failure:
+                        end_process()
+                    run.error = error
+                    run.ended.set()
+                    outcome.set_exception(error)
+                else:
+                    run.ended.set()  # first, since the future's callbacks may start jobs and wait for them
+                    outcome.set_result(list(results))
+                    del _runs[work]
 
         # A message may wait for ever, and must not keep the process from ending.
-        thread = threading.Thread(target=run, daemon=not self._is_ordered)
-        _unfinished.add(thread)
-        thread.start()
-        if self._is_ordered:
-            self._last = [thread]
-        return _work_of(future)
+        threading.Thread(target=carry_out, daemon=not is_collective).start()
+        return work.boxed()
 
     def drain(self) -> None:
-        _join(self._last)
+        """Wait for the collectives that have been started."""
+        if ended := self._last.get(self.COLLECTIVES):
+            ended.wait()
+
+    def _stream(self, is_collective: bool) -> "torch.cuda.Stream":
+        """Messages have their own, because RCCL's kernels stay on a stream until all ranks have come."""
+        key = torch.cuda.current_device(), is_collective
+        if key not in self._streams:
+            self._streams[key] = torch.cuda.Stream(priority=-1)  # which the application seldom shares
+        return self._streams[key]
 
 
 def drain_all() -> None:
     """Whatever waits for the whole device waits for these jobs too."""
-    _join(list(_unfinished))
+    for run in list(_runs.values()):
+        run.ended.wait()
 
 
-def drain_collectives() -> None:
-    _join([thread for thread in list(_unfinished) if not thread.daemon])
+def join(work: Any, timeout: timedelta | None = None) -> bool:
+    """Wait for the job behind `work`. Returns whether one was still known."""
+    if (run := _runs.get(work)) is None:
+        return False
+    if not run.ended.wait(timeout.total_seconds() if timeout else None):
+        raise torch.distributed.DistBackendError(f"the operation timed out after {timeout}")
+    return True
+
+
+def error_of(work: Any) -> Exception | None:
+    run = _runs.get(work)
+    return run.error if run else None
+
+
+def error_in(tensor: Tensor) -> Exception | None:
+    """The error of a job that should have written this tensor's memory."""
+    memory = tensor.untyped_storage()
+    for run in list(_runs.values()):
+        if run.error and any(result.untyped_storage() is memory for result in run.results):
+            return run.error
+    return None
 
 
 def finished_work(results: Sequence[Tensor]) -> Any:
     """The boxed `Work` of a job that has put all that it does on the current stream."""
     future = _future_for(results)
     future.set_result(list(results))
-    return _work_of(future)
+    return _work_of(future).boxed()
 
 
-def _join(threads: list[threading.Thread]) -> None:
-    if threading.current_thread() not in _unfinished:  # a callback of a job's future runs within the job
-        for thread in threads:
-            if thread.is_alive():
-                thread.join()
+def end_process() -> NoReturn:
+    """Report the exception that is being handled and end the rank, as NCCL's watchdog does."""
+    message = f"rocjitsu: a collective failed, so this rank ends.\n{traceback.format_exc()}"
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    os.write(2, message.encode())
+    os._exit(1)
 
 
 def _future_for(results: Sequence[Tensor]) -> Any:
@@ -85,11 +139,4 @@ def _future_for(results: Sequence[Tensor]) -> Any:
 
 
 def _work_of(future: Any) -> Any:
-    return vars(torch._C._distributed_c10d)["_create_work_from_future"](future).boxed()
-
-
-def _end_process() -> None:
-    """As NCCL's watchdog does. `Work.wait` could not raise the error, and the results are not valid."""
-    message = f"rocjitsu: a collective failed, so this rank ends.\n{traceback.format_exc()}"
-    os.write(2, message.encode())
-    os._exit(1)
+    return vars(torch._C._distributed_c10d)["_create_work_from_future"](future)

@@ -1,16 +1,26 @@
-"""Carrying tensors between ranks by way of the host, which only moves their bytes."""
+"""Carrying tensors between ranks by way of the host, which only moves their bytes.
 
+Collectives are made of gloo's messages. Gloo's own collectives would have to keep one order with those that
+the application starts on tensors of the CPU.
+"""
+
+import contextlib
+import ctypes
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-# Of the messages that make up a collective. It is far from any that an application would choose.
-_OWN_TAG = 2**31 - 2
+from rocjitsu_torch import hip
+from rocjitsu_torch.distributed import background
 
-_COMBINATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+# Tags of the messages that make up a collective. They are far from any that an application would choose.
+_TAG, _TAG_IN_GRAPHS = 2**31 - 2, 2**31 - 3
+_RELAXED_CAPTURE = 2
+
+COMBINATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "SUM": torch.add,
     "PRODUCT": torch.mul,
     "MAX": torch.maximum,
@@ -20,42 +30,86 @@ _COMBINATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "BXOR": torch.bitwise_xor,
 }
 
-
-def bytes_of(tensor: Tensor) -> Tensor:
-    return tensor.cpu().flatten().contiguous().view(torch.uint8) if tensor.numel() else room_for(tensor)
-
-
-def room_for(tensor: Tensor) -> Tensor:
-    return torch.empty(tensor.nbytes, dtype=torch.uint8, device="cpu")
-
-
-def fill(tensor: Tensor, content: Tensor) -> Tensor:
-    return tensor.copy_(content.view(tensor.dtype).view(tensor.shape)) if tensor.numel() else tensor
+# The functions of graphs' host nodes. They are kept for good, since a replay can outlast its graph.
+_host_nodes: list[object] = []
 
 
 def broadcast(gloo: Any, tensor: Tensor, root: int) -> None:
-    content = bytes_of(tensor) if gloo.rank() == root else room_for(tensor)
-    gloo.broadcast(content, root).wait()
-    if gloo.rank() != root:
-        fill(tensor, content)
+    if gloo.rank() == root:
+        exchange(gloo, {rank: tensor for rank in range(gloo.size()) if rank != root}, {})
+    else:
+        exchange(gloo, {}, {root: tensor})
 
 
 def all_reduce(gloo: Any, tensor: Tensor, combination: str) -> None:
     """Each rank's GPU combines all the parts, and in the same order, so all get the same bits."""
-    contents = [room_for(tensor) for _ in range(gloo.size())]
-    gloo.allgather([contents], [bytes_of(tensor)]).wait()
-    parts = (fill(torch.empty_like(tensor), content) for content in contents)
-    tensor.copy_(functools.reduce(_COMBINATIONS[combination], parts))
+    others = {rank: torch.empty_like(tensor) for rank in range(gloo.size()) if rank != gloo.rank()}
+    exchange(gloo, dict.fromkeys(others, tensor), others)
+    parts = (others.get(rank, tensor) for rank in range(gloo.size()))
+    tensor.copy_(functools.reduce(COMBINATIONS[combination], parts))
 
 
 def exchange(gloo: Any, outgoing: Mapping[int, Tensor], incoming: Mapping[int, Tensor]) -> None:
     """Send to some ranks and receive from some, this one included."""
-    own = gloo.rank()
-    sent = {rank: bytes_of(tensor) for rank, tensor in outgoing.items()}
-    received = {rank: sent[own] if rank == own else room_for(tensor) for rank, tensor in incoming.items()}
-    transfers = [gloo.recv([content], rank, _OWN_TAG) for rank, content in received.items() if rank != own]
-    transfers += [gloo.send([content], rank, _OWN_TAG) for rank, content in sent.items() if rank != own]
-    for transfer in transfers:
-        transfer.wait()
+    own, download_once = gloo.rank(), functools.cache(download)
+    tag = _TAG_IN_GRAPHS if torch.cuda.is_current_stream_capturing() else _TAG
+    sent = {rank: download_once(tensor) for rank, tensor in outgoing.items()}
+    received = {rank: sent[own] if rank == own else buffer_for(tensor) for rank, tensor in incoming.items()}
+
+    def transfer() -> None:
+        messages = [gloo.recv([buffer], rank, tag) for rank, buffer in received.items() if rank != own]
+        messages += [gloo.send([buffer], rank, tag) for rank, buffer in sent.items() if rank != own]
+        for message in messages:
+            complete(gloo, message)
+
+    in_stream_order(transfer)
     for rank, tensor in incoming.items():
-        fill(tensor, received[rank])
+        upload(tensor, received[rank])
+
+
+def complete(gloo: Any, message: Any) -> None:
+    """Left to itself, a message would keep the timeout that its group had at first."""
+    message.wait(gloo.options._timeout)
+
+
+def buffer_for(tensor: Tensor) -> Tensor:
+    """It is pinned, so that a graph can hold its copies and `set_sync_debug_mode` does not report them."""
+    with _relaxed_capture():
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
+
+
+def download(tensor: Tensor) -> Tensor:
+    """Queue a copy to a new buffer."""
+    return buffer_for(tensor).copy_(tensor.resolve_conj().resolve_neg().contiguous(), non_blocking=True)
+
+
+def upload(tensor: Tensor, buffer: Tensor) -> None:
+    tensor.copy_(buffer.to(tensor.device, non_blocking=True).view(tensor.shape))
+
+
+def in_stream_order(step: Callable[[], object]) -> None:
+    """Run a step on the host after what the current stream has been given. A graph runs it at each replay."""
+    if not torch.cuda.is_current_stream_capturing():
+        torch.cuda.current_stream().record_event().synchronize()
+        step()
+        return
+
+    def run(_: object) -> None:
+        try:
+            step()
+        except Exception:
+            background.end_process()  # the graph would go on with results that are not valid
+
+    _host_nodes.append(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(run))
+    hip.call("hipLaunchHostFunc", hip.current_stream(), _host_nodes[-1], None)
+
+
+@contextlib.contextmanager
+def _relaxed_capture() -> Iterator[None]:
+    """The allocator of pinned memory queries events, which a capture would forbid."""
+    mode = ctypes.c_int(_RELAXED_CAPTURE)
+    hip.call("hipThreadExchangeStreamCaptureMode", ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        hip.call("hipThreadExchangeStreamCaptureMode", ctypes.byref(mode))

@@ -1,6 +1,6 @@
 """The operations of the `c10d` namespace, to which Python, DDP's reducer and functional collectives all lead.
 
-Each checks its arguments at once, and hands the rest to `_run` as a job.
+Each checks its arguments at once, and hands the rest to its group as a job.
 """
 
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._distributed_c10d import ProcessGroup, ReduceOp
+from torch._C._distributed_c10d import ReduceOp
 
 from rocjitsu_torch.distributed import background, host, rccl
+from rocjitsu_torch.distributed.group import Group
 from rocjitsu_torch.ops.registry import implements
 
 c10d = torch.ops.c10d
@@ -18,258 +19,283 @@ c10d = torch.ops.c10d
 Tensors = list[Tensor]
 Boxed = torch.ScriptObject  # a group, a kind of reduction or a piece of work
 
-_messages = background.Lane(is_ordered=False)
+_BITWISE = ("BAND", "BOR", "BXOR")
+
+_functional = torch.library.Library("_c10d_functional", "IMPL")
 
 
-def _backend(group: Boxed) -> Any:
-    return ProcessGroup.unbox(group)._get_backend(torch.device("cuda"))
+def _wait_for_tensor_or_raise(tensor: Tensor) -> Any:
+    """A functional collective waits in C++, where the `Work` of a job cannot raise the job's error."""
+    wait = torch.ops._c10d_functional.wait_tensor.default
+    result = wait._op_dk(torch.DispatchKey.CompositeExplicitAutograd, tensor)  # PyTorch's own kernel
+    if error := background.error_in(tensor):
+        raise error
+    return result
 
 
-def _run(backend: Any, is_async: bool, results: Sequence[Tensor], job: background.Job) -> Any:
-    """Only "nccl" groups have a lane: a "gloo" group must keep its order with the CPU's collectives."""
-    lane = getattr(backend, "lane", None)
-    if lane and is_async and not torch.cuda.is_current_stream_capturing():
-        return lane.start(job, results)
-    if lane:
-        lane.drain()
-    job()
-    return background.finished_work(results)
+_functional.impl("wait_tensor", _wait_for_tensor_or_raise, "CUDA")
 
 
-def _broadcast(backend: Any, tensor: Tensor, root: int) -> None:
-    (rccl if rccl.serves(backend) else host).broadcast(backend, tensor, root)
+def _broadcast(group: Group, tensor: Tensor, root: int) -> None:
+    (rccl if rccl.serves(group.backend) else host).broadcast(group.backend, tensor, root)
 
 
-def _reduction_of(boxed: Boxed) -> str:
+def _reduction_of(boxed: Boxed, tensors: Sequence[Tensor]) -> str:
     reduction: str = ReduceOp.RedOpType(boxed.op()).name  # type: ignore[attr-defined]
-    if reduction == "PREMUL_SUM":
-        raise NotImplementedError("rocjitsu's PyTorch plugin does not support PREMUL_SUM")
+    if reduction != "AVG" and reduction not in host.COMBINATIONS:
+        raise NotImplementedError(f"rocjitsu's PyTorch plugin does not support {reduction}")
+    for tensor in tensors:
+        is_bitwise_on_floats = reduction in _BITWISE and (tensor.is_floating_point() or tensor.is_complex())
+        if is_bitwise_on_floats or (reduction == "AVG" and tensor.dtype == torch.bool):
+            raise TypeError(f"Cannot use ReduceOp.{reduction} with {tensor.dtype}")
     return reduction
 
 
-def _all_reduce(backend: Any, tensor: Tensor, reduction: str) -> Tensor:
+def _all_reduce(group: Group, tensor: Tensor, reduction: str) -> Tensor:
     is_average = reduction == "AVG"
     combination = "SUM" if is_average else reduction
-    carrier = rccl if rccl.serves(backend) and rccl.can_reduce(tensor, combination) else host
-    carrier.all_reduce(backend, tensor, combination)
+    carrier = rccl if rccl.serves(group.backend) and rccl.can_reduce(tensor, combination) else host
+    carrier.all_reduce(group.backend, tensor, combination)
     if is_average:
-        tensor.div_(backend.size(), rounding_mode=None if tensor.is_floating_point() else "trunc")
+        tensor.div_(group.size, rounding_mode=None if tensor.is_floating_point() else "trunc")
     return tensor
 
 
-def _all_gather(backend: Any, outputs: Sequence[Sequence[Tensor]], inputs: Tensors) -> background.Job:
+def _all_gather(group: Group, outputs: Sequence[Sequence[Tensor]], inputs: Tensors) -> background.Job:
     pairs = list(zip(outputs, inputs, strict=True))
-    for parts, _ in pairs:
-        _require_one_for_each_rank(backend, parts)
+    for parts, own in pairs:
+        group.require_parts(parts, own)
 
     def job() -> None:
         for parts, own in pairs:
-            parts[backend.rank()].copy_(own.reshape(parts[backend.rank()].shape))
+            parts[group.rank].copy_(own.reshape(parts[group.rank].shape))
             for rank, part in enumerate(parts):
-                _broadcast(backend, part, rank)
+                _broadcast(group, part, rank)
 
     return job
 
 
 def _reduce_scatter(
-    backend: Any, outputs: Tensors, inputs: Sequence[Sequence[Tensor]], boxed: Boxed
+    group: Group, outputs: Tensors, inputs: Sequence[Sequence[Tensor]], boxed: Boxed
 ) -> background.Job:
-    pairs, reduction = list(zip(outputs, inputs, strict=True)), _reduction_of(boxed)
-    for _, parts in pairs:
-        _require_one_for_each_rank(backend, parts)
+    pairs, reduction = list(zip(outputs, inputs, strict=True)), _reduction_of(boxed, outputs)
+    for own, parts in pairs:
+        group.require_parts(parts, own)
 
     def job() -> None:
         for own, parts in pairs:
-            totals = [_all_reduce(backend, part.clone(), reduction) for part in parts]
-            own.copy_(totals[backend.rank()].view(own.shape))
+            totals = [_all_reduce(group, part.clone(), reduction) for part in parts]
+            own.copy_(totals[group.rank].reshape(own.shape))
 
     return job
 
 
-def _exchange(backend: Any, outgoing: dict[int, Tensor], incoming: dict[int, Tensor], is_async: bool) -> Any:
-    return _run(
-        backend, is_async, list(incoming.values()), lambda: host.exchange(backend, outgoing, incoming)
-    )
+def _exchange(group: Group, outgoing: dict[int, Tensor], incoming: dict[int, Tensor]) -> background.Job:
+    return lambda: host.exchange(group.backend, outgoing, incoming)
 
 
-def _require_one_for_each_rank(backend: Any, parts: Sequence[Tensor]) -> None:
-    if len(parts) != backend.size():
-        raise ValueError(f"expected a tensor for each of {backend.size()} ranks, but got {len(parts)}")
-
-
-def _parts_of(backend: Any, whole: Tensor, like: Tensor) -> Sequence[Tensor]:
-    if whole.numel() != backend.size() * like.numel():
-        raise ValueError(f"expected {backend.size()} times {like.numel()} elements, but got {whole.numel()}")
-    if whole.dtype != like.dtype:
-        raise TypeError(f"expected tensors of one type, but got {whole.dtype} and {like.dtype}")
-    return whole.view(backend.size(), *like.shape).unbind()
+def _parts_at_root(group: Group, root: int, lists: list[Tensors], own: Tensor) -> dict[int, Tensor]:
+    """What the root of a gather or a scatter has for each rank. The other ranks have nothing."""
+    group.require_rank(root)
+    if group.rank != root:
+        return {}
+    [parts] = lists
+    group.require_parts(parts, own)
+    if any(part.shape != own.shape for part in parts):
+        raise ValueError(f"expected tensors of size {tuple(own.shape)} for all ranks")
+    return dict(enumerate(parts))
 
 
 @implements(c10d.broadcast_.default)
 def broadcast(
-    tensors: Tensors, group: Boxed, root: int, root_tensor: int, is_async: bool = True, *_: object
+    tensors: Tensors, boxed_group: Boxed, root: int, root_tensor: int, is_async: bool = True, *_: object
 ) -> Any:
-    [tensor], backend = tensors, _backend(group)
-    return tensors, _run(backend, is_async, tensors, lambda: _broadcast(backend, tensor, root))
+    [tensor], group = tensors, Group(boxed_group)
+    group.require_rank(root)
+    return tensors, group.run(lambda: _broadcast(group, tensor, root), tensors, is_async)
 
 
 @implements(c10d.allreduce_.default)
-def all_reduce(tensors: Tensors, group: Boxed, boxed: Boxed, sparse_indices: object, *how: Any) -> Any:
-    return tensors, all_reduce_each(tensors, group, boxed, *how)
+def all_reduce(tensors: Tensors, boxed_group: Boxed, boxed: Boxed, sparse_indices: object, *how: Any) -> Any:
+    return tensors, all_reduce_each(tensors, boxed_group, boxed, *how)
 
 
 @implements(c10d.allreduce_coalesced_.default)
-def all_reduce_each(tensors: Tensors, group: Boxed, boxed: Boxed, is_async: bool = True, *_: object) -> Any:
-    backend, reduction = _backend(group), _reduction_of(boxed)
-    return _run(
-        backend, is_async, tensors, lambda: [_all_reduce(backend, each, reduction) for each in tensors]
-    )
+def all_reduce_each(
+    tensors: Tensors, boxed_group: Boxed, boxed: Boxed, is_async: bool = True, *_: object
+) -> Any:
+    group, reduction = Group(boxed_group), _reduction_of(boxed, tensors)
+    return group.run(lambda: [_all_reduce(group, each, reduction) for each in tensors], tensors, is_async)
 
 
 @implements(c10d.reduce_.default)
 def reduce(
     tensors: Tensors,
-    group: Boxed,
+    boxed_group: Boxed,
     boxed: Boxed,
     root: int,
     root_tensor: int,
     is_async: bool = True,
     *_: object,
 ) -> Any:
-    [tensor], backend, reduction = tensors, _backend(group), _reduction_of(boxed)
+    [tensor], group, reduction = tensors, Group(boxed_group), _reduction_of(boxed, tensors)
+    group.require_rank(root)
 
     def job() -> None:
-        _all_reduce(backend, tensor if backend.rank() == root else tensor.clone(), reduction)
+        _all_reduce(group, tensor if group.rank == root else tensor.clone(), reduction)
 
-    return _run(backend, is_async, tensors, job)
+    return group.run(job, tensors, is_async)
 
 
 @implements(c10d.allgather_.default)
 def all_gather(
-    outputs: list[Tensors], inputs: Tensors, group: Boxed, is_async: bool = True, *_: object
+    outputs: list[Tensors], inputs: Tensors, boxed_group: Boxed, is_async: bool = True, *_: object
 ) -> Any:
-    [parts], backend = outputs, _backend(group)
-    return outputs, _run(backend, is_async, parts, _all_gather(backend, outputs, inputs))
+    [parts], group = outputs, Group(boxed_group)
+    return outputs, group.run(_all_gather(group, outputs, inputs), parts, is_async)
 
 
 @implements(c10d.allgather_coalesced_.default)
-def all_gather_each(outputs: list[Tensors], inputs: Tensors, group: Boxed, is_async: bool = True) -> Any:
-    backend = _backend(group)
-    job = _all_gather(backend, list(zip(*outputs, strict=True)), inputs)
-    return _run(backend, is_async, [part for parts in outputs for part in parts], job)
+def all_gather_each(
+    outputs: list[Tensors], inputs: Tensors, boxed_group: Boxed, is_async: bool = True
+) -> Any:
+    group = Group(boxed_group)
+    job = _all_gather(group, list(zip(*outputs, strict=True)), inputs)
+    return group.run(job, [part for parts in outputs for part in parts], is_async)
 
 
 @implements(c10d._allgather_base_.default)
 def all_gather_into_tensor(
-    whole: Tensor, own: Tensor, group: Boxed, is_async: bool = True, *_: object
+    whole: Tensor, own: Tensor, boxed_group: Boxed, is_async: bool = True, *_: object
 ) -> Any:
-    return whole, all_gather_each_into_tensor([whole], [own], group, is_async)
+    return whole, all_gather_each_into_tensor([whole], [own], boxed_group, is_async)
 
 
 @implements(c10d.allgather_into_tensor_coalesced_.default)
 def all_gather_each_into_tensor(
-    outputs: Tensors, inputs: Tensors, group: Boxed, is_async: bool = True
+    outputs: Tensors, inputs: Tensors, boxed_group: Boxed, is_async: bool = True
 ) -> Any:
-    backend = _backend(group)
-    parts = [_parts_of(backend, whole, own) for whole, own in zip(outputs, inputs, strict=True)]
-    return _run(backend, is_async, outputs, _all_gather(backend, parts, inputs))
+    group = Group(boxed_group)
+    parts = [group.split(whole, own) for whole, own in zip(outputs, inputs, strict=True)]
+    return group.run(_all_gather(group, parts, inputs), outputs, is_async)
 
 
 @implements(c10d.reduce_scatter_.default)
 def reduce_scatter(
-    outputs: Tensors, inputs: list[Tensors], group: Boxed, boxed: Boxed, is_async: bool = True, *_: object
+    outputs: Tensors,
+    inputs: list[Tensors],
+    boxed_group: Boxed,
+    boxed: Boxed,
+    is_async: bool = True,
+    *_: object,
 ) -> Any:
-    backend = _backend(group)
-    return outputs, _run(backend, is_async, outputs, _reduce_scatter(backend, outputs, inputs, boxed))
+    group = Group(boxed_group)
+    return outputs, group.run(_reduce_scatter(group, outputs, inputs, boxed), outputs, is_async)
 
 
 @implements(c10d._reduce_scatter_base_.default)
-def reduce_scatter_tensor(own: Tensor, whole: Tensor, group: Boxed, boxed: Boxed, *how: Any) -> Any:
-    return own, reduce_scatter_each_tensor([own], [whole], group, boxed, *how)
+def reduce_scatter_tensor(own: Tensor, whole: Tensor, boxed_group: Boxed, boxed: Boxed, *how: Any) -> Any:
+    return own, reduce_scatter_each_tensor([own], [whole], boxed_group, boxed, *how)
 
 
 @implements(c10d.reduce_scatter_tensor_coalesced_.default)
 def reduce_scatter_each_tensor(
-    outputs: Tensors, inputs: Tensors, group: Boxed, boxed: Boxed, is_async: bool = True, *_: object
+    outputs: Tensors, inputs: Tensors, boxed_group: Boxed, boxed: Boxed, is_async: bool = True, *_: object
 ) -> Any:
-    backend = _backend(group)
-    parts = [_parts_of(backend, whole.contiguous(), own) for own, whole in zip(outputs, inputs, strict=True)]
-    return _run(backend, is_async, outputs, _reduce_scatter(backend, outputs, parts, boxed))
+    group = Group(boxed_group)
+    parts = [group.split(whole.contiguous(), own) for own, whole in zip(outputs, inputs, strict=True)]
+    return group.run(_reduce_scatter(group, outputs, parts, boxed), outputs, is_async)
 
 
 @implements(c10d.gather_.default)
 def gather(
-    outputs: list[Tensors], inputs: Tensors, group: Boxed, root: int, is_async: bool = True, *_: object
+    outputs: list[Tensors], inputs: Tensors, boxed_group: Boxed, root: int, is_async: bool = True, *_: object
 ) -> Any:
-    parts = outputs[0] if outputs else []
-    return _exchange(_backend(group), {root: inputs[0]}, dict(enumerate(parts)), is_async)
+    [own], group = inputs, Group(boxed_group)
+    parts = _parts_at_root(group, root, outputs, own)
+    return group.run(_exchange(group, {root: own}, parts), list(parts.values()), is_async)
 
 
 @implements(c10d.scatter_.default)
 def scatter(
-    outputs: Tensors, inputs: list[Tensors], group: Boxed, root: int, is_async: bool = True, *_: object
+    outputs: Tensors, inputs: list[Tensors], boxed_group: Boxed, root: int, is_async: bool = True, *_: object
 ) -> Any:
-    parts = inputs[0] if inputs else []
-    return outputs, _exchange(_backend(group), dict(enumerate(parts)), {root: outputs[0]}, is_async)
+    [own], group = outputs, Group(boxed_group)
+    parts = _parts_at_root(group, root, inputs, own)
+    return outputs, group.run(_exchange(group, parts, {root: own}), outputs, is_async)
+
+
+def _all_to_all(group: Group, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> background.Job:
+    group.require_parts(inputs)
+    group.require_parts(outputs, inputs[group.rank])
+    return _exchange(group, dict(enumerate(inputs)), dict(enumerate(outputs)))
 
 
 @implements(c10d.alltoall_.default)
-def all_to_all(outputs: Tensors, inputs: Tensors, group: Boxed, is_async: bool = True, *_: object) -> Any:
-    backend = _backend(group)
-    for parts in (outputs, inputs):
-        _require_one_for_each_rank(backend, parts)
-    return outputs, _exchange(backend, dict(enumerate(inputs)), dict(enumerate(outputs)), is_async)
+def all_to_all(
+    outputs: Tensors, inputs: Tensors, boxed_group: Boxed, is_async: bool = True, *_: object
+) -> Any:
+    group = Group(boxed_group)
+    return outputs, group.run(_all_to_all(group, outputs, inputs), outputs, is_async)
 
 
 @implements(c10d.alltoall_base_.default)
 def all_to_all_single(
     output: Tensor,
     given: Tensor,
-    group: Boxed,
+    boxed_group: Boxed,
     output_rows: list[int],
     given_rows: list[int],
     is_async: bool = True,
     *_: object,
 ) -> Any:
-    backend = _backend(group)
+    group = Group(boxed_group)
 
-    def split(whole: Tensor, rows: list[int]) -> dict[int, Tensor]:
-        parts = whole.split_with_sizes(rows or [len(whole) // backend.size()] * backend.size())
-        _require_one_for_each_rank(backend, parts)
-        return dict(enumerate(parts))
+    def split(whole: Tensor, rows: list[int]) -> Sequence[Tensor]:
+        return whole.split_with_sizes(rows or [len(whole) // group.size] * group.size)
 
-    outgoing, incoming = split(given, given_rows), split(output, output_rows)
-    return _run(backend, is_async, [output], lambda: host.exchange(backend, outgoing, incoming))
+    job = _all_to_all(group, split(output, output_rows), split(given, given_rows))
+    return group.run(job, [output], is_async)
 
 
 @implements(c10d.barrier.default)
-def barrier(tensor: Tensor, group: Boxed, devices: object, is_async: bool = True, *_: object) -> Any:
-    backend = _backend(group)
-
-    def job() -> None:
-        torch.cuda.current_stream().record_event().synchronize()
-        backend.barrier().wait()
-
-    return _run(backend, is_async, [], job)
+def barrier(tensor: Tensor, boxed_group: Boxed, devices: object, is_async: bool = True, *_: object) -> Any:
+    group = Group(boxed_group)
+    nothing = dict.fromkeys(range(group.size), tensor.new_empty(0))
+    return group.run(_exchange(group, nothing, nothing), [], is_async)
 
 
 @implements(c10d.send.default)
-def send(tensors: Tensors, group: Boxed, rank: int, tag: int) -> Any:
-    [tensor] = tensors
-    return _messages.start(_backend(group).send([host.bytes_of(tensor)], rank, tag).wait, tensors)
+def send(tensors: Tensors, boxed_group: Boxed, rank: int, tag: int) -> Any:
+    """The job reads the tensor, so it shows if the application writes it again before its `wait`."""
+    [tensor], group = tensors, Group(boxed_group)
+    _check_message(group, rank)
+
+    def job() -> None:
+        buffer = host.download(tensor)
+        host.in_stream_order(lambda: host.complete(group.backend, group.backend.send([buffer], rank, tag)))
+
+    return group.scheduler.start(job, tensors, queue=("send", rank, tag))
 
 
 @implements(c10d.recv_.default)
-def receive(tensors: Tensors, group: Boxed, rank: int, tag: int) -> Any:
-    [tensor] = tensors
-    content = host.room_for(tensor)
-    transfer = _backend(group).recv([content], rank, tag)
+def receive(tensors: Tensors, boxed_group: Boxed, rank: int, tag: int) -> Any:
+    [tensor], group = tensors, Group(boxed_group)
+    _check_message(group, rank)
+    buffer = host.buffer_for(tensor)
+    message = group.backend.recv([buffer], rank, tag)
 
     def job() -> None:
-        transfer.wait()
-        host.fill(tensor, content)
+        host.complete(group.backend, message)
+        host.upload(tensor, buffer)
 
-    return _messages.start(job, tensors)
+    return group.scheduler.start(job, tensors, queue=("receive", rank, tag))
+
+
+def _check_message(group: Group, rank: int) -> None:
+    group.require_rank(rank)
+    if torch.cuda.is_current_stream_capturing():
+        raise NotImplementedError("rocjitsu does not support send and recv in a graph's capture")
 
 
 @implements(c10d.recv_any_source_.default)

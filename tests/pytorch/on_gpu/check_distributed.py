@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+from datetime import timedelta
 
 import pytest
 import torch
@@ -15,20 +16,33 @@ from torch.nn.parallel import DistributedDataParallel
 
 RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 LAST = RANKS - 1
+DEVICE = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
 
 
 @pytest.fixture(scope="module", autouse=True)
 def process_group():
-    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-    torch.cuda.set_device(device)
-    dist.init_process_group("nccl", device_id=device)
+    torch.cuda.set_device(DEVICE)
+    dist.init_process_group("nccl", device_id=DEVICE)
     yield
     dist.barrier()
     dist.destroy_process_group()
 
 
+@pytest.fixture(scope="module")
+def signal():
+    """Waits for all ranks, whatever the other groups are doing."""
+    return functools.partial(dist.barrier, dist.new_group(backend="gloo"))
+
+
+@pytest.fixture(scope="module", params=["nccl", "gloo", "split"])
+def group(request):
+    if request.param == "split":
+        return dist.split_group(split_ranks=[list(range(RANKS))])
+    return dist.new_group(backend="gloo") if request.param == "gloo" else dist.group.WORLD
+
+
 def same(actual, expected, tolerance=None):
-    assert actual.device == torch.device("cuda", RANK)
+    assert actual.device == DEVICE
     torch.testing.assert_close(actual.cpu(), expected, rtol=tolerance, atol=tolerance)
 
 
@@ -52,7 +66,7 @@ def test_training_matches_the_whole_batch_on_the_cpu(wrapper):
     replica = copy.deepcopy(model).cuda()
     if wrapper == "ddp":
         replica[0].bias.data += RANK  # the first rank's weights count
-        replica = DistributedDataParallel(replica, device_ids=[RANK])
+        replica = DistributedDataParallel(replica, device_ids=[DEVICE])
     else:
         fully_shard(replica)
     train(replica, inputs[RANK].cuda(), targets[RANK].cuda())
@@ -129,23 +143,136 @@ def test_other_groups():
     same(functional.all_reduce(total, "sum", mesh.get_group(1)).wait(), RANKS * values.sum(0))
 
 
-@pytest.mark.parametrize("how", ["work", "future", "device"])
-def test_an_asynchronous_collective_needs_its_wait(how):
+@pytest.mark.parametrize("how", ["work", "timeout", "future", "device"])
+def test_an_asynchronous_collective_needs_its_wait(group, signal, how):
     """The other ranks join only after the first has returned from its call, and has looked."""
-    values, signals = parts(4), dist.new_group(backend="gloo")
+    values = parts(4)
     total = values[RANK].cuda()
     if RANK == 0:
-        work = dist.all_reduce(total, async_op=True)
+        work = dist.all_reduce(total, group=group, async_op=True)
+        with pytest.raises(RuntimeError, match="timed out"):
+            work.wait(timedelta(milliseconds=1))
         assert not work.is_completed()
         same(total, values[0])
-    dist.barrier(signals)
+    signal()
     if RANK != 0:
-        work = dist.all_reduce(total, async_op=True)
-    {"work": work.wait, "future": lambda: work.get_future().wait(), "device": torch.cuda.synchronize}[how]()
+        work = dist.all_reduce(total, group=group, async_op=True)
+    waits = {
+        "work": work.wait,
+        "timeout": lambda: work.wait(timedelta(minutes=10)),
+        "future": lambda: work.get_future().wait(),
+        "device": torch.cuda.synchronize,
+    }
+    waits[how]()
     same(total, values.sum(0))
 
 
+def test_collectives_of_the_cpu_go_on_beside_those_of_the_gpu():
+    """The first rank's is pending while the CPU's runs in the same group. A barrier completes it."""
+    values, gloo = parts(4), dist.new_group(backend="gloo")
+    on_gpu, on_cpu = values[RANK].cuda(), -values[RANK]
+    if RANK == 0:
+        work = dist.all_reduce(on_gpu, group=gloo, async_op=True)
+    dist.all_reduce(on_cpu, group=gloo, async_op=True).get_future().wait()
+    if RANK != 0:
+        work = dist.all_reduce(on_gpu, group=gloo, async_op=True)
+    dist.barrier(gloo)
+    same(on_gpu, values.sum(0))
+    assert torch.equal(on_cpu, -values.sum(0)) and work.wait()
+
+
+def test_a_message_that_is_overwritten_before_its_wait_arrives_changed(signal):
+    """The second message leaves only after the first has been received."""
+    first, second = torch.ones(3, device="cuda"), torch.full((3,), 2.0, device="cuda")
+    if RANK == 0:
+        works = [dist.isend(each, LAST) for each in (first, second)]
+        second.fill_(7).cpu()
+    signal()
+    if RANK == 0:
+        assert all(work.wait() for work in works)
+    if RANK == LAST:
+        for expected in (1.0, 7.0):
+            dist.recv(first, 0)
+            same(first, torch.full((3,), expected))
+
+
+def test_a_graph_holds_collectives(group):
+    own, gathered = torch.zeros(3, device="cuda"), torch.zeros(RANKS, 3, device="cuda")
+
+    def step():
+        total = own * 2
+        dist.all_reduce(total, group=group, async_op=True).wait()
+        dist.all_gather(list(gathered), total + own, group=group)
+
+    step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    for _ in range(3):
+        values = parts(3)
+        own.copy_(values[RANK])
+        graph.replay()
+        same(gathered, 2 * values.sum(0) + values)
+
+
+@pytest.mark.parametrize("async_op", [False, True])
+def test_a_collective_is_not_reported_as_a_wait_of_the_host(group, async_op):
+    values = parts(4)
+    total = values[RANK].cuda()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        dist.all_reduce(total, group=group, async_op=async_op)
+        torch.cuda.synchronize()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    same(total, values.sum(0))
+
+
+def receive_alone(tensor, group):
+    dist.recv(tensor, LAST, group)
+
+
+def reduce_alone(tensor, group):
+    dist.all_reduce(tensor, group=group, async_op=True).wait()
+
+
+def reduce_alone_with_a_future(tensor, group):
+    dist.all_reduce(tensor, group=group, async_op=True).get_future().wait()
+
+
+def reduce_alone_functionally(tensor, group):
+    functional.all_reduce(tensor, "sum", group).wait()
+
+
+@pytest.mark.parametrize(
+    "call", [receive_alone, reduce_alone, reduce_alone_with_a_future, reduce_alone_functionally]
+)
+def test_a_failure_in_a_gloo_group_is_raised(call, signal):
+    impatient = dist.new_group(backend="gloo")
+    if RANK == 0:
+        impatient.set_timeout(timedelta(milliseconds=100))
+        with pytest.raises(RuntimeError, match="Timed out"):
+            call(torch.ones(2, device="cuda"), impatient)
+    signal()
+
+
 def test_wrong_arguments_of_an_asynchronous_collective_raise_at_once():
-    own = torch.ones(2, device="cuda")
-    with pytest.raises(ValueError, match="for each of"):
-        dist.all_gather([own.clone()], own, async_op=True)
+    own, world = torch.ones(2, device="cuda"), dist.group.WORLD
+    longer, whole = [own.new_ones(3)] * RANKS, own.new_ones(2 * RANKS)
+    refusals = [
+        (ValueError, "for each of", dist.all_gather, [own.clone()], own),
+        (ValueError, "expected 2 elements", dist.all_gather, longer, own),
+        (ValueError, "expected 2 elements", dist.reduce_scatter, own, longer),
+        (ValueError, "elements", dist.all_to_all_single, own.new_ones(3 * RANKS), whole),
+        (ValueError, "elements", dist.gather, own, longer, RANK),
+        (ValueError, "elements", dist.scatter, own, longer, RANK),
+        (TypeError, "one type", dist.all_gather_into_tensor, whole.half(), own),
+        (TypeError, "BAND", dist.all_reduce, own, dist.ReduceOp.BAND),
+        (TypeError, "AVG", dist.all_reduce, own.bool(), dist.ReduceOp.AVG),
+    ]
+    for error, message, collective, *arguments in refusals:
+        with pytest.raises(error, match=message):
+            collective(*arguments, async_op=True)
+    for rooted in (world.broadcast, world.reduce):
+        with pytest.raises(ValueError, match="invalid rank"):
+            rooted(own, RANKS)
