@@ -8,16 +8,25 @@ from vllm.config import set_current_vllm_config
 from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.worker import gpu_worker
 
-from rocjitsu_torch.patching import patch
+from rocjitsu_torch.patching import can_set, patch
 from rocjitsu_vllm.emulated import runs_eagerly
 
 _SMALLEST_CACHE_BYTES = 64 << 20
 _SPARE_TOKENS = 4096  # for partly filled blocks, an encoder's output, and other requests
+# What the worker needs to size the cache itself.
+_SIZING_NAMES = (
+    "cache_config.kv_cache_memory_bytes", "model_config.get_head_size", "model_config.get_num_kv_heads",
+    "model_config.get_num_layers", "model_runner.model_memory_usage", "model_runner.profile_run",
+    "requested_memory",
+)  # fmt: skip
 
 
 class EmulatedWorker(gpu_worker.Worker):
     def determine_available_memory(self) -> int:
         """The size of the KV cache. vLLM would fill VRAM with it, and that is the host's memory."""
+        if not all(can_set(self, name) for name in _SIZING_NAMES):
+            own_answer: int = super().determine_available_memory()
+            return own_answer
         if not runs_eagerly(self.vllm_config):
             with set_current_vllm_config(self.vllm_config):
                 self.model_runner.profile_run()  # which compiles the model and sizes its workspaces
@@ -40,6 +49,4 @@ class EmulatedWorker(gpu_worker.Worker):
             set_random_seed(self.model_config.seed)
         else:
             set_random_seed(self.model_config.seed, self.parallel_config.data_parallel_index)
-        if not hasattr(gpu_worker, "CompilationTimes"):  # 0.19 reports one number
-            return 0.0
         return gpu_worker.CompilationTimes(language_model=0.0, encoder=0.0)

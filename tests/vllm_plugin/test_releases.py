@@ -33,18 +33,21 @@ class RocmPlatform:
         pass
 
 
+class Worker(SimpleNamespace):
+    def determine_available_memory(self):
+        return "vLLM's own answer"
+
+
 class Release(NamedTuple):
-    """How utils/torch_utils.py, v1/worker/gpu_worker.py and config/kernel.py differ among the wheels."""
+    """How utils/torch_utils.py and config/kernel.py differ among the wheels."""
 
     seeds_each_replica: bool
-    times: object
     kernel_settings: dict
 
 
 RELEASES = {
-    "0.19.1": Release(False, 0.0, {}),
-    "0.26.0": Release(False, CompilationTimes(0.0, 0.0), {}),
-    "0.32.0": Release(True, CompilationTimes(0.0, 0.0), {"enable_jit_warmup": True}),
+    "0.26.0": Release(False, {}),
+    "0.32.0": Release(True, {"enable_jit_warmup": True}),
 }
 
 
@@ -64,7 +67,6 @@ def seeds(release, monkeypatch):
     def seed_replica(seed, data_parallel_index=0):
         calls.append((seed, data_parallel_index))
 
-    times = {"CompilationTimes": CompilationTimes} if isinstance(release.times, tuple) else {}
     contents = {
         "vllm.config": {
             "CompilationMode": CompilationMode,
@@ -72,11 +74,12 @@ def seeds(release, monkeypatch):
             "VllmConfig": SimpleNamespace(optimization_level=2),
             "set_current_vllm_config": None,
         },
+        "vllm.engine.arg_utils": {"EngineArgs": SimpleNamespace()},
         "vllm.platforms.rocm": {"RocmPlatform": RocmPlatform},
         "vllm.utils.torch_utils": {
             "set_random_seed": seed_replica if release.seeds_each_replica else seed_all
         },
-        "vllm.v1.worker.gpu_worker": {"Worker": SimpleNamespace, **times},
+        "vllm.v1.worker.gpu_worker": {"Worker": Worker, "CompilationTimes": CompilationTimes},
     }
     for name, names in contents.items():
         monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
@@ -108,5 +111,14 @@ def test_a_worker_starts_and_what_is_skipped_is_named(release, seeds):
         model_config=SimpleNamespace(seed=7),
         parallel_config=SimpleNamespace(data_parallel_index=1),
     )
-    assert worker.compile_or_warm_up_model() == release.times
+    assert worker.compile_or_warm_up_model() == CompilationTimes(0.0, 0.0)
     assert seeds == [(7, 1) if release.seeds_each_replica else (7,)]
+
+
+def test_what_a_release_lacks_is_left_to_vllm(seeds):
+    platform = importlib.import_module("rocjitsu_vllm.emulated").EmulatedPlatform
+    with pytest.warns(UserWarning, match="get_batch_defaults"):
+        platform.pre_register_and_update()
+    with pytest.warns(UserWarning, match="kv_cache_memory_bytes"):
+        memory = importlib.import_module("rocjitsu_vllm.worker").EmulatedWorker().determine_available_memory()
+    assert memory == "vLLM's own answer"
