@@ -17,9 +17,10 @@ _LEFT_OUT = {
     "nvidia-cutlass-dsl", "nvtx", "pynvvideocodec", "quack-kernels", "tilelang", "tokenspeed-mla",
     # They load only beside PyTorch's CUDA build.
     "torchaudio", "torchcodec", "torchvision",
-    # It pins an older llvmlite than the emulator's.
+    # vLLM pins a release that needs an older llvmlite than the emulator's. `_numba_for` asks for another.
     "numba",
 }  # fmt: skip
+_RAY = "ray==2.60.0"  # for serving on several hosts
 # Without these, pip cannot download vLLM's source, which holds its tests.
 _BUILD_TOOLS = ("setuptools-rust", "setuptools-scm")
 
@@ -35,15 +36,26 @@ def added_to(base: Path, root: Path) -> Path:
 
         shutil.copytree(base, draft.folder, symlinks=True, copy_function=os.link, dirs_exist_ok=True)
         install("installing vLLM", "--no-deps", _VLLM)
-        install("installing what vLLM needs", *wanted_requirements(draft.folder), *_BUILD_TOOLS)
+        needed = [*wanted_requirements(draft.folder), *_numba_for(draft.folder), _RAY, *_BUILD_TOOLS]
+        install("installing what vLLM needs", *needed)
 
-    return layer("python-vllm", (base.name, _VLLM, sorted(_LEFT_OUT), _BUILD_TOOLS), build)
+    return layer("python-vllm", (base.name, _VLLM, sorted(_LEFT_OUT), _RAY, _BUILD_TOOLS), build)
 
 
 def wanted_requirements(environment: Path) -> list[str]:
-    (metadata,) = environment.glob("lib/*/site-packages/vllm-*.dist-info")
-    declared = importlib.metadata.Distribution.at(metadata).requires or []
+    """vLLM's requirements, less its extras and those that do not suit the emulator."""
+    declared = _installed("vllm", environment).requires or []
     return [line for line in declared if "extra ==" not in line and _name_in(line) not in _LEFT_OUT]
+
+
+def _numba_for(environment: Path) -> list[str]:
+    """Requirements from which pip finds the numba that works with the emulator's llvmlite."""
+    return ["numba", f"llvmlite=={_installed('llvmlite', environment).version}"]
+
+
+def _installed(package: str, environment: Path) -> importlib.metadata.Distribution:
+    (metadata,) = environment.glob(f"lib/*/site-packages/{package}-*.dist-info")
+    return importlib.metadata.Distribution.at(metadata)
 
 
 def _name_in(requirement: str) -> str:
