@@ -1,4 +1,4 @@
-"""What has to be settled before vLLM imports its ROCm platform."""
+"""Chooses the platform, and sets the variables that vLLM reads when it imports its ROCm platform."""
 
 import functools
 import importlib.metadata
@@ -18,6 +18,7 @@ _VARIABLES = {
 }
 _VARIABLES_WITHOUT_EXTENSIONS = {
     "VLLM_ROCM_USE_SKINNY_GEMM": "0",
+    "VLLM_DISABLE_PYNCCL": "1",  # torch.distributed carries the collectives, with or without RCCL
     "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",  # or xgrammar's import compiles against ROCm PyTorch's headers
 }
 # PyPI's wheel has these, built for NVIDIA's GPUs.
@@ -26,7 +27,7 @@ _NVIDIA_EXTENSIONS = ("vllm._C_stable_libtorch", "vllm._moe_C_stable_libtorch", 
 
 @functools.cache  # vLLM asks twice
 def activate() -> str:
-    """Returns the name of the platform's class."""
+    """Set the defaults, and return the name of the platform's class."""
     _warn_if_untested(importlib.metadata.version("vllm"))
     _set_defaults(_VARIABLES)
     if importlib.util.find_spec("vllm._rocm_C"):

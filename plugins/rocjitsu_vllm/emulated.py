@@ -12,6 +12,8 @@ if TYPE_CHECKING:  # vllm.config asks for the platform while it is being importe
 # vLLM allocates and zeroes buffers for its largest batch, which by default is 1,024 sequences.
 _BATCH_TOKENS = 2048
 _BATCH_SEQUENCES = 32
+# Whoever gives one of these expects compilation and graphs, as they are on by default elsewhere.
+_SIZE_SETTINGS = ("compile_sizes", "cudagraph_capture_sizes", "max_cudagraph_capture_size")
 
 
 class EmulatedPlatform(RocmPlatform):
@@ -29,7 +31,8 @@ class EmulatedPlatform(RocmPlatform):
         from vllm.config import CompilationMode, CUDAGraphMode, VllmConfig
 
         compilation = vllm_config.compilation_config
-        if vllm_config.optimization_level == VllmConfig.optimization_level:
+        gives_sizes = any(getattr(compilation, name, None) for name in _SIZE_SETTINGS)
+        if vllm_config.optimization_level == VllmConfig.optimization_level and not gives_sizes:
             if compilation.cudagraph_mode is None:
                 compilation.cudagraph_mode = CUDAGraphMode.NONE
             if compilation.mode is None and not compilation.cudagraph_mode.has_piecewise_cudagraphs():

@@ -97,7 +97,7 @@ def _route(
 
 
 def _local(experts: Tensor, expert_count: int, expert_map: Tensor | None) -> Tensor:
-    """This GPU's numbers for the experts."""
+    """Map global expert IDs to those of this GPU."""
     exists = (experts >= 0) & (experts < expert_count)
     if expert_map is not None:
         experts = expert_map[torch.where(exists, experts, 0)]

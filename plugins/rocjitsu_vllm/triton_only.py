@@ -17,11 +17,21 @@ if TYPE_CHECKING:
     from vllm.config.kernel import IrOpPriorityConfig
 
 _NEEDING_RCCL = ("data_parallel_size", "prefill_context_parallel_size")
+# These passes of vLLM's compiler replace what they match with a C++ kernel.
+_FUSIONS_INTO_EXTENSIONS = (
+    "enable_qk_norm_rope_fusion",
+    "fuse_act_quant",
+    "fuse_norm_quant",
+    "fuse_rope_kvcache_cat_mla",
+)
 
 
 class TritonOnlyPlatform(EmulatedPlatform):
-    dist_backend = "gloo"  # the stock PyTorch has no RCCL
     simple_compile_backend = "eager"  # for small helpers, which are not worth starting Inductor
+
+    @classmethod
+    def get_compile_backend(cls) -> str:
+        return "inductor"  # for the model, as on a card
 
     @classmethod
     def import_kernels(cls) -> None:
@@ -29,17 +39,11 @@ class TritonOnlyPlatform(EmulatedPlatform):
 
     @classmethod
     def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
-        from vllm.config import CompilationMode, CUDAGraphMode
-
         compilation = vllm_config.compilation_config
-        asked = compilation.cudagraph_mode or CUDAGraphMode.NONE
-        # Piecewise graphs come of compilation, and no graph can hold the host's part of tensor parallelism.
-        can_capture = asked.has_full_cudagraphs() and vllm_config.parallel_config.tensor_parallel_size == 1
-        graphs = CUDAGraphMode.FULL_DECODE_ONLY if can_capture else CUDAGraphMode.NONE
-        if compilation.mode not in (None, CompilationMode.NONE) or graphs != asked:
-            message = f"vLLM runs eagerly, with cudagraph_mode {graphs.name}: the rest needs its ROCm build"
-            warnings.warn(message, stacklevel=1)
-        compilation.mode, compilation.cudagraph_mode = CompilationMode.NONE, graphs
+        for fusion in _FUSIONS_INTO_EXTENSIONS:
+            if getattr(compilation.pass_config, fusion):
+                warnings.warn(f"{fusion} is switched off: it needs ROCm's own build of vLLM", stacklevel=1)
+            setattr(compilation.pass_config, fusion, False)
         if not {"all", "none"} & set(compilation.custom_ops):
             compilation.custom_ops.append("none")
         super().apply_config_platform_defaults(vllm_config)
@@ -55,7 +59,7 @@ class TritonOnlyPlatform(EmulatedPlatform):
 
     @classmethod
     def get_device_communicator_cls(cls) -> str:
-        return "rocjitsu_vllm.communicator.HostCommunicator"
+        return "rocjitsu_vllm.communicator.TorchCommunicator"
 
     @classmethod
     def get_default_ir_op_priority(cls, vllm_config: "VllmConfig") -> "IrOpPriorityConfig":
@@ -65,7 +69,7 @@ class TritonOnlyPlatform(EmulatedPlatform):
 
     @classmethod
     def get_valid_backends(cls, *arguments: Any, **keywords: Any) -> Any:
-        """The candidates for attention when the user names none."""
+        """Rank the attention backends for a user who names none."""
         ranked, refused = super().get_valid_backends(*arguments, **keywords)
         needs_extension = AttentionBackendEnum.ROCM_ATTN
         refused[needs_extension] = ["needs vLLM's ROCm extensions"]

@@ -12,4 +12,4 @@ CHECKS = Path(__file__).with_name("on_gpu") / "check_settings.py"
 def test_defaults_and_what_overrides_them():
     pytest = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", CHECKS)
     run = on_host(*pytest, options=["--gpus", "2"], env=LOOPBACK_ONLY, timeout=HUNG_AFTER_SECONDS)
-    assert "6 passed" in run.stdout
+    assert "12 passed" in run.stdout

@@ -1,4 +1,4 @@
-"""What the checks of vLLM share."""
+"""The model, the variables and the reference that the checks of vLLM share."""
 
 import torch
 from transformers import AutoModelForCausalLM

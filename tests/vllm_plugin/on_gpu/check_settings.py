@@ -31,17 +31,28 @@ def test_other_settings_win():
 
 
 @pytest.mark.parametrize(
-    ("asked", "graphs"),
+    ("asked", "mode", "graphs"),
     [
-        ({"mode": 3}, CUDAGraphMode.NONE),
-        ({"cudagraph_mode": "PIECEWISE"}, CUDAGraphMode.NONE),
-        ({"cudagraph_mode": "FULL"}, CUDAGraphMode.FULL_DECODE_ONLY),
+        ({"optimization_level": 0}, "NONE", "NONE"),
+        ({"optimization_level": 1}, "VLLM_COMPILE", "PIECEWISE"),
+        ({"optimization_level": 3}, "VLLM_COMPILE", "FULL_AND_PIECEWISE"),
+        ({"optimization_level": 3, "enforce_eager": True}, "NONE", "NONE"),
+        ({"compilation_config": {"mode": 3}}, "VLLM_COMPILE", "NONE"),
+        ({"compilation_config": {"cudagraph_mode": "PIECEWISE"}}, "VLLM_COMPILE", "PIECEWISE"),
+        ({"compilation_config": {"cudagraph_mode": "FULL"}}, "NONE", "FULL"),
+        ({"compilation_config": {"cudagraph_capture_sizes": [1, 2]}}, "VLLM_COMPILE", "FULL_AND_PIECEWISE"),
     ],
 )
-def test_asking_for_more_than_graphs_of_decoding_warns(asked, graphs):
-    with pytest.warns(UserWarning, match="runs eagerly"):
-        compilation = configure(compilation_config=asked).compilation_config
-    assert (compilation.mode, compilation.cudagraph_mode) == (CompilationMode.NONE, graphs)
+def test_compilation_and_graphs_are_on_when_asked_for(asked, mode, graphs):
+    compilation = configure(**asked).compilation_config
+    assert (compilation.mode.name, compilation.cudagraph_mode.name) == (mode, graphs)
+    assert compilation.backend == "inductor"
+
+
+def test_a_fusion_into_a_missing_kernel_warns():
+    with pytest.warns(UserWarning, match="fuse_norm_quant is switched off"):
+        config = configure(compilation_config={"mode": 3, "pass_config": {"fuse_norm_quant": True}})
+    assert not config.compilation_config.pass_config.fuse_norm_quant
 
 
 def test_what_needs_rccl_is_refused():
