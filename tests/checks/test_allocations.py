@@ -38,8 +38,10 @@ def checked(program, *arguments, **settings):
 
 
 def source_of(comment):
+    """The file and line that end in a comment."""
     lines = SOURCE.read_text().splitlines()
-    return f"misuse.hip:{next(n for n, line in enumerate(lines, 1) if line.endswith(f'// {comment}'))}"
+    number = next(number for number, line in enumerate(lines, 1) if line.endswith(f"// {comment}"))
+    return f"misuse.hip:{number}"
 
 
 @pytest.mark.parametrize("case", cases_of("misuse"))
@@ -52,7 +54,7 @@ def test_misuse_is_found_and_placed(case):
     assert words in finding["message"] and finding["message"] in run.stderr
 
 
-def test_repaired_twins_are_clean():
+def test_the_repaired_cases_are_clean():
     run = checked(compile_hip(SOURCE, "-g"), env={"REPAIRED": "1"})
     assert run.stdout.count("passed") == len(EXPECTED)
     assert run.report["wave_instructions"] > 0

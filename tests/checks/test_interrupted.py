@@ -10,7 +10,7 @@ from rocjitsu.isa.targets import GFX942
 from support.planted_hazards import Case, build
 
 LOAD_TO_LDS = "v_mov_b32 v6, 0; s_nop 4; global_load_lds_dword v6, s[2:3]"
-# Its second wave spins with a load in flight.
+# The second wave of this kernel spins with a load in flight.
 ENDLESS = f"""v_readfirstlane_b32 s4, v0; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 2f
     s_mov_b32 m0, 0; {LOAD_TO_LDS}; 1:; s_nop 0; s_branch 1b; 2:"""
 CLEAN = f"""s_mov_b32 m0, 1024; {LOAD_TO_LDS}; s_waitcnt vmcnt(0)

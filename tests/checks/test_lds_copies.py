@@ -18,6 +18,8 @@ SET_UP = """s_mov_b64 s[8:9], s[2:3]; s_mov_b32 s10, 4096; s_mov_b32 s11, 0x2700
 
 
 class Copy(NamedTuple):
+    """Assembly that ends in a copy to or from the LDS."""
+
     target: Target
     text: str
     writes_lds: bool = True
@@ -39,17 +41,18 @@ STORES = [
 ]
 
 
-def in_wave(first, text):
+def in_wave(text, *, first):
+    """Assembly that only the first wave runs, or only the second."""
     return f"s_cmp_eq_u32 s4, 0; s_cbranch_scc{0 if first else 1} 1f; {text}; 1:"
 
 
 def barrier(target):
-    return "s_barrier_signal -1; s_barrier_wait -1" if target == GFX1250 else "s_barrier"
+    return "s_barrier_signal -1; s_barrier_wait -1" if target.has_gfx12_insts else "s_barrier"
 
 
 @pytest.fixture
 def findings(copy, tmp_path):
-    """Runs some lines in two waves."""
+    """A function that runs some lines of assembly in two waves, and gives the messages of their findings."""
 
     def run(*lines, check="races", lds=0, memory=None):
         target = copy.target
@@ -68,7 +71,7 @@ def findings(copy, tmp_path):
 
 @pytest.mark.parametrize("copy", LOADS + STORES, ids=repr)
 def test_a_race_in_the_lds_is_found_and_named_by_that_end(copy, findings):
-    write, later_copy = in_wave(True, "ds_write_b32 v7, v6"), in_wave(False, copy.text)
+    write, later_copy = in_wave("ds_write_b32 v7, v6", first=True), in_wave(copy.text, first=False)
     (finding,) = findings(write, later_copy)
     verb = "write" if copy.writes_lds else "read"
     assert finding.startswith(f"{verb} of 4 bytes at offset 0 of the LDS, which another wave wrote")
@@ -77,7 +80,7 @@ def test_a_race_in_the_lds_is_found_and_named_by_that_end(copy, findings):
 
 @pytest.mark.parametrize("copy", STORES, ids=repr)
 def test_waves_may_store_the_same_bytes_of_the_lds(copy, findings):
-    write, read = in_wave(True, "ds_write_b32 v7, v6"), "ds_read_b32 v8, v7"
+    write, read = in_wave("ds_write_b32 v7, v6", first=True), "ds_read_b32 v8, v7"
     assert findings(write, barrier(copy.target), read, copy.text) == []
 
 

@@ -1,4 +1,4 @@
-"""What a run tells of its kernels: findings, counts and the timeline."""
+"""What a run reports of its kernels: findings, counts and the timeline."""
 
 import json
 from itertools import pairwise
@@ -32,12 +32,9 @@ def test_a_site_is_reported_once_with_its_count(run):
 
 def test_the_mix_adds_up_and_bytes_count_only_active_lanes(run):
     (kernel,) = [each for each in run[0].report["kernels"] if each["name"] == HOSTILE]
-    assert sum(kernel["instruction_mix"].values()) == kernel["wave_instructions"]
-    assert (kernel["instruction_mix"]["vector_memory"], kernel["instruction_mix"]["lds"]) == (
-        3 * 2,
-        3 * 2 * 2,
-    )
-    moved = kernel["bytes_moved"]
+    mix, moved = kernel["instruction_mix"], kernel["bytes_moved"]
+    assert sum(mix.values()) == kernel["wave_instructions"]
+    assert (mix["vector_memory"], mix["lds"]) == (3 * 2, 3 * 2 * 2)
     assert (moved["global_written"], moved["lds_written"], moved["lds_read"]) == (3 * 400, 3 * 512, 3 * 400)
 
 

@@ -62,14 +62,14 @@ def test_planted_bug_is_found(kernel, build):
     assert {each.kind for each in found} <= {kind, "memory-fault"}, found
 
 
-def test_the_plain_paths_find_the_same(monkeypatch):
+def test_the_reference_paths_find_the_same(monkeypatch):
     def kinds(program):
         return {kernel: {each.kind for each in findings(program, kernel)} for kernel in BUGS}
 
-    quick = kinds(program("planted.hip", *BUILDS[0]))
+    with_fast_paths = kinds(program("planted.hip", *BUILDS[0]))
     monkeypatch.setenv("ROCJITSU_FAST_PATHS", "0")
     monkeypatch.setattr("rocjitsu.direct.program._engine", _engine.__wrapped__)
-    assert kinds(program.__wrapped__("planted.hip", *BUILDS[0])) == quick
+    assert kinds(program.__wrapped__("planted.hip", *BUILDS[0])) == with_fast_paths
 
 
 @pytest.mark.parametrize("build", BUILDS, ids=" ".join)

@@ -26,9 +26,8 @@ def test_each_bug_is_found_on_its_line(arch):
     }
     run = checked(arch)
     # Triton's cache may hold these kernels with the path of another checkout.
-    assert {(each["kind"], Path(each["source"]).name) for each in run.report["findings"]} == planted, (
-        run.stderr
-    )
+    found = {(each["kind"], Path(each["source"]).name) for each in run.report["findings"]}
+    assert found == planted, run.stderr
     assert {each["allocation"]["size"] for each in run.report["findings"] if each["kind"] != "race"} == {4000}
 
 
@@ -49,16 +48,7 @@ def test_the_repaired_kernels_are_clean(arch):
 )
 def test_pipelined_kernels_are_right_and_clean(options):
     kernels = Path(__file__).parents[1] / "pytorch" / "on_gpu" / "check_pipelines.py"
-    command = (
-        "python",
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "--confcutdir",
-        kernels.parent,
-        kernels,
-    )
+    command = ["python", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    command += ["--confcutdir", kernels.parent, kernels]
     run = in_container(*command, options=["--check=all", *options.split()], timeout=900)
     assert run.report["dispatches"] > 0

@@ -30,7 +30,7 @@ def line_of(mark):
     return f"inline.hip:{number}"
 
 
-def test_status_and_wording(tmp_path):
+def test_status_and_message(tmp_path):
     labels = build(PLANTED[0], path := tmp_path / "code")
     run = run_lint(path)
     assert (run.status, run.stderr) == (1, "rocjitsu: 1 hazard in 1 kernel\n")
@@ -50,10 +50,8 @@ def test_inline_assembly_is_found_with_its_source_by_both(arch):
     options = ["--arch", arch, "--check", "hazards"]
     run = in_container(program, "hasty", options=options, check=False)
     (finding,) = run.report["findings"]
-    assert run.status != 0 and (finding["kind"], finding["count"]) == (
-        "hazard",
-        3 * 128 // TARGETS[arch].lanes,
-    )
+    assert run.status != 0
+    assert (finding["kind"], finding["count"]) == ("hazard", 3 * 128 // TARGETS[arch].lanes)
     assert finding["source"].endswith(line_of("// late"))
     assert finding["related"]["source"].endswith(line_of("// early"))
 
@@ -68,7 +66,7 @@ def test_inline_assembly_is_found_with_its_source_by_both(arch):
 
 
 @pytest.mark.parametrize("linked", [False, True])
-def test_a_function_is_followed_from_its_callers_and_told_once(linked, tmp_path):
+def test_a_function_is_followed_from_its_callers_and_reported_once(linked, tmp_path):
     source = """define void @shared(ptr addrspace(1) %p) noinline {
           %v = call i32 asm sideeffect "global_load_dword $0, $1, off", "=v,v"(ptr addrspace(1) %p)
           store i32 %v, ptr addrspace(1) %p
@@ -139,24 +137,23 @@ def test_bad_input_exits_with_2_and_the_cause(tmp_path):
         assert "Traceback" not in run.stderr and "\x1b" not in run.stderr
 
 
-def test_a_jump_that_cannot_be_followed_is_told(tmp_path):
+def test_a_jump_that_cannot_be_followed_is_reported(tmp_path):
     labels = build(Case("", GFX942, "late: s_setpc_b64 s[2:3]"), tmp_path / "code")
     run = run_lint(tmp_path / "code")
-    assert run.status == 0 and re.search(
-        f"not checked beyond pc {labels['late']:#x}: .*s_setpc_b64", run.stderr
-    )
+    assert run.status == 0
+    assert re.search(f"not checked beyond pc {labels['late']:#x}: .*s_setpc_b64", run.stderr)
 
 
 @pytest.mark.parametrize("linked", [False, True])
 def test_damage_is_refused_or_checked_but_never_crashes(linked, tmp_path, capfd):
     (case,) = [case for case in PLANTED if case.name == "out of a call"]
     build(case, path := tmp_path / "code", linked=linked)
-    sound, chance, refusals = path.read_bytes(), random.Random(1), 0
+    sound, generator, refusals = path.read_bytes(), random.Random(1), 0
     used = [index for index in range(len(sound)) if any(sound[max(index - 8, 0) : index + 1])]
     for _ in range(400):
         damaged = bytearray(sound)
-        for index in chance.sample(used, 6):
-            damaged[index] = chance.randrange(256)
+        for index in generator.sample(used, 6):
+            damaged[index] = generator.randrange(256)
         path.write_bytes(damaged)
         try:
             lint.lint_file(path, None, None)

@@ -25,8 +25,8 @@ def compiled(arch, level, path):
 
 def is_clean(data):
     code = CodeObject(data)
-    verdicts = [verdict for part in parts(code, lambda name: True) for verdict in lint(code, part)]
-    return verdicts and not any(verdict.findings or verdict.gaps for verdict in verdicts)
+    results = [result for part in parts(code, lambda name: True) for result in lint(code, part)]
+    return results and not any(result.findings or result.gaps for result in results)
 
 
 @pytest.mark.parametrize("arch", TARGETS)

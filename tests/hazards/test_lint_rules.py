@@ -11,13 +11,13 @@ from support.planted_hazards import FLAT_LDS, PLANTED, SOUND, Case, build, build
 
 def findings_in(path):
     code = with_addresses(CodeObject(path.read_bytes()))
-    verdicts = [verdict for part in parts(code, lambda name: True) for verdict in lint(code, part)]
-    assert verdicts and not any(verdict.gaps for verdict in verdicts)
-    return [finding for verdict in verdicts for finding in verdict.findings]
+    results = [result for part in parts(code, lambda name: True) for result in lint(code, part)]
+    assert results and not any(result.gaps for result in results)
+    return [finding for result in results for finding in result.findings]
 
 
 @pytest.mark.parametrize("case", PLANTED, ids=repr)
-def test_a_planted_hazard_is_found_and_its_twin_is_clean(case, tmp_path):
+def test_a_planted_hazard_is_found_until_it_is_repaired(case, tmp_path):
     labels = build(case, path := tmp_path / "code", linked=False)
     (finding,) = findings_in(path)
     assert (finding.pc, finding.earlier_pc) == (labels["late"], labels["early"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rocjitsu import direct
-from rocjitsu.checks.hazards import passages
+from rocjitsu.checks.hazards.runtime import transitions
 from rocjitsu.isa.targets import GFX942
 from support.planted_hazards import PLANTED, SOUND, Case, build, build_wmma_overwrite
 
@@ -20,7 +20,7 @@ def findings_of(path, *arguments, check="hazards", **shape):
 
 
 @pytest.mark.parametrize("case", PLANTED, ids=repr)
-def test_a_planted_hazard_is_found_and_its_twin_is_clean(case, tmp_path):
+def test_a_planted_hazard_is_found_until_it_is_repaired(case, tmp_path):
     labels = build(case, path := tmp_path / "code")
     (finding,) = findings_of(path, grid=3)
     assert (finding.kernel, finding.pc, finding.count) == ("k", labels["late"], 3 * case.times)
@@ -53,14 +53,14 @@ def test_only_the_waves_that_take_a_path_count_and_each_launch_counts_anew(tmp_p
         v_cmp_gt_u32 vcc, s4, v0; s_cbranch_vccnz join; s_waitcnt vmcnt(0); join:; v_mov_b32 v5, v4"""
     build(Case("", GFX942, body), tmp_path / "code")
     program = direct.load(tmp_path / "code", check="hazards")
-    for hasty_waves in (3, 0, 1):
-        memory = np.full(256, 64 * hasty_waves, np.uint32)
-        if not hasty_waves:
+    for early_waves in (3, 0, 1):
+        memory = np.full(256, 64 * early_waves, np.uint32)
+        if not early_waves:
             program.launch("k", memory, grid=500, block=256)
             continue
         with pytest.raises(direct.KernelFault) as caught:
             program.launch("k", memory, grid=500, block=256)
-        assert caught.value.count == 500 * hasty_waves
+        assert caught.value.count == 500 * early_waves
 
 
 # Each wave loads its part of one buffer while all read the other buffer, back to front.
@@ -81,7 +81,7 @@ def test_a_load_to_lds_is_matched_by_address_and_across_waves(tmp_path):
     assert findings_of(path, grid=4, block=128) == []
 
 
-def test_the_result_is_the_same_when_nothing_more_can_be_remembered(tmp_path, monkeypatch):
+def test_the_result_is_the_same_when_no_more_transitions_can_be_memoized(tmp_path, monkeypatch):
     optional = "".join(
         f"s_bitcmp1_b32 s4, {bit}; s_cbranch_scc0 2; global_load_dword v{8 + bit}, v1, s[2:3];"
         for bit in range(6)
@@ -89,9 +89,10 @@ def test_the_result_is_the_same_when_nothing_more_can_be_remembered(tmp_path, mo
     body = f"""s_mov_b32 s4, 64; again:; s_sub_u32 s4, s4, 1; {optional} s_waitcnt vmcnt(2); v_mov_b32 v4, v8
         s_waitcnt vmcnt(0); s_cmp_lg_u32 s4, 0; s_cbranch_scc1 again"""
     build(Case("", GFX942, body), tmp_path / "code")
-    expected = sum(number & 1 and number.bit_count() <= 2 for number in range(64))
-    for room in (0, 3, 1024):
-        monkeypatch.setattr(passages, "MOST_PASSAGES_OF_BLOCK", room)
+    # v8 is outstanding in the rounds that load it and at most one more register.
+    expected = len([number for number in range(64) if number % 2 == 1 and number.bit_count() <= 2])
+    for limit in (0, 3, 1024):
+        monkeypatch.setattr(transitions, "MAX_TRANSITIONS_PER_BLOCK", limit)
         (finding,) = findings_of(tmp_path / "code", grid=2, block=128)
         assert finding.count == 4 * expected
 

@@ -1,8 +1,8 @@
 """Kernels in assembly that each lack one wait, and kernels that only look as if they did.
 
-In a body, `fix:` starts the line that the repaired twin has and the planted one lacks. `early:` marks the
-instruction that is still unfinished, and `late:` the one that comes too soon. s[2:3] points to memory, v0 is
-the work-item's number, v1 is four times that, and v[2:3] is its address in that memory.
+In a body, `fix:` starts the line that only the repaired kernel has. `early:` marks the instruction that is
+still outstanding, and `late:` the one that comes too soon. s[2:3] points to memory, v0 is the work-item's
+number, v1 is four times that, and v[2:3] is its address in that memory.
 """
 
 import re
@@ -18,11 +18,13 @@ WMMA = "v_wmma_f32_16x16x16_f16 v[16:23], v[8:11], v[12:15], v[16:23]"
 
 
 class Case(NamedTuple):
+    """The body of a kernel, and the finding that it should have."""
+
     name: str
     target: Target
     body: str
-    says: str = ""  # the start of its finding
-    times: int = 1  # that a wave does it
+    says: str = ""  # The start of the finding's message.
+    times: int = 1  # How often each wave meets the hazard.
 
     def __repr__(self):
         return f"{self.name}-{self.target.name}".replace(" ", "_")
@@ -32,24 +34,26 @@ class Case(NamedTuple):
         return re.search(r"fix: (.*?)(;|$)", self.body, re.MULTILINE)[1]
 
 
-def _same(name, target, load, wait, use="v_add_f32 v5, v4, v4", says="v4 is read"):
+def _load_then_use(name, target, load, wait, use="v_add_f32 v5, v4, v4", says="v4 is read"):
     return Case(name, target, f"early: {load}; fix: {wait}; late: {use}", says)
 
 
 PLANTED = [
-    _same("global load", GFX90A, "global_load_dword v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
-    _same("global load", GFX1100, "global_load_b32 v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
-    _same("global load", GFX1201, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0"),
-    _same("global load", GFX1250, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0"),
-    _same("LDS load", GFX950, "ds_read_b32 v4, v1", "s_waitcnt lgkmcnt(0)"),
-    _same("LDS load", GFX1201, "ds_load_b32 v4, v1", "s_wait_dscnt 0"),
-    _same("permute", GFX1100, "ds_bpermute_b32 v4, v1, v0", "s_waitcnt lgkmcnt(0)"),
-    _same("atomic", GFX942, "global_atomic_add v4, v1, v0, s[2:3] sc0", "s_waitcnt vmcnt(0)"),
-    _same(
+    _load_then_use("global load", GFX90A, "global_load_dword v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
+    _load_then_use("global load", GFX1100, "global_load_b32 v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
+    _load_then_use("global load", GFX1201, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0"),
+    _load_then_use("global load", GFX1250, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0"),
+    _load_then_use("LDS load", GFX950, "ds_read_b32 v4, v1", "s_waitcnt lgkmcnt(0)"),
+    _load_then_use("LDS load", GFX1201, "ds_load_b32 v4, v1", "s_wait_dscnt 0"),
+    _load_then_use("permute", GFX1100, "ds_bpermute_b32 v4, v1, v0", "s_waitcnt lgkmcnt(0)"),
+    _load_then_use("atomic", GFX942, "global_atomic_add v4, v1, v0, s[2:3] sc0", "s_waitcnt vmcnt(0)"),
+    _load_then_use(
         "scalar load", GFX1201, "s_load_b32 s4, s[2:3], 0", "s_wait_kmcnt 0", "v_mov_b32 v4, s4", "s4 is read"
     ),
-    _same("clock", GFX942, "s_memtime s[4:5]", "s_waitcnt lgkmcnt(0)", "s_mov_b32 s6, s5", "s5 is read"),
-    _same(
+    _load_then_use(
+        "clock", GFX942, "s_memtime s[4:5]", "s_waitcnt lgkmcnt(0)", "s_mov_b32 s6, s5", "s5 is read"
+    ),
+    _load_then_use(
         "message",
         GFX1100,
         "s_sendmsg_rtn_b64 s[4:5], sendmsg(MSG_RTN_GET_REALTIME)",
@@ -57,7 +61,7 @@ PLANTED = [
         "s_mov_b64 s[6:7], s[4:5]",
         "s[4:5] is read",
     ),
-    _same(
+    _load_then_use(
         "overwritten",
         GFX942,
         "global_load_dwordx4 v[4:7], v1, s[2:3]",
@@ -65,7 +69,7 @@ PLANTED = [
         "v_mov_b32 v6, 0",
         "v6 is overwritten",
     ),
-    _same(
+    _load_then_use(
         "accumulator",
         GFX90A,
         "global_load_dwordx4 a[0:3], v1, s[2:3]",
@@ -73,7 +77,7 @@ PLANTED = [
         "v_mfma_f32_4x4x1f32 a[4:7], v0, v0, a[0:3]",
         "a[0:3] is read",
     ),
-    _same(
+    _load_then_use(
         "implied VCC",
         GFX942,
         "s_load_dwordx2 vcc, s[2:3], 0",
@@ -81,14 +85,14 @@ PLANTED = [
         "s_cbranch_vccz 0",
         "vcc is read",
     ),
-    _same(
+    _load_then_use(
         "second of a pair",
         GFX1100,
         "ds_load_b32 v4, v1",
         "s_waitcnt lgkmcnt(0)",
         "v_dual_mov_b32 v6, v1 :: v_dual_mov_b32 v7, v4",
     ),
-    _same(
+    _load_then_use(
         "loads that land in any order",
         GFX1201,
         "global_load_b32 v4, v1, s[2:3]",
@@ -96,7 +100,7 @@ PLANTED = [
         "global_load_b32 v4, v1, s[2:3] offset:4",
         "v4 is overwritten",
     ),
-    _same(
+    _load_then_use(
         "half",
         GFX1100,
         "ds_load_u16_d16_hi v4, v1",
@@ -378,6 +382,7 @@ _SETTINGS = {
     Generation.GFX11: ".amdhsa_wavefront_size32 1",
     Generation.GFX12: "",
 }
+_ASSEMBLER_OPTIONS = {Generation.GFX9: [], Generation.GFX11: ["-mattr=+real-true16"], Generation.GFX12: []}
 _KERNEL = """
 .text; .globl {name}; .p2align 8; .type {name},@function
 {name}:; {start}; v_lshlrev_b32 v1, 2, v0; v_mov_b32 v2, s2; v_mov_b32 v3, s3
@@ -411,7 +416,7 @@ def build(case, path, *, repaired=False, linked=True, name="k", scratch=0):
         start=_START[target.generation],
         body=body,
         settings=_SETTINGS[target.generation],
-        vgprs=512 if target == GFX1250 else 48,
+        vgprs=512 if target.has_1024_addressable_vgprs else 48,
         lanes=target.lanes,
         scratch=scratch,
     )
@@ -432,6 +437,6 @@ def build_wmma_overwrite(path, *, repaired=False, linked=True):
 
 def _assemble(text, target, path, linked):
     options = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-filetype=obj", "-o", path]
-    execute("llvm-mc-22", *options, *["-mattr=+real-true16"] * (target == GFX1100), input=text)
+    execute("llvm-mc-22", *options, *_ASSEMBLER_OPTIONS[target.generation], input=text)
     if linked:
         execute("ld.lld-22", "-shared", path, "-o", path)

@@ -1,10 +1,22 @@
-"""Finds the bugs that hardware hides. Each check is a plugin: see `engine.instrumentation`."""
+"""Finds the bugs that hardware hides. Each check is a plugin of `engine.instrumentation`.
+
+    checker.py       gives each kernel the plugins that a run has asked for
+    memory/          accesses out of bounds or after a free, and uses of unwritten memory
+    races/           accesses of two waves with nothing to order them
+    hazards/         registers that are used before the wait for their load
+    counts.py        instruction counts for the report
+    block_counts.py  the counts of `--instrument`
+    common/          what the checks share
+
+In each check, `plugin.py` is the Python side, `callbacks.py` writes the native code that runs between a
+kernel's instructions, and `state.py` lays out the memory that the two share.
+"""
 
 CHECKS = ("memory", "races", "hazards")
 
 
 def parse_checks(given: str) -> frozenset[str]:
-    """Raises ValueError unless it is `all`, `none` or a list of checks."""
+    """The checks that an option names. Raises ValueError unless it is `all`, `none` or a list of checks."""
     names = {name.strip().lower() for name in given.split(",")} - {""}
     if not names or not names <= {*CHECKS, "all", "none"}:
         raise ValueError(f"{given!r} is not a list of checks; the known ones are {', '.join(CHECKS)} and all")

@@ -1,21 +1,21 @@
-"""Puts together the watchers that a run has asked for. Each is imported only when a kernel needs it."""
+"""Gives each kernel the plugins that a run has asked for. A check is imported only when a kernel needs it."""
 
 from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from rocjitsu.checks.counts import Counts
-    from rocjitsu.checks.memory.ledger import Ledger
-    from rocjitsu.checks.races.history import History
+    from rocjitsu.checks.counts import InstructionCounts
+    from rocjitsu.checks.memory.allocations import AllocationTable
+    from rocjitsu.checks.races.state import RaceHistory
     from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
 
 # The runtime's kernels copy and fill for the application, so moving a value is no use of it.
 _RUNTIME_KERNELS = ("__amd_rocclr_", "(unnamed)")
 
 
-class Blocks(Protocol):
-    """Collects what probes in the GPU's own code count."""
+class BlockCounter(Protocol):
+    """Collects what the instrumenter's probes count in the GPU's own code."""
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]": ...
 
@@ -23,51 +23,55 @@ class Blocks(Protocol):
 
 
 class Checks:
-    """Those of a whole run."""
+    """The checks and counts of a whole run, with the state that all its processes share."""
 
     def __init__(self, names: frozenset[str], counting: bool = False) -> None:
         self.names = names
         self.is_counting = counting
-        self.counts: dict[str, list[Counts]] = defaultdict(list)  # by kernel name
-        self.blocks: Blocks | None = None  # if the code is instrumented
+        self.counts: dict[str, list[InstructionCounts]] = defaultdict(list)  # By kernel name.
+        self.blocks: BlockCounter | None = None  # Only if the code is instrumented.
 
-    def for_process(self) -> "Checker":
-        return Checker(self)
+    def for_process(self) -> "ProcessChecker":
+        return ProcessChecker(self)
 
     @cached_property
-    def history(self) -> "History":
-        from rocjitsu.checks.races.history import History
+    def race_history(self) -> "RaceHistory":
+        from rocjitsu.checks.races.state import RaceHistory
 
-        return History()
+        return RaceHistory()
 
 
-class Checker:
+class ProcessChecker:
+    """The checks of one process, which implement `gpu.checking.ProcessChecks`."""
+
     def __init__(self, checks: Checks) -> None:
         self._checks = checks
-        self.ledger: Ledger | None = None
+        self.ledger: AllocationTable | None = None
         if "memory" in checks.names:
-            from rocjitsu.checks.memory import ledger
+            from rocjitsu.checks.memory import allocations
 
-            self.ledger = ledger.Ledger()
+            self.ledger = allocations.AllocationTable()
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]":
+        """The plugins for a kernel whose code object is loaded at the address `origin`."""
         checks = self._checks
-        watchers = checks.blocks.plugins(kernel, name, origin) if checks.blocks else []
+        plugins = checks.blocks.plugins(kernel, name, origin) if checks.blocks else []
         if checks.is_counting:
-            from rocjitsu.checks.counts import CountingWatcher, Counts
+            from rocjitsu.checks.counts import CountingPlugin, InstructionCounts
 
-            checks.counts[name].append(counts := Counts(origin))
-            watchers.append(CountingWatcher(kernel, counts))
+            checks.counts[name].append(counts := InstructionCounts(origin))
+            plugins.append(CountingPlugin(kernel, counts))
         if "races" in checks.names:
-            from rocjitsu.checks.races.watcher import RaceWatcher
+            from rocjitsu.checks.races.plugin import RacePlugin
 
-            watchers.append(RaceWatcher(kernel, checks.history))
+            plugins.append(RacePlugin(kernel, checks.race_history))
         if "hazards" in checks.names:
-            from rocjitsu.checks.hazards.watcher import HazardWatcher
+            from rocjitsu.checks.hazards.runtime.plugin import HazardPlugin
 
-            watchers.append(HazardWatcher(kernel))
+            plugins.append(HazardPlugin(kernel))
         if self.ledger:
-            from rocjitsu.checks.memory.watcher import MemoryWatcher
+            from rocjitsu.checks.memory.plugin import MemoryPlugin
 
-            watchers.append(MemoryWatcher(kernel, self.ledger, only_copies=name.startswith(_RUNTIME_KERNELS)))
-        return watchers
+            only_copies = name.startswith(_RUNTIME_KERNELS)
+            plugins.append(MemoryPlugin(kernel, self.ledger, only_copies))
+        return plugins

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rocjitsu.checks.notes import NotePool, Sheets
-from rocjitsu.checks.traffic import traffic_of
+from rocjitsu.checks.common.accesses import accesses_made_by
+from rocjitsu.checks.common.state_pool import StatePool, WorkgroupStates
 from rocjitsu.engine.instrumentation import (
     Callback,
     DecodedOp,
@@ -17,37 +17,46 @@ from rocjitsu.engine.instrumentation import (
     callback_body,
     routine,
 )
+from rocjitsu.ir.memory import Field, Struct
 from rocjitsu.ir.values import U64
 from rocjitsu.isa.effects import EXEC, effects
-from rocjitsu.isa.matrix.catalog import MATRIX_NAMES
-from rocjitsu.isa.traits import Direction
+from rocjitsu.isa.instruction import Instruction
+from rocjitsu.isa.properties import traits_of
+from rocjitsu.isa.traits import Direction, Space, Trait
+from rocjitsu.isa.units import SCALAR, SCALAR_ALU, VECTOR_MEMORY
 
-_MOST_COUNTERS = 1 << 20
-_COUNTER_BYTES = 16  # runs, and the sum of their active lanes
+_MAX_SEGMENTS = 1 << 20
 
-_UNITS = {"SOPP": "control", "SMEM": "scalar_memory", "DS": "lds"}
-_UNITS |= dict.fromkeys(("SOP1", "SOP2", "SOPK", "SOPC"), "scalar")
-_UNITS |= dict.fromkeys(("FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF"), "vector_memory")
-_SPACES = {"DS": "lds", "SCRATCH": "scratch"}
+# The words of the report's `instruction_mix` and `bytes_moved`.
+_UNITS = dict.fromkeys(SCALAR_ALU, "scalar") | dict.fromkeys(VECTOR_MEMORY, "vector_memory")
+_UNITS |= {"SOPP": "control", "SMEM": "scalar_memory", "DS": "lds"}
+_SPACES = {Space.GLOBAL: "global", Space.LDS: "lds", Space.SCRATCH: "scratch"}
 _VERBS = {Direction.READ: ("read",), Direction.WRITE: ("written",), Direction.UPDATE: ("read", "written")}
 
 
+class _SegmentCounter(Struct):
+    """The counter of a segment: consecutive instructions whose memory accesses all have the same EXEC."""
+
+    runs = Field(U64)
+    active_lanes = Field(U64)  # Summed over the runs.
+
+
 @routine
-def count_run(lanes: int) -> None:
+def count_segment(lanes: int) -> None:
+    """The callback at the start of a segment. Its field is the segment's number."""
     with callback_body(fields=1) as frame:
-        runs = frame.plugin_state + frame.field(0) * _COUNTER_BYTES
-        active = frame.exec(lanes).count_ones()
-        runs.store(runs.load(U64) + 1)
-        (runs + 8).store((runs + 8).load(U64) + active.to(U64))
+        counter = _SegmentCounter(frame.plugin_state + frame.field(0) * _SegmentCounter.SIZE)
+        counter.runs += 1
+        counter.active_lanes += frame.exec(lanes).count_ones().to(U64)
 
 
-class Counts:
-    """Of one kernel as it was loaded once. They outlive the kernel."""
+class InstructionCounts:
+    """The counts of one loaded copy of a kernel. They outlive the kernel."""
 
     def __init__(self, origin: int = 0) -> None:
-        self._origin = origin  # the address that PCs are counted from
-        self.stretches: list[list[tuple[int, DecodedOp]]] = []  # the instructions behind each counter
-        self.sheets = NotePool(_MOST_COUNTERS * _COUNTER_BYTES)
+        self._origin = origin  # The address that PCs are counted from.
+        self.segments: list[list[tuple[int, DecodedOp]]] = []
+        self.pool = StatePool(_MAX_SEGMENTS * _SegmentCounter.SIZE)
 
     def by_pc(self) -> Counter[int]:
         """How many times a wave ran the instruction at each PC."""
@@ -57,63 +66,74 @@ class Counts:
         return runs_at
 
     def instruction_mix(self) -> Counter[str]:
+        """How many instructions each execution unit ran."""
         mix: Counter[str] = Counter()
-        for _, step, runs, _ in self._instructions():
-            if instruction := step.instruction:
-                is_matrix = instruction.name in MATRIX_NAMES
-                mix["matrix" if is_matrix else _UNITS.get(instruction.encoding, "vector")] += runs
+        for _, op, runs, _ in self._instructions():
+            if op.instruction:
+                mix[_unit_of(op.instruction)] += runs
         return +mix
 
     def bytes_moved(self) -> Counter[str]:
+        """How many bytes were read and written in each address space."""
         moved: Counter[str] = Counter()
-        for _, step, runs, lanes in self._instructions():
-            if traffic := traffic_of(step):
-                for verb in _VERBS[traffic.direction]:
-                    space = _SPACES.get(traffic.encoding, "global")
-                    moved[f"{space}_{verb}"] += traffic.size * (runs if traffic.is_scalar else lanes)
-                moved[f"lds_{_VERBS[traffic.direction_in_lds][0]}"] += traffic.lds_size * lanes
+        for _, op, runs, active_lanes in self._instructions():
+            times = runs if op.instruction and op.instruction.encoding in SCALAR else active_lanes
+            for access in accesses_made_by(op):
+                for verb in _VERBS[access.direction]:
+                    moved[f"{_SPACES[access.space]}_{verb}"] += access.size * times
         return +moved
 
     def _instructions(self) -> Iterator[tuple[int, DecodedOp, int, int]]:
-        sheets = [memoryview(sheet).cast("Q") for sheet in self.sheets.all]
-        for index, stretch in enumerate(self.stretches):
-            runs, lanes = (sum(sheet[2 * index + column] for sheet in sheets) for column in (0, 1))
-            for pc, step in stretch:
-                yield pc, step, runs, lanes
+        """Each instruction's PC and op, with its runs and active lanes in all workgroups."""
+        buffers = [memoryview(buffer).cast("Q") for buffer in self.pool.buffers]
+        for number, segment in enumerate(self.segments):
+            runs = sum(counters[2 * number] for counters in buffers)
+            active_lanes = sum(counters[2 * number + 1] for counters in buffers)
+            for pc, op in segment:
+                yield pc, op, runs, active_lanes
 
 
-class CountingWatcher(Plugin):
-    def __init__(self, kernel: InstrumentedKernel, counts: Counts) -> None:
+def _unit_of(instruction: Instruction) -> str:
+    if traits_of(instruction.name).has(Trait.MATRIX):
+        return "matrix"
+    return _UNITS.get(instruction.encoding, "vector")
+
+
+class CountingPlugin(Plugin):
+    """Divides a kernel's blocks into segments, and gives each a counter."""
+
+    def __init__(self, kernel: InstrumentedKernel, counts: InstructionCounts) -> None:
         self._target, self._lanes, self._counts = kernel.target, kernel.lanes, counts
 
     def in_block(self, block: Sequence[tuple[int, DecodedOp]], mode: int) -> Iterator[tuple[int, Callback]]:
-        """One counter serves until memory is accessed under an EXEC that may have changed."""
-        stretches = self._counts.stretches
-        stretch: list[tuple[int, DecodedOp]] = []
-        last_access = max((pc for pc, step in block if traffic_of(step)), default=0)
+        segments = self._counts.segments
+        segment: list[tuple[int, DecodedOp]] = []
+        last_access = max((pc for pc, op in block if accesses_made_by(op)), default=0)
         exec_changed = False
-        for pc, step in block:
-            if not stretch or (exec_changed and traffic_of(step)):
-                if len(stretches) == _MOST_COUNTERS:
-                    raise RuntimeError(f"a kernel has more than {_MOST_COUNTERS:,} blocks to count")
-                yield pc, Callback(count_run(self._lanes), [len(stretches)])
-                stretches.append(stretch := [])
+        for pc, op in block:
+            if not segment or (exec_changed and accesses_made_by(op)):
+                if len(segments) == _MAX_SEGMENTS:
+                    raise RuntimeError(f"a kernel has more than {_MAX_SEGMENTS:,} blocks to count")
+                yield pc, Callback(count_segment(self._lanes), [len(segments)])
+                segments.append(segment := [])
                 exec_changed = False
-            stretch.append((pc, step))
-            if step.instruction and pc < last_access:
-                exec_changed |= bool(effects(self._target, step.instruction, self._lanes).writes & EXEC)
+            segment.append((pc, op))
+            if op.instruction and pc < last_access:
+                exec_changed |= bool(effects(self._target, op.instruction, self._lanes).writes & EXEC)
 
     def begin(self, launch: Launch) -> DispatchMonitor:
-        return _CountingWatch(Sheets(self._counts.sheets))
+        return _CountingMonitor(self._counts.pool)
 
 
-class _CountingWatch(DispatchMonitor):
-    def __init__(self, sheets: Sheets) -> None:
-        self._sheets = sheets
+class _CountingMonitor(DispatchMonitor):
+    """Lends counters to a dispatch's workgroups. They are never cleared, so they add up over dispatches."""
+
+    def __init__(self, pool: StatePool) -> None:
+        self._states = WorkgroupStates(pool)
 
     def admit(self, workgroup: RunningWorkgroup) -> int:
-        return self._sheets.of(workgroup)
+        return self._states.of(workgroup)
 
     def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
-        self._sheets.give_back()
+        self._states.release()
         return []

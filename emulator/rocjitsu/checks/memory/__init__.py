@@ -1,1 +1,6 @@
-"""`--check memory`: accesses outside an allocation or after its end of life, and uses of unwritten memory."""
+"""`--check memory`: accesses outside an allocation or after its free, and uses of unwritten memory.
+
+Bounds come from `allocations`, which native code sees as `ranges`. A range has shadow memory: one byte for
+each of its own, which says whether that was written. `access_checks` holds each access to both. A wave that
+reads unwritten bytes gets a `shadow_wave`, which shows whether anything depends on them.
+"""

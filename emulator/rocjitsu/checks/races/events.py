@@ -1,82 +1,64 @@
-"""Records events, and says which of two comes first."""
+"""Native code that records access events, and says whether one happens before another."""
 
 from enum import IntEnum
 
-from rocjitsu.checks.races.history import (
-    EVENTS_AT_ONCE,
-    GLOBAL_EVENTS,
-    LDS_EVENTS,
-    WORKGROUPS,
-    Event,
-    Kind,
-    Notes,
-    Progress,
-    Shared,
-)
-from rocjitsu.checks.sites import SITE
+from rocjitsu.checks.common.sites import SITE
+from rocjitsu.checks.races.state import EVENTS_PER_RESERVATION, AccessKind, GlobalHistory, RaceState
 from rocjitsu.engine.instrumentation import CallbackFrame, routine
 from rocjitsu.ir.control import either, leave, parameter, when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64, Mask, where
 
 
-class Relation(IntEnum):
-    """What an earlier event is to this one."""
+class EventOrder(IntEnum):
+    """How an earlier event stands to the current one."""
 
-    BEFORE = 0
-    ALONGSIDE = 1
-    IN_CONFLICT = 2
+    HAPPENS_BEFORE = 0  # Or it is forgotten.
+    CONCURRENT = 1  # Nothing orders them, and their kinds need no order.
+    CONFLICTING = 2  # Nothing orders them, so they race if they share a byte.
 
 
-def event_at(notes: Notes, number: U64, in_lds: bool) -> Event:
+def record_event(frame: CallbackFrame, kind: AccessKind, in_lds: bool) -> U64:
+    """Record the access of the callback's site, and give the event's number."""
+    state = RaceState(frame.plugin_state)
     if in_lds:
-        return Event(notes.lds_events + number % LDS_EVENTS * Event.SIZE)
-    return Event(Shared(notes.shared).events + number % GLOBAL_EVENTS * Event.SIZE)
-
-
-def progress_of(notes: Notes, workgroup: U64) -> Progress:
-    return Progress(Shared(notes.shared).progress + workgroup % WORKGROUPS * Progress.SIZE)
-
-
-def record_event(frame: CallbackFrame, kind: Kind, in_lds: bool) -> U64:
-    notes = Notes(frame.plugin_state)
-    if in_lds:
-        number = notes.next_lds_event
-        notes.next_lds_event = number + 1
+        number = state.next_lds_event
+        state.next_lds_event = number + 1
     else:
-        with when(notes.next_event % EVENTS_AT_ONCE == 0, likely=False):
-            notes.next_event = (notes.shared + Shared.events_reserved.offset).fetch_and_add(
-                U64(EVENTS_AT_ONCE)
-            )
-        number = notes.next_event
-        notes.next_event = number + 1
-    event = event_at(notes, number, in_lds)
-    event.number, event.clock, event.dispatch = number, Shared(notes.shared).clock, notes.dispatch
-    event.workgroup, event.barriers = notes.workgroup, notes.wave(frame.wave_index).arrived
-    event.site, event.kind_and_wave = frame.field(SITE), frame.wave_index | kind << 8
+        with when(state.next_event % EVENTS_PER_RESERVATION == 0, likely=False):
+            reserved = state.global_history + GlobalHistory.events_reserved.offset
+            state.next_event = reserved.fetch_and_add(U64(EVENTS_PER_RESERVATION))
+        number = state.next_event
+        state.next_event = number + 1
+    event, clock = state.event(number, in_lds), GlobalHistory(state.global_history).clock
+    event.number, event.clock, event.dispatch = number, clock, state.dispatch
+    event.workgroup, event.barriers = state.workgroup, state.wave(frame.wave_index).barriers_reached
+    event.site, event.kind_and_wave = frame.field(SITE), frame.wave_index | (kind << 8)
     return number
 
 
 @routine
-def relate(in_lds: bool) -> None:
-    """The `Relation` of an earlier event to an access of some kind by this wave."""
-    notes, wave = Notes(parameter(Pointer)), parameter(U32)
+def order_of_event(in_lds: bool) -> None:
+    """Give the `EventOrder` of an earlier event to an access of some kind that a wave is making."""
+    state, index = RaceState(parameter(Pointer)), parameter(U32)
     number, kind = parameter(U64), parameter(U32)
-    event, own = event_at(notes, number, in_lds), notes.wave(wave)
-    its_kind, its_wave = event.kind_and_wave >> 8, event.kind_and_wave & 0xFF
-    with when((event.number != number) | (event.dispatch != notes.dispatch)):
-        leave(U32(Relation.BEFORE))
+    earlier, wave = state.event(number, in_lds), state.wave(index)
+    earlier_kind, earlier_wave = earlier.kind_and_wave >> 8, earlier.kind_and_wave & 0xFF
+    with when((earlier.number != number) | (earlier.dispatch != state.dispatch)):
+        leave(U32(EventOrder.HAPPENS_BEFORE))
 
     def within_the_workgroup() -> list[Mask]:
-        by_atomics = (notes.wave(its_wave).signaled_at > event.clock) & (own.observed_at > event.clock)
-        return [(its_wave == wave) | (event.barriers < own.passed) | by_atomics]
+        has_released = state.wave(earlier_wave).atomic_write_clock > earlier.clock
+        by_atomics = has_released & (wave.atomic_read_clock > earlier.clock)
+        return [(earlier_wave == index) | (earlier.barriers < wave.barriers_passed) | by_atomics]
 
     def between_workgroups() -> list[Mask]:
-        progress = progress_of(notes, event.workgroup)
-        told = where((its_kind == Kind.WRITE) & (kind == Kind.READ), progress.published, progress.signaled)
-        return [(notes.observed_at > event.clock) & (told > number)]
+        point = state.release_point(earlier.workgroup)
+        needs_fence = (earlier_kind == AccessKind.WRITE) & (kind == AccessKind.READ)
+        released = where(needs_fence, point.before_fence, point.before_atomic)
+        return [(state.atomic_read_clock > earlier.clock) & (released > number)]
 
-    (is_before,) = either(event.workgroup == notes.workgroup, within_the_workgroup, between_workgroups)
-    conflicts = notes.conflicts.bit(its_kind * len(Kind) + kind)
-    unordered = where(conflicts, U32(Relation.IN_CONFLICT), Relation.ALONGSIDE)
-    leave(where(is_before, U32(Relation.BEFORE), unordered))
+    (is_before,) = either(earlier.workgroup == state.workgroup, within_the_workgroup, between_workgroups)
+    conflicts = state.conflicts.bit(earlier_kind * len(AccessKind) + kind)
+    unordered = where(conflicts, U32(EventOrder.CONFLICTING), EventOrder.CONCURRENT)
+    leave(where(is_before, U32(EventOrder.HAPPENS_BEFORE), unordered))

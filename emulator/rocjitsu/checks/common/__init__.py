@@ -1,0 +1,1 @@
+"""What the checks share: memory for their state, numbered instructions, and the counting of reports."""

@@ -1,0 +1,194 @@
+"""Native code that compares some bytes of an access with the earlier accesses in their shadow cells."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rocjitsu.checks.common.reports import report
+from rocjitsu.checks.races.events import EventOrder, order_of_event, record_event
+from rocjitsu.checks.races.state import (
+    BYTE_MASK,
+    CELL_BITS,
+    EVENT_SHIFT,
+    LOCK_BYTES,
+    LOCKS,
+    READS,
+    SAME_VALUE,
+    TAG_MASK,
+    TAG_SHIFT,
+    AccessKind,
+    GlobalHistory,
+    RaceState,
+)
+from rocjitsu.engine.instrumentation import MAX_LDS_BYTES, CallbackFrame
+from rocjitsu.ir.control import either, forever, when
+from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.values import U8, U32, U64, Mask, where
+from rocjitsu.ir.vectors import every_lane
+from rocjitsu.isa.apertures import LDS_APERTURE
+
+_PAGE = 4096  # The cells of a page's dwords are consecutive, and share a lock.
+_SCATTER = 0x9E3779B1 * _PAGE // 4  # It keeps arrays that lie a power of two apart out of each other's cells.
+
+
+class _Cells(NamedTuple):
+    """The shadow cells of the dwords from some address on."""
+
+    writers: Pointer
+    readers: Pointer
+    values: Pointer
+    tag: U64
+    lock: Pointer | None  # The LDS needs none, since one thread at a time runs a workgroup.
+
+    @classmethod
+    def at(cls, state: RaceState, address: U64, in_lds: bool) -> "_Cells":
+        if in_lds:
+            index = (address - LDS_APERTURE).min(MAX_LDS_BYTES) // 4
+            writers, readers, values = state.lds_writers, state.lds_readers, state.lds_values
+            tag, lock = U64(0), None
+        else:
+            history, high_bits = GlobalHistory(state.global_history), address >> (CELL_BITS + 2)
+            index = (address // 4 + high_bits * _SCATTER) % (1 << CELL_BITS)
+            writers, readers, values = history.writers, history.readers, history.values
+            tag = (high_bits << TAG_SHIFT) & TAG_MASK
+            lock = history.locks + ((index // (_PAGE // 4)) % LOCKS) * LOCK_BYTES
+        return cls(writers + index * 8, readers + index * 8, values + (index * 4 + address % 4), tag, lock)
+
+
+class _OrderCache:
+    """Remembers the last answer of `order_of_event`, since neighbouring dwords mostly share a history."""
+
+    def __init__(self, frame: CallbackFrame, kind: AccessKind, in_lds: bool) -> None:
+        self._arguments, self._kind, self._in_lds = (frame.plugin_state, frame.wave_index), kind, in_lds
+        self._number, self._order = Variable(U64(0)), Variable(U32(EventOrder.HAPPENS_BEFORE))
+
+    def of(self, word: U64) -> U32:
+        """The `EventOrder` of the event in a shadow word."""
+        number = word >> EVENT_SHIFT
+        with when((number != 0) & (number != self._number.value)):
+            self._number.value = number
+            routine = order_of_event(self._in_lds)
+            self._order.value = routine.call(U32, *self._arguments, number, U32(self._kind))
+        return where(number != 0, self._order.value, EventOrder.HAPPENS_BEFORE)
+
+
+class CellVisitor:
+    """Records one event, enters it in the cells that it touches, and remembers the first race there."""
+
+    def __init__(self, frame: CallbackFrame, kind: AccessKind, in_lds: bool) -> None:
+        self._frame, self._kind, self._in_lds = frame, kind, in_lds
+        self._state = state = RaceState(frame.plugin_state)
+        self._oldest_word = (state.first_lds_event if in_lds else state.first_event) << EVENT_SHIFT
+        self._event_bits = record_event(frame, kind, in_lds) << EVENT_SHIFT
+        self._writer_order = _OrderCache(frame, kind, in_lds)
+        self._reader_order = _OrderCache(frame, kind, in_lds)
+        self._racing_word, self._lane, self._address = Variable(U64(0)), Variable(U32(0)), Variable(U64(0))
+
+    def visit(self, lane: U32, address: U64, data: Pointer, size: int) -> None:
+        """Visit bytes that lie within one dword. `data` has them if the access is a store."""
+        cells = _Cells.at(self._state, address, self._in_lds)
+        with self._locked(cells):
+            writer, reader = self._load_words(cells)
+            racing = self._update(cells, writer, reader, U64((1 << size) - 1) << (address % 4), data, size)
+        with when((racing != 0) & (self._racing_word.value == 0), likely=False):
+            self._racing_word.value, self._lane.value, self._address.value = racing, lane, address
+
+    def visit_together(self, address: U64, data: Pointer, size: int) -> Mask:
+        """The fast path for several dwords with one history and no race. Give whether it applied."""
+        cells = _Cells.at(self._state, address, self._in_lds)
+
+        def attempt() -> list[Mask]:
+            with self._locked(cells):
+                writers, readers = self._load_words(cells, size // 4)
+                writer, reader = writers[0], readers[0]
+                return either(
+                    every_lane((writers == writer) & (readers == reader)),
+                    lambda: [self._update(cells, writer, reader, U64(BYTE_MASK), data, size) == 0],
+                    lambda: [Mask(False)],
+                    likely=True,
+                )
+
+        has_consecutive_cells = (address % 4 == 0) & (address % _PAGE <= _PAGE - size)
+        return either(has_consecutive_cells, attempt, lambda: [Mask(False)], likely=True)[0]
+
+    def report_race(self, size: int) -> None:
+        """Report the first race, if there was one. The kind of report says whether it is in the LDS."""
+        with when(self._racing_word.value != 0, likely=False):
+            event = self._racing_word.value >> EVENT_SHIFT
+            details = (event << 16) | (self._lane.value.to(U64) << 8) | size
+            report(self._frame, self._state.report_counters, int(self._in_lds), details, self._address.value)
+
+    @contextmanager
+    def _locked(self, cells: _Cells) -> Iterator[None]:
+        """Without the lock, two threads at one cell could each miss the word that the other then stores."""
+        if cells.lock is None:
+            yield
+            return
+        will_store = Mask(True)
+        if self._kind in READS:  # Many threads may be reading the same data, and only the first stores.
+            _, reader = self._load_words(cells)
+            will_store = self._reader_order.of(reader) == EventOrder.HAPPENS_BEFORE
+        with when(will_store), forever() as loop:
+            loop.stop_if(cells.lock.compare_and_swap(U32(0), U32(1)) == 0)
+        yield
+        with when(will_store):
+            cells.lock.release()
+
+    def _load_words(self, cells: _Cells, count: int = 0) -> list[U64]:
+        """The writer's and the reader's words, or vectors of `count`. Stale and foreign ones become 0."""
+        words = (array.load(U64, count, volatile=True) for array in (cells.writers, cells.readers))
+        return [
+            where((word >= self._oldest_word) & ((word & TAG_MASK) == cells.tag), word, 0) for word in words
+        ]
+
+    def _update(self, cells: _Cells, writer: U64, reader: U64, used: U64, data: Pointer, size: int) -> U64:
+        """Store this event's word for the bytes `used`, and give the word that it races with, or 0.
+
+        A write of several dwords stores nothing if it races, so that it can be visited again dword by dword.
+        """
+        word, count = self._event_bits | cells.tag | used, size // 4 if size > 4 else 0
+        writer_order, reader_order = self._writer_order.of(writer), self._reader_order.of(reader)
+        races_writer = (writer_order == EventOrder.CONFLICTING) & ((writer & used) != 0)
+        races_reader = (reader_order == EventOrder.CONFLICTING) & ((reader & used) != 0)
+
+        def merged_with(earlier: U64) -> U64:
+            """Lanes of one instruction may each have their own bytes of a dword."""
+            if size >= 4:
+                return word
+            return where((earlier >> TAG_SHIFT) == (word >> TAG_SHIFT), earlier | word, word)
+
+        if self._kind in READS:
+            # Waves run one after another, so the first reader is the least likely to be the next writer.
+            with when(reader_order == EventOrder.HAPPENS_BEFORE):
+                cells.readers.store(merged_with(reader).spread(count))
+            return where(races_writer & ((writer & SAME_VALUE) == 0), writer, 0)
+
+        is_same_value = Mask(False)
+        if self._kind is AccessKind.WRITE:
+            (is_same_value,) = either(
+                races_writer,
+                lambda: [self._stored_the_same(cells, writer, used, data, size)],
+                lambda: [Mask(False)],
+                likely=False,
+            )
+        racing = where(~is_same_value, where(races_writer, writer, where(races_reader, reader, 0)), 0)
+        with when((racing == 0) | (count == 0)):
+            if self._kind is AccessKind.WRITE:
+                cells.values.store(data.load(U8, size), volatile=True)
+            else:
+                # Later atomics cannot race with this one, but can with the store before it. Keep that too.
+                has_room = reader_order == EventOrder.HAPPENS_BEFORE
+                with when(has_room & (writer != 0) & self._is_plain_write(writer)):
+                    cells.readers.store(writer.spread(count))
+            new_writer = where(is_same_value, word | (writer & BYTE_MASK) | SAME_VALUE, merged_with(writer))
+            cells.writers.store(new_writer.spread(count), volatile=True)
+        return racing
+
+    def _stored_the_same(self, cells: _Cells, writer: U64, used: U64, data: Pointer, size: int) -> Mask:
+        """Whether the earlier writer stored the same values in all the bytes `used`."""
+        is_same = every_lane(cells.values.load(U8, size, volatile=True) == data.load(U8, size))
+        return is_same & ((writer & used) == used) & self._is_plain_write(writer)
+
+    def _is_plain_write(self, word: U64) -> Mask:
+        event = self._state.event(word >> EVENT_SHIFT, self._in_lds)
+        return (event.kind_and_wave >> 8) == AccessKind.WRITE
