@@ -12,7 +12,7 @@ from rocjitsu.isa.targets import TARGETS
 from support.clang import TO_CODE_OBJECT
 from support.running import container, execute
 
-WAIT = re.compile(r"s_waitcnt|s_wait_(loadcnt|dscnt|kmcnt|loadcnt_dscnt)")
+WAITS_FOR_LOADS = {"s_waitcnt", "s_wait_loadcnt", "s_wait_dscnt", "s_wait_kmcnt", "s_wait_loadcnt_dscnt"}
 NOP = bytes.fromhex("000080bf")
 
 
@@ -39,7 +39,8 @@ def test_compiled_code_is_clean_and_needs_its_waits(arch, tmp_path):
     (text,) = [section.header for section in code.elf.sections if section.name == ".text"]
     # A function's waits are also for callers that are not there, so only the kernel's are taken out.
     steps = [step for block in flow.reachable("gather", calls=False) for step in block.steps]
-    places = [step.pc - text.address + text.offset for step in steps if WAIT.fullmatch(step.instruction.name)]
+    waits = [step for step in steps if step.instruction.name in WAITS_FOR_LOADS]
+    places = [step.pc - text.address + text.offset for step in waits]
     needless = [place for place in places if is_clean(data[:place] + NOP + data[place + len(NOP) :])]
     assert len(places) >= 6 and needless == []
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _RUNTIME_KERNELS = ("__amd_rocclr_", "(unnamed)")
 
 
-class BlockCounter(Protocol):
+class BlockCountCollector(Protocol):
     """Collects what the instrumenter's probes count in the GPU's own code."""
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]": ...
@@ -29,7 +29,7 @@ class Checks:
         self.names = names
         self.is_counting = counting
         self.counts: dict[str, list[InstructionCounts]] = defaultdict(list)  # By kernel name.
-        self.blocks: BlockCounter | None = None  # Only if the code is instrumented.
+        self.blocks: BlockCountCollector | None = None  # Only if the code is instrumented.
 
     def for_process(self) -> "ProcessChecker":
         return ProcessChecker(self)

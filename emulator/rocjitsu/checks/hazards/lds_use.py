@@ -39,6 +39,5 @@ def lds_use_of(target: Target, instruction: Instruction) -> LdsUse:
 def _reads_aperture(instruction: Instruction) -> bool:
     if traits_of(instruction.name).has(Trait.READS_HWREG):
         return HwregField.decode(instruction.operands["imm"].value).register == Hwreg.SH_MEM_BASES
-    return any(
-        (operand.kind, operand.value) in _APERTURE_OPERANDS for operand in instruction.operands.values()
-    )
+    operands = instruction.operands.values()
+    return any((operand.kind, operand.value) in _APERTURE_OPERANDS for operand in operands)

@@ -68,7 +68,7 @@ def apply_rules(
 
     After a hazard the rules go on as if its wait had been there, so that one missing wait is found once.
     """
-    scoreboard, summary_of = _Scoreboard(target, state), summaries(target, lanes, state.mode)
+    scoreboard, summary_of = _WaveScoreboard(target, state), summaries(target, lanes, state.mode)
     for code in block:
         summary = summary_of[code]
         if summary.touches & scoreboard.busy:
@@ -142,7 +142,7 @@ class _EventQueues(dict[WaitEvent, _EventQueue]):
         return queue
 
 
-class _Scoreboard:
+class _WaveScoreboard:
     """The mutable form of a `ScoreboardState`, which steps through one block."""
 
     def __init__(self, target: Target, state: ScoreboardState) -> None:

@@ -79,9 +79,8 @@ class RacePlugin(Plugin):
         access, *lds_end = accesses_made_by(op)
         kind = memory_model.kind_of(self._target, instruction, access)
         releases = memory_model.may_release(self._target, kind, access.space)
-        routine = callbacks.on_shared_access(
-            op.form, kind, instruction.encoding == "FLAT", releases, bool(lds_end)
-        )
+        is_flat, is_copy = instruction.encoding == "FLAT", bool(lds_end)
+        routine = callbacks.on_shared_access(op.form, kind, is_flat, releases, is_copy)
         yield pc, self.sites.add(site, routine)
         if memory_model.may_acquire(instruction, kind):
             yield pc + len(op.code), Callback(callbacks.after_atomic_read(access.space is not Space.LDS))
