@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rocjitsu.hardware.chip import PLAIN_CHIP, Chip, ComputeUnit, Layout
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1101, GFX1200, GFX1201
 
 VENDOR_ID = 0x1002
 _FAMILY_AI = 141
@@ -45,6 +45,8 @@ _MI210 = _chip(GFX90A, 1700, Layout(104, engines=8))
 _MI300X = _chip(GFX942, 2100, Layout(304, xccs=8, engines=4))
 _MI350X = _chip(GFX950, 2200, Layout(256, xccs=8, engines=4))
 _W7900 = _chip(GFX1100, 1760, Layout(96, engines=6, arrays=2))
+_RX7800 = _chip(GFX1101, 2124, Layout(60, engines=3, arrays=2))
+_RX9060 = _chip(GFX1200, 2530, Layout(32, engines=2, arrays=2))
 _R9700 = _chip(GFX1201, 2350, Layout(64, engines=4, arrays=2))
 
 MODELS = (
@@ -52,6 +54,8 @@ MODELS = (
     Model("mi300x", "AMD Instinct MI300X", GFX942, 0x74A1, 0x00, 141, 0x46, 192 << 30, _MI300X),
     Model("mi350x", "AMD Instinct MI350X", GFX950, 0x75A0, 0x00, 141, 0x50, 288 << 30, _MI350X),
     Model("w7900", "AMD Radeon Pro W7900", GFX1100, 0x7448, 0x00, 145, 0x01, 48 << 30, _W7900),
+    Model("rx7800xt", "AMD Radeon RX 7800 XT", GFX1101, 0x747E, 0xC8, 145, 0x20, 16 << 30, _RX7800),
+    Model("rx9060xt", "AMD Radeon RX 9060 XT", GFX1200, 0x7590, 0xC0, 152, 0x40, 16 << 30, _RX9060),
     Model("r9700", "AMD Radeon AI PRO R9700", GFX1201, 0x7551, 0xC0, 152, 0x50, 32 << 30, _R9700),
 )
 

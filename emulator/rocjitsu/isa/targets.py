@@ -155,6 +155,7 @@ GFX1100 = Target(
     has_get_pc_zero_extension=False,
     has_code_end=True,
 )
+GFX1101 = replace(GFX1100, name="gfx1101")
 
 # RDNA4.
 GFX1201 = Target(
@@ -219,6 +220,7 @@ GFX1201 = Target(
     has_get_pc_zero_extension=True,
     has_code_end=True,
 )
+GFX1200 = replace(GFX1201, name="gfx1200")
 
 GFX1250 = Target(
     name="gfx1250",
@@ -284,5 +286,5 @@ GFX1250 = Target(
 )
 
 # Generic code runs as the first target of its family, unless the user chooses another.
-_ALL = (GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250)
+_ALL = (GFX90A, GFX942, GFX950, GFX1100, GFX1101, GFX1201, GFX1200, GFX1250)
 TARGETS = {target.name: target for target in _ALL}
