@@ -52,7 +52,7 @@ class ProbedForm:
         opcode = Opcode("", self.subject.number, Form(target, target.lanes, encoding, self.columns()))
         ours = place(opcode, read(opcode, word, len(assembled), None))
         self.fill = word & ~ours & ~self.subject.other_half
-        moves_agpr = any("agpr" in slot.traits for slot in opcode.operands)
+        moves_agpr = any("agpr" in slot.flags for slot in opcode.operands)
         for name, value in FIXED_MODIFIERS.items():
             modifier = encoding.modifiers.get(f"{name}.unshown")
             if modifier and modifier.read(self.fill) == value and not moves_agpr:

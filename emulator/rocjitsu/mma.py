@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.matrix.catalog import CATALOG, MatrixInstruction, Scales
-from rocjitsu.isa.matrix.fragments import Layout, layouts
+from rocjitsu.isa.matrix.fragments import OperandLayout, layouts
 from rocjitsu.isa.targets import TARGETS
 
 __all__ = ["Variant", "find", "pair_same_k", "variants"]
@@ -51,10 +51,10 @@ class Variant:
         return self._layout(operand).unpack(fragment)
 
     @cached_property
-    def _layouts(self) -> dict[str, Layout]:
+    def _layouts(self) -> dict[str, OperandLayout]:
         return layouts(self._row, self._target)
 
-    def _layout(self, operand: str) -> Layout:
+    def _layout(self, operand: str) -> OperandLayout:
         if operand not in self._layouts:
             raise ValueError(f"{self.name} has no operand {operand!r}, only {', '.join(self._layouts)}")
         return self._layouts[operand]

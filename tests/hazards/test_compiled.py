@@ -7,7 +7,7 @@ import pytest
 
 from rocjitsu.checks.hazards.lint import lint, parts
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Flow
+from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.isa.targets import TARGETS
 from support.clang import TO_CODE_OBJECT
 from support.running import container, execute
@@ -35,10 +35,10 @@ def test_compiled_code_is_clean_and_needs_its_waits(arch, tmp_path):
     data = compiled(arch, "-O3", tmp_path / "code")
     assert is_clean(data)
 
-    flow = Flow(code := CodeObject(data))
+    flow = ControlFlowGraph(code := CodeObject(data))
     (text,) = [section.header for section in code.elf.sections if section.name == ".text"]
     # A function's waits are also for callers that are not there, so only the kernel's are taken out.
-    steps = [step for block in flow.reachable("gather", calls=False) for step in block.steps]
+    steps = [step for block in flow.reachable("gather", calls=False) for step in block.ops]
     waits = [step for step in steps if step.instruction.name in WAITS_FOR_LOADS]
     places = [step.pc - text.address + text.offset for step in waits]
     needless = [place for place in places if is_clean(data[:place] + NOP + data[place + len(NOP) :])]

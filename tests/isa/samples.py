@@ -127,7 +127,7 @@ class _Sampler:
         choices = (
             [scalar, vector] if self.opcode.operands.index(slot) >= self.scalar_from else [vector, scalar]
         )
-        if "format" in slot.traits:  # LLVM crashes on anything else
+        if "format" in slot.flags:  # LLVM crashes on anything else
             choices = [vector]
         elif random.random() < self.wildness:
             choices.insert(0, random.choice(self._unusual_selectors(slot, scalar)))
@@ -147,7 +147,7 @@ class _Sampler:
         return [self.random.choice(group) for group in groups]
 
     def _with_switches(self, word, slot):
-        for name in sorted(slot.traits & slot.field.switches.keys()):
+        for name in sorted(slot.flags & slot.field.switches.keys()):
             bits = slot.field.switches[name]
             if name == "format":
                 word = bits.replace(word, self.random.randrange(_MATRIX_FORMATS))

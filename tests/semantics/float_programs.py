@@ -123,7 +123,7 @@ class Program:
         options += [Operand(Kind.LITERAL, random.choice(_LITERALS), slot.dwords)]
         fitting = [each for each in options if holds(slot, each)]
         wide_literal = Operand(Kind.LITERAL64, random.choice(_LITERALS) << 32 | 1, 2)
-        signs = {sign: random.random() < 0.3 for sign in ("neg", "abs") if sign in slot.traits}
+        signs = {sign: random.random() < 0.3 for sign in ("neg", "abs") if sign in slot.flags}
         return random.choice(fitting or [wide_literal])._replace(**signs)
 
     def _modifiers(self, opcode):

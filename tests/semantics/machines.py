@@ -9,7 +9,7 @@ import pytest
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.opcodes import opcodes
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1201, GFX1250, TARGETS
 from support.bench import Registers
 
 CDNA = [(GFX90A, 64), (GFX942, 64), (GFX950, 64)]
@@ -18,6 +18,7 @@ CDNA5 = (GFX1250, 32)
 USUAL = [*CDNA, *RDNA, CDNA5]
 RDNA_WAVE64 = [(GFX1100, 64), (GFX1201, 64)]
 EVERY = USUAL + RDNA_WAVE64
+EVERY_WITH_SIBLINGS = [(target, lanes) for target in TARGETS.values() for lanes in target.wave_sizes]
 
 
 def label(machine):

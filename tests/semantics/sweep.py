@@ -85,7 +85,7 @@ class Case:
             return Operand(Kind.LITERAL64, kind.element.encode(-2.7), 2)
         signs = {}
         if decorated and isinstance(kind.element, Float) and kind.count == 1:
-            signs = {sign: self.random.random() < 0.5 for sign in ("neg", "abs") if sign in slot.traits}
+            signs = {sign: self.random.random() < 0.5 for sign in ("neg", "abs") if sign in slot.flags}
         bank = Kind.SGPR if self.is_scalar else Kind.VGPR
         return Operand(bank, _FIRST_REGISTER[slot.role], slot.dwords, **signs)
 
@@ -101,7 +101,7 @@ class Case:
         meaningful = {"op_sel": pairs if self.is_packed else halves, "op_sel_hi": pairs}
         meaningful |= {"neg_lo": floats, "neg_hi": floats}
         available = {slot.name: slot.used & 15 for slot in self.opcode.form.modifiers}
-        if narrow := [slot.role for slot in self.opcode.operands if "narrow" in slot.traits]:
+        if narrow := [slot.role for slot in self.opcode.operands if "narrow" in slot.flags]:
             available["op_sel"] = sum(8 if role == "dst" else 1 << int(role[-1]) for role in narrow)
         modifiers = {"op_sel_hi": available["op_sel_hi"] & 7} if "op_sel_hi" in available else {}
         if decorated:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from semantics import programs
-from semantics.machines import CDNA, CDNA5, EVERY, USUAL, on
+from semantics.machines import CDNA, CDNA5, EVERY_WITH_SIBLINGS, USUAL, on
 from semantics.numbers import parse
 from support.cases import sample_or_all
 
@@ -20,7 +20,7 @@ SEEDS = sample_or_all(range(int(os.environ.get("RANDOM_PROGRAMS", "1"))), range(
 
 @pytest.mark.parametrize("number", SEEDS)
 @pytest.mark.parametrize(("level", "statements"), [("-O0", 8), ("-O2", 20)])
-@on(*EVERY)
+@on(*EVERY_WITH_SIBLINGS)
 def test_random_program(bench, level, statements, number, tmp_path):
     seed = crc32(f"{bench.target.name} {bench.lanes} {level} {number}".encode())
     compare_with_host(bench, seed, statements, tmp_path, level)

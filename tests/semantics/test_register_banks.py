@@ -93,5 +93,5 @@ def test_a_compiled_kernel_with_more_than_512_live_values(tmp_path):
     programs.for_host(MANY, tmp_path).run(ctypes.c_void_p((expected := found.copy()).ctypes.data))
     programs.for_gpu(MANY, tmp_path, Bench(GFX1250), "-O1").launch("run", found, block=32)
     (code,) = code_objects(map_file(tmp_path / "gpu.so"))
-    assert code.kernels["run"].descriptor.vgprs(GFX1250) >= LIVE
+    assert code.kernels["run"].descriptor.vgpr_count >= LIVE
     np.testing.assert_array_equal(found, expected)

@@ -91,7 +91,7 @@ def alu_operand(random, opcode, slot, varied):
     is_mask_source = slot.role == "src2" and traits_of(opcode.name).has(Trait.MASK_SOURCE)
     if is_mask_source or (slot.role == "sdst" and slot.dwords == 2):
         return random.choice(registers)._replace(dwords=2)
-    options = [Operand(Kind.AGPR if "agpr" in slot.traits else Kind.VGPR, first)] * 4 + registers
+    options = [Operand(Kind.AGPR if "agpr" in slot.flags else Kind.VGPR, first)] * 4 + registers
     if slot.role != "dst":
         floats = [] if "i16" in {each.style for each in opcode.operands} else [240, 247, 248]
         options += [Operand(Kind.INLINE, random.choice([128, 131, 193, *floats]))] * 2
@@ -99,7 +99,7 @@ def alu_operand(random, opcode, slot, varied):
     kinds = NARROWER.get((opcode.name, slot.role), Kind)
     fitting = [each._replace(dwords=slot.dwords) for each in options]
     fitting = [each for each in fitting if holds(slot, each) and each.kind in kinds]
-    signs = {sign: varied and random.random() < 0.3 for sign in slot.traits & {"neg", "abs", "sext"}}
+    signs = {sign: varied and random.random() < 0.3 for sign in slot.flags & {"neg", "abs", "sext"}}
     return (random.choice(fitting) if varied else fitting[0])._replace(**dict(sorted(signs.items())))
 
 
@@ -150,14 +150,14 @@ def memory_instruction(random, opcode, before):
     }
     modifiers = {name: value for name, value in offsets.items() if name in names}
     slots = {slot.role: slot for slot in opcode.operands}
-    if "dst" in slots and "returns" in slots["dst"].traits:
+    if "dst" in slots and "returns" in slots["dst"].flags:
         if random.getrandbits(1):
             modifiers["glc" if space == "SMEM" else "sc0"] = 1
-            if "unshown" in slots["dst"].traits:
+            if "unshown" in slots["dst"].flags:
                 operands["dst"] = operands["dst"]._replace(value=PLACES["data"])
         else:
             del operands["dst"]
-    if "lds" in names and "lds" in slots.get("dst", slots["base"]).traits and random.getrandbits(1):
+    if "lds" in names and "lds" in slots.get("dst", slots["base"]).flags and random.getrandbits(1):
         modifiers["lds"] = 1
         del operands["dst"]
     has_base = "base" in slots and (space in ("SMEM", "MUBUF") or random.getrandbits(1))

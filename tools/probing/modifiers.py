@@ -11,7 +11,7 @@ from tools.probing.operands import Found
 from tools.probing.subject import Subject
 
 _LIST_DEFAULTS = {"list": "0", "list_of_ones": "1"}
-# A modifier with no text of its own is there wherever another modifier, or an operand's trait, shows it.
+# A modifier with no text of its own is there wherever another modifier, or an operand's flag, shows it.
 _SHOWN_BY = {"nfmt": "dfmt", "zero_offset": "offset", "neg_lo.unshown": "mix", "neg_hi.unshown": "mix"}
 
 
@@ -29,9 +29,9 @@ def find_modifiers(subject: Subject, operands: list[Found]) -> list[str]:
         for seed in subject.seeds:
             if name not in fits and (fit := _fit(subject, seed, key, modifier, operands)):
                 fits[name] = fit
-    shown = {*fits, *(trait for found in operands for trait in found.traits)}
+    shown = {*fits, *(flag for found in operands for flag in found.flags)}
     unshown = [key for key in subject.encoding.modifiers if _SHOWN_BY.get(key) in shown]
-    halves = "".join(sorted(str(OP_SEL_BITS[found.role]) for found in operands if "half" in found.traits))
+    halves = "".join(sorted(str(OP_SEL_BITS[found.role]) for found in operands if "half" in found.flags))
     if halves and "op_sel" not in fits:
         unshown.append(f"op_sel.unshown:{halves}")
     return _in_order(subject, list(fits.values())) + unshown

@@ -35,13 +35,13 @@ class Found:
     key: str
     widths: list[int]  # in wave32 and in wave64, or in the target's only wave size
     style: str = ""
-    traits: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
     role: str = ""
 
     def spec(self) -> str:
         role = "" if self.role == self.key.partition(".")[0] else f"{self.role}="
         widths = "/".join(map(str, dict.fromkeys(self.widths)))
-        return "+".join([f"{role}{self.key}:{widths}{self.style and ':'}{self.style}", *self.traits])
+        return "+".join([f"{role}{self.key}:{widths}{self.style and ':'}{self.style}", *self.flags])
 
 
 def find_operands(subject: Subject) -> list[Found]:
@@ -78,8 +78,8 @@ def _register(subject: Subject, key: str, source: Source) -> tuple[int, Found] |
                 _dwords(subject.ask(word, lanes=lanes), position) for lanes in subject.target.wave_sizes
             ]
             style = _constant_style(subject, source, word, position)
-            traits = _traits(subject, source, word, position)
-            return position, Found(key, [width for width in widths if width], style, traits)
+            flags = _flags(subject, source, word, position)
+            return position, Found(key, [width for width in widths if width], style, flags)
     return None
 
 
@@ -88,7 +88,7 @@ def _dwords(listing: Listing | None, position: int) -> int:
     return registers.dwords if registers else 0
 
 
-def _traits(subject: Subject, source: Source, word: int, position: int) -> list[str]:
+def _flags(subject: Subject, source: Source, word: int, position: int) -> list[str]:
     def shown(word: int) -> str:
         listing = subject.ask_valid(word)
         return listing.operands[position] if listing and position < len(listing.operands) else ""
@@ -111,20 +111,20 @@ def _traits(subject: Subject, source: Source, word: int, position: int) -> list[
         "tfe": lambda off, on: dwords(on) == dwords(off) + 1,
         "format": lambda off, on: 0 < dwords(on) * 2 == dwords(off),
     }
-    traits = [
+    flags = [
         name
         for name, bits in source.switches.items()
         if effects[name](bits.replace(word, 0), bits.replace(word, _FP4 if name == "format" else 1))
     ]
-    if subject.encoding.name == "GLOBAL" and "acc" in source.switches.keys() - traits:
-        traits.insert(0, "acc")  # LLVM 22 decodes it for some atomics only if they do not return
-    if shown(word).startswith("a") and "acc" not in traits:
-        traits.append("agpr")
+    if subject.encoding.name == "GLOBAL" and "acc" in source.switches.keys() - flags:
+        flags.insert(0, "acc")  # LLVM 22 decodes it for some atomics only if they do not return
+    if shown(word).startswith("a") and "acc" not in flags:
+        flags.append("agpr")
     if shown(word).endswith((".l", ".h")):
-        traits.append("narrow" if subject.encoding.name in _SHORT_ENCODINGS else "half")
+        flags.append("narrow" if subject.encoding.name in _SHORT_ENCODINGS else "half")
     if subject.encoding.name == "VOP3P" and shown(word | _VOP3P_NEG_LO).startswith("-"):
-        traits.append("mix")
-    return traits
+        flags.append("mix")
+    return flags
 
 
 def _constant_style(subject: Subject, source: Source, word: int, position: int) -> str:
@@ -206,4 +206,4 @@ def _assign_data_roles(name: str, operands: list[Found]) -> None:
         data.role = "dst"
     elif "atomic" in name:  # the old value comes back over the first of the data
         dwords = data.widths[0] // (2 if "cmpswap" in name else 1)
-        operands.insert(0, Found("data", [dwords], "", [*data.traits, "returns", "unshown"], role="dst"))
+        operands.insert(0, Found("data", [dwords], "", [*data.flags, "returns", "unshown"], role="dst"))

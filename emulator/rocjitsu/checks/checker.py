@@ -46,11 +46,11 @@ class ProcessChecker:
 
     def __init__(self, checks: Checks) -> None:
         self._checks = checks
-        self.ledger: AllocationTable | None = None
+        self.allocations: AllocationTable | None = None
         if "memory" in checks.names:
             from rocjitsu.checks.memory import allocations
 
-            self.ledger = allocations.AllocationTable()
+            self.allocations = allocations.AllocationTable()
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]":
         """The plugins for a kernel whose code object is loaded at the address `origin`."""
@@ -69,9 +69,9 @@ class ProcessChecker:
             from rocjitsu.checks.hazards.runtime.plugin import HazardPlugin
 
             plugins.append(HazardPlugin(kernel))
-        if self.ledger:
+        if self.allocations:
             from rocjitsu.checks.memory.plugin import MemoryPlugin
 
             only_copies = name.startswith(_RUNTIME_KERNELS)
-            plugins.append(MemoryPlugin(kernel, self.ledger, only_copies))
+            plugins.append(MemoryPlugin(kernel, self.allocations, only_copies))
         return plugins

@@ -66,10 +66,6 @@ class BasicBlock:
     _summary: BlockSummary | None = None
 
     @property
-    def steps(self) -> list[PlacedOp]:  # TRANSITIONAL
-        return self.ops
-
-    @property
     def summary(self) -> BlockSummary:
         if self._summary is None:
             all_reads = all_writes = 0

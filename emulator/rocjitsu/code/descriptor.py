@@ -173,9 +173,6 @@ class KernelDescriptor:
     def _vgpr_granule(self) -> int:
         return self.target.vgpr_encoding_granule * self.target.lanes // self.wave_size
 
-    def vgprs(self, target: Target) -> int:  # TRANSITIONAL
-        return self.vgpr_count
-
 
 _FIELDS = {name: field for name, field in vars(KernelDescriptor).items() if isinstance(field, _BitField)}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from rocjitsu.code import elf
-from rocjitsu.code.blocks import BasicBlock, BlockDecoder, BlockExit, CodeSection, PlacedOp
+from rocjitsu.code.blocks import BasicBlock, BlockDecoder, BlockExit, CodeSection
 from rocjitsu.code.code_object import CodeObject, KernelSymbol
 from rocjitsu.code.garbage_collection import without_garbage_collection
 from rocjitsu.code.image import stored_pointers
@@ -14,11 +14,6 @@ from rocjitsu.isa.branches import TRANSFERS
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.traits import Trait, Transfer
-
-# TRANSITIONAL
-Block = BasicBlock
-Exit = BlockExit
-Step = PlacedOp
 
 _RETURN_ADDRESS = Operand(Kind.SGPR, 30, 2)  # by the calling convention
 _PADDING = (bytes.fromhex("000080bf"), bytes.fromhex("00009fbf"))  # s_nop 0 and s_code_end
@@ -231,9 +226,6 @@ class ControlFlowGraph:
             for place, address in stored_pointers(self.code).items()
             if any(table.address <= place < table.address + table.size for table in got)
         }
-
-
-Flow = ControlFlowGraph  # TRANSITIONAL
 
 
 def _leaves_through_register(block: BasicBlock) -> bool:

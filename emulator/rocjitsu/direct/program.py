@@ -171,7 +171,7 @@ class Program:
     @contextmanager
     def _tracked(self, arrays: "Iterable[np.ndarray[Any, Any]]") -> Iterator[None]:
         """Makes the arrays allocations of the memory check, so that it can name the one that was overrun."""
-        if not (allocations := self._checker.ledger):
+        if not (allocations := self._checker.allocations):
             yield
             return
         for start, end in _merged(map(_region_of, arrays)):

@@ -35,7 +35,7 @@ class ProcessChecks(Protocol):
     """The checks of one process."""
 
     @property
-    def ledger(self) -> AllocationTracker | None: ...
+    def allocations(self) -> AllocationTracker | None: ...
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":
         """The instrumentation plugins for a kernel whose PCs are counted from `origin`."""
@@ -44,7 +44,7 @@ class ProcessChecks(Protocol):
 class NoChecks:
     """The ProcessChecks of a process that nothing checks."""
 
-    ledger = None
+    allocations = None
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":
         return ()

@@ -142,7 +142,7 @@ class SdmaQueue(UserQueue):
 
     def _note_written(self, address: int, size: int) -> None:
         self._bytes_written += size
-        if allocations := self.context.checker.ledger:
+        if allocations := self.context.checker.allocations:
             allocations.written(address, size)
 
     def _copy_linear(self, packet: Packet) -> None:

@@ -3,8 +3,7 @@
 from rocjitsu.isa.instruction import Instruction, Kind
 from rocjitsu.isa.properties import ALL_TRAITS
 from rocjitsu.isa.selectors import INLINE_INTEGERS
-from rocjitsu.isa.traits import Trait
-from rocjitsu.isa.traits import Transfer as Transfer
+from rocjitsu.isa.traits import Trait, Transfer
 
 TRANSFERS = {name: traits.transfer for name, traits in ALL_TRAITS.items() if traits.transfer}
 READS_PC = frozenset(name for name, traits in ALL_TRAITS.items() if Trait.READS_PC in traits.flags)

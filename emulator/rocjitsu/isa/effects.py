@@ -14,8 +14,7 @@ from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register, Speci
 from rocjitsu.isa.opcodes import table
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.traits import Trait
-from rocjitsu.isa.units import SCALAR as SCALAR
-from rocjitsu.isa.units import VECTOR_ALU as VECTOR_ALU
+from rocjitsu.isa.units import SCALAR
 
 FIRST_BIT = {Kind.SGPR: 0, Kind.AGPR: 256, Kind.VGPR: 512}
 
@@ -61,7 +60,7 @@ def _flags(target: Target, name: str, encoding: str) -> Trait:
     for opcode in table(target).named(name, (each for each in layouts if each.name == encoding)):
         if not opcode.form.encoding.operands:  # Its operands are not decoded.
             flags |= Trait.HIDDEN_REGISTERS
-        if any(slot.role == "dst" and slot.traits & {"half", "narrow"} for slot in opcode.operands):
+        if any(slot.role == "dst" and slot.flags & {"half", "narrow"} for slot in opcode.operands):
             flags |= Trait.PARTIAL_WRITE
     return flags
 

@@ -28,7 +28,7 @@ _LITERAL_MASK = (1 << 64) - 1
 _CACHE_ENTRIES = 4096
 
 
-class Slot:
+class OperandSlot:
     """An operand of a form. The table flags it with switches of its field (see `Source`), or with these:
 
     - `agpr`: it is always an AGPR.
@@ -46,7 +46,7 @@ class Slot:
         self.field = encoding.operands[key]
         self.dwords = int(widths.split("/")[0 if lanes == 32 else -1])
         self.style = style[0] if style else ""
-        self.traits = frozenset(flags)
+        self.flags = frozenset(flags)
         self._target = target
         self._encoding = encoding
         self._switches = {name: bits for name, bits in self.field.switches.items() if name in flags}
@@ -84,7 +84,7 @@ class Slot:
         dwords = self._dwords(word, switches)
         following = word >> self._encoding.size * 8
         kind, value, *_ = selectors.operand_of(self._target, selector, dwords, following)
-        if kind is Kind.VGPR and (switches.get("acc") or "agpr" in self.traits):
+        if kind is Kind.VGPR and (switches.get("acc") or "agpr" in self.flags):
             kind = Kind.AGPR
         neg, absolute, sext = (bool(switches.get(name)) for name in ("neg", "abs", "sext"))
         return Operand(kind, value, dwords, neg, absolute, sext)
@@ -97,7 +97,7 @@ class Slot:
         return dwords + switches.get("tfe", 0)
 
     def names_high_half(self, word: int) -> bool:
-        selector = self.field.selector(word) if "narrow" in self.traits else None
+        selector = self.field.selector(word) if "narrow" in self.flags else None
         return selector is not None and selector >= selectors.FIRST_VGPR + _HIGH_HALF
 
     def place(self, operand: Operand | None, op_sel: int) -> int:
@@ -105,7 +105,7 @@ class Slot:
         if operand is None:
             return self.field.place(None)
         selector = selectors.selector_of(self._target, operand)
-        if "narrow" in self.traits and op_sel >> OP_SEL_BITS[self.role] & 1:
+        if "narrow" in self.flags and op_sel >> OP_SEL_BITS[self.role] & 1:
             selector += _HIGH_HALF
         word = self.field.place(selector)
         switched = {
@@ -121,7 +121,7 @@ class Slot:
         return word
 
 
-_slot = cache(Slot)
+_slot = cache(OperandSlot)
 
 
 class ModifierSlot(NamedTuple):
@@ -151,7 +151,7 @@ class Form:
         self.modifiers = tuple(ModifierSlot.parse(encoding, spec) for spec in modifiers.split())
         self.fill = int(fill.strip() or "0", 16)
         self.literals = [literal for slot in self.operands for literal in slot.literals]
-        self._narrow = [slot for slot in self.operands if "narrow" in slot.traits]
+        self._narrow = [slot for slot in self.operands if "narrow" in slot.flags]
 
         self.modifier_mask = 0
         for modifier in self.modifiers:

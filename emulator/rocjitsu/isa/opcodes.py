@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.encodings.encoding import Encoding
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.form import Form, Slot
+from rocjitsu.isa.form import Form, OperandSlot
 
 TABLES = os.path.join(os.path.dirname(__file__), "tables")
 
@@ -34,7 +34,7 @@ class Opcode(NamedTuple):
         return self.form.encoding.extension
 
     @property
-    def operands(self) -> tuple[Slot, ...]:
+    def operands(self) -> tuple[OperandSlot, ...]:
         """The operands in assembly order. Some widths depend on modifiers."""
         return self.form.operands
 

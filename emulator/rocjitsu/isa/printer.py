@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rocjitsu.isa.encode import layouts
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.form import OP_SEL_BITS, Form, Slot
+from rocjitsu.isa.form import OP_SEL_BITS, Form, OperandSlot
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.opcodes import Opcode
 from rocjitsu.isa.syntax.constants import constant_text
@@ -50,25 +50,25 @@ def _operation_text(target: Target, opcode: Opcode, instruction: Instruction) ->
     return " ".join(filter(None, (opcode.name + form.suffix, ", ".join(operands), *modifiers)))
 
 
-def _slot_text(target: Target, instruction: Instruction, form: Form, slot: Slot) -> str:
+def _slot_text(target: Target, instruction: Instruction, form: Form, slot: OperandSlot) -> str:
     def bit_of(modifier: str) -> bool:
         return bool(instruction.modifiers.get(modifier, 0) >> OP_SEL_BITS[slot.role] & 1)
 
     operand = instruction.operands.get(slot.role)
-    if "unshown" in slot.traits:
+    if "unshown" in slot.flags:
         return ""
     if operand is None:
-        if slot.traits & {"returns", "lds"}:
+        if slot.flags & {"returns", "lds"}:
             return ""
         return _ABSENT_STYLES[slot.field.absent](instruction.modifiers.get("offset", 0))
     if operand.kind is Kind.IMMEDIATE:
         return IMMEDIATE_STYLES[slot.style](target, operand.value)
-    if "mix" in slot.traits:
+    if "mix" in slot.flags:
         operand = operand._replace(neg=bit_of("neg_lo"), abs=bit_of("neg_hi"))
     if operand.kind in _CONSTANTS:
         return _with_modifiers(operand, constant_text(operand, slot.style))
     text = register_text(target, operand)
-    if operand.kind is Kind.VGPR and slot.traits & {"half", "narrow"}:
+    if operand.kind is Kind.VGPR and slot.flags & {"half", "narrow"}:
         text += _half_suffix(target, form, high=bit_of("op_sel"))
     return _with_modifiers(operand, text)
 

@@ -188,6 +188,6 @@ def _half_operands(target: Target, name: str, encoding: str, extension: str) -> 
     if encoding in VECTOR_ALU:
         rows = layouts(target, Instruction(name, encoding, 0, {}, {}, extension))
         slots = (slot for row, _ in rows for slot in row.operands)
-        return {slot.role: None for slot in slots if slot.traits & {"half", "narrow"}}
+        return {slot.role: None for slot in slots if slot.flags & {"half", "narrow"}}
     half = traits_of(name).register_half
     return {} if half is None else {"dst": half, "data": half}

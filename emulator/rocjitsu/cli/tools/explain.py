@@ -11,7 +11,7 @@ from typing import Any
 from rocjitsu.hardware.models import find_model
 from rocjitsu.host import text
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.form import Slot
+from rocjitsu.isa.form import OperandSlot
 from rocjitsu.isa.opcodes import Opcode, opcodes
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.semantics import DEFINITIONS
@@ -153,5 +153,5 @@ def _encodings(rows: list[Opcode]) -> Iterator[str]:
         yield "  ".join(filter(None, parts))
 
 
-def _operand(slot: Slot) -> str:
+def _operand(slot: OperandSlot) -> str:
     return slot.role if slot.dwords <= 1 else f"{slot.role}[{slot.dwords}]"

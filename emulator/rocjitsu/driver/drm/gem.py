@@ -92,7 +92,7 @@ def _change_mapping(call: IoctlCall, args: Struct) -> None:
     buffer = _buffer(call, args.handle)
     if args.operation == constants.AMDGPU_VA_OP_UNMAP:
         handles.unmap(args.va_address)
-        if allocations := call.process.checker.ledger:
+        if allocations := call.process.checker.allocations:
             allocations.unmapped(args.va_address, args.va_address + args.map_size)
         return
     if args.operation != constants.AMDGPU_VA_OP_MAP:

@@ -67,7 +67,7 @@ def alloc_memory_of_gpu(call: IoctlCall, args: Struct) -> None:
 def free_memory_of_gpu(call: IoctlCall, args: Struct) -> None:
     """Frees a handle, and unmaps its memory from every GPU."""
     allocation = call.process.memory.find(args.handle)
-    if (allocations := call.process.checker.ledger) and allocation.buffer:
+    if (allocations := call.process.checker.allocations) and allocation.buffer:
         allocations.unmapped(allocation.region.start, allocation.region.end)
     call.process.memory.free(args.handle)
 

@@ -148,7 +148,7 @@ class RequestHandler:
             channel.answer(0)
         elif kind in ALLOCATION_NOTICES:
             with self._process(message.third) as process:
-                allocations = process.checker.ledger
+                allocations = process.checker.allocations
                 number = allocations and ALLOCATION_NOTICES[kind](
                     process, allocations, message.first, message.second
                 )

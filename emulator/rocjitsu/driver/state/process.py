@@ -48,7 +48,7 @@ class KfdProcess:
         self.syncobjs = {device: SyncObjects() for device in driver.devices}
         self.events = Events(driver.memory, driver.shim)
         self.checker = driver.new_checker()
-        self.events.state.red_zone_bytes = RED_ZONE_BYTES if self.checker.ledger else 0
+        self.events.state.red_zone_bytes = RED_ZONE_BYTES if self.checker.allocations else 0
         self.contexts = {
             device: DeviceContext(
                 device.model, device.gpu_id, service.pid, driver.memory, self.events, self.checker
@@ -63,7 +63,7 @@ class KfdProcess:
         }
         self.gems = {device: GemHandles(context.space) for device, context in self.contexts.items()}
         spaces = {context.gpu_id: context.space for context in self.contexts.values()}
-        self.managed = ManagedMemory(service, spaces, self.events.state, self.checker.ledger)
+        self.managed = ManagedMemory(service, spaces, self.events.state, self.checker.allocations)
         # Stores to the doorbell page go unread: the command processor polls the write pointers instead.
         self.doorbell_page = driver.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
         self._queues: dict[int, OpenQueue] = {}

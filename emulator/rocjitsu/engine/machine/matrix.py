@@ -14,7 +14,7 @@ from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, Float, Mask, Number
 from rocjitsu.ir.vectors import halves, has_mask_registers, join, shuffle
 from rocjitsu.isa.instruction import Kind, Operand
-from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d
+from rocjitsu.isa.matrix.layouts import ElementSlot, slot_of_a, slot_of_b, slot_of_d
 from rocjitsu.isa.semantics.modifiers import with_sign
 from rocjitsu.isa.semantics.products import SUMS_AT_ONCE, accumulate
 from rocjitsu.isa.semantics.wave import Product
@@ -23,7 +23,7 @@ _NEAR = 512  # bytes on either side of a pointer that the host reaches with shor
 _BUFFER_BYTES = 9 << 10  # of the staging area, for each of A, B and C
 _PRODUCTS_PER_LINE, _MOST_LINES = 256, 8  # how much to prefetch meanwhile
 
-_Slots = tuple[Slot, ...]
+_Slots = tuple[ElementSlot, ...]
 
 
 class MatrixOperands(NamedTuple):
@@ -85,7 +85,7 @@ class _MicroKernel:
                 for pointer, part in zip(pointers, halves(total) if pointers[1:] else [total], strict=True):
                     pointer.store(part)
 
-    def rank(self, tile: Slot) -> tuple[int, int]:
+    def rank(self, tile: ElementSlot) -> tuple[int, int]:
         """The key that orders tiles. Neighbours are computed together, so they should share their factors."""
         return tile.lane, tile.element
 
@@ -106,39 +106,39 @@ class _MicroKernel:
     def load_element(self, pointer: Pointer) -> Number:
         return pointer.load(self.kind)
 
-    def slots_of_a(self, tile: Slot, k: int) -> _Slots:
+    def slots_of_a(self, tile: ElementSlot, k: int) -> _Slots:
         return tuple(slot_of_a(self.shape, block, i, k) for block, i, _ in self._held_by(tile))
 
-    def slots_of_b(self, tile: Slot, k: int) -> _Slots:
+    def slots_of_b(self, tile: ElementSlot, k: int) -> _Slots:
         return tuple(slot_of_b(self.shape, block, k, j) for block, _, j in self._held_by(tile))
 
     def pick(self, factor: Sequence[Number], slots: _Slots) -> Number:
         found = [self._find(factor, slot) for slot in slots]
         return shuffle(factor[found[0][0]], [position for _, position in found])
 
-    def _find(self, factor: Sequence[Number], slot: Slot) -> tuple[int, int]:
+    def _find(self, factor: Sequence[Number], slot: ElementSlot) -> tuple[int, int]:
         """Which of a factor's vectors holds a slot, and where."""
         together = factor[0].lanes // self.shape.lanes
         return slot.element // together, slot.lane * together + slot.element % together
 
-    def _held_by(self, tile: Slot) -> list[tuple[int, int, int]]:
+    def _held_by(self, tile: ElementSlot) -> list[tuple[int, int, int]]:
         """The block, row and column of each lane of a tile."""
-        return [self._results[Slot(tile.lane + n, tile.element)] for n in range(self.width)]
+        return [self._results[ElementSlot(tile.lane + n, tile.element)] for n in range(self.width)]
 
     def _fetch_a(self, start: Pointer, slots: _Slots) -> Number:
         if len(set(slots)) > 1:
             return self.pick(self.product.a, slots)
         return self.load_element(self._element_of_a(start, slots[0])).spread(self.width)
 
-    def _element_of_a(self, start: Pointer, slot: Slot) -> Pointer:
+    def _element_of_a(self, start: Pointer, slot: ElementSlot) -> Pointer:
         vector, position = self._find(self.product.a, slot)
         return start + (vector * self.product.a[0].lanes + position) * self.kind.bits // 8
 
-    def _pointers(self, start: Pointer, tile: Slot) -> list[Pointer]:
+    def _pointers(self, start: Pointer, tile: ElementSlot) -> list[Pointer]:
         dwords = self.kind.bits // 32
         return [start + (tile.element * dwords + n) * REGISTER_BYTES + 4 * tile.lane for n in range(dwords)]
 
-    def _addend(self, start: Pointer | None, tile: Slot) -> Number:
+    def _addend(self, start: Pointer | None, tile: ElementSlot) -> Number:
         if start is None:
             addend = self.operands.uniform_addend().spread(self.width)
         else:
@@ -155,7 +155,7 @@ class _Avx2MicroKernel(_MicroKernel):
 
     tiles_at_once = SUMS_AT_ONCE
 
-    def rank(self, tile: Slot) -> tuple[int, int]:
+    def rank(self, tile: ElementSlot) -> tuple[int, int]:
         return tile.lane // (2 * self.width), tile.element
 
     def place_a(self) -> Pointer:

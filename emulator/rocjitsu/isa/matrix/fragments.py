@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rocjitsu.isa.features import MatrixCores, Target
 from rocjitsu.isa.matrix.catalog import ELEMENT_BITS, MatrixInstruction
-from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d, slot_of_scale
+from rocjitsu.isa.matrix.layouts import ElementSlot, slot_of_a, slot_of_b, slot_of_d, slot_of_scale
 
 _DTYPES: dict[str, Any] = {
     "f64": np.float64,
@@ -42,7 +42,7 @@ _E5M3 = np.array(
 )
 
 
-class Layout(NamedTuple):
+class OperandLayout(NamedTuple):
     """Where one operand's elements lie. `lane` and `bit` have the shape (blocks, rows, columns)."""
 
     element: str
@@ -108,7 +108,7 @@ class Layout(NamedTuple):
         return elements
 
 
-def layouts(row: MatrixInstruction, target: Target) -> dict[str, Layout]:
+def layouts(row: MatrixInstruction, target: Target) -> dict[str, OperandLayout]:
     """The layout of each operand, by name."""
     is_rdna3 = target.matrix_cores is MatrixCores.WMMA_256B
 
@@ -116,18 +116,18 @@ def layouts(row: MatrixInstruction, target: Target) -> dict[str, Layout]:
         element: str,
         bits: int,
         sides: tuple[int, int],
-        slot: Callable[..., Slot],
+        slot: Callable[..., ElementSlot],
         stride: int = 0,
         copies: int = 1,
-    ) -> Layout:
+    ) -> OperandLayout:
         shape = (row.blocks, *sides)
         lane, place = np.array([slot(row, *at) for at in np.ndindex(shape)]).T.reshape(2, *shape)
         dtype = np.dtype((_FNUZ_DTYPES if target.has_fnuz_fp8 else _DTYPES)[element])
-        return Layout(element, dtype, bits, lane, place * (stride or bits), row.lanes, copies)
+        return OperandLayout(element, dtype, bits, lane, place * (stride or bits), row.lanes, copies)
 
     copies = row.lanes // _RDNA3_INPUT_LANES if is_rdna3 else 1
 
-    def sums(element: str) -> Layout:
+    def sums(element: str) -> OperandLayout:
         return layout(element, ELEMENT_BITS[element], (row.m, row.n), slot_of_d, stride=32 if is_rdna3 else 0)
 
     found = {

@@ -14,7 +14,7 @@ from rocjitsu.ir.vectors import shuffle
 from rocjitsu.isa.features import MatrixCores
 from rocjitsu.isa.instruction import Kind
 from rocjitsu.isa.matrix.catalog import MatrixInstruction, Scales
-from rocjitsu.isa.matrix.layouts import Slot, slot_of_d, slot_of_scale
+from rocjitsu.isa.matrix.layouts import ElementSlot, slot_of_d, slot_of_scale
 from rocjitsu.isa.semantics.products import add_products
 from rocjitsu.isa.semantics.small_floats import decode, scale_factor
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
@@ -62,7 +62,9 @@ def _scales(wave: Wave, row: MatrixInstruction, scales: Scales, index: int) -> C
     in_d = {slot_of_d(row, 0, *place): place[index] for place in product(range(row.m), range(row.n))}
 
     def for_element(block: int, element: int) -> F64:
-        slots = [slot_of_scale(row, side, in_d[Slot(lane, element)], block) for lane in range(wave.lanes)]
+        slots = [
+            slot_of_scale(row, side, in_d[ElementSlot(lane, element)], block) for lane in range(wave.lanes)
+        ]
         return shuffle(wide[slots[0].element], [slot.lane for slot in slots])
 
     return for_element

@@ -13,7 +13,7 @@ from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, Float, Number, NumberT
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
-from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d
+from rocjitsu.isa.matrix.layouts import ElementSlot, slot_of_a, slot_of_b, slot_of_d
 
 SUMS_AT_ONCE = 8  # enough host registers of independent sums to keep its multipliers busy
 
@@ -42,7 +42,7 @@ def add_products(
     If A is sparse, `positions` says which of four columns each of its elements stands in.
     """
 
-    def table(slots: list[Slot]) -> Pointer:
+    def table(slots: list[ElementSlot]) -> Pointer:
         return Pointer.to_table(U32, [slot.element * row.lanes + slot.lane for slot in slots])
 
     # In every layout, a row of B or D lies in consecutive lanes, and a step in K moves all rows alike.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rocjitsu.ir.values import U32
 from rocjitsu.ir.vectors import concatenate, shuffle
-from rocjitsu.isa.matrix.layouts import Slot
+from rocjitsu.isa.matrix.layouts import ElementSlot
 from rocjitsu.isa.semantics import flat, lds
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import LaneAccess
@@ -22,7 +22,7 @@ _from_memory = partial(effect, traits=Traits(Trait.ACROSS_LANES, (reads(Space.GL
 
 
 def _rearranged(
-    wave: Wave, loaded: Sequence[U32], bits: int, source: Callable[[int, int], Slot]
+    wave: Wave, loaded: Sequence[U32], bits: int, source: Callable[[int, int], ElementSlot]
 ) -> list[U32]:
     """Move elements between lanes.
 
@@ -51,9 +51,9 @@ def _rearranged(
 def from_lds(wave: Wave, size: int, bits: int) -> None:
     """Give each of 16 lanes one column of the tile that their loads make up, taken in order."""
 
-    def source(lane: int, row: int) -> Slot:
+    def source(lane: int, row: int) -> ElementSlot:
         loader, element = divmod(16 * row + lane % 16, 8 * size // bits)
-        return Slot(lane - lane % 16 + loader, element)
+        return ElementSlot(lane - lane % 16 + loader, element)
 
     wave.write_dwords("dst", _rearranged(wave, lds.by_address(wave).load(size), bits, source))
 
@@ -89,8 +89,10 @@ class Tile(NamedTuple):
     def transposed(self, wave: Wave, access: LaneAccess) -> list[U32]:
         """Load the tile by columns. In wave64, the upper lanes get the second half of each column."""
 
-        def source(lane: int, place: int) -> Slot:
-            return Slot(self.loader(lane % 32, lane // 32 * 4 + place), lane % (8 * self.size // self.bits))
+        def source(lane: int, place: int) -> ElementSlot:
+            return ElementSlot(
+                self.loader(lane % 32, lane // 32 * 4 + place), lane % (8 * self.size // self.bits)
+            )
 
         return _rearranged(wave, access.load(self.size), self.bits, source)
 

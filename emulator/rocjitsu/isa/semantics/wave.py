@@ -12,7 +12,7 @@ from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Operand, Register
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
 from rocjitsu.isa.semantics.mode import Mode
-from rocjitsu.isa.traits import Space as Space
+from rocjitsu.isa.traits import Space
 
 
 class Unsupported(Exception):

@@ -55,7 +55,7 @@ def equivalents(source: Target, target: Target) -> dict[str, str]:
 def clears_high_half(source: Target, target: Target, name: str) -> bool:
     """Whether a 16-bit result clears the rest of its register, as on GFX9 unless there is `op_sel`."""
     slots = forms(target)[equivalents(source, target)[name], ""][-1].operands
-    is_short = any(slot.role == "dst" and "half" in slot.traits for slot in slots)
+    is_short = any(slot.role == "dst" and "half" in slot.flags for slot in slots)
     return is_short and all(slot.name != "op_sel" for slot in forms(source)[name, ""][-1].form.modifiers)
 
 
@@ -63,6 +63,6 @@ def constant_kind(source: Target, name: str, role: str) -> str:
     """The format in which an opcode of the source reads an inline float."""
     styles = {slot.style for row in forms(source)[name, ""] for slot in row.operands if slot.role == "src0"}
     is_float = role == "src0" or any(
-        slot.role == role and "neg" in slot.traits for slot in forms(source)[name, ""][-1].operands
+        slot.role == role and "neg" in slot.flags for slot in forms(source)[name, ""][-1].operands
     )
     return next((kind for kind in ("f16", "bf16") if is_float and styles & {kind, f"2{kind}"}), "f32")

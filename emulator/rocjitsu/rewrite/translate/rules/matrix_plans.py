@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from rocjitsu.isa.matrix.catalog import MatrixInstruction
-from rocjitsu.isa.matrix.layouts import Slot, slot_of_a, slot_of_b, slot_of_d
+from rocjitsu.isa.matrix.layouts import ElementSlot, slot_of_a, slot_of_b, slot_of_d
 from rocjitsu.rewrite.translate.equivalents import LANES
 from rocjitsu.rewrite.translate.rules.shuffles import Pattern, lanes_where
 
@@ -35,13 +35,13 @@ class Mfma(NamedTuple):
     abid: int = 0
     blgp: int = 0
 
-    def in_a(self, block: int, i: int, k: int) -> Slot:
+    def in_a(self, block: int, i: int, k: int) -> ElementSlot:
         group = 1 << self.cbsz
         return slot_of_a(self.row, block + self.abid - block % group if self.cbsz else block, i, k)
 
-    def in_b(self, block: int, k: int, j: int) -> Slot:
+    def in_b(self, block: int, k: int, j: int) -> ElementSlot:
         lane, element = slot_of_b(self.row, block, k, j)
-        return Slot(_B_LANES[self.blgp](lane), element)
+        return ElementSlot(_B_LANES[self.blgp](lane), element)
 
 
 class LaneFetch(NamedTuple):
@@ -52,7 +52,7 @@ class LaneFetch(NamedTuple):
     filled: int = LANES  # further lanes lie beyond the end of K
 
     @classmethod
-    def of(cls, slots: list[Slot], filled: int = LANES) -> "LaneFetch":
+    def of(cls, slots: list[ElementSlot], filled: int = LANES) -> "LaneFetch":
         elements = sorted({slot.element for slot in slots})
         readers = {
             each: sum(1 << n for n, slot in enumerate(slots) if slot.element == each) for each in elements
@@ -67,7 +67,7 @@ class AccumulatorTile(NamedTuple):
     along_k: list[tuple[LaneFetch, list[LaneFetch]]]  # along K: an A, and a B for each choice
 
 
-def _elements_of_d(row: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
+def _elements_of_d(row: MatrixInstruction) -> dict[ElementSlot, tuple[int, int, int]]:
     """The block, row and column of the element of D in each slot."""
     places = product(range(row.blocks), range(row.m), range(row.n))
     return {slot_of_d(row, block, i, j): (block, i, j) for block, i, j in places}
@@ -77,21 +77,21 @@ def _elements_of_d(row: MatrixInstruction) -> dict[Slot, tuple[int, int, int]]:
 def tiles(mfma: Mfma, wmma: MatrixInstruction) -> list[AccumulatorTile]:
     held = _elements_of_d(mfma.row)
     firsts = range(0, len(held) // LANES, BAND)
-    return [_tile(mfma, wmma, [held[Slot(lane, n)] for lane in range(0, LANES, SIDE)]) for n in firsts]
+    return [_tile(mfma, wmma, [held[ElementSlot(lane, n)] for lane in range(0, LANES, SIDE)]) for n in firsts]
 
 
 def _tile(mfma: Mfma, wmma: MatrixInstruction, bands: list[tuple[int, int, int]]) -> AccumulatorTile:
     """Plan one tile. `bands` has the block, first row and first column of the band in each row of lanes."""
 
-    def in_a(index: int, k: int) -> Slot:
+    def in_a(index: int, k: int) -> ElementSlot:
         lane, element = slot_of_d(wmma, 0, index, 0)
         block, i, _ = bands[lane // SIDE]
         return mfma.in_a(block, i + element, k)
 
-    def in_b(index: int, k: int, block: int, j: int) -> Slot:
+    def in_b(index: int, k: int, block: int, j: int) -> ElementSlot:
         return mfma.in_b(block, k, j + index)
 
-    def fetch(locate: Callable[[int, int], Slot], runs: list[int]) -> LaneFetch:
+    def fetch(locate: Callable[[int, int], ElementSlot], runs: list[int]) -> LaneFetch:
         slots = [locate(lane % SIDE, runs[lane // SIDE % len(runs)]) for lane in range(LANES)]
         return LaneFetch.of(slots, SIDE * len(runs))
 
@@ -115,7 +115,7 @@ def _tile(mfma: Mfma, wmma: MatrixInstruction, bands: list[tuple[int, int, int]]
 def products(mfma: Mfma) -> list[list[tuple[LaneFetch, LaneFetch]]]:
     """The two factors for each K, and for each element of D that a lane holds."""
     held = _elements_of_d(mfma.row)
-    elements = [[held[Slot(lane, n)] for lane in range(LANES)] for n in range(len(held) // LANES)]
+    elements = [[held[ElementSlot(lane, n)] for lane in range(LANES)] for n in range(len(held) // LANES)]
     return [
         [
             (
