@@ -46,7 +46,7 @@ def test_the_timeline_has_kernels_copies_and_findings_on_named_queues(run):
     assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in pairwise(kernels))
     assert "compute queue" in names[kernels[0]["tid"]]
     copies = [event for event in events if event.get("cat") == "copy"]
-    assert sum(copy["args"]["bytes"] for copy in copies) >= 8 << 20
+    assert sum(copy["args"]["bytes"] for copy in copies) >= (8 << 20)
     assert "copy queue" in names[copies[0]["tid"]]
     assert [event["name"] for event in events if event.get("cat") == "finding"] == ["out-of-bounds"] * 3
 

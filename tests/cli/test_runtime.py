@@ -66,7 +66,7 @@ class TestChoice:
         monkeypatch.setenv(variable, str(tmp_path / value))
         chosen = runtime.choose("auto", GFX942, "/bin/true")
         assert chosen.hip == hip
-        assert not {"LD_LIBRARY_PATH", "TRITON_LIBHIP_PATH"} & chosen.environment({}).keys()
+        assert not ({"LD_LIBRARY_PATH", "TRITON_LIBHIP_PATH"} & chosen.environment({}).keys())
 
     def test_a_rocm_wheel_in_the_commands_environment_comes_first(self, tmp_path, monkeypatch):
         monkeypatch.setenv("ROCM_PATH", str(pretend_rocm(tmp_path / "rocm/lib").parents[1]))

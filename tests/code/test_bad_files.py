@@ -79,7 +79,7 @@ def test_a_false_size_takes_no_memory(real_size, stated_size):
     try:
         with pytest.raises(BadCode, match="does not expand to its stated"):
             read_everything(data)
-        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+        assert tracemalloc.get_traced_memory()[1] < (8 << 20)
     finally:
         tracemalloc.stop()
 

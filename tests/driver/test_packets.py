@@ -98,7 +98,7 @@ def dwords(*values):
 def test_invalid_packet_stops_the_queue_with_the_drivers_code(packet, code):
     rig = QueueRig(AqlQueue)
     rig.submit(packet + dispatch())
-    assert rig.get(ERROR) == 1 << code - 1
+    assert rig.get(ERROR) == (1 << (code - 1))
     rig.host.queue_failed.assert_called_once_with(ERROR_EVENT)
     assert (rig.get(READ), rig.activity.dispatches, len(rig.activity.findings)) == (0, 0, 1)
 
@@ -137,7 +137,7 @@ def test_copy_packets_wrap_around_the_ring():
 )
 def test_fill(element, count, expected):
     rig = QueueRig(SdmaQueue)
-    rig.submit(dwords(element << 30 | 11, DATA, 0, int.from_bytes(b"abcd", "little"), count))
+    rig.submit(dwords((element << 30) | 11, DATA, 0, int.from_bytes(b"abcd", "little"), count))
     assert rig.space.read(DATA, 16).rstrip(b"\0") == expected
 
 
@@ -145,8 +145,8 @@ def test_fill(element, count, expected):
 def test_sub_window_copy(arch, pitch_at):
     rig = QueueRig(SdmaQueue, arch)
     rig.space.write(DATA, b"abcdefghijklmnop")
-    source, destination = (DATA, 0, 1 << 16 | 1, 3 << pitch_at, 15), (SIGNAL, 0, 0, 2 << pitch_at, 5)
-    rig.submit(dwords(0x401, *source, *destination, 1 << 16 | 1, 0))
+    source, destination = (DATA, 0, (1 << 16) | 1, 3 << pitch_at, 15), (SIGNAL, 0, 0, 2 << pitch_at, 5)
+    rig.submit(dwords(0x401, *source, *destination, (1 << 16) | 1, 0))
     assert rig.space.read(SIGNAL, 6) == b"fg\0jk\0"
 
 
@@ -154,7 +154,7 @@ def test_sub_window_copy(arch, pitch_at):
 def test_broadcast_copy_fills_both_destinations_and_is_nine_dwords():
     rig = QueueRig(SdmaQueue)
     rig.space.write(DATA, b"abcdefgh")
-    broadcast = dwords(1 << 27 | 1, 4, 0, DATA, 0, SIGNAL, 0, OTHER_SIGNAL, 0)
+    broadcast = dwords((1 << 27) | 1, 4, 0, DATA, 0, SIGNAL, 0, OTHER_SIGNAL, 0)
     rig.submit(broadcast + dwords(5, DATA, 0, 0))
     assert [rig.space.read(address, 6) for address in (SIGNAL, OTHER_SIGNAL)] == [b"abcde\0"] * 2
     assert (rig.space.read(DATA, 6), rig.activity.findings) == (b"\0\0\0\0ef", [])
@@ -175,10 +175,10 @@ def test_swap_exchanges_exactly_its_bytes(size, monkeypatch):
     ("header", "parameters", "destination", "cause"),
     [
         (0xA01, 0, SIGNAL, "operation 1, sub-operation 10"),
-        (1 << 18 | 1, 0, SIGNAL, "encryption"),
-        (1 << 20 | 1, 0, SIGNAL, "indirect addresses"),
-        (1 << 25 | 1, 0, SIGNAL, "backward"),
-        (1 << 31 | 0x901, 0, SIGNAL, "fused wait or signal"),
+        ((1 << 18) | 1, 0, SIGNAL, "encryption"),
+        ((1 << 20) | 1, 0, SIGNAL, "indirect addresses"),
+        ((1 << 25) | 1, 0, SIGNAL, "backward"),
+        ((1 << 31) | 0x901, 0, SIGNAL, "fused wait or signal"),
         (1, 2 << 24, SIGNAL, "byte order"),
         (0x901, 0, SIGNAL + 32, "not aligned to 64"),
     ],
@@ -202,7 +202,7 @@ def test_truncated_copy_packet_is_a_hang():
 DWORDS = st.sampled_from([0, 0, 0, 1, 2, 64, DATA, SIGNAL, 2**32 - 1]) | st.integers(0, 2**32 - 1)
 HEADERS = {
     AqlQueue: [0x10000, 0x20000, 0x10002, 3, 4, 5],
-    SdmaQueue: [0, 1, 1 << 27 | 1, 0x401, 0x901, 2, 5, 6, 0xB000_0008, 47 << 25 | 10, 11, 0x20D, 0x111],
+    SdmaQueue: [0, 1, (1 << 27) | 1, 0x401, 0x901, 2, 5, 6, 0xB000_0008, (47 << 25) | 10, 11, 0x20D, 0x111],
 }
 
 

@@ -49,7 +49,7 @@ def test_gpu_survives_the_closing_of_every_descriptor(agent, kfd, gpu_id):
 def test_other_files_are_left_alone(agent, tmp_path):
     agent.umask(0)
     descriptor = agent.open(str(tmp_path / "new"), os.O_CREAT | os.O_RDWR, 0o640)
-    assert agent.fstat(descriptor).st_mode == stat.S_IFREG | 0o640
+    assert agent.fstat(descriptor).st_mode == (stat.S_IFREG | 0o640)
     assert agent.raw(descriptor, "K", 1, bytes(8))[0] == errno.ENOTTY
     assert len(agent.listdir("/proc/self/task")) == 1
 
@@ -86,7 +86,7 @@ def test_program_built_with_a_sanitizer_runs(emulator, tmp_path):
 def test_gpu_memory_stays_out_of_core_dumps(agent, kfd):
     agent.call(kfd, "get_version")
     shared_anonymous = 2
-    assert not int(Path(f"/proc/{agent.process.pid}/coredump_filter").read_text(), 16) & shared_anonymous
+    assert not (int(Path(f"/proc/{agent.process.pid}/coredump_filter").read_text(), 16) & shared_anonymous)
 
 
 def test_notices_reach_the_activity(emulator, agent):

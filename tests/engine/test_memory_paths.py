@@ -80,7 +80,7 @@ def lane_bytes(state, first, size):
 
 
 def active(mask):
-    return np.array([mask >> lane & 1 for lane in range(64)], bool)
+    return np.array([(mask >> lane) & 1 for lane in range(64)], bool)
 
 
 def prepared(random, offsets, mask, start=0):

@@ -31,7 +31,7 @@ def random_instructions(target):
     for encoding in encodings(target) * WORDS_OF_EACH_ENCODING:
         word = random.getrandbits(160) & random.choice([-1, random.getrandbits(160)])
         with suppress(DecodeError):
-            data = (word & ~encoding.pattern_mask | encoding.pattern).to_bytes(20, "little")
+            data = ((word & ~encoding.pattern_mask) | encoding.pattern).to_bytes(20, "little")
             yield from (part for part in in_sequence(decode(target, data)) if part.name in QUICK_TO_WRITE)
 
 

@@ -137,10 +137,10 @@ def places(target, chip, workgroups, waves, **segments):
     found = []
     for id, other, _, _ in memory.reshape(-1, 4)[1:].tolist():
         if not target.has_wgps:
-            found.append((other, id >> 13 & 7, id >> 12 & 1, id >> 8 & 15, id >> 4 & 3, id & 15))
+            found.append((other, (id >> 13) & 7, (id >> 12) & 1, (id >> 8) & 15, (id >> 4) & 3, id & 15))
         else:
-            engine = other & 15 if target.has_gfx12_insts else id >> 18 & 7
-            found.append((0, engine, id >> 16 & 1, id >> 10 & 15, id >> 8 & 3, id & 31))
+            engine = other & 15 if target.has_gfx12_insts else (id >> 18) & 7
+            found.append((0, engine, (id >> 16) & 1, (id >> 10) & 15, (id >> 8) & 3, id & 31))
     return found
 
 
@@ -173,4 +173,4 @@ def test_register_4_of_gfx12_holds_scc_and_no_unit():
         s_endpgm
     """
     Bench(GFX1201).run(source, out, grid=(1, 1, 1), workgroup=(1, 1, 1))
-    assert out[0] == 1 << 9
+    assert out[0] == (1 << 9)

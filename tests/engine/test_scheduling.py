@@ -194,4 +194,4 @@ def test_the_other_waves_catch_up_while_one_waits_for_a_load():
     """
     passed, seen = np.zeros(128, np.uint32), np.zeros(128, np.uint32)
     Bench().run(exchange, passed, seen, grid=(128, 1, 1), workgroup=(128, 1, 1))
-    assert (seen == np.arange(128) ^ 64).all()
+    assert (seen == (np.arange(128) ^ 64)).all()

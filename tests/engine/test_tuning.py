@@ -139,7 +139,7 @@ class Rig:
         size, table = self.subject.size, self._fill_table(rounds)
         memory, data = np.append(self.memory, np.zeros(2048, np.uint8)), self._data(table)
         for (offsets, mask), row in zip(rounds, data, strict=True):
-            for lane in (lane for lane in range(self.subject.lanes) if mask >> lane & 1):
+            for lane in (lane for lane in range(self.subject.lanes) if (mask >> lane) & 1):
                 if self.subject.storing:
                     memory[offsets[lane] : offsets[lane] + size] = row[lane, :size]
                     memory[MEMORY_BYTES:] = 0
@@ -166,7 +166,7 @@ class Rig:
         for row, (offsets, mask) in zip(table, rounds, strict=True):
             addresses = self.start + offsets - IMMEDIATE
             row[0], row[1], row[2] = (offsets - IMMEDIATE) % 2**32, addresses % 2**32, addresses >> 32
-            row[7, :2] = mask % 2**32, mask % 2**64 >> 32
+            row[7, :2] = mask % 2**32, (mask % 2**64) >> 32
         return table
 
     def _data(self, table):
@@ -174,8 +174,8 @@ class Rig:
 
     def _run(self, rounds, stride):
         size_and_format = {
-            GFX942: MEMORY_BYTES | 0x20000 << 32,
-            GFX1201: MEMORY_BYTES | 0x30016000 << 32,
+            GFX942: MEMORY_BYTES | (0x20000 << 32),
+            GFX1201: MEMORY_BYTES | (0x30016000 << 32),
             GFX1250: MEMORY_BYTES >> 7,
         }[self.subject.target]
         arguments = (self.start, size_and_format, self.start - TABLE_BYTES, rounds, stride)

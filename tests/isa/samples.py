@@ -99,12 +99,12 @@ class _Sampler:
             word |= modifier.field.place(self._modifier(modifier))
         for slot in form.operands:
             word = self._with_switches(self._with_operand(word, slot), slot)
-        word = word & ~encoding.pattern_mask | encoding.pattern | form.fill
+        word = (word & ~encoding.pattern_mask) | encoding.pattern | form.fill
         for whole in encodings(self.target):
             if whole.partner and encoding in (whole, whole.partner):
                 word |= whole.opcode.place(DUAL_MOV) | whole.partner.opcode.place(DUAL_MOV)
         literal = random.choice([random.choice(_LITERALS), random.getrandbits(64)])
-        return encoding.opcode.replace(word, self.opcode.number) | literal << encoding.size * 8
+        return encoding.opcode.replace(word, self.opcode.number) | (literal << (encoding.size * 8))
 
     def _modifier(self, modifier):
         field = modifier.field

@@ -92,9 +92,9 @@ def decodes_whole(target, data):
 def test_every_half_of_a_register_reaches_op_sel(target, lanes):
     for opcode in in_scope(target, lanes):
         used = sum(slot.used for slot in opcode.form.modifiers if slot.name == "op_sel")
-        assert all(used >> OP_SEL_BITS[slot.role] & 1 for slot in opcode.operands if "half" in slot.flags), (
-            opcode
-        )
+        assert all(
+            (used >> OP_SEL_BITS[slot.role]) & 1 for slot in opcode.operands if "half" in slot.flags
+        ), opcode
 
 
 def test_the_tables_are_up_to_date():

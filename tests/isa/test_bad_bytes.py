@@ -20,7 +20,7 @@ def test_random_bytes(target):
     decoded = 0
     for encoding in encodings(target) * WORDS_OF_EACH_ENCODING:
         word = random.getrandbits(160) & random.choice([-1, random.getrandbits(160)])
-        data = (word & ~encoding.pattern_mask | encoding.pattern).to_bytes(20, "little")
+        data = ((word & ~encoding.pattern_mask) | encoding.pattern).to_bytes(20, "little")
         try:
             instruction = decode(target, data)
         except DecodeError:

@@ -153,7 +153,7 @@ CASES = [
     case(
         GFX1100,
         "v_mov_b32 v1, v2 dpp8:[1,0,0,0,0,0,0,7] fi:1",
-        {"dpp8": 7 << 21 | 1, "fi": 1},
+        {"dpp8": (7 << 21) | 1, "fi": 1},
         dst=v(1),
         src0=v(2),
     ),
@@ -189,7 +189,7 @@ def test_vopd_is_two_instructions_that_share_a_literal():
 
 def test_unused_fields_are_ignored():
     clean = assembled(GFX1100, "v_add_f32_e64 v1, v2, v3")
-    with_a_literal_in_src2 = (int.from_bytes(clean, "little") | 255 << 50).to_bytes(8, "little")
+    with_a_literal_in_src2 = (int.from_bytes(clean, "little") | (255 << 50)).to_bytes(8, "little")
     assert decode(GFX1100, with_a_literal_in_src2) == decode(GFX1100, clean)
 
 

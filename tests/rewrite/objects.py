@@ -150,7 +150,7 @@ def _either(x):
 
 def _calls(x):
     for i in range(ROUNDS):
-        x = _either(x) + _scale(i + 2) & 0xFFFF
+        x = (_either(x) + _scale(i + 2)) & 0xFFFF
     return x
 
 

@@ -40,4 +40,4 @@ def test_results_and_counts_are_the_originals(tmp_path, arch):
 
 def test_a_dry_run_gives_other_results(tmp_path):
     (expected, _), (found, _) = sampled(tmp_path, "gfx942"), sampled(tmp_path, "gfx942", "--dry-run")
-    assert len(found) == len(expected) and not set(found) & set(expected)
+    assert len(found) == len(expected) and not (set(found) & set(expected))

@@ -61,7 +61,7 @@ def test_code_is_laid_out_anew(build, padding):
         read_by_llvm(result)
     assert not padding or address_of(result, "table") > address_of(original, "table")
     code = CodeObject(result)
-    assert code.metadata == CodeObject(original).metadata | {"note": "a longer note" * padding}
+    assert code.metadata == (CodeObject(original).metadata | {"note": "a longer note" * padding})
     assert not [section for section in code.elf.sections if section.name.startswith(".debug")]
     for name, kernel in code.kernels.items():
         assert entries(kernel)[0] == address_of(result, name) and entries(kernel)[0] % 256 == 0

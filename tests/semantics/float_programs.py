@@ -29,7 +29,7 @@ def float_opcodes(target, lanes):
     return {
         name: rows
         for name, rows in forms(target, lanes).items()
-        if re.search(r"_(b?f16|f32|f64|[bf][fp][468])", name) and rows[0].encoding in VECTOR_ALU | SCALAR
+        if re.search(r"_(b?f16|f32|f64|[bf][fp][468])", name) and rows[0].encoding in (VECTOR_ALU | SCALAR)
         if name in DEFINITIONS and name not in MATRIX_NAMES
     }
 
@@ -122,7 +122,7 @@ class Program:
         options += [Operand(Kind.INLINE, random.choice(_INLINE), slot.dwords)] * 3
         options += [Operand(Kind.LITERAL, random.choice(_LITERALS), slot.dwords)]
         fitting = [each for each in options if holds(slot, each)]
-        wide_literal = Operand(Kind.LITERAL64, random.choice(_LITERALS) << 32 | 1, 2)
+        wide_literal = Operand(Kind.LITERAL64, (random.choice(_LITERALS) << 32) | 1, 2)
         signs = {sign: random.random() < 0.3 for sign in ("neg", "abs") if sign in slot.flags}
         return random.choice(fitting or [wide_literal])._replace(**signs)
 

@@ -39,7 +39,7 @@ def codes(values):
 
 def pack(elements, width):
     """Registers by lanes, from codes by element and lane. The last register is filled with zeros."""
-    stream = (elements.T.astype(np.uint64)[..., None] >> np.arange(width, dtype=np.uint64) & 1).astype(
+    stream = ((elements.T.astype(np.uint64)[..., None] >> np.arange(width, dtype=np.uint64)) & 1).astype(
         np.uint8
     )
     stream = stream.reshape(len(stream), -1)

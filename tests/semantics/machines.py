@@ -87,11 +87,11 @@ def random_registers(bench, waves=1, seed=0):
 
 
 def lanes_in(mask, lanes):
-    return (np.uint64(mask) >> np.arange(lanes, dtype=np.uint64) & np.uint64(1)).astype(bool)
+    return ((np.uint64(mask) >> np.arange(lanes, dtype=np.uint64)) & np.uint64(1)).astype(bool)
 
 
 def dwords_of(number, count=2):
-    return [number >> 32 * n & 0xFFFF_FFFF for n in range(count)]
+    return [(number >> (32 * n)) & 0xFFFF_FFFF for n in range(count)]
 
 
 def some_lanes(bench):

@@ -20,7 +20,7 @@ class Integer(NamedTuple):
 
     @property
     def lowest(self):
-        return -(1 << self.bits - 1) if self.signed else 0
+        return -(1 << (self.bits - 1)) if self.signed else 0
 
     def decode(self, code):
         return (code - self.lowest) % (1 << self.bits) + self.lowest
@@ -45,19 +45,19 @@ class Float(NamedTuple):
 
     @property
     def bias(self):
-        return (1 << self.bits - self.mantissa_bits - 2) - 1
+        return (1 << (self.bits - self.mantissa_bits - 2)) - 1
 
     @property
     def infinity(self):
-        return 2 * self.bias + 1 << self.mantissa_bits
+        return (2 * self.bias + 1) << self.mantissa_bits
 
     @property
     def sign(self):
-        return 1 << self.bits - 1
+        return 1 << (self.bits - 1)
 
     @property
     def nan(self):
-        return self.infinity | 1 << self.mantissa_bits - 1
+        return self.infinity | (1 << (self.mantissa_bits - 1))
 
     def decode(self, code):
         exponent, mantissa = divmod(code % self.sign, 1 << self.mantissa_bits)
@@ -112,10 +112,10 @@ class Type(NamedTuple):
 
     def codes(self, bits):
         width = self.element.bits
-        return [bits >> n * width & (1 << width) - 1 for n in range(self.count)]
+        return [(bits >> (n * width)) & ((1 << width) - 1) for n in range(self.count)]
 
     def join(self, codes):
-        return sum(code << n * self.element.bits for n, code in enumerate(codes))
+        return sum(code << (n * self.element.bits) for n, code in enumerate(codes))
 
 
 @functools.cache

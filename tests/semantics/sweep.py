@@ -42,12 +42,12 @@ class Case:
         bench = self.bench
         instruction = Instruction(self.opcode.name, self.opcode.encoding, 0, self.operands, self.modifiers)
         before = self._inputs()
-        float_mode = 0b0101 * self.rounding | 0b0101 * self.denormals << 4
+        float_mode = (0b0101 * self.rounding) | ((0b0101 * self.denormals) << 4)
         code = encode(bench.target, instruction, bench.lanes)
         after = bench.run_waves(code, before, float_mode=float_mode)
         expected, known = before.copy(), 0
         for wave in range(len(before.v)):
-            active = [lane for lane in range(bench.lanes) if int(before.exec[wave]) >> lane & 1]
+            active = [lane for lane in range(bench.lanes) if (int(before.exec[wave]) >> lane) & 1]
             mask = 0
             for lane in [0] if self.is_scalar else active:
                 sources = self._sources(before, wave, lane)
@@ -148,10 +148,10 @@ class Case:
         self._cells(registers, role, wave, lane)[:] = dwords_of(bits, self.operands[role].dwords)
 
     def _flag(self, modifier, role):
-        return self.modifiers.get(modifier, 0) >> {"src0": 0, "src1": 1, "src2": 2}.get(role, 3) & 1
+        return (self.modifiers.get(modifier, 0) >> {"src0": 0, "src1": 1, "src2": 2}.get(role, 3)) & 1
 
     def _sources(self, registers, wave, lane):
-        in_vcc = int(registers.vcc[wave]) >> lane & 1
+        in_vcc = (int(registers.vcc[wave]) >> lane) & 1
         implicit = {"scc": int(registers.scc[wave]), "vcc": in_vcc, "lane": lane}
         roles, sources = iter(self.types), []
         for name in self.meaning.sources:
@@ -171,7 +171,7 @@ class Case:
             chosen = [values[self._flag(select, role)] for select in ("op_sel", "op_sel_hi")]
             signs = [self._flag(sign, role) for sign in ("neg_lo", "neg_hi")]
             values = [-value if negated else value for value, negated in zip(chosen, signs, strict=True)]
-        if isinstance(kind.element, Float) and not self.denormals & 1:
+        if isinstance(kind.element, Float) and not (self.denormals & 1):
             values = list(map(kind.element.flush, values))
         if kind.count > 1:
             return values
@@ -185,7 +185,7 @@ class Case:
         bits = kind.join(self._code(kind.element, *pair) for pair in pairs)
         is_gfx9 = self.bench.target.generation is Generation.GFX9
         keeps = lowest or (self.opcode.name[2:] in _KEEP_HIGH_HALF if is_gfx9 else not self.is_scalar)
-        return old & ~(0xFFFF << lowest) | bits << lowest if kind.bits == 16 and keeps else bits
+        return (old & ~(0xFFFF << lowest)) | (bits << lowest) if kind.bits == 16 and keeps else bits
 
     def _code(self, element, value, found):
         clamp = self.modifiers.get("clamp")
@@ -193,7 +193,7 @@ class Case:
             value = max(value, 0) if clamp and self.meaning.rectifies else value
             return element.encode(element.saturate(value) if clamp and self.meaning.saturates else value)
         value = element.round(value, self.rounding)
-        if not self.denormals & 2:
+        if not (self.denormals & 2):
             value = element.flush(value)
         if clamp:
             value = min(value, 1.0) if value > 0 else 0.0

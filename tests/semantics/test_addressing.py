@@ -36,7 +36,7 @@ def numbered_dwords(count):
 def with_buffer(bench, memory, records, stride=0, swizzle=0, check=CHECK_OFFSET, settings=4 << 15):
     """Registers with a resource in s[4:7], zero in s8, and the number of each lane in v1."""
     before, is_cdna = random_registers(bench), bench.target.generation is Generation.GFX9
-    first = bench.place(memory) | stride << 48 | swizzle << (63 if is_cdna else 62)
+    first = bench.place(memory) | (stride << 48) | (swizzle << (63 if is_cdna else 62))
     before.s[0, 4:9] = *dwords_of(first), records, settings | (0 if is_cdna else check << 28), 0
     before.v[0, 1] = np.arange(bench.lanes)
     return before
@@ -56,7 +56,7 @@ def test_offsets_of_global_memory(bench):
         s_load_dword s8, s[6:7], -4
     """
     after = bench.run_waves(source, before)
-    np.testing.assert_array_equal(after.v[0, 8:11], [lanes + 2, lanes + 1, lanes + 6 << 16])
+    np.testing.assert_array_equal(after.v[0, 8:11], [lanes + 2, lanes + 1, (lanes + 6) << 16])
     assert after.s[0, 8] == 2
 
 
@@ -171,7 +171,7 @@ def test_structured_buffers(bench, check):
 )
 def test_swizzled_buffers(target, swizzle, element):
     bench, stride, index_stride, offset = Bench(target), 32, 16, 20
-    settings = 1 << 23 | 1 << 21  # each lane adds its number to the index
+    settings = (1 << 23) | (1 << 21)  # each lane adds its number to the index
     before = with_buffer(bench, numbered_dwords(1024), 1, stride, swizzle, CHECK_NOTHING, settings)
     after, index = (
         bench.run_waves(f"buffer_load_dword v8, off, s[4:7], s8 offset:{offset}", before),
@@ -191,7 +191,7 @@ def test_only_bit_0_of_th_returns(th):
     returning = instruction(
         bench, "global_atomic_swap_b32", {"th": 1}, dst=v(8), addr=v(1), data=v(2), base=s(4, 2)
     )
-    code = (int.from_bytes(returning, "little") ^ (th ^ 1) << 52).to_bytes(12, "little")
+    code = (int.from_bytes(returning, "little") ^ ((th ^ 1) << 52)).to_bytes(12, "little")
     np.testing.assert_array_equal(
         bench.run_waves(code, before).v[0, 8], numbered_dwords(32) if th % 2 else before.v[0, 8]
     )
@@ -352,9 +352,19 @@ TYPED = [
     ("16", "USCALED", bytes([1, 0x80]), floats(32769, 0, 0, 0)),
     ("16_16", "SSCALED", np.array([-5, 7], np.int16).tobytes(), floats(-5, 7, 0, 0)),
     ("16_16_16_16", "FLOAT", np.array([1.5, -2, 0, 9], np.float16).tobytes(), floats(1.5, -2, 0, 9)),
-    ("2_10_10_10", "UINT", (5 | 1023 << 10 | 77 << 20 | 2 << 30).to_bytes(4, "little"), [5, 1023, 77, 2]),
-    ("10_10_10_2", "UINT", (3 | 6 << 2 | 7 << 12 | 800 << 22).to_bytes(4, "little"), [3, 6, 7, 800]),
-    ("10_11_11", "FLOAT", (0x3C0 | 0x420 << 11 | 0x1C0 << 22).to_bytes(4, "little"), floats(1, 3, 0.5, 0)),
+    (
+        "2_10_10_10",
+        "UINT",
+        (5 | (1023 << 10) | (77 << 20) | (2 << 30)).to_bytes(4, "little"),
+        [5, 1023, 77, 2],
+    ),
+    ("10_10_10_2", "UINT", (3 | (6 << 2) | (7 << 12) | (800 << 22)).to_bytes(4, "little"), [3, 6, 7, 800]),
+    (
+        "10_11_11",
+        "FLOAT",
+        (0x3C0 | (0x420 << 11) | (0x1C0 << 22)).to_bytes(4, "little"),
+        floats(1, 3, 0.5, 0),
+    ),
     ("32_32_32", "FLOAT", np.array([1e30, -0.1, 3], np.float32).tobytes(), floats(1e30, -0.1, 3, 0)),
     ("32_32", "SINT", np.array([-(2**31), 9], np.int32).tobytes(), [2**31, 9, 0, 0]),
 ]
@@ -381,8 +391,8 @@ def test_formats(bench, data, numbers, element, components):
 def test_typed_forms(bench, case):
     """The elements are four SSCALED shorts, and the resource swaps their middle ones."""
     name, count, is_cdna = case[0], len(case[3]), bench.target.generation is Generation.GFX9
-    memory, code = np.tile(np.array([3, -4, 5, 600], np.int16), bench.lanes), 12 << 3 | 3 if is_cdna else 54
-    before = with_buffer(bench, memory, memory.nbytes, settings=code << 12 | 0o7564)
+    memory, code = np.tile(np.array([3, -4, 5, 600], np.int16), bench.lanes), (12 << 3) | 3 if is_cdna else 54
+    before = with_buffer(bench, memory, memory.nbytes, settings=(code << 12) | 0o7564)
     before.v[0, 1] *= 8
     order, role = [0, 1, 2, 3] if case[1] else [0, 2, 1, 3], "dst" if case[2] == "load" else "data"
     modifiers = {"offen": 1} | (({"dfmt": 12, "nfmt": 3} if is_cdna else {"format": code}) if case[1] else {})

@@ -39,11 +39,11 @@ CONDITIONS = {
 
 @on(*EVERY)
 def test_branches(bench):
-    before, top = Registers.zeros(8, bench.lanes), 1 << bench.lanes - 1
+    before, top = Registers.zeros(8, bench.lanes), 1 << (bench.lanes - 1)
     for wave in range(8):
         before.scc[wave], before.vcc[wave], before.exec[wave] = (
             wave & 1,
-            top * (wave >> 1 & 1),
+            top * ((wave >> 1) & 1),
             top * (wave >> 2),
         )
     source = "".join(f"s_{name} 1\ns_mov_b32 s{n}, 1\n" for n, name in enumerate(CONDITIONS))
@@ -262,7 +262,7 @@ def test_hardware_registers(bench):
         assert bench.run_waves(source + "\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)", before).s[0, 1:3].all()
     else:
         source = "s_getreg_b32 s0, hwreg(HW_REG_STATUS, 0, 11)\ns_getreg_b32 s1, hwreg(HW_REG_SH_MEM_BASES)"
-        assert list(bench.run_waves(source, before).s[0, :2]) == [1 | 1 << 10, 0x1_0002]  # SCC and VCCZ
+        assert list(bench.run_waves(source, before).s[0, :2]) == [1 | (1 << 10), 0x1_0002]  # SCC and VCCZ
 
 
 @on(*USUAL)
@@ -330,7 +330,7 @@ def test_a_mask_in_a_vector_register_is_refused():
     bench = Bench(GFX1201)
     code = bench.code("v_cndmask_b32_e64 v0, v1, v2, s3\ns_endpgm")
     with pytest.raises(Faulted, match="as its mask"):
-        bench.run((int.from_bytes(code, "little") | 256 << 50).to_bytes(len(code), "little"))
+        bench.run((int.from_bytes(code, "little") | (256 << 50)).to_bytes(len(code), "little"))
 
 
 def test_a_dual_instruction_is_one_in_counts_and_faults():

@@ -51,4 +51,4 @@ def test_an_opcode_is_checked_only_if_it_runs_and_its_result_is_compared(tmp_pat
     )
     checked = set(run.stdout.split())
     assert checked >= {"s_movk_i32", "s_setprio", "s_branch", "v_dual_mov_b32"}
-    assert not checked & {"s_brev_b32", "s_abs_i32", "s_sub_i32", "v_dual_add_nc_u32", "s_bcnt1_i32_b32"}
+    assert not (checked & {"s_brev_b32", "s_abs_i32", "s_sub_i32", "v_dual_add_nc_u32", "s_bcnt1_i32_b32"})

@@ -25,7 +25,7 @@ def numbered_dwords(count):
 def with_buffer(bench, memory, records, stride=0, stride_scale=0, flags=0):
     """Registers with a resource in s[4:7], zero in s8, and the number of each lane in v1."""
     before = random_registers(bench)
-    resource = bench.place(memory) | records << 57 | stride << 108 | stride_scale << 122 | flags
+    resource = bench.place(memory) | (records << 57) | (stride << 108) | (stride_scale << 122) | flags
     before.s[0, 4:9], before.v[0, 1] = dwords_of(resource, 5), LANES
     return before
 
@@ -75,7 +75,7 @@ def test_an_access_across_the_end_of_a_buffer(bench, records, kept):
 
 def test_a_buffer_larger_than_4_gib(bench):
     memory, before = numbered_dwords(32), random_registers(bench)
-    before.s[0, 4:9] = *dwords_of(bench.place(memory) - (1 << 32) | (1 << 32) + 20 << 57, 4), 1 << 31
+    before.s[0, 4:9] = *dwords_of((bench.place(memory) - (1 << 32)) | (((1 << 32) + 20) << 57), 4), 1 << 31
     before.v[0, 1] = (1 << 31) + 4 * LANES
     after = bench.run_waves("buffer_load_b32 v8, v1, s[4:7], s8 offen", before)
     assert list(after.v[0, 8]) == [*range(1, 6), *[0] * 27]

@@ -163,7 +163,7 @@ def test_swizzles(bench):
 @on(*RDNA, RDNA_WAVE64[1], CDNA5)
 def test_permlane16(bench, fi, bound_ctrl):
     before, v, active, lanes = partly_active(bench)
-    fixed = (int(before.s[0, 2]) | int(before.s[0, 3]) << 32) >> np.arange(0, 64, 4, dtype=object) & 15
+    fixed = ((int(before.s[0, 2]) | (int(before.s[0, 3]) << 32)) >> np.arange(0, 64, 4, dtype=object)) & 15
     selects = {
         "16_b32 v8, v1, s2, s3": np.resize(fixed, bench.lanes),
         "x16_b32 v9, v1, s2, s3": np.resize(fixed, bench.lanes),
@@ -172,7 +172,7 @@ def test_permlane16(bench, fi, bound_ctrl):
         selects |= {"16_var_b32 v10, v1, v2": v[2] % 16, "x16_var_b32 v11, v1, v2": v[2] % 16}
     after = bench.run_waves("".join(f"v_permlane{x} op_sel:[{fi},{bound_ctrl}]\n" for x in selects), before)
     for n, chosen in enumerate(selects.values()):
-        sources = (lanes // 16 ^ n % 2) * 16 + chosen.astype(int)
+        sources = ((lanes // 16) ^ (n % 2)) * 16 + chosen.astype(int)
         missing = 0 if bound_ctrl else v[8 + n]
         expected = np.where(active, np.where(active[sources] | fi, v[1][sources], missing), v[8 + n])
         np.testing.assert_array_equal(after.v[0, 8 + n], expected)

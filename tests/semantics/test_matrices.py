@@ -39,7 +39,7 @@ class Product:
             self.a_type = self.b_type = "fp4"
         elif types.startswith("iu"):
             self.a_type, self.b_type = (
-                "ui"[modifiers.get("neg_lo", 0) >> n & 1] + types[2:] for n in range(2)
+                "ui"[(modifiers.get("neg_lo", 0) >> n) & 1] + types[2:] for n in range(2)
             )
         results = self.widths["dst"] * 32 * bench.lanes // max(formats.bits(self.d_type), 32)
         blocks = max(results // self.side**2, 1)
@@ -227,13 +227,13 @@ def test_only_gfx90a_flushes_halves(target, name):
 def test_blocks_of_integers_are_broadcast(blgp):
     cbsz = blgp % 3
     product = Product(
-        Bench(), "v_mfma_i32_4x4x4_16b_i8", cbsz=cbsz, abid=blgp >> 1 & (1 << cbsz) - 1, blgp=blgp
+        Bench(), "v_mfma_i32_4x4x4_16b_i8", cbsz=cbsz, abid=(blgp >> 1) & ((1 << cbsz) - 1), blgp=blgp
     )
     blocks = np.arange(16)
     from_b = [blocks % 8, blocks % 8 + 8, (blocks + 4) % 16, *(blocks % 4 + 4 * n for n in range(4))][
         blgp - 1
     ]
-    from_a = (blocks >> cbsz << cbsz) + product.modifiers["abid"]
+    from_a = ((blocks >> cbsz) << cbsz) + product.modifiers["abid"]
     np.testing.assert_array_equal(product.run(), product.a[from_a] @ product.b[from_b].mT + product.c)
 
 
@@ -300,8 +300,8 @@ def test_scales(name):
         product.random.integers(-1, 2, (2, product.k // 32, product.side))
         + np.array([126, -126])[:, None, None]
     )
-    product.registers.v[0, A_SCALES] = exponents[0].ravel() + 127 << 8
-    product.registers.v[0, B_SCALES] = exponents[1].ravel() + 127 << 16
+    product.registers.v[0, A_SCALES] = (exponents[0].ravel() + 127) << 8
+    product.registers.v[0, B_SCALES] = (exponents[1].ravel() + 127) << 16
     a_scales, b_scales = np.repeat(2.0**exponents, 32, axis=1).mT
     expected = (product.a * a_scales) @ (product.b * b_scales).mT + product.c
     np.testing.assert_array_equal(product.run(), expected)

@@ -96,7 +96,7 @@ def test_packed_matrices_multiply(row):
 def test_sub_byte_elements_are_packed_low_bit_first():
     variant, a = mma.find("gfx950", (16, 16, 128), "fp6"), np.zeros((16, 128))
     a[0, :6] = 7.5, 0, 0, 0, 0, -7.5
-    assert list(variant.pack("a", a)[:2, 0]) == [0b11 << 30 | 0b011111, 0b1111]
+    assert list(variant.pack("a", a)[:2, 0]) == [(0b11 << 30) | 0b011111, 0b1111]
     np.testing.assert_array_equal(variant.unpack("a", variant.pack("a", a)).astype(float), a)
 
 

@@ -269,8 +269,8 @@ SELECTS |= {"WORD_0": (0, 16), "WORD_1": (16, 16), "DWORD": (0, 32)}
 def test_sdwa(bench):
     def selected(values, select, signed):
         lowest, width = SELECTS[select]
-        part = values.astype(np.int64) >> lowest & (1 << width) - 1
-        return part - (part >> width - 1 << width) * signed
+        part = (values.astype(np.int64) >> lowest) & ((1 << width) - 1)
+        return part - ((part >> (width - 1)) << width) * signed
 
     names, unused = list(SELECTS), ["PAD", "SEXT", "PRESERVE"]
     cases = [(names[n % 7], names[(n + 2) % 7], names[(2 * n + 1) % 7], unused[n % 3]) for n in range(12)]
@@ -286,7 +286,7 @@ def test_sdwa(bench):
         )
         expected = selected(total << lowest, d, rest == "SEXT") << lowest
         if rest == "PRESERVE":
-            expected |= before.v[0, 8 + n] & ~np.int64((1 << width) - 1 << lowest)
+            expected |= before.v[0, 8 + n] & ~np.int64(((1 << width) - 1) << lowest)
         np.testing.assert_array_equal(after.v[0, 8 + n], expected.astype(np.uint32), str(cases[n]))
 
 
@@ -387,6 +387,6 @@ def test_segments_of_two_over_pi(bench):
     digits = 0xA2F9836E_4E441529_FC2757D1_F534DDC0_DB629599_3C439041_FE5163AB_DEBBC561  # as in fdlibm
     for exponent, segment in ((0, 0), (0, 2), (100, 1)):
         skipped = 53 * segment + max(exponent - 54, 0)
-        expected = math.ldexp(digits >> 256 - skipped - 53 & (1 << 53) - 1, -53 - skipped)
+        expected = math.ldexp((digits >> (256 - skipped - 53)) & ((1 << 53) - 1), -53 - skipped)
         inputs = [*f64(2.0**exponent), segment]
         assert result(bench.target, "v_trig_preop_f64 v[8:9], v[0:1], v2", inputs, 2) == f64(expected)

@@ -13,7 +13,7 @@ from support.bench import Bench
 
 
 def banks(src0=0, src1=0, src2=0, dst=0):
-    return f"s_set_vgpr_msb {src0 | src1 << 2 | src2 << 4 | dst << 6}"
+    return f"s_set_vgpr_msb {src0 | (src1 << 2) | (src2 << 4) | (dst << 6)}"
 
 
 # Afterwards v8 of bank N holds what v[N] of the first bank does.
@@ -24,7 +24,7 @@ def run(source, **options):
     """The first four registers before, and v8 of each bank after."""
     before, memory = random_registers(bench := Bench(GFX1250, **options)), np.zeros(256, np.uint32)
     before.v[0, :4] = np.arange(32) * 4 + np.arange(4)[:, None] * 128
-    before.s[0, 4:8] = dwords_of(bench.place(memory) | memory.nbytes << 57, 4)
+    before.s[0, 4:8] = dwords_of(bench.place(memory) | (memory.nbytes << 57), 4)
     fetch = "".join(f"{banks(src0=bank)}\nv_mov_b32 v{16 + bank}, v8\n" for bank in range(4))
     after = bench.run_waves(f"{FILL}{source}\n{fetch}{banks()}", before, lds_bytes=1024)
     return before.v[0, :4], after.v[0, 16:20]

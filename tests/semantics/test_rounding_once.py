@@ -27,7 +27,7 @@ def run_step(bench, name, triples, **modes):
     operands |= {"sdst": s(106, bench.lanes // 32)} if "scale" in name else {}
     after = bench.run_waves(instruction(bench, name, {}, **operands), before, **modes)
     results = after.v[:, 6:8].swapaxes(1, 2).copy().view(np.uint64).ravel()
-    flags = [int(mask) >> lane & 1 for mask in after.vcc for lane in range(bench.lanes)]
+    flags = [(int(mask) >> lane) & 1 for mask in after.vcc for lane in range(bench.lanes)]
     return results[: len(triples)].tolist(), flags[: len(triples)]
 
 
@@ -83,7 +83,7 @@ def hard_triples(kind, scale):
 def test_scaling_after_a_division_rounds_once(bench, name, rounding):
     kind, scale = parse(name).element, SCALES[name]
     triples = list(hard_triples(kind, scale))
-    found, _ = run_step(bench, f"v_div_fmas_{name}", triples, float_mode=0xF0 | 0b0101 * rounding)
+    found, _ = run_step(bench, f"v_div_fmas_{name}", triples, float_mode=0xF0 | (0b0101 * rounding))
     for (a, b, c), code in zip(triples, found, strict=True):
         exact = (Fraction(a) * Fraction(b) + Fraction(c)) * Fraction(2) ** (scale if abs(c) >= 2 else -scale)
         assert not exact or code == kind.encode(exact, rounding), (a.hex(), b.hex(), c.hex())

@@ -67,7 +67,8 @@ def test_every_code_widens(bench, name):
     after = bench.run_waves(source, before).v.view(np.float32)
     for register, byte in ((8, 2), (10, 2), (11, 3)):
         assert_same(
-            after[:, register], formats.values(before.v[:, 1] >> 8 * byte, formats.dtype(name, bench.target))
+            after[:, register],
+            formats.values(before.v[:, 1] >> (8 * byte), formats.dtype(name, bench.target)),
         )
 
 
@@ -107,15 +108,15 @@ def test_stochastic_rounding_of_pairs(name):
     floats[:] = in_range(np.random.default_rng(0), kind, floats.shape)
     found = bench.run_waves(f"v_cvt_sr_pk_{name}_f32 v8, v1, v2, v3", before).v[:, 8]
     for half in range(2):
-        noise = before.v[:, 3] >> 16 * half << 16
-        assert_same(formats.values(found >> 16 * half, kind), stochastic(floats[:, half], kind, noise))
+        noise = (before.v[:, 3] >> (16 * half)) << 16
+        assert_same(formats.values(found >> (16 * half), kind), stochastic(floats[:, half], kind, noise))
 
 
 @pytest.mark.parametrize("name", ["fp8", "bf8"])
 def test_bytes_from_and_to_halves(name):
     before, kind = random_registers(bench := Bench(GFX1250), waves=8), formats.dtype(name, GFX1250)
     halves = in_range(np.random.default_rng(0), kind, (2, 8, 32)).astype(np.float16)
-    before.v[:, 2] = formats.codes(halves[0]) | formats.codes(halves[1]).astype(np.uint32) << 16
+    before.v[:, 2] = formats.codes(halves[0]) | (formats.codes(halves[1]).astype(np.uint32) << 16)
     source = f"""
         v_cvt_f16_{name} v8.h, v1 byte_sel:1
         v_cvt_pk_f16_{name} v9, v1.h
@@ -124,7 +125,7 @@ def test_bytes_from_and_to_halves(name):
     """
     after, half = bench.run_waves(source, before).v, np.dtype(np.float16)
     for found, byte in ((after[:, 8] >> 16, 1), (after[:, 9], 2), (after[:, 9] >> 16, 3)):
-        assert_same(formats.values(found, half), formats.values(before.v[:, 1] >> 8 * byte, kind))
+        assert_same(formats.values(found, half), formats.values(before.v[:, 1] >> (8 * byte), kind))
     assert_same(formats.values(after[:, 10] >> 16, kind), nearest(halves[0], kind))
     assert_same(formats.values(after[:, 10] >> 24, kind), nearest(halves[1], kind))
     assert_same(formats.values(after[:, 11] >> 8, kind), stochastic(halves[1], kind, before.v[:, 3]))
@@ -168,7 +169,7 @@ def test_a_scaled_infinity_does_not_saturate():
     before = random_registers(bench := Bench(GFX1250))
     before.v[0, [0, 1, 8]] = np.array([[np.inf], [1e9], [1]], np.float32).view(np.uint32)
     found = bench.run_waves("v_cvt_scalef32_pk8_fp8_f32 v[10:11], v[0:7], v8", before, fp16_overflow=True)
-    assert found.v[0, 10, 0] & 0xFF7F == 0x7E7F
+    assert (found.v[0, 10, 0] & 0xFF7F) == 0x7E7F
 
 
 @on_each(named(r"v_cvt_scalef32_(sr_)?(pk\d*_|2xpk16_)?(\w+)_(\w+)"), (GFX950, 64), CDNA5)
@@ -201,9 +202,9 @@ def test_scaled_conversion(bench, case):
         if noise_role:
             noise = [registers[firsts[noise_role]]]
             for _ in range(count - 1):
-                noise.append(noise[-1] << 1 ^ (noise[-1] >> 31) * 197)
+                noise.append((noise[-1] << 1) ^ ((noise[-1] >> 31) * 197))
             if bench.target == GFX1250:  # each half of a number serves one element
-                noise = [noise[n // 2] >> n % 2 * 16 << 16 for n in range(count)]
+                noise = [(noise[n // 2] >> (n % 2 * 16)) << 16 for n in range(count)]
             expected = stochastic(values / scales, kind, np.array(noise))
 
     operands = {role: v(firsts[role], dwords) for role, dwords in shape.items()}

@@ -24,7 +24,7 @@ def run(bench, body, waves, groups=1):
 
 
 def state(signals, members, named=0):
-    return named // 4 << 24 | signals << 16 | members << 4 | 1
+    return ((named // 4) << 24) | (signals << 16) | (members << 4) | 1
 
 
 @on(RDNA[1], CDNA5)
@@ -116,4 +116,4 @@ def test_barriers_in_the_lds(bench):
         ds_load_b64 v[10:11], v0 offset:8
     """
     after = bench.run_waves(source, before, lds_bytes=16).v[0]
-    assert (list(after[8, :3]), list(after[10:12, 0])) == ([4, 2, 0], [7 << 29 | 1, 4])
+    assert (list(after[8, :3]), list(after[10:12, 0])) == ([4, 2, 0], [(7 << 29) | 1, 4])

@@ -48,7 +48,7 @@ FETCH = EVERY_LANE.format("flat_load_dwordx4 v[32:35], v[2:3]\nflat_load_dwordx4
 def resource(bench, address, records):
     """A raw buffer, as compilers describe one."""
     if bench.target == GFX1250:
-        return dwords_of(address | records << 57, 4)
+        return dwords_of(address | (records << 57), 4)
     return [
         *dwords_of(address),
         records,
@@ -175,7 +175,7 @@ OPERATIONS = {
     "max": max,
     "inc": lambda old, data: 0 if old >= data else old + 1,
     "dec": lambda old, data: data if old == 0 or old > data else old - 1,
-    "mskor": lambda old, mask, data: old & ~mask | data,
+    "mskor": lambda old, mask, data: (old & ~mask) | data,
     "wrap": lambda old, data, data1: old - data if old >= data else old + data1,
     "cmpst": lambda old, expected, data: swap_if_equal(old, data, expected),
     "cond_sub": lambda old, data: old - data if old >= data else old,

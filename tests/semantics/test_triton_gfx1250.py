@@ -112,7 +112,7 @@ def test_scaled_products(a_type, b_type):
     for name, side in ((a_type, M), (b_type, N)):
         values, exponents = random.integers(-4, 5, (side, K)), random.integers(-2, 3, (side, K // 32))
         codes = formats.codes(values.astype(SCALED[name]))
-        stored.append(codes[:, ::2] | codes[:, 1::2] << 4 if name == "e2m1" else codes)
+        stored.append(codes[:, ::2] | (codes[:, 1::2] << 4) if name == "e2m1" else codes)
         scales.append((exponents + 127).astype(np.uint8))
         scaled.append(values * 2.0 ** exponents.repeat(32, axis=1))
     arrays = [stored[0], stored[1].T.copy(), *scales, np.zeros((M, N), np.float32)]

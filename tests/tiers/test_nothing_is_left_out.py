@@ -40,7 +40,7 @@ def unmarked_tests(source):
         test.name
         for test in statements
         if isinstance(test, ast.FunctionDef | ast.ClassDef) and test.name.lower().startswith("test")
-        if {test.name, "pytestmark"} & dependent and not names_in(*test.decorator_list) & MARKERS
+        if {test.name, "pytestmark"} & dependent and not (names_in(*test.decorator_list) & MARKERS)
     ]
 
 

@@ -67,7 +67,7 @@ def test_branches_reach_across_code_that_has_grown():
     loop = f"s_mov_b32 s8, 3\nagain:\n{growing}v_add_u32 v2, 1, v2\ns_sub_u32 s8, s8, 1\ns_cmp_eq_u32 s8, 0\n"
     code = assembled("gfx950", f"{LOAD}{loop}s_cbranch_scc0 again{STORE}")
     assert_gives(code, list(range(3, ITEMS + 3)))
-    assert len(checked_translation(code)) > 1 << 17
+    assert len(checked_translation(code)) > (1 << 17)
 
 
 def test_loads_that_stay_pending_round_a_loop_are_awaited():

@@ -27,7 +27,12 @@ def lines_for(text):
 def with_buffer(records, stride=0, settings=RAW, swizzle=0):
     """Registers with a buffer resource in s[32:35], each lane's number in v32, and four times that in v33."""
     before = edge_case_registers(0)
-    before.s[:, 32:36] = MEMORY & 0xFFFF_FFFF, MEMORY >> 32 | stride << 16 | swizzle << 30, records, settings
+    before.s[:, 32:36] = (
+        MEMORY & 0xFFFF_FFFF,
+        (MEMORY >> 32) | (stride << 16) | (swizzle << 30),
+        records,
+        settings,
+    )
     before.v[:, 32], before.v[:, 33] = np.arange(64), 4 * np.arange(64)
     return before
 
@@ -53,7 +58,7 @@ def test_structured_buffers_end_where_they_did(stride):
     check(loads, with_buffer(41, stride, swizzle=1))  # that bit is only a hint for the cache
 
 
-@pytest.mark.parametrize("resource", [{"swizzle": 2}, {"settings": RAW | 1 << 23}])
+@pytest.mark.parametrize("resource", [{"swizzle": 2}, {"settings": RAW | (1 << 23)}])
 def test_a_resource_that_interleaves_lanes_traps(resource):
     code = translated(assemble("buffer_load_dword v8, v33, s[32:35], 0 offen", GFX950))
     with pytest.raises(Faulted, match="trap"):
@@ -66,7 +71,7 @@ def test_a_signaling_nan_wins_only_in_ieee_mode(ieee):
     before.v[:, 1:3, :4] = [SIGNALING, ONE, QUIET, ONE], [ONE, SIGNALING, ONE, QUIET]
     before.v[:, 1:3, 4:] = ONE
     found = check("v_max_f32 v8, v1, v2\nv_med3_f32 v9, v1, v2, v2", before, ieee=ieee)["v"][0, 8, :4]
-    assert found.tolist() == [SIGNALING | 1 << 22 if ieee else ONE] * 2 + [ONE] * 2
+    assert found.tolist() == [SIGNALING | (1 << 22) if ieee else ONE] * 2 + [ONE] * 2
 
 
 @pytest.mark.parametrize(
@@ -126,7 +131,7 @@ def test_a_signaling_nan_wins_an_atomic_maximum():
     before = with_buffer(0)
     before.v[:, 1], before.v[:, 2] = ONE, SIGNALING
     found = check("ds_write_b32 v33, v1\nds_max_f32 v33, v2\nds_read_b32 v8, v33", before)["v"][0, 8]
-    assert (found == SIGNALING | 1 << 22).all()
+    assert (found == (SIGNALING | (1 << 22))).all()
 
 
 def test_lds_addresses_by_lane_do_not_wrap():

@@ -41,7 +41,7 @@ def _in_order(subject: Subject, fits: list[_Fit]) -> list[str]:
     """In the order in which LLVM shows them all at once, or else in that of the encoding."""
     word = subject.seeds[0]
     for fit in fits:
-        word = word & ~fit.mask | fit.example & fit.mask
+        word = (word & ~fit.mask) | (fit.example & fit.mask)
     listing = subject.ask_valid(word)
     words = listing.text.split() if listing else []
     if all(fit.text in words for fit in fits):

@@ -70,7 +70,7 @@ def find_operands(subject: Subject) -> list[Found]:
 
 def _register(subject: Subject, key: str, source: Source) -> tuple[int, Found] | None:
     for seed, selector in product(subject.seeds, (selectors.FIRST_VGPR + _TELLTALE, _TELLTALE)):
-        word = seed & ~source.bits.mask | source.place(selector)
+        word = (seed & ~source.bits.mask) | source.place(selector)
         listing = subject.ask_valid(word)
         position = listing.position_of(source.selector(word)) if listing else None
         if position is not None:
@@ -134,7 +134,7 @@ def _constant_style(subject: Subject, source: Source, word: int, position: int) 
     texts = {}
     for constant in constants:
         pattern = source.pattern(selectors.selector_of(subject.target, constant))
-        if pattern and (listing := subject.ask_valid(word & ~pattern[0] | pattern[1], constant.value)):
+        if pattern and (listing := subject.ask_valid((word & ~pattern[0]) | pattern[1], constant.value)):
             texts[constant] = listing.operands[position]
     for style in CONSTANT_STYLES:
         if all(constant_text(constant, style) == text for constant, text in texts.items()):

@@ -27,7 +27,7 @@ _MODIFIER_HINTS = {
     "dpp8": 0xFAC688,  # LLVM 22 misreads some small values as inline constants
 }
 # An unused source of the prefix, and the `abid` and `op_sel_hi` of the matrix instruction.
-_SCALED_HINTS = [1 << 58, 1 << 75, 1 << 78 | 3 << 123]
+_SCALED_HINTS = [1 << 58, 1 << 75, (1 << 78) | (3 << 123)]
 # Others need bits that are in no field of theirs.
 _BARE_HINTS = {
     "VOP3": [Register.EXEC.value],  # the unused destination of v_cmpx
@@ -78,13 +78,13 @@ class Subject:
             yield reduce(or_, choice, self.bare)
 
     def data(self, word: int, following: int = FOLLOWING) -> bytes:
-        return (word | following << self.encoding.size * 8).to_bytes(self.encoding.size + 8, "little")
+        return (word | (following << (self.encoding.size * 8))).to_bytes(self.encoding.size + 8, "little")
 
     def ask(self, word: int, following: int = FOLLOWING, lanes: int | None = None) -> Listing | None:
         """What LLVM makes of a word, if it takes it for one of this encoding."""
         text, size = llvm(self.target.name, lanes or self._lanes).disassemble(self.data(word, following))
         encoding = self.encoding
-        if word & encoding.pattern_mask != encoding.pattern or size < encoding.size:
+        if (word & encoding.pattern_mask) != encoding.pattern or size < encoding.size:
             return None
         if size > encoding.size and not encoding.literal:
             return None
@@ -103,5 +103,5 @@ def _commas(listing: Listing) -> int:
 
 def _belongs_elsewhere(target: Target, encoding: Encoding, word: int) -> bool:
     """The high opcodes of some formats are the prefixes of others."""
-    owner = next(other for other in encodings(target) if word & other.pattern_mask == other.pattern)
+    owner = next(other for other in encodings(target) if (word & other.pattern_mask) == other.pattern)
     return owner.name != encoding.name

@@ -35,9 +35,9 @@ def _answers(target: Target, question: _Question) -> Iterator[tuple[int, str]]:
     mask = question.masks[list(Generation).index(target.generation)]
     lowest = mask & -mask
     for bits in range(0, mask + 1, lowest):
-        word = int.from_bytes(data, "little") & ~mask | bits
+        word = (int.from_bytes(data, "little") & ~mask) | bits
         text, _ = tool.disassemble(word.to_bytes(len(data), "little"))
-        if bits & mask == bits and (match := re.search(question.answer, text)):
+        if (bits & mask) == bits and (match := re.search(question.answer, text)):
             yield bits // lowest, match[1]
 
 

@@ -74,7 +74,7 @@ def targets_that_run(processor: str) -> tuple[Target, ...]:
 def target_id_of(elf_flags: int) -> str:
     """A processor and the settings that the code insists on, such as "gfx90a:xnack+"."""
     settings = {
-        name: _FEATURE_SETTINGS.get(elf_flags >> shift & 3) for name, shift in _FEATURE_SHIFTS.items()
+        name: _FEATURE_SETTINGS.get((elf_flags >> shift) & 3) for name, shift in _FEATURE_SHIFTS.items()
     }
     return ":".join([processor_name(elf_flags), *(name + sign for name, sign in settings.items() if sign)])
 

@@ -83,7 +83,7 @@ def _follow(ops: Sequence[PlacedOp], first: int) -> PcRelativeReference | None:
     for index, op in enumerate(ops):
         name, (reads, writes, *_) = original_name(op.instruction.name), op.effects
         tracked = named_by(pair) | (SCC if carry_sign else 0)
-        if index <= first or not (reads | writes) & tracked:
+        if index <= first or not ((reads | writes) & tracked):
             _fold(op, constants)
             continue
         parts.append(op)
@@ -115,7 +115,7 @@ def _addend(op: PlacedOp, register: Operand, constants: dict[Operand, int]) -> i
 
 def _value(operand: Operand, constants: dict[Operand, int]) -> int | None:
     if operand.kind is Kind.INLINE and operand.value in INLINE_INTEGERS:
-        return INLINE_INTEGERS[operand.value] % (1 << 32 * operand.dwords)
+        return INLINE_INTEGERS[operand.value] % (1 << (32 * operand.dwords))
     if operand.kind in (Kind.LITERAL, Kind.LITERAL64, Kind.IMMEDIATE):
         return operand.value
     return constants.get(operand)

@@ -92,7 +92,7 @@ class AqlQueue(UserQueue):
         """Validates and starts an `hsa_kernel_dispatch_packet_t`."""
         fields = _DISPATCH.unpack_from(self._octets, packet)
         setup, width, height, depth, _, _, _, scratch_bytes, lds_bytes, descriptor, kernarg = fields
-        if not setup & 3:
+        if not (setup & 3):
             raise InvalidPacket(QueueErrorCode.DIMENSIONS, "a grid of no dimensions")
         if not 0 < width * height * depth <= MAX_WORKGROUP_ITEMS:
             raise InvalidPacket(
@@ -179,12 +179,12 @@ class AqlQueue(UserQueue):
         commands = memoryview(self.context.space.read(address & 0xFFFF_FFFF_FFFC, 4 * (control & 0xFFFFF)))
         while commands:
             (header,) = struct.unpack_from("<I", commands)
-            opcode = header >> 8 & 0xFF
+            opcode = (header >> 8) & 0xFF
             if opcode == _PM4_ACQUIRE_MEM:
                 self._launcher.code_changed()
             elif opcode != _PM4_NOP:
                 raise InvalidPacket(QueueErrorCode.VENDOR_PACKET, f"PM4 command {opcode:#x} is not supported")
-            commands = commands[4 * ((header >> 16 & 0x3FFF) + 2) :]
+            commands = commands[4 * (((header >> 16) & 0x3FFF) + 2) :]
 
     def _vendor(self, packet: int) -> QueueState | None:
         packet_format = self._octets[packet + 2]

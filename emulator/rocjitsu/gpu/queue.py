@@ -151,7 +151,7 @@ class UserQueue(ABC):
         try:
             header = space.read(self.ring.save_area + _ERROR_REPORTING_AT, _ERROR_REPORTING.size)
             payload, event_id = _ERROR_REPORTING.unpack(header)
-            space.write(payload, (1 << code - 1).to_bytes(8, "little"))
+            space.write(payload, (1 << (code - 1)).to_bytes(8, "little"))
         except (BadAddress, OwnerGone):
             self._raise_hang()  # the queue has no way to report an error
         else:

@@ -40,11 +40,11 @@ Packet = Sequence[int]  # its dwords
 
 
 def _bits(dword: int, first: int, count: int) -> int:
-    return dword >> first & (1 << count) - 1
+    return (dword >> first) & ((1 << count) - 1)
 
 
 def _qword(packet: Packet, index: int) -> int:
-    return packet[index] | packet[index + 1] << 32
+    return packet[index] | (packet[index + 1] << 32)
 
 
 def _is_broadcast(packet: Packet) -> bool:

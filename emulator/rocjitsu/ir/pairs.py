@@ -17,7 +17,7 @@ def add(a: IntT, b: IntT) -> IntT:
 def multiply(a: Int, b: Int) -> Int:
     """The whole product of two dwords."""
     wide = I64 if a.signed else U64
-    return join((a * b).view(U32), (a.to(wide) * b.to(wide) >> 32).to(U32)).view(wide)
+    return join((a * b).view(U32), ((a.to(wide) * b.to(wide)) >> 32).to(U32)).view(wide)
 
 
 def deciding_halves(a: Int, b: Int) -> tuple[U32, U32]:
@@ -29,7 +29,7 @@ def deciding_halves(a: Int, b: Int) -> tuple[U32, U32]:
 
 def shift_left(a: IntT, distance: U32) -> IntT:
     low, high = halves(a)
-    near = distance & 32 == 0
+    near = (distance & 32) == 0
     shifted = low << distance
     low, high = where(near, shifted, 0), where(near, high.intrinsic("fshl", low, distance), shifted)
     return join(low, high).view(type(a))
@@ -37,7 +37,7 @@ def shift_left(a: IntT, distance: U32) -> IntT:
 
 def shift_right(a: IntT, distance: U32) -> IntT:
     low, high = halves(a)
-    near = distance & 32 == 0
+    near = (distance & 32) == 0
     shifted = (high.view(I32 if a.signed else U32) >> distance).view(U32)
     fill = (high.view(I32) >> 31).view(U32) if a.signed else U32(0)
     low, high = where(near, high.intrinsic("fshr", low, distance), shifted), where(near, shifted, fill)

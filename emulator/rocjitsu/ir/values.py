@@ -190,7 +190,7 @@ class Int(Bitwise, Number):
 
     @classmethod
     def limits(cls) -> tuple[int, int]:
-        lowest = -(1 << cls.bits - 1) if cls.signed else 0
+        lowest = -(1 << (cls.bits - 1)) if cls.signed else 0
         return lowest, lowest + (1 << cls.bits) - 1
 
     @property
@@ -220,13 +220,13 @@ class Int(Bitwise, Number):
         return self.intrinsic(f"{self.sign}max", other)
 
     def bit(self, position: "Int | int") -> Mask:
-        return (self >> position) & 1 != 0
+        return ((self >> position) & 1) != 0
 
     def field(self, lowest: int, width: int) -> Self:
         """Some of the bits, extended as this type's signedness says."""
         if self.signed:
-            return (self << self.bits - lowest - width) >> self.bits - width
-        return (self >> lowest) & (1 << width) - 1
+            return (self << (self.bits - lowest - width)) >> (self.bits - width)
+        return (self >> lowest) & ((1 << width) - 1)
 
     def count_ones(self) -> Self:
         return self.intrinsic("ctpop")
@@ -252,7 +252,7 @@ class Int(Bitwise, Number):
         return (self.max(lowest) if self.signed else self).min(highest).to(kind)
 
     def _distance(self, distance: "Int | int") -> Self | int:
-        return (distance if isinstance(distance, int) else distance.to(type(self))) & self.bits - 1
+        return (distance if isinstance(distance, int) else distance.to(type(self))) & (self.bits - 1)
 
     def _compare(self, relation: str, other: Self | float) -> Mask:
         return self._binary(f"icmp {'' if relation == 'eq' else self.sign}{relation}", other, Mask)

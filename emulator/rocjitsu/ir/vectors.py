@@ -122,7 +122,7 @@ def regroup(value: Value, kind: type[V]) -> V:
 def join(low: U32, high: U32) -> U64:
     """The 64-bit value with these halves. `halves` gives them back without emitting anything."""
     low, high = alike(low, high)
-    whole = regroup(interleave([low, high]), U64) if low.lanes else low.to(U64) | high.to(U64) << 32
+    whole = regroup(interleave([low, high]), U64) if low.lanes else low.to(U64) | (high.to(U64) << 32)
     current().joined[whole.ir] = (low.ir, high.ir)
     return whole
 
@@ -217,7 +217,7 @@ def permute(value: U32, source: U32) -> U32:
         if len(tables) == tables_at_once:
             return call(symbol, U32, width, tables[0], index, *tables[1:])
         middle = len(tables) // 2
-        in_upper_half = index & middle * width != 0
+        in_upper_half = (index & (middle * width)) != 0
         return where(in_upper_half, look_up(index, tables[middle:]), look_up(index, tables[:middle]))
 
     return concatenate([look_up(index, tables) for index in split(source.spread(value.lanes), width)])

@@ -36,7 +36,7 @@ class _Decoder:
         return [
             (encoding.pattern_mask, encoding.pattern, encoding.opcode.mask, self._opcodes(encoding))
             for encoding in encodings(self._target)
-            if (prefix ^ encoding.pattern) & encoding.pattern_mask & _PREFIX_MASK == 0
+            if ((prefix ^ encoding.pattern) & encoding.pattern_mask & _PREFIX_MASK) == 0
         ]
 
     def identify(self, data: bytes, offset: int) -> tuple[int, int, Opcode, Opcode | None]:
@@ -44,7 +44,7 @@ class _Decoder:
         head = data[offset : offset + MAX_INSTRUCTION_BYTES]
         word = int.from_bytes(head, "little")
         for mask, pattern, opcode_mask, opcodes in self._candidates(word & _PREFIX_MASK):
-            if word & mask == pattern and (opcode := opcodes[word & opcode_mask]):
+            if (word & mask) == pattern and (opcode := opcodes[word & opcode_mask]):
                 size = opcode.form.size(word)
                 second = None
                 if partner := opcode.form.encoding.partner:
@@ -73,7 +73,7 @@ def decode(target: Target, data: bytes, offset: int = 0, lanes: int | None = Non
     word, size, opcode, second = _decoder(target, lanes).identify(data, offset)
     if second and lanes == 64:
         raise DecodeError(f"{opcode.name} is only for wave32")
-    word &= (1 << size * 8) - 1
+    word &= (1 << (size * 8)) - 1
     return read(opcode, word, size, second and read(second, word, size, None))
 
 

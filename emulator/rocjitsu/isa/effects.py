@@ -77,7 +77,7 @@ def named_by(operand: Operand, lanes: int = 64) -> int:
 
 def _mask(pair: int, lanes: int) -> int:
     """The registers of VCC or EXEC that a wave of so many lanes uses."""
-    return pair if lanes == 64 else pair & pair >> 1
+    return pair if lanes == 64 else pair & (pair >> 1)
 
 
 def effects(target: Target, instruction: Instruction, lanes: int | None = None) -> Effects:
@@ -103,7 +103,7 @@ def _own_effects(target: Target, instruction: Instruction, lanes: int) -> Effect
         reads |= result
     if Trait.WRITES_EXEC in traits and instruction.encoding == "SOP1" and "dst" in named:
         used = registers(Kind.SGPR, Register.EXEC, instruction.operands["dst"].dwords)  # At either wave size.
-        reads, writes = (reads & ~EXEC | named["src0"] | used), (writes & ~EXEC | result | used)
+        reads, writes = ((reads & ~EXEC) | named["src0"] | used), ((writes & ~EXEC) | result | used)
     if instruction.modifiers.get("lds") or instruction.modifiers.get("gds"):
         reads |= M0
     if not target.has_architected_flat_scratch and instruction.encoding in ("FLAT", "SCRATCH"):

@@ -18,7 +18,7 @@ def encode(target: Target, instruction: Instruction, lanes: int | None = None) -
         if second and instruction.paired:
             word |= place(second, instruction.paired)
             size = max(size, second.form.size(word))
-        data = (word & (1 << size * 8) - 1).to_bytes(size, "little")
+        data = (word & ((1 << (size * 8)) - 1)).to_bytes(size, "little")
         # Reading the bytes back is the one check of every limit of every field.
         try:
             problem = _difference(instruction, decode(target, data, lanes=lanes))

@@ -57,7 +57,7 @@ class OperandSlot:
         for bits in self._switches.values():
             self.mask |= bits.mask
         if self.literals:
-            self.mask |= _LITERAL_MASK << encoding.size * 8
+            self.mask |= _LITERAL_MASK << (encoding.size * 8)
         # Programs name the same few operands over and over, so this is the whole of decoding's fast path.
         self.read = lru_cache(_CACHE_ENTRIES)(self._read)
 
@@ -77,12 +77,12 @@ class OperandSlot:
         if isinstance(self.field, Immediate):
             return Operand(Kind.IMMEDIATE, selector)
         is_literal = selector in (selectors.LITERAL, selectors.LITERAL64)
-        if is_literal and not any(word & mask == value for mask, value, _ in self.literals):
+        if is_literal and not any((word & mask) == value for mask, value, _ in self.literals):
             raise DecodeError(f"its {self.role} cannot be selector {selector}, a literal")
         if self.names_high_half(word):
             selector -= _HIGH_HALF
         dwords = self._dwords(word, switches)
-        following = word >> self._encoding.size * 8
+        following = word >> (self._encoding.size * 8)
         kind, value, *_ = selectors.operand_of(self._target, selector, dwords, following)
         if kind is Kind.VGPR and (switches.get("acc") or "agpr" in self.flags):
             kind = Kind.AGPR
@@ -105,7 +105,7 @@ class OperandSlot:
         if operand is None:
             return self.field.place(None)
         selector = selectors.selector_of(self._target, operand)
-        if "narrow" in self.flags and op_sel >> OP_SEL_BITS[self.role] & 1:
+        if "narrow" in self.flags and (op_sel >> OP_SEL_BITS[self.role]) & 1:
             selector += _HIGH_HALF
         word = self.field.place(selector)
         switched = {
@@ -117,7 +117,7 @@ class OperandSlot:
         for name, bits in self._switches.items():
             word |= bits.place(switched.get(name, False))
         if operand.kind in (Kind.LITERAL, Kind.LITERAL64):
-            word |= operand.value << self._encoding.size * 8
+            word |= operand.value << (self._encoding.size * 8)
         return word
 
 
@@ -170,6 +170,6 @@ class Form:
         """The size of an instruction of this form, with its literal."""
         following = 0
         for mask, value, size in self.literals:
-            if word & mask == value and size > following:
+            if (word & mask) == value and size > following:
                 following = size
         return self.encoding.size + following

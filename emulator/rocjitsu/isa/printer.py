@@ -52,7 +52,7 @@ def _operation_text(target: Target, opcode: Opcode, instruction: Instruction) ->
 
 def _slot_text(target: Target, instruction: Instruction, form: Form, slot: OperandSlot) -> str:
     def bit_of(modifier: str) -> bool:
-        return bool(instruction.modifiers.get(modifier, 0) >> OP_SEL_BITS[slot.role] & 1)
+        return bool((instruction.modifiers.get(modifier, 0) >> OP_SEL_BITS[slot.role]) & 1)
 
     operand = instruction.operands.get(slot.role)
     if "unshown" in slot.flags:

@@ -19,24 +19,24 @@ _SHIFTS["MUBUF"] = {"addr": 0, "data": 6, "dst": 6}
 
 def msbs_in(mode: int) -> int:
     """The `msbs` in a value of MODE, which has the destination's bits first."""
-    field = mode >> _LOWEST_IN_MODE & 0xFF
-    return field >> 2 | (field & 3) << 6
+    field = (mode >> _LOWEST_IN_MODE) & 0xFF
+    return (field >> 2) | ((field & 3) << 6)
 
 
 def as_mode(msbs: int) -> int:
     """The bits of MODE that hold `msbs`."""
-    return ((msbs & 0x3F) << 2 | msbs >> 6 & 3) << _LOWEST_IN_MODE
+    return (((msbs & 0x3F) << 2) | ((msbs >> 6) & 3)) << _LOWEST_IN_MODE
 
 
 def with_msbs(instruction: Instruction, msbs: int) -> Instruction:
     """The instruction with the whole numbers of its vector registers."""
-    if not msbs & 0xFF:
+    if not (msbs & 0xFF):
         return instruction
     shifts = _SHIFTS.get(instruction.encoding, _ALU_SHIFTS)
     operands = dict(instruction.operands)
     for role, operand in operands.items():
         if operand.kind is Kind.VGPR and role in shifts:
-            operands[role] = operand._replace(value=operand.value + BANK * (msbs >> shifts[role] & 3))
+            operands[role] = operand._replace(value=operand.value + BANK * ((msbs >> shifts[role]) & 3))
     paired = instruction.paired and with_msbs(instruction.paired, msbs)
     return instruction._replace(operands=operands, paired=paired)
 
@@ -51,7 +51,7 @@ def without_msbs(instruction: Instruction, msbs: int) -> tuple[Instruction, int]
         if operand.kind is Kind.VGPR and role in _ALU_SHIFTS:
             bank, number = divmod(operand.value, BANK)
             operands[role] = operand._replace(value=number)
-            msbs = msbs & ~(3 << _ALU_SHIFTS[role]) | bank << _ALU_SHIFTS[role]
+            msbs = (msbs & ~(3 << _ALU_SHIFTS[role])) | (bank << _ALU_SHIFTS[role])
     return instruction._replace(operands=operands), msbs
 
 

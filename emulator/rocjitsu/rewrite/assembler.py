@@ -154,7 +154,7 @@ class Assembler:
         return island
 
     def _encode(self, branch: _PlacedBranch) -> bytes:
-        imm = Operand(Kind.IMMEDIATE, self._distance(branch) // 4 & 0xFFFF)
+        imm = Operand(Kind.IMMEDIATE, (self._distance(branch) // 4) & 0xFFFF)
         return encoded(
             self._target, branch.instruction._replace(operands={**branch.instruction.operands, "imm": imm})
         )

@@ -217,9 +217,9 @@ for to in ("i16", "u16"):
 
 def is_in_classes(a, classes, kind):
     if math.isnan(a):
-        return classes >> 1 & 1
+        return (classes >> 1) & 1
     size = 0 if a == 0 else 1 if kind.flush(a) == 0 else 2 if math.isfinite(a) else 3
-    return classes >> (5 - size if math.copysign(1, a) < 0 else 6 + size) & 1
+    return (classes >> (5 - size if math.copysign(1, a) < 0 else 6 + size)) & 1
 
 
 RELATIONS = ORDERINGS | {"lg": lambda a, b: a < b or a > b}

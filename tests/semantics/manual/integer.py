@@ -12,7 +12,7 @@ saturating = partial(means, saturates=True)
 
 
 def carried(total):
-    return total, not 0 <= total < 1 << 32
+    return total, not 0 <= total < (1 << 32)
 
 
 def first(bits, value):
@@ -45,7 +45,7 @@ saturating(
 )
 means("v_add3_u32", "u32 = u32 u32 u32", lambda a, b, c: a + b + c)
 means("v_xad_u32", "u32 = u32 u32 u32", lambda a, b, c: (a ^ b) + c)
-means("v_add_lshl_u32", "u32 = u32 u32 u5", lambda a, b, n: a + b << n)
+means("v_add_lshl_u32", "u32 = u32 u32 u5", lambda a, b, n: (a + b) << n)
 means("v_lshl_add_u32", "u32 = u32 u5 u32", lambda a, n, c: (a << n) + c)
 means("v_lshl_add_u64", "u64 = u64 u3 u64", lambda a, n, c: (a << n) + c if n <= 4 else None)
 
@@ -53,17 +53,17 @@ saturating("v_mul_lo_u16", "u16 = u16 u16", operator.mul)
 means("v_mul_lo_u32", "u32 = u32 u32", operator.mul)
 means("v_mul_u64", "u64 = u64 u64", operator.mul)
 means("v_mad_u32", "u32 = u32 u32 u32", lambda a, b, c: a * b + c)
-means("v_mul_hi_{t}", "{t} = {t} {t}", lambda a, b: a * b >> 32, "u32 i32")
+means("v_mul_hi_{t}", "{t} = {t} {t}", lambda a, b: (a * b) >> 32, "u32 i32")
 saturating("v_mad_{t} v_mad_legacy_{t}", "{t} = {t} {t} {t}", lambda a, b, c: a * b + c, "u16 i16")
 for s in "ui":
     saturating(f"v_mul_{s}32_{s}24", f"{s}32 = {s}24 {s}24", operator.mul)
-    means(f"v_mul_hi_{s}32_{s}24", f"{s}32 = {s}24 {s}24", lambda a, b: a * b >> 32)
+    means(f"v_mul_hi_{s}32_{s}24", f"{s}32 = {s}24 {s}24", lambda a, b: (a * b) >> 32)
     saturating(f"v_mad_{s}32_{{t}}", f"{s}32 = {{t}} {{t}} {s}32", lambda a, b, c: a * b + c, f"{s}16 {s}24")
     saturating(f"v_mad_nc_{s}64_{s}32", f"{s}64 = {s}32 {s}32 {s}64", lambda a, b, c: a * b + c)
     saturating(
         f"v_mad_{s}64_{s}32 v_mad_co_{s}64_{s}32",
         f"{s}64 mask = {s}32 {s}32 {s}64",
-        lambda a, b, c: (a * b + c, a * b + c >> 64 & 1),
+        lambda a, b, c: (a * b + c, ((a * b + c) >> 64) & 1),
     )
 
 means("v_min_{t}", "{t} = {t} {t}", min, f"{SMALL} u64 i64")
@@ -80,9 +80,9 @@ saturating("v_pk_mul_lo_u16", "2u16 = 2u16 2u16", each(operator.mul))
 saturating("v_pk_mad_{t}", "2{t} = 2{t} 2{t} 2{t}", each(lambda a, b, c: a * b + c), "u16 i16")
 means("v_pk_min_{t}", "2{t} = 2{t} 2{t}", each(min), "u16 i16")
 means("v_pk_max_{t}", "2{t} = 2{t} 2{t}", each(max), "u16 i16")
-means("v_pk_lshlrev_b16", "2u16 = 2u16 2u16", each(lambda n, a: a << n % 16))
-means("v_pk_lshrrev_b16", "2u16 = 2u16 2u16", each(lambda n, a: a >> n % 16))
-means("v_pk_ashrrev_i16", "2i16 = 2u16 2i16", each(lambda n, a: a >> n % 16))
+means("v_pk_lshlrev_b16", "2u16 = 2u16 2u16", each(lambda n, a: a << (n % 16)))
+means("v_pk_lshrrev_b16", "2u16 = 2u16 2u16", each(lambda n, a: a >> (n % 16)))
+means("v_pk_ashrrev_i16", "2i16 = 2u16 2i16", each(lambda n, a: a >> (n % 16)))
 
 
 def dot(a, b, c):
@@ -122,20 +122,20 @@ means("v_and_b{n}", "{t} = {t} {t}", operator.and_, "u16 u32")
 means("v_or_b{n}", "{t} = {t} {t}", operator.or_, "u16 u32")
 means("v_xor_b{n}", "{t} = {t} {t}", operator.xor, "u16 u32")
 means("v_xnor_b32", "u32 = u32 u32", lambda a, b: ~(a ^ b))
-means("v_and_or_b32", "u32 = u32 u32 u32", lambda a, b, c: a & b | c)
+means("v_and_or_b32", "u32 = u32 u32 u32", lambda a, b, c: (a & b) | c)
 means("v_or3_b32", "u32 = u32 u32 u32", lambda a, b, c: a | b | c)
 means("v_xor3_b32", "u32 = u32 u32 u32", lambda a, b, c: a ^ b ^ c)
-means("v_lshl_or_b32", "u32 = u32 u5 u32", lambda a, n, c: a << n | c)
+means("v_lshl_or_b32", "u32 = u32 u5 u32", lambda a, n, c: (a << n) | c)
 for width, distance in ((16, "u16"), (32, "u32"), (64, "u32")):
-    means(f"v_lshlrev_b{width}", f"u{width} = {distance} u{width}", lambda n, a, w=width: a << n % w)
-    means(f"v_lshrrev_b{width}", f"u{width} = {distance} u{width}", lambda n, a, w=width: a >> n % w)
-    means(f"v_ashrrev_i{width}", f"i{width} = {distance} i{width}", lambda n, a, w=width: a >> n % w)
-means("v_alignbit_b32", "u32 = u32 u32 u16", lambda high, low, n: (high << 32 | low) >> n % 32)
-means("v_alignbyte_b32", "u32 = u32 u32 u16", lambda high, low, n: (high << 32 | low) >> 8 * (n % 4))
-means("v_bfm_b32", "u32 = u5 u5", lambda width, lowest: (1 << width) - 1 << lowest)
+    means(f"v_lshlrev_b{width}", f"u{width} = {distance} u{width}", lambda n, a, w=width: a << (n % w))
+    means(f"v_lshrrev_b{width}", f"u{width} = {distance} u{width}", lambda n, a, w=width: a >> (n % w))
+    means(f"v_ashrrev_i{width}", f"i{width} = {distance} i{width}", lambda n, a, w=width: a >> (n % w))
+means("v_alignbit_b32", "u32 = u32 u32 u16", lambda high, low, n: ((high << 32) | low) >> (n % 32))
+means("v_alignbyte_b32", "u32 = u32 u32 u16", lambda high, low, n: ((high << 32) | low) >> (8 * (n % 4)))
+means("v_bfm_b32", "u32 = u5 u5", lambda width, lowest: ((1 << width) - 1) << lowest)
 means("v_bfe_u32", "u32 = u32 u5 u5", lambda a, lowest, width: field(a >> lowest, width, False))
 means("v_bfe_i32", "i32 = i32 u5 u5", lambda a, lowest, width: field(a >> lowest, width, True))
-means("v_bfi_b32", "u32 = u32 u32 u32", lambda mask, a, b: mask & a | ~mask & b)
+means("v_bfi_b32", "u32 = u32 u32 u32", lambda mask, a, b: (mask & a) | (~mask & b))
 means("v_bfrev_b32", "u32 = u32", lambda a: int(binary(a, 32)[::-1], 2))
 means("v_bcnt_u32_b32", "u32 = u32 u32", lambda a, b: a.bit_count() + b)
 means("v_ffbl_b32 v_ctz_i32_b32", "i32 = u32", lambda a: first(binary(a, 32)[::-1], 1))
@@ -143,7 +143,7 @@ means("v_ffbh_u32 v_clz_i32_u32", "i32 = u32", lambda a: first(binary(a, 32), 1)
 means("v_ffbh_i32 v_cls_i32", "i32 = i32", partial(first_unlike_sign, width=32))
 means("v_mbcnt_lo_u32_b32", "u32 = u32 u32 lane", lambda a, b, lane: (a % 2**lane).bit_count() + b)
 means("v_mbcnt_hi_u32_b32", "u32 = u32 u32 lane", lambda a, b, lane: ((a << 32) % 2**lane).bit_count() + b)
-means("v_prng_b32", "u32 = u32", lambda a: a << 1 ^ (197 if a >> 31 else 0))
+means("v_prng_b32", "u32 = u32", lambda a: (a << 1) ^ (197 if a >> 31 else 0))
 
 
 def permute(high, low, selectors):
@@ -179,7 +179,7 @@ def look_up(high, low, indices):
 
 
 def look_up_six_bits(high, low, indices):
-    return [(high << 64 | low) >> 6 * index & 63 for index in indices]
+    return [(((high << 64) | low) >> (6 * index)) & 63 for index in indices]
 
 
 for stem, pick in (("min", min), ("max", max)):
@@ -196,5 +196,5 @@ means("v_perm_pk16_b8_u4", "16u8 = 8u8 8u8 16u4", look_up)
 means(
     "v_permlane_idx_gen_b32",
     "u32 = u6 u32 lane",
-    lambda a, width, lane: (a & width - 1) + (lane & -width) << 2,
+    lambda a, width, lane: ((a & (width - 1)) + (lane & -width)) << 2,
 )

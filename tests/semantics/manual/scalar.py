@@ -26,7 +26,7 @@ LOGIC = {
 
 
 def overflowed(total):
-    return total, not -(1 << 31) <= total < 1 << 31
+    return total, not -(1 << 31) <= total < (1 << 31)
 
 
 def nonzero(names, signature, function):
@@ -40,7 +40,7 @@ def nonzero(names, signature, function):
 
 
 def quads(value, width):
-    return [value >> lowest & 15 != 0 for lowest in range(0, width, 4)]
+    return [((value >> lowest) & 15) != 0 for lowest in range(0, width, 4)]
 
 
 means("s_add_u32 s_add_co_u32", "u32 scc = u32 u32", lambda a, b: carried(a + b))
@@ -56,7 +56,7 @@ for n in range(1, 5):
     means(f"s_lshl{n}_add_u32", "u32 scc = u32 u32", lambda a, b, n=n: carried((a << n) + b))
 means("s_mul_{t}", "{t} = {t} {t}", operator.mul, "i32 u64")
 means("s_mulk_i32", "i32 = i16 old:i32", operator.mul)
-means("s_mul_hi_{t}", "{t} = {t} {t}", lambda a, b: a * b >> 32, "u32 i32")
+means("s_mul_hi_{t}", "{t} = {t} {t}", lambda a, b: (a * b) >> 32, "u32 i32")
 means("s_min_{t}", "{t} scc = {t} {t}", lambda a, b: (min(a, b), a < b), "u32 i32")
 means("s_max_{t}", "{t} scc = {t} {t}", lambda a, b: (max(a, b), a >= b), "u32 i32")
 nonzero("s_abs_i32", "i32 = i32", abs)
@@ -82,20 +82,22 @@ def define_for_width(w):
     nonzero(f"s_lshl_b{w}", f"{u} = {u} {place}", operator.lshift)
     nonzero(f"s_lshr_b{w}", f"{u} = {u} {place}", operator.rshift)
     nonzero(f"s_ashr_{i}", f"{i} = {i} {place}", operator.rshift)
-    nonzero(f"s_bfe_{u}", f"{u} = {u} 2u16", lambda a, f: field(a >> f[0] % w, f[1] % 128, False))
-    nonzero(f"s_bfe_{i}", f"{i} = {i} 2u16", lambda a, f: field(a >> f[0] % w, f[1] % 128, True))
-    means(f"s_bfm_b{w}", f"{u} = {place} {place}", lambda width, lowest: (1 << width) - 1 << lowest)
+    nonzero(f"s_bfe_{u}", f"{u} = {u} 2u16", lambda a, f: field(a >> (f[0] % w), f[1] % 128, False))
+    nonzero(f"s_bfe_{i}", f"{i} = {i} 2u16", lambda a, f: field(a >> (f[0] % w), f[1] % 128, True))
+    means(f"s_bfm_b{w}", f"{u} = {place} {place}", lambda width, lowest: ((1 << width) - 1) << lowest)
     means(f"s_bitset0_b{w}", f"{u} = {place} old:{u}", lambda n, old: old & ~(1 << n))
-    means(f"s_bitset1_b{w}", f"{u} = {place} old:{u}", lambda n, old: old | 1 << n)
-    means(f"s_bitcmp0_b{w}", f"scc = {u} {place}", lambda a, n: not a >> n & 1)
-    means(f"s_bitcmp1_b{w}", f"scc = {u} {place}", lambda a, n: a >> n & 1)
+    means(f"s_bitset1_b{w}", f"{u} = {place} old:{u}", lambda n, old: old | (1 << n))
+    means(f"s_bitcmp0_b{w}", f"scc = {u} {place}", lambda a, n: not ((a >> n) & 1))
+    means(f"s_bitcmp1_b{w}", f"scc = {u} {place}", lambda a, n: (a >> n) & 1)
     means(f"s_brev_b{w}", f"{u} = {u}", lambda a: int(binary(a, w)[::-1], 2))
     nonzero(f"s_bcnt0_i32_b{w}", f"i32 = {u}", lambda a: binary(a, w).count("0"))
     nonzero(f"s_bcnt1_i32_b{w}", f"i32 = {u}", int.bit_count)
     means(f"s_ff0_i32_b{w}", f"i32 = {u}", lambda a: first(binary(a, w)[::-1], 0))
     means(f"s_ff1_i32_b{w} s_ctz_i32_b{w}", f"i32 = {u}", lambda a: first(binary(a, w)[::-1], 1))
     means(f"s_flbit_i32_b{w} s_clz_i32_{u}", f"i32 = {u}", lambda a: first(binary(a, w), 1))
-    nonzero(f"s_wqm_b{w}", f"{u} = {u}", lambda a: sum(15 * on << 4 * n for n, on in enumerate(quads(a, w))))
+    nonzero(
+        f"s_wqm_b{w}", f"{u} = {u}", lambda a: sum((15 * on) << (4 * n) for n, on in enumerate(quads(a, w)))
+    )
     nonzero(f"s_quadmask_b{w}", f"{u} = {u}", lambda a: sum(on << n for n, on in enumerate(quads(a, w))))
 
 

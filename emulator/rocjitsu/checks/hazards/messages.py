@@ -25,7 +25,7 @@ class HazardFinding(NamedTuple):
 
 def describe(target: Target, lanes: int, hazard: Hazard) -> HazardFinding:
     entry = hazard.cause.entry
-    if hazard.registers and not hazard.registers & entry.results:
+    if hazard.registers and not (hazard.registers & entry.results):
         role, danger = "the reader", "an earlier instruction may still read it"
     elif entry.event in ARITHMETIC:
         role, danger = "the writer", "an earlier instruction may still write it"

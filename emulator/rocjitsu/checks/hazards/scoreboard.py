@@ -114,7 +114,7 @@ class _EventQueue:
         """Drop entries whose registers later ones keep busy too. Arithmetic may never be waited for."""
         covered = 0
         for entry, pc in sorted(self.scores, key=lambda key: (self.scores[key], key[1]), reverse=True):
-            if not (entry.results | entry.sources) & ~covered:
+            if not ((entry.results | entry.sources) & ~covered):
                 del self.scores[entry, pc]
             covered |= entry.results & ~(entry.halves.low | entry.halves.high)
 

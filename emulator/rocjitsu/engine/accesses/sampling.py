@@ -43,7 +43,7 @@ def take_sample(lanes: int) -> None:
     offsets, sample = workgroup.low_offsets.load(U32, lanes), U32(0)
     lane_bits = lanes.bit_length() - 1
     for bit in range(lane_bits):
-        without = [lane for lane in range(lanes) if not lane & (1 << bit)]
+        without = [lane for lane in range(lanes) if not (lane & (1 << bit))]
         strides = shuffle(offsets, [lane | (1 << bit) for lane in without]) - shuffle(offsets, without)
         doublings = strides[0].trailing_zeros() - size_bits
         counts = (strides[0].count_ones() == 1) & (doublings < lane_bits)

@@ -18,7 +18,7 @@ from rocjitsu.isa.semantics.mode import DX10_CLAMP, DYNAMIC_VGPRS, FP16_OVERFLOW
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
 
 # The buffer resource of scratch: swizzled, without a limit, and over 64 lanes that add their own number.
-_SCRATCH_RESOURCE = (SCRATCH_BUFFER | 1 << 63, 0xFFFF_FFFF | 3 << 53 | 1 << 55)
+_SCRATCH_RESOURCE = (SCRATCH_BUFFER | (1 << 63), 0xFFFF_FFFF | (3 << 53) | (1 << 55))
 
 # What a descriptor can ask for in its user SGPRs, in their order: the flag, the layout and the values.
 _USER_SGPRS: list[tuple[str, str, Callable[[Launch], tuple[int, ...]]]] = [

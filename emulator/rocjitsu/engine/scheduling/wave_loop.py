@@ -122,7 +122,7 @@ def _start_workgroup(
         scratch_offset = index * dispatch.scratch_bytes * startup.lanes
         system = [id for id, wanted in zip(ids, startup.workgroup_ids, strict=True) if wanted]
         if startup.workgroup_info:  # whether it is the first wave, its index, and how many there are
-            system.append((index == 0).to(U32) << 31 | index << 6 | waves)
+            system.append(((index == 0).to(U32) << 31) | (index << 6) | waves)
         if startup.scratch_offset:
             system.append(scratch_offset)
         _set_registers(wave, resident, dispatch, system, index, work_items, startup)
@@ -140,12 +140,12 @@ def _start_workgroup(
 def _number_work_items(resident: WorkgroupState, sizes: list[U32]) -> None:
     """Pack the x, y and z of each work-item into a dword, unless that was done for this shape last time."""
     x, y, z = sizes
-    shape = x.to(U64) | y.to(U64) << 16 | z.to(U64) << 32
+    shape = x.to(U64) | (y.to(U64) << 16) | (z.to(U64) << 32)
     with when(resident.numbered_shape != shape, likely=False):
         resident.numbered_shape = shape
         for item in count(x * y * z):
             (resident.work_items + item * 4).store(
-                item % x | item // x % y << _ID_BITS | item // x // y << 2 * _ID_BITS
+                (item % x) | ((item // x % y) << _ID_BITS) | ((item // x // y) << (2 * _ID_BITS))
             )
 
 
@@ -166,7 +166,7 @@ def _set_registers(
     missing = lanes - (work_items - index * lanes).min(lanes)
     (wave.scalars + 4 * Register.EXEC).store((UNSIGNED[lanes](-1) >> missing).to(U64))
     packed = (resident.work_items + index * 4 * lanes).load(U32, lanes)
-    wave.vectors.store(packed & (1 << _ID_BITS * startup.workitem_dimensions) - 1)
+    wave.vectors.store(packed & ((1 << (_ID_BITS * startup.workitem_dimensions)) - 1))
 
 
 def _run_round(resident: WorkgroupState, dispatch: DispatchState, turn: U64) -> Mask:

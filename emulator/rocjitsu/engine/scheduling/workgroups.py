@@ -184,7 +184,7 @@ class ResidentWorkgroup(RunningWorkgroup):
         addresses = memoryview(self._memory)[WorkgroupState.addresses.offset :][: 8 * MAX_LANES].cast("Q")
         while lanes:
             first = end = (lanes & -lanes).bit_length() - 1
-            while lanes >> end & 1 and addresses[end] == addresses[first] + (end - first) * size:
+            while (lanes >> end) & 1 and addresses[end] == addresses[first] + (end - first) * size:
                 end += 1
             lanes &= -1 << end
             staging = WorkgroupState.staging.offset

@@ -22,15 +22,15 @@ class Bits:
     def read(self, word: int) -> int:
         value = 0
         for start, ones, position in self._pieces:
-            value |= (word >> start & ones) << position
+            value |= ((word >> start) & ones) << position
         return value
 
     def place(self, value: int) -> int:
         """A word with as much of `value` as fits in this field, and zeros elsewhere."""
         word = 0
         for start, ones, position in self._pieces:
-            word |= (value >> position & ones) << start
+            word |= ((value >> position) & ones) << start
         return word
 
     def replace(self, word: int, value: int) -> int:
-        return word & ~self.mask | self.place(value)
+        return (word & ~self.mask) | self.place(value)

@@ -22,7 +22,7 @@ class Signed(Modifier):
     """A field in two's complement."""
 
     def read(self, word: int) -> int:
-        sign = 1 << self.bits.width - 1
+        sign = 1 << (self.bits.width - 1)
         return (self.bits.read(word) ^ sign) - sign
 
 
@@ -30,7 +30,7 @@ class IsZero(Modifier):
     """Records a zero that assembly shows. An instruction leaves out the modifiers that are zero."""
 
     def read(self, word: int) -> int:
-        return int(not word & self.mask)
+        return int(not (word & self.mask))
 
     def place(self, value: int) -> int:
         return 0

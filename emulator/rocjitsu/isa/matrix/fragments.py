@@ -66,7 +66,7 @@ class OperandLayout(NamedTuple):
         elif self.element == "xf32":
             codes &= _XF32_BITS
         stream = np.zeros((self.lanes // self.copies, 32 * self.registers), np.uint8)
-        stream[self._places()] = codes[..., None] >> np.arange(self.bits, dtype=np.uint64) & 1
+        stream[self._places()] = (codes[..., None] >> np.arange(self.bits, dtype=np.uint64)) & 1
         return np.tile(np.packbits(stream, axis=1, bitorder="little").view(np.uint32).T, self.copies)
 
     def unpack(self, fragment: ArrayLike) -> NDArray[Any]:

@@ -35,9 +35,8 @@ def _run_on_gfx1250(row: MatrixInstruction, bits: int, depth: int) -> int:
 
 
 def _input_slot(row: MatrixInstruction, bits: int, depth: int, block: int, index: int, k: int) -> ElementSlot:
-    if (
-        row.cores is MatrixCores.WMMA_GFX1250
-    ):  # further rows are further matrices, in the registers that follow
+    if row.cores is MatrixCores.WMMA_GFX1250:
+        # Further rows are further matrices, in the registers that follow.
         group, element = _in_runs(2, _run_on_gfx1250(row, bits, depth), k)
         return ElementSlot(
             group * _RDNA_SIDE + index % _RDNA_SIDE, index // _RDNA_SIDE * depth // 2 + element

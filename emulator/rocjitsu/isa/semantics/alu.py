@@ -234,5 +234,5 @@ def pack(*parts: Value) -> U32:
     """One dword from narrower values, the first in the lowest bits."""
     dword = parts[0].view(UNSIGNED[parts[0].bits]).to(U32)
     for index, part in enumerate(parts[1:], start=1):
-        dword |= part.view(UNSIGNED[part.bits]).to(U32) << index * part.bits
+        dword |= part.view(UNSIGNED[part.bits]).to(U32) << (index * part.bits)
     return dword

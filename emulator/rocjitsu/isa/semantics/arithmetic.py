@@ -60,14 +60,14 @@ def subtract_reversed_with_borrow_out(a: U32, b: U32, *, clamp: bool) -> tuple[U
 @vector("v_addc_co_u32")
 def add_with_carry(a: U32, b: U32, carry: Mask, *, clamp: bool) -> tuple[U32, Mask]:
     total = a + b + carry.to(U32)
-    carry_out = (a & b | (a | b) & ~total).view(I32) < 0
+    carry_out = ((a & b) | ((a | b) & ~total)).view(I32) < 0
     return where(~carry_out, total, -1) if clamp else total, carry_out
 
 
 @vector("v_subb_co_u32")
 def subtract_with_borrow(a: U32, b: U32, borrow: Mask, *, clamp: bool) -> tuple[U32, Mask]:
     difference = a - b - borrow.to(U32)
-    borrow_out = (~a & b | ~(a ^ b) & difference).view(I32) < 0
+    borrow_out = ((~a & b) | (~(a ^ b) & difference)).view(I32) < 0
     return where(~borrow_out, difference, 0) if clamp else difference, borrow_out
 
 
@@ -89,13 +89,13 @@ def subtract_with_scc(a: U32, b: U32, *, scc: Mask) -> tuple[U32, Mask]:
 @scalar("s_add_i32")
 def add_with_overflow(a: I32, b: I32) -> tuple[I32, Mask]:
     total = a + b
-    return total, (a ^ total) & (b ^ total) < 0
+    return total, ((a ^ total) & (b ^ total)) < 0
 
 
 @scalar("s_sub_i32")
 def subtract_with_overflow(a: I32, b: I32) -> tuple[I32, Mask]:
     difference = a - b
-    return difference, (a ^ b) & (a ^ difference) < 0
+    return difference, ((a ^ b) & (a ^ difference)) < 0
 
 
 @scalar("s_addk_i32")
@@ -188,7 +188,7 @@ def multiply_in_place(a: I32, *, old: I32) -> I32:
 @scalar("s_mul_hi_{t}", over=DWORDS)
 @vector("v_mul_hi_{t}", over=DWORDS)
 def multiply_high(a: IntT, b: IntT) -> IntT:
-    return (widen(a) * widen(b) >> 32).to(type(a))
+    return ((widen(a) * widen(b)) >> 32).to(type(a))
 
 
 @vector("v_mad_legacy_{t}", over=SHORTS)
@@ -245,7 +245,7 @@ def multiply_add_signed_wide(a: I32, b: I32, c: I64, *, clamp: bool) -> tuple[I6
     total = pairs.add(product, c)
     # The carry is bit 64 of the exact sum, which is its sign.
     x, y, z = (halves(term)[1].view(I32) for term in (product, c, total))
-    return add(product, c, clamp=True) if clamp else total, x & y | (x ^ y) & z < 0
+    return add(product, c, clamp=True) if clamp else total, ((x & y) | ((x ^ y) & z)) < 0
 
 
 @vector("v_mad_nc_u64_u32")
@@ -340,7 +340,7 @@ def fields(dword: IntT, width: int) -> list[IntT]:
 @vector("v_lerp_u8")
 def average_bytes(a: U32, b: U32, rounding: U32) -> U32:
     triples = zip(fields(a, 8), fields(b, 8), fields(rounding, 8), strict=True)
-    return pack(*((x + y + (up & 1) >> 1).to(UNSIGNED[8]) for x, y, up in triples))
+    return pack(*(((x + y + (up & 1)) >> 1).to(UNSIGNED[8]) for x, y, up in triples))
 
 
 def _sum_of_differences(a: U32, reference: U32, width: int, masked: bool) -> U32:
@@ -363,12 +363,12 @@ vector("v_msad_u8")(partial(add_differences, masked=True))
 
 
 def _sliding_differences(window: U64, reference: U32, masked: bool) -> list[U32]:
-    return [_sum_of_differences((window >> 8 * step).to(U32), reference, 8, masked) for step in range(4)]
+    return [_sum_of_differences((window >> (8 * step)).to(U32), reference, 8, masked) for step in range(4)]
 
 
 def add_sliding_differences_packed(window: U64, b: U32, c: U64, *, clamp: bool, masked: bool) -> U64:
     differences = enumerate(_sliding_differences(window, b, masked))
-    sums = [add(part.to(U16), (c >> 16 * step).to(U16), clamp=clamp) for step, part in differences]
+    sums = [add(part.to(U16), (c >> (16 * step)).to(U16), clamp=clamp) for step, part in differences]
     return join(pack(*sums[:2]), pack(*sums[2:]))
 
 

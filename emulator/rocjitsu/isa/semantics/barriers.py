@@ -124,7 +124,7 @@ def leave(wave: Wave) -> None:
 @effect("s_get_barrier_state", traits=Traits(Trait.SIDE_EFFECT, event=WaitEvent.SCALAR))
 def get_state(wave: Wave) -> None:
     def describe(signals: U32, members: U32) -> U32:
-        return wave.named_barriers() // _ALLOCATED_TOGETHER << 24 | signals << 16 | members << 4 | 1
+        return ((wave.named_barriers() // _ALLOCATED_TOGETHER) << 24) | (signals << 16) | (members << 4) | 1
 
     (number, _), state = _number_and_members(wave), Variable(U32(0))
     signals, members = wave.barrier_counts()

@@ -153,7 +153,7 @@ def invert(a: IntT) -> IntT:
 
 @vector("v_and_or_b32")
 def and_then_or(a: U32, b: U32, c: U32) -> U32:
-    return a & b | c
+    return (a & b) | c
 
 
 @vector("v_or3_b32")
@@ -194,14 +194,14 @@ def look_up_nibbles(wave: Wave, bits: int) -> None:
         lowest = indices.from_bit(place * 4).field(0, 4) * bits
         entry = U32(0)
         for dword, (low, high) in enumerate(pairwise(table)):
-            entry = where(lowest >> 5 == dword, high.intrinsic("fshr", low, lowest), entry)
+            entry = where((lowest >> 5) == dword, high.intrinsic("fshr", low, lowest), entry)
         results.include(place * bits, entry.field(0, bits))
     wave.write_dwords("dst", results.dwords())
 
 
 @vector("v_lshl_or_b32")
 def shift_then_or(a: U32, distance: U32, c: U32) -> U32:
-    return a << distance | c
+    return (a << distance) | c
 
 
 @scalar("s_lshl_b{n}", over=WORDS, nonzero=True)
@@ -257,17 +257,18 @@ def permute_bytes(high: U32, low: U32, selectors: U32, *, wave: Wave) -> U32:
 
     def at_least(bound: int) -> U32:
         """The top bit of each byte whose selector is at least `bound`."""
-        return ((selectors & 0x7F * each_byte) + (0x80 - bound) * each_byte | selectors) & 0x80 * each_byte
+        raised = (selectors & (0x7F * each_byte)) + (0x80 - bound) * each_byte
+        return (raised | selectors) & (0x80 * each_byte)
 
     def pick(source: U32, first: int) -> U32:
-        unwanted = ~at_least(first) & 0x80 * each_byte | at_least(first + 4)
-        return pick_bytes(source.spread(wave.lanes), selectors & 3 * each_byte | unwanted)
+        unwanted = (~at_least(first) & (0x80 * each_byte)) | at_least(first + 4)
+        return pick_bytes(source.spread(wave.lanes), (selectors & (3 * each_byte)) | unwanted)
 
     def signs() -> U32:
         words = [word.view(I32) for dword in (low, high) for word in (dword << 16, dword)]
         return pack(*((word >> 31).to(U8) for word in words))
 
-    picked = pick(low, 0) | pick(high, 4) | (at_least(13) >> 7) * 0xFF
+    picked = pick(low, 0) | pick(high, 4) | ((at_least(13) >> 7) * 0xFF)
     return rarely(at_least(8) != at_least(12), lambda: picked | pick(signs(), 8), picked)
 
 
@@ -290,12 +291,12 @@ def extract_described_field(a: IntT, field: U32) -> IntT:
 def _low_bits(a: IntT, width: U32) -> IntT:
     """The low `width` bits of a value, extended as its type says."""
     unused = a.bits - width
-    return where(width != 0, a << unused >> unused, 0)
+    return where(width != 0, (a << unused) >> unused, 0)
 
 
 @vector("v_bfi_b32")
 def insert_field(mask: U32, inserted: U32, rest: U32) -> U32:
-    return mask & inserted | ~mask & rest
+    return (mask & inserted) | (~mask & rest)
 
 
 @scalar("s_bitset0_b{n}", over=WORDS)
@@ -305,7 +306,7 @@ def clear_bit(position: U32, *, old: IntT) -> IntT:
 
 @scalar("s_bitset1_b{n}", over=WORDS)
 def set_bit(position: U32, *, old: IntT) -> IntT:
-    return old | old.of(1) << position
+    return old | (old.of(1) << position)
 
 
 @scalar("s_brev_b{n}", over=WORDS)
@@ -350,7 +351,7 @@ def find_highest_one(a: IntT) -> U32:
 @scalar("s_flbit_i32_{t}", over=[I64])
 @vector("v_ffbh_{t}", over=[I32])
 def find_highest_unlike_sign(a: IntT) -> U32:
-    return find_highest_one(a ^ a >> a.bits - 1)
+    return find_highest_one(a ^ (a >> (a.bits - 1)))
 
 
 @scalar("s_sext_i32_{t}", over=(I8, I16))
@@ -361,7 +362,7 @@ def extend(a: IntT) -> I32:
 
 
 def _quads_with_a_one(a: IntT) -> IntT:
-    return (a | a >> 1 | a >> 2 | a >> 3) & 0x1111_1111_1111_1111
+    return (a | (a >> 1) | (a >> 2) | (a >> 3)) & 0x1111_1111_1111_1111
 
 
 @scalar("s_wqm_b{n}", over=WORDS, nonzero=True)
@@ -372,12 +373,12 @@ def whole_quads(a: IntT) -> IntT:
 @scalar("s_quadmask_b{n}", over=WORDS, nonzero=True)
 def one_bit_per_quad(a: IntT) -> IntT:
     quads = _quads_with_a_one(a)
-    return reduce(or_, (quads >> 3 * quad & 1 << quad for quad in range(a.bits // 4)))
+    return reduce(or_, ((quads >> (3 * quad)) & (1 << quad) for quad in range(a.bits // 4)))
 
 
 @scalar("s_bitreplicate_b64_b32")
 def replicate_bits(a: U32) -> U64:
-    return reduce(or_, (a.field(bit, 1).to(U64) * (3 << 2 * bit) for bit in range(32)))
+    return reduce(or_, (a.field(bit, 1).to(U64) * (3 << (2 * bit)) for bit in range(32)))
 
 
 def pack_halves(a: U32, b: U32, *, shifts: tuple[int, int]) -> U32:

@@ -31,13 +31,13 @@ class BufferResource:
         self.index_stride_bits = self.settings.field(21, 2) + 3
         self.adds_lane = self.settings.bit(23)
         if wave.target.has_unified_buffer_format:
-            self.swizzled = high >> 30 != 0
+            self.swizzled = (high >> 30) != 0
             self.swizzle_element = where(high.bit(31), U32(16), 4)
             self.has_format = self.format != 0
         else:
             self.swizzled = high.bit(31)
             self.swizzle_element = U32(4)
-            self.has_format = self.format >> 3 != 0
+            self.has_format = (self.format >> 3) != 0
 
 
 class BufferAccess(LaneAccess):
@@ -167,7 +167,7 @@ class BufferAccess(LaneAccess):
         offset = self._offset + position
         group = index >> resource.index_stride_bits
         in_group = index - (group << resource.index_stride_bits)
-        in_element = offset & resource.swizzle_element - 1
+        in_element = offset & (resource.swizzle_element - 1)
         element = group * self._stride + offset - in_element
         swizzled = (element << resource.index_stride_bits) + in_group * resource.swizzle_element + in_element
         by_offset = where(self._limit > _UNLIMITED // 2, self.lanes, self._below_limit(position, size))

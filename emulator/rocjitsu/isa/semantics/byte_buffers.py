@@ -23,7 +23,7 @@ class ByteBufferResource:
     def __init__(self, wave: Wave) -> None:
         first, second, third, settings = wave.read_dwords("base")
         self.base = join(first, second).field(0, 57)
-        self.records = (join(third, settings) << 7 | (second >> 25).to(U64)).field(0, _SIZE_BITS)
+        self.records = ((join(third, settings) << 7) | (second >> 25).to(U64)).field(0, _SIZE_BITS)
         self.stride = settings.field(12, 14)
         scale = settings.field(26, 2)
         self.scaled_stride = self.stride << where(scale == 3, U32(5), scale + scale.min(1))

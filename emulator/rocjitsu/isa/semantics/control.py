@@ -164,7 +164,7 @@ _global_sync = partial(
 @_global_sync("ds_gws_sema_release_all", operation=GlobalSync.RELEASE_WAITING)
 @_global_sync("ds_gws_sema_p", operation=GlobalSync.ACQUIRE)
 def synchronize_globally(wave: Wave, operation: GlobalSync) -> None:
-    resource = (wave.get(Register.M0, U32) >> 16) + wave.number("offset").view(U32) & 63
+    resource = ((wave.get(Register.M0, U32) >> 16) + wave.number("offset").view(U32)) & 63
     value = wave.read("addr", U32) if "addr" in wave.operands else U32(1)
     wave.synchronize(operation, resource, value[wave.exec.trailing_zeros() % wave.lanes])
 
@@ -177,7 +177,7 @@ def end(wave: Wave) -> None:
 @effect("s_trap", traits=_TRAPS, flow=Flow.ELSEWHERE, fixed_immediate=True)
 def trap(wave: Wave) -> None:
     # With no debugger attached, the trap handler returns from a debug trap.
-    if wave.operands["imm"].value & 0xFF == _DEBUG_TRAP:
+    if (wave.operands["imm"].value & 0xFF) == _DEBUG_TRAP:
         wave.branch(Mask(False))
     else:
         wave.trap()
@@ -208,7 +208,7 @@ def ask_by_message(wave: Wave, kind: type[Int]) -> None:
         wave.write("dst", _real_time(wave).to(kind))
     elif message == _MESSAGE_SHADER_ENGINE and wave.target.has_gfx12_insts:
         location = wave.location()
-        wave.write("dst", (location.engine | location.xcc << 16).to(kind))
+        wave.write("dst", (location.engine | (location.xcc << 16)).to(kind))
     else:
         raise Unsupported(f"with message {message}")
 

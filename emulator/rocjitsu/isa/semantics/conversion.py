@@ -117,7 +117,7 @@ for _byte in range(4):
 @vector("v_cvt_pk_u8_f32")
 def single_into_byte(a: F32, byte: U32, rest: U32) -> U32:
     lowest = byte * 8
-    return rest & ~(U32(0xFF) << lowest) | truncate(a.intrinsic("roundeven"), U8).to(U32) << lowest
+    return (rest & ~(U32(0xFF) << lowest)) | (truncate(a.intrinsic("roundeven"), U8).to(U32) << lowest)
 
 
 @vector("v_cvt_pkaccum_u8_f32")
@@ -165,7 +165,7 @@ def pack_unsigned_nibbles(a: U32) -> U16:
 
 
 def _nibbles(values: list[U32]) -> U16:
-    return reduce(or_, (value.field(0, 4) << 4 * place for place, value in enumerate(values))).to(U16)
+    return reduce(or_, (value.field(0, 4) << (4 * place) for place, value in enumerate(values))).to(U16)
 
 
 def half_toward_zero(a: F32) -> F16:

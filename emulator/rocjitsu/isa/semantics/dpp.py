@@ -20,7 +20,7 @@ def _in_row(lane: int, position: int) -> int | None:
 
 # For each range of `dpp_ctrl`: the lane that a lane reads, given the control's distance into the range.
 _PATTERNS: dict[range, Callable[[int, int], int | None]] = {
-    range(0x100): lambda lane, n: lane & ~3 | n >> 2 * (lane & 3) & 3,  # quad_perm
+    range(0x100): lambda lane, n: (lane & ~3) | ((n >> (2 * (lane & 3))) & 3),  # quad_perm
     range(0x100, 0x110): lambda lane, n: _in_row(lane, lane % ROW + n),  # row_shl
     range(0x110, 0x120): lambda lane, n: _in_row(lane, lane % ROW - n),  # row_shr
     range(0x120, 0x130): lambda lane, n: _in_row(lane, (lane - n) % ROW),  # row_ror
@@ -40,7 +40,7 @@ _PATTERNS: dict[range, Callable[[int, int], int | None]] = {
 def _sources(wave: Wave) -> list[int | None]:
     """The lane that each lane reads, or None where that would be out of range."""
     if wave.extension == "dpp8":
-        return [lane & ~7 | wave.modifier("dpp8") >> 3 * (lane & 7) & 7 for lane in range(wave.lanes)]
+        return [(lane & ~7) | ((wave.modifier("dpp8") >> (3 * (lane & 7))) & 7) for lane in range(wave.lanes)]
     control = wave.modifier("dpp_ctrl")
     for controls, pattern in _PATTERNS.items():
         if control in controls:

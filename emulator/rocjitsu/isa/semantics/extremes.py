@@ -26,7 +26,7 @@ def _ignoring_nans(ordered: FloatT, a: FloatT, b: FloatT, wave: Wave) -> FloatT:
         number = where(a.is_nan(), b, a)
         if not wave.target.has_ieee_mode:  # Such a target never gives a signaling NaN.
             return where(number.is_nan(), quiet(a), number)
-        if not wave.mode & IEEE:
+        if not (wave.mode & IEEE):
             return number
         return where(is_signaling(a), quiet(a), where(is_signaling(b), quiet(b), number))
 

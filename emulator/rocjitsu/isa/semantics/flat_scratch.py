@@ -26,7 +26,7 @@ def flat_scratch_base(wave: Wave) -> U64:
     """The flat address at which lane 0's scratch starts."""
     x, y, z = wave.workgroup_id()
     workgroup = (x + y * 1021 + z * 32749).field(0, _LANE_BIT)
-    return join(wave.wave_index() << _WAVE_BIT, workgroup | 1 << _APERTURE_BIT)
+    return join(wave.wave_index() << _WAVE_BIT, workgroup | (1 << _APERTURE_BIT))
 
 
 class FlatAccess(LaneAccess):
@@ -37,8 +37,8 @@ class FlatAccess(LaneAccess):
         self._flat = address.base + offsets
         low, high = halves(self._flat)
         own_low, own_high = halves(flat_scratch_base(wave))
-        self._in_scratch = high & ~(31 << _LANE_BIT) == own_high
-        is_own = (high == own_high | wave.lane << _LANE_BIT) & (low - own_low < 1 << _WAVE_BIT)
+        self._in_scratch = (high & ~(31 << _LANE_BIT)) == own_high
+        is_own = (high == (own_high | (wave.lane << _LANE_BIT))) & (low - own_low < (1 << _WAVE_BIT))
         self._shares = any_lane(self._in_scratch & ~is_own & wave.active)
         low, high = where(is_own, low - own_low, low), where(is_own, U32(SCRATCH_APERTURE >> 32), high)
         super().__init__(wave, Address(Space.GLOBAL, U64(0), low, high))

@@ -217,8 +217,8 @@ def split_exponent(a: FloatT) -> tuple[FloatT, I32]:
     tiny, shift = abs(a) < a.smallest_normal(), a.mantissa_bits + 1
     normal = where(tiny, a * math.ldexp(1, shift), a)
     exponent = normal.exponent - (a.bias - 1) - where(tiny, I32(shift), 0)
-    exponent_field = 2 * a.bias + 1 << a.mantissa_bits
-    mantissa = (normal.raw & ~exponent_field | a.bias - 1 << a.mantissa_bits).view(type(a))
+    exponent_field = (2 * a.bias + 1) << a.mantissa_bits
+    mantissa = ((normal.raw & ~exponent_field) | ((a.bias - 1) << a.mantissa_bits)).view(type(a))
     ordinary = a.is_finite() & ~a.is_zero()
     return where(ordinary, mantissa, a), where(ordinary, exponent, 0)
 

@@ -29,14 +29,14 @@ def _status(wave: Wave) -> U32:
 def _cdna_id(wave: Wave) -> U32:
     """HW_ID: where on the GPU the wave runs."""
     at = wave.location()
-    return at.slot & 15 | at.simd << 4 | at.unit << 8 | at.array << 12 | at.engine << 13
+    return (at.slot & 15) | (at.simd << 4) | (at.unit << 8) | (at.array << 12) | (at.engine << 13)
 
 
 def _rdna_id(wave: Wave) -> U32:
     """HW_ID1, in which the low bit of the SIMD's id chooses a compute unit of the workgroup processor."""
     at = wave.location()
-    wgp, simd = at.unit >> 1, at.simd << 1 | at.unit & 1
-    return at.slot & 31 | simd << 8 | wgp << 10 | at.array << 16 | at.engine << 18
+    wgp, simd = at.unit >> 1, (at.simd << 1) | (at.unit & 1)
+    return (at.slot & 31) | (simd << 8) | (wgp << 10) | (at.array << 16) | (at.engine << 18)
 
 
 _MOST_DYNAMIC_VGPRS = 256  # eight blocks of 32
@@ -82,7 +82,7 @@ def get_hardware_register(wave: Wave) -> None:
 
 def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
     # Code is translated for one mode, so the wave goes on in the translation for its new one.
-    wave.jump(wave.next_pc(), wave.get_mode() & ~changed | bits & changed)
+    wave.jump(wave.next_pc(), (wave.get_mode() & ~changed) | (bits & changed))
 
 
 @effect(
@@ -119,7 +119,7 @@ def choose_register_banks(wave: Wave) -> None:
 @effect("s_alloc_vgpr", traits=Trait.WRITES_SCC | Trait.SIDE_EFFECT, follows_mode=True)
 def allocate_vector_registers(wave: Wave) -> None:
     """Set SCC if the wave may have so many VGPRs. Each wave has space for all, so only too many fail."""
-    if not wave.mode & DYNAMIC_VGPRS or wave.lanes != 32:
+    if not (wave.mode & DYNAMIC_VGPRS) or wave.lanes != 32:
         raise Unsupported("outside a wave32 kernel with dynamic VGPRs")
     wave.set_scc(wave.read("src0", U32).field(0, 9) <= _MOST_DYNAMIC_VGPRS)
 
@@ -130,8 +130,8 @@ def set_vector_skip(wave: Wave) -> None:
 
 
 def _set_m0_field(wave: Wave, lowest: int, width: int, value: U32) -> None:
-    field = (1 << width) - 1 << lowest
-    wave.set(Register.M0, wave.get(Register.M0, U32) & ~field | value << lowest & field)
+    field = ((1 << width) - 1) << lowest
+    wave.set(Register.M0, (wave.get(Register.M0, U32) & ~field) | ((value << lowest) & field))
 
 
 @effect("s_set_gpr_idx_idx", traits=_SETS_INDEXING)

@@ -48,7 +48,7 @@ def write_lane(wave: Wave) -> None:
 
 
 def _lanes_below(wave: Wave, first: int) -> U32:
-    return U32.each((1 << lane) - 1 >> first for lane in range(wave.lanes))
+    return U32.each(((1 << lane) - 1) >> first for lane in range(wave.lanes))
 
 
 @vector("v_mbcnt_lo_u32_b32")
@@ -74,15 +74,15 @@ def _fetch(wave: Wave, role: str, move: Callable[[U32], U32], fi: int, bound_ctr
 def permute_in_rows(wave: Wave, other_row: int) -> None:
     selects = wave.read("src1", U32)
     if "src2" in wave.operands:  # two scalars hold four bits for each lane of a row
-        selects = where(wave.lane.bit(3), wave.read("src2", U32), selects) >> wave.lane * 4
-    sources = (wave.lane ^ other_row) & ~15 | selects & 15
+        selects = where(wave.lane.bit(3), wave.read("src2", U32), selects) >> (wave.lane * 4)
+    sources = ((wave.lane ^ other_row) & ~15) | (selects & 15)
     flags = wave.modifier("op_sel")
     value, lanes = _fetch(wave, "src0", lambda data: permute(data, sources), flags & 1, flags & 2)
     wave.write("dst", value, lanes=lanes)
 
 
 def _broadcast(lane: U32, first: U32, width: U32, chosen: U32) -> U32:
-    return first + (chosen & 63 & width - 1)
+    return first + (chosen & 63 & (width - 1))
 
 
 def _up(lane: U32, first: U32, width: U32, distance: U32) -> U32:
@@ -94,7 +94,7 @@ def _down(lane: U32, first: U32, width: U32, distance: U32) -> U32:
 
 
 def _butterfly(lane: U32, first: U32, width: U32, mask: U32) -> U32:
-    return where(lane ^ mask < first + width, lane ^ mask, lane)
+    return where((lane ^ mask) < first + width, lane ^ mask, lane)
 
 
 @effect("v_permlane_bcast_b32", traits=Trait.ACROSS_LANES, source=_broadcast)
@@ -142,7 +142,7 @@ def _offered(wave: Wave, role: str) -> U32:
 
 def _addressed_lane(wave: Wave) -> U32:
     reach = wave.lanes if wave.target.supports_wave_wide_bpermute else 32
-    return (wave.read("addr", U32) + wave.number("offset").view(U32) >> 2) % reach | wave.lane & -reach
+    return (((wave.read("addr", U32) + wave.number("offset").view(U32)) >> 2) % reach) | (wave.lane & -reach)
 
 
 @effect("ds_bpermute_b32", numbers=("offset",))
@@ -167,13 +167,13 @@ def push(wave: Wave) -> None:
 def _swizzle_source(pattern: int, lane: int) -> int:
     group, place, mask = lane & ~31, lane & 31, pattern & 31
     if pattern >= _SWIZZLE_FFT:
-        return group | int(f"{place:05b}"[::-1], 2) >> mask.bit_count() | place & mask
+        return group | (int(f"{place:05b}"[::-1], 2) >> mask.bit_count()) | (place & mask)
     if pattern >= _SWIZZLE_ROTATE:
-        distance = (pattern >> 5 & 31) * (-1 if pattern >> 10 & 1 else 1)
-        return group | place & mask | (place + distance) & ~mask & 31
+        distance = ((pattern >> 5) & 31) * (-1 if (pattern >> 10) & 1 else 1)
+        return group | (place & mask) | ((place + distance) & ~mask & 31)
     if pattern >= _SWIZZLE_QUADS:
-        return lane & ~3 | pattern >> 2 * (lane & 3) & 3
-    return group | (place & mask | pattern >> 5 & 31) ^ pattern >> 10 & 31
+        return (lane & ~3) | ((pattern >> (2 * (lane & 3))) & 3)
+    return group | (((place & mask) | ((pattern >> 5) & 31)) ^ ((pattern >> 10) & 31))
 
 
 @effect("ds_swizzle_b32")

@@ -146,7 +146,7 @@ _IN_MODE = {
 }
 _ATOMICS = atomics.FLOAT_ATOMICS | _IN_MODE | atomics.LIMITED_SUBTRACTIONS | {"wrap_b32": Atomic(U32, wrap)}
 _UNTYPED: dict[str, Callable[..., Any]] = atomics.LOGIC | {
-    "mskor": lambda old, mask, bits: old & ~mask | bits,
+    "mskor": lambda old, mask, bits: (old & ~mask) | bits,
     "wrxchg": atomics.swap,
     "cmpst": atomics.compare_then_store,
     "cmpstore": atomics.swap_if_equal,  # RDNA's takes its operands the other way round
@@ -196,7 +196,7 @@ def arrive_at_barrier(wave: Wave) -> None:
     def arrive(old: U64, arrivals: U64) -> U64:
         (state, settings), (amount, _) = halves(old), halves(arrivals)
         left = state - amount
-        restarted = left >> _PENDING_BITS << _PENDING_BITS | settings.field(0, 16)
+        restarted = ((left >> _PENDING_BITS) << _PENDING_BITS) | settings.field(0, 16)
         return join(where(amount > state.field(0, _PENDING_BITS), restarted, left), settings)
 
     arrivals = wave.read("data", U64) if "data" in wave.operands else U64(1)

@@ -140,7 +140,7 @@ def _sparse_positions(wave: Wave, stored: int) -> Array[U32]:
     if _is_gfx1250_wmma(wave) and wave.modifier("index_key"):
         raise Unsupported("with index_key")
     chosen = 0 if wave.modifier("cbsz") & 3 else wave.modifier("abid" if _is_mfma(wave) else "index_key")
-    index = [dword >> chosen * 2 * stored % 32 for dword in wave.read_dwords("src2")]
+    index = [dword >> (chosen * 2 * stored % 32) for dword in wave.read_dwords("src2")]
     return Array.of([index[n // 16].field(2 * n % 32, 2) for n in range(stored)], wave.lanes)
 
 
@@ -157,7 +157,7 @@ def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
         distance = 16 if wave.operands[role].kind is Kind.VGPR else 0  # A constant stands for both halves.
         registers = [wave.read(role, U32, dword, constant=short) for dword in dwords]
         halves = product(registers, _halves_of_results(wave))
-        addends = [_widen(wave, row.accumulator, register >> half * distance) for register, half in halves]
+        addends = [_widen(wave, row.accumulator, register >> (half * distance)) for register, half in halves]
     else:
         addends = [wave.read(role, kind, dword) for dword in dwords]
     if kind is F64:
@@ -216,7 +216,7 @@ def _choose(wave: Wave, variants: list[MatrixInstruction]) -> MatrixInstruction:
     """The variant of an instruction that the target and the modifiers select."""
     offered = [row for row in variants if wave.target in row.targets and row.lanes == wave.lanes]
     for row in offered:
-        if all(wave.modifier(name) & bits == value for name, bits, value in row.selection):
+        if all((wave.modifier(name) & bits) == value for name, bits, value in row.selection):
             return row
     raise Unsupported("with these formats of matrices and scales" if offered else f"on {wave.target.name}")
 

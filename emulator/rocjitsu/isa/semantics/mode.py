@@ -15,7 +15,7 @@ VECTOR_SKIP = 1 << 28
 # No bit of the real register, but a wave's code is translated for it just the same. Only GFX12 has it.
 DYNAMIC_VGPRS = 1 << 31
 # Exceptions, gfx1250's register banks, prefetching and replay: no definition looks at them.
-UNSEEN = 0xFFF << 11 | 7 << 24
+UNSEEN = (0xFFF << 11) | (7 << 24)
 
 
 class Rounding(IntEnum):
@@ -31,13 +31,13 @@ class Mode(int):
     """A value of the MODE register. f32 has fields of its own, and f16 and f64 share theirs."""
 
     def rounding(self, kind: type[Float]) -> Rounding:
-        return Rounding(self >> (0 if kind is F32 else 2) & 3)
+        return Rounding((self >> (0 if kind is F32 else 2)) & 3)
 
     def flushes_inputs(self, kind: type[Float]) -> bool:
-        return not self >> (4 if kind is F32 else 6) & 1
+        return not ((self >> (4 if kind is F32 else 6)) & 1)
 
     def flushes_outputs(self, kind: type[Float]) -> bool:
-        return not self >> (5 if kind is F32 else 7) & 1
+        return not ((self >> (5 if kind is F32 else 7)) & 1)
 
 
 USUAL_MODE = Mode(0xF0 | DX10_CLAMP | IEEE)

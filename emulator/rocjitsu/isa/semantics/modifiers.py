@@ -94,7 +94,7 @@ def narrow(dword: Int, kind: type[V]) -> V:
 
 def insert(dword: U32, part: Value, lowest: int) -> U32:
     """A dword with the bits from `lowest` on replaced by a narrower value."""
-    return dword & ~((1 << part.bits) - 1 << lowest) | part.view(UNSIGNED[part.bits]).to(U32) << lowest
+    return (dword & ~(((1 << part.bits) - 1) << lowest)) | (part.view(UNSIGNED[part.bits]).to(U32) << lowest)
 
 
 def flush(value: FloatT) -> FloatT:
@@ -122,7 +122,7 @@ def rounding(wave: Wave, result: Any) -> Iterator[None]:
 
 def apply_register_indexing(wave: Wave) -> None:
     """After `s_set_gpr_idx_on`, M0 moves the vector registers of the operands that it selects."""
-    if not wave.mode & GPR_INDEXING:
+    if not (wave.mode & GPR_INDEXING):
         return
     m0 = wave.get(Register.M0, U32)
     for position, role in enumerate(("src0", "src1", "src2", "dst")):
@@ -198,7 +198,7 @@ def with_addend_signs(wave: Wave, addend: V) -> V:
 def with_sign(value: V, *, absolute: bool = False, negate: bool = False) -> V:
     if not (absolute or negate):
         return value
-    sign = 0x8000_8000 if isinstance(value, PackedPair) else 1 << value.bits - 1
+    sign = 0x8000_8000 if isinstance(value, PackedPair) else 1 << (value.bits - 1)
     cleared, flipped = sign if absolute else 0, sign if negate else 0
     return ((value.view(UNSIGNED[value.bits]) & ~cleared) ^ flipped).view(type(value))
 
@@ -226,7 +226,7 @@ def finish_result(
         return value
     flushes = denormals is Denormals.FLUSHED or wave.mode.flushes_outputs(type(value))
     # A target with an IEEE mode ignores the output modifier in it, and where denormal results are allowed.
-    may_scale = not wave.target.has_ieee_mode or (flushes and not wave.mode & IEEE)
+    may_scale = not wave.target.has_ieee_mode or (flushes and not (wave.mode & IEEE))
     if wave.modifier("omod") and may_scale and not (is_packed and wave.target.has_gfx11_insts):
         value = _scale_output(value, _OUTPUT_SCALES[wave.modifier("omod")])
     elif flushes and denormals not in (Denormals.KEPT, Denormals.RESULT_KEPT):

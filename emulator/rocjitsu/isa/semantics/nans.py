@@ -13,11 +13,11 @@ from rocjitsu.ir.values import UNSIGNED, Float, FloatT, Mask, where
 
 def default_nan(kind: type[FloatT]) -> FloatT:
     """The result of an invalid operation. It is negative and quiet, and has no payload."""
-    return UNSIGNED[kind.bits](-1 << kind.mantissa_bits - 1).view(kind)
+    return UNSIGNED[kind.bits](-1 << (kind.mantissa_bits - 1)).view(kind)
 
 
 def quiet(a: FloatT) -> FloatT:
-    return (a.raw | 1 << a.mantissa_bits - 1).view(type(a))
+    return (a.raw | (1 << (a.mantissa_bits - 1))).view(type(a))
 
 
 def is_signaling(a: Float) -> Mask:

@@ -84,7 +84,7 @@ def load(wave: Wave, addressing: Addressing) -> None:
 def load_narrow(wave: Wave, addressing: Addressing, kind: type[Int]) -> None:
     place = addressing(wave, kind.bits // 8)
     (dword,) = either(place.has(0), lambda: wave.load_uniform(place.aligned, 1), lambda: [U32(0)])
-    wave.write("dst", (dword >> (place.address & -(kind.bits // 8)) * 8).to(kind).to(U32))
+    wave.write("dst", (dword >> ((place.address & -(kind.bits // 8)) * 8)).to(kind).to(U32))
 
 
 def store(wave: Wave, addressing: Addressing) -> None:

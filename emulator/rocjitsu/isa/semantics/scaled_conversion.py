@@ -53,7 +53,7 @@ _BYTE_SCALES += [ScaleChoice(0, 0, 1)] * 2 + [ScaleChoice(16, 2, 3)] * 2
 @vector("v_prng_b32")
 def next_noise(noise: U32) -> U32:
     """One step of the linear-feedback shift register behind stochastic rounding."""
-    return noise << 1 ^ where(noise.bit(31), U32(197), 0)
+    return (noise << 1) ^ where(noise.bit(31), U32(197), 0)
 
 
 def _source_dwords(wave: Wave, roles: list[str], source: str, bits: int) -> list[U32]:
@@ -65,7 +65,7 @@ def _source_dwords(wave: Wave, roles: list[str], source: str, bits: int) -> list
         return modifiers.with_sign(value, absolute=operand.abs, negate=operand.neg)
 
     dwords = [read(role, dword) for dword in range(wave.operands["src0"].dwords) for role in roles]
-    return dwords if bits >= 32 else [dwords[0] >> wave.modifier("op_sel") % (32 // bits) * bits]
+    return dwords if bits >= 32 else [dwords[0] >> (wave.modifier("op_sel") % (32 // bits) * bits)]
 
 
 def _each_elements_noise(wave: Wave, seed: U32) -> Callable[[U32], U32]:
@@ -133,7 +133,7 @@ def widen_with_selected_scale(wave: Wave, conversion: Conversion) -> None:
     first_lane, *bytes_by_half = _selected_scales(wave, ELEMENT_BITS[conversion.source])
     lanes = range(wave.lanes)
     scales = shuffle(wave.read("src1", U32).spread(wave.lanes), [first_lane + lane % 16 for lane in lanes])
-    exponents = scales >> U32.each(8 * bytes_by_half[lane // 16] for lane in lanes) & 0xFF
+    exponents = (scales >> U32.each(8 * bytes_by_half[lane // 16] for lane in lanes)) & 0xFF
     _convert_each(wave, conversion, ["src0"], scale_factor(exponents), None)
 
 

@@ -32,7 +32,7 @@ class SmallFloat(NamedTuple):
 
     @property
     def sign_bit(self) -> int:
-        return 1 << self.exponent_bits + self.mantissa_bits
+        return 1 << (self.exponent_bits + self.mantissa_bits)
 
     @property
     def largest_code(self) -> int:
@@ -49,16 +49,18 @@ class SmallFloat(NamedTuple):
         return math.ldexp(1, 1 - self.bias - self.mantissa_bits)
 
     def decode(self, code: U32) -> F32:
-        magnitude = code & self.sign_bit - 1
-        normal = ((magnitude << self.dropped_bits) + (F32.bias - self.bias << F32.mantissa_bits)).view(F32)
-        value = where(magnitude < 1 << self.mantissa_bits, magnitude.to(F32) * self.smallest_denormal, normal)
+        magnitude = code & (self.sign_bit - 1)
+        normal = ((magnitude << self.dropped_bits) + ((F32.bias - self.bias) << F32.mantissa_bits)).view(F32)
+        value = where(
+            magnitude < (1 << self.mantissa_bits), magnitude.to(F32) * self.smallest_denormal, normal
+        )
         if self.specials is Specials.NAN_FOR_NEGATIVE_ZERO:
-            value = where((magnitude != 0) | (code & self.sign_bit == 0), value, math.nan)
+            value = where((magnitude != 0) | ((code & self.sign_bit) == 0), value, math.nan)
         elif self.specials is not Specials.NONE:
             first_beyond = math.inf if self.specials is Specials.IEEE else math.nan
             beyond = where(magnitude == self.largest_code + 1, F32(first_beyond), math.nan)
             value = where(magnitude <= self.largest_code, value, beyond)
-        return where(code & self.sign_bit != 0, -value, value)
+        return where((code & self.sign_bit) != 0, -value, value)
 
     def encode(self, value: F32, *, saturate: bool, noise: U32 | None = None) -> U32:
         """Round to the nearest even code, or stochastically if there is `noise`."""
@@ -74,15 +76,15 @@ class SmallFloat(NamedTuple):
         # A denormal is laid out as a normal number with the same code would be, and keeps a sticky bit.
         lowest_exponent = F32.bias - self.bias + 1
         raw, exponent = magnitude.view(U32), magnitude.exponent.view(U32)
-        significand = where(exponent != 0, raw.field(0, 23) | 1 << 23, raw)
+        significand = where(exponent != 0, raw.field(0, 23) | (1 << 23), raw)
         lost = (lowest_exponent - exponent.max(1)).min(31)
-        denormal = significand >> lost | (significand >> lost << lost != significand).to(U32)
-        fixed = where(exponent >= lowest_exponent, raw - (lowest_exponent - 1 << 23), denormal)
+        denormal = (significand >> lost) | (((significand >> lost) << lost) != significand).to(U32)
+        fixed = where(exponent >= lowest_exponent, raw - ((lowest_exponent - 1) << 23), denormal)
         if noise is None:
-            nudge = fixed.field(self.dropped_bits, 1) + ((1 << self.dropped_bits - 1) - 1)
+            nudge = fixed.field(self.dropped_bits, 1) + ((1 << (self.dropped_bits - 1)) - 1)
         else:
-            nudge = noise >> 32 - self.dropped_bits
-        return fixed + nudge >> self.dropped_bits
+            nudge = noise >> (32 - self.dropped_bits)
+        return (fixed + nudge) >> self.dropped_bits
 
 
 _OPEN_FORMATS = {
@@ -111,7 +113,7 @@ class BF16(U16):
     @staticmethod
     def nearest(value: F32) -> "BF16":
         raw = value.view(U32)
-        return (where(value.is_nan(), raw | 1 << 22, raw + raw.field(16, 1) + 0x7FFF) >> 16).to(BF16)
+        return (where(value.is_nan(), raw | (1 << 22), raw + raw.field(16, 1) + 0x7FFF) >> 16).to(BF16)
 
     def widen(self) -> F32:
         return (self.to(U32) << 16).view(F32)
@@ -142,4 +144,4 @@ def encode(name: str, target: Target, value: F32, *, saturate: bool, noise: U32 
 
 def scale_factor(exponent: U32) -> F32:
     """What an E8M0 code stands for: like the exponent of an f32, but with no zero and no infinity."""
-    return (exponent << 23 | where((exponent == 0) | (exponent == 255), U32(1 << 22), 0)).view(F32)
+    return ((exponent << 23) | where((exponent == 0) | (exponent == 255), U32(1 << 22), 0)).view(F32)

@@ -141,15 +141,15 @@ for _name, _function in _FOR_SHORTS.items():
 @cache
 def _two_over_pi() -> list[int]:
     """The fraction's leading bits in 32-bit words, and zeros for every segment that lies beyond them."""
-    one = 1 << _TWO_OVER_PI_BITS + 64
+    one = 1 << (_TWO_OVER_PI_BITS + 64)
 
     def arctangent_of_inverse(x: int) -> int:
         return sum((-1) ** n * (one // x ** (2 * n + 1) // (2 * n + 1)) for n in range(one.bit_length() // 4))
 
     pi = 16 * arctangent_of_inverse(5) - 4 * arctangent_of_inverse(239)
     words = 96
-    fraction = (2 * one << _TWO_OVER_PI_BITS) // pi << 32 * words - _TWO_OVER_PI_BITS
-    return [fraction >> 32 * place & 0xFFFF_FFFF for place in reversed(range(words))]
+    fraction = (((2 * one) << _TWO_OVER_PI_BITS) // pi) << (32 * words - _TWO_OVER_PI_BITS)
+    return [(fraction >> (32 * place)) & 0xFFFF_FFFF for place in reversed(range(words))]
 
 
 @vector("v_trig_preop_f64", denormals=Denormals.KEPT)
@@ -160,6 +160,6 @@ def segment_of_two_over_pi(a: F64, segment: U32, *, wave: Wave) -> F64:
     for lane in count(wave.lanes):
         word, skipped = shift[lane] >> 5, (shift[lane] & 31).to(U64)
         first, second, third = (table.element_at(U32, word + n).to(U64) for n in range(3))
-        window = (first << 32 | second).intrinsic("fshl", third << 32, skipped)
+        window = ((first << 32) | second).intrinsic("fshl", third << 32, skipped)
         bits.value = where(wave.lane == lane, window >> 11, bits.value)
     return scale(bits.value.to(F64), where(a.exponent >= 1968, I32(128), 0) - 53 - shift)

@@ -40,7 +40,7 @@ def _rearranged(
         dword, lowest = divmod(place * bits, 32)
         dwords[dword] |= element << lowest
         if lowest + bits > 32:
-            dwords[dword + 1] |= element >> 32 - lowest
+            dwords[dword + 1] |= element >> (32 - lowest)
     return dwords[:-1]
 
 
@@ -60,7 +60,7 @@ def from_lds(wave: Wave, size: int, bits: int) -> None:
 
 def _loader_of_shorts(lane: int, row: int) -> int:
     """The lane that loads a row of 16-bit elements."""
-    return lane & ~7 | row
+    return (lane & ~7) | row
 
 
 def _loader_of_bytes(lane: int, row: int) -> int:
@@ -68,7 +68,7 @@ def _loader_of_bytes(lane: int, row: int) -> int:
 
     Four lanes load the left halves of four rows, and the next four the right halves.
     """
-    return lane & 16 | (row & 4) << 1 | (lane & 8) >> 1 | row & 3
+    return (lane & 16) | ((row & 4) << 1) | ((lane & 8) >> 1) | (row & 3)
 
 
 def _loader_of_nibbles(lane: int, row: int) -> int:
@@ -76,7 +76,7 @@ def _loader_of_nibbles(lane: int, row: int) -> int:
 
     Eight lanes load the left halves of eight rows, and the next eight the right halves.
     """
-    return (row & 8) << 1 | (lane & 16) >> 1 | row & 7
+    return ((row & 8) << 1) | ((lane & 16) >> 1) | (row & 7)
 
 
 class Tile(NamedTuple):

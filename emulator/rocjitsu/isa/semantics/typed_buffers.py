@@ -71,7 +71,7 @@ class BufferFormat:
             code = wave.number("format").view(U32) if in_instruction else access.resource.format
         else:
             formats = [(widths, kind) for widths in _DATA_FORMATS for kind in range(8)]
-            stated = wave.number("dfmt") << 3 | wave.number("nfmt")
+            stated = (wave.number("dfmt") << 3) | wave.number("nfmt")
             code = stated.view(U32) if in_instruction else access.resource.format
         formats += [((), 0)] * (_FORMAT_CODES - len(formats))
 
@@ -88,22 +88,22 @@ class BufferFormat:
         self.one = where(self.is_integer, U32(1), F32(1).view(U32))
 
     def width(self, component: U32) -> U32:
-        return self._widths >> component * 8 & 0xFF
+        return (self._widths >> (component * 8)) & 0xFF
 
     def start(self, component: U32) -> U32:
-        return (self._starts >> component * 8 & 0xFF).min(96)
+        return ((self._starts >> (component * 8)) & 0xFF).min(96)
 
     def select(self, components: Array[U32], place: U32) -> U32:
-        chosen = self._selects >> place * 3 & 7
+        chosen = (self._selects >> (place * 3)) & 7
         return where(chosen >= _CONSTANT_SELECTS, components[chosen & 3], where(chosen == 1, self.one, 0))
 
     def decode(self, bits: U32, width: U32) -> U32:
-        top = bits << 32 - width
-        code = where(self.is_signed, (top.view(I32) >> 32 - width).view(U32), top >> 32 - width)
+        top = bits << (32 - width)
+        code = where(self.is_signed, (top.view(I32) >> (32 - width)).view(U32), top >> (32 - width))
         number = where(self.is_signed, code.view(I32).to(F64), code.to(F64)) / self._unit(width)
         number = where(self._is(NumberFormat.SNORM) & (number < -1), F64(-1), number)
         # Floats shorter than 16 bits are the top of an f16 without its sign.
-        real = where(width == 32, code, narrow(code << 15 - width.min(15), F16).to(F32).view(U32))
+        real = where(width == 32, code, narrow(code << (15 - width.min(15)), F16).to(F32).view(U32))
         value = where(
             self.is_integer, code, where(self._is(NumberFormat.FLOAT), real, number.to(F32).view(U32))
         )
@@ -119,15 +119,15 @@ class BufferFormat:
             self.is_signed, signed.max(lowest).min(highest.view(I32)).view(U32), unsigned.min(highest)
         )
         without_sign = where((width < 16) & ~real.is_nan(), where(real > 0, real, 0), real)
-        short = half_toward_zero(without_sign).view(U16).to(U32) >> 15 - width.min(15)
+        short = half_toward_zero(without_sign).view(U16).to(U32) >> (15 - width.min(15))
         code = where(self._is(NumberFormat.FLOAT), where(width == 32, value, short), code)
-        return where(width != 0, code & U32(-1) >> 32 - width, 0)
+        return where(width != 0, code & (U32(-1) >> (32 - width)), 0)
 
     def _is(self, *kinds: NumberFormat) -> Mask:
         return U32(sum(1 << kind for kind in kinds)).bit(self._number_format)
 
     def _highest(self, width: U32) -> U32:
-        return U32(-1) >> 32 - width + self.is_signed.to(U32)
+        return U32(-1) >> (32 - width + self.is_signed.to(U32))
 
     def _unit(self, width: U32) -> F64:
         """The code that stands for 1."""
@@ -174,7 +174,7 @@ def store(wave: Wave, components: int, half: int | None, in_instruction: bool) -
 
     values = wave.read_dwords("data")
     if half is not None:
-        values = [lengthen(values[n // 2] >> 16 * (n % 2)) for n in range(half, half + components)]
+        values = [lengthen(values[n // 2] >> (16 * (n % 2))) for n in range(half, half + components)]
     missing = values[0] if wave.target.has_gfx12_insts else U32(0)
     given = Array.of([*values, *[missing] * (4 - components)], wave.lanes)
     element = Bitstream.zeros(4, wave.lanes)

@@ -111,7 +111,7 @@ class Wave(ABC):
 
     def flag(self, name: str, position: int) -> bool:
         """One bit of a modifier, such as that of a source."""
-        return bool(self.modifier(name) >> position & 1)
+        return bool((self.modifier(name) >> position) & 1)
 
     @property
     def scales_offset(self) -> bool:

@@ -30,7 +30,7 @@ class ConstantStyle(NamedTuple):
 
     def inline_text(self, bits: int) -> str | None:
         """The inline constant that has these bits, if one does."""
-        sign = 1 << self.compared_bits - 1
+        sign = 1 << (self.compared_bits - 1)
         bits &= (1 << self.compared_bits) - 1
         if -16 <= (integer := (bits ^ sign) - sign) <= 64:
             return str(integer)
@@ -68,4 +68,4 @@ def constant_text(operand: Operand, style_name: str) -> str:
         return style.inline_text(value) or hex(value if value & _DWORD else value >> style.shift)
     if inline := style.inline_text(value << style.shift):
         return style.could_be_inline.format(value=value, inline=inline)
-    return hex(value & (1 << style.shown_bits) - 1)
+    return hex(value & ((1 << style.shown_bits) - 1))

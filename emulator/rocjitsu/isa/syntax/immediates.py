@@ -29,7 +29,7 @@ _INDEXED_OPERANDS = ("SRC0", "SRC1", "SRC2", "DST")
 
 def _counters(fields: WaitFields, value: int, prefix: str = "") -> str:
     """The text of the counters that are waited for, or of all of them if none is."""
-    waited = [name for name, bits in fields.items() if value & bits.mask != bits.mask]
+    waited = [name for name, bits in fields.items() if (value & bits.mask) != bits.mask]
     return " ".join(f"{prefix}{name}({fields[name].read(value)})" for name in waited or fields)
 
 
@@ -62,7 +62,7 @@ def _message(target: Target, value: int) -> str:
     if value != known:
         return str(value)
     return (
-        f"sendmsg({value & 15}, {value >> 4 & 7}, {value >> 8})"
+        f"sendmsg({value & 15}, {(value >> 4) & 7}, {value >> 8})"
         if has_operation
         else f"sendmsg({value}, 0, 0)"
     )
@@ -81,7 +81,7 @@ def _version(target: Target, value: int) -> str:
 def _indexed_operands(target: Target, value: int) -> str:
     if value >> len(_INDEXED_OPERANDS):
         return hex(value)
-    return f"gpr_idx({','.join(name for bit, name in enumerate(_INDEXED_OPERANDS) if value >> bit & 1)})"
+    return f"gpr_idx({','.join(name for bit, name in enumerate(_INDEXED_OPERANDS) if (value >> bit) & 1)})"
 
 
 IMMEDIATE_STYLES: dict[str, Callable[[Target, int], str]] = {
@@ -89,7 +89,7 @@ IMMEDIATE_STYLES: dict[str, Callable[[Target, int], str]] = {
     "hex": lambda target, value: hex(value),
     "number": lambda target, value: str(value) if value <= 64 else hex(value),
     "optional": lambda target, value: str(value or ""),
-    "offset": lambda target, value: hex((value ^ 1 << 23) - (1 << 23)),
+    "offset": lambda target, value: hex((value ^ (1 << 23)) - (1 << 23)),
     "waitcnt": lambda target, value: _counters(wait_fields(target, "s_waitcnt"), value),
     "depctr": _dependencies,
     "delay": _delay,

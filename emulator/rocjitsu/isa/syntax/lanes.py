@@ -16,7 +16,7 @@ _ALL_LANES = 31
 
 
 def _selections(value: int, count: int, width: int) -> str:
-    return ",".join(str(value >> index * width & (1 << width) - 1) for index in range(count))
+    return ",".join(str((value >> (index * width)) & ((1 << width) - 1)) for index in range(count))
 
 
 def dpp16_text(target: Target, control: int) -> str:
@@ -40,12 +40,12 @@ def swizzle_text(offset: int) -> str:
     if offset >= 0xE000:
         return f"swizzle(FFT,{offset & 31})"
     if offset >= 0xC000:
-        return f"swizzle(ROTATE,{offset >> 10 & 1},{offset >> 5 & 31})"
-    if offset >> 8 == 0x80:
+        return f"swizzle(ROTATE,{(offset >> 10) & 1},{(offset >> 5) & 31})"
+    if (offset >> 8) == 0x80:
         return f"swizzle(QUAD_PERM,{_selections(offset, 4, 2)})"
     if offset >= 0x8000:
         return str(offset)
-    return f"swizzle({_bitmask_text(keep=offset & 31, force=offset >> 5 & 31, flip=offset >> 10)})"
+    return f"swizzle({_bitmask_text(keep=offset & 31, force=(offset >> 5) & 31, flip=offset >> 10)})"
 
 
 def _bitmask_text(keep: int, force: int, flip: int) -> str:
@@ -59,5 +59,5 @@ def _bitmask_text(keep: int, force: int, flip: int) -> str:
     if group > 1 and group.bit_count() == 1 and force < group and not flip:
         return f"BROADCAST,{group},{force}"
     from_zero, from_one = force ^ flip, (keep | force) ^ flip
-    letters = ("0pi1"[(from_zero >> bit & 1) * 2 + (from_one >> bit & 1)] for bit in reversed(range(5)))
+    letters = ("0pi1"[((from_zero >> bit) & 1) * 2 + ((from_one >> bit) & 1)] for bit in reversed(range(5)))
     return f'BITMASK_PERM,"{"".join(letters)}"'

@@ -48,7 +48,7 @@ def _named(prefix: str, names: Sequence[str]) -> Style:
 
 def _list(default: int) -> Style:
     def style(shown: _Shown) -> str:
-        bits = [0 if bit is None else shown.value >> bit & 1 for bit in shown.entries]
+        bits = [0 if bit is None else (shown.value >> bit) & 1 for bit in shown.entries]
         return "" if set(bits) <= {default} else f"{shown.name}:[{','.join(map(str, bits))}]"
 
     return style
@@ -109,7 +109,7 @@ _STYLES: dict[str, Style] = {
     "scale_format": _named("MATRIX_SCALE_FMT_", ("", "E5M3", "E4M3")),
     "scalar_offset": _scalar_offset,
     "format": lambda shown: _buffer_format(shown.target, shown.value),
-    "split_format": lambda shown: _buffer_format(shown.target, shown.value | shown.other("nfmt") << 4),
+    "split_format": lambda shown: _buffer_format(shown.target, shown.value | (shown.other("nfmt") << 4)),
     "scope": _named("SCOPE_", ("", "SE", "DEV", "SYS")),
     "load_hint": _temporal_hint("LOAD", third="LU", seventh=""),
     "store_hint": _temporal_hint("STORE", third="WB", seventh="NT_WB"),

@@ -111,7 +111,7 @@ class ElfEditor:
             assert table.link
             place = len(table.link.data)
             table.link.data = bytes(table.link.data) + name.encode() + b"\0"
-            entry = elf.SymbolEntry(place, elf.STB_GLOBAL << 4 | kind, elf.STV_PROTECTED, 0, address, size)
+            entry = elf.SymbolEntry(place, (elf.STB_GLOBAL << 4) | kind, elf.STV_PROTECTED, 0, address, size)
             symbols.append(EditedSymbol(entry, section))
         self.has_new_symbols = True
 

@@ -36,14 +36,14 @@ def _hash(name: bytes) -> int:
     value = 0
     for byte in name:
         value = (value << 4) + byte
-        value = (value ^ value >> 24 & 0xF0) & 0x0FFF_FFFF
+        value = (value ^ ((value >> 24) & 0xF0)) & 0x0FFF_FFFF
     return value
 
 
 def _gnu_hash(name: bytes) -> int:
     value = 5381
     for byte in name:
-        value = value * 33 + byte & 0xFFFF_FFFF
+        value = (value * 33 + byte) & 0xFFFF_FFFF
     return value
 
 

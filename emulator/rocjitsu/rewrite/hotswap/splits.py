@@ -100,4 +100,4 @@ def _encode(halves: list[Instruction], msbs: int) -> list[Fragment]:
 
 def _change_banks(old: int, new: int) -> list[Fragment]:
     """An `s_set_vgpr_msb`, if one is needed. Like a compiler's, it notes the old banks in its high byte."""
-    return [control("s_set_vgpr_msb", old << 8 | new)] if new != old else []
+    return [control("s_set_vgpr_msb", (old << 8) | new)] if new != old else []

@@ -125,7 +125,7 @@ def first_free(kind: Kind, count: int, *pools: int) -> int | None:
     for pool in pools:
         free = (pool & FILES[kind]) >> FIRST_BIT[kind]
         if count == 2:
-            free &= free >> 1 & _EVEN
+            free &= (free >> 1) & _EVEN
         if free:
             return (free & -free).bit_length() - 1  # the lowest bit that is set
     return None

@@ -59,7 +59,7 @@ class ProbeCaller:
             raise BadCode("the probe uses the ids of its work-item or its dispatch, which it is not given")
         if self._changed & AGPRS:
             raise BadCode("the probe uses AGPRs, which are not saved")
-        if self._lanes == 32 and self._changed & EXEC == EXEC:
+        if self._lanes == 32 and (self._changed & EXEC) == EXEC:
             raise BadCode("the probe was compiled for waves of 64 lanes; say so with lanes=64")
         self._has_stack = bool(given & registers(Kind.SGPR, _STACK_POINTER))
         self._entry = link(patch.elf, code) + entry

@@ -56,7 +56,7 @@ class RegisterSaver:
         """
         target, stages = self._target, [stage for stage in self._stages if stage.saving]
         self._budget.used |= self._taken
-        if is_synchronous and not self._taken & self._budget.touched & ~SCC:
+        if is_synchronous and not (self._taken & self._budget.touched & ~SCC):
             ((saving, restoring),) = stages
             return [*saving, *probe, *restoring, *instructions.await_alu(target)]
         fragments: list[Fragment] = [*instructions.drain(target)]
@@ -138,7 +138,7 @@ class RegisterSaver:
         """Run some accesses in the active lanes and then in the others, leaving EXEC and SCC as they were."""
         mask = instructions.exec_mask(self._lanes)
         both = [*accesses, make(f"s_not_b{self._lanes}", "SOP1", dst=mask, src0=mask)] * 2
-        if not self._live & SCC:
+        if not (self._live & SCC):
             return both
         was_set, done = Label(object()), Label(object())
         clear_scc, set_scc = (instructions.set_scc_if_nonzero(constant(value)) for value in (0, 1))

@@ -93,7 +93,7 @@ class Emitter:
         """New SGPRs that hold a constant mask of lanes."""
         pair = self.scalar(2)
         for index, dword in enumerate(dwords_of(pair)):
-            self.emit("s_mov_b32", dword, lanes >> 32 * index)
+            self.emit("s_mov_b32", dword, lanes >> (32 * index))
         return pair
 
     def vector(self, dwords: int = 1) -> Operand:
@@ -150,7 +150,7 @@ class Emitter:
         free = (self._free & FILES[kind]) >> FIRST_BIT[kind]
         ones = (1 << dwords) - 1
         for first in range(0, free.bit_length(), alignment):
-            if free >> first & ones == ones:
+            if ((free >> first) & ones) == ones:
                 self._free &= ~registers(kind, first, dwords)
                 return Operand(kind, first, dwords)
         raise OutOfRegisters

@@ -111,7 +111,9 @@ def _expand_with_spills(
 ) -> Expansion:
     """Expand an instruction while some SGPRs that it does not touch lie in the lanes of a spill VGPR."""
     reads, writes, *_ = effects(pair.source, instruction, LANES)
-    first = next(n for n in _SPILLABLE_RUNS if not (reads | writes) & registers(Kind.SGPR, n, _SPILLED_SGPRS))
+    first = next(
+        n for n in _SPILLABLE_RUNS if not ((reads | writes) & registers(Kind.SGPR, n, _SPILLED_SGPRS))
+    )
     out = Emitter(pair, setting, (free & VGPRS) | (registers(Kind.SGPR, first, _SPILLED_SGPRS) & SGPRS))
     spill_vgpr, spilled = out.vector(), dwords_of(Operand(Kind.SGPR, first, _SPILLED_SGPRS))
     for lane, register in enumerate(spilled):

@@ -74,7 +74,7 @@ def sources_of(instruction: Instruction) -> list[Operand]:
 
 def flag(instruction: Instruction, modifier: str, position: int) -> bool:
     """One bit of a modifier."""
-    return bool(instruction.modifiers.get(modifier, 0) >> position & 1)
+    return bool((instruction.modifiers.get(modifier, 0) >> position) & 1)
 
 
 def with_operands(instruction: Instruction, **operands: Operand) -> Instruction:

@@ -25,7 +25,7 @@ class RegisterMap(NamedTuple):
         cls, target: Target, blocks: Sequence[BasicBlock], kernels: Sequence[KernelDescriptor]
     ) -> "RegisterMap":
         used = _used_by(blocks, kernels)
-        if target.has_agprs or not used & AGPRS:
+        if target.has_agprs or not (used & AGPRS):
             return cls(used, None)
         # AGPRs start at ACCUM_OFFSET, unless they fit only if the unused VGPRs below it are left out.
         offset = min(max(kernel.accum_offset for kernel in kernels), VGPR_COUNT - extent(used, Kind.AGPR))

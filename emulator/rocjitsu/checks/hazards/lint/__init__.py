@@ -11,8 +11,9 @@ from rocjitsu.checks.hazards.messages import HazardFinding, describe
 from rocjitsu.checks.hazards.scoreboard import ScoreboardState
 from rocjitsu.checks.hazards.summaries import HazardMode
 from rocjitsu.code import elf
+from rocjitsu.code.blocks import BasicBlock, BlockExit
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.flow import Block, Exit, Flow, entries
+from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.isa.features import Target
 
 _KERNELS_PER_PART = 64  # A library's object has thousands, and decoded code is large.
@@ -53,11 +54,11 @@ def parts(code: CodeObject, is_wanted: Callable[[str], bool]) -> Iterator[LintPa
 def lint(code: CodeObject, part: LintPart) -> list[LintResult]:
     """Check each kernel or function of a part."""
     if part.kind == "kernel":
-        flow, state = Flow(code, part.names), ScoreboardState()
+        flow, state = ControlFlowGraph(code, part.names), ScoreboardState()
         starts = {name: entries(kernel) for name, kernel in flow.kernels.items()}
     else:
         any_kernel = list(code.kernels)[:1]  # It tells the wave size.
-        flow, state = Flow(code, any_kernel, whole=True), after_unknown_code(HazardMode())
+        flow, state = ControlFlowGraph(code, any_kernel, whole=True), after_unknown_code(HazardMode())
         starts = {name: (address,) for name, address in _functions(code).items()}
     quick, precise = HazardDataflow(flow, path_sensitive=False), HazardDataflow(flow, path_sensitive=True)
     results = []
@@ -88,6 +89,6 @@ def _result(name: str, target: Target, analysis: HazardDataflow) -> LintResult:
     return LintResult(name, findings, sorted(map(_gap, analysis.dead_ends)))
 
 
-def _gap(block: Block) -> LintGap:
-    is_illegal = block.exit is Exit.ILLEGAL
-    return LintGap(block.end if is_illegal else block.steps[-1].pc, block.problem, is_illegal)
+def _gap(block: BasicBlock) -> LintGap:
+    is_illegal = block.exit is BlockExit.ILLEGAL
+    return LintGap(block.end if is_illegal else block.ops[-1].pc, block.problem, is_illegal)

@@ -9,14 +9,15 @@ from operator import attrgetter
 from rocjitsu.checks.hazards.lint.path_conditions import PathConditions, feasible_successors
 from rocjitsu.checks.hazards.scoreboard import BlockResult, Hazard, ScoreboardState, apply_rules, lds_hazard
 from rocjitsu.checks.hazards.summaries import HazardMode
-from rocjitsu.code.flow import Block, Exit, Flow
+from rocjitsu.code.blocks import BasicBlock, BlockExit
+from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.isa.features import Target
 
 _MAX_CALL_DEPTH = 64
 _MAX_CONTEXTS = 8  # How many callers' states are followed past the first block of one function.
 _MAX_DISTINCT_STATES = 64  # How many a path-sensitive analysis keeps apart at one block.
-_CALLS = (Exit.CALL, Exit.INDIRECT_CALL)
-_RETURNS = (Exit.RETURN, Exit.INDIRECT_JUMP)
+_CALLS = (BlockExit.CALL, BlockExit.INDIRECT_CALL)
+_RETURNS = (BlockExit.RETURN, BlockExit.INDIRECT_JUMP)
 
 
 def after_unknown_code(mode: HazardMode) -> ScoreboardState:
@@ -51,9 +52,9 @@ class HazardDataflow:
     Unless it is `path_sensitive`, it takes every branch both ways and joins all states, which is quicker.
     """
 
-    def __init__(self, flow: Flow, *, path_sensitive: bool) -> None:
+    def __init__(self, flow: ControlFlowGraph, *, path_sensitive: bool) -> None:
         self.hazards: dict[int, tuple[Hazard, int]] = {}  # Each with its wave size.
-        self.dead_ends: set[Block] = set()
+        self.dead_ends: set[BasicBlock] = set()
         self._flow, self._path_sensitive = flow, path_sensitive
         # The states in which a function returns, by its address and the state after its first block.
         self._return_states: dict[tuple[int, ScoreboardState], list[ScoreboardState]] = {}
@@ -113,13 +114,13 @@ class HazardDataflow:
                     arrive(*edge)
         return list(returning.values())
 
-    def _jumps_to_another_file(self, block: Block) -> bool:
+    def _jumps_to_another_file(self, block: BasicBlock) -> bool:
         """Whether a block ends in a tail call of a function that the file does not have."""
-        through_register = block.exit is Exit.JUMP and "src0" in block.steps[-1].instruction.operands
+        through_register = block.exit is BlockExit.JUMP and "src0" in block.ops[-1].instruction.operands
         return through_register and not any(map(self._flow.holds_code, block.successors))
 
     def _edges_from(
-        self, block: Block, state: ScoreboardState, conditions: PathConditions
+        self, block: BasicBlock, state: ScoreboardState, conditions: PathConditions
     ) -> Iterator[tuple[int, ScoreboardState, PathConditions]]:
         """The successors of a block, each with the state and the conditions in which a wave reaches it."""
         if _ends_in_call(block):
@@ -130,7 +131,7 @@ class HazardDataflow:
         else:
             yield from ((pc, state, conditions) for pc in block.successors)
 
-    def _states_after_call(self, block: Block, state: ScoreboardState) -> Iterable[ScoreboardState]:
+    def _states_after_call(self, block: BasicBlock, state: ScoreboardState) -> Iterable[ScoreboardState]:
         if not block.callees:
             yield after_unknown_code(state.mode)
         for callee in block.callees:
@@ -140,10 +141,10 @@ class HazardDataflow:
             else:
                 yield from self._analyze_function(callee, state)
 
-    def _transfer(self, block: Block, state: ScoreboardState) -> ScoreboardState:
+    def _transfer(self, block: BasicBlock, state: ScoreboardState) -> ScoreboardState:
         """Gather a block's hazards, and give the state at its end."""
         target = self._flow.target
-        if block.exit in (Exit.ILLEGAL, Exit.UNRESOLVED) and not _ends_in_call(block):
+        if block.exit in (BlockExit.ILLEGAL, BlockExit.UNRESOLVED) and not _ends_in_call(block):
             self.dead_ends.add(block)
         state, hazards, lds_reads = _apply_rules_to(target, block, state)
         # Addresses are unknown here. But where nothing else has reached the LDS, a read can only be early.
@@ -174,12 +175,12 @@ class HazardDataflow:
 
 
 @lru_cache(4096)  # The path-sensitive pass mostly meets the states that the quick one did.
-def _apply_rules_to(target: Target, block: Block, state: ScoreboardState) -> BlockResult:
-    return apply_rules(target, block.lanes, state, block.start, [step.data for step in block.steps])
+def _apply_rules_to(target: Target, block: BasicBlock, state: ScoreboardState) -> BlockResult:
+    return apply_rules(target, block.lanes, state, block.start, [op.data for op in block.ops])
 
 
-def _ends_in_call(block: Block) -> bool:
-    return block.exit in _CALLS or (block.exit is Exit.UNRESOLVED and block.end in block.successors)
+def _ends_in_call(block: BasicBlock) -> bool:
+    return block.exit in _CALLS or (block.exit is BlockExit.UNRESOLVED and block.end in block.successors)
 
 
 def _join(one: ScoreboardState, other: ScoreboardState) -> ScoreboardState:

@@ -23,7 +23,7 @@ from rocjitsu.checks.hazards.lint.value_sets import (
     decremented,
     satisfying,
 )
-from rocjitsu.code.flow import Block, Exit
+from rocjitsu.code.blocks import BasicBlock, BlockExit
 from rocjitsu.isa.effects import SCC, named_by
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.properties import original_name
@@ -80,13 +80,15 @@ class PathConditions(NamedTuple):
         return PathConditions(known, self.parities & other.parities, scc_test)
 
 
-def feasible_successors(block: Block, conditions: PathConditions) -> Iterator[tuple[int, PathConditions]]:
+def feasible_successors(
+    block: BasicBlock, conditions: PathConditions
+) -> Iterator[tuple[int, PathConditions]]:
     """The successors that a block can lead to under these conditions, each with what is known there."""
     interpreter = _AbstractInterpreter(conditions)
-    for step in block.steps:
-        if step.effects.writes & _SCALAR_REGISTERS:
-            interpreter.execute(step.instruction, step.effects.writes)
-    taken_if = _TAKEN_IF_SCC.get(block.steps[-1].instruction.name) if block.exit is Exit.BRANCH else None
+    for op in block.ops:
+        if op.effects.writes & _SCALAR_REGISTERS:
+            interpreter.execute(op.instruction, op.effects.writes)
+    taken_if = _TAKEN_IF_SCC.get(block.ops[-1].instruction.name) if block.exit is BlockExit.BRANCH else None
     if taken_if is None:
         yield from ((successor, interpreter.conditions()) for successor in block.successors)
         return
@@ -132,7 +134,7 @@ class _AbstractInterpreter:
         if instruction.name == "s_mov_b32" and (constant := _small(instruction.operands["src0"])) is not None:
             self._new_constants[writes] = class_of(constant)
 
-        parities = {relation for relation in self._parities if not relation.registers & writes}
+        parities = {relation for relation in self._parities if not (relation.registers & writes)}
         if source:
             result, flips_parity = named_by(instruction.operands["dst"]), amount % 2 == 1
             if values != ANY:

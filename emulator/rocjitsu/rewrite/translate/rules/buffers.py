@@ -13,8 +13,8 @@ _ADDS_LANE = 23
 _SWIZZLED = 31  # in its second dword
 _STRIDE = 0x3FFF << 16
 # GFX12's last dword: the components in order, 32-bit floats, and which bound to check.
-_UNTYPED = 0xFAC | 22 << 12
-_CHECK_INDEX, _CHECK_OFFSET = _UNTYPED | 1 << 28, _UNTYPED | 3 << 28
+_UNTYPED = 0xFAC | (22 << 12)
+_CHECK_INDEX, _CHECK_OFFSET = _UNTYPED | (1 << 28), _UNTYPED | (3 << 28)
 
 rules.refuse(
     "converts data by a buffer format, and the target numbers those differently",

@@ -30,7 +30,7 @@ def set_fields_of_m0(out: Emitter, instruction: Instruction) -> None:
             out.emit("s_or_b32", M0, M0, low)
         if choice:
             out.emit("s_and_b32", M0, M0, ~_CHOICE)
-            out.emit("s_or_b32", M0, M0, choice.value << 12 & _CHOICE)
+            out.emit("s_or_b32", M0, M0, (choice.value << 12) & _CHOICE)
 
 
 def _move_relative(out: Emitter, name: str, into: Operand, source: Operand, every_lane: bool) -> None:

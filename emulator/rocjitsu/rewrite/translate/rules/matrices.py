@@ -125,12 +125,12 @@ def _variant(instruction: Instruction, variants: list[MatrixInstruction]) -> Mfm
     row = next(
         row
         for row in variants
-        if all(modifiers.get(name, 0) & bits == value for name, bits, value in row.selection)
+        if all((modifiers.get(name, 0) & bits) == value for name, bits, value in row.selection)
     )
     if row.selection or row.a == "f64":
         return Mfma(row)
     mfma = Mfma(row, *(modifiers.get(name, 0) for name in ("cbsz", "abid", "blgp")))
-    if mfma.cbsz and not mfma.abid < 1 << mfma.cbsz <= row.blocks:
+    if mfma.cbsz and not mfma.abid < (1 << mfma.cbsz) <= row.blocks:
         raise Untranslatable("broadcasts a block that it does not have")
     return mfma
 

@@ -13,7 +13,7 @@ rules = RuleSet()
 
 _WORKGROUP_BARRIER = -1
 _MESSAGE_INTERRUPT, _MESSAGE_REAL_TIME = 1, 131
-_SHARED_MODE_BITS = 0xFF | 1 << 23  # rounding, denormals and FP16_OVFL
+_SHARED_MODE_BITS = 0xFF | (1 << 23)  # rounding, denormals and FP16_OVFL
 
 
 # The target interlocks where GFX9 needs idle cycles, and has no cache of scalar stores or debugger flags.

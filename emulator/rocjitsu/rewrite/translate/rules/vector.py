@@ -76,7 +76,7 @@ def by_truth_table(out: Emitter, instruction: Instruction, short: bool) -> None:
         """The first input chooses, bit by bit, between the two halves of the table."""
         if not inputs:
             return constant(-table)
-        rows = 1 << len(inputs) - 1
+        rows = 1 << (len(inputs) - 1)
         if (upper := table >> rows) == (lower := table % (1 << rows)):
             return choose(lower, inputs[1:])
         if_set, if_clear = choose(upper, inputs[1:]), choose(lower, inputs[1:])
