@@ -19,7 +19,7 @@ from rocjitsu.engine.scheduling.dispatch import Dispatch
 from rocjitsu.isa.encode import encode
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
-from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.isa.semantics.dual import name_alone
 
 _TESTS_TRIED = 8  # for each opcode, since those that only set a test up occur in thousands
@@ -46,7 +46,7 @@ class _TestRun:
         self, mutated: TargetOpcode | None = None, only: bytes | None = None, most_slices: int = sys.maxsize
     ) -> None:
         self.mutated, self.only, self.most_slices = mutated, only, most_slices
-        self.met: dict[TargetOpcode, dict[bytes, Flow]] = defaultdict(dict)
+        self.met: dict[TargetOpcode, dict[bytes, Continuation]] = defaultdict(dict)
         self.slices = 0
         self.error: type[BaseException] | None = None
 
@@ -72,9 +72,9 @@ class _TestRun:
 
 def _mutate(decoder: OpDecoder, target: Target, op: DecodedOp, name: str) -> DecodedOp:
     def dropped(part: DecodedOp) -> DecodedOp:
-        return DecodedOp(part.code, part.instruction, Flow.NO_EFFECT)
+        return DecodedOp(part.code, part.instruction, Continuation.NO_EFFECT)
 
-    if op.flow is Flow.NO_EFFECT:
+    if op.flow is Continuation.NO_EFFECT:
         return _op_at(decoder, encode(target, _INVERT), 0)._replace(code=op.code)
     if not op.before:
         return dropped(op)
@@ -130,7 +130,7 @@ class _MutationLoop:
     ) -> bool:
         """Whether a test kills a mutant. A fault or a hang counts only for an opcode that steers the wave."""
         error = self._attempt(test, _TestRun(opcode, only, most_slices=10 * baseline.slices + 10)).error
-        steers = not {Flow.BRANCH, Flow.ELSEWHERE}.isdisjoint(baseline.met[opcode].values())
+        steers = not {Continuation.BRANCH, Continuation.ELSEWHERE}.isdisjoint(baseline.met[opcode].values())
         return error is not None and (steers or issubclass(error, _FAILED_COMPARISONS))
 
     def _attempt(self, test: pytest.Item, run: _TestRun) -> _TestRun:

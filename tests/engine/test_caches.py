@@ -72,7 +72,7 @@ def test_a_mapping_replaces_only_what_it_overlaps():
 
 
 def test_a_run_that_keeps_making_kernels_forgets_old_ones(monkeypatch):
-    monkeypatch.setattr(decoding, "_MOST_REMEMBERED", 10)
+    monkeypatch.setattr(decoding, "_MAX_REMEMBERED", 10)
     bench, out, engine = Bench(), np.zeros(1, np.uint32), Engine(GFX942)
     bench.context = engine.context(bench.space)
     template = assemble(STORE.format(0x7777))

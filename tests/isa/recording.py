@@ -168,9 +168,9 @@ def register_differences(instruction, waves):
         reads |= wave.reads | wave.implied_reads
         writes |= wave.writes | wave.implied_writes
         in_some_lanes |= wave.in_some_lanes
-        if Trait.RELATIVE in wave.flags and not said.inexact:
+        if Trait.RELATIVE in wave.flags and not said.hides_registers:
             yield "is indexed"
-    if said.inexact:
+    if said.hides_registers:
         return
     spare = registers(Kind.VGPR, 1024, 2)  # A dual instruction may save a source there.
     for what, extra in {

@@ -10,7 +10,7 @@ from isa.samples import MODE_NAMES, MODES, samples
 from rocjitsu.isa import selectors
 from rocjitsu.isa.decode import decode, instruction_size
 from rocjitsu.isa.encode import encode
-from rocjitsu.isa.form import OP_SEL_BITS
+from rocjitsu.isa.field_values import OP_SEL_BITS
 from rocjitsu.isa.instruction import DecodeError
 from rocjitsu.isa.opcodes import opcodes
 from rocjitsu.isa.printer import assembly

@@ -12,13 +12,14 @@ from isa.samples import MODE_NAMES, MODES, _Sampler
 from rocjitsu.isa import effects, properties
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import EXEC, M0, SCC, VCC, named_by
+from rocjitsu.isa.encode import layouts
 from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import DecodeError, Kind, Operand, Register
 from rocjitsu.isa.matrix.catalog import CATALOG
 from rocjitsu.isa.opcodes import opcodes
 from rocjitsu.isa.properties import accesses_of, traits_of
 from rocjitsu.isa.semantics import DEFINITIONS
-from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.isa.semantics.dual import name_alone
 from rocjitsu.isa.semantics.mode import DYNAMIC_VGPRS, USUAL_MODE
 from rocjitsu.isa.semantics.unimplemented import UNIMPLEMENTED
@@ -43,6 +44,11 @@ EXACT = (
     | Trait.SETS_MODE
     | Trait.SIGNALS_BARRIER
     | Trait.AWAITS_BARRIER
+    | Trait.SIDE_EFFECT
+    | Trait.TRAPS
+    | Trait.MATRIX
+    | Trait.READS_HWREG
+    | Trait.WRITES_HWREG
 )
 # What the hardware does, but the emulator has no use for on some target.
 UNUSED = {
@@ -123,6 +129,7 @@ def seen_flags(wave):
         Trait.SWAPS: "src0" in wave.values_written,
         Trait.LDS_ADDRESS_IN_DST: destination and wave.accesses and "dst" not in wave.values_written,
         Trait.READS_PC: destination and is_used(wave, wave.pc) and not seen_transfer(wave),
+        Trait.ACROSS_LANES: any(moves_lanes(wave, value) for value in wave.values_read.values()),
         Trait.SIDE_EFFECT: "\nfence " in wave.ir or flags & Trait.SETS_MODE,
     }
     for flag, is_seen in seen.items():
@@ -134,6 +141,27 @@ def seen_flags(wave):
 def is_used(wave, value):
     is_written = any(each.ir == value.ir for each in wave.values_written.values())
     return is_written or len(re.findall(rf"{value.ir}\b", wave.ir)) > 1
+
+
+def moves_lanes(wave, value):
+    """Whether lanes of a source are picked or permuted as they are, active or not."""
+    operand = re.escape(str(value))
+    if re.search(rf"extractelement {operand},", wave.ir):
+        return True
+    for order in re.findall(rf"shufflevector {operand}, {operand}, <\d+ x i32> <(.*)>", wave.ir):
+        lanes = [int(each.split()[1]) for each in order.split(",")]
+        if "permd" in wave.ir or lanes != list(range(lanes[0], lanes[0] + len(lanes))):
+            return True
+    return False
+
+
+def flags_in_tables(target, lanes, instruction):
+    """The flags that the opcode tables and the catalog of matrix instructions imply."""
+    slots = [slot for opcode, _ in layouts(target, instruction, lanes) for slot in opcode.operands]
+    flags = Trait.MATRIX if any(row.name == instruction.name for row in CATALOG) else Trait.NONE
+    if any(slot.style == "hwreg" for slot in slots):
+        flags |= Trait.READS_HWREG if "dst" in instruction.operands else Trait.WRITES_HWREG
+    return flags
 
 
 def seen_transfer(wave):
@@ -175,7 +203,7 @@ def differences(target, lanes, plain):
     """How what an opcode's definition does differs from its traits. None if the target never runs it."""
     name, traits = plain.name, traits_of(plain.name)
     mode = USUAL_MODE | (DYNAMIC_VGPRS if name == "s_alloc_vgpr" else 0)
-    found, seen, has_run = [], Trait.NONE, False
+    found, seen, has_run = [], flags_in_tables(target, lanes, plain), False
     for instruction in variants(plain):
         with suppress(Unsupported):
             waves = record(target, lanes, instruction, mode)
@@ -191,7 +219,7 @@ def differences(target, lanes, plain):
             if traits.has(Trait.ACCUMULATES) and "dst" not in wave.values_read:
                 found.append("does not accumulate")
     exact = (EXACT | Trait.READS_EXEC) if plain.encoding in SCALAR else EXACT
-    if missing := seen & (exact | Trait.SIDE_EFFECT) & ~traits.flags:
+    if missing := seen & (exact | Trait.ACROSS_LANES) & ~traits.flags:
         found.append(f"lacks {missing}")
     if unseen := traits.flags & exact & ~seen & ~UNUSED.get(name, Trait.NONE):
         found.append(f"does not show {unseen}")
@@ -200,7 +228,7 @@ def differences(target, lanes, plain):
 
 def runs(opcode):
     definition = DEFINITIONS.get(name_alone(opcode.name))
-    return definition is not None and definition.flow is not Flow.NO_EFFECT
+    return definition is not None and definition.flow is not Continuation.NO_EFFECT
 
 
 @pytest.mark.thorough
@@ -231,7 +259,7 @@ def always_refused(target, lanes):
 
 def test_an_instruction_that_is_skipped_declares_no_result():
     results = Trait.WRITES_SCC | Trait.WRITES_EXEC | Trait.WRITES_M0 | Trait.SETS_MODE | Trait.SIDE_EFFECT
-    skipped = [each for each in DEFINITIONS.values() if each.flow is Flow.NO_EFFECT]
+    skipped = [each for each in DEFINITIONS.values() if each.flow is Continuation.NO_EFFECT]
     assert skipped
     assert not [each.name for each in skipped if each.traits.accesses or each.traits.has(results)]
 
@@ -265,6 +293,12 @@ def declare(monkeypatch):
         (GFX942, "v_mad_u16", {"flags": Trait.NONE}),
         (GFX942, "v_swap_b32", {"flags": Trait.ACCUMULATES}),
         (GFX942, "v_mfma_f32_4x4x1_16b_f32", {"flags": Trait.MATRIX}),
+        (GFX942, "v_mfma_f32_4x4x1_16b_f32", {"flags": Trait.ACROSS_LANES}),
+        (GFX942, "v_readfirstlane_b32", {"flags": Trait.NONE}),
+        (GFX942, "v_add_f32", {"flags": Trait.SIDE_EFFECT}),
+        (GFX942, "s_trap", {"flags": Trait.SIDE_EFFECT}),
+        (GFX942, "s_setreg_b32", {"flags": Trait.SIDE_EFFECT | Trait.SETS_MODE}),
+        (GFX1201, "ds_bpermute_fi_b32", {"flags": Trait.NONE}),
         (GFX942, "s_memtime", {"flags": Trait.NONE}),
         (GFX942, "buffer_wbl2", {"flags": Trait.NONE}),
         (GFX942, "s_getpc_b64", {"flags": Trait.NONE}),

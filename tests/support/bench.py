@@ -17,7 +17,7 @@ from rocjitsu.memory.address_space import AddressSpace, Region
 USUAL_FLOAT_MODE = 0xF0  # round to nearest even, and keep denormals
 VGPRS, SGPRS = 96, 48  # how many `run_waves` sets and reads back
 _ENTRY = 256  # bytes from a descriptor to its code
-_MOST_SLICES = 100_000
+_MAX_SLICES = 100_000
 
 
 @functools.cache
@@ -144,7 +144,7 @@ class Bench:
 
 
 def finish(dispatch):
-    for _ in range(_MOST_SLICES):
+    for _ in range(_MAX_SLICES):
         progress = dispatch.advance()
         if progress is DispatchStatus.FAULTED:
             raise Faulted(dispatch.fault)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rocjitsu.isa.encodings.modifiers import Modifier
-from rocjitsu.isa.form import OP_SEL_BITS, ModifierSlot
+from rocjitsu.isa.field_values import OP_SEL_BITS
+from rocjitsu.isa.form import ModifierSlot
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.syntax.modifiers import modifier_text
 from tools.probing.operands import Found

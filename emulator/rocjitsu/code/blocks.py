@@ -42,12 +42,16 @@ class BlockExit(Enum):
     ILLEGAL = auto()  # the bytes at its `end` are no instruction
 
 
+CALLS = (BlockExit.CALL, BlockExit.INDIRECT_CALL)
+RETURNS = (BlockExit.RETURN, BlockExit.INDIRECT_JUMP)  # A jump to an unknown place may be a return.
+
+
 class BlockSummary(NamedTuple):
     """The effects of all the ops of a block, and their mnemonics."""
 
     reads: int
     writes: int
-    inexact: bool
+    hides_registers: bool
     names: frozenset[str]
 
 
@@ -69,13 +73,13 @@ class BasicBlock:
     def summary(self) -> BlockSummary:
         if self._summary is None:
             all_reads = all_writes = 0
-            is_inexact, names = False, set()
-            for _, instruction, (reads, writes, _, _, inexact), _ in self.ops:
+            any_hidden, names = False, set()
+            for _, instruction, (reads, writes, _, _, hides_registers), _ in self.ops:
                 all_reads |= reads
                 all_writes |= writes
-                is_inexact |= inexact
+                any_hidden |= hides_registers
                 names.add(instruction.name)
-            self._summary = BlockSummary(all_reads, all_writes, is_inexact, frozenset(names))
+            self._summary = BlockSummary(all_reads, all_writes, any_hidden, frozenset(names))
         return self._summary
 
     def split(self, index: int) -> "BasicBlock":

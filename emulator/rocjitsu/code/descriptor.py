@@ -9,12 +9,13 @@ from typing import Generic, TypeVar
 
 from rocjitsu.code.reading import BadCode
 from rocjitsu.isa.features import Target
+from rocjitsu.isa.selectors import SGPR_COUNT
 
 DESCRIPTOR_BYTES = 64
 RESERVED_OFFSET = 24  # of 20 bytes that no GPU reads
 
 _PRELOAD_PROLOGUE_BYTES = 256
-_SGPR_GRANULE, _ALL_SGPRS = 8, 106
+_SGPR_GRANULE = 8
 # The first bit of each word.
 _LDS, _SCRATCH, _KERNARG, _ENTRY = (8 * offset for offset in (0, 4, 8, 16))
 _RSRC3, _RSRC1, _RSRC2, _PROPERTIES, _PRELOAD = (8 * offset for offset in (44, 48, 52, 56, 58))
@@ -159,7 +160,7 @@ class KernelDescriptor:
     @property
     def sgpr_count(self) -> int:
         """How many scalar registers a wave is given."""
-        return self.sgpr_blocks * _SGPR_GRANULE if self.target.allocates_sgprs else _ALL_SGPRS
+        return self.sgpr_blocks * _SGPR_GRANULE if self.target.allocates_sgprs else SGPR_COUNT
 
     def with_vgprs(self, count: int) -> "KernelDescriptor":
         """A copy that asks for the fewest blocks which hold this many vector registers."""

@@ -118,7 +118,7 @@ class ControlFlowGraph:
         changed = True
         while changed:
             self._find_references(searched)
-            pointers = self._analyse_pointers()
+            pointers = self._analyze_pointers()
             self._complete_references()
             taken = self._taken_addresses(pointers)
             own = set(self.reachable_from(self._entries, calls=False))
@@ -139,7 +139,7 @@ class ControlFlowGraph:
                 self._references_in[block] = list(references(block))
         self.references = {each.ops[-1].pc: each for found in self._references_in.values() for each in found}
 
-    def _analyse_pointers(self) -> PointerAnalysis:
+    def _analyze_pointers(self) -> PointerAnalysis:
         """Cut the edges that would run off the end of a function, and index the others by their targets."""
         self.predecessors: dict[int, list[BasicBlock]] = {start: [] for start in self.blocks}  # not callers
         starts = self._entries | self.functions

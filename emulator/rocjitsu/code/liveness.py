@@ -60,11 +60,11 @@ class Liveness:
         self._edges = {block: block.callees or block.successors for block in flow.blocks.values()}
         self._open_ended = {block for block in flow.blocks.values() if block.exit in _LEAD_ANYWHERE}
         self._link_returns(flow)
-        inexact = {block for block in flow.blocks.values() if block.summary.inexact}
-        self._all_live = set(inexact)
-        if inexact:
+        hiding = {block for block in flow.blocks.values() if block.summary.hides_registers}
+        self._all_live = set(hiding)
+        if hiding:
             for reached in map(flow.reachable, flow.kernels):
-                if not inexact.isdisjoint(reached):
+                if not hiding.isdisjoint(reached):
                     self._all_live.update(reached)
         self._entering = dict.fromkeys(flow.blocks, _NONE)
         self._solve()

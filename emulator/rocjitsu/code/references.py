@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rocjitsu.code.blocks import BasicBlock, PlacedOp
-from rocjitsu.isa.branches import READS_PC, signed
+from rocjitsu.isa.branches import READS_PC
 from rocjitsu.isa.effects import SCC, named_by
+from rocjitsu.isa.field_values import signed
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.properties import original_name
 from rocjitsu.isa.selectors import INLINE_INTEGERS

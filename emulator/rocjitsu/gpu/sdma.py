@@ -69,7 +69,7 @@ class SubWindowFormat(NamedTuple):
 
 
 _SUB_WINDOW = SubWindowFormat(xy=14, z=11, pitch=19, slice_pitch=28)
-_GFX12_SUB_WINDOW = SubWindowFormat(xy=16, z=14, pitch=16, slice_pitch=32)
+_SDMA7_SUB_WINDOW = SubWindowFormat(xy=16, z=14, pitch=16, slice_pitch=32)
 
 
 class SubWindow(NamedTuple):
@@ -165,7 +165,7 @@ class SdmaQueue(UserQueue):
 
     def _copy_sub_window(self, packet: Packet) -> None:
         """Copies a box of up to three dimensions: `SDMA_PKT_COPY_LINEAR_RECT`."""
-        widths = _GFX12_SUB_WINDOW if self.context.model.target.has_gfx12_insts else _SUB_WINDOW
+        widths = _SDMA7_SUB_WINDOW if self.context.model.sdma_version >= 7 else _SUB_WINDOW
         element = 1 << _bits(packet[0], 29, 3)
         source = SubWindow.parse(packet[1:6], widths, element)
         destination = SubWindow.parse(packet[6:11], widths, element)

@@ -9,7 +9,7 @@ from rocjitsu.isa.features import Target
 from rocjitsu.isa.targets import GFX1201
 
 _SIMDS_IN_A_WGP = 4  # or in a compute unit that stands alone
-_MOST_UNITS_IN_AN_ARRAY = 16  # all that HW_ID can tell apart
+_MAX_UNITS_IN_AN_ARRAY = 16  # all that HW_ID can tell apart
 
 
 def pieces(total: int, piece: int) -> int:
@@ -92,7 +92,7 @@ class Chip:
             raise ValueError(f"the product has only {whole.units} compute units")
         if units % self.unit.per_wgp:
             raise ValueError("the product's compute units come in pairs")
-        engines = pieces(units, _MOST_UNITS_IN_AN_ARRAY)
+        engines = pieces(units, _MAX_UNITS_IN_AN_ARRAY)
         compact = Layout(units, pieces(engines, whole.engines), min(engines, whole.engines))
         return replace(self, advertised=whole if units == whole.units else compact)
 

@@ -8,6 +8,7 @@ from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1101, GFX12
 
 VENDOR_ID = 0x1002
 _FAMILY_AI = 141
+_SDMA_VERSIONS = {_FAMILY_AI: 4, 145: 6, 152: 7}  # by family
 
 # Libraries size their grids to fill the GPU, and every workgroup costs an emulator time. So by default
 # each model advertises far fewer compute units than the real product: enough for a CU mask to choose among.
@@ -35,6 +36,11 @@ class Model(NamedTuple):
     def is_cdna(self) -> bool:
         """Whether it is an Instinct accelerator, with HBM and ECC, rather than a graphics card."""
         return self.family_id == _FAMILY_AI
+
+    @property
+    def sdma_version(self) -> int:
+        """The major version of its copy engine, which decides the format of some packets."""
+        return _SDMA_VERSIONS[self.family_id]
 
 
 def _chip(target: Target, clock_mhz: int, layout: Layout) -> Chip:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Self, overload
 
 from rocjitsu.ir.function import current
-from rocjitsu.ir.values import I64, U32, U64, Int, IntT, Mask, V, Value, call, call_for_effect
+from rocjitsu.ir.values import I64, U32, U64, Int, IntT, Mask, V, Value, call_for_effect
 
 _VOLATILE = {True: "volatile ", False: ""}
 
@@ -53,14 +53,6 @@ class Pointer(Value):
     def element_at(self, kind: type[V], index: Int | int) -> V:
         """Load an element of the array that starts here."""
         return (self + index * (kind.bits // 8)).load(kind)
-
-    def load_where(self, chosen: Mask, kind: type[V]) -> V:
-        """Load the chosen lanes, leaving the memory of the others untouched and their values zero."""
-        zeros = kind(0).spread(chosen.lanes)
-        return call(f"llvm.masked.load.{zeros.suffix}.p0", kind, chosen.lanes, self, chosen, zeros)
-
-    def store_where(self, chosen: Mask, value: Value) -> None:
-        call_for_effect(f"llvm.masked.store.{value.suffix}.p0", value, self, chosen)
 
     def fetch_and_add(self, amount: IntT) -> IntT:
         return amount.emit(f"atomicrmw add {self}, {amount} monotonic")

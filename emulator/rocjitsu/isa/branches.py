@@ -1,5 +1,6 @@
 """Where branches lead."""
 
+from rocjitsu.isa.field_values import signed
 from rocjitsu.isa.instruction import Instruction, Kind
 from rocjitsu.isa.properties import ALL_TRAITS
 from rocjitsu.isa.selectors import INLINE_INTEGERS
@@ -23,9 +24,3 @@ def branch_distance(instruction: Instruction) -> int | None:
         if kind is Kind.INLINE and value in INLINE_INTEGERS:
             return instruction.size + INLINE_INTEGERS[value]
     return None
-
-
-def signed(value: int, bits: int) -> int:
-    """The low bits of a value as a two's complement number."""
-    sign = 1 << (bits - 1)
-    return (value & (sign - 1)) - (value & sign)

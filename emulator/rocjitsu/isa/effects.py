@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from rocjitsu.isa.encodings import encodings
 from rocjitsu.isa.features import Target
+from rocjitsu.isa.field_values import OP_SEL_BITS, SdwaUnused
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register, Special
 from rocjitsu.isa.opcodes import table
 from rocjitsu.isa.properties import traits_of
+from rocjitsu.isa.selectors import SGPR_COUNT
 from rocjitsu.isa.traits import Trait
 from rocjitsu.isa.units import SCALAR
 
@@ -28,14 +30,13 @@ SCC = 1 << 128
 M0 = registers(Kind.SGPR, Register.M0)
 VCC = registers(Kind.SGPR, Register.VCC, 2)  # A wave of 32 lanes implies only the low half of VCC and EXEC.
 EXEC = registers(Kind.SGPR, Register.EXEC, 2)
-SGPRS = registers(Kind.SGPR, 0, 106)
+SGPRS = registers(Kind.SGPR, 0, SGPR_COUNT)
 AGPRS = registers(Kind.AGPR, 0, 256)
 VGPRS = registers(Kind.VGPR, 0, 1024)
 VECTORS = AGPRS | VGPRS
 
 _DESTINATIONS = ("dst", "sdst")
-_SDWA_PRESERVE = 2
-_DESTINATION_SELECT = 1 << 3
+_DESTINATION_HALF = 1 << OP_SEL_BITS["dst"]
 
 
 class Effects(NamedTuple):
@@ -45,7 +46,7 @@ class Effects(NamedTuple):
     writes: int  # All that it may change. Most vector writes also leave the lanes outside EXEC alone.
     kept: int = 0  # The part of `writes` whose old bits may survive in an active lane, as under DPP or D16.
     across_lanes: bool = False  # Whether it may read or write lanes that are outside EXEC.
-    inexact: bool = False  # Whether it, or the mode that it sets, reaches registers that no operand names.
+    hides_registers: bool = False  # It, or the mode that it sets, reaches registers that no operand names.
 
 
 @cache
@@ -114,8 +115,8 @@ def _own_effects(target: Target, instruction: Instruction, lanes: int) -> Effect
     if Trait.PARTIAL_WRITE in traits:
         kept = result
     across_lanes = Trait.ACROSS_LANES in traits or instruction.extension in ("dpp16", "dpp8")
-    inexact = Trait.RELATIVE in traits or Trait.HIDDEN_REGISTERS in traits
-    return Effects(reads, writes, kept, across_lanes, inexact)
+    hides_registers = Trait.RELATIVE in traits or Trait.HIDDEN_REGISTERS in traits
+    return Effects(reads, writes, kept, across_lanes, hides_registers)
 
 
 @cache
@@ -134,8 +135,8 @@ def _writes_part(instruction: Instruction) -> bool:
     """Whether an instruction's modifiers spare some bits or lanes of its destination."""
     modifiers = instruction.modifiers
     if instruction.extension == "sdwa":
-        return modifiers.get("dst_unused") == _SDWA_PRESERVE
-    chooses_half = instruction.encoding == "VOP3" and modifiers.get("op_sel", 0) & _DESTINATION_SELECT
+        return modifiers.get("dst_unused") == SdwaUnused.PRESERVE
+    chooses_half = instruction.encoding == "VOP3" and modifiers.get("op_sel", 0) & _DESTINATION_HALF
     return instruction.extension == "dpp16" or bool(chooses_half or modifiers.get("tfe"))
 
 

@@ -17,7 +17,7 @@ class Generation(IntEnum):
 
 
 class MatrixCores(Enum):
-    """A family of matrix instructions. Each lays its operands out in registers in its own way."""
+    """A family of matrix instructions. Each has its own layouts of operands, and its own modifiers."""
 
     MFMA = auto()
     WMMA_256B = auto()  # Every 16 lanes hold a copy of A and B.
@@ -42,7 +42,7 @@ class Target:
     generic_processor: str | None  # The family whose generic code objects it also runs.
     steppings: tuple[str, ...]  # Only a target whose steppings differ in their instructions has any.
 
-    # The instruction sets that it includes. They gate details that have no feature of their own.
+    # The instruction sets that it includes. They say which instructions exist, not how one behaves.
     has_gfx940_insts: bool
     has_gfx950_insts: bool
     has_gfx11_insts: bool
@@ -59,11 +59,13 @@ class Target:
     has_agprs: bool  # They share one register file with the VGPRs.
     has_dynamic_vgprs: bool
     has_vgpr_index_mode: bool
+    has_vskip: bool
+    has_fork_stack: bool  # Its pointer is in the top bits of MODE.
     has_true16: bool  # An instruction can use half a register, and keeps the other half.
     supports_sramecc: bool  # With ECC, a load of half a register clears the other half.
     supports_xnack: bool
     allocates_sgprs: bool  # Otherwise every wave has them all.
-    has_flat_scr_register: bool  # FLAT_SCRATCH and XNACK_MASK are operands, in place of s102 to s105.
+    has_flat_scratch_operands: bool  # FLAT_SCRATCH and XNACK_MASK stand in place of s102 to s105.
     swaps_m0_and_null: bool  # The two have exchanged their selectors.
 
     # How a wave starts.
@@ -75,25 +77,39 @@ class Target:
     # Arithmetic.
     has_ieee_mode: bool
     has_64_bit_literals: bool
+    replicates_packed_inline_constants: bool  # A 16-bit constant is in both halves of a packed source.
+    puts_bf16_constant_in_one_half: bool  # Its manual and LLVM differ on which.
+    packed_scalar_is_one_dword: bool  # Both halves of a packed f32 operation read it.
+    omod_skips_packed_results: bool
     has_scalar_add_sub64: bool
     has_vopd3: bool
     has_dpp_broadcasts: bool  # Wave shifts and row broadcasts; the others have row_share and row_xmask.
     supports_wave_wide_bpermute: bool  # Otherwise each half of a wave64 permutes by itself.
+    permlane_swap_fetches_inactive: bool
     has_dot_denormal_support: bool  # For the 16-bit inputs of dot products and matrix instructions.
+    dot_ignores_clamp: bool
     has_fnuz_fp8: bool  # Otherwise 8-bit floats are OCP's.
     has_fp8e5m3_insts: bool
+    has_byte_sel: bool  # Otherwise `op_sel` chooses the byte of an 8-bit result.
+    halves_stochastic_noise: bool  # Each random dword serves two elements of a scaled conversion.
+    saturating_fp8_makes_infinity_nan: bool  # In a scaled conversion.
     has_xf32_insts: bool
+    wmma_saturates_by_mode: bool  # FP16_OVFL limits 16-bit and integer sums.
     matrix_cores: MatrixCores
 
     # Memory.
     virtual_address_bits: int
     lds_bytes: int  # The most that one workgroup can have.
-    lds_address_bits: int
+    m0_lds_offset_bits: int  # Of the address that `ds_append` and the ADDTID instructions take from M0.
+    wraps_addtid_address: bool
+    condxchg_address_bits: int
     flat_offset_bits: int  # Of a global or scratch instruction, with the sign.
     has_flat_gvs_mode: bool  # A flat access can add a signed vector offset to a scalar base.
     has_scale_offset: bool
     has_globally_addressable_scratch: bool
     has_unified_buffer_format: bool  # One field in place of a data format and a number format.
+    has_buffer_oob_select: bool  # A buffer resource chooses how its bounds are checked.
+    has_default_component_broadcast: bool  # A formatted store repeats its first component for missing ones.
     has_45_bit_num_records: bool  # A buffer resource has a wider base, and counts its size in bytes.
     has_loads_to_lds: bool
     has_memory_atomic_fadd_f32_denormal_support: bool
@@ -105,6 +121,7 @@ class Target:
     has_vmem_write_vgpr_in_order: bool
     has_expert_scheduling_mode: bool
     has_wait_states: bool  # Software separates dependent instructions with `s_nop`, not with ALU waits.
+    has_valu_mask_write_hazard: bool  # Like the next, but only after a vector read of a mask.
     has_valu_read_sgpr_hazard: bool  # A scalar result can be read stale after a vector read of its register.
     named_barriers: int
     has_get_pc_zero_extension: bool  # Otherwise `s_getpc_b64` extends the sign.

@@ -18,9 +18,9 @@ from rocjitsu.isa.encodings.encoding import Encoding
 from rocjitsu.isa.encodings.modifiers import Modifier
 from rocjitsu.isa.encodings.operands import Immediate
 from rocjitsu.isa.features import Target
+from rocjitsu.isa.field_values import OP_SEL_BITS
 from rocjitsu.isa.instruction import DecodeError, Kind, Operand
 
-OP_SEL_BITS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3}
 _HIGH_HALF = 0x80
 _FORMAT_BITS = (8, 8, 6, 6, 4)  # FP8, BF8, FP6, BF6 and FP4
 _STYLES_OF_64_BITS = ("64", "f64", "hex64")

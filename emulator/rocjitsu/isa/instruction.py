@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
+STORED_ROLES = ("data", "data1")  # The operands that a store or an atomic sends to memory.
+
 
 class Kind(IntEnum):
     """What an operand's value stands for."""

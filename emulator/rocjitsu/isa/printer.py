@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from rocjitsu.isa.encode import layouts
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.form import OP_SEL_BITS, Form, OperandSlot
+from rocjitsu.isa.field_values import OP_SEL_BITS
+from rocjitsu.isa.form import Form, OperandSlot
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.isa.opcodes import Opcode
 from rocjitsu.isa.syntax.constants import constant_text

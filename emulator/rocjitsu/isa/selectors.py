@@ -13,6 +13,7 @@ DPP16 = 250
 LITERAL64 = 254
 LITERAL = 255
 FIRST_VGPR = 256
+SGPR_COUNT = 106
 VGPR_COUNT = 256
 
 INLINE_INTEGERS = {128 + value: value for value in range(65)} | {

@@ -1,6 +1,6 @@
 """The terms in which a definition declares what its instruction does, beyond what its operands show.
 
-The engine, the checks and the rewriters read traits through `properties` and `effects`, and never a mnemonic.
+The engine, the checks and the rewriters read traits through `properties` and `effects`, and parse no name.
 tests/isa/test_traits.py holds the traits of every opcode to what its definition does.
 """
 

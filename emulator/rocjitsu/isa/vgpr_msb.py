@@ -55,8 +55,11 @@ def without_msbs(instruction: Instruction, msbs: int) -> tuple[Instruction, int]
     return instruction._replace(operands=operands), msbs
 
 
-def msbs_after(instruction: Instruction, msbs: int | None) -> int | None:
-    """The `msbs` after an instruction. None stands for banks that are not known before the code runs."""
+def msbs_after(instruction: Instruction, msbs: int | None, register_value: int | None = None) -> int | None:
+    """The `msbs` after an instruction. None stands for banks that are not known before the code runs.
+
+    A source in a register is taken to hold `register_value`, if that is given.
+    """
     if instruction.name == "s_set_vgpr_msb":
         return instruction.operands["imm"].value & 0xFF
     if instruction.name not in ("s_setreg_b32", "s_setreg_imm32_b32"):
@@ -65,6 +68,7 @@ def msbs_after(instruction: Instruction, msbs: int | None) -> int | None:
     changed = field.mask & MODE_BITS
     if field.register != Hwreg.MODE or not changed:
         return msbs
-    if source.kind is not Kind.LITERAL or (msbs is None and changed != MODE_BITS):
+    value = source.value if source.kind is Kind.LITERAL else register_value
+    if value is None or (msbs is None and changed != MODE_BITS):
         return None
-    return msbs_in(field.written(as_mode(msbs or 0), source.value))
+    return msbs_in(field.written(as_mode(msbs or 0), value))

@@ -119,6 +119,8 @@ _DEPENDENCIES = {
     "va_vcc": Bits("1"),
     "vm_vsrc": Bits("4:2"),
 }
+# The waits for loads and stores ignore the bits above six. Any other count is read whole: if it is too
+# large for its counter, it then proves nothing.
 _WHOLE, _HIGH, _LOW = Bits("15:0"), Bits("13:8"), Bits("5:0")
 _FIELDS: dict[str, WaitFields] = {
     "s_waitcnt_vmcnt": {"vmcnt": _WHOLE},

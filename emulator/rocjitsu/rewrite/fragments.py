@@ -104,7 +104,7 @@ def _encoded(
 
 def await_scalar_results(target: Target) -> list[Instruction]:
     """The wait without which a scalar result may be read stale, after a vector read of its register."""
-    if not target.has_valu_read_sgpr_hazard:
+    if not (target.has_valu_read_sgpr_hazard or target.has_valu_mask_write_hazard):
         return []
     name = ALU_WAITS[target.generation]
     return [control(name, wait_immediate(target, name, sa_sdst=0))]

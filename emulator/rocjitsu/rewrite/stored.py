@@ -8,7 +8,14 @@ from pathlib import Path
 import rocjitsu
 from rocjitsu.host import cache
 
-_SOURCES = ("code/**/*.py", "isa/**/*.py", "isa/tables/*.txt", "rewrite/**/*.py")
+_SOURCES = (
+    "checks/block_counts.py",
+    "code/**/*.py",
+    "hardware/*.py",
+    "isa/**/*.py",
+    "isa/tables/*.txt",
+    "rewrite/**/*.py",
+)
 _FASTEST = 1  # of zlib's levels
 
 

@@ -12,13 +12,13 @@ from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import VECTORS, effects, named_by
 from rocjitsu.isa.encode import layouts
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.form import OP_SEL_BITS
+from rocjitsu.isa.field_values import OP_SEL_BITS
 from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Instruction, Kind
 from rocjitsu.isa.properties import alu_event_of, traits_of, wait_events_of, waits_of
 from rocjitsu.isa.traits import Trait
 from rocjitsu.isa.units import BUFFERS, FLAT_FAMILY, IMAGES, VECTOR_ALU
-from rocjitsu.isa.vgpr_msb import as_mode, msbs_in, with_msbs
+from rocjitsu.isa.vgpr_msb import msbs_after, with_msbs
 from rocjitsu.isa.waits import ARITHMETIC, WaitEvent, Waits
 
 _MAX_CACHED = 200_000
@@ -149,16 +149,14 @@ def _writes_in_order(target: Target, event: WaitEvent) -> bool:
 
 
 def _mode_after(target: Target, mode: HazardMode, instruction: Instruction) -> HazardMode:
-    if instruction.name == "s_set_vgpr_msb":
-        return mode._replace(msbs=instruction.operands["imm"].value & 0xFF)
+    if target.has_1024_addressable_vgprs:
+        mode = mode._replace(msbs=msbs_after(instruction, mode.msbs, register_value=0) or 0)
     if not (target.has_expert_scheduling_mode and traits_of(instruction.name).has(Trait.WRITES_HWREG)):
         return mode
     field, source = HwregField.decode(instruction.operands["imm"].value), instruction.operands["src0"]
     value = source.value if source.kind is Kind.LITERAL else 0  # A register's value is not known here.
     if field.register == Hwreg.SCHED_MODE and field.mask & _EXPERT_BITS:
         return mode._replace(expert=bool(field.written(0, value) & _EXPERT_BITS))
-    if field.register == Hwreg.MODE and target.has_1024_addressable_vgprs:
-        return mode._replace(msbs=msbs_in(field.written(as_mode(mode.msbs), value)))
     return mode
 
 

@@ -37,7 +37,7 @@ from rocjitsu.engine.instrumentation import (
 )
 from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.properties import traits_of
-from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.isa.traits import AtomicKind, Direction, Trait, Transfer
 from rocjitsu.memory.host import address_of, reserve
 
@@ -85,9 +85,9 @@ class MemoryPlugin(Plugin):
 def _is_arithmetic(op: DecodedOp) -> bool:
     """Whether an op changes nothing but registers, so that a shadow wave can repeat it."""
     if op.form is None:
-        return op.flow is Flow.NO_EFFECT
+        return op.flow is Continuation.NO_EFFECT
     has_side_effect = traits_of(op.form.name).has(Trait.SIDE_EFFECT)
-    return op.flow is Flow.ONWARD and not has_side_effect and not accesses_made_by(op)
+    return op.flow is Continuation.ONWARD and not has_side_effect and not accesses_made_by(op)
 
 
 def _routine_for(op: DecodedOp, is_shadowed: bool) -> Routine | None:

@@ -31,14 +31,13 @@ from rocjitsu.ir.control import either, when
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, Int, Mask, where
 from rocjitsu.ir.vectors import join, pack_mask
-from rocjitsu.isa.instruction import Kind, Register
+from rocjitsu.isa.instruction import STORED_ROLES, Kind, Register
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.traits import Direction, Trait
 
 # Poison. An infinity shows in a maximum and in a product with zero. The others differ from 0 in every byte.
 _INFINITY, _NAN_HALVES, _HUGE = 0x7F80_0000, 0x7F81_7F81, 0x7F7F_7F7F
-_STORED_OPERANDS = ("data", "data1")
 _IMPLIED_RESULTS = {Trait.WRITES_M0: sgpr_offset(Register.M0), Trait.WRITES_SCC: SCC_OFFSET}
 
 
@@ -67,7 +66,7 @@ def shadow_memory_instruction(form: OpForm, direction: Direction, is_swap: bool)
                 reads_unwritten.value |= result != 0
 
         # A store's data may go to the LDS or to scratch as tainted. An atomic's data is used at once.
-        ignored = ("dst",) if direction is Direction.UPDATE else ("dst", *_STORED_OPERANDS)
+        ignored = ("dst",) if direction is Direction.UPDATE else ("dst", *STORED_ROLES)
         compared = [role for role in real_run.wave.operands if role not in ignored]
         differing = _differing_lanes(real_run.wave, shadow_run.wave, compared)
         with when(differing != 0, likely=False):
@@ -88,7 +87,7 @@ def shadow_memory_instruction(form: OpForm, direction: Direction, is_swap: bool)
 
 @routine
 def shadow_other_instruction(form: OpForm, may_diverge: bool) -> None:
-    """For branches, barriers, clocks and the like. If the two waves `may_diverge`, compare where they go."""
+    """Follow a branch, a barrier, a clock or the like. If the waves `may_diverge`, compare where they go."""
     with callback_body(dry_run_fields(form)) as frame:
         wave, shadow = _catch_up(frame, form.config.lanes)
         real_run, shadow_run = DryRun(form, frame), shadow.dry_run(form)

@@ -120,7 +120,7 @@ class CellVisitor:
 
     @contextmanager
     def _locked(self, cells: _Cells) -> Iterator[None]:
-        """Without the lock, two threads at one cell could each miss the word that the other then stores."""
+        """Hold the cells' lock. Without it, two threads could each miss the word that the other stores."""
         if cells.lock is None:
             yield
             return

@@ -5,6 +5,7 @@ import fnmatch
 from collections.abc import Iterator
 from pathlib import Path
 
+from rocjitsu.cli.tools import BAD_INPUT
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.reading import BadCode
@@ -12,8 +13,6 @@ from rocjitsu.hardware.models import find_model
 from rocjitsu.host import text
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.targets import TARGETS
-
-BAD_INPUT = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

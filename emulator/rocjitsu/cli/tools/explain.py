@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
+from rocjitsu.cli.tools import BAD_INPUT
 from rocjitsu.hardware.models import find_model
 from rocjitsu.host import text
 from rocjitsu.isa.features import Target
@@ -16,12 +17,11 @@ from rocjitsu.isa.opcodes import Opcode, opcodes
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.atomics import Atomic
-from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.isa.semantics.dual import name_alone
 from rocjitsu.isa.targets import TARGETS
 from rocjitsu.isa.traits import MemoryAccess
 
-_BAD_INPUT = 2
 _LABEL_COLUMNS = 12
 _IMPLIED_SUFFIXES = {"VOP1": "_e32", "VOP2": "_e32", "VOPC": "_e32", "VOP3": "_e64", "VOP3P": "_e64"}
 
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         print("\n".join(explain(arguments.mnemonic, arch)))
     except ValueError as error:
         text.say(str(error))
-        return _BAD_INPUT
+        return BAD_INPUT
     return 0
 
 
@@ -99,7 +99,7 @@ def _definition(name: str) -> Iterator[tuple[str, str]]:
         function = _unwrapped(value.operation if isinstance(value, Atomic) else value)
         if inspect.isfunction(function) or inspect.isbuiltin(function):
             yield argument, _source(function)
-    if definition.flow is Flow.NO_EFFECT:
+    if definition.flow is Continuation.NO_EFFECT:
         yield "skipped", inspect.getdoc(body) or ""
 
 

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from rocjitsu import mma
+from rocjitsu.cli.tools import BAD_INPUT
 from rocjitsu.hardware.models import find_model
 from rocjitsu.host import text
 from rocjitsu.isa.targets import TARGETS
-
-BAD_INPUT = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

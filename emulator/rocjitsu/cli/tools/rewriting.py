@@ -6,12 +6,13 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
+from rocjitsu.cli.tools import BAD_INPUT
 from rocjitsu.code.files import map_file
 from rocjitsu.code.reading import BadCode
 from rocjitsu.host import files, text
 from rocjitsu.rewrite.refusal import Refused
 
-FAILED, BAD_INPUT, REFUSED = 1, 2, 3
+FAILED, REFUSED = 1, 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from rocjitsu.ir.vectors import shuffle
 
 CACHE_LINE = 64  # bytes
 _LONGEST_STRIDE = 4 << 20
-_MOST_LINES = 16  # of one load
+_MAX_LINES = 16  # of one load
 
 
 def stride_since_last(
@@ -29,8 +29,8 @@ def stride_since_last(
 def predict_next_load(wave: WaveState, workgroup: WorkgroupState, entry: TlbEntry, runs: Runs) -> None:
     """Queue or prefetch the lines that a load will read if it moves on as it did last time."""
     lines = [(leader, at) for leader in runs.leaders for at in range(0, runs.bytes, CACHE_LINE)]
-    if len(lines) > _MOST_LINES:  # so many short runs often share their lines
-        lines = lines[:: len(lines) // _MOST_LINES]
+    if len(lines) > _MAX_LINES:  # so many short runs often share their lines
+        lines = lines[:: len(lines) // _MAX_LINES]
     stride, is_likely = stride_since_last(wave, workgroup, entry, runs.start(0))
 
     def enqueue() -> None:

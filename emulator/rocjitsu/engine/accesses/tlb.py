@@ -7,7 +7,7 @@ from rocjitsu.engine.accesses.regions import RegionRow, rows_up_to, scratch_poin
 from rocjitsu.engine.native.library import routine
 from rocjitsu.ir.control import leave, parameter, when
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import I64, U32, U64, Mask
+from rocjitsu.ir.values import I64, U32, U64, Mask, where
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
 
 
@@ -52,7 +52,8 @@ def refill_tlb(lanes: int) -> None:
     address = parameter(U64)
 
     def fill(start: U64 | int, size: U64, backing: Pointer, writable: U64) -> None:
-        entry.start, entry.readable, entry.backing, entry.writable = start, size, backing, size * writable
+        entry.start, entry.readable, entry.backing = start, size, backing
+        entry.writable = where(writable != 0, size, 0)
         leave(U32(0))
 
     with when(address >= LDS_APERTURE):

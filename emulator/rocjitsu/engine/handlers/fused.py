@@ -88,7 +88,7 @@ def _emit_sequence(ops: Sequence[FusedOp], frame: HandlerFrame, all_active: bool
 
 @routine
 def fused_handler(ops: tuple[FusedOp, ...], loops: bool, often_divergent: bool) -> None:
-    """With `loops`, the sequence ends in a branch to its own start.
+    """One handler for a sequence of ops. With `loops`, the sequence ends in a branch to its own start.
 
     Unless it is `often_divergent`, it is fused only for a full EXEC.
     """

@@ -23,9 +23,8 @@ from rocjitsu.engine.machine.wave import WaveMachine
 from rocjitsu.engine.native.library import Routine
 from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import U32, U64, Int
+from rocjitsu.isa.instruction import STORED_ROLES
 from rocjitsu.isa.semantics.wave import Wave
-
-_STORED_OPERANDS = ("data", "data1")
 
 
 def dry_run_callback(routine: Routine, op: DecodedOp, label: int) -> Callback:
@@ -110,8 +109,8 @@ class _DataDifference(ReadOnlyRegisters):
 
     def read_vector(self, role: str, dword: int) -> U32:
         value = super().read_vector(role, dword)
-        return (value ^ self._other.read_vector(role, dword)) if role in _STORED_OPERANDS else value
+        return (value ^ self._other.read_vector(role, dword)) if role in STORED_ROLES else value
 
     def read_scalar(self, role: str, dword: int, kind: type[Int]) -> Int:
         value = super().read_scalar(role, dword, kind)
-        return (value ^ self._other.read_scalar(role, dword, kind)) if role in _STORED_OPERANDS else value
+        return (value ^ self._other.read_scalar(role, dword, kind)) if role in STORED_ROLES else value

@@ -14,7 +14,7 @@ from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES, decode, may_be_prefix
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Instruction, Kind, Operand
 from rocjitsu.isa.semantics import DEFINITIONS
-from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.isa.semantics.dual import in_sequence
 from rocjitsu.isa.semantics.mode import VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported
@@ -22,7 +22,7 @@ from rocjitsu.isa.traits import Space
 from rocjitsu.isa.units import SCALAR
 from rocjitsu.isa.vgpr_msb import msbs_in, with_msbs
 
-_MOST_REMEMBERED = 100_000  # so that a run that keeps making kernels does not keep growing
+_MAX_REMEMBERED = 100_000  # so that a run that keeps making kernels does not keep growing
 _FALL_THROUGH = Instruction("s_branch", "SOPP", 0, {"imm": Operand(Kind.IMMEDIATE, 0)}, {})
 
 
@@ -31,7 +31,7 @@ class DecodedOp(NamedTuple):
 
     code: bytes
     instruction: Instruction | None  # None if the bytes do not decode, or the op is inserted
-    flow: Flow
+    flow: Continuation
     header: bytes = b""  # a `CodeSlot` or an `AccessSlot`
     fields: bytes = b""
     form: OpForm | None = None
@@ -41,7 +41,7 @@ class DecodedOp(NamedTuple):
     @classmethod
     def inserted(cls, handler: int, fields: bytes = b"") -> "DecodedOp":
         """An op that stands for no instruction, such as a callback."""
-        return cls(b"", None, Flow.ONWARD, handler.to_bytes(CodeSlot.SIZE, "little"), fields)
+        return cls(b"", None, Continuation.ONWARD, handler.to_bytes(CodeSlot.SIZE, "little"), fields)
 
     @property
     def slot(self) -> bytes:
@@ -91,7 +91,7 @@ class OpDecoder:
         *parts, last = in_sequence(with_msbs(instruction, self._msbs))
         before = tuple(self._prepare(b"", part)._replace(instruction=instruction) for part in parts)
         op = self._prepare(encoded, last)._replace(instruction=instruction, before=before)
-        if len(known) >= _MOST_REMEMBERED:
+        if len(known) >= _MAX_REMEMBERED:
             known.clear()
         if not may_be_prefix(instruction):
             known[encoded] = op
@@ -104,8 +104,8 @@ class OpDecoder:
         if instruction.name in self._lacking:
             return self._illegal(code, instruction, f"{instruction.name} needs stepping B0; hotswap the code")
         is_skipped = (self.config.mode & VECTOR_SKIP) and instruction.encoding not in SCALAR
-        if definition.flow is Flow.NO_EFFECT or is_skipped:
-            return DecodedOp(code, instruction, Flow.NO_EFFECT)
+        if definition.flow is Continuation.NO_EFFECT or is_skipped:
+            return DecodedOp(code, instruction, Continuation.NO_EFFECT)
         form, fields = forms.split(instruction, definition, self.config)
         try:
             handler = self._library.address(general_handler(form))
@@ -119,4 +119,4 @@ class OpDecoder:
 
     def _illegal(self, code: bytes, instruction: Instruction | None, problem: str) -> DecodedOp:
         header = CodeSlot.new(handler=self._library.address(illegal_handler()))
-        return DecodedOp(code, instruction, Flow.ELSEWHERE, bytes(header), problem=problem)
+        return DecodedOp(code, instruction, Continuation.ELSEWHERE, bytes(header), problem=problem)

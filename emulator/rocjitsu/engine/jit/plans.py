@@ -16,7 +16,7 @@ from rocjitsu.isa.traits import Space, Trait
 from rocjitsu.isa.units import SCALAR_ALU, VECTOR_ALU
 
 _LONGEST_SEQUENCE = 256
-_MOST_DWORDS = 128  # that a fused access moves
+_MAX_DWORDS = 128  # that a fused access moves
 _ARITHMETIC = VECTOR_ALU | SCALAR_ALU
 _ROUNDING_BITS = 0xF  # of MODE
 
@@ -69,4 +69,4 @@ def _is_short_lds_access(form: OpForm) -> bool:
         return False
     widest = max(operand.dwords for _, operand in form.operands)
     distinct = form.config.lanes >> len(form.pattern.ignored)
-    return len(form.pattern.leaders(form.config.lanes)) <= FEW_RUNS and widest * distinct <= _MOST_DWORDS
+    return len(form.pattern.leaders(form.config.lanes)) <= FEW_RUNS and widest * distinct <= _MAX_DWORDS

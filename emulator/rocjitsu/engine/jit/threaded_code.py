@@ -14,12 +14,12 @@ from rocjitsu.engine.jit.code_cache import CodeCache
 from rocjitsu.engine.jit.decoding import DecodedOp, OpDecoder
 from rocjitsu.isa.branches import branch_distance
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES
-from rocjitsu.isa.semantics.definitions import Flow
+from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
 from rocjitsu.memory.host import address_of
 
 _LONGEST_BLOCK = 16 << 10  # bytes of machine code
-_ENDS_BLOCK = (Flow.BRANCH, Flow.ELSEWHERE)
+_ENDS_BLOCK = (Continuation.BRANCH, Continuation.ELSEWHERE)
 _LINKS = struct.Struct("<5Q")  # the members of `TerminatorSlot` after its handler
 
 # Given the PC and op of each instruction of a block, and its MODE: more ops, with the PC that each precedes.
@@ -53,7 +53,7 @@ class ThreadedBlock(NamedTuple):
 
 
 def _branch_target(op: DecodedOp, next_pc: int) -> int | None:
-    distance = branch_distance(op.instruction) if op.instruction and op.flow is Flow.BRANCH else None
+    distance = branch_distance(op.instruction) if op.instruction and op.flow is Continuation.BRANCH else None
     return None if distance is None else (next_pc - len(op.code) + distance) % (1 << 64)
 
 
@@ -164,7 +164,7 @@ class ThreadedCode:
         return ThreadedBlock(key.pc, code, ops, slots, address, counter_offset, loops=target == key.pc)
 
     def _fetch(self, pc: int) -> bytes:
-        """As much code as a block can have, or as is mapped."""
+        """Read as much code as a block can have, or as is mapped."""
         pieces = self._space.pieces(pc, _LONGEST_BLOCK)
         size = next(pieces).size
         with suppress(BadAddress):

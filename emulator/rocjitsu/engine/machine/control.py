@@ -108,7 +108,7 @@ class ThreadedControl(ControlUnit):
         self._frame.stop(reason)
 
     def before_load(self, address: Address) -> None:
-        """On a card, other waves catch up while one waits for memory. Some real kernels rely on that."""
+        """Yield if the wave is ahead. On a card the others catch up meanwhile, and kernels rely on that."""
         if address.space is Space.GLOBAL:
             with when(self._wave.is_ahead != 0, likely=False):
                 self._wave.is_ahead = 0

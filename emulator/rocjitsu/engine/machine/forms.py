@@ -11,7 +11,7 @@ from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Register
 from rocjitsu.isa.selectors import INLINE_FLOATS, INLINE_INTEGERS
 from rocjitsu.isa.semantics import DEFINITIONS
-from rocjitsu.isa.semantics.definitions import Definition, Flow
+from rocjitsu.isa.semantics.definitions import Continuation, Definition
 from rocjitsu.isa.semantics.mode import UNSEEN, USUAL_MODE
 from rocjitsu.isa.traits import Space
 from rocjitsu.isa.units import VECTOR_ALU
@@ -52,7 +52,7 @@ class OpForm(NamedTuple):
 
     @property
     def ends_block(self) -> bool:
-        return self.definition.flow is not Flow.ONWARD
+        return self.definition.flow is not Continuation.ONWARD
 
     @property
     def field_names(self) -> list[str]:
@@ -100,7 +100,7 @@ def split(instruction: Instruction, definition: Definition, config: WaveConfig) 
 
 def _tunable_space(definition: Definition) -> Space | None:
     """The space of a load or store that a tuned handler can make. For a copy, it is that of memory's end."""
-    if not definition.only_transfers:
+    if not definition.is_plain_access:
         return None
     space = definition.traits.accesses[0].space
     return None if space is Space.SCRATCH else space

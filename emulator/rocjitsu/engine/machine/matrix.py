@@ -21,7 +21,7 @@ from rocjitsu.isa.semantics.wave import Product
 
 _NEAR = 512  # bytes on either side of a pointer that the host reaches with short instructions
 _BUFFER_BYTES = 9 << 10  # of the staging area, for each of A, B and C
-_PRODUCTS_PER_LINE, _MOST_LINES = 256, 8  # how much to prefetch meanwhile
+_PRODUCTS_PER_LINE, _MAX_LINES = 256, 8  # how much to prefetch meanwhile
 
 _Slots = tuple[ElementSlot, ...]
 
@@ -67,7 +67,7 @@ class _MicroKernel:
         a_start, fetch_b = self.place_a(), self.place_b()
         c_start = self.place_c() if self.operands.is_vector("src2") else None
         products = self.shape.m * self.shape.n * self.shape.k
-        issue_prefetches(self.workgroup, min(max(products // _PRODUCTS_PER_LINE, 1), _MOST_LINES))
+        issue_prefetches(self.workgroup, min(max(products // _PRODUCTS_PER_LINE, 1), _MAX_LINES))
         for start in range(0, len(self.tiles), self.tiles_at_once):
             batch = self.tiles[start : start + self.tiles_at_once]
             totals = [self._addend(c_start, tile) for tile in batch]

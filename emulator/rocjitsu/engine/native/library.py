@@ -19,16 +19,14 @@ from rocjitsu.ir.values import V, Value, call
 # Every file whose change may change the IR of a routine.
 _WRITING_SOURCES = (
     "ir/*.py",
-    "isa/*.py",
-    "isa/semantics/**/*.py",
-    "isa/matrix/*.py",
+    "isa/**/*.py",
     "memory/*.py",
     "hardware/*.py",
     "engine/**/*.py",
     "checks/**/*.py",
 )
 _COMPILING_SOURCES = ("engine/native/compiler.py", "engine/native/linker.py")
-_MOST_OPTIONAL_SHARE = 0.75  # of the arena; the rest is for the handlers that waves cannot do without
+_MAX_OPTIONAL_SHARE = 0.75  # of the arena; the rest is for the handlers that waves cannot do without
 
 
 class LibraryCall(NotImplementedError):
@@ -89,7 +87,7 @@ class RoutineLibrary:
     @property
     def has_room(self) -> bool:
         """Whether code that is only faster may still be added."""
-        return self._arena.share_used < _MOST_OPTIONAL_SHARE
+        return self._arena.share_used < _MAX_OPTIONAL_SHARE
 
     def address(self, wanted: Routine) -> int:
         if compilation := self._compilations.get(wanted):

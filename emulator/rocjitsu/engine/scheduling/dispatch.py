@@ -25,7 +25,7 @@ from rocjitsu.memory.address_space import BadAddress, OwnerGone
 _WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
 _PATIENCE = 0.002  # seconds to wait for helpers before other queues get a turn
 _COMPILER_POLL_SECONDS = 0.05
-_MOST_TIMEOUT_DELAY = 0.75  # seconds that a dispatch with a timeout waits for faster handlers
+_MAX_TIMEOUT_DELAY = 0.75  # seconds that a dispatch with a timeout waits for faster handlers
 
 _serials = itertools.count(1)
 
@@ -268,14 +268,14 @@ class Dispatch:
         """Wait for a faster handler. Waves can do without it, so a timeout is not kept waiting long."""
         with self._workers.clock.paused():
             while not (compilation.done() or self._state.is_stopping):
-                if self._alarm and self._seconds_in_promotion > _MOST_TIMEOUT_DELAY:
+                if self._alarm and self._seconds_in_promotion > _MAX_TIMEOUT_DELAY:
                     return
                 start = time.monotonic()
                 futures.wait([compilation], _COMPILER_POLL_SECONDS)
                 self._seconds_in_promotion += time.monotonic() - start
 
     def _put_aside(self, resident: ResidentWorkgroup, outcome: int, stalled: bool) -> None:
-        """After its slice, dismiss a resident or queue it. If it has stalled, others may take its claim."""
+        """Free a resident that has ended, or queue it. Others may start the workgroups that it holds up."""
         if outcome == StopReason.ENDED:
             self._dismiss(resident)
             return

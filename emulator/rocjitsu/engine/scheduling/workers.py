@@ -8,7 +8,7 @@ from rocjitsu.engine.scheduling.timing import KernelClock, Watchdog
 from rocjitsu.engine.scheduling.workgroups import ResidentWorkgroup
 from rocjitsu.hardware.chip import Chip
 
-_MOST_SPARE_RESIDENTS = 256  # so that one crowded dispatch does not hold its memory for the rest of the run
+_MAX_SPARE_RESIDENTS = 256  # so that one crowded dispatch does not hold its memory for the rest of the run
 
 Job = Callable[[], bool]  # runs for one slice, and says whether it has more to do
 
@@ -41,7 +41,7 @@ class Workers:
             return ResidentWorkgroup()
 
     def return_resident(self, resident: ResidentWorkgroup) -> None:
-        if len(self._spare) < _MOST_SPARE_RESIDENTS:
+        if len(self._spare) < _MAX_SPARE_RESIDENTS:
             self._spare.append(resident)
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ _KEPT_SCRATCH_BYTES = 16 << 20
 # What requests cost, in instructions. That comes off a wave's turn, or the turn could last for minutes.
 _REQUEST_COST = 500
 _REMOTE_ACCESS_COST = 6000
-_MOST_BITS_CHANGED_BY_POLLING = 48  # a counter and a clock in one lane
+_MAX_BITS_CHANGED_BY_POLLING = 48  # a counter and a clock in one lane
 
 
 class ProcessResources(NamedTuple):
@@ -120,7 +120,7 @@ class ResidentWorkgroup(RunningWorkgroup):
         seen, self._registers_seen = self._registers_seen, registers
         if seen is None:
             return self.seems_to_wait
-        return (registers ^ seen).bit_count() <= _MOST_BITS_CHANGED_BY_POLLING
+        return (registers ^ seen).bit_count() <= _MAX_BITS_CHANGED_BY_POLLING
 
     def block_at(self, code: ThreadedCode, key: BlockKey) -> ThreadedBlock:
         """Build a block, off the kernel's clock. Raises DispatchStopped if the dispatch is ending."""

@@ -8,13 +8,13 @@ See the CDNA5 manual, section 5.6 (Barriers).
 from rocjitsu.ir.control import when
 from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import U32, Mask, where
+from rocjitsu.isa.field_values import TRAP_BARRIER, WORKGROUP_BARRIER, signed
 from rocjitsu.isa.instruction import Kind
-from rocjitsu.isa.semantics.definitions import Flow, effect
+from rocjitsu.isa.semantics.definitions import Continuation, effect
 from rocjitsu.isa.semantics.wave import NamedBarrier, Unsupported, Wave
 from rocjitsu.isa.traits import Trait, Traits
 from rocjitsu.isa.waits import WaitEvent
 
-_WORKGROUP_BARRIER, _TRAP_BARRIER = -1, -2
 _ALLOCATED_TOGETHER = 4
 _SIGNALS = Trait.SIGNALS_BARRIER | Trait.SIDE_EFFECT
 
@@ -54,7 +54,7 @@ def signal(wave: Wave, tells_first: bool) -> None:
         _require_named_barriers(wave)
     number, members = _number_and_members(wave)
     first = Variable(Mask(False))
-    with when(number == _WORKGROUP_BARRIER):
+    with when(number == WORKGROUP_BARRIER):
         first.value = wave.signal_barrier()
     if wave.target.named_barriers:
         with when(_is_named(wave, number)):
@@ -70,13 +70,13 @@ def signal(wave: Wave, tells_first: bool) -> None:
 @effect(
     "s_barrier_wait",
     traits=Trait.AWAITS_BARRIER | Trait.SIDE_EFFECT,
-    flow=Flow.ELSEWHERE,
+    flow=Continuation.ELSEWHERE,
     fixed_immediate=True,
 )
 def wait(wave: Wave) -> None:
     """Wait at the workgroup's barrier. Any other number stands for the named one that the wave joined."""
-    number = (wave.operands["imm"].value ^ 0x8000) - 0x8000  # The immediate is signed.
-    if number == _WORKGROUP_BARRIER:
+    number = signed(wave.operands["imm"].value, 16)
+    if number == WORKGROUP_BARRIER:
         wave.await_barrier()
         return
     _require_named_barriers(wave)
@@ -128,9 +128,9 @@ def get_state(wave: Wave) -> None:
 
     (number, _), state = _number_and_members(wave), Variable(U32(0))
     signals, members = wave.barrier_counts()
-    with when(number == _WORKGROUP_BARRIER):
+    with when(number == WORKGROUP_BARRIER):
         state.value = describe(signals, members)
-    with when(number == _TRAP_BARRIER):
+    with when(number == TRAP_BARRIER):
         state.value = describe(U32(0), members)
     with when(_is_named(wave, number)):
         barrier = wave.named_barrier(number)

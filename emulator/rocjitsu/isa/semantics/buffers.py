@@ -9,14 +9,13 @@ from rocjitsu.ir.control import count, either
 from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask, Value, where
 from rocjitsu.ir.vectors import highest, join, pack_mask, unpack_mask
+from rocjitsu.isa.field_values import OobSelect
 from rocjitsu.isa.semantics.byte_buffers import ByteBufferAccess
 from rocjitsu.isa.semantics.definitions import effect
 from rocjitsu.isa.semantics.transfers import LaneAccess, define_vector_memory, lds_by_lane
 from rocjitsu.isa.semantics.wave import Address, Unsupported, Wave
 from rocjitsu.isa.traits import Space, Trait, Traits, reads, writes
 
-# RDNA's choices of what to check: the index and the offset in a record, the index, nothing, or the offset.
-_CHECK_RECORD, _CHECK_INDEX, _CHECK_NOTHING, _CHECK_OFFSET = range(4)
 _UNLIMITED = 1 << 40
 
 
@@ -57,10 +56,11 @@ class BufferAccess(LaneAccess):
         self._offset = self.address.low
         self._raw = ~(resource.swizzled | resource.adds_lane | self._indexed)
         self._stride = resource.stride
-        is_rdna = wave.target.has_unified_buffer_format
-        if not (typed or is_rdna):  # A scratch buffer lends its data format to the stride.
+        if not (typed or wave.target.has_unified_buffer_format):
+            # A scratch buffer lends its data format to the stride.
             self._stride |= where(resource.adds_lane, (resource.format >> 3) << 14, 0)
-        limit, self._checks_index = self._rdna_limits() if is_rdna else self._cdna_limits()
+        limits = self._selected_limits if wave.target.has_buffer_oob_select else self._fixed_limits
+        limit, self._checks_index = limits()
         # A resource without a format stands for no buffer at all.
         self._limit = where(resource.has_format | resource.adds_lane, limit, 0)
 
@@ -120,21 +120,25 @@ class BufferAccess(LaneAccess):
         assumes, offsets = self.wave.assumes, self._offset.spread(self.wave.lanes)
         return assumes(lambda: self._raw) and assumes(lambda: highest(offsets).to(I64) + size <= self._limit)
 
-    def _cdna_limits(self) -> tuple[I64, Mask]:
+    def _fixed_limits(self) -> tuple[I64, Mask]:
         """The limit of an offset, and whether an index must be below the number of records."""
         by_index = Mask(self._indexed) & (self._stride != 0)
         unlimited = by_index if self._indexed else self.resource.adds_lane
         return where(unlimited, I64(_UNLIMITED), self._bytes_left()), by_index
 
-    def _rdna_limits(self) -> tuple[I64, Mask]:
+    def _selected_limits(self) -> tuple[I64, Mask]:
         """The limit of an offset, and whether an index must be below the number of records."""
         resource, check = self.resource, self.resource.settings.field(28, 2)
         check = where(
-            (check == _CHECK_OFFSET) & resource.swizzled & (resource.stride != 0), U32(_CHECK_RECORD), check
+            (check == OobSelect.OFFSET) & resource.swizzled & (resource.stride != 0),
+            U32(OobSelect.INDEX_AND_OFFSET),
+            check,
         )
-        by_record = where(check == _CHECK_RECORD, resource.stride.to(I64), _UNLIMITED)
-        limit = where(check == _CHECK_OFFSET, self._bytes_left(), where(resource.records != 0, by_record, 0))
-        return limit, check <= _CHECK_INDEX
+        by_record = where(check == OobSelect.INDEX_AND_OFFSET, resource.stride.to(I64), _UNLIMITED)
+        limit = where(
+            check == OobSelect.OFFSET, self._bytes_left(), where(resource.records != 0, by_record, 0)
+        )
+        return limit, check <= OobSelect.INDEX
 
     def _bytes_left(self) -> I64:
         return self.resource.records.to(I64) - self._scalar_offset.view(I64)

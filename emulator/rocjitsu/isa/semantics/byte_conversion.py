@@ -16,7 +16,7 @@ from rocjitsu.isa.traits import Trait
 
 
 def _small_format(wave: Wave, name: str) -> str:
-    """On gfx1250, `clamp` makes the conversions between f32 and FP8 work on E5M3."""
+    """The 8-bit format that a conversion works on. Where there is E5M3, `clamp` chooses it for FP8."""
     return "e5m3" if name == "fp8" and wave.target.has_fp8e5m3_insts and wave.modifier("clamp") else name
 
 
@@ -53,7 +53,7 @@ def halves_to_small_pair(a: Halves, *, wave: Wave, name: str) -> U16:
 
 
 def to_small_stochastically(a: FloatT, noise: U32, *, old: U32, wave: Wave, name: str) -> U32:
-    byte = wave.modifier("byte_sel") if wave.target.has_gfx12_insts else wave.modifier("op_sel") >> 2
+    byte = wave.modifier("byte_sel") if wave.target.has_byte_sel else wave.modifier("op_sel") >> 2
     return insert(old, _to_small(a, wave, name, noise), 8 * byte)
 
 

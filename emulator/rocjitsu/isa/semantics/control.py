@@ -9,15 +9,14 @@ from functools import partial
 from rocjitsu.ir.control import when
 from rocjitsu.ir.memory import fence
 from rocjitsu.ir.values import I64, U32, U64, Int, Mask
+from rocjitsu.isa.field_values import Message, Scope
 from rocjitsu.isa.instruction import Register
-from rocjitsu.isa.semantics.definitions import Flow, effect, no_effect
+from rocjitsu.isa.semantics.definitions import Continuation, effect, no_effect
 from rocjitsu.isa.semantics.wave import GlobalSync, Pause, Unsupported, Wave
 from rocjitsu.isa.traits import Trait, Traits, Transfer
 from rocjitsu.isa.waits import WAIT_INSTRUCTIONS, WaitEvent
 
 _DEBUG_TRAP = 3
-_DEVICE_SCOPE = 2
-_MESSAGE_INTERRUPT, _MESSAGE_FREE_VGPRS, _MESSAGE_REAL_TIME, _MESSAGE_SHADER_ENGINE = 1, 3, 131, 135
 _REAL_TIME_TICK_NANOSECONDS = 10
 
 _WRITES_BACK, _INVALIDATES = Trait.WRITES_BACK | Trait.SIDE_EFFECT, Trait.INVALIDATES | Trait.SIDE_EFFECT
@@ -76,13 +75,15 @@ def order_memory_in_workgroup(wave: Wave) -> None:
 @effect("global_wb", traits=_WRITES_BACK, numbers=("scope",))
 @effect("global_wbinv", traits=_WRITES_BACK | _INVALIDATES, numbers=("scope",))
 def order_memory_in_scope(wave: Wave) -> None:
-    with when(wave.number("scope") >= _DEVICE_SCOPE):
+    with when(wave.number("scope") >= Scope.DEVICE):
         fence()
 
 
-_on_scc = partial(effect, traits=Traits(Trait.READS_SCC, transfer=Transfer.BRANCH), flow=Flow.BRANCH)
-_on_vcc = partial(effect, traits=Traits(Trait.READS_VCC, transfer=Transfer.BRANCH), flow=Flow.BRANCH)
-_on_exec = partial(effect, traits=Traits(Trait.READS_EXEC, transfer=Transfer.BRANCH), flow=Flow.BRANCH)
+_on_scc = partial(effect, traits=Traits(Trait.READS_SCC, transfer=Transfer.BRANCH), flow=Continuation.BRANCH)
+_on_vcc = partial(effect, traits=Traits(Trait.READS_VCC, transfer=Transfer.BRANCH), flow=Continuation.BRANCH)
+_on_exec = partial(
+    effect, traits=Traits(Trait.READS_EXEC, transfer=Transfer.BRANCH), flow=Continuation.BRANCH
+)
 
 
 @_on_scc("s_cbranch_scc0", condition=lambda wave: ~wave.get_scc())
@@ -95,7 +96,7 @@ def branch(wave: Wave, condition: Callable[[Wave], Mask]) -> None:
     wave.branch(condition(wave))
 
 
-@effect("s_branch", traits=Traits(transfer=Transfer.JUMP), flow=Flow.BRANCH)
+@effect("s_branch", traits=Traits(transfer=Transfer.JUMP), flow=Continuation.BRANCH)
 def jump(wave: Wave) -> None:
     wave.branch(Mask(True))
 
@@ -108,42 +109,42 @@ def _return_address(wave: Wave) -> U64:
     return pc.view(I64).field(0, wave.target.virtual_address_bits).view(U64)
 
 
-@effect("s_call_b64", traits=Traits(transfer=Transfer.CALL), flow=Flow.BRANCH)
+@effect("s_call_b64", traits=Traits(transfer=Transfer.CALL), flow=Continuation.BRANCH)
 def call(wave: Wave) -> None:
     wave.write("dst", _return_address(wave))
     wave.branch(Mask(True))
 
 
-@effect("s_getpc_b64", traits=Trait.READS_PC, flow=Flow.ELSEWHERE)
+@effect("s_getpc_b64", traits=Trait.READS_PC, flow=Continuation.ELSEWHERE)
 def get_pc(wave: Wave) -> None:
     wave.write("dst", _return_address(wave))
     wave.branch(Mask(False))
 
 
-@effect("s_setpc_b64", traits=Traits(transfer=Transfer.JUMP_TO_REGISTER), flow=Flow.ELSEWHERE)
+@effect("s_setpc_b64", traits=Traits(transfer=Transfer.JUMP_TO_REGISTER), flow=Continuation.ELSEWHERE)
 def set_pc(wave: Wave) -> None:
     wave.jump(wave.read("src0", U64).field(0, wave.target.virtual_address_bits))
 
 
-@effect("s_add_pc_i64", traits=Traits(transfer=Transfer.JUMP), flow=Flow.ELSEWHERE)
+@effect("s_add_pc_i64", traits=Traits(transfer=Transfer.JUMP), flow=Continuation.ELSEWHERE)
 def add_to_pc(wave: Wave) -> None:
     wave.jump((wave.next_pc() + wave.read("src0", I64).view(U64)).field(0, wave.target.virtual_address_bits))
 
 
-@effect("s_swappc_b64", traits=Traits(transfer=Transfer.CALL_TO_REGISTER), flow=Flow.ELSEWHERE)
+@effect("s_swappc_b64", traits=Traits(transfer=Transfer.CALL_TO_REGISTER), flow=Continuation.ELSEWHERE)
 def swap_pc(wave: Wave) -> None:
     destination = wave.read("src0", U64).field(0, wave.target.virtual_address_bits)
     wave.write("dst", _return_address(wave))
     wave.jump(destination)
 
 
-@effect("s_barrier", traits=_SIGNALS_AND_AWAITS, flow=Flow.ELSEWHERE, reason=Pause.BARRIER)
+@effect("s_barrier", traits=_SIGNALS_AND_AWAITS, flow=Continuation.ELSEWHERE, reason=Pause.BARRIER)
 @effect(
     "s_sleep",
     "s_sleep_var",
     "s_monitor_sleep",
     traits=Trait.SIDE_EFFECT,
-    flow=Flow.ELSEWHERE,
+    flow=Continuation.ELSEWHERE,
     reason=Pause.SLEEP,
 )
 def pause(wave: Wave, reason: Pause) -> None:
@@ -153,7 +154,7 @@ def pause(wave: Wave, reason: Pause) -> None:
 _global_sync = partial(
     effect,
     traits=Trait.READS_M0 | Trait.ACROSS_LANES | Trait.SIDE_EFFECT,
-    flow=Flow.ELSEWHERE,
+    flow=Continuation.ELSEWHERE,
     numbers=("offset",),
 )
 
@@ -169,12 +170,12 @@ def synchronize_globally(wave: Wave, operation: GlobalSync) -> None:
     wave.synchronize(operation, resource, value[wave.exec.trailing_zeros() % wave.lanes])
 
 
-@effect("s_endpgm", "s_endpgm_saved", traits=_ENDS, flow=Flow.ELSEWHERE)
+@effect("s_endpgm", "s_endpgm_saved", traits=_ENDS, flow=Continuation.ELSEWHERE)
 def end(wave: Wave) -> None:
     wave.end()
 
 
-@effect("s_trap", traits=_TRAPS, flow=Flow.ELSEWHERE, fixed_immediate=True)
+@effect("s_trap", traits=_TRAPS, flow=Continuation.ELSEWHERE, fixed_immediate=True)
 def trap(wave: Wave) -> None:
     # With no debugger attached, the trap handler returns from a debug trap.
     if (wave.operands["imm"].value & 0xFF) == _DEBUG_TRAP:
@@ -183,7 +184,7 @@ def trap(wave: Wave) -> None:
         wave.trap()
 
 
-@effect("s_sethalt", traits=Trait.SIDE_EFFECT, flow=Flow.ELSEWHERE, fixed_immediate=True)
+@effect("s_sethalt", traits=Trait.SIDE_EFFECT, flow=Continuation.ELSEWHERE, fixed_immediate=True)
 def halt(wave: Wave) -> None:
     if wave.operands["imm"].value & 1:
         wave.trap()
@@ -194,9 +195,9 @@ def halt(wave: Wave) -> None:
 @effect("s_sendmsg", traits=_SENDS_MESSAGE, fixed_immediate=True)
 def send_message(wave: Wave) -> None:
     message = wave.operands["imm"].value
-    if message == _MESSAGE_INTERRUPT:
+    if message == Message.INTERRUPT:
         wave.interrupt(wave.get(Register.M0, U32))
-    elif not (wave.target.has_gfx11_insts and message == _MESSAGE_FREE_VGPRS):
+    elif not (wave.target.has_gfx11_insts and message == Message.DEALLOC_VGPRS):
         raise Unsupported(f"with message {message}")
 
 
@@ -204,9 +205,9 @@ def send_message(wave: Wave) -> None:
 @effect("s_sendmsg_rtn_b64", traits=_ASKS_BY_MESSAGE, fixed_immediate=True, kind=U64)
 def ask_by_message(wave: Wave, kind: type[Int]) -> None:
     message = wave.operands["imm"].value
-    if message == _MESSAGE_REAL_TIME:
+    if message == Message.GET_REALTIME:
         wave.write("dst", _real_time(wave).to(kind))
-    elif message == _MESSAGE_SHADER_ENGINE and wave.target.has_gfx12_insts:
+    elif message == Message.GET_SE_AID_ID and wave.target.has_gfx12_insts:
         location = wave.location()
         wave.write("dst", (location.engine | (location.xcc << 16)).to(kind))
     else:

@@ -11,7 +11,7 @@ from rocjitsu.isa.traits import Trait, Traits
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 
-class Flow(Enum):
+class Continuation(Enum):
     """Where a wave goes after an instruction."""
 
     ONWARD = auto()
@@ -27,11 +27,11 @@ class Definition(NamedTuple):
     emit: Callable[[Wave], None]
     body: Callable[..., Any]  # The function that gives the meaning, which `emit` wraps.
     traits: Traits
-    flow: Flow = Flow.ONWARD
+    flow: Continuation = Continuation.ONWARD
     numbers: tuple[str, ...] = ()  # Modifiers that it reads with `Wave.number`, so one handler serves all.
     fixed_immediate: bool = False  # Whether it needs its immediate while code is generated.
     follows_mode: bool = False  # Whether MODE matters to it even in a scalar encoding.
-    only_transfers: bool = False  # A plain load or store, which may be given up halfway and run again.
+    is_plain_access: bool = False  # A plain load or store, which may be given up halfway and run again.
 
 
 DEFINITIONS: dict[str, Definition] = {}
@@ -50,18 +50,18 @@ def as_traits(traits: Trait | Traits) -> Traits:
 def effect(
     *names: str,
     traits: Trait | Traits = Trait.NONE,
-    flow: Flow = Flow.ONWARD,
+    flow: Continuation = Continuation.ONWARD,
     numbers: tuple[str, ...] = (),
     fixed_immediate: bool = False,
     follows_mode: bool = False,
-    only_transfers: bool = False,
+    is_plain_access: bool = False,
     **arguments: Any,
 ) -> Callable[[Body], Body]:
     """Define instructions by a function that acts on the wave. The function is also given `arguments`."""
 
     def register(body: Body) -> Body:
         emit = partial(body, **arguments)
-        declared = (as_traits(traits), flow, numbers, fixed_immediate, follows_mode, only_transfers)
+        declared = (as_traits(traits), flow, numbers, fixed_immediate, follows_mode, is_plain_access)
         for name in names:
             define(name, Definition(name, emit, emit, *declared))
         return body
@@ -71,4 +71,4 @@ def effect(
 
 def no_effect(*names: str, traits: Trait | Traits = Trait.NONE) -> Callable[[Body], Body]:
     """Define instructions that the emulator skips, by an empty function whose docstring says why."""
-    return effect(*names, traits=traits, flow=Flow.NO_EFFECT)
+    return effect(*names, traits=traits, flow=Continuation.NO_EFFECT)

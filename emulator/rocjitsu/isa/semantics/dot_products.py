@@ -85,8 +85,7 @@ def float_dot(wave: Wave, part: type[Value]) -> None:
     a, b = ([modifiers.read_packed(wave, index, part, half) for half in range(2)] for index in range(2))
     c = modifiers.with_addend_signs(wave, wave.read("src2", F32))
     total = _dot_of_pairs(wave, a, b, c)
-    ignores_clamp = wave.target.has_gfx11_insts
-    finished = total if ignores_clamp else modifiers.finish_result(wave, total, [c])
+    finished = total if wave.target.dot_ignores_clamp else modifiers.finish_result(wave, total, [c])
     modifiers.write_result(wave, finished, modifiers.lanes_to_write(wave))
 
 

@@ -66,7 +66,7 @@ class FlatAccess(LaneAccess):
             either(self._shares, by_bytes, lambda: LaneAccess.store(self, size, dwords), likely=False)
 
     def update(self, kind: type[Int], change: Callable[[Int, U32], Int]) -> Int:
-        """Only a dword lies in one piece. A wider atomic in scratch faults, as it does on the hardware."""
+        """Make an atomic. In scratch only a dword lies in one piece, so a wider one faults, as on a card."""
         return self._at(U32(0), self._in_scratch & (kind.bits == 32)).update(kind, change)
 
     def _at(self, position: U32, interleaved: Mask | None = None) -> LaneAccess:

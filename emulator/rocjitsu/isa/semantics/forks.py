@@ -10,13 +10,13 @@ from functools import partial
 from rocjitsu.ir.control import when
 from rocjitsu.ir.values import I16, U32, U64, Mask, where
 from rocjitsu.isa.instruction import Register
-from rocjitsu.isa.semantics.definitions import Flow, effect
+from rocjitsu.isa.semantics.definitions import Continuation, effect
 from rocjitsu.isa.semantics.wave import Wave
 from rocjitsu.isa.traits import Trait, Traits, Transfer
 
-_DEPTH_BIT, _MOST_ENTRIES = 29, 8  # the top of MODE holds the stack's depth
+_DEPTH_BIT, _MAX_ENTRIES = 29, 8  # the top of MODE holds the stack's depth
 _USES_STACK = Trait.WRITES_EXEC | Trait.HIDDEN_REGISTERS | Trait.SETS_MODE | Trait.SIDE_EFFECT
-_stack_branch = partial(effect, flow=Flow.ELSEWHERE, follows_mode=True)
+_stack_branch = partial(effect, flow=Continuation.ELSEWHERE, follows_mode=True)
 
 
 @_stack_branch(
@@ -46,6 +46,6 @@ def join(wave: Wave) -> None:
     depth = wave.mode >> _DEPTH_BIT
     with when(wave.read("src0", U32) == depth):
         wave.branch(Mask(False))
-    entry = 4 * ((depth - 1) % _MOST_ENTRIES)
+    entry = 4 * ((depth - 1) % _MAX_ENTRIES)
     wave.set(Register.EXEC, wave.get(entry, U64))
     wave.jump(wave.get(entry + 2, U64), wave.get_mode() - (1 << _DEPTH_BIT))

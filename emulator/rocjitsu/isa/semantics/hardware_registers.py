@@ -9,10 +9,10 @@ from collections.abc import Callable
 from rocjitsu.ir.values import U32, Mask, where
 from rocjitsu.isa import vgpr_msb
 from rocjitsu.isa.apertures import LDS_APERTURE, SCRATCH_APERTURE
-from rocjitsu.isa.features import Generation
+from rocjitsu.isa.features import Generation, Target
 from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Register
-from rocjitsu.isa.semantics.definitions import Flow, effect
+from rocjitsu.isa.semantics.definitions import Continuation, effect
 from rocjitsu.isa.semantics.mode import DYNAMIC_VGPRS, GPR_INDEXING, VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported, Wave
 from rocjitsu.isa.traits import Trait
@@ -39,7 +39,7 @@ def _rdna_id(wave: Wave) -> U32:
     return (at.slot & 31) | (simd << 8) | (wgp << 10) | (at.array << 16) | (at.engine << 18)
 
 
-_MOST_DYNAMIC_VGPRS = 256  # eight blocks of 32
+_MAX_DYNAMIC_VGPRS = 256  # eight blocks of 32
 _SETS_MODE = Trait.SETS_MODE | Trait.SIDE_EFFECT
 _SETS_INDEXING = Trait.READS_M0 | Trait.WRITES_M0 | Trait.SIDE_EFFECT
 _READS_STATUS = Trait.READS_SCC | Trait.READS_VCC | Trait.READS_EXEC
@@ -80,6 +80,16 @@ def get_hardware_register(wave: Wave) -> None:
     wave.write("dst", readers[field.register](wave).field(field.lowest, field.mask.bit_count()))
 
 
+def _absent_mode_bits(target: Target) -> int:
+    """The bits of MODE that a program cannot set. Ours for dynamic VGPRs lies in the fork stack's pointer."""
+    present = {
+        GPR_INDEXING: target.has_vgpr_index_mode,
+        VECTOR_SKIP: target.has_vskip,
+        DYNAMIC_VGPRS: target.has_fork_stack,
+    }
+    return sum(bit for bit, is_present in present.items() if not is_present)
+
+
 def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
     # Code is translated for one mode, so the wave goes on in the translation for its new one.
     wave.jump(wave.next_pc(), (wave.get_mode() & ~changed) | (bits & changed))
@@ -89,28 +99,32 @@ def _change_mode(wave: Wave, changed: int, bits: U32) -> None:
     "s_setreg_b32",
     "s_setreg_imm32_b32",
     traits=Trait.WRITES_HWREG | _SETS_MODE,
-    flow=Flow.ELSEWHERE,
+    flow=Continuation.ELSEWHERE,
     fixed_immediate=True,
 )
 def set_hardware_register(wave: Wave) -> None:
     field = HwregField.decode(wave.operands["imm"].value)
     if field.register == Hwreg.MODE:
-        absent = 0 if wave.target.has_vgpr_index_mode else GPR_INDEXING | VECTOR_SKIP | DYNAMIC_VGPRS
-        _change_mode(wave, field.mask & ~absent, wave.read("src0", U32) << field.lowest)
+        _change_mode(
+            wave, field.mask & ~_absent_mode_bits(wave.target), wave.read("src0", U32) << field.lowest
+        )
     elif field.register == Hwreg.SCHED_MODE and wave.target.has_expert_scheduling_mode:
         wave.branch(Mask(False))
     else:
         raise Unsupported(f"of hardware register {field.register}")
 
 
-@effect("s_round_mode", traits=_SETS_MODE, flow=Flow.ELSEWHERE, lowest=0)
-@effect("s_denorm_mode", traits=_SETS_MODE, flow=Flow.ELSEWHERE, lowest=4)
+@effect("s_round_mode", traits=_SETS_MODE, flow=Continuation.ELSEWHERE, lowest=0)
+@effect("s_denorm_mode", traits=_SETS_MODE, flow=Continuation.ELSEWHERE, lowest=4)
 def set_float_mode(wave: Wave, lowest: int) -> None:
     _change_mode(wave, 15 << lowest, wave.read("imm", U32) << lowest)
 
 
 @effect(
-    "s_set_vgpr_msb", traits=_SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Flow.ELSEWHERE, fixed_immediate=True
+    "s_set_vgpr_msb",
+    traits=_SETS_MODE | Trait.HIDDEN_REGISTERS,
+    flow=Continuation.ELSEWHERE,
+    fixed_immediate=True,
 )
 def choose_register_banks(wave: Wave) -> None:
     _change_mode(wave, vgpr_msb.MODE_BITS, U32(vgpr_msb.as_mode(wave.operands["imm"].value)))
@@ -121,10 +135,10 @@ def allocate_vector_registers(wave: Wave) -> None:
     """Set SCC if the wave may have so many VGPRs. Each wave has space for all, so only too many fail."""
     if not (wave.mode & DYNAMIC_VGPRS) or wave.lanes != 32:
         raise Unsupported("outside a wave32 kernel with dynamic VGPRs")
-    wave.set_scc(wave.read("src0", U32).field(0, 9) <= _MOST_DYNAMIC_VGPRS)
+    wave.set_scc(wave.read("src0", U32).field(0, 9) <= _MAX_DYNAMIC_VGPRS)
 
 
-@effect("s_setvskip", traits=_SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Flow.ELSEWHERE)
+@effect("s_setvskip", traits=_SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Continuation.ELSEWHERE)
 def set_vector_skip(wave: Wave) -> None:
     _change_mode(wave, VECTOR_SKIP, where(wave.read("src0", U32).bit(wave.read("src1", U32)), U32(-1), 0))
 
@@ -144,13 +158,17 @@ def choose_indexed_operands(wave: Wave) -> None:
     _set_m0_field(wave, 12, 4, wave.read("imm" if "imm" in wave.operands else "src1", U32))
 
 
-@effect("s_set_gpr_idx_on", traits=_SETS_INDEXING | _SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Flow.ELSEWHERE)
+@effect(
+    "s_set_gpr_idx_on",
+    traits=_SETS_INDEXING | _SETS_MODE | Trait.HIDDEN_REGISTERS,
+    flow=Continuation.ELSEWHERE,
+)
 def start_register_indexing(wave: Wave) -> None:
     set_register_index(wave)
     choose_indexed_operands(wave)
     _change_mode(wave, GPR_INDEXING, U32(-1))
 
 
-@effect("s_set_gpr_idx_off", traits=_SETS_MODE, flow=Flow.ELSEWHERE)
+@effect("s_set_gpr_idx_off", traits=_SETS_MODE, flow=Continuation.ELSEWHERE)
 def stop_register_indexing(wave: Wave) -> None:
     _change_mode(wave, GPR_INDEXING, U32(0))

@@ -129,7 +129,7 @@ def swap_rows(wave: Wave, distance: int) -> None:
 
     apply_register_indexing(wave)
     upper = sum(1 << lane for lane in range(wave.lanes) if lane & distance)
-    fi = wave.modifier("fi") or wave.target.has_gfx1250_insts
+    fi = wave.modifier("fi") or wave.target.permlane_swap_fetches_inactive
     fetched = [_fetch(wave, role, move, fi, wave.modifier("bound_ctrl")) for role in ("src0", "dst")]
     for role, rows, (value, lanes) in zip(("dst", "src0"), (upper, ~upper), fetched, strict=True):
         wave.write(role, value, lanes=lanes & rows)

@@ -39,13 +39,17 @@ def by_address(wave: Wave) -> LaneAccess:
 
 
 def _from_m0(wave: Wave) -> U32:
-    return wave.get(Register.M0, U32).field(0, wave.target.lds_address_bits) + wave.number("offset").view(U32)
+    return wave.get(Register.M0, U32).field(0, wave.target.m0_lds_offset_bits) + wave.number("offset").view(
+        U32
+    )
 
 
 def by_lane(wave: Wave) -> LaneAccess:
-    """A dword for each lane, from the address in M0 on. After GFX9 the sum wraps."""
+    """A dword for each lane, from the address in M0 on."""
     place = _from_m0(wave) + wave.lane * 4
-    return _at(wave, place.field(0, wave.target.lds_address_bits) if wave.target.has_gfx11_insts else place)
+    return _at(
+        wave, place.field(0, wave.target.m0_lds_offset_bits) if wave.target.wraps_addtid_address else place
+    )
 
 
 _WHOLE = {f"b{8 * size}": Payload(size) for size in (4, 8, 12, 16)}
@@ -59,14 +63,14 @@ _NARROW = {
 
 def _define_load(name: str, payload: Payload, at: Addressing = by_address, flags: Trait = Trait.NONE) -> None:
     traits = payload.loaded_from(Space.LDS, flags)
-    _with_offset(name, traits=traits, only_transfers=True, addressing=at, payload=payload)(transfers.load)
+    _with_offset(name, traits=traits, is_plain_access=True, addressing=at, payload=payload)(transfers.load)
 
 
 def _define_store(
     name: str, payload: Payload, at: Addressing = by_address, flags: Trait = Trait.NONE
 ) -> None:
     traits = payload.stored_to(Space.LDS, flags)
-    _with_offset(name, traits=traits, only_transfers=True, addressing=at, payload=payload)(transfers.store)
+    _with_offset(name, traits=traits, is_plain_access=True, addressing=at, payload=payload)(transfers.store)
 
 
 for _name, _payload in (_WHOLE | _NARROW).items():
@@ -114,8 +118,8 @@ for _size in (4, 8):
     _exchanges = Traits(accesses=(updates(Space.LDS, 2 * _size, AtomicKind.SWAP),))
     for _form, _unit in (("2", _size), ("2st64", 64 * _size)):
         _paired = partial(_with_two_offsets, size=_size, unit=_unit)
-        _paired(f"ds_read{_form}_b{8 * _size}", traits=_reads, only_transfers=True)(read_pair)
-        _paired(f"ds_write{_form}_b{8 * _size}", traits=_writes, only_transfers=True)(write_pair)
+        _paired(f"ds_read{_form}_b{8 * _size}", traits=_reads, is_plain_access=True)(read_pair)
+        _paired(f"ds_write{_form}_b{8 * _size}", traits=_writes, is_plain_access=True)(write_pair)
         _paired(f"ds_wrxchg{_form}_rtn_b{8 * _size}", traits=_exchanges)(exchange_pair)
 
 
@@ -178,7 +182,7 @@ def exchange_marked_dwords(wave: Wave) -> None:
         dwords = zip(halves(old), halves(data), strict=True)
         return join(*(where(new.bit(31), new.field(0, 31), kept) for kept, new in dwords))
 
-    access = _at(wave, by_address(wave).address.low & (~7 if wave.target.has_gfx1250_insts else 0xFFF8))
+    access = _at(wave, by_address(wave).address.low & ((1 << wave.target.condxchg_address_bits) - 8))
     wave.write("dst", transfers.update(wave, access, Atomic(U64, exchange), [wave.read("data", U64)]))
 
 

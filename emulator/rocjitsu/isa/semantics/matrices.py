@@ -31,7 +31,7 @@ from rocjitsu.isa.waits import WaitEvent
 
 _SUMMED_IN: dict[str, type[Number]] = {"f32": F32, "f16": F32, "bf16": F32, "f64": F64, "i32": I32}
 _SHORT: dict[str, type[Value]] = {"f16": F16, "bf16": BF16}
-_MOST_UNROLLED_PRODUCTS = 1 << 14
+_MAX_UNROLLED_PRODUCTS = 1 << 14
 _LARGEST = {"f16": 65504.0, "bf16": 255 * 2.0**120}
 _STEPS_IN_A_PASS = 64
 
@@ -166,7 +166,7 @@ def _addends(wave: Wave, row: MatrixInstruction) -> list[Number]:
 
 
 def _shorten(wave: Wave, element: str, total: F32) -> Value:
-    if _is_gfx1250_wmma(wave) and wave.mode & FP16_OVERFLOW:  # here even an infinity saturates
+    if wave.target.wmma_saturates_by_mode and wave.mode & FP16_OVERFLOW:  # here even an infinity saturates
         largest = F32(_LARGEST[element])
         total = where(abs(total) > largest, largest.with_sign_of(total), total)
     return total.to(F16) if element == "f16" else BF16.nearest(total)
@@ -197,7 +197,7 @@ def _add_in_passes(
 def _multiply_in_loops(wave: Wave, row: MatrixInstruction, a_dwords: list[U32], b_dwords: list[U32]) -> None:
     a, b = _staged_elements(wave, a_dwords, row.a), _staged_elements(wave, b_dwords, row.b)
     addends = _addends(wave, row)
-    limited = wave.modifier("clamp") or (_is_gfx1250_wmma(wave) and wave.mode & FP16_OVERFLOW)
+    limited = wave.modifier("clamp") or (wave.target.wmma_saturates_by_mode and wave.mode & FP16_OVERFLOW)
     saturates = row.accumulator == "i32" and limited
     d: Array[Number] = Array.of([I32(0)] * len(addends) if saturates else addends, wave.lanes)
     if row.scaled or row.microscaling:
@@ -223,9 +223,11 @@ def _choose(wave: Wave, variants: list[MatrixInstruction]) -> MatrixInstruction:
 
 def _has_fast_path(wave: Wave, row: MatrixInstruction) -> bool:
     """Whether the product is small and dense, and its C and D need no conversion."""
-    is_small = row.m * row.n * row.k * row.blocks <= _MOST_UNROLLED_PRODUCTS
+    is_small = row.m * row.n * row.k * row.blocks <= _MAX_UNROLLED_PRODUCTS
     is_modified = wave.modifier("clamp") or wave.flag("neg_lo", 2) or wave.flag("neg_hi", 2)
-    return is_small and not (row.sparse or is_modified or row.accumulator in _SHORT or _is_gfx1250_wmma(wave))
+    return is_small and not (
+        row.sparse or is_modified or row.accumulator in _SHORT or wave.target.wmma_saturates_by_mode
+    )
 
 
 def multiply_accumulate(wave: Wave, variants: list[MatrixInstruction]) -> None:

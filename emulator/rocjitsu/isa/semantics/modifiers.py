@@ -26,6 +26,7 @@ from rocjitsu.ir.values import (
     where,
 )
 from rocjitsu.ir.vectors import pack_mask, unpack_mask
+from rocjitsu.isa.field_values import OP_SEL_BITS, SdwaUnused
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.isa.semantics import dpp
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, GPR_INDEXING, IEEE, Rounding
@@ -34,9 +35,7 @@ from rocjitsu.isa.semantics.wave import Unsupported, Wave
 
 # The lowest bit and the width that each SDWA select stands for.
 _SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32), (0, 32))
-_SDWA_SIGN_EXTEND, _SDWA_PRESERVE = 1, 2
 _OUTPUT_SCALES = (1, 2, 4, 0.5)
-_DESTINATION_SELECT = 3
 _LLVM_ROUNDING = {Rounding.TOWARD_ZERO: 0, Rounding.NEAREST_EVEN: 1, Rounding.UP: 2, Rounding.DOWN: 3}
 _LARGEST_F16 = 65504
 
@@ -148,7 +147,11 @@ def read_source(wave: Wave, index: int, kind: Any) -> Any:
     value = read_moved(
         wave, index, UNSIGNED[max(kind.bits, 32)], kind.part if issubclass(kind, PackedPair) else kind
     )
-    if issubclass(kind, PackedPair) and wave.target.has_gfx11_insts and operand.kind is Kind.INLINE:
+    if (
+        issubclass(kind, PackedPair)
+        and wave.target.replicates_packed_inline_constants
+        and operand.kind is Kind.INLINE
+    ):
         value |= value << 16
     if wave.extension == "sdwa" and index < 2:
         lowest, width = _SDWA_FIELDS[wave.modifier(f"src{index}_sel")]
@@ -165,7 +168,11 @@ def is_in_both_halves(wave: Wave, index: int, kind: type[Value]) -> bool:
 
     gfx1250's manual has it in the high half and LLVM 22 in the low one, so either is served.
     """
-    return kind is BF16 and wave.target.has_gfx11_insts and wave.operands[f"src{index}"].kind is Kind.INLINE
+    return (
+        kind is BF16
+        and wave.target.replicates_packed_inline_constants
+        and wave.operands[f"src{index}"].kind is Kind.INLINE
+    )
 
 
 def read_moved(wave: Wave, index: int, kind: type[IntT], constant: type[Value]) -> IntT:
@@ -179,11 +186,12 @@ def read_packed(wave: Wave, index: int, kind: type[V], half: int) -> V:
     role = f"src{index}"
     selected = wave.flag(("op_sel", "op_sel_hi")[half], index)
     if is_in_both_halves(wave, index, kind):
-        if wave.target.has_gfx1250_insts and wave.flag("op_sel", index) != wave.flag("op_sel_hi", index):
+        takes_both_halves = wave.flag("op_sel", index) != wave.flag("op_sel_hi", index)
+        if wave.target.puts_bf16_constant_in_one_half and takes_both_halves:
             raise Unsupported("with both halves of an inline constant")
         selected = False
     if kind.bits == 32:
-        is_one_dword = wave.target.has_gfx1250_insts and wave.operands[role].kind is not Kind.VGPR
+        is_one_dword = wave.target.packed_scalar_is_one_dword and wave.operands[role].kind is not Kind.VGPR
         value = wave.read(role, kind, 1 if selected and not is_one_dword else 0)
     else:
         value = narrow(read_moved(wave, index, U32, kind) >> half_start(selected), kind)
@@ -210,7 +218,7 @@ def read_destination(wave: Wave, kind: type[V]) -> V:
 
 def _destination_half(wave: Wave) -> int:
     """The lowest bit of a 16-bit destination."""
-    return half_start(wave.flag("op_sel", _DESTINATION_SELECT))
+    return half_start(wave.flag("op_sel", OP_SEL_BITS["dst"]))
 
 
 def finish_result(
@@ -227,7 +235,7 @@ def finish_result(
     flushes = denormals is Denormals.FLUSHED or wave.mode.flushes_outputs(type(value))
     # A target with an IEEE mode ignores the output modifier in it, and where denormal results are allowed.
     may_scale = not wave.target.has_ieee_mode or (flushes and not (wave.mode & IEEE))
-    if wave.modifier("omod") and may_scale and not (is_packed and wave.target.has_gfx11_insts):
+    if wave.modifier("omod") and may_scale and not (is_packed and wave.target.omod_skips_packed_results):
         value = _scale_output(value, _OUTPUT_SCALES[wave.modifier("omod")])
     elif flushes and denormals not in (Denormals.KEPT, Denormals.RESULT_KEPT):
         value = flush(value)
@@ -269,9 +277,9 @@ def write_result(wave: Wave, value: Value, lanes: Int | None, high_half: HighHal
 def _place_sdwa_result(wave: Wave, result: U32) -> U32:
     lowest, width = _SDWA_FIELDS[wave.modifier("dst_sel")]
     unused = wave.modifier("dst_unused")
-    if unused == _SDWA_PRESERVE:
+    if unused == SdwaUnused.PRESERVE:
         return insert(wave.read("dst", U32), result.to(UNSIGNED[width]), lowest)
-    return result.view(I32 if unused == _SDWA_SIGN_EXTEND else U32).field(0, width).view(U32) << lowest
+    return result.view(I32 if unused == SdwaUnused.SIGN_EXTEND else U32).field(0, width).view(U32) << lowest
 
 
 def write_mask(wave: Wave, role: str, mask: Mask, lanes: Int | None, to_exec: bool) -> None:

@@ -77,7 +77,7 @@ def _each_elements_noise(wave: Wave, seed: U32) -> Callable[[U32], U32]:
 
     def draw(index: U32) -> U32:
         drawn = noise.value
-        is_used_up = index.bit(0) | (not wave.target.has_gfx1250_insts)
+        is_used_up = index.bit(0) | (not wave.target.halves_stochastic_noise)
         noise.value = where(is_used_up, next_noise(drawn), drawn)
         return where(is_used_up, drawn, drawn << 16)
 
@@ -94,7 +94,7 @@ def _convert_each(
     saturate = bool(wave.mode & FP16_OVERFLOW)
     for index in count(elements):
         value = decode(source, wave.target, codes.from_bit(index * source_bits))
-        if saturate and result_bits == 8 and wave.target.has_gfx1250_insts:
+        if saturate and result_bits == 8 and wave.target.saturating_fp8_makes_infinity_nan:
             value = where(value.is_infinite(), F32(math.nan), value)
         scaled = host_floats.multiply(value, factor)
         code = encode(result, wave.target, scaled, saturate=saturate, noise=noise(index) if noise else None)

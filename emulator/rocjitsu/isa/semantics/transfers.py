@@ -136,7 +136,7 @@ def define_vector_memory(prefix: str, space: Space, addressing: Callable[..., La
     def define(name: str, body: Callable[..., None], traits: Traits, **arguments: Any) -> None:
         arguments["addressing"] = partial(addressing, size=traits.accesses[0].size)
         is_plain = body is not memory_atomic
-        effect(f"{prefix}_{name}", traits=traits, numbers=("offset",), only_transfers=is_plain, **arguments)(
+        effect(f"{prefix}_{name}", traits=traits, numbers=("offset",), is_plain_access=is_plain, **arguments)(
             body
         )
 

@@ -175,7 +175,7 @@ def store(wave: Wave, components: int, half: int | None, in_instruction: bool) -
     values = wave.read_dwords("data")
     if half is not None:
         values = [lengthen(values[n // 2] >> (16 * (n % 2))) for n in range(half, half + components)]
-    missing = values[0] if wave.target.has_gfx12_insts else U32(0)
+    missing = values[0] if wave.target.has_default_component_broadcast else U32(0)
     given = Array.of([*values, *[missing] * (4 - components)], wave.lanes)
     element = Bitstream.zeros(4, wave.lanes)
     for place in count(4):

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rocjitsu.isa.features import Generation, Target
+from rocjitsu.isa.field_values import Scope
 from rocjitsu.isa.form import ModifierSlot
 from rocjitsu.isa.instruction import Instruction
 from rocjitsu.isa.syntax.lanes import dpp8_text, dpp16_text, swizzle_text
 from rocjitsu.isa.syntax.symbols import symbols
 
 _DEFAULT_BUFFER_FORMAT = 1
-_DEVICE_SCOPE = 2
-_SYSTEM_SCOPE = 3
 _SHOWS_ZERO_OFFSET = {Generation.GFX9: True, Generation.GFX11: False, Generation.GFX12: True}
 
 
@@ -59,7 +58,7 @@ def _matrix_neg(shown: _Shown) -> str:
 
 
 def _scalar_offset(shown: _Shown) -> str:
-    """With no register, the offset stands in the register's place instead."""
+    """The offset of a scalar access. With no register, it stands in the register's place instead."""
     is_shown = shown.value or _SHOWS_ZERO_OFFSET[shown.target.generation]
     return f"offset:{shown.value:#x}" if is_shown and "soffset" in shown.instruction.operands else ""
 
@@ -75,7 +74,7 @@ def _temporal_hint(access: str, third: str, seventh: str) -> Style:
     named = _named(f"TH_{access}_", ("", "NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", seventh))
 
     def style(shown: _Shown) -> str:
-        if shown.value == 3 and shown.other("scope") == _SYSTEM_SCOPE:
+        if shown.value == 3 and shown.other("scope") == Scope.SYSTEM:
             return f"th:TH_{access}_BYPASS"
         return named(shown) if seventh or shown.value != 7 else "th:0x7"
 
@@ -84,7 +83,7 @@ def _temporal_hint(access: str, third: str, seventh: str) -> Style:
 
 def _atomic_hint(shown: _Shown) -> str:
     names = ("", "RETURN", "NT", "NT_RETURN", "CASCADE_RT", "CASCADE_RT", "CASCADE_NT", "CASCADE_NT")
-    if shown.value >= 4 and shown.other("scope") < _DEVICE_SCOPE:
+    if shown.value >= 4 and shown.other("scope") < Scope.DEVICE:
         return f"th:TH_ATOMIC_{shown.value:#x}"
     return _named("TH_ATOMIC_", names)(shown)
 

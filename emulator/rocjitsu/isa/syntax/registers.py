@@ -18,7 +18,7 @@ def register_text(target: Target, operand: Operand) -> str:
         return f"src_{Special(number).name.lower()}"
     if kind is not Kind.SGPR:
         return _numbered("a" if kind is Kind.AGPR else "v", number, dwords)
-    pairs = _PAIRS_WITH_FLAT_SCRATCH if target.has_flat_scr_register else _PAIRS
+    pairs = _PAIRS_WITH_FLAT_SCRATCH if target.has_flat_scratch_operands else _PAIRS
     if pair := pairs.get(number & ~1):
         return pair if dwords > 1 else f"{pair}_{'hi' if number & 1 else 'lo'}"
     if number in _SINGLES:

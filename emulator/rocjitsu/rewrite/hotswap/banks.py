@@ -2,12 +2,9 @@
 
 from functools import cached_property
 
-from rocjitsu.code.blocks import BasicBlock, BlockExit
+from rocjitsu.code.blocks import CALLS, RETURNS, BasicBlock
 from rocjitsu.code.flow import ControlFlowGraph, entries
 from rocjitsu.isa.vgpr_msb import msbs_after
-
-_CALLS = (BlockExit.CALL, BlockExit.INDIRECT_CALL)
-_RETURNS = (BlockExit.RETURN, BlockExit.INDIRECT_JUMP)
 
 
 class BankAnalysis:
@@ -36,7 +33,7 @@ class BankAnalysis:
 
     @cached_property
     def _after_calls(self) -> list[int]:
-        calls = (block for block in self._flow.blocks.values() if block.exit in _CALLS)
+        calls = (block for block in self._flow.blocks.values() if block.exit in CALLS)
         return [start for block in calls for start in block.successors]
 
     def _follow(self, block: BasicBlock) -> None:
@@ -44,8 +41,8 @@ class BankAnalysis:
         for op in block.ops:
             self._at[op.pc] = msbs
             msbs = msbs_after(op.instruction, msbs)
-        onward = list(block.callees if block.exit in _CALLS and block.callees else block.successors)
-        for start in onward + (self._after_calls if block.exit in _RETURNS else []):
+        onward = list(block.callees if block.exit in CALLS and block.callees else block.successors)
+        for start in onward + (self._after_calls if block.exit in RETURNS else []):
             self._enter(start, msbs)
 
     def _enter(self, start: int, msbs: int | None) -> None:

@@ -5,6 +5,7 @@ from functools import reduce
 from operator import and_, or_
 
 from rocjitsu.code.blocks import BasicBlock
+from rocjitsu.hardware.chip import ComputeUnit
 from rocjitsu.isa.effects import AGPRS, FIRST_BIT, SGPRS, registers
 from rocjitsu.isa.instruction import Instruction, Kind, Register
 from rocjitsu.isa.properties import traits_of
@@ -17,7 +18,6 @@ from rocjitsu.rewrite.register_sets import FILES, extent
 _NAMEABLE_VGPRS, _ALL_SGPRS = 256, SGPRS.bit_length()
 _RESERVED_SGPRS = 6  # with `allocates_sgprs`, VCC, FLAT_SCRATCH and XNACK_MASK lie above the others
 _AGPR_ALIGNMENT, _SCRATCH_ALIGNMENT = 4, 16
-_SIMDS_OF_A_WGP = 4  # A CDNA compute unit has as many, and an RDNA one half as many.
 _GRANULES_OF_A_SIMD = 64  # VGPRs are allocated in this fraction of the register file
 _SMALLEST_VGPR_FILE = 1024  # among the GPUs that a generic RDNA object may run on
 _EVEN = int("01" * (_NAMEABLE_VGPRS // 2), 2)
@@ -41,7 +41,7 @@ class KernelBudget:
         self.touched = self._touched(blocks)
         self._agprs = extent(self.touched, Kind.AGPR)
         vgprs = max(self._most_vgprs() - round_up(self._agprs, _AGPR_ALIGNMENT), self._arch_vgprs)
-        sgprs = registers(Kind.SGPR, 0, Register.FLAT_SCRATCH) if target.has_flat_scr_register else SGPRS
+        sgprs = registers(Kind.SGPR, 0, Register.FLAT_SCRATCH) if target.has_flat_scratch_operands else SGPRS
         self.usable = sgprs | registers(Kind.VGPR, 0, min(vgprs, _NAMEABLE_VGPRS))
         # A stack of unknown depth starts where the fixed part ends, so nothing can be added there.
         has_scratch = target.has_architected_flat_scratch and not descriptor.dynamic_stack
@@ -81,12 +81,12 @@ class KernelBudget:
         """The registers that some blocks may read or write. Code that indexes them may touch any."""
         touched = 0
         for block in blocks:
-            reads, writes, inexact, _ = block.summary
+            reads, writes, hides_registers, _ = block.summary
             touched |= reads | writes
-            if inexact:
+            if hides_registers:
                 touched |= registers(Kind.VGPR, 0, self._arch_vgprs)
                 touched |= registers(Kind.AGPR, 0, self._vgprs - self._arch_vgprs) & AGPRS
-            if inexact and any(_indexes_sgprs(op.instruction) for op in block.ops):
+            if hides_registers and any(_indexes_sgprs(op.instruction) for op in block.ops):
                 touched |= registers(Kind.SGPR, 0, min(self._declared(".sgpr_count", _ALL_SGPRS), _ALL_SGPRS))
         return touched
 
@@ -97,8 +97,8 @@ class KernelBudget:
         total = min(target.total_vgprs, _SMALLEST_VGPR_FILE) if is_generic else target.total_vgprs
         total = total * target.lanes // self.lanes
         granule = total // _GRANULES_OF_A_SIMD
-        has_half_a_wgp = target.has_wgps and not self._descriptor.wgp_mode
-        simds = _SIMDS_OF_A_WGP // 2 if has_half_a_wgp else _SIMDS_OF_A_WGP
+        unit = ComputeUnit.of(target)
+        simds = unit.simds * unit.per_wgp if self._descriptor.wgp_mode else unit.simds
         workgroup = self._declared(".max_flat_workgroup_size", LARGEST_WORKGROUP)
         waves = -(-workgroup // (self.lanes * simds))
         return total // waves // granule * granule

@@ -125,7 +125,7 @@ def _touched(flow: ControlFlowGraph) -> int:
     """The registers that a probe reads or writes. Raises BadCode if it does what no probe may."""
     touched = 0
     for block in flow.blocks.values():
-        if block.exit in _UNFOLLOWED or block.summary.inexact:
+        if block.exit in _UNFOLLOWED or block.summary.hides_registers:
             raise BadCode(f"the registers of the probe's block at {block.start:#x} cannot all be known")
         for op in block.ops:
             if _uses_workgroup_state(op.instruction):

@@ -1,10 +1,10 @@
 """The few instructions that probes are made of, as each target spells them."""
 
 from rocjitsu.isa.features import CachePolicy, Generation, Target
+from rocjitsu.isa.field_values import Scope
 from rocjitsu.isa.instruction import Instruction, Operand, Register
 from rocjitsu.rewrite.fragments import ALU_WAITS, constant, control, make, sgpr, vgpr
 
-_DEVICE_SCOPE = 2
 _ATOMIC_ADD = {
     Generation.GFX9: "global_atomic_add_x2",
     Generation.GFX11: "global_atomic_add_u64",
@@ -37,7 +37,7 @@ def set_scc_if_nonzero(source: Operand) -> Instruction:
 def atomic_add(target: Target, base: int, offset: int, amount: int) -> Instruction:
     """A 64-bit atomic add that is coherent across the GPU. The arguments are the numbers of registers."""
     name = _ATOMIC_ADD[target.generation]
-    scope = _DEVICE_SCOPE if target.cache_policy is CachePolicy.SCOPE else 0
+    scope = Scope.DEVICE if target.cache_policy is CachePolicy.SCOPE else 0
     return make(name, "GLOBAL", addr=vgpr(offset), data=vgpr(amount, 2), base=sgpr(base, 2), scope=scope)
 
 

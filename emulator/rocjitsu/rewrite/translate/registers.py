@@ -61,7 +61,7 @@ def _used_by(blocks: Sequence[BasicBlock], kernels: Sequence[KernelDescriptor]) 
     used = registers(Kind.VGPR, 0)
     for block in blocks:
         used |= block.summary.reads | block.summary.writes
-    if any(block.summary.inexact for block in blocks):  # M0 may index any register that a kernel has.
+    if any(block.summary.hides_registers for block in blocks):  # M0 may index any register that a kernel has.
         used |= registers(Kind.SGPR, 0, Register.FLAT_SCRATCH)
         for kernel in kernels:
             used |= registers(Kind.VGPR, 0, kernel.accum_offset)

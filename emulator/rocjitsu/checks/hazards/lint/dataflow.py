@@ -9,15 +9,13 @@ from operator import attrgetter
 from rocjitsu.checks.hazards.lint.path_conditions import PathConditions, feasible_successors
 from rocjitsu.checks.hazards.scoreboard import BlockResult, Hazard, ScoreboardState, apply_rules, lds_hazard
 from rocjitsu.checks.hazards.summaries import HazardMode
-from rocjitsu.code.blocks import BasicBlock, BlockExit
+from rocjitsu.code.blocks import CALLS, RETURNS, BasicBlock, BlockExit
 from rocjitsu.code.flow import ControlFlowGraph
 from rocjitsu.isa.features import Target
 
 _MAX_CALL_DEPTH = 64
 _MAX_CONTEXTS = 8  # How many callers' states are followed past the first block of one function.
 _MAX_DISTINCT_STATES = 64  # How many a path-sensitive analysis keeps apart at one block.
-_CALLS = (BlockExit.CALL, BlockExit.INDIRECT_CALL)
-_RETURNS = (BlockExit.RETURN, BlockExit.INDIRECT_JUMP)
 
 
 def after_unknown_code(mode: HazardMode) -> ScoreboardState:
@@ -108,7 +106,7 @@ class HazardDataflow:
                 if self._jumps_to_another_file(block):
                     returning[after.mode] = after_unknown_code(after.mode)
                     continue
-                if block.exit in _RETURNS:
+                if block.exit in RETURNS:
                     returning[after.mode] = _join(returning.get(after.mode, after), after)
                 for edge in self._edges_from(block, after, conditions):
                     arrive(*edge)
@@ -180,7 +178,7 @@ def _apply_rules_to(target: Target, block: BasicBlock, state: ScoreboardState) -
 
 
 def _ends_in_call(block: BasicBlock) -> bool:
-    return block.exit in _CALLS or (block.exit is BlockExit.UNRESOLVED and block.end in block.successors)
+    return block.exit in CALLS or (block.exit is BlockExit.UNRESOLVED and block.end in block.successors)
 
 
 def _join(one: ScoreboardState, other: ScoreboardState) -> ScoreboardState:

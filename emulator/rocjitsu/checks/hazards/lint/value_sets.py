@@ -7,7 +7,7 @@ and the odd among the negative. A `ValueSet` has a bit for each class, so `|` is
 from collections.abc import Callable
 from functools import cache
 
-from rocjitsu.isa.branches import signed
+from rocjitsu.isa.field_values import signed
 
 ValueSet = int
 Comparison = Callable[[int, int], bool]

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from rocjitsu.code.descriptor import KernelDescriptor
+from rocjitsu.hardware.chip import ComputeUnit
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind, Register
 from rocjitsu.rewrite.fragments import sgpr
@@ -10,7 +11,6 @@ from rocjitsu.rewrite.register_sets import extent
 from rocjitsu.rewrite.translate.emitted import EmittedOp, assemble
 from rocjitsu.rewrite.translate.equivalents import LANES
 
-_SIMDS_OF_A_UNIT = 2
 _SPARE_VGPRS = 36  # for temporaries, and for the granule in which registers are allocated
 _VCC_SGPRS = 2
 _ID_X, _IDS_Y_AND_Z = sgpr(Register.TTMP0 + 9), sgpr(Register.TTMP0 + 7)
@@ -40,7 +40,7 @@ class Gfx12Startup(NamedTuple):
         return None
 
     def needs_wgp_mode(self, workgroup_size: int, vgprs: int) -> bool:
-        waves_of_a_simd = -(-workgroup_size // (LANES * _SIMDS_OF_A_UNIT))
+        waves_of_a_simd = -(-workgroup_size // (LANES * ComputeUnit.of(self.target).simds))
         vgprs_of_a_simd = self.target.total_vgprs * self.target.lanes // LANES
         return waves_of_a_simd * (vgprs + _SPARE_VGPRS) > vgprs_of_a_simd
 

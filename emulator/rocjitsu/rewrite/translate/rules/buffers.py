@@ -1,5 +1,6 @@
 """Buffer accesses. The program builds resources for the source, so each is converted where it is used."""
 
+from rocjitsu.isa.field_values import OobSelect
 from rocjitsu.isa.instruction import Instruction, Kind, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import NULL, constant, dwords_of, part, with_operands
@@ -14,7 +15,8 @@ _SWIZZLED = 31  # in its second dword
 _STRIDE = 0x3FFF << 16
 # GFX12's last dword: the components in order, 32-bit floats, and which bound to check.
 _UNTYPED = 0xFAC | (22 << 12)
-_CHECK_INDEX, _CHECK_OFFSET = _UNTYPED | (1 << 28), _UNTYPED | (3 << 28)
+_CHECK_INDEX = _UNTYPED | (OobSelect.INDEX << 28)
+_CHECK_OFFSET = _UNTYPED | (OobSelect.OFFSET << 28)
 
 rules.refuse(
     "converts data by a buffer format, and the target numbers those differently",

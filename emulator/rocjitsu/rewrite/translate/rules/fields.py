@@ -1,11 +1,11 @@
 """Bytes and halves of vector registers."""
 
-from rocjitsu.isa.branches import signed
+from rocjitsu.isa.field_values import OP_SEL_BITS, signed
 from rocjitsu.isa.instruction import Instruction, Operand
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.operands import CONSTANTS, bits_of, constant, flag, plain, signed_like
 
-_DESTINATION = 3  # its bit in `op_sel`
+_DESTINATION = OP_SEL_BITS["dst"]
 _ZERO_BYTE = 0x0C  # as v_perm_b32 selects it
 
 

@@ -1,5 +1,6 @@
 """Loads, stores and atomics by address, and their cache policies and ordering."""
 
+from rocjitsu.isa.field_values import Scope
 from rocjitsu.isa.instruction import Instruction, Operand
 from rocjitsu.isa.properties import accesses_of, traits_of
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS
@@ -12,7 +13,6 @@ from rocjitsu.rewrite.translate.rules.shuffles import lane_number
 
 rules = RuleSet()
 
-_UNIT, _ENGINE, _DEVICE, _SYSTEM = range(4)  # GFX12's scopes
 _RETURNS, _ATOMIC_NONTEMPORAL, _NONTEMPORAL = 1, 2, 1  # its temporal hints
 _SPACES = "flat global scratch buffer"
 
@@ -24,10 +24,14 @@ def _is_atomic(instruction: Instruction) -> bool:
 def _scope(out: Emitter, instruction: Instruction) -> int:
     sc0, sc1 = (instruction.modifiers.get(bit, 0) for bit in ("sc0", "sc1"))
     if _is_atomic(instruction):  # their sc0 asks for the old value
-        return _SYSTEM if sc1 else _DEVICE
+        return Scope.SYSTEM if sc1 else Scope.DEVICE
     if sc1:
-        return _SYSTEM if sc0 else _DEVICE
-    return _ENGINE if out.setting.wgp_mode and instruction.encoding != "SCRATCH" else _UNIT
+        return Scope.SYSTEM if sc0 else Scope.DEVICE
+    return (
+        Scope.SHADER_ENGINE
+        if out.setting.wgp_mode and instruction.encoding != "SCRATCH"
+        else Scope.COMPUTE_UNIT
+    )
 
 
 @rules.add_for_encodings(*FLAT_FAMILY)
@@ -108,7 +112,7 @@ def by_lane(out: Emitter, instruction: Instruction, name: str) -> None:
 def load_scalars(out: Emitter, instruction: Instruction) -> None:
     modifiers = {"offset": instruction.modifiers.get("offset", 0)}
     if instruction.modifiers.get("glc") and "dst" in instruction.operands:
-        modifiers["scope"] = _SYSTEM
+        modifiers["scope"] = Scope.SYSTEM
     out.put(out.equivalent(instruction.name), instruction.operands, modifiers)
 
 

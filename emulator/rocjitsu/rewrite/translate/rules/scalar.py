@@ -1,6 +1,6 @@
 """Scalar arithmetic, barriers, messages and hardware registers."""
 
-from rocjitsu.isa.branches import signed
+from rocjitsu.isa.field_values import WORKGROUP_BARRIER, Message, signed
 from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Instruction, Kind, Operand, Special
 from rocjitsu.isa.waits import WaitEvent, counter_of, wait_counts
@@ -11,8 +11,6 @@ from rocjitsu.rewrite.translate.rule_set import RuleSet, spelled
 
 rules = RuleSet()
 
-_WORKGROUP_BARRIER = -1
-_MESSAGE_INTERRUPT, _MESSAGE_REAL_TIME = 1, 131
 _SHARED_MODE_BITS = 0xFF | (1 << 23)  # rounding, denormals and FP16_OVFL
 
 
@@ -61,20 +59,20 @@ def barrier(out: Emitter, instruction: Instruction) -> None:
     """Wait for memory first, since CDNA shows a workgroup its own accesses in order with no wait."""
     out.emit("s_wait_loadcnt", 0)
     out.emit("s_wait_storecnt", 0)
-    out.emit("s_barrier_signal", _WORKGROUP_BARRIER)
-    out.emit("s_barrier_wait", _WORKGROUP_BARRIER)
+    out.emit("s_barrier_signal", WORKGROUP_BARRIER)
+    out.emit("s_barrier_wait", WORKGROUP_BARRIER)
 
 
 @rules.add("s_sendmsg")
 def send_message(out: Emitter, instruction: Instruction) -> None:
-    if (message := instruction.operands["imm"].value) != _MESSAGE_INTERRUPT:
+    if (message := instruction.operands["imm"].value) != Message.INTERRUPT:
         raise Untranslatable(f"sends message {message}, which has no equivalent")
     out.reencode(instruction)
 
 
 @rules.add("s_memrealtime")
 def read_real_time(out: Emitter, instruction: Instruction) -> None:
-    out.emit("s_sendmsg_rtn_b64", instruction.operands["dst"], _MESSAGE_REAL_TIME)
+    out.emit("s_sendmsg_rtn_b64", instruction.operands["dst"], Message.GET_REALTIME)
 
 
 @rules.add("s_memtime")

@@ -1,6 +1,7 @@
 """SDWA, which RDNA3 dropped: its selects become instructions around the plain operation."""
 
 from rocjitsu.isa.effects import effects, named_by
+from rocjitsu.isa.field_values import SdwaUnused
 from rocjitsu.isa.instruction import Instruction, Kind
 from rocjitsu.rewrite.translate.emitter import Emitter
 from rocjitsu.rewrite.translate.equivalents import constant_kind
@@ -11,7 +12,6 @@ from rocjitsu.rewrite.translate.rules.fields import extract, insert
 rules = RuleSet()
 
 _FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32), (0, 32))  # lowest bit and width
-_SIGN_EXTEND, _PRESERVE = 1, 2
 
 
 @rules.add_for_form("sdwa")
@@ -34,8 +34,8 @@ def translate_sdwa(out: Emitter, instruction: Instruction) -> None:
     result = out.copy(destination) if accumulates else out.vector()
     out.translate(with_operands(bare, dst=result))
     unused = modifiers.get("dst_unused", 0)
-    if unused == _SIGN_EXTEND:
+    if unused == SdwaUnused.SIGN_EXTEND:
         out.emit("v_bfe_i32", result, result, 0, width)
         out.emit("v_lshlrev_b32", destination, lowest, result)
     else:
-        insert(out, destination, result, lowest, width, keep=unused == _PRESERVE)
+        insert(out, destination, result, lowest, width, keep=unused == SdwaUnused.PRESERVE)
