@@ -53,6 +53,29 @@ def test_the_body_is_named_and_not_its_wrapper(mnemonic, expected):
     assert functions(explain(mnemonic, None)) == expected
 
 
+@pytest.mark.parametrize(
+    "pair", [("v_cmp_lt_f32", "v_cmp_nlt_f32"), ("v_permlane16_b32", "v_permlanex16_b32")]
+)
+def test_instructions_that_share_a_function_differ_in_its_arguments(pair):
+    first, second = ([line for line in explain(name, GFX1201)[1:] if name not in line] for name in pair)
+    assert first != second
+
+
+def test_the_command_takes_a_line_of_assembly():
+    line = "\tv_dual_mov_b32 v0, v1 :: v_dual_add_f32 v3, v2, v4  // 000000001900: CA080101"
+    lines = execute(ROCJITSU, "explain", line).stdout.splitlines()
+    assert [each for each in lines if each.startswith("v_")] == ["v_dual_mov_b32", "v_dual_add_f32"]
+
+
+@pytest.mark.parametrize(
+    ("mnemonic", "advice"),
+    [("ds_read_b32", "gfx1201 spells it ds_load_b32"), ("wmma", "nearest names are v_.*wmma")],
+)
+def test_advice_on_another_spelling(mnemonic, advice):
+    with pytest.raises(ValueError, match=advice):
+        explain(mnemonic, GFX1201)
+
+
 def test_operands_and_traits():
     text = " ".join(" ".join(explain("global_load_lds_ubyte", GFX942)).split())
     assert "traits READS_M0 memory READ GLOBAL, 1 byte memory WRITE LDS, 4 bytes" in text
@@ -70,7 +93,7 @@ def test_the_command_takes_a_product_and_any_case():
     [
         (["v_fmaa_f32"], "v_fma_f32"),
         (["--arch", "gfx942", "s_wait_alu"], "gfx1201"),
-        (["--arch", "gfx0", "s_nop"], "unknown GPU"),
+        (["--arch", "gfx0", "s_nop"], "is none of gfx90a"),
         ([""], "no instruction"),
     ],
 )

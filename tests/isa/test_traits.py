@@ -54,8 +54,15 @@ EXACT = (
 UNUSED = {
     "s_getreg_b32": Trait.READS_VCC | Trait.READS_EXEC,  # GFX12's STATUS register is not emulated.
     "s_barrier_init": Trait.READS_M0,
+    "s_alloc_vgpr": Trait.SIDE_EFFECT,  # Every wave has all its registers from the start.
+    **dict.fromkeys(("s_set_gpr_idx_idx", "s_set_gpr_idx_mode"), Trait.SIDE_EFFECT),  # M0 holds all of it.
     **{f"cluster_load_b{bits}": Trait.READS_M0 for bits in (32, 64, 128)},
     **{f"cluster_load_async_to_lds_b{bits}": Trait.READS_M0 for bits in (8, 32, 64, 128)},
+}
+# What a recording shows, but the hardware does not do.
+ONLY_EMULATED = {
+    "s_sethalt": Trait.TRAPS,  # Nothing could resume a halted wave.
+    "ds_permute_b32": Trait.ACROSS_LANES,  # It picks lanes one by one, but only the active ones.
 }
 # Definitions that choose by their immediate run with each of these.
 IMMEDIATES = {
@@ -219,7 +226,7 @@ def differences(target, lanes, plain):
             if traits.has(Trait.ACCUMULATES) and "dst" not in wave.values_read:
                 found.append("does not accumulate")
     exact = (EXACT | Trait.READS_EXEC) if plain.encoding in SCALAR else EXACT
-    if missing := seen & (exact | Trait.ACROSS_LANES) & ~traits.flags:
+    if missing := seen & (exact | Trait.ACROSS_LANES) & ~(traits.flags | ONLY_EMULATED.get(name, Trait.NONE)):
         found.append(f"lacks {missing}")
     if unseen := traits.flags & exact & ~seen & ~UNUSED.get(name, Trait.NONE):
         found.append(f"does not show {unseen}")

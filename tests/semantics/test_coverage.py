@@ -38,7 +38,7 @@ MEASURE = "from tools.mutation import checked_opcodes; print(*(name for _, name 
 def test_the_documented_tables_are_current():
     page = (CHECKOUT / "docs" / "accuracy.md").read_text()
     rows = [line for line in tables(set()).splitlines() if line.startswith("| gfx")]
-    assert len(rows) == 12
+    assert len(rows) == page.split("<!-- end of generated")[0].count("\n| gfx") >= 12
     for row in rows:
         without_what_is_checked = row.rsplit("|", 2)[0]
         assert without_what_is_checked in page

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rocjitsu.hardware.chip import PLAIN_CHIP, Chip, ComputeUnit, Layout
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1101, GFX1200, GFX1201
+from rocjitsu.isa.targets import GFX90A, GFX942, GFX950, GFX1100, GFX1101, GFX1200, GFX1201, TARGETS
 
 VENDOR_ID = 0x1002
 _FAMILY_AI = 141
@@ -78,3 +78,11 @@ def find_model(name: str) -> Model:
             return model
     known = ", ".join(f"{model.target.name} ({model.product})" for model in MODELS)
     raise ValueError(f"unknown GPU {name!r}; the known ones are {known}")
+
+
+def find_target(name: str) -> Target:
+    """The target with this name or product, in any letter case. ValueError lists the known ones."""
+    known = TARGETS | {model.product: model.target for model in MODELS}
+    if name.lower() not in known:
+        raise ValueError(f"{name!r} is none of {', '.join(TARGETS)}")
+    return known[name.lower()]

@@ -9,7 +9,7 @@ from rocjitsu.cli.tools import BAD_INPUT
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.reading import BadCode
-from rocjitsu.hardware.models import find_model
+from rocjitsu.hardware.models import find_target
 from rocjitsu.host import text
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.targets import TARGETS
@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _target(name: str) -> Target:
     try:
-        return TARGETS.get(name.lower()) or find_model(name).target
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(TARGETS)}") from None
+        return find_target(name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def code_objects_for(path: Path, arch: Target | None) -> Iterator[tuple[int, CodeObject]]:

@@ -5,42 +5,50 @@ import difflib
 import inspect
 import linecache
 from collections.abc import Callable, Iterator
+from enum import Enum
 from functools import cache, partial
 from typing import Any
 
 from rocjitsu.cli.tools import BAD_INPUT
-from rocjitsu.hardware.models import find_model
+from rocjitsu.hardware.models import find_target
 from rocjitsu.host import text
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.form import OperandSlot
 from rocjitsu.isa.opcodes import Opcode, opcodes
-from rocjitsu.isa.properties import traits_of
+from rocjitsu.isa.properties import original_name, traits_of
 from rocjitsu.isa.semantics import DEFINITIONS
 from rocjitsu.isa.semantics.atomics import Atomic
 from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.isa.semantics.dual import name_alone
 from rocjitsu.isa.targets import TARGETS
-from rocjitsu.isa.traits import MemoryAccess
+from rocjitsu.isa.traits import MemoryAccess, Trait
 
 _LABEL_COLUMNS = 12
+_SUGGESTIONS = 5
 _IMPLIED_SUFFIXES = {"VOP1": "_e32", "VOP2": "_e32", "VOPC": "_e32", "VOP3": "_e64", "VOP3P": "_e64"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "mnemonic", metavar="MNEMONIC", help="in any case, with or without a suffix like _e32"
+        "words", metavar="MNEMONIC", nargs="+", help="in any case; a whole instruction will do"
     )
     parser.add_argument("--arch", metavar="NAME", help="only this GPU (default: all)")
 
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        arch = arguments.arch and (TARGETS.get(arguments.arch.lower()) or find_model(arguments.arch).target)
-        print("\n".join(explain(arguments.mnemonic, arch)))
+        arch = arguments.arch and find_target(arguments.arch)
+        explanations = [explain(mnemonic, arch) for mnemonic in mnemonics_in(" ".join(arguments.words))]
+        print("\n\n".join(map("\n".join, explanations)))
     except ValueError as error:
         text.say(str(error))
         return BAD_INPUT
     return 0
+
+
+def mnemonics_in(assembly: str) -> list[str]:
+    """The mnemonic of a line of assembly, or both of a dual instruction's."""
+    return [(half.split() or [""])[0] for half in assembly.split("::")]
 
 
 def explain(mnemonic: str, arch: Target | None) -> list[str]:
@@ -51,7 +59,7 @@ def explain(mnemonic: str, arch: Target | None) -> list[str]:
         raise ValueError(_why_unknown(spelling, arch, targets))
     name = next(iter(rows.values()))[0].name
     facts = [("targets", _names(list(rows))), *_definition(name), *_traits(name)]
-    lines = [name, *(f"  {label:{_LABEL_COLUMNS}}{fact}" for label, fact in facts)]
+    lines = [name, *(f"  {label:{_LABEL_COLUMNS - 1}} {fact}" for label, fact in facts)]
     targets_by_encodings: dict[tuple[str, ...], list[Target]] = {}
     for target, found in rows.items():
         targets_by_encodings.setdefault(tuple(_encodings(found)), []).append(target)
@@ -73,16 +81,20 @@ def _spellings(target: Target) -> dict[str, list[Opcode]]:
 
 
 def _why_unknown(spelling: str, arch: Target | None, targets: list[Target]) -> str:
-    if arch and (others := [target for target in TARGETS.values() if spelling in _spellings(target)]):
-        return f"{arch.name} has no {spelling}; it is an instruction of {_names(others)}"
     names = {rows[0].name for target in targets for rows in _spellings(target).values()}
-    nearest = difflib.get_close_matches(spelling, names, n=5)
+    if arch and (others := [target for target in TARGETS.values() if spelling in _spellings(target)]):
+        original = original_name(_spellings(others[0])[spelling][0].name)
+        aliases = sorted(name for name in names if original_name(name) == original)
+        advice = f", and {arch.name} spells it {' or '.join(aliases)}" if aliases else ""
+        return f"{arch.name} has no {spelling}; it is an instruction of {_names(others)}{advice}"
+    containing = sorted(name for name in names if spelling and spelling in name)
+    nearest = difflib.get_close_matches(spelling, names, n=_SUGGESTIONS) or containing[:_SUGGESTIONS]
     advice = f"; the nearest names are {', '.join(nearest)}" if nearest else ""
     return f"{spelling!r} is no instruction of {arch.name if arch else 'any target'}{advice}"
 
 
 def _names(targets: list[Target]) -> str:
-    return " ".join(target.name for target in targets)
+    return " ".join(target.name for target in sorted(targets, key=lambda each: (each.generation, each.name)))
 
 
 def _definition(name: str) -> Iterator[tuple[str, str]]:
@@ -99,6 +111,14 @@ def _definition(name: str) -> Iterator[tuple[str, str]]:
         function = _unwrapped(value.operation if isinstance(value, Atomic) else value)
         if inspect.isfunction(function) or inspect.isbuiltin(function):
             yield argument, _source(function)
+        elif isinstance(value, Enum):
+            yield argument, value.name
+        elif isinstance(value, type):
+            yield argument, value.__name__
+        elif isinstance(value, int | str):
+            yield argument, str(value)
+    if definition.traits.has(Trait.MATRIX):
+        yield "matrices", "`rocjitsu mma` has their shapes and layouts"
     if definition.flow is Continuation.NO_EFFECT:
         yield "skipped", inspect.getdoc(body) or ""
 

@@ -3,8 +3,7 @@
 import argparse
 
 from rocjitsu.cli.tools import rewriting
-from rocjitsu.hardware.models import find_model
-from rocjitsu.isa.targets import TARGETS
+from rocjitsu.hardware.models import find_target
 from rocjitsu.rewrite import instrument
 
 
@@ -17,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _target(name: str) -> str:
     try:
-        return (TARGETS.get(name.lower()) or find_model(name).target).name
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(TARGETS)}") from None
+        return find_target(name).name
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def run(arguments: argparse.Namespace) -> int:

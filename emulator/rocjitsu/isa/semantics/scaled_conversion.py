@@ -160,6 +160,8 @@ for _small, _wide in product(("fp8", "bf8", "fp6", "bf6", "fp4"), _WIDE):
     _define(f"pk{_elements}_", _small, _wide, _elements)
     _define(f"pk{_elements}_", _small, _wide, _elements, stochastic=True)
     _widening = effect(
-        f"v_cvt_scale_pk{_elements}_{_wide}_{_small}", conversion=Conversion(_small, _wide, _elements)
+        f"v_cvt_scale_pk{_elements}_{_wide}_{_small}",
+        traits=Trait.ACROSS_LANES,  # Its scale may come from another lane, active or not.
+        conversion=Conversion(_small, _wide, _elements),
     )
     _widening(widen_with_selected_scale)
