@@ -195,3 +195,26 @@ def test_the_other_waves_catch_up_while_one_waits_for_a_load():
     passed, seen = np.zeros(128, np.uint32), np.zeros(128, np.uint32)
     Bench().run(exchange, passed, seen, grid=(128, 1, 1), workgroup=(128, 1, 1))
     assert (seen == (np.arange(128) ^ 64)).all()
+
+
+@pytest.mark.parametrize("setting_out", ["", "global_store_dword v1, v0, s[10:11]\ns_barrier"])
+@pytest.mark.parametrize("promote_after", [None, 0])
+def test_all_waves_have_loaded_before_one_stores_what_it_loaded(setting_out, promote_after):
+    """Each wave reads a counter that the first then raises. A card stores only after a load's latency."""
+    counting = f"""
+        s_load_dwordx4 s[8:11], s[0:1], 0
+        v_lshlrev_b32 v1, 2, v0
+        {setting_out}
+        v_mov_b32 v3, 0
+        global_load_dword v2, v3, s[8:9]
+        v_add_u32 v4, 1, v2
+        v_cmp_eq_u32 vcc, 0, v0
+        s_and_saveexec_b64 s[12:13], vcc
+        global_store_dword v3, v4, s[8:9]
+        s_mov_b64 exec, s[12:13]
+        global_store_dword v1, v2, s[10:11]
+        s_endpgm
+    """
+    counter, seen = np.array([7], np.uint32), np.zeros(256, np.uint32)
+    Bench(promote_after=promote_after).run(counting, counter, seen, grid=(256, 1, 1), workgroup=(256, 1, 1))
+    assert (counter[0], set(seen)) == (8, {7})

@@ -12,9 +12,8 @@ from vllm_plugin import seeded
 TERSE = transformers.LlamaConfig(**seeded.SMALL | {"vocab_size": 8})
 PROMPTS = [[3, 4, 5, 6, 7, 3, 4], [7, 1, 5]]
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 1, "prompt_lookup_max": 3}
-RACE = pytest.mark.xfail(reason="_insert_resampled_kernel has a race; see docs/vllm.md")
 RUNNERS = [
-    pytest.param({}, marks=RACE, id="triton"),
+    pytest.param({}, id="triton"),
     pytest.param({"VLLM_USE_V2_MODEL_RUNNER": "0"}, id="numba"),
 ]
 

@@ -92,6 +92,7 @@ class WaveState(Struct):
     stopped = Field(U32)  # a `StopReason`
     has_signaled = Field(U32)  # whether it has signaled a split barrier that is not complete yet
     is_ahead = Field(U32)  # whether it has stored, or passed a barrier, since it last let the others run
+    yields_before_store = Field(U32)  # whether its first global store since its start or a barrier is to come
     resume = Field(Pointer)  # the slot to run next, or the one at fault
     wanted_pc = Field(U64)  # of the block that it needs
     scratch = Field(Pointer)  # lanes are interleaved dword by dword, as on the hardware

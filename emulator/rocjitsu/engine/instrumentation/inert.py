@@ -146,6 +146,9 @@ class InertControl(ControlUnit):
     def before_load(self, address: Address) -> None:
         pass
 
+    def before_store(self, address: Address) -> None:
+        pass
+
     def after_store(self, address: Address) -> None:
         pass
 

@@ -46,6 +46,10 @@ class ControlUnit(ABC):
         """A load of each lane is about to be made, so this is a chance to let other waves run."""
 
     @abstractmethod
+    def before_store(self, address: Address) -> None:
+        """A store is about to be made, which is such a chance too."""
+
+    @abstractmethod
     def after_store(self, address: Address) -> None: ...
 
     @abstractmethod
@@ -98,6 +102,8 @@ class ThreadedControl(ControlUnit):
 
     def pause(self, reason: Pause) -> None:
         self._wave.is_ahead = int(reason is Pause.BARRIER)
+        if reason is Pause.BARRIER:
+            self._wave.yields_before_store = (self._workgroup.live > 1).to(U32)
         self._frame.stop(_PAUSES[reason], resume=self._terminator.not_taken)
 
     def end(self) -> None:
@@ -112,6 +118,13 @@ class ThreadedControl(ControlUnit):
         if address.space is Space.GLOBAL:
             with when(self._wave.is_ahead != 0, likely=False):
                 self._wave.is_ahead = 0
+                self.stop(StopReason.YIELDED)
+
+    def before_store(self, address: Address) -> None:
+        """On a card, waves that set out together have all issued their loads before one stores a result."""
+        if address.space is Space.GLOBAL:
+            with when(self._wave.yields_before_store != 0, likely=False):
+                self._wave.yields_before_store = 0
                 self.stop(StopReason.YIELDED)
 
     def after_store(self, address: Address) -> None:

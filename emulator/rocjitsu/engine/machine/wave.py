@@ -136,6 +136,7 @@ class WaveMachine(Wave):
         return self._memory.load_uniform(address, dwords)
 
     def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
+        self._control.before_store(address)
         self._memory.store(address, size, lanes, dwords)
         self._control.after_store(address)
 

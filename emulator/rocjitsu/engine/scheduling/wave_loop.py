@@ -128,6 +128,7 @@ def _start_workgroup(
         _set_registers(wave, resident, dispatch, system, index, work_items, startup)
         wave.index, wave.mode, wave.scratch = index, dispatch.mode, resident.scratch + scratch_offset
         wave.resume, wave.stopped, wave.has_signaled = dispatch.entry, StopReason.YIELDED, 0
+        wave.yields_before_store = (waves > 1).to(U32)
         if startup.named_barriers:
             Membership(wave.membership).barrier = 0
         if startup.ids_in_ttmps:
