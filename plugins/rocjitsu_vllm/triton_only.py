@@ -39,6 +39,8 @@ class TritonOnlyPlatform(EmulatedPlatform):
 
     @classmethod
     def apply_config_platform_defaults(cls, vllm_config: "VllmConfig") -> None:
+        from vllm.config import CompilationMode
+
         compilation = vllm_config.compilation_config
         for fusion in _FUSIONS_INTO_EXTENSIONS:
             if getattr(compilation.pass_config, fusion):
@@ -47,6 +49,8 @@ class TritonOnlyPlatform(EmulatedPlatform):
         if not {"all", "none"} & set(compilation.custom_ops):
             compilation.custom_ops.append("none")
         super().apply_config_platform_defaults(vllm_config)
+        if compilation.mode == CompilationMode.NONE and "-quant_fp8" not in compilation.custom_ops:
+            compilation.custom_ops.append("+quant_fp8")  # its PyTorch form pads a batch but not the scales
 
     @classmethod
     def check_and_update_config(cls, vllm_config: "VllmConfig") -> None:

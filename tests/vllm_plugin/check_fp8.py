@@ -24,6 +24,18 @@ INPUT_SCALE = 16 / torch.finfo(FP8).max
 
 STATIC = {"quant_method": "fp8", "activation_scheme": "static"}
 BLOCKS = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+CHANNELS = {
+    "quant_method": "compressed-tensors",
+    "format": "float-quantized",
+    "ignore": ["lm_head"],
+    "config_groups": {
+        "all": {
+            "targets": ["Linear"],
+            "weights": {"type": "float", "num_bits": 8, "strategy": "channel"},
+            "input_activations": {"type": "float", "num_bits": 8, "strategy": "token", "dynamic": True},
+        }
+    },
+}
 
 
 def quantize(weight, block):
@@ -46,7 +58,7 @@ def store_in_fp8(model, folder, quantization, block):
             stored[f"{name}_scale"] = scales.squeeze()
             stored[name.removesuffix("weight") + "input_scale"] = torch.tensor(INPUT_SCALE)
         else:
-            stored[f"{name}_scale_inv"] = scales.contiguous()
+            stored[f"{name}_scale_inv" if quantization is BLOCKS else f"{name}_scale"] = scales.contiguous()
     save_file(values, model / "model.safetensors")
     save_file(stored, folder / "model.safetensors")
     config = json.loads((model / "config.json").read_text()) | {"quantization_config": quantization}
@@ -59,10 +71,11 @@ def assert_close(run, model):
     assert max(seeded.assert_close(run, model, TOLERANCE)) <= TOLERANCE
 
 
-def test_quantizing_while_loading(tmp_path):
-    """The CPU has the weights as they were."""
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950"])
+def test_quantizing_while_loading(arch, tmp_path):
+    """The two have different 8-bit formats. The CPU has the weights as they were."""
     model = seeded.save(LLAMA, tmp_path)
-    run = seeded.generate(model, {"quantization": "fp8"})
+    run = seeded.generate(model, {"quantization": "fp8"}, options=[f"--arch={arch}"])
     assert_close(run, model)
     assert seeded.ran(run.report, "to_float8")
 
@@ -70,6 +83,7 @@ def test_quantizing_while_loading(tmp_path):
 # The model, the checkpoint's format, the rows and columns that share a scale, and vLLM's settings.
 CHECKPOINTS = {
     "tensors-compiled": (LLAMA, STATIC, (None, None), seeded.NO_WARM_UP | {"optimization_level": 3}),
+    "channels-and-cache": (LLAMA, CHANNELS, (1, None), {"dtype": "bfloat16", "kv_cache_dtype": "fp8"}),
     "blocks-of-experts": (MIXTRAL, BLOCKS, (128, 128), {}),
 }
 
