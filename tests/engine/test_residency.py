@@ -148,7 +148,7 @@ def places(target, chip, workgroups, waves, **segments):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.product)
 def test_workgroups_that_each_need_a_unit_get_one_each(model, advertised):
     units = model.chip.layout.units
-    chip = model.chip.advertising(advertised or units)
+    chip = model.chip.advertising(min(advertised or units, units))
     found = places(model.target, chip, units, 2, lds_bytes=model.target.lds_bytes)
     assert len(set(found)) == 2 * units
     assert all(first[:4] == second[:4] for first, second in zip(found[::2], found[1::2], strict=True))
