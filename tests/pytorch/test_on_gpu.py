@@ -15,7 +15,9 @@ PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--confcutdir", CHECKS
 HUNG_AFTER_SECONDS = 900
 
 
-@pytest.mark.parametrize("subject", ["operators", "types", "refusals", "device", "training", "compilers"])
+@pytest.mark.parametrize(
+    "subject", ["operators", "types", "refusals", "writes", "device", "training", "compilers"]
+)
 def test_on_the_host(subject):
     run = on_host(
         sys.executable,

@@ -15,6 +15,7 @@ import pytest
 
 # A case may skip itself for its parameters, so a function counts as skipped only after this many have.
 _ATTEMPTS = 12
+_LARGE = 1 << 22  # a size beyond which a case is likely to take long
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,10 +39,14 @@ def size(parameter: object) -> int:
     return 1
 
 
+def size_of_case(case: pytest.Item) -> int:
+    return size(case.callspec.params) if hasattr(case, "callspec") else 1
+
+
 def candidates(cases: list[pytest.Item]) -> list[pytest.Item]:
     """The cases to try, smallest first. The later ones are a sample, since neighbours skip alike."""
     cases = [case for case in cases if not case.get_closest_marker("skip")] or cases
-    ranked = sorted(cases, key=lambda case: size(case.callspec.params) if hasattr(case, "callspec") else 1)
+    ranked = sorted(cases, key=size_of_case)
     first = _ATTEMPTS // 3
     others = range(first, len(ranked))
     sampled = random.Random(0).sample(others, min(len(others), _ATTEMPTS - first))
@@ -66,11 +71,12 @@ class Runner:
         files: dict[Path, dict[str, list[pytest.Item]]] = defaultdict(lambda: defaultdict(list))
         for case in session.items:
             files[case.path][case.nodeid.partition("[")[0]].append(case)
-        # The files take turns, so a run that is cut short has still sampled each of them.
-        for turn in itertools.zip_longest(*(functions.items() for functions in files.values())):
-            for function, cases in filter(None, turn):
-                if function not in done:
-                    self._run(function, cases)
+        # The files take turns and large cases come last, so a run that is cut short has sampled each file.
+        turns = itertools.zip_longest(*(functions.items() for functions in files.values()))
+        in_turn = [entry for turn in turns for entry in turn if entry]
+        for function, cases in sorted(in_turn, key=lambda entry: min(map(size_of_case, entry[1])) > _LARGE):
+            if function not in done:
+                self._run(function, cases)
         return True
 
     def _run(self, function: str, cases: list[pytest.Item]) -> None:
