@@ -8,7 +8,7 @@ import torch
 
 from rocjitsu_torch import hip, library, settings, waiting
 from rocjitsu_torch.distributed import background
-from rocjitsu_torch.patching import patch
+from rocjitsu_torch.patching import patch, set_for_other_threads
 from rocjitsu_torch.runtime import (
     cudart,
     graph_trees,
@@ -75,6 +75,7 @@ def pose_as_rocm_build() -> None:
 def supply_for_inductor(config: Any) -> None:
     """Code from `torch.compile` allocates and launches by short cuts that lead to NVIDIA's runtime."""
     patch(config, "use_static_cuda_launcher", False)
+    set_for_other_threads(config, "use_static_cuda_launcher", False)
     patch(torch._C._dynamo.guards, "_empty_strided_cuda", empty_strided)
 
 

@@ -2,6 +2,7 @@
 
 import operator
 import warnings
+from typing import Any
 
 
 class PatchError(RuntimeError):
@@ -35,3 +36,11 @@ def set_default(owner: object, path: str, value: object) -> None:
     if can_set(owner, path):
         parent, _, name = path.rpartition(".")
         setattr(operator.attrgetter(parent)(owner) if parent else owner, name, value)
+        set_for_other_threads(owner, path, value)
+
+
+def set_for_other_threads(config: object, path: str, value: object) -> None:
+    """Newer releases of PyTorch keep an assigned option to its thread, and backward passes run on others."""
+    option: Any = getattr(config, "_config", {}).get(path)
+    if hasattr(option, "default"):
+        option.default = value

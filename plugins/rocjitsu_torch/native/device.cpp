@@ -18,6 +18,7 @@ using c10::DeviceIndex;
 using c10::Stream;
 
 DeviceIndex device_count() noexcept try {
+    if (!hip::has_library()) return 0;  // a CUDA build asks while it is imported, before the plugin is set up
     int count = 0;
     return hip::api().GetDeviceCount(&count) == hip::kSuccess ? static_cast<DeviceIndex>(count) : 0;
 } catch (const c10::Error& error) {

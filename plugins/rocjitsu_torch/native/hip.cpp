@@ -30,6 +30,7 @@ Api bind() {
 }  // namespace
 
 void use_library(const char* path) { library_path = path; }
+bool has_library() { return !library_path.empty(); }
 
 const Api& api() {
     static const Api bound = bind();

@@ -74,6 +74,7 @@ struct Api {
 
 // Names the runtime's library, which is not loaded until it is needed.
 void use_library(const char* path);
+bool has_library();
 const Api& api();
 
 // Throws torch.AcceleratorError unless the call succeeded.

@@ -232,3 +232,14 @@ def test_an_extension_without_hipcc_says_how_to_get_one(monkeypatch):
     monkeypatch.setattr(cpp_extension, "ROCM_HOME", None)
     with pytest.raises(RuntimeError, match=r"needs hipcc.*containers/run"):
         cpp_extension.CUDAExtension("example", ["example.cu"])
+
+
+def test_inductors_settings_reach_the_thread_of_a_backward_pass():
+    from torch._inductor import config
+
+    seen, values = [], one().requires_grad_()
+    values.register_hook(
+        lambda _: seen.append((config.use_static_cuda_launcher, config.triton.autotune_pointwise))
+    )
+    values.neg().backward(one())
+    assert seen == [(False, False)]
