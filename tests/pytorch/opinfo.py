@@ -53,8 +53,12 @@ EXACT_FUNCTIONS = {
     for kind, function in (("j", mpmath.besselj), ("y", mpmath.bessely))
     for order in (0, 1)
 }
+# The sign of each singular vector is free, as are the vectors that only complete a basis.
+SINGULAR_VECTORS = {"svd", "linalg.svd"}
 # They may pick any of several equal elements, which 16-bit samples often have.
 BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian"}
+# Where a float32 result misses the bound, and by what factor at most. docs/pytorch.md says why.
+BEYOND_THE_BOUND = {}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
 LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
 OPERATORS = {op.full_name: op for op in op_db if not op.name.startswith(LEFT_OUT)}
@@ -100,7 +104,8 @@ def call_of(op, sample):
     arguments = [sample.input, *sample.args]
     if op.name == "nn.functional.multi_head_attention_forward":
         arguments[10] = 0.0  # the dropout, without which its results can be compared
-    return tree_map(lambda value: "cpu" if names_device(value, "cuda") else value, (arguments, sample.kwargs))
+    keywords = {name: value for name, value in sample.kwargs.items() if name != "sparse"}  # of gradients
+    return tree_map(lambda value: "cpu" if names_device(value, "cuda") else value, (arguments, keywords))
 
 
 def to_float64(dtype, value):
@@ -117,6 +122,10 @@ def has_ties(tensor):
 
 def evaluate(op, arguments, keywords, backward):
     results = op(*arguments, **keywords)
+    if op.name in SINGULAR_VECTORS and results[0].numel():
+        count = results[1].shape[-1]
+        right = results[2].mT if op.name == "svd" else results[2]
+        results = results[1], results[0][..., :count].abs(), right[..., :count, :].abs()
     if op.name in BREAKING_TIES and has_ties(arguments[0]):
         values = tree_leaves(results)[0]
         return [
@@ -151,6 +160,7 @@ def compare(op, sample, task, options):
     exact = functools.cache(lambda: evaluate_exactly(op, *wide_call, backward))
     expected = evaluate(op, *call, backward)
     actual = evaluate(op, gpu_arguments, gpu_keywords, backward)
+    allowance = BEYOND_THE_BOUND.get((task.name, task.title), 1)
     tolerance = TOLERANCES.get(task.dtype, 1e-4)
     for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if op.name in FLOAT32_STATISTICS and index and not backward:
@@ -165,7 +175,7 @@ def compare(op, sample, task, options):
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
         elif options.bound or not torch.allclose(got, wanted, tolerance, tolerance, equal_nan=True):
             # A result beyond the tolerance is still right if the error is the CPU's.
-            precision.assert_within_bound(got, wanted, exact()[index])
+            precision.assert_within_bound(got, wanted, exact()[index], allowance)
 
 
 def expect_refusal(op, error):
@@ -274,7 +284,7 @@ def verdicts_of(tasks, options):
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("operators", nargs="*")
-    parser.add_argument("--samples", type=int, default=3, help="how many of each operator's samples")
+    parser.add_argument("--samples", type=int, default=1, help="how many samples of an operator in each type")
     parser.add_argument(
         "--dtype", type=lambda name: getattr(torch, name), action="append", help="may be given several times"
     )
@@ -304,11 +314,14 @@ def main():
     options = parse_options()
     tasks = list(tasks_of(options))
     totals = collections.defaultdict(collections.Counter)
+    outcomes = collections.defaultdict(set)
     for task, verdicts in zip(tasks, verdicts_of(tasks, options), strict=True):
         with options.results.open("a") as file:
             file.writelines(json.dumps(verdict) + "\n" for verdict in verdicts)
         outcome = max((verdict.outcome for verdict in verdicts), key=OUTCOMES.index, default="gpu")
         totals[task.title][outcome] += 1
+        if task.kind != "long-sums":
+            outcomes[task.name].add(outcome)
         details = [f"\n      sample {each.sample}: {each.detail}" for each in verdicts if each.detail]
         print(f"{outcome:5} {task.name} [{task.title}]", *details, sep="", flush=True)
     for title, counts in totals.items():
@@ -316,6 +329,8 @@ def main():
             f"{title}: {counts.total()} operators:",
             f"{counts['gpu']} on the GPU, {counts['cpu']} used the CPU, {counts['wrong']} wrong",
         )
+    on_cpu = sorted(name for name, seen in outcomes.items() if "cpu" in seen)
+    print(f"{len(on_cpu)} of {len(outcomes)} operators used the CPU:", *on_cpu)
     sys.exit(not tasks or any(counts["wrong"] for counts in totals.values()))
 
 

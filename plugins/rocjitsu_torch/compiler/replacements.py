@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -89,23 +89,58 @@ def _adaptive_average(image: Tensor, sizes: Sequence[int]) -> Tensor:
     return image
 
 
-@_replaces(aten.avg_pool3d.default)
+class _Window(NamedTuple):
+    dim: int
+    length: int
+    stride: int
+    padding: int
+
+
+def _windows(kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int]) -> list[_Window]:
+    rank = len(kernel)
+    return list(map(_Window, range(-rank, 0), kernel, stride or kernel, padding or [0] * rank))
+
+
+def _window_starts(window: _Window, pooled: Tensor) -> Tensor:
+    return torch.arange(pooled.shape[window.dim], device=pooled.device) * window.stride - window.padding
+
+
+def _window_volumes(windows: list[_Window], image: Tensor, pooled: Tensor, count_padding: bool) -> Any:
+    """With `ceil_mode`, the last window may reach past the padding, and that part never counts."""
+    lengths = []
+    for window in windows:
+        starts, margin = _window_starts(window, pooled), window.padding if count_padding else 0
+        ends = (starts + window.length).clamp(max=image.shape[window.dim] + margin)
+        lengths.append(_along(window.dim, ends - starts.clamp(min=-margin)))
+    return functools.reduce(torch.mul, lengths)
+
+
+@_replaces(aten.avg_pool2d.default, aten.avg_pool3d.default)
 def _average(
-    image: Tensor, kernel: list[int], stride: Sequence[int] = (), padding: Sequence[int] = (0,),
+    image: Tensor, kernel: list[int], stride: Sequence[int] = (), padding: Sequence[int] = (),
     ceil_mode: bool = False, count_padding: bool = True, divisor: int | None = None,
-) -> Tensor:  # fmt: skip
-    settings = [list(values) * (3 // len(values)) for values in (kernel, stride or kernel, padding)]
-    for dim, (length, step, pad) in enumerate(zip(*settings, strict=True), -3):
-        size = image.shape[dim]
-        count = pooling_output_shape(size, length, pad, step, 1, ceil_mode)
+) -> Any:  # fmt: skip
+    """Inductor's own lowering gives up on large windows."""
+    windows, sums = _windows(kernel, stride, padding), image
+    for dim, length, step, pad in windows:
+        count = pooling_output_shape(image.shape[dim], length, pad, step, 1, ceil_mode)
         starts = torch.arange(count, device=image.device) * step - pad
-        image = _window_sums(image, dim, starts, starts + length, length)
-        if divisor is None:
-            margin = pad if count_padding else 0
-            image = image / _along(
-                dim, (starts + length).clamp(max=size + margin) - starts.clamp(min=-margin)
-            )
-    return image if divisor is None else image / divisor
+        sums = _window_sums(sums, dim, starts, starts + length, length)
+    return sums / (divisor or _window_volumes(windows, image, sums, count_padding))
+
+
+@_replaces(aten.avg_pool2d_backward.default, aten.avg_pool3d_backward.default)
+def _average_backward(
+    gradient: Tensor, image: Tensor, kernel: list[int], stride: list[int], padding: list[int],
+    ceil_mode: bool, count_padding: bool, divisor: int | None,
+) -> Any:  # fmt: skip
+    """Each element sums over the windows that hold it. Inductor's lowering is wrong with `ceil_mode`."""
+    windows = _windows(kernel, stride, padding)
+    sums = gradient / (divisor or _window_volumes(windows, image, gradient, count_padding))
+    for dim, length, step, pad in windows:
+        places = torch.arange(image.shape[dim], device=image.device) + pad
+        sums = _window_sums(sums, dim, (places - length) // step + 1, places // step + 1, -(-length // step))
+    return sums
 
 
 def _dims_of(pooling: Any) -> int:
@@ -153,8 +188,7 @@ def _grid_sampler_backward(
 _BACKWARD_PASSES: dict[_Function, tuple[Any, ...]] = {
     _adaptive_average_backward: (aten._adaptive_avg_pool2d, aten._adaptive_avg_pool3d),
     _backward: (
-        aten.avg_pool3d, aten.multi_margin_loss,
-        aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d,
+        aten.multi_margin_loss, aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d,
     ),
     _max_pool_backward: (
         aten.adaptive_max_pool2d, aten.adaptive_max_pool3d, aten.max_pool3d_with_indices,

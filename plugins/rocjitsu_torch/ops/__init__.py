@@ -13,10 +13,12 @@ from rocjitsu_torch.ops import (  # noqa: F401  (importing them fills the table)
     creation,
     flash_attention,
     fourier,
+    gradients,
     householder,
     indexing,
     layers,
     linalg,
+    margin_loss,
     matmul,
     optimizers,
     quantized_matmul,
@@ -24,6 +26,7 @@ from rocjitsu_torch.ops import (  # noqa: F401  (importing them fills the table)
     scattering,
     sorting,
     special,
+    svd,
     training,
 )
 from rocjitsu_torch.ops.registry import IMPLEMENTATIONS, VALIDATED

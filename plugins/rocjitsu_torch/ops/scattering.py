@@ -15,7 +15,7 @@ from rocjitsu_torch.ops.precision import accumulator, widened
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
 _BLOCK = 64
-_BAG_MODES = ("sum", "mean", "amax")
+BAG_MODES = ("sum", "mean", "amax")
 
 
 @implements(aten.scatter_add.default, validate=True)
@@ -89,7 +89,7 @@ def embedding_bag(
 ) -> tuple[Any, ...]:  # fmt: skip
     """Returns the bags, the bag of each index, the sizes of the bags, and where each maximum came from."""
     require(indices.dim() == offsets.dim() == 1 and len(offsets) > include_last_offset)
-    require(table.dim() == 2 and table.is_floating_point() and 0 <= mode < len(_BAG_MODES))
+    require(table.dim() == 2 and table.is_floating_point() and 0 <= mode < len(BAG_MODES))
     require(weights is None or (weights.shape, weights.dtype) == (indices.shape, table.dtype))
     count = len(offsets) - include_last_offset
     positions = torch.arange(len(indices), device=table.device)
@@ -98,10 +98,10 @@ def embedding_bag(
     rows = widened(table.index_select(0, indices))
     rows = rows if weights is None else rows * weights[:, None]
     spare = rows.new_zeros(count + 1, table.shape[1])
-    bags = index_reduce(spare, 0, bins, rows, _BAG_MODES[mode], include_self=False)
+    bags = index_reduce(spare, 0, bins, rows, BAG_MODES[mode], include_self=False)
     sizes = bins.new_zeros(count + 1).index_put_([bins], torch.ones_like(bins), accumulate=True)[:count]
     origins = sizes
-    if _BAG_MODES[mode] == "amax" and len(indices):
+    if BAG_MODES[mode] == "amax" and len(indices):
         winners = positions[:, None].masked_fill(rows != bags[bins], len(indices) - 1)
         origins = indices[index_reduce(spare.long(), 0, bins, winners, "amin", include_self=False)[:count]]
     bookkeeping = (each.to(indices.dtype, copy=True) for each in (bag_of, sizes, origins))

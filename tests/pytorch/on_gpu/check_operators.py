@@ -90,12 +90,59 @@ def test_gradients_that_inductor_lacks(agree):
     agree(gradient, torch.randn(2, 3, 4, 5))
 
 
-def test_one_number_stands_for_every_axis_of_a_window(agree):
-    def gradient(image):
-        pooled = functional.avg_pool2d(image.requires_grad_(), [3], [2], [1])
-        return torch.autograd.grad(pooled, image, pooled)
+@pytest.mark.parametrize(
+    "window", [([3], [2], [1]), ((7, 6), 3, (3, 2), True), (3, 2, 1, True, False)], ids=str
+)
+def test_average_pooling_and_its_gradient(window, agree):
+    """One number may stand for every axis, and the last window may reach past the padding."""
 
-    agree(gradient, torch.randn(2, 5, 6))
+    def pool(image):
+        pooled = functional.avg_pool2d(image.requires_grad_(), *window)
+        return pooled, torch.autograd.grad(pooled, image, pooled)
+
+    agree(pool, torch.randn(2, 9, 8))
+
+
+def bags(x, mode, **options):
+    """Three bags, of which one is empty. One index is repeated, and one is padding."""
+    indices, offsets = (torch.tensor(each, device=x.device) for each in ([1, 4, 1, 0, 2], [0, 3, 3]))
+    return functional.embedding_bag(indices, x, offsets, mode=mode, padding_idx=2, **options)
+
+
+HANDWRITTEN_GRADIENTS = {
+    "cdist": lambda x: [torch.cdist(x[:3], x[2:], p) for p in (0.5, 1, 2, math.inf)],
+    "pdist": lambda x: [functional.pdist(x, 3)],
+    "embedding_bag": lambda x: [bags(x, "mean"), bags(x, "max"), bags(x, "sum", per_sample_weights=x[:, 0])],
+    "multilabel_margin_loss": lambda x: [
+        functional.multilabel_margin_loss(
+            x[:2], torch.tensor([[3, 0, -1, 1], [2, 2, 1, -1]], device=x.device)
+        )
+    ],
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", HANDWRITTEN_GRADIENTS)
+def test_handwritten_gradients(name, agree):
+    def gradients(x):
+        results = HANDWRITTEN_GRADIENTS[name](x.requires_grad_())
+        return results, [torch.autograd.grad(each, x, each) for each in results]
+
+    agree(gradients, torch.randn(5, 4), tolerance=1e-4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("shape", [(2, 7, 5), (2, 4, 6)], ids=str)
+def test_singular_value_decomposition(shape):
+    a = torch.randn(shape, dtype=torch.float64)
+    a[1] = a[1, :, :2] @ a[1, :2] * 1e-100  # of rank two, and tiny
+    left, values, right = (each.cpu() for each in torch.linalg.svd(a.cuda()))
+    count, scale = min(shape[1:]), a.abs().amax((1, 2), keepdim=True)
+    product = left[..., :count] * values[:, None] @ right[:, :count]
+    torch.testing.assert_close(product / scale, a / scale, rtol=0, atol=1e-13)
+    torch.testing.assert_close(values / scale[:, 0], torch.linalg.svdvals(a / scale), rtol=0, atol=1e-13)
+    for basis in (left, right):
+        torch.testing.assert_close(basis @ basis.mT, torch.eye(basis.shape[-1]).double().expand_as(basis))
 
 
 @pytest.mark.parametrize("queries", [1, 70])
