@@ -103,7 +103,14 @@ def _evaluate(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
         return float8.run_in_float32(op, arguments, keywords)
     if pointwise.covers(op):
         return pointwise.run(op, *arguments, **keywords)
-    return programs.run(op, *arguments, **keywords)
+    return programs.run(op, *calls.map_tensors(_on_device, arguments), **keywords)
+
+
+def _on_device(tensor: torch.Tensor) -> torch.Tensor:
+    """A scalar of the CPU is part of the signature, so the tape may hold its value."""
+    if tensor.is_cuda or tensor.dim():
+        return tensor
+    return torch.full((), tensor.item(), dtype=tensor.dtype, device="cuda")
 
 
 def _check_devices(op: OpOverload, values: list[Any]) -> None:

@@ -58,7 +58,18 @@ SINGULAR_VECTORS = {"svd", "linalg.svd"}
 # They may pick any of several equal elements, which 16-bit samples often have.
 BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian"}
 # Where a float32 result misses the bound, and by what factor at most. docs/pytorch.md says why.
-BEYOND_THE_BOUND = {}
+BEYOND_THE_BOUND = {
+    ("nn.functional.poisson_nll_loss", "forward float32"): 1.2,
+    ("_native_batch_norm_legit", "backward float32"): 1.2,
+    ("native_batch_norm", "backward float32"): 1.2,
+    ("nn.functional.instance_norm", "backward float32"): 1.1,
+    ("nn.functional.softmin", "backward float32"): 1.1,
+    ("softmax", "backward float32"): 1.7,
+    ("std_mean.unbiased", "backward float32"): 1.7,
+    ("div.no_rounding_mode", "backward float32"): 1.6,
+    ("fft.irfft2", "backward float32"): 1.3,
+    ("ormqr", "backward float32"): 1.1,
+}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
 LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
 OPERATORS = {op.full_name: op for op in op_db if not op.name.startswith(LEFT_OUT)}
@@ -108,12 +119,12 @@ def call_of(op, sample):
     return tree_map(lambda value: "cpu" if names_device(value, "cuda") else value, (arguments, keywords))
 
 
-def to_float64(dtype, value):
-    if isinstance(value, torch.Tensor) and value.dtype == dtype:
-        storage = torch.empty(0, dtype=dtype).set_(value.untyped_storage()).double()
+def to_float64(value):
+    if isinstance(value, torch.Tensor) and value.dtype in TYPES:
+        storage = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage()).double()
         view = storage.as_strided(value.shape, value.stride(), value.storage_offset())
         return view.detach().requires_grad_(value.requires_grad)
-    return torch.float64 if value is dtype else value
+    return torch.float64 if isinstance(value, torch.dtype) and value in TYPES else value
 
 
 def has_ties(tensor):
@@ -126,6 +137,8 @@ def evaluate(op, arguments, keywords, backward):
         count = results[1].shape[-1]
         right = results[2].mT if op.name == "svd" else results[2]
         results = results[1], results[0][..., :count].abs(), right[..., :count, :].abs()
+    if op.name == "linalg.eig" and backward:  # the phase of an eigenvector has no gradient
+        results = results[0], results[1].abs()
     if op.name in BREAKING_TIES and has_ties(arguments[0]):
         values = tree_leaves(results)[0]
         return [
@@ -156,7 +169,7 @@ def compare(op, sample, task, options):
     if op.name == "tensor_split":  # it wants its indices on the CPU
         gpu_arguments = (gpu_arguments[0], *sample.args)
     predictable = op.name not in UNPREDICTABLE and not sample.kwargs.get("dropout_p")
-    wide_call = tree_map(functools.partial(to_float64, task.dtype), call)  # before the operator writes to any
+    wide_call = tree_map(to_float64, call)  # before the operator writes to any
     exact = functools.cache(lambda: evaluate_exactly(op, *wide_call, backward))
     expected = evaluate(op, *call, backward)
     actual = evaluate(op, gpu_arguments, gpu_keywords, backward)

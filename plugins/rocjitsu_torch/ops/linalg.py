@@ -93,7 +93,7 @@ def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -
     return lower.mT if upper else _by_columns(lower, a.shape), info
 
 
-@implements(aten.cholesky.default)
+@implements(*[aten.cholesky.default] if hasattr(aten, "cholesky") else [])  # PyTorch 2.14 removed it
 def cholesky(a: Tensor, upper: bool = False) -> Tensor:
     return cholesky_ex(a, upper=upper, check_errors=True)[0]
 
@@ -197,26 +197,25 @@ def inverse(a: Tensor, *, check_errors: bool = False) -> tuple[Tensor, Tensor]:
 
 
 def _signed_diagonal(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Numbers whose product is the determinant, with the factors and pivots that they come from."""
+    """Numbers in float64 whose product is the determinant, with their factors and pivots."""
     _require_matrices(a)
-    factors, pivots, _ = lu_factor(a)
+    # Autograd takes the factors of a contiguous matrix for those of its transpose.
+    factors, pivots, _ = lu_factor((a.mT if a.is_contiguous() else a).double())
     diagonal = factors.diagonal(dim1=-2, dim2=-1)
     unswapped = pivots == torch.arange(1, a.shape[-1] + 1, device=a.device)
-    return torch.where(unswapped, diagonal, -diagonal), factors, pivots
+    return torch.where(unswapped, diagonal, -diagonal), factors.to(a.dtype), pivots
 
 
 @implements(aten._linalg_det.default)
-@in_float64
 def determinant(a: Tensor) -> tuple[Tensor, ...]:
     diagonal, *factorisation = _signed_diagonal(a)
-    return diagonal.prod(-1), *factorisation
+    return diagonal.prod(-1).to(a.dtype), *factorisation
 
 
 @implements(aten._linalg_slogdet.default)
-@in_float64
 def log_determinant(a: Tensor) -> tuple[Tensor, ...]:
     diagonal, *factorisation = _signed_diagonal(a)
-    return diagonal.sign().prod(-1), diagonal.abs().log().sum(-1), *factorisation
+    return diagonal.sign().prod(-1).to(a.dtype), diagonal.abs().log().sum(-1).to(a.dtype), *factorisation
 
 
 @implements(aten.linalg_matrix_exp.default, validate=True)

@@ -31,6 +31,7 @@ UNARY = {
     "unique": lambda x: (x * 3).long().unique(return_inverse=True, return_counts=True),
     "masks": lambda x: (x[x > 1], (x > 1).nonzero(), x.masked_select(x[0] < 0)),
     "indexing": lambda x: (x[[2, -1, 0]], x[:, torch.tensor([1, 4]), torch.tensor([0, 69])]),
+    "scalar_of_the_cpu": lambda x: [x.masked_fill(x > 0, torch.tensor(value)) for value in (2.0, 3.0)],
     "take": lambda x: x.mT.take(x.new_tensor(-80).long()),
     "index_put": lambda x: x.index_put_((torch.tensor([1, 1, 2]),), -x[0], accumulate=True),
     "masked_assignment": lambda x: x.index_put_((x < 0,), x[x < 0] * 2),
@@ -111,6 +112,10 @@ def bags(x, mode, **options):
 
 HANDWRITTEN_GRADIENTS = {
     "cdist": lambda x: [torch.cdist(x[:3], x[2:], p) for p in (0.5, 1, 2, math.inf)],
+    "determinants": lambda x: [x[:4].det(), x[1:].mT.det(), x[:3, :3].slogdet()[1], x[1:].slogdet()[1]],
+    "nearest_grid_sample": lambda x: [
+        functional.grid_sample(x[None, None], x.view(1, 5, 2, 2) / 2, "nearest", align_corners=False)
+    ],
     "pdist": lambda x: [functional.pdist(x, 3)],
     "embedding_bag": lambda x: [bags(x, "mean"), bags(x, "max"), bags(x, "sum", per_sample_weights=x[:, 0])],
     "multilabel_margin_loss": lambda x: [

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from torch.nn import functional
 
 from pytorch.on_gpu import precision
 
@@ -31,6 +32,12 @@ def test_the_math_library_keeps_its_precision(function):
     x = torch.linspace(-20, 20, 1000)
     exact = function(x.double())
     assert ((function(x.cuda()).cpu() - exact).abs() <= 1.5 * precision.unit_at(exact, torch.float32)).all()
+
+
+def test_the_gradient_of_mish_is_rounded_once():
+    x = torch.linspace(-1, 9, 500).half()
+    actual, exact = (precision.gradient_of(functional.mish, each).cpu() for each in (x.cuda(), x.double()))
+    assert ((actual - exact).abs() <= 0.51 * precision.unit_at(exact, torch.float16)).all()
 
 
 def test_a_factorisation_is_rounded_once():
