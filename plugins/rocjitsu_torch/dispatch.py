@@ -21,10 +21,10 @@ _TOUCHING_NO_DATA = {
     "_reshape_alias", "as_strided", "is_set_to", "set_.source_Storage", "set_.source_Tensor", "unfold",
     "view", "view_as_complex", "view_as_real",
 }  # fmt: skip
-# PyTorch composes these of other operations, but Inductor does better with each as a whole.
+# PyTorch composes these of other operations, but each is faster and more exact when compiled as a whole.
 _COMPILED_WHOLE = {
     "_safe_softmax", "abs", "constant_pad_nd", "cummax", "cummin", "logcumsumexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor",
+    "logical_not", "logical_or", "logical_xor", "mish_backward", "silu_backward",
 }  # fmt: skip
 # These take CPU tensors beside those of the device.
 _MIXING_DEVICES = {

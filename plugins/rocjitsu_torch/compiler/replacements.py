@@ -64,13 +64,6 @@ def _shrink_backward(gradient: Tensor, tensor: Tensor, threshold: float) -> Tens
     return gradient.masked_fill(tensor.abs() <= threshold, 0)
 
 
-@_replaces(aten.mish_backward.default)
-def _mish_backward(gradient: Tensor, x: Tensor) -> Any:
-    """The decomposition would round its intermediate results to 16 bits."""
-    wide = torch.promote_types(x.dtype, torch.float32)
-    return decomposition_table[aten.mish_backward.default](gradient.to(wide), x.to(wide))
-
-
 @_replaces(aten.index_copy.default)
 def _index_copy(target: Tensor, dim: int, index: Tensor, source: Tensor) -> Any:
     return aten.index_copy.default(target, dim, formulas.never_negative(index), source)

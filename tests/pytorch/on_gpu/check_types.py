@@ -34,9 +34,10 @@ def test_the_math_library_keeps_its_precision(function):
     assert ((function(x.cuda()).cpu() - exact).abs() <= 1.5 * precision.unit_at(exact, torch.float32)).all()
 
 
-def test_the_gradient_of_mish_is_rounded_once():
+@pytest.mark.parametrize("function", [functional.mish, functional.silu])
+def test_the_gradient_of_an_activation_is_rounded_once(function):
     x = torch.linspace(-1, 9, 500).half()
-    actual, exact = (precision.gradient_of(functional.mish, each).cpu() for each in (x.cuda(), x.double()))
+    actual, exact = (precision.gradient_of(function, each).cpu() for each in (x.cuda(), x.double()))
     assert ((actual - exact).abs() <= 0.51 * precision.unit_at(exact, torch.float16)).all()
 
 
