@@ -1,4 +1,7 @@
-"""Times a warm SmolLM2 on the GPU and on the CPU of one process, and prints the seconds as JSON."""
+"""Times a warm language model on the GPU and on the CPU of one process, and prints the seconds as JSON.
+
+Run it as: rocjitsu-run python benchmarks/model.py [--only-cpu | --billion]
+"""
 
 import json
 import statistics
@@ -8,10 +11,19 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROUNDS = 3
+# With SmolLM2's vocabulary, these make 1.07 billion parameters.
+BILLION = {
+    "hidden_size": 2048,
+    "intermediate_size": 5632,
+    "num_hidden_layers": 22,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 4,
+    "head_dim": 64,
+}
 
 
 def seconds(work: Callable[[], torch.Tensor]) -> float:
@@ -40,7 +52,20 @@ def generate(model: Any) -> float:
     return seconds(lambda: model.generate(**prompt, max_new_tokens=8, do_sample=False, pad_token_id=0))
 
 
+def billion() -> tuple[float, float]:
+    """The seconds of eight bf16 tokens of a seeded model, on the GPU and on the CPU."""
+    torch.manual_seed(0)
+    factory: Any = AutoModelForCausalLM
+    model = factory.from_config(AutoConfig.from_pretrained(MODEL, **BILLION), dtype=torch.bfloat16).eval()
+    model.generation_config.eos_token_id = None  # a random model could stop early
+    native = generate(model)
+    return generate(model.to("cuda")), native
+
+
 def main() -> None:
+    if sys.argv[1:] == ["--billion"]:
+        print(json.dumps(billion()))
+        return
     on_cpu = load("cpu", torch.float32)
     if sys.argv[1:] == ["--only-cpu"]:
         print(generate(on_cpu))
