@@ -18,11 +18,13 @@ FAULTS = {
     "trap": ("trap", "trap", LAUNCH_FAILURE),
     "illegal_instruction": ("illegal-instruction", "run_garbage", LAUNCH_FAILURE),
     "endless_kernel": ("timeout", "spin", LAUNCH_FAILURE),
+    "wild_store_in_a_repeated_launch": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
+    "endless_repeated_launch": ("timeout", "spin", LAUNCH_FAILURE),
 }
 
 
 def run_to_fault(case, threads=2):
-    options = ["--threads", str(threads), *(["--kernel-timeout", "1"] if case == "endless_kernel" else [])]
+    options = ["--threads", str(threads), *(["--kernel-timeout", "1"] if "endless" in case else [])]
     run = in_container(built("faults"), case, options=options, check=False)
     assert run.status == 1, run.stderr
     assert "not supported" not in run.stderr

@@ -52,6 +52,10 @@ class ProcessChecker:
 
             self.allocations = allocations.AllocationTable()
 
+    @property
+    def only_counts(self) -> bool:
+        return not (self._checks.names or self._checks.blocks)
+
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]":
         """The plugins for a kernel whose code object is loaded at the address `origin`."""
         checks = self._checks

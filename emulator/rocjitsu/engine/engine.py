@@ -8,10 +8,11 @@ from rocjitsu.engine.jit.promotion import WORTH_COMPILING
 from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.native.host import HostCpu, this_host
 from rocjitsu.engine.native.library import RoutineLibrary
-from rocjitsu.engine.scheduling.dispatch import Dispatch
+from rocjitsu.engine.scheduling.dispatch import Dispatch, serials
 from rocjitsu.engine.scheduling.global_sync import GlobalWaveSync
 from rocjitsu.engine.scheduling.kernel import RunnableKernel
 from rocjitsu.engine.scheduling.placement import Placement
+from rocjitsu.engine.scheduling.short_launch import ShortLaunch
 from rocjitsu.engine.scheduling.timing import KernelClock, Timeout
 from rocjitsu.engine.scheduling.workers import Workers
 from rocjitsu.engine.scheduling.workgroups import ProcessResources
@@ -86,14 +87,25 @@ class EngineContext:
         if launch.lds_bytes > (limit := self._cache.target.lds_bytes):
             raise ValueError(f"a workgroup has at most {limit} bytes of LDS, not {launch.lds_bytes}")
         kernel = self._verified.get(launch.descriptor) or self._verify(launch.descriptor)
-        return Dispatch(self._workers, self._process, kernel, launch, timeout)
+        geometry, state = kernel.new_state(launch)
+        regions = self._process.space.table()
+        kernel.prepare(state, next(serials), regions, launch.addresses)
+        monitors = [plugin.begin(launch) for plugin in kernel.plugins]
+        return Dispatch(self._workers, self._process, kernel, geometry, state, regions, monitors, timeout)
+
+    def short_launch(self, launch: Launch, timeout: Timeout | None = None) -> ShortLaunch:
+        """A quicker way to repeat a launch whose dispatch `was_short`. It serves until `code_changed`."""
+        kernel = self._verified.get(launch.descriptor) or self._verify(launch.descriptor)
+        return ShortLaunch(self._workers, self._process, kernel, launch, timeout)
 
     def _verify(self, descriptor: int) -> RunnableKernel:
         verified = self._verified
         kernel = self._kernels.get(descriptor)
         if kernel is None or not kernel.matches_memory():
             with self._workers.clock.paused():
-                kernel = RunnableKernel(self._cache, self._process.space, descriptor, self._make_plugins)
+                kernel = RunnableKernel(
+                    self._cache, self._workers, self._process.space, descriptor, self._make_plugins
+                )
             self._kernels[descriptor] = kernel
         verified[descriptor] = kernel
         return kernel

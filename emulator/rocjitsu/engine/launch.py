@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from rocjitsu.hardware.chip import pieces
 
+# What differs between launches of one kernel and shape: `kernarg`, `packet`, `queue` and `dispatch_id`.
+LaunchAddresses = tuple[int, int, int, int]
+
 
 class Launch(NamedTuple):
     """A kernel dispatch. Addresses are GPU addresses."""
@@ -19,6 +22,10 @@ class Launch(NamedTuple):
     packet: int = 0
     queue: int = 0
     dispatch_id: int = 0
+
+    @property
+    def addresses(self) -> LaunchAddresses:
+        return self.kernarg, self.packet, self.queue, self.dispatch_id
 
     @property
     def workgroups(self) -> list[int]:

@@ -23,6 +23,8 @@ _COMPLETION_SIGNAL = 7  # the index of that qword, in every type of packet
 _READ_POINTER_AT = 128  # in amd_queue_t, which kernels can ask for
 
 _DISPATCH = struct.Struct("<2xH3H2x3I2I2Q")
+# The same packet as its kernel and shape, from `setup` to `kernel_object`, and then its arguments.
+_DISPATCH_KEY = struct.Struct("<2x38sQ")
 _BARRIER = struct.Struct("<8x5Q")
 _BARRIER_VALUE = struct.Struct("<8xQqqI")
 _INDIRECT_BUFFER = struct.Struct("<8xQI")
@@ -51,7 +53,9 @@ class AqlQueue(UserQueue):
         super().__init__(context, ring, activity)
         self._launcher = launcher
         self._octets = context.memory.octets
+        self._address = ring.read_pointer - _READ_POINTER_AT
         self._run: KernelRun | None = None
+        self._key = b""  # of the dispatch at the head
         self._started = 0  # the GPU's clock when the packet at the head started
 
     def interrupt(self) -> None:
@@ -75,9 +79,9 @@ class AqlQueue(UserQueue):
             else:
                 self._started = clock()
                 state = _HANDLERS.get(octets[packet], AqlQueue._unknown)(self, packet)
-            if state is QueueState.WAITING and not self._run:
-                self._waiting_since = self._waiting_since or self._started * TICK_NANOSECONDS
             if state is not None:
+                if state is QueueState.WAITING and not self._run:
+                    self._waiting_since = self._waiting_since or self._started * TICK_NANOSECONDS
                 return QueueState.BUSY if completed else state
             if self._waiting_since:
                 self._trace_wait()
@@ -89,7 +93,16 @@ class AqlQueue(UserQueue):
         return QueueState.BUSY
 
     def _dispatch(self, packet: int) -> QueueState | None:
-        """Validates and starts an `hsa_kernel_dispatch_packet_t`."""
+        """Starts an `hsa_kernel_dispatch_packet_t`."""
+        self._key, kernarg = _DISPATCH_KEY.unpack_from(self._octets, packet)
+        address = self.ring.start + packet - self._ring_offset
+        if self._key not in self._launcher.repeats or self._has_ended:
+            return self._dispatch_anew(packet, address)
+        self._run = run = self._launcher.repeat(self._key, (kernarg, address, self._address, self._position))
+        return self._advance(run) if run else None
+
+    def _dispatch_anew(self, packet: int, address: int) -> QueueState | None:
+        """Validates and starts a dispatch that repeats no short one."""
         fields = _DISPATCH.unpack_from(self._octets, packet)
         setup, width, height, depth, _, _, _, scratch_bytes, lds_bytes, descriptor, kernarg = fields
         if not (setup & 3):
@@ -109,8 +122,8 @@ class AqlQueue(UserQueue):
             kernarg,
             lds_bytes,
             scratch_bytes,
-            self.ring.start + packet - self._ring_offset,
-            self.ring.read_pointer - _READ_POINTER_AT,
+            address,
+            self._address,
             self._position,
         )
         try:
@@ -133,6 +146,7 @@ class AqlQueue(UserQueue):
         self._run = None
         self._report_run(run)
         if status is DispatchStatus.FINISHED:
+            self._launcher.remember(self._key, run)
             return None
         if status is DispatchStatus.FAULTED:
             self._raise_fault(run.fault)

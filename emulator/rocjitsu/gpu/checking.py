@@ -37,6 +37,10 @@ class ProcessChecks(Protocol):
     @property
     def allocations(self) -> AllocationTracker | None: ...
 
+    @property
+    def only_counts(self) -> bool:
+        """Whether the plugins do no more than count in native code."""
+
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":
         """The instrumentation plugins for a kernel whose PCs are counted from `origin`."""
 
@@ -45,6 +49,7 @@ class NoChecks:
     """The ProcessChecks of a process that nothing checks."""
 
     allocations = None
+    only_counts = True
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":
         return ()

@@ -4,14 +4,15 @@ This is the work of a real GPU's dispatcher. A dispatch names its kernel by the 
 is declared in ROCr's `loader/AMDHSAKernelDescriptor.h`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from rocjitsu.code.loaded import KernelNames
 from rocjitsu.code.translation_mark import Mark, read_mark
-from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch
+from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch, LaunchAddresses
 from rocjitsu.engine.scheduling.timing import KernelClock, Timeout
 from rocjitsu.engine.settings import wants_fast_paths
 from rocjitsu.gpu.activity import Finding, GpuActivity, KernelStats, RunningKernel
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from rocjitsu.engine.engine import Engine, EngineContext
     from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
     from rocjitsu.engine.scheduling.dispatch import Dispatch
+    from rocjitsu.engine.scheduling.short_launch import ShortLaunch
+
+_MAX_SHORT_LAUNCHES = 4096  # that a launcher remembers
 
 # ROCr's own copy and fill shaders are bare code, with no symbols.
 UNNAMED_KERNEL = "(unnamed)"
@@ -36,6 +40,14 @@ class KernelInfo(NamedTuple):
     origin: int  # the address that its PCs are counted from
     target: Target
     refusal: Mark | None = None  # why the translator left it out
+
+
+class Repeat(NamedTuple):
+    """A launch that was short, with what it takes to run another of its kernel and shape."""
+
+    kernel: KernelInfo
+    launch: Launch
+    short_launch: "ShortLaunch"
 
 
 class LaunchRefused(Exception):
@@ -88,6 +100,7 @@ class KernelLauncher:
         self._context = context
         self._kernels: dict[int, KernelInfo] = {}
         self._engine_contexts: dict[Target, EngineContext] = {}
+        self.repeats: dict[Hashable, Repeat] = {}  # by a key that stands for the kernel and the shape
         self._names = KernelNames(context.space.read)
         # A kernel may be waiting for its process, which cannot answer while it is stopped.
         self._timeout = None if pool.timeout is None else Timeout(pool.timeout, context.is_stalled)
@@ -95,6 +108,7 @@ class KernelLauncher:
     def code_changed(self) -> None:
         """Forgets what is known of kernels, since the runtime has invalidated the instruction cache."""
         self._kernels.clear()
+        self.repeats.clear()
         for engine_context in self._engine_contexts.values():
             engine_context.code_changed()
 
@@ -108,16 +122,43 @@ class KernelLauncher:
                 kernel, f"it is given {launch.lds_bytes:,} bytes of LDS, and the limit is {limit:,}"
             )
         kernel.stats.dispatches += 1
-        engine = self._pool.engines.get(kernel.target)
-        if engine is None or 0 in launch.grid:
+        if not self._pool.engines or 0 in launch.grid:
             return None
-        if kernel.target not in self._engine_contexts:
+        dispatch = self._engine_context(kernel.target).start(launch, self._timeout)
+        return KernelRun(self._pool, kernel, launch, dispatch)
+
+    def remember(self, key: Hashable, run: "KernelRun") -> None:
+        """Adds a run that has finished to `repeats`, if it was short and no check or trace follows it."""
+        kernel, launch = run.kernel, run.launch
+        is_followed = self._pool.activity.on_span or not self._context.checker.only_counts
+        is_current = self._kernels.get(launch.descriptor) is kernel  # another queue may have changed the code
+        if run.was_short and is_current and not is_followed:
+            if len(self.repeats) >= _MAX_SHORT_LAUNCHES:
+                self.repeats.clear()
+            short_launch = self._engine_context(kernel.target).short_launch(launch, self._timeout)
+            self.repeats[key] = Repeat(kernel, launch, short_launch)
+
+    def repeat(self, key: Hashable, addresses: LaunchAddresses) -> "KernelRun | None":
+        """Runs one of `repeats` with other addresses. Returns None if it has finished."""
+        kernel, launch, short_launch = self.repeats[key]
+        stats = kernel.stats
+        stats.dispatches += 1
+        started = perf_counter()
+        result = short_launch.run(addresses)
+        stats.seconds += perf_counter() - started
+        if isinstance(result, int):
+            stats.wave_instructions += result
+            return None
+        del self.repeats[key]
+        return KernelRun(self._pool, kernel, launch, result)
+
+    def _engine_context(self, target: Target) -> "EngineContext":
+        if (engine_context := self._engine_contexts.get(target)) is None:
             host = self._context.host
-            self._engine_contexts[kernel.target] = engine.context(
+            engine_context = self._engine_contexts[target] = self._pool.engines[target].context(
                 self._context.space, host.wave_interrupt, self._plugins, host.has_handled_wave_interrupts
             )
-        dispatch = self._engine_contexts[kernel.target].start(launch, self._timeout)
-        return KernelRun(self._pool, kernel, launch, dispatch)
+        return engine_context
 
     def _plugins(self, loaded: "InstrumentedKernel") -> "Sequence[Plugin]":
         kernel = self._kernels[loaded.address]
@@ -144,22 +185,26 @@ class KernelLauncher:
 class KernelRun:
     """A dispatch that is under way."""
 
-    __slots__ = ("_dispatch", "_kernel", "_launch", "_pool", "_started")
+    __slots__ = ("_dispatch", "_pool", "_started", "kernel", "launch")
 
     def __init__(self, pool: EnginePool, kernel: KernelInfo, launch: Launch, dispatch: "Dispatch") -> None:
         self._pool = pool
-        self._kernel = kernel
-        self._launch = launch
+        self.kernel = kernel
+        self.launch = launch
         self._dispatch = dispatch
         self._started = pool.clock.seconds()
 
     @property
     def name(self) -> str:
-        return self._kernel.stats.name
+        return self.kernel.stats.name
+
+    @property
+    def was_short(self) -> bool:
+        return self._dispatch.was_short
 
     def details(self) -> dict[str, object]:
         """The dispatch's fields in the trace."""
-        launch = self._launch
+        launch = self.launch
         return {
             "workgroups": launch.workgroups,
             "workgroup_size": launch.workgroup,
@@ -179,7 +224,7 @@ class KernelRun:
         status = dispatch.advance()
         seconds = pool.clock.seconds() - self._started
         if status is DispatchStatus.RUNNING or status is DispatchStatus.WAITING:
-            name, started = self._kernel.stats.name, dispatch.workgroups_started
+            name, started = self.kernel.stats.name, dispatch.workgroups_started
             pool.activity.running = RunningKernel(name, seconds, started, dispatch.workgroups)
         else:
             self._record_stats(seconds)
@@ -194,12 +239,12 @@ class KernelRun:
 
     def findings(self, source_lines: SourceLines) -> list[Finding]:
         """What the checks found, and then the fault that ended the dispatch, if one did."""
-        dispatch, (stats, origin, *_) = self._dispatch, self._kernel
+        dispatch, (stats, origin, *_) = self._dispatch, self.kernel
         faults = [*dispatch.findings, dispatch.fault] if dispatch.fault else dispatch.findings
         return [Finding.of(fault, stats.name, origin, partial(source_lines, origin)) for fault in faults]
 
     def _record_stats(self, seconds: float) -> None:
-        stats = self._kernel.stats
+        stats = self.kernel.stats
         stats.seconds += seconds
         stats.wave_instructions += self._dispatch.wave_instructions
         self._pool.activity.running = None

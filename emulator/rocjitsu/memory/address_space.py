@@ -119,6 +119,9 @@ class AddressSpace:
             address = piece.end
 
     def read(self, address: int, size: int) -> bytes:
+        region = self.find(address)
+        if region and region.remote is None and address + size <= region.end:  # as most are, and sooner
+            return ctypes.string_at(region.backing + address - region.start, size)
         return b"".join(map(_read, self.pieces(address, size)))
 
     def write(self, address: int, data: bytes) -> None:

@@ -79,6 +79,22 @@ CASE(endless_kernel) {
     print_outcome();
 }
 
+// The launches before the last are short, so the emulator has a quicker path ready for it.
+CASE(wild_store_in_a_repeated_launch) {
+    int *values = device_ramp();
+    for (int round = 0; round < 4; round++)
+        store_to<<<4, 64>>>(values);
+    store_wildly();
+}
+
+CASE(endless_repeated_launch) {
+    int *values = device_ramp();
+    for (int round = 0; round < 4; round++)
+        spin<<<4, 64>>>(values + 1);
+    spin<<<4, 64>>>(values);
+    print_outcome();
+}
+
 CASE(fault_in_a_child) {
     pid_t child = in_child(store_wildly);
     int *values = device_ramp();

@@ -6,28 +6,36 @@ import queue
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable
 from concurrent import futures
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
-from rocjitsu.engine.abi.state import DispatchState, StopReason
+from rocjitsu.engine.abi.state import StopReason
+from rocjitsu.engine.instrumentation import DispatchMonitor
 from rocjitsu.engine.jit.threaded_code import BlockKey
-from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch
+from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind
 from rocjitsu.engine.scheduling import faults
-from rocjitsu.engine.scheduling.geometry import geometry
+from rocjitsu.engine.scheduling.geometry import Geometry
 from rocjitsu.engine.scheduling.kernel import RunnableKernel
 from rocjitsu.engine.scheduling.residency import Residency
 from rocjitsu.engine.scheduling.timing import Timeout
 from rocjitsu.engine.scheduling.workers import Workers
-from rocjitsu.engine.scheduling.workgroups import DispatchStopped, ProcessResources, ResidentWorkgroup
-from rocjitsu.memory.address_space import BadAddress, OwnerGone
+from rocjitsu.engine.scheduling.workgroups import (
+    DispatchStopped,
+    ProcessResources,
+    ResidentWorkgroup,
+    WorkDone,
+)
+from rocjitsu.memory.address_space import BadAddress, OwnerGone, RegionTable
 
-_WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
+WORTH_A_HELPER = 10_000  # instructions that take about as long as waking a thread
 _PATIENCE = 0.002  # seconds to wait for helpers before other queues get a turn
 _COMPILER_POLL_SECONDS = 0.05
 _MAX_TIMEOUT_DELAY = 0.75  # seconds that a dispatch with a timeout waits for faster handlers
 
-_serials = itertools.count(1)
+serials = itertools.count(1)
 
 
 class Dispatch:
@@ -38,26 +46,22 @@ class Dispatch:
         workers: Workers,
         process: ProcessResources,
         kernel: RunnableKernel,
-        launch: Launch,
+        geometry: Geometry,
+        state: Any,
+        regions: RegionTable,
+        monitors: Iterable[DispatchMonitor],
         timeout: Timeout | None,
     ) -> None:
+        """`state` is a `DispatchState` that the kernel has prepared, with these regions."""
         self._workers, self._process, self._kernel = workers, process, kernel
-        scratch_bytes = max(launch.scratch_bytes, kernel.descriptor.scratch_bytes)
-        shape = (launch.grid, launch.workgroup, launch.lds_bytes, scratch_bytes)
-        self._geometry = geometry(*shape, kernel.wave_shape, workers.chip, workers.threads)
-        self.workgroups = self._geometry.workgroups
+        self._geometry, self._state, self._regions = geometry, state, regions
+        self._address = ctypes.addressof(state)
+        self._monitors = list(monitors)  # until they have ended
+        self.workgroups = geometry.workgroups
         self.wave_instructions = 0
         self.workgroups_started = 0
         self.fault: Fault | None = None
         self.findings: list[Fault] = []  # of its plugins, once it has ended
-
-        self._regions = process.space.table()
-        self._state = state = DispatchState.copy_of(self._geometry.state)
-        self._address = ctypes.addressof(state)
-        state.serial = next(_serials)
-        state.regions, state.region_count = self._regions.address, self._regions.rows
-        kernel.prepare(state, launch)
-        self._monitors = [plugin.begin(launch) for plugin in kernel.plugins]  # until they have ended
 
         self._lock = threading.Lock()
         self._slices_ended: queue.SimpleQueue[None] = queue.SimpleQueue()  # on helper threads
@@ -65,13 +69,22 @@ class Dispatch:
         self._paused: deque[ResidentWorkgroup] = deque()
         self._running = 0
         self._helpers = 0
-        self._returned_claims: list[
-            tuple[int, int]
-        ] = []  # ranges of workgroups that stalled residents gave up
+        self._returned_claims: list[tuple[int, int]] = []  # workgroups that stalled residents gave up
+        self._first_outcomes: dict[ResidentWorkgroup, int] = {}  # of a slice that was begun elsewhere
         self._error: BaseException | None = None
         self._overdue_after: float | None = None
         self._seconds_in_promotion = 0.0
         self._alarm = timeout and workers.watchdog.set(timeout, partial(self.time_out, timeout.seconds))
+
+    def take_over(self, resident: ResidentWorkgroup, outcome: int) -> None:
+        """Adopt a resident whose first slice has stopped with this outcome. It runs before any other."""
+        self._paused.append(resident)
+        self._first_outcomes[resident] = outcome
+
+    @property
+    def was_short(self) -> bool:
+        """Whether a dispatch that has finished is worth repeating as a `ShortLaunch`."""
+        return self._state.most_residents == 1 and self.wave_instructions <= WORTH_A_HELPER
 
     def advance(self) -> DispatchStatus:
         """Run for one slice on this thread."""
@@ -153,7 +166,7 @@ class Dispatch:
 
     def _is_worth_helping(self) -> bool:
         usual = self._kernel.instructions_per_workgroup
-        is_long = usual is None or max(usual * self.workgroups, self.wave_instructions) > _WORTH_A_HELPER
+        is_long = usual is None or max(usual * self.workgroups, self.wave_instructions) > WORTH_A_HELPER
         return is_long and self.workgroups > 1
 
     def _recruit(self) -> None:
@@ -194,10 +207,11 @@ class Dispatch:
                 return False
             self._running += 1
             budget = self._residency.slice_for(resident, self._residents)
-        before = resident.work_done()
+        outcome = self._first_outcomes.pop(resident, None)
+        before = resident.work_done() if outcome is None else WorkDone(0, 0, 0, 0)
         host_was_idle = self._residency.has_hostcallers and self._process.is_host_idle()
         try:
-            outcome = self._run(resident, budget)
+            outcome = self._run(resident, budget, outcome)
             self._kernel.promoter.account(resident.state.executed - before.executed, self._await_compiler)
         except (DispatchStopped, OwnerGone):
             outcome = StopReason.FAULTED
@@ -244,12 +258,12 @@ class Dispatch:
             resident.state.next_workgroup, resident.state.claimed_until = self._returned_claims.pop(0)
         return resident
 
-    def _run(self, resident: ResidentWorkgroup, budget: int) -> int:
+    def _run(self, resident: ResidentWorkgroup, budget: int, outcome: int | None) -> int:
         """Run native code, building the blocks that it asks for, and give its `StopReason`."""
         kernel = self._kernel
-        while (
-            outcome := kernel.run_workgroups(resident.address, self._address, budget)
-        ) == StopReason.NEEDS_BLOCK:
+        if outcome is None:
+            outcome = kernel.run_workgroups(resident.address, self._address, budget)
+        while outcome == StopReason.NEEDS_BLOCK:
             wave = resident.wave(resident.state.current_wave)
             try:
                 wave.resume = resident.block_at(kernel.code, BlockKey(wave.wanted_pc, wave.mode)).address
@@ -257,6 +271,7 @@ class Dispatch:
                 break
             self._state.entry = kernel.code.entry_slot()
             kernel.promoter.account(0, self._await_compiler)
+            outcome = kernel.run_workgroups(resident.address, self._address, budget)
         if self._monitors and resident.error and outcome <= StopReason.ENDED:
             faults.raise_refusal(resident.error)
         if outcome > StopReason.ENDED:

@@ -6,30 +6,36 @@ from collections.abc import Callable
 from typing import Any
 
 from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
-from rocjitsu.engine.abi.state import MAX_USER_SGPRS, SCRATCH_BUFFER
+from rocjitsu.engine.abi.state import MAX_USER_SGPRS, SCRATCH_BUFFER, DispatchState
 from rocjitsu.engine.instrumentation.plugins import InstrumentedKernel, PluginFactory, attach
 from rocjitsu.engine.jit.code_cache import CodeCache
 from rocjitsu.engine.jit.promotion import Promoter
 from rocjitsu.engine.jit.threaded_code import BlockKey, ThreadedCode
-from rocjitsu.engine.launch import Launch
-from rocjitsu.engine.scheduling.geometry import WaveShape
+from rocjitsu.engine.launch import Launch, LaunchAddresses
+from rocjitsu.engine.scheduling.geometry import Geometry, WaveShape, geometry
 from rocjitsu.engine.scheduling.wave_loop import WaveStartup, run_workgroups
+from rocjitsu.engine.scheduling.workers import Workers
 from rocjitsu.isa.semantics.mode import DX10_CLAMP, DYNAMIC_VGPRS, FP16_OVERFLOW, IEEE
-from rocjitsu.memory.address_space import AddressSpace, BadAddress
+from rocjitsu.memory.address_space import AddressSpace, BadAddress, RegionTable
 
 # The buffer resource of scratch: swizzled, without a limit, and over 64 lanes that add their own number.
 _SCRATCH_RESOURCE = (SCRATCH_BUFFER | (1 << 63), 0xFFFF_FFFF | (3 << 53) | (1 << 55))
 
-# What a descriptor can ask for in its user SGPRs, in their order: the flag, the layout and the values.
-_USER_SGPRS: list[tuple[str, str, Callable[[Launch], tuple[int, ...]]]] = [
-    ("private_segment_buffer", "QQ", lambda launch: _SCRATCH_RESOURCE),
-    ("dispatch_ptr", "Q", lambda launch: (launch.packet,)),
-    ("queue_ptr", "Q", lambda launch: (launch.queue,)),
-    ("kernarg_ptr", "Q", lambda launch: (launch.kernarg,)),
-    ("dispatch_id", "Q", lambda launch: (launch.dispatch_id,)),
-    ("flat_scratch_init", "Q", lambda launch: (SCRATCH_BUFFER,)),
-    ("private_segment_size", "I", lambda launch: (launch.scratch_bytes,)),
+_QWORD = struct.Struct("<Q")
+_KERNARG, _PACKET, _QUEUE, _DISPATCH_ID = range(4)  # in `LaunchAddresses`
+
+# What a descriptor can ask for in its user SGPRs, in their order: the flag, the layout, and either the values
+# for a launch's shape or an index into its addresses.
+_USER_SGPRS: list[tuple[str, str, Callable[[Launch], tuple[int, ...]] | int]] = [
+    ("private_segment_buffer", "<QQ", lambda launch: _SCRATCH_RESOURCE),
+    ("dispatch_ptr", "<Q", _PACKET),
+    ("queue_ptr", "<Q", _QUEUE),
+    ("kernarg_ptr", "<Q", _KERNARG),
+    ("dispatch_id", "<Q", _DISPATCH_ID),
+    ("flat_scratch_init", "<Q", lambda launch: (SCRATCH_BUFFER,)),
+    ("private_segment_size", "<I", lambda launch: (launch.scratch_bytes,)),
 ]
+_MAX_REMEMBERED_SHAPES = 64  # for each kernel
 
 _RunWorkgroups = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64)
 
@@ -44,13 +50,38 @@ def _initial_mode(descriptor: KernelDescriptor) -> int:
     return descriptor.float_mode | sum(bit for bit, is_set in flags.items() if is_set)
 
 
+class _UserSgprs:
+    """The offsets in a `DispatchState` of the values that a descriptor asks for."""
+
+    def __init__(self, descriptor: KernelDescriptor) -> None:
+        self.of_shape: list[tuple[int, str, Callable[[Launch], tuple[int, ...]]]] = []
+        self.of_addresses: list[tuple[int, int]] = []
+        offset = DispatchState.user_sgprs.offset
+        end = offset + 4 * MAX_USER_SGPRS
+        for flag, layout, source in _USER_SGPRS:
+            if getattr(descriptor, flag):
+                if isinstance(source, int):
+                    self.of_addresses.append((offset, source))
+                else:
+                    self.of_shape.append((offset, layout, source))
+                offset += struct.calcsize(layout)
+        self.preloaded = offset
+        self.preload_layout = struct.Struct(f"{min(4 * descriptor.preload_dwords, end - offset)}s")
+
+
 class RunnableKernel:
     """The kernel whose descriptor is at an address of one process."""
 
     def __init__(
-        self, cache: CodeCache, space: AddressSpace, address: int, make_plugins: PluginFactory
+        self,
+        cache: CodeCache,
+        workers: Workers,
+        space: AddressSpace,
+        address: int,
+        make_plugins: PluginFactory,
     ) -> None:
         self.space, self.address = space, address
+        self._workers = workers
         self.target = cache.target
         self._encoded = space.read(address, DESCRIPTOR_BYTES)
         self.descriptor = descriptor = KernelDescriptor.parse(self._encoded, cache.target)
@@ -64,9 +95,8 @@ class RunnableKernel:
         attach(self.plugins, self.code, cache.library)
         self.promoter = Promoter(cache.library, self.code, cache.promote_after)
 
-        wanted = [(layout, values) for flag, layout, values in _USER_SGPRS if getattr(descriptor, flag)]
-        self._user_layout = struct.Struct("<" + "".join(layout for layout, _ in wanted))
-        self._user_values = [values for _, values in wanted]
+        self._user_sgprs = _UserSgprs(descriptor)
+        self._shapes: dict[object, tuple[Geometry, bytes]] = {}  # each with a template of its state
         startup = WaveStartup(
             self.lanes,
             descriptor.user_sgpr_count,
@@ -90,14 +120,33 @@ class RunnableKernel:
     def matches_memory(self) -> bool:
         return self.is_loaded() and self.code.matches_memory()
 
-    def prepare(self, dispatch: Any, launch: Launch) -> None:
-        """Fill in the kernel's part of a `DispatchState`."""
-        code = self.code
-        dispatch.entry, dispatch.mode = code.entry_slot(), self.mode
-        dispatch.jump_table, dispatch.block_counters = code.jump_table, code.block_counters
-        registers = self._user_layout.pack(
-            *[value for values in self._user_values for value in values(launch)]
-        )
-        if dwords := self.descriptor.preload_dwords:
-            registers += self.space.read(launch.kernarg + 4 * self.descriptor.preload_offset, 4 * dwords)
-        ctypes.memmove(dispatch.user_sgprs, registers, min(len(registers), 4 * MAX_USER_SGPRS))
+    def new_state(self, launch: Launch) -> tuple[Geometry, Any]:
+        """The geometry of a launch, and a `DispatchState` with all that its shape decides."""
+        shape = (launch.grid, launch.workgroup, launch.lds_bytes, launch.scratch_bytes)
+        its_geometry, template = self._shapes.get(shape) or self._add_shape(shape, launch)
+        return its_geometry, DispatchState.copy_of(template)
+
+    def prepare(self, state: Any, serial: int, regions: RegionTable, addresses: LaunchAddresses) -> None:
+        """Fill in the rest of a `DispatchState`, which may have served a dispatch that finished."""
+        code, sgprs, descriptor = self.code, self._user_sgprs, self.descriptor
+        state.serial, state.unclaimed = serial, 0
+        state.regions, state.region_count = regions.address, regions.rows
+        state.entry, state.block_counters = code.entry_slot(), code.block_counters
+        for offset, index in sgprs.of_addresses:
+            _QWORD.pack_into(state, offset, addresses[index])
+        if dwords := descriptor.preload_dwords:
+            arguments = self.space.read(addresses[_KERNARG] + 4 * descriptor.preload_offset, 4 * dwords)
+            sgprs.preload_layout.pack_into(state, sgprs.preloaded, arguments)
+
+    def _add_shape(self, shape: object, launch: Launch) -> tuple[Geometry, bytes]:
+        workers, scratch_bytes = self._workers, max(launch.scratch_bytes, self.descriptor.scratch_bytes)
+        demands = (launch.grid, launch.workgroup, launch.lds_bytes, scratch_bytes, self.wave_shape)
+        its_geometry = geometry(*demands, workers.chip, workers.threads)
+        state = DispatchState.copy_of(its_geometry.state)
+        state.mode, state.jump_table, state.most_residents = self.mode, self.code.jump_table, 1
+        for offset, layout, values in self._user_sgprs.of_shape:
+            struct.pack_into(layout, state, offset, *values(launch))
+        if len(self._shapes) >= _MAX_REMEMBERED_SHAPES:
+            self._shapes.clear()
+        self._shapes[shape] = prepared = its_geometry, bytes(state)
+        return prepared

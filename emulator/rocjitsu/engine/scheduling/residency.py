@@ -7,8 +7,8 @@ it makes progress, and as many as the real product would hold once they seem to 
 from rocjitsu.engine.scheduling.geometry import Geometry
 from rocjitsu.engine.scheduling.workgroups import ResidentWorkgroup
 
-_USUAL_SLICE = 300_000  # instructions
-_LONGEST_SLICE = 4 * _USUAL_SLICE  # while workgroups keep ending, so that threads seldom meet at the GIL
+USUAL_SLICE = 300_000  # instructions
+_LONGEST_SLICE = 4 * USUAL_SLICE  # while workgroups keep ending, so that threads seldom meet at the GIL
 _WAITING_SLICE = 500  # for each wave; enough for them all to show that they are asleep
 _PATIENT_ROUNDS = 32  # in which no workgroup ends, before the limit is raised though none seems to wait
 
@@ -19,7 +19,7 @@ class Residency:
     def __init__(self, geometry: Geometry, threads: int) -> None:
         self._geometry = geometry
         self._usual = self._limit = max(geometry.advertised_capacity, threads)
-        self._slice = _USUAL_SLICE
+        self._slice = USUAL_SLICE
         self._without_progress = 0  # slices since one ended a workgroup; waiting counts as many
         self._hostcallers: set[ResidentWorkgroup] = set()  # they may hold packets of the hostcall buffer
         self.stalls = 0  # each lets one more workgroup become resident
@@ -41,7 +41,7 @@ class Residency:
         self, workgroup: ResidentWorkgroup, *, stalled: bool, asleep: bool, progressed: bool
     ) -> None:
         """A resident has stalled if it started no workgroup, and has progressed if it ended one."""
-        self._slice = _USUAL_SLICE if stalled else min(2 * self._slice, _LONGEST_SLICE)
+        self._slice = USUAL_SLICE if stalled else min(2 * self._slice, _LONGEST_SLICE)
         self.sleepers = self.sleepers + 1 if asleep else 0
         if stalled:
             self.stalls += 1

@@ -97,7 +97,7 @@ class ResidentWorkgroup(RunningWorkgroup):
     ) -> None:
         """Become a resident of a dispatch, whose `DispatchState` is given."""
         self.process, self._dispatch, self._geometry = process, dispatch, geometry
-        self._registers_seen = None
+        self._registers_seen, self._interrupts, self.seems_to_wait = None, 0, False
         state = self.state
         state.executed = state.started = state.live = 0
         if monitors:
