@@ -36,12 +36,27 @@ int connect_to_emulator(void) {
     return high;
 }
 
-int send_message(int socket, struct message message, struct iovec payload) {
+/* A negative descriptor stands for none. */
+static int send_with_descriptor(int socket, struct message message, struct iovec payload, int descriptor) {
     struct iovec parts[] = {{&message, sizeof message}, payload};
     struct msghdr header = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    if (descriptor >= 0) {
+        header.msg_control = control;
+        header.msg_controllen = sizeof control;
+        struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+        rights->cmsg_len = CMSG_LEN(sizeof(int));
+        rights->cmsg_level = SOL_SOCKET;
+        rights->cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(rights), &descriptor, sizeof(int));
+    }
     if (TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) >= 0)
         return 0;
     return errno == EFAULT ? -EFAULT : -ENODEV;
+}
+
+int send_message(int socket, struct message message, struct iovec payload) {
+    return send_with_descriptor(socket, message, payload, -1);
 }
 
 static int receive_message(int socket, struct message *message, struct iovec payload, int *descriptor) {
@@ -72,7 +87,11 @@ int64_t await_result(int socket, int memory_file, struct iovec payload, int *des
                 *descriptor = received;
             return message.first;
         }
-        error = send_message(socket, serve(message, memory_file, received), NO_PAYLOAD);
+        int opened = -1;
+        struct message answer = serve(message, memory_file, received, &opened);
+        error = send_with_descriptor(socket, answer, NO_PAYLOAD, opened);
+        if (opened >= 0)
+            close(opened);
         if (error)
             return error;
     }

@@ -1,6 +1,7 @@
-/* Hooks on the allocations that HIP makes without ROCr's pools, for --check memory.
+/* Hooks on the allocations that HIP makes without ROCr's pools, for --check memory, and on registrations.
  *
- * The functions are in HIP's `hipamd/src/hip_hmm.cpp` and `hipamd/src/hip_mempool.cpp`.
+ * The functions are in HIP's `hipamd/src/hip_hmm.cpp`, `hipamd/src/hip_mempool.cpp` and
+ * `hipamd/src/hip_memory.cpp`.
  */
 #include "shim.h"
 
@@ -47,4 +48,12 @@ EXPORT int hipFreeAsync(void *address, void *stream) {
     if (IS_CHECKED_NOW(stream) && IN_RUNTIME(hipStreamSynchronize)(stream) == SUCCESS)
         rocjitsu_notice("returned-to-pool", NULL, (uintptr_t)address, 0);
     return IN_RUNTIME(hipFreeAsync)(address, stream);
+}
+
+/* The driver sees only whole pages, and cannot tell this from the pinning that HIP does for one copy. */
+EXPORT int hipHostRegister(void *address, size_t size, unsigned flags) {
+    int status = IN_RUNTIME(hipHostRegister)(address, size, flags);
+    if (status == SUCCESS && attached())
+        rocjitsu_notice("registered", NULL, (uintptr_t)address, size);
+    return status;
 }

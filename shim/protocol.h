@@ -17,7 +17,7 @@ enum {
 
 /* ---- Messages, over a SOCK_SEQPACKET socket ---- */
 
-enum { MAX_PAYLOAD_BYTES = 16384 };
+enum { MAX_PAYLOAD_BYTES = 16384, MAX_MOVED_RANGES = 256 };
 
 /* A request or an answer. The meaning of its three numbers depends on its kind. */
 struct message {
@@ -41,6 +41,8 @@ enum message_kind {
     UNMAPPING, /* first: process, second: address, third: size. Some of it may be managed memory. */
     LOADING_CODE, /* first: process, second: address, third: size. The result is 0, or the size of the code
                      object to load instead, which is in the descriptor that it returns. */
+    REMAPPING, /* first: process, second: address, third: size. It is about to be protected or resized, and
+                  some of it has moved to the memory file. */
 
     /* Requests of the emulator: to the service thread, or to the caller during an IOCTL. */
     COPY_OUT,           /* From address `first`, `second` bytes, to offset `third` of the memory file. */
@@ -51,6 +53,12 @@ enum message_kind {
     IS_ANONYMOUS, /* Whether `second` untouched bytes at `first` are private anonymous memory. */
     IDENTIFY, /* first: a descriptor. DONE's second and third: its file system and inode. */
     INSTALL,  /* Keep the descriptor that this carries. The result is its number. */
+
+    /* Requests of the emulator to the service thread alone, for registered memory. */
+    OPEN_USERFAULTFD, /* DONE carries it. */
+    MOVE_TO_FILE,     /* Like REMAP, but the pages have been copied, and their mapping is kept. */
+    MOVE_BACK,        /* The same in reverse, for all or a part of what was moved. */
+    FORGET_MOVED,     /* third: the offset of pages that have moved back, or that are no longer mapped. */
 };
 
 /* ---- State in the memory file. Waits and wake-ups use it, and so never cross the socket. ---- */

@@ -35,7 +35,7 @@ bool is_writable(void *start, size_t size) {
     return end >= (uintptr_t)start;
 }
 
-static int64_t copy(bool is_outward, char *address, size_t size, int memory_file, off_t offset) {
+int64_t copy(bool is_outward, char *address, size_t size, int memory_file, off_t offset) {
     for (size_t done = 0; done < size;) {
         ssize_t step = is_outward ? pwrite(memory_file, address + done, size - done, offset + done)
                                   : pread(memory_file, address + done, size - done, offset + done);
@@ -87,7 +87,7 @@ static struct message identify(int descriptor) {
     return (struct message){.kind = DONE, .second = status.st_dev, .third = status.st_ino};
 }
 
-struct message serve(struct message asked, int memory_file, int descriptor) {
+struct message serve(struct message asked, int memory_file, int descriptor, int *opened) {
     void *address = (void *)asked.first;
     int64_t result = -EINVAL;
     switch (asked.kind) {
@@ -109,6 +109,14 @@ struct message serve(struct message asked, int memory_file, int descriptor) {
         return identify(asked.first);
     case INSTALL:
         result = descriptor < 0 ? -EMFILE : descriptor;
+        break;
+    case OPEN_USERFAULTFD:
+        result = *opened = open_userfaultfd();
+        break;
+    case MOVE_TO_FILE:
+    case MOVE_BACK:
+    case FORGET_MOVED:
+        result = serve_move(asked, memory_file);
         break;
     }
     return (struct message){.kind = DONE, .first = result};

@@ -77,9 +77,14 @@ const struct attachment *attach(void);   /* NULL if there is no emulator */
 const struct attachment *attached(void); /* NULL until then */
 _Noreturn void exit_without_emulator(void);
 void explain_shortage(int error); /* takes an errno */
-/* Carries out one request of the emulator, and returns the answer. */
-struct message serve(struct message asked, int memory_file, int descriptor);
+/* Carries out one request of the emulator, and returns the answer. `opened` may get a descriptor for it. */
+struct message serve(struct message asked, int memory_file, int descriptor, int *opened);
 bool is_writable(void *start, size_t size);
+int64_t copy(bool is_outward, char *address, size_t size, int memory_file, off_t offset);
+
+/* moved_pages.c */
+int open_userfaultfd(void);
+int serve_move(struct message asked, int memory_file);
 
 /* rocr_hooks.c */
 void *try_runtime_function(const char *name, void *caller); /* NULL if the runtime lacks it */

@@ -14,6 +14,8 @@ FAULTS = {
     "store_after_free": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
     "store_to_unregistered_host_memory": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
     "store_to_registered_memory_that_is_gone": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
+    "store_to_moved_memory_that_is_read_only": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
+    "store_to_moved_memory_that_is_unmapped": ("memory-fault", "store_to", ILLEGAL_ADDRESS),
     "assertion": ("trap", "fail_assertion", LAUNCH_FAILURE),
     "trap": ("trap", "trap", LAUNCH_FAILURE),
     "illegal_instruction": ("illegal-instruction", "run_garbage", LAUNCH_FAILURE),

@@ -43,6 +43,12 @@ def test_every_case_fails_if_no_kernel_runs(program):
     check_verdicts(program, ["--dry-run"], "failed")
 
 
+def test_registered_memory_behaves_alike_whether_or_not_it_moves():
+    run = in_container(built("registered"))
+    verdicts = dict(line.split() for line in run.stdout.splitlines())
+    assert verdicts == dict.fromkeys(cases_of("registered"), "passed"), run.stderr
+
+
 def test_host_memory_may_come_from_the_driver_instead_of_user_pointers():
     check_verdicts("memory", [], "passed", env={"HSA_USERPTR_FOR_PAGED_MEM": 0})
 

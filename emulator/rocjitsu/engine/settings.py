@@ -1,4 +1,4 @@
-"""The engine's one environment variable. Those who make an `Engine` for a user read it."""
+"""The engine's one environment variable. Those who make an `Engine` or another fast path read it."""
 
 import os
 

@@ -101,6 +101,8 @@ class KernelLauncher:
         self._kernels: dict[int, KernelInfo] = {}
         self._engine_contexts: dict[Target, EngineContext] = {}
         self.repeats: dict[Hashable, Repeat] = {}  # by a key that stands for the kernel and the shape
+        # A trace and the checks follow each dispatch by itself.
+        self._may_repeat = wants_fast_paths() and context.checker.only_counts and not pool.activity.on_span
         self._names = KernelNames(context.space.read)
         # A kernel may be waiting for its process, which cannot answer while it is stopped.
         self._timeout = None if pool.timeout is None else Timeout(pool.timeout, context.is_stalled)
@@ -128,11 +130,10 @@ class KernelLauncher:
         return KernelRun(self._pool, kernel, launch, dispatch)
 
     def remember(self, key: Hashable, run: "KernelRun") -> None:
-        """Adds a run that has finished to `repeats`, if it was short and no check or trace follows it."""
+        """Adds a run that has finished to `repeats`, if it was short."""
         kernel, launch = run.kernel, run.launch
-        is_followed = self._pool.activity.on_span or not self._context.checker.only_counts
         is_current = self._kernels.get(launch.descriptor) is kernel  # another queue may have changed the code
-        if run.was_short and is_current and not is_followed:
+        if run.was_short and is_current and self._may_repeat:
             if len(self.repeats) >= _MAX_SHORT_LAUNCHES:
                 self.repeats.clear()
             short_launch = self._engine_context(kernel.target).short_launch(launch, self._timeout)

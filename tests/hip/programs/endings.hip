@@ -1,5 +1,6 @@
 // Workers do correct work, and end in the middle of it in every way that a process can. None is at fault.
 #include <signal.h>
+#include <sys/mman.h>
 
 #include <cstring>
 
@@ -17,8 +18,10 @@ __global__ void set(volatile int *started) { *started = 1; }
 
 static int *pageable() { return (int *)memset(malloc(SIZE), 1, SIZE); }
 
-static int *registered() {
-    int *values = pageable();
+// A shared mapping never moves to the emulator's memory, so kernels reach it through this process.
+static int *registered(int sharing = MAP_SHARED) {
+    int *values = (int *)mmap(nullptr, SIZE, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+    memset(values, 1, SIZE);
     OK(hipHostRegister(values, SIZE, 0));
     return values;
 }
@@ -58,6 +61,14 @@ template <typename Start> void end_during(Start start) {
 
 CASE(loads_from_registered_memory) {
     end_during([](volatile int *started) { add_up<<<ITEMS / 256, 256>>>(registered(), vram(), started); });
+}
+
+CASE(loads_from_moved_memory) {
+    end_during([](volatile int *started) {
+        int *values = registered(MAP_PRIVATE), *total = vram();
+        for (int i = 0; i < 200; i++)
+            add_up<<<ITEMS / 256, 256>>>(values, total, started);
+    });
 }
 
 CASE(atomics_on_registered_memory) {

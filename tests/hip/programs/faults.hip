@@ -1,5 +1,6 @@
 // Each case commits one fault, in lane 5 of workgroup 2, and prints the error that HIP gives it.
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <cassert>
 
@@ -56,6 +57,28 @@ CASE(store_to_registered_memory_that_is_gone) {
     OK(hipHostRegister(page, BYTES, 0));
     mprotect(page, BYTES, PROT_NONE);
     store_to<<<4, 64>>>(page);
+    print_outcome();
+}
+
+static int *large_registered_mapping() {
+    int *pages = (int *)mmap(nullptr, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    OK(hipHostRegister(pages, MIB, 0));
+    return pages;
+}
+
+CASE(store_to_moved_memory_that_is_read_only) {
+    int *pages = large_registered_mapping();
+    mprotect(pages, MIB, PROT_READ);
+    store_to<<<4, 64>>>(pages + COUNT);
+    print_outcome();
+}
+
+// The C library's own `free` unmaps as directly as this. The hole is too small for any later mapping.
+CASE(store_to_moved_memory_that_is_unmapped) {
+    check_that_the_gpu_works();
+    int *pages = large_registered_mapping();
+    syscall(SYS_munmap, pages + COUNT, BYTES);
+    store_to<<<4, 64>>>(pages + COUNT);
     print_outcome();
 }
 

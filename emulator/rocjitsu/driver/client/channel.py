@@ -10,6 +10,7 @@ import select
 import socket
 import struct
 import threading
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from rocjitsu.driver.abi import constants, ffi
@@ -48,12 +49,6 @@ class ProcessGone(ProcessError, OwnerGone):
         super().__init__(errno.ESRCH, "the process has gone")
 
 
-def _hang_up_poller(connection: socket.socket) -> "select.poll":
-    poller = select.poll()
-    poller.register(connection, select.POLLRDHUP)
-    return poller
-
-
 class Channel:
     """A socket to a process under the shim, and through it that process's memory and descriptors.
 
@@ -67,7 +62,8 @@ class Channel:
         self._staging = memory.allocate(_STAGING_BYTES)
         self._lock = threading.RLock()
         self.awaits_answer = False
-        self._hang_ups = _hang_up_poller(connection)
+        self._hang_ups = select.poll()
+        self._hang_ups.register(connection, select.POLLRDHUP)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         self.pid: int = _CREDENTIALS.unpack(credentials)[0]
 
@@ -85,8 +81,12 @@ class Channel:
         """Ends the shim's request with a result, or with a negated errno."""
         self._send(_HEADER.pack(constants.DONE, result & _WORD, 0, 0) + payload, descriptor)
 
-    def wait_until_closed(self) -> None:
-        _hang_up_poller(self._socket).poll()
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def exclusively(self) -> AbstractContextManager[object]:
+        """Keeps the emulator's other threads from reaching the process through this channel."""
+        return self._lock
 
     def hang_up(self) -> None:
         """End every wait on this channel, from any thread."""
@@ -130,6 +130,29 @@ class Channel:
     def remap(self, address: int, size: int, offset: int) -> None:
         """Put a part of the shared memory in place of the process's own pages."""
         self._ask(constants.REMAP, address, size, offset)
+
+    def open_userfaultfd(self) -> int:
+        """Returns a descriptor of the emulator's for a new userfaultfd of the process."""
+        with self._lock:
+            self._send(_HEADER.pack(constants.OPEN_USERFAULTFD, 0, 0, 0), None)
+            try:
+                _, descriptors, _, _ = socket.recv_fds(self._socket, _HEADER.size, 1)
+            except OSError as error:
+                raise ProcessGone() from error
+        if not descriptors:
+            raise ProcessError(errno.EPERM, "the process can have no userfaultfd")
+        os.set_inheritable(descriptors[0], False)
+        return descriptors[0]
+
+    def move_to_file(self, address: int, size: int, offset: int) -> None:
+        """Puts a part of the shared memory in place of the process's own pages, until `move_back`."""
+        self._ask(constants.MOVE_TO_FILE, address, size, offset)
+
+    def move_back(self, address: int, size: int, offset: int) -> None:
+        self._ask(constants.MOVE_BACK, address, size, offset)
+
+    def forget_moved(self, offset: int) -> None:
+        self._ask(constants.FORGET_MOVED, third=offset)
 
     def is_anonymous(self, address: int, size: int) -> bool:
         """Whether a range is private anonymous memory. Its pages must be untouched, or they may be lost."""

@@ -5,14 +5,19 @@ The formats are those of Linux's `Documentation/filesystems/proc.rst` and
 """
 
 import contextlib
+import os
+import re
+from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from rocjitsu.memory.shared_memory import PAGE_BYTES
 
 # These bits are in the last byte of an entry of the page map.
 _PRESENT_OR_SWAPPED, _FILE_BACKED = 3 << 6, 1 << 5
 _PAGES_PER_READ = 1 << 16
+_IS_TOUCHED = bytes(bool(flags & _PRESENT_OR_SWAPPED) for flags in range(256))
 _DUMPS_SHARED_ANONYMOUS = 1 << 1
 
 
@@ -24,15 +29,65 @@ class PageKind(Enum):
     PRIVATE = auto()  # some page is private, or the page map cannot be read
 
 
+class Mapping(NamedTuple):
+    """A line of /proc/PID/maps."""
+
+    start: int
+    end: int
+    permissions: bytes
+    offset: int
+    device: int
+    inode: int
+    name: bytes
+
+    @property
+    def is_plain_memory(self) -> bool:
+        """Whether it is private, writable and anonymous, and no stack that grows."""
+        is_anonymous = not self.inode and (not self.name or self.name.startswith((b"[heap", b"[anon:")))
+        return is_anonymous and self.permissions == b"rw-p"
+
+
+def mappings(pid: int) -> list[Mapping]:
+    """Raises OSError if they cannot be read."""
+    found = []
+    for line in Path(f"/proc/{pid}/maps").read_bytes().splitlines():
+        addresses, permissions, offset, device, inode, *name = line.split(maxsplit=5)
+        start, end, major, minor = (int(part, 16) for part in (*addresses.split(b"-"), *device.split(b":")))
+        file = os.makedev(major, minor), int(inode), b"".join(name)
+        found.append(Mapping(start, end, permissions, int(offset, 16), *file))
+    return found
+
+
+def has_pinned_pages(pid: int) -> bool:
+    """Whether a real device, such as a network card, has pinned any of a process's memory. Raises OSError."""
+    return not re.search(rb"^VmPin:\s*0 ", Path(f"/proc/{pid}/status").read_bytes(), re.MULTILINE)
+
+
+def touched_runs(pid: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The address and size of each run of pages that are in memory or swapped out. Raises OSError."""
+    for address, flags in _page_flags(pid, start, end):
+        for run in re.finditer(b"\1+", flags.translate(_IS_TOUCHED)):
+            yield address + run.start() * PAGE_BYTES, len(run[0]) * PAGE_BYTES
+
+
+def _page_flags(pid: int, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """The last byte of each page's entry in the page map, in batches that follow their first address."""
+    with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
+        pagemap.seek(8 * (start // PAGE_BYTES))
+        for address in range(start, end, _PAGES_PER_READ * PAGE_BYTES):
+            size = 8 * min(_PAGES_PER_READ, (end - address) // PAGE_BYTES)
+            if len(entries := pagemap.read(size)) < size:
+                raise OSError(f"the page map of process {pid} ends before {end:#x}")
+            yield address, entries[7::8]
+
+
 def classify(pid: int, start: int, end: int) -> PageKind:
     """Looks a range up in the page map, since the list of mappings takes longer to read as it grows."""
-    first, last, kind = start // PAGE_BYTES, end // PAGE_BYTES, PageKind.UNTOUCHED
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
-        pagemap.seek(8 * first)
-        for page in range(first, last, _PAGES_PER_READ):
-            entries = pagemap.read(8 * min(_PAGES_PER_READ, last - page))
-            touched = [flags for flags in set(entries[7::8]) if flags & _PRESENT_OR_SWAPPED]
-            if not entries or not all(flags & _FILE_BACKED for flags in touched):
+    kind = PageKind.UNTOUCHED
+    with contextlib.suppress(OSError):
+        for _, batch in _page_flags(pid, start, end):
+            touched = [flags for flags in set(batch) if flags & _PRESENT_OR_SWAPPED]
+            if not all(flags & _FILE_BACKED for flags in touched):
                 return PageKind.PRIVATE
             kind = PageKind.FILE_BACKED if touched else kind
         return kind

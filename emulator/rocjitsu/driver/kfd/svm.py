@@ -87,7 +87,8 @@ def _prepare_pages(call: IoctlCall, start: int, end: int, attributes: list[Struc
     """Moves a new managed allocation to the shared memory: kernels are slow on a process's own pages."""
     managed = call.process.managed
     kind = procfs.classify(call.caller.pid, start, end)
-    is_fresh = kind is procfs.PageKind.UNTOUCHED and call.caller.is_anonymous(start, end - start)
+    is_untouched = kind is procfs.PageKind.UNTOUCHED and not call.process.memory.moved_within(start, end)
+    is_fresh = is_untouched and call.caller.is_anonymous(start, end - start)
     if is_fresh and all(attribute.type == _ACCESS for attribute in attributes):
         managed.add_buffer(
             start, Buffer.adopt(call.driver.memory, call.node, call.caller, start, end - start)

@@ -40,6 +40,7 @@ class RequestHandler:
             constants.OPEN: self._open,
             constants.IOCTL: self._ioctl,
             constants.UNMAPPING: self._unmapping,
+            constants.REMAPPING: self._remapping,
             constants.NOTICE: self._notice,
             constants.LOADING_CODE: self._loading_code,
         }
@@ -78,7 +79,7 @@ class RequestHandler:
         self._processes[handle] = process
         try:
             channel.answer(handle, descriptor=self._driver.memory.descriptor)
-            channel.wait_until_closed()
+            process.live()
         finally:
             del self._processes[handle]
             process.end()
@@ -124,6 +125,12 @@ class RequestHandler:
             process.managed.forget(message.second, message.second + round_up(message.third))
         channel.answer(0)
 
+    def _remapping(self, channel: Channel, message: Message) -> None:
+        """Moves back the registered pages in a range, before the process protects or resizes it."""
+        with self._process(message.first) as process:
+            process.memory.move_back(message.second, message.second + round_up(message.third))
+        channel.answer(0)
+
     def _loading_code(self, channel: Channel, message: Message) -> None:
         if self._rewriter is None:
             channel.answer(0)
@@ -153,6 +160,10 @@ class RequestHandler:
                     process, allocations, message.first, message.second
                 )
             channel.answer(int(number or 0))
+        elif kind == "registered":
+            with self._process(message.third) as process:
+                process.memory.move(message.first, message.second)
+            channel.answer(0)
         elif kind == "using-code":
             self._using_code(message, text)
             channel.answer(0)

@@ -44,7 +44,7 @@ class KfdProcess:
         self.service = service
         self.lock = threading.Lock()
         self.has_ended = False
-        self.memory = ProcessMemory()
+        self.memory = ProcessMemory(driver.memory, service)
         self.syncobjs = {device: SyncObjects() for device in driver.devices}
         self.events = Events(driver.memory, driver.shim)
         self.checker = driver.new_checker()
@@ -101,6 +101,12 @@ class KfdProcess:
         self.driver.processor.remove(self.queue(queue_id))
         for buffer in self._queues.pop(queue_id).buffers:
             buffer.release()
+
+    def live(self) -> None:
+        """Follows the process's changes to its registered memory, until its service connection ends."""
+        while self.memory.await_change():
+            with self.lock:
+                self.memory.follow_changes()
 
     def end(self) -> None:
         """Abandons the process's GPU work, and frees all that it had."""
