@@ -15,7 +15,7 @@ def meaning_of_trap(kernel: str, meaning: str) -> None:
 
 @contextlib.contextmanager
 def status(text: str) -> Iterator[None]:
-    """Show `text` on the live line meanwhile."""
+    """Show `text` on the status line meanwhile."""
     _send("status", text)
     try:
         yield

@@ -29,6 +29,34 @@ def _add_product(first: Tensor, second: Tensor, scale: Tensor) -> Tensor:
     return (first.to(wide) + second.to(wide) * scale.to(wide)).to(dtype)
 
 
+def floor_quotient(dividend: Tensor, divisor: Tensor) -> Tensor:
+    """Python's `//` of floats. The floor of a rounded quotient would be too large for 1 // 0.1."""
+    dtype = torch.result_type(dividend, divisor)
+    a, b = (each.to(torch.float32 if dtype in _REDUCED_FLOATS else dtype) for each in (dividend, divisor))
+    rest = torch.fmod(a, b)
+    whole = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0))).to(a.dtype)
+    nearest = whole.floor() + (whole - whole.floor() > 0.5).to(a.dtype)
+    return torch.where(b == 0, a / b, torch.where(whole == 0, whole.copysign(a / b), nearest)).to(dtype)
+
+
+def shift_left(value: Tensor, distance: Tensor) -> Tensor:
+    value, distance, is_too_far = _shift_operands(value, distance)
+    return (value << distance).masked_fill(is_too_far, 0)
+
+
+def shift_right(value: Tensor, distance: Tensor) -> Tensor:
+    value, distance, is_too_far = _shift_operands(value, distance)
+    return torch.where(is_too_far, -(value < 0).to(value.dtype), value >> distance)
+
+
+def _shift_operands(value: Tensor, distance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """PyTorch shifts every bit out for a distance that is negative or too long, where LLVM gives anything."""
+    dtype = torch.result_type(value, distance)
+    value, distance = value.to(dtype), distance.to(dtype)
+    is_too_far = (distance < 0) | (distance >= 8 * dtype.itemsize)
+    return value, distance.masked_fill(is_too_far, 0), is_too_far
+
+
 def assign(target: Tensor, source: Tensor) -> tuple[()]:
     target.copy_(source)
     return ()

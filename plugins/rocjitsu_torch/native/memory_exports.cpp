@@ -90,6 +90,10 @@ ROCJITSU_EXPORT rocjitsu_record_pinned_use(const void* address) {
     return message_of([&] { pinned_cache().record_stream(address, current_stream()); });
 }
 
+ROCJITSU_EXPORT rocjitsu_empty_device_cache() {
+    return message_of([] { device_cache().empty_cache(); });
+}
+
 ROCJITSU_EXPORT rocjitsu_empty_pinned_cache() {
     return message_of([] { pinned_cache().empty_cache(); });
 }

@@ -14,12 +14,16 @@ from rocjitsu_torch.errors import require
 from rocjitsu_torch.ops.layout import CommonLayout
 from rocjitsu_torch.ops.registry import aten
 
+_SHIFTS = {
+    aten.bitwise_left_shift: "shift_left", aten.__lshift__: "shift_left",
+    aten.bitwise_right_shift: "shift_right", aten.__rshift__: "shift_right",
+}  # fmt: skip
 # Operations whose scalars may change from call to call, and which have an overload for tensors instead.
 # Arithmetic keeps a scalar's precision beyond that of 16-bit floats. The others round it first.
 _ARITHMETIC = {aten.add, aten.sub, aten.mul, aten.div, aten.addcmul, aten.addcdiv, aten.lerp}
 _EXACT = {
     aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge, aten.remainder, aten.fmod, aten.floor_divide,
-    aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor,
+    aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor, *_SHIFTS,
 }  # fmt: skip
 # The formula for an operation that scales an operand, the scale's keyword, and its sign.
 _SCALED = {
@@ -34,7 +38,8 @@ _UNTAGGED = {aten.gelu, aten.floor_divide, aten.hardswish, aten.hardswish_backwa
 @functools.cache
 def covers(op: OpOverload) -> bool:
     tagged = torch.Tag.pointwise in op.tags and torch.Tag.nondeterministic_seeded not in op.tags
-    return (tagged or op.overloadpacket in _UNTAGGED) and len(op._schema.returns) == 1
+    is_listed = op.overloadpacket in _UNTAGGED or op.overloadpacket in _SHIFTS
+    return (tagged or is_listed) and len(op._schema.returns) == 1
 
 
 def run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Tensor:
@@ -50,7 +55,10 @@ def run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Tensor:
             each if isinstance(each, Tensor) else _operand(each, dtype, tensors, exact=packet in _EXACT)
             for each in arguments
         ]
-        function = packet
+        function = _SHIFTS.get(packet, packet)
+        is_floored = packet is aten.floor_divide or keywords.get("rounding_mode") == "floor"
+        if is_floored and dtype.is_floating_point:
+            function, keywords = "floor_quotient", {}
         if packet in _SCALED and _SCALED[packet][1] in keywords:
             function, keyword, sign = _SCALED[packet]
             scale = keywords.pop(keyword)

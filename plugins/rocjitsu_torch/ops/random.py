@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from rocjitsu_torch import hip, library
-from rocjitsu_torch.errors import require
+from rocjitsu_torch.errors import raise_unless, require
 from rocjitsu_torch.handwritten import Argument, launch, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops import float8
@@ -48,6 +48,7 @@ def _seed_and_offset(generator: Generator | None, count: int) -> tuple[Argument,
 
 
 def _draw(like: Tensor, generator: Generator | None, dtype: torch.dtype, *, normal: bool = False) -> Tensor:
+    raise_unless(like.is_cuda, "Expected a 'cpu' device type for generator but found 'cuda'")
     values = like.new_empty(like.shape, dtype=dtype)
     count = values.numel()
     arguments = scalar(count, "i64"), *_seed_and_offset(generator, count)
@@ -154,9 +155,14 @@ def random_between_(
     require(not target.is_complex())
     least, most = _whole_numbers_of(target.dtype)
     high = most + 1 if high is None else high
-    require(least <= low < high <= most + 1 and high - low <= 2**63, "its range is too wide")
-    bits = _draw(target, generator, torch.int64)
-    return target.copy_((bits % (high - low) if high - low < 2**63 else bits) + low)
+    require(least <= low < high <= most + 1, "its range is too wide")
+    bits, span = _draw(target, generator, torch.int64), high - low
+    if span <= 2**63:
+        return target.copy_((bits % span if span < 2**63 else bits) + low)
+    # A draw has 63 bits. This is an unsigned remainder of 64, in signed arithmetic that wraps.
+    bits ^= _draw(target, generator, torch.int64) << 1
+    moved = bits + (low + 2**63)
+    return target.copy_(torch.where(bits > span - 2**63 - 1, moved + (2**64 - span), moved))
 
 
 @implements(aten.random_.default, aten.random_.to)

@@ -38,8 +38,9 @@ def _set_fraction(fraction: float, device: int) -> None:
 
 
 def _empty_cache() -> None:
+    """Freeing waits for the streams. PyTorch's own binding would hold the GIL, which they may need."""
     sharing.collect()
-    torch._C._accelerator_emptyCache()
+    library.call("empty_device_cache")
 
 
 def _allocate(size: int, stream: int) -> int:
@@ -126,6 +127,7 @@ def _pinned_statistics() -> dict[str, Any]:
 
 
 NATIVE = {
+    "_accelerator_emptyCache": _empty_cache,
     "_accelerator_emptyHostCache": lambda: library.call("empty_pinned_cache"),
     "_cuda_cudaCachingAllocator_enable": _set_caching,
     "_cuda_cudaCachingAllocator_is_enabled": lambda: _settings.is_caching,

@@ -211,7 +211,9 @@ def test_a_graph_holds_collectives(group):
     for _ in range(3):
         values = parts(3)
         own.copy_(values[RANK])
+        torch.empty(1 << 22, device="cuda")
         graph.replay()
+        torch.cuda.empty_cache()  # This waits for the graph, whose collectives need the GIL.
         same(gathered, 2 * values.sum(0) + values)
 
 

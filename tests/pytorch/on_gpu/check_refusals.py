@@ -87,6 +87,7 @@ INVALID_ON_A_CARD = {
     "torch.float16 but found torch.float32": lambda: functional.group_norm(
         matrix(2, 4, torch.float16), 2, *matrix(2, 4, torch.float32)
     ),
+    "'cpu' device type for generator": lambda: torch.randn(2, generator=torch.Generator("cuda")),
     "powers of two": lambda: torch.fft.rfft(matrix(2, 6, torch.float16)),
     "head dimension": lambda: aten._scaled_dot_product_flash_attention(*[heads(1, 1024)] * 3),
     "do not match": lambda: aten._scaled_dot_product_flash_attention(heads(1, 8), *[heads(0, 8)] * 2),

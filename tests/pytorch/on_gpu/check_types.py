@@ -211,3 +211,24 @@ def test_a_recurrent_cell_is_rounded_once():
     exact = emit.sigmoid() * (keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()).tanh()
     actual = torch.ops.aten._thnn_fused_lstm_cell(gates.cuda(), other_gates.cuda(), cell.cuda())[0].cpu()
     assert ((actual - exact).abs() <= 0.51 * precision.unit_at(exact, torch.bfloat16)).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.float64, marks=pytest.mark.long)])
+def test_floor_division_of_floats(agree, dtype):
+    numbers = torch.tensor([1, 2, 7, -7, 0.1, -0.1, 0, 20, math.inf, -math.inf, math.nan], dtype=dtype)
+    a, b = torch.cartesian_prod(numbers, numbers).T.contiguous()
+    agree(lambda a, b: (a // b, a // 0.1, a.div(b, rounding_mode="floor")), a, b, tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8])
+def test_shifts_by_any_distance(agree, dtype):
+    values, distances = torch.tensor([1, -7, 100]), torch.tensor([0, 3, 7, 8, 63, 64, 65, -1])
+    a, b = torch.cartesian_prod(values, distances).T.contiguous().to(dtype)
+    agree(lambda a, b: (a << b, a >> b, a << 2, a >> 64), a, b, tolerance=0)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-(2**63), 2**63 - 1), (-(2**62), 2**62 + 2**61)])
+def test_random_integers_over_more_than_half_of_int64(low, high):
+    drawn = torch.randint(low, high, (4096,), device="cuda").tolist()
+    assert low <= min(drawn) and max(drawn) < high
+    assert {8 * (each - low) // (high - low) for each in drawn} == set(range(8))
