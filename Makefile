@@ -28,7 +28,7 @@ test-coverage: install llvm container
 	$(VENV)/bin/python -m tools.coverage --check
 
 test-opinfo: install
-	$(VENV)/bin/rocjitsu-run python tests/pytorch/opinfo.py
+	$(VENV)/bin/rocjitsu-run python tests/pytorch/opinfo.py --all
 
 test-decoder:
 	containers/run python -m tools.check_libraries

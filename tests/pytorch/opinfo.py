@@ -2,13 +2,14 @@
 
     rocjitsu-run python tests/pytorch/opinfo.py [OPTION...] [OPERATOR...]
 
-With no options it compares float32 results. It fails if any operator is wrong, and lists those that used
-the CPU.
+With no options it compares float32 results. It lists the operators that used the CPU, and fails if those
+are over 5% or if any operator is wrong.
 """
 
 import argparse
 import collections
 import functools
+import itertools
 import json
 import multiprocessing
 import os
@@ -32,6 +33,7 @@ from rocjitsu_torch import notices
 PASSES = ("forward", "backward", "errors", "long-sums")
 OUTCOMES = ("gpu", "cpu", "wrong")  # from best to worst
 TYPES = (torch.float32, torch.bfloat16, torch.float16)
+MOST_ON_THE_CPU = 0.05  # of all operators
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-4, torch.float64: 1e-7}
 
 # Their values are random or undefined, so only their results' shapes and types are compared.
@@ -57,19 +59,6 @@ EXACT_FUNCTIONS = {
 SINGULAR_VECTORS = {"svd", "linalg.svd"}
 # They may pick any of several equal elements, which 16-bit samples often have.
 BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian"}
-# Where a float32 result misses the bound, and by what factor at most. docs/pytorch.md says why.
-BEYOND_THE_BOUND = {
-    ("nn.functional.poisson_nll_loss", "forward float32"): 1.2,
-    ("_native_batch_norm_legit", "backward float32"): 1.2,
-    ("native_batch_norm", "backward float32"): 1.2,
-    ("nn.functional.instance_norm", "backward float32"): 1.1,
-    ("nn.functional.softmin", "backward float32"): 1.1,
-    ("softmax", "backward float32"): 1.7,
-    ("std_mean.unbiased", "backward float32"): 1.7,
-    ("div.no_rounding_mode", "backward float32"): 1.6,
-    ("fft.irfft2", "backward float32"): 1.3,
-    ("ormqr", "backward float32"): 1.1,
-}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
 LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
 OPERATORS = {op.full_name: op for op in op_db if not op.name.startswith(LEFT_OUT)}
@@ -91,6 +80,7 @@ class Verdict(NamedTuple):
     name: str
     title: str
     sample: int
+    bound: bool  # whether it was judged with --bound
     outcome: str  # one of OUTCOMES
     detail: str
 
@@ -173,7 +163,6 @@ def compare(op, sample, task, options):
     exact = functools.cache(lambda: evaluate_exactly(op, *wide_call, backward))
     expected = evaluate(op, *call, backward)
     actual = evaluate(op, gpu_arguments, gpu_keywords, backward)
-    allowance = BEYOND_THE_BOUND.get((task.name, task.title), 1)
     tolerance = TOLERANCES.get(task.dtype, 1e-4)
     for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if op.name in FLOAT32_STATISTICS and index and not backward:
@@ -188,7 +177,7 @@ def compare(op, sample, task, options):
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
         elif options.bound or not torch.allclose(got, wanted, tolerance, tolerance, equal_nan=True):
             # A result beyond the tolerance is still right if the error is the CPU's.
-            precision.assert_within_bound(got, wanted, exact()[index], allowance)
+            precision.assert_within_bound(got, wanted, exact()[index])
 
 
 def expect_refusal(op, error):
@@ -216,19 +205,34 @@ def checks_of(task, options):
     return {index: functools.partial(compare, op, samples[index], task, options) for index in chosen}
 
 
-def sample_order(samples, task):
-    """A seeded shuffle. Each type starts elsewhere, at a sample of several elements if there is one."""
-    order = list(range(len(samples)))
-    random.Random(task.name).shuffle(order)
-    start = len(order) * TYPES.index(task.dtype) // len(TYPES) if task.dtype in TYPES else 0
+def form_of(value):
+    """What a sample's argument is like, apart from its sizes and numbers."""
+    if isinstance(value, torch.Tensor):
+        return value.dim(), min(value.numel(), 2), value.is_contiguous()
+    return type(value).__name__ if type(value) in (int, float) or callable(value) else repr(value)
 
-    def is_tiny(index):
-        tensors = [leaf for leaf in tree_leaves(samples[index].input) if isinstance(leaf, torch.Tensor)]
+
+def sample_order(samples, task):
+    """One sample of each form comes before a second of any, in a seeded order.
+
+    Each type starts at another form, and at a sample of several elements if there is one.
+    """
+    by_form = collections.defaultdict(list)
+    for index in random.Random(task.name).sample(range(len(samples)), len(samples)):
+        sample = samples[index]
+        forms = map(form_of, tree_leaves((sample.input, sample.args, sample.kwargs)))
+        by_form[*forms, *sample.kwargs].append(index)
+
+    def is_tiny(group):
+        tensors = [leaf for leaf in tree_leaves(samples[group[0]].input) if isinstance(leaf, torch.Tensor)]
         return all(tensor.numel() < 2 for tensor in tensors)
 
-    rotated = order[start:] + order[:start]
-    first = min(rotated, key=is_tiny, default=None)
-    return sorted(rotated, key=lambda index: index != first)
+    groups = list(by_form.values())
+    starts = [group for group in groups if not is_tiny(group)] or groups
+    if starts and task.dtype in TYPES:
+        start = groups.index(starts[len(starts) * TYPES.index(task.dtype) // len(TYPES)])
+        groups = groups[start:] + groups[:start]
+    return [index for turn in itertools.zip_longest(*groups) for index in turn if index is not None]
 
 
 def outcome_of(check):
@@ -248,7 +252,7 @@ def judge(options, task, passed):
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
     return [
-        passed.get(index) or Verdict(task.name, task.title, index, *outcome_of(check))
+        passed.get(index) or Verdict(task.name, task.title, index, options.bound, *outcome_of(check))
         for index, check in checks_of(task, options).items()
     ]
 
@@ -283,7 +287,7 @@ def verdicts_of(tasks, options):
     if options.results.exists():
         for line in options.results.read_text().splitlines():
             verdict = Verdict(*json.loads(line))
-            if verdict.outcome != "wrong":
+            if verdict.outcome != "wrong" and (verdict.bound or not options.bound):
                 passed[verdict.name, verdict.title][verdict.sample] = verdict
     work = (functools.partial(judge, options), tasks, [passed[task.name, task.title] for task in tasks])
     if options.jobs == 1:
@@ -328,12 +332,17 @@ def main():
     tasks = list(tasks_of(options))
     totals = collections.defaultdict(collections.Counter)
     outcomes = collections.defaultdict(set)
+    samples = 0
     for task, verdicts in zip(tasks, verdicts_of(tasks, options), strict=True):
         with options.results.open("a") as file:
             file.writelines(json.dumps(verdict) + "\n" for verdict in verdicts)
-        outcome = max((verdict.outcome for verdict in verdicts), key=OUTCOMES.index, default="gpu")
+        if not verdicts:
+            print(f"none  {task.name} [{task.title}]", flush=True)
+            continue
+        outcome = max((verdict.outcome for verdict in verdicts), key=OUTCOMES.index)
+        samples += len(verdicts)
         totals[task.title][outcome] += 1
-        if task.kind != "long-sums":
+        if task.kind in ("forward", "backward"):
             outcomes[task.name].add(outcome)
         details = [f"\n      sample {each.sample}: {each.detail}" for each in verdicts if each.detail]
         print(f"{outcome:5} {task.name} [{task.title}]", *details, sep="", flush=True)
@@ -343,8 +352,9 @@ def main():
             f"{counts['gpu']} on the GPU, {counts['cpu']} used the CPU, {counts['wrong']} wrong",
         )
     on_cpu = sorted(name for name, seen in outcomes.items() if "cpu" in seen)
-    print(f"{len(on_cpu)} of {len(outcomes)} operators used the CPU:", *on_cpu)
-    sys.exit(not tasks or any(counts["wrong"] for counts in totals.values()))
+    print(f"{samples} samples. {len(on_cpu)} of {len(outcomes)} operators used the CPU:", *on_cpu)
+    too_many = not options.operators and len(on_cpu) > MOST_ON_THE_CPU * len(outcomes)
+    sys.exit(not samples or too_many or any(counts["wrong"] for counts in totals.values()))
 
 
 if __name__ == "__main__":

@@ -70,11 +70,8 @@ def unit_at(exact, dtype):
     return exact.abs().clamp(min=about.tiny).log2().floor().exp2() * about.eps
 
 
-def assert_within_bound(actual, on_cpu, exact, factor=1):
-    """No element is further from `exact` than `factor` times the bound.
-
-    The bound is twice the CPU's largest error, plus one unit.
-    """
+def assert_within_bound(actual, on_cpu, exact):
+    """No element is further from `exact` than twice the CPU's largest error, plus one unit."""
     if actual.is_complex():
         actual, on_cpu, exact = (torch.view_as_real(each.resolve_conj()) for each in (actual, on_cpu, exact))
     dtype = actual.dtype
@@ -82,7 +79,7 @@ def assert_within_bound(actual, on_cpu, exact, factor=1):
     finite = on_cpu.isfinite() & exact.isfinite()
     allowed = 2 * (on_cpu - exact)[finite].abs().max() if finite.any() else 0
     excess = (actual - exact).abs() / (allowed + unit_at(exact, dtype))
-    right = (excess <= factor) | (actual == on_cpu) | (actual.isnan() & on_cpu.isnan())
+    right = (excess <= 1) | (actual == on_cpu) | (actual.isnan() & on_cpu.isnan())
     right |= actual == exact.to(dtype)  # which may be an overflow that the CPU does not reach
     assert right.all(), (
         f"{excess[~right].max():.3g} times the bound: {actual[~right][0]:.9g} where the CPU has"
