@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,8 @@ import torch
 from rocjitsu_torch import settings, store
 from rocjitsu_torch.compiler import client
 from rocjitsu_torch.compiler.messages import Kernel, KernelRequest, Program, ProgramRequest, Refusal
+
+_MANY_SIZES = 3
 
 _programs: dict[str, list[Program | Refusal]] = {}
 _kernels: dict[str, Kernel] = {}
@@ -24,6 +27,7 @@ def program(request: ProgramRequest) -> Program | Refusal:
     for answer in _stored_then_new(request):
         if _serves(answer, request):
             known.append(answer)
+            _report_recompiling(request, known)
             return answer
     raise AssertionError(f"the code for {request} fails its own guard: {answer.guard}")
 
@@ -37,6 +41,16 @@ def kernel(request: KernelRequest) -> Kernel:
             store.write(path, answer)
         _kernels[key] = answer
     return _kernels[key]
+
+
+def _report_recompiling(request: ProgramRequest, known: list[Program | Refusal]) -> None:
+    """It is logged because a warning may be an error to the application, and a card would give none."""
+    newest = known[-1]
+    if len(known) == _MANY_SIZES and isinstance(newest, Program) and newest.why_fixed:
+        logging.getLogger(__name__).warning(
+            "rocjitsu: %s is compiled anew for each size, since symbolic sizes gave %s",
+            *(request.call.function, newest.why_fixed),
+        )
 
 
 def _serves(answer: Program | Refusal, request: ProgramRequest) -> bool:

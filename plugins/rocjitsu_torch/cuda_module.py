@@ -1,6 +1,5 @@
 """Makes `torch.cuda` that of a ROCm build, with the parts in runtime/."""
 
-import os
 import types
 from typing import Any
 
@@ -10,6 +9,7 @@ from rocjitsu_torch import hip, library, settings, waiting
 from rocjitsu_torch.distributed import background
 from rocjitsu_torch.patching import patch, set_for_other_threads
 from rocjitsu_torch.runtime import (
+    attention_backends,
     cudart,
     graph_trees,
     graphs,
@@ -25,8 +25,6 @@ from rocjitsu_torch.runtime import (
 
 _REAL_TIME_KHZ = 100_000  # the rate of the counter that a kernel reads
 
-_in_bad_fork = False
-
 
 def supply_functions() -> None:
     """Fill in `torch._C` before `torch.cuda` is imported and looks at it. A CPU build has none of these."""
@@ -38,7 +36,7 @@ def supply_functions() -> None:
         _cudart=cudart,
         _cuda_beginAllocateToPool=refusals.refusing("allocating to a pool from all threads"),
         _cuda_init=_initialize,
-        _cuda_isInBadFork=lambda: _in_bad_fork,
+        _cuda_isInBadFork=hip.is_in_bad_fork,
         _cuda_getArchFlags=lambda: settings.ARCH,
         _cuda_getCurrentBlasHandle=lambda: library.ask("blas_handle"),
         _cuda_getDeviceCount=hip.device_count,
@@ -68,7 +66,7 @@ def pose_as_rocm_build() -> None:
     torch.backends.mha.set_fastpath_enabled(False)  # its fused layers have no kernels here
     _allocate_storages_as_tensors()
     _resize_storages_natively()
-    for part in (graphs, profiling, refusals, sharing, tensor_types):
+    for part in (attention_backends, graphs, profiling, refusals, sharing, tensor_types):
         part.install()
 
 
@@ -90,12 +88,6 @@ def _initialize() -> None:
         generator.seed()
         library.call("add_default_generator", generator._cdata)  # type: ignore[attr-defined]
     patch(torch.cuda, "default_generators", tuple(generators))
-    os.register_at_fork(after_in_child=_note_bad_fork)
-
-
-def _note_bad_fork() -> None:
-    global _in_bad_fork
-    _in_bad_fork = True
 
 
 def _exchange_device(device: int) -> int:

@@ -5,9 +5,20 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from rocjitsu_torch import calls, fallback, library, ops, overlap, programs, unsupported, validation, variants
+from rocjitsu_torch import (
+    calls,
+    determinism,
+    fallback,
+    library,
+    ops,
+    overlap,
+    programs,
+    unsupported,
+    validation,
+    variants,
+)
 from rocjitsu_torch.errors import CompilerError, Unsupported, require
-from rocjitsu_torch.ops import complex_numbers, float8, pointwise
+from rocjitsu_torch.ops import complex_numbers, float8, integers, pointwise
 
 aten = torch.ops.aten
 
@@ -28,7 +39,7 @@ _COMPILED_WHOLE = {
 }  # fmt: skip
 # These take CPU tensors beside those of the device.
 _MIXING_DEVICES = {
-    aten.copy_, aten.index, aten._index_put_impl_,
+    aten.copy_, aten.fill_, aten.index, aten._index_put_impl_,
     aten._ctc_loss, aten._ctc_loss_backward, aten._use_cudnn_ctc_loss, aten._use_miopen_ctc_loss,
 }  # fmt: skip
 
@@ -39,9 +50,11 @@ def install() -> None:
     library.install()
     _registrations.fallback(_run, _ENTRY_KEY)
     unsupported.install(_registrations)
-    ours = _COMPILED_WHOLE | {
-        op.name().removeprefix("aten::") for op in ops.IMPLEMENTATIONS if op.namespace == "aten"
-    }
+    ours = (
+        _COMPILED_WHOLE
+        | unsupported.OPERATIONS.keys()
+        | {op.name().removeprefix("aten::") for op in ops.IMPLEMENTATIONS if op.namespace == "aten"}
+    )
     on_cpu, on_cuda = _aten_names_with_kernel("CPU"), _aten_names_with_kernel("CUDA")
     composite = _aten_names_with_kernel("CompositeImplicitAutograd")
     composite |= _aten_names_with_kernel("CompositeExplicitAutograd") - on_cpu
@@ -69,8 +82,10 @@ def _aten_names_with_kernel(key: str) -> set[str]:
 
 
 def _run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
+    unsupported.refuse_operation(op)
     if op.overloadpacket not in _MIXING_DEVICES:
-        _check_devices(op, [*arguments, *keywords.values()])
+        _check_devices(op, calls.by_name(op, arguments, keywords))
+    determinism.check(op, arguments, keywords)
     overlap.check(op, arguments, keywords)
     try:
         return _run_on_gpu(op, arguments, keywords)
@@ -101,6 +116,8 @@ def _evaluate(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
         return implementation(*arguments, **keywords)
     if float8.is_among(arguments):
         return float8.run_in_float32(op, arguments, keywords)
+    if integers.covers(op, arguments):
+        return integers.run(op, arguments)
     if pointwise.covers(op):
         return pointwise.run(op, *arguments, **keywords)
     return programs.run(op, *calls.map_tensors(_on_device, arguments), **keywords)
@@ -113,9 +130,10 @@ def _on_device(tensor: torch.Tensor) -> torch.Tensor:
     return torch.full((), tensor.item(), dtype=tensor.dtype, device="cuda")
 
 
-def _check_devices(op: OpOverload, values: list[Any]) -> None:
-    """As on a real GPU, a tensor of the CPU may take part only as a scalar."""
-    devices = {tensor.device for tensor in calls.tensors_in(*values) if tensor.is_cuda or tensor.dim()}
+def _check_devices(op: OpOverload, named: dict[str, Any]) -> None:
+    """As on a real GPU, a tensor of the CPU may take part only as a scalar that is read."""
+    devices = {each.device for each in calls.tensors_in(*named.values()) if each.is_cuda or each.dim()}
+    devices |= {each.device for each in calls.tensors_in(*map(named.get, calls.written_names(op)))}
     if len(devices) > 1:
         names = " and ".join(sorted(map(str, devices), reverse=True))
         raise RuntimeError(f"Expected all tensors to be on the same device, but found {names} in {op}")

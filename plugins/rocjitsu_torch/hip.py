@@ -48,6 +48,8 @@ _PROPERTIES = {
     "gcnArchName": (1160, "256s"),
 }
 
+_in_bad_fork = False
+
 
 class DeviceProperties(types.SimpleNamespace):
     """What `torch.cuda.get_device_properties` returns."""
@@ -150,7 +152,7 @@ def create(name: str, *arguments: object) -> int:
 
 def destroy(name: str, handle: int) -> None:
     """For finalizers, which cannot raise: an error of the GPU is left for the next call to report."""
-    if handle and not torch.cuda._is_in_bad_fork():
+    if handle and not _in_bad_fork:
         status_of(name, handle)
 
 
@@ -167,6 +169,10 @@ def call(name: str, *arguments: object) -> None:
 
 
 def status_of(name: str, *arguments: object) -> int:
+    if _in_bad_fork:
+        raise RuntimeError(
+            "Cannot re-initialize CUDA in forked subprocess. Use multiprocessing's 'spawn' start method"
+        )
     status: int = getattr(_runtime(), name)(*map(library.as_argument, arguments))
     if status:
         _runtime().hipGetLastError()  # or the next library to ask would take the error for its own
@@ -190,4 +196,16 @@ def address_of(pointer: Any) -> int:
 def _runtime() -> ctypes.CDLL:
     runtime = ctypes.CDLL(settings.HIP_LIBRARY)
     runtime.hipGetErrorString.restype = ctypes.c_char_p
+    os.register_at_fork(after_in_child=_note_bad_fork)
     return runtime
+
+
+def is_in_bad_fork() -> bool:
+    """Whether this process was forked from one that had started the runtime, which it cannot use."""
+    return _in_bad_fork
+
+
+def _note_bad_fork() -> None:
+    global _in_bad_fork
+    _in_bad_fork = True
+    library.call("note_bad_fork")

@@ -125,3 +125,33 @@ def test_an_index_out_of_range_stops_the_kernel():
     assert finding["kind"] == "trap" and "index_select" in finding["kernel"]
     assert finding["message"].endswith("an assertion of index_select failed: index out of bounds")
     assert run.stderr.count("index out of bounds") == 1
+
+
+def test_a_forked_child_is_told_that_it_cannot_use_the_gpu():
+    script = """
+        import os, torch
+        x = torch.ones(2, device="cuda")
+        x + x
+        for use in (lambda: torch.ones(2).cuda(), lambda: x + x, x.cpu, torch.cuda.synchronize):
+            if not os.fork():
+                try:
+                    use()
+                except RuntimeError as error:
+                    del x, use
+                    os._exit("Cannot re-initialize CUDA in forked subprocess" not in str(error))
+                os._exit(2)
+            print(os.wait()[1], end=" ", flush=True)
+        print((x + x).tolist())
+    """
+    assert run_script(script).stdout == "0 0 0 0 [2.0, 2.0]\n"
+
+
+def test_compiling_for_each_size_is_reported():
+    script = """
+        import torch
+        for size in range(2, 7):
+            print(torch.pdist(torch.ones(size, 2).cuda()).numel(), end=" ")
+    """
+    run = run_script(script, options=["--strict"])
+    assert run.stdout == "1 3 6 10 15 "
+    assert run.stderr.count("aten._pdist_forward.default is compiled anew for each size") == 1

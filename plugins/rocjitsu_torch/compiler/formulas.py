@@ -57,6 +57,17 @@ def _shift_operands(value: Tensor, distance: Tensor) -> tuple[Tensor, Tensor, Te
     return value, distance.masked_fill(is_too_far, 0), is_too_far
 
 
+def euclid_step(dividend: Tensor, divisor: Tensor) -> tuple[Tensor, Tensor]:
+    """The next pair with the same greatest common divisor. Once the divisor is zero, the pair stays."""
+    is_done = divisor == 0
+    return torch.where(is_done, dividend, divisor), dividend.fmod(divisor.masked_fill(is_done, 1))
+
+
+def power_step(product: Tensor, base: Tensor, exponent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Takes the exponent's lowest bit into the product."""
+    return torch.where(exponent & 1 != 0, product * base, product), base * base, exponent >> 1
+
+
 def assign(target: Tensor, source: Tensor) -> tuple[()]:
     target.copy_(source)
     return ()

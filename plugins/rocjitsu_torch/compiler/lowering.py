@@ -41,10 +41,11 @@ def compile_program(request: ProgramRequest, backend: Backend) -> Program | Refu
     try:
         return _compile(request, backend, decompositions, symbolic=True)
     except _NEEDS_FIXED_SIZES as error:  # a fault that has another cause comes again below
-        if not isinstance(_cause_of(error), _NEEDS_FIXED_SIZES):
+        if not isinstance(obstacle := _cause_of(error), _NEEDS_FIXED_SIZES):
             raise
     try:
-        return _compile(request, backend, decompositions, symbolic=False)
+        program = _compile(request, backend, decompositions, symbolic=False)
+        return program._replace(why_fixed=f"{type(obstacle).__name__}: {_first_line(obstacle)}")
     except (LoweringException, *_LIMITS) as error:
         if not isinstance(cause := _cause_of(error), _LIMITS):
             raise
@@ -57,8 +58,12 @@ def _cause_of(error: Exception) -> BaseException | None:
 
 def _reason_for(limit: Exception) -> str:
     if isinstance(limit, NotImplementedError) and str(limit):
-        return str(limit).strip().partition("\n")[0]
+        return _first_line(limit)
     return f"Inductor has no lowering for it ({type(limit).__name__})"
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _only_these_sizes(request: ProgramRequest) -> str:

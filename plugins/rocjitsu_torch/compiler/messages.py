@@ -68,6 +68,7 @@ class Program(NamedTuple):
     source: str  # Inductor's `call`, which takes the symbols and then the tensors and numbers
     kernels: tuple[ProgramKernel, ...]
     returns_one: bool
+    why_fixed: str = ""  # the error that symbolic sizes met, if it serves only the sizes of its request
 
 
 class Refusal(NamedTuple):

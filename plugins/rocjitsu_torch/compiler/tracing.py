@@ -1,7 +1,7 @@
 """Traces one call, with symbolic sizes, to a graph that Inductor can lower. Dynamo takes no part."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -62,17 +62,20 @@ def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any)
     returns_one = isinstance(expected, torch.Tensor)
     models = [expected] if returns_one else list(expected)
 
-    def conforming(*inputs: Any) -> list[torch.Tensor | None]:
-        operands, widened_call = inputs[len(symbols) :], call
-        if _is_long_float32_sum(function, tensors, models):
-            operands = tuple(each.double() for each in operands)
-            widened_call = call._replace(
-                keywords={key: each for key, each in call.keywords.items() if key != "dtype"}
-            )
-        elif _computes_in_float32(function, call):
-            operands = tuple(each.float() if each.dtype in _REDUCED_FLOATS else each for each in operands)
-        returned = _invoke(traced, widened_call, iter(operands))
+    def evaluate(call: Call, operands: Sequence[torch.Tensor]) -> list[Any]:
+        returned = _invoke(traced, call, iter(operands))
         return [_conform(*pair) for pair in zip([returned] if returns_one else returned, models, strict=True)]
+
+    def conforming(*inputs: Any) -> list[torch.Tensor | None]:
+        operands = inputs[len(symbols) :]
+        if _computes_in_float32(function, call):
+            operands = tuple(each.float() if each.dtype in _REDUCED_FLOATS else each for each in operands)
+        results = evaluate(call, operands)
+        if _is_long_float32_sum(function, tensors, models):
+            untyped = {key: each for key, each in call.keywords.items() if key != "dtype"}
+            wide = evaluate(call._replace(keywords=untyped), [each.double() for each in operands])
+            return list(map(_refine, results, wide))
+        return results
 
     module = make_fx(conforming, decomposition_table=decompositions)(*symbols.values(), *tensors)
     module.graph.eliminate_dead_code()
@@ -103,6 +106,11 @@ def _is_long_float32_sum(function: Any, operands: list[torch.Tensor], results: l
         return False
     is_exact_in_float32 = operands[0].dtype in (torch.float32, *_REDUCED_FLOATS)
     return is_exact_in_float32 and bool(operands[0].numel() > _LONGEST_FLOAT32_SUM * results[0].numel())
+
+
+def _refine(narrow: torch.Tensor, wide: torch.Tensor) -> torch.Tensor:
+    """Takes the result of float64, but not where float32 overflowed or underflowed, as it would on a card."""
+    return torch.where(narrow.isfinite() & (narrow != 0), wide, narrow)
 
 
 def _computes_in_float32(function: Any, call: Call) -> bool:

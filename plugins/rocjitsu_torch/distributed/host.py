@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 
 from rocjitsu_torch import hip
-from rocjitsu_torch.distributed import background
 
 # Tags of the messages that make up a collective. They are far from any that an application would choose.
 _TAG, _TAG_IN_GRAPHS = 2**31 - 2, 2**31 - 3
@@ -30,8 +29,8 @@ COMBINATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "BXOR": torch.bitwise_xor,
 }
 
-# The functions of graphs' host nodes. They are kept for good, since a replay can outlast its graph.
-_host_nodes: list[object] = []
+# They are kept for good, since a replay can outlast its graph.
+_buffers_of_graphs: list[object] = []
 
 
 def broadcast(gloo: Any, tensor: Tensor, root: int) -> None:
@@ -52,17 +51,21 @@ def all_reduce(gloo: Any, tensor: Tensor, combination: str) -> None:
 def exchange(gloo: Any, outgoing: Mapping[int, Tensor], incoming: Mapping[int, Tensor]) -> None:
     """Send to some ranks and receive from some, this one included."""
     own, download_once = gloo.rank(), functools.cache(download)
-    tag = _TAG_IN_GRAPHS if torch.cuda.is_current_stream_capturing() else _TAG
     sent = {rank: download_once(tensor) for rank, tensor in outgoing.items()}
     received = {rank: sent[own] if rank == own else buffer_for(tensor) for rank, tensor in incoming.items()}
+    to_others, from_others = ({rank: each[rank] for rank in each if rank != own} for each in (sent, received))
 
     def transfer() -> None:
-        messages = [gloo.recv([buffer], rank, tag) for rank, buffer in received.items() if rank != own]
-        messages += [gloo.send([buffer], rank, tag) for rank, buffer in sent.items() if rank != own]
+        messages = [gloo.recv([buffer], rank, _TAG) for rank, buffer in from_others.items()]
+        messages += [gloo.send([buffer], rank, _TAG) for rank, buffer in to_others.items()]
         for message in messages:
             complete(gloo, message)
 
-    in_stream_order(transfer)
+    if torch.cuda.is_current_stream_capturing():
+        _buffers_of_graphs.append((sent, received))
+        _capture_messages(gloo, to_others, from_others)
+    else:
+        in_stream_order(transfer)
     for rank, tensor in incoming.items():
         upload(tensor, received[rank])
 
@@ -88,20 +91,23 @@ def upload(tensor: Tensor, buffer: Tensor) -> None:
 
 
 def in_stream_order(step: Callable[[], object]) -> None:
-    """Run a step on the host after what the current stream has been given. A graph runs it at each replay."""
-    if not torch.cuda.is_current_stream_capturing():
-        torch.cuda.current_stream().record_event().synchronize()
-        step()
-        return
+    """Run a step on the host after what the current stream has been given."""
+    torch.cuda.current_stream().record_event().synchronize()
+    step()
 
-    def run(_: object) -> None:
-        try:
-            step()
-        except Exception:
-            background.end_process()  # the graph would go on with results that are not valid
 
-    _host_nodes.append(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(run))
-    hip.call("hipLaunchHostFunc", hip.current_stream(), _host_nodes[-1], None)
+def _capture_messages(gloo: Any, sent: Mapping[int, Tensor], received: Mapping[int, Tensor]) -> None:
+    """Add a host node that transfers them at each replay. It is native/messages.cpp, which needs no GIL."""
+    group: Any = vars(torch._C._distributed_c10d)["ProcessGroup"](gloo.rank(), gloo.size())
+    group._register_backend(torch.device("cpu"), group.BackendType.GLOO, gloo)
+    torch.ops.rocjitsu.queue_messages(
+        group.boxed(),
+        list(received.values()),
+        list(received),
+        list(sent.values()),
+        list(sent),
+        _TAG_IN_GRAPHS,
+    )
 
 
 @contextlib.contextmanager

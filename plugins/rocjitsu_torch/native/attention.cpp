@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/SDPBackend.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/transformers/attention.h>
 #include <c10/core/GradMode.h>
 
@@ -28,12 +29,19 @@ bool shapes_suit_fused_kernel(const at::Tensor& query, const at::Tensor& key, co
            key.size(3) == query.size(3);
 }
 
+// Throws if a card would have no kernel for the call. The rules are in runtime/attention_backends.py.
+void require_fused_backend(torch::jit::Stack call) {
+    c10::Dispatcher::singleton().findSchemaOrThrow("rocjitsu::require_fused_attention_backend", "").callBoxed(call);
+}
+
 // The "overrideable" backend is the kernel in ops/attention.py.
 int64_t choose(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                const std::optional<at::Tensor>& mask, double dropout, bool causal, std::optional<double>,
                bool grouped) {
     c10::ScalarType dtype = query.scalar_type();
-    bool fused = at::globalContext().userEnabledOverrideableSDP() && dropout == 0 &&
+    const at::Context& switches = at::globalContext();
+    if (!switches.userEnabledMathSDP()) require_fused_backend({query, key, value, mask, causal, grouped});
+    bool fused = (switches.userEnabledFlashSDP() || switches.userEnabledMemEfficientSDP()) && dropout == 0 &&
                  (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) &&
                  suits_fused_kernel(query) && suits_fused_kernel(key) && suits_fused_kernel(value) &&
                  (!mask || (suits_fused_kernel(*mask) && mask->dim() <= 4 && !causal)) &&

@@ -7,6 +7,7 @@
 #include "dispatch.h"
 #include "exports.h"
 #include "generator.h"
+#include "messages.h"
 #include "profiler.h"
 #include "streams.h"
 #include "tape.h"
@@ -36,6 +37,7 @@ ROCJITSU_EXPORT rocjitsu_install(const char* hip_library, const char* blas_libra
         hip::use_library(hip_library);
         use_blas_library(blas_library);
         install_device();
+        install_messages();
         install_profiler();
         install_attention_choice();
         register_tensor_operations(library_for("aten"));
@@ -44,6 +46,8 @@ ROCJITSU_EXPORT rocjitsu_install(const char* hip_library, const char* blas_libra
 }
 
 ROCJITSU_EXPORT rocjitsu_install_idle_device() { return message_of(install_idle_device); }
+
+ROCJITSU_EXPORT rocjitsu_note_bad_fork() { return message_of(hip::fail_from_now_on); }
 
 ROCJITSU_EXPORT rocjitsu_register(const char* name_space, const char* operation, bool with_cpu_kernel) {
     return message_of([&] {

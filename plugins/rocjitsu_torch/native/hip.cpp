@@ -15,6 +15,7 @@ namespace rocjitsu::hip {
 namespace {
 
 std::string library_path;
+const Api* in_forked_child = nullptr;
 
 Api bind() {
     Api bound{};
@@ -29,10 +30,22 @@ Api bind() {
 
 }  // namespace
 
+void fail_from_now_on() {
+    static Api failing{};
+#define ROCJITSU_FAIL(name, ...) failing.name = [](__VA_ARGS__) { return kNotInitialized; };
+    ROCJITSU_HIP_FUNCTIONS(ROCJITSU_FAIL)
+#undef ROCJITSU_FAIL
+    failing.GetErrorString = [](Status) {
+        return "Cannot re-initialize CUDA in forked subprocess. Use multiprocessing's 'spawn' start method";
+    };
+    in_forked_child = &failing;
+}
+
 void use_library(const char* path) { library_path = path; }
 bool has_library() { return !library_path.empty(); }
 
 const Api& api() {
+    if (in_forked_child) return *in_forked_child;
     static const Api bound = bind();
     return bound;
 }

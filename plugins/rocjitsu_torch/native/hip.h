@@ -20,6 +20,7 @@ using Handle = void*;
 
 inline constexpr Status kSuccess = 0;
 inline constexpr Status kOutOfMemory = 2;
+inline constexpr Status kNotInitialized = 3;
 inline constexpr Status kNotReady = 600;
 inline constexpr int kMemcpyDefault = 4;
 inline constexpr unsigned kStreamNonBlocking = 1;
@@ -50,6 +51,7 @@ struct PointerAttributes {
     X(GetLastError)                                                                                \
     X(HostFree, void*)                                                                             \
     X(HostMalloc, void**, size_t, unsigned)                                                        \
+    X(LaunchHostFunc, Handle, void (*)(void*), void*)                                              \
     X(Malloc, void**, size_t)                                                                      \
     X(MemGetInfo, size_t*, size_t*)                                                                \
     X(MemcpyAsync, void*, const void*, size_t, int, Handle)                                        \
@@ -76,6 +78,8 @@ struct Api {
 void use_library(const char* path);
 bool has_library();
 const Api& api();
+// For a forked child. The runtime's threads and mappings stay with the parent, so a call would crash.
+void fail_from_now_on();
 
 // Throws torch.AcceleratorError unless the call succeeded.
 void check(Status status);

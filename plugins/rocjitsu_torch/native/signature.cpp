@@ -1,5 +1,6 @@
 #include "signature.h"
 
+#include <ATen/Context.h>
 #include <c10/core/DefaultDtype.h>
 
 #include "hip.h"
@@ -23,6 +24,7 @@ bool storages_overlap(const c10::Storage& one, const c10::Storage& other) {
 Signature::Signature(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
     bytes_.reserve(kUsualBytes);
     add(&op.operator_name(), c10::get_default_dtype_as_scalartype());
+    add(at::globalContext().deterministicAlgorithms());
     for (const c10::IValue& argument : arguments) add_value(argument);
 }
 

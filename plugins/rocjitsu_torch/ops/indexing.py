@@ -7,6 +7,7 @@ from torch import Tensor
 
 from rocjitsu_torch import programs
 from rocjitsu_torch.errors import require
+from rocjitsu_torch.ops.assertions import assert_true
 from rocjitsu_torch.ops.precision import accumulator
 from rocjitsu_torch.ops.registry import aten, implements
 
@@ -50,16 +51,19 @@ def nonzero_static(tensor: Tensor, *, size: int, fill_value: int = -1) -> Tensor
 
 @implements(aten.repeat_interleave.Tensor)
 def repeat_interleave(repeats: Tensor, *, output_size: int | None = None) -> Tensor:
-    require(repeats.dim() == 1 and repeats.dtype in _POSITIONS and not (repeats < 0).any())
-    result = _expand_counts(repeats).to(repeats.dtype)
-    require(output_size in (None, len(result)))
-    return result
+    """With `output_size`, a graph can capture it."""
+    require(repeats.dim() == 1 and repeats.dtype in _POSITIONS and (output_size or 0) >= 0)
+    assert_true((repeats >= 0).all(), "repeats can not be negative")
+    if output_size is not None and len(repeats):
+        assert_true(repeats.sum() == output_size, "allocated size does not match required size")
+    return _expand_counts(repeats, output_size).to(repeats.dtype)
 
 
-def _expand_counts(counts: Tensor) -> Tensor:
+def _expand_counts(counts: Tensor, total: int | None = None) -> Tensor:
     """Repeats each index of `counts` as many times as its element says."""
     ends = counts.cumsum(0)
-    total = int(ends[-1]) if len(ends) else 0
+    if total is None or not len(ends):
+        total = int(ends[-1]) if len(ends) else 0
     if not total:
         return ends.new_empty(0)
     return torch.searchsorted(ends, torch.arange(total, device=counts.device), right=True)
@@ -99,12 +103,13 @@ def index_put_(
     unsafe: bool = False,
 ) -> Tensor:
     """Writes in place, unlike other operations, since the target is often a large cache."""
+    is_number = values.is_cpu and values.numel() == 1
+    if is_number and not accumulate and (mask := _only_mask(target, indices)) is not None:
+        # As on a card, only for such a value does the host not wait to count the selected elements.
+        return target.masked_fill_(mask, values.item())
     if values.device != target.device and values.dim():
         raise RuntimeError(f"Expected all tensors to be on the same device, but found {values.device} values")
     require(values.dtype == target.dtype)
-    if values.numel() == 1 and not accumulate and (mask := _only_mask(target, indices)) is not None:
-        # As on a card, the host does not wait to count the selected elements.
-        return target.masked_fill_(mask, values.reshape(()) if values.is_cuda else values.item())
     storage = target.untyped_storage().data_ptr()
 
     def apart(tensor: Tensor) -> Tensor:
@@ -119,12 +124,15 @@ def index_put_(
 
 
 def _only_mask(tensor: Tensor, indices: list[Tensor | None]) -> Tensor | None:
-    """If the indices are one mask of the leading dimensions, returns it in a shape that broadcasts."""
-    mask = indices[0] if len(indices) == 1 else None
-    if mask is None or mask.dtype != torch.bool or mask.device != tensor.device:
+    """If the only index is a mask, returns it in a shape that broadcasts."""
+    given = [(dim, each) for dim, each in enumerate(indices) if each is not None]
+    if len(given) != 1:
         return None
-    require(mask.shape == tensor.shape[: mask.dim()])
-    return mask.view([*mask.shape, *[1] * (tensor.dim() - mask.dim())])
+    [(first, mask)] = given
+    if mask.dtype != torch.bool or mask.device != tensor.device:
+        return None
+    require(mask.shape == tensor.shape[first:][: mask.dim()])
+    return mask.view([*mask.shape, *[1] * (tensor.dim() - first - mask.dim())])
 
 
 def _positions(tensor: Tensor, indices: list[Tensor | None]) -> list[Tensor | None]:

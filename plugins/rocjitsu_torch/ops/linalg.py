@@ -79,18 +79,24 @@ def triangular_solve(
 
 
 @implements(aten.linalg_cholesky_ex.default)
-@in_float64
 def cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     _require_matrices(a)
-    work = _stacked(a.mT if upper else a)
+    lower, info = _cholesky_factor(a.mT if upper else a)
+    if a.dtype == torch.float32:  # whose own rounding decides whether a matrix is positive definite
+        wide, wide_info = _cholesky_factor((a.mT if upper else a).double())
+        lower = torch.where((info + wide_info == 0)[..., None, None], wide.float(), lower)
+    require(not (check_errors and info.any()))
+    return lower.mT if upper else _by_columns(lower, a.shape), info
+
+
+def _cholesky_factor(a: Tensor) -> tuple[Tensor, Tensor]:
+    work = _stacked(a)
     for column in range(a.shape[-1]):
         here, rest = slice(column, column + 1), slice(column + 1, None)
         work[:, rest, here].div_(work[:, here, here].sqrt_())
         work[:, rest, rest].sub_(work[:, rest, here] * work[:, rest, here].mT)
     lower = work.tril().view(a.shape)
-    info = _first_where(~(lower.diagonal(dim1=-2, dim2=-1) > 0))
-    require(not (check_errors and info.any()))
-    return lower.mT if upper else _by_columns(lower, a.shape), info
+    return lower, _first_where(~(lower.diagonal(dim1=-2, dim2=-1) > 0))
 
 
 @implements(*[aten.cholesky.default] if hasattr(aten, "cholesky") else [])  # PyTorch 2.14 removed it

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rocjitsu_torch.errors import raise_unless
+from rocjitsu_torch.ops.layout import is_dense
 from rocjitsu_torch.ops.precision import widened
 from rocjitsu_torch.ops.registry import aten, implements
 
@@ -27,10 +28,6 @@ class _Scaling(NamedTuple):
         self, parameters: list[Tensor], gradients: list[Tensor], maximize: bool
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each parameter with its gradient, in float32. The gradient is also stored without its scale."""
-        raise_unless(
-            [each.dtype for each in parameters] == [each.dtype for each in gradients],
-            "params and grads must have the same dtype",
-        )
         for parameter, stored in zip(parameters, gradients, strict=True):
             gradient = widened(stored)
             if self.grad_scale is not None:
@@ -39,18 +36,29 @@ class _Scaling(NamedTuple):
             yield widened(parameter), -gradient if maximize else gradient
 
 
-def _check_layouts(parameters: list[Tensor], *others: list[Tensor]) -> None:
-    """A card's kernel walks all the tensors as flat memory. A list of unused states is empty."""
+def _check_operands(
+    parameters: list[Tensor], gradients: list[Tensor], *states: list[Tensor], may_mix: bool = False
+) -> None:
+    """A card's kernel walks all the tensors as flat memory. A list of unused states is empty.
+
+    With `may_mix`, float32 parameters may have all their states in bfloat16.
+    """
 
     def layout(tensor: Tensor) -> list[tuple[int, int]]:
         dims = zip(tensor.shape, tensor.stride(), strict=True)
         return [(size, stride if size > 1 else 0) for size, stride in dims]
 
-    for tensors in filter(None, others):
-        raise_unless(
-            list(map(layout, tensors)) == list(map(layout, parameters)),
-            "params, grads and the optimizer's states must have same dtype, device, and layout",
-        )
+    def types_in(*lists: list[Tensor]) -> set[torch.dtype]:
+        return {tensor.dtype for tensors in lists for tensor in tensors}
+
+    is_mixed = (types_in(parameters, gradients), types_in(*states)) == ({torch.float32}, {torch.bfloat16})
+    layouts = [list(map(layout, tensors)) for tensors in (parameters, gradients, *filter(None, states))]
+    raise_unless(
+        (len(types_in(parameters, gradients, *states)) <= 1 or (may_mix and is_mixed))
+        and all(each == layouts[0] for each in layouts)
+        and all(map(is_dense, parameters)),
+        "params, grads and the optimizer's states must have same dtype, device, and layout",
+    )
 
 
 def _adam_(
@@ -58,7 +66,7 @@ def _adam_(
     largest_squares: list[Tensor], steps: list[Tensor], *, decoupled: bool, lr: float | Tensor, beta1: float,
     beta2: float, weight_decay: float, eps: float, amsgrad: bool, maximize: bool, **scaling: Tensor | None,
 ) -> None:  # fmt: skip
-    _check_layouts(parameters, gradients, means, squares, largest_squares)
+    _check_operands(parameters, gradients, means, squares, largest_squares, may_mix=True)
     scaler, rate = _Scaling(**scaling), _as_scalar(lr)
     for index, (parameter, gradient) in enumerate(scaler.operands(parameters, gradients, maximize)):
         if weight_decay and decoupled:
@@ -89,7 +97,7 @@ def sgd_(
     momentum: float, lr: float | Tensor, dampening: float, nesterov: bool, maximize: bool,
     is_first_step: bool, **scaling: Tensor | None,
 ) -> None:  # fmt: skip
-    _check_layouts(parameters, gradients, velocities)
+    _check_operands(parameters, gradients, velocities)
     scaler, rate = _Scaling(**scaling), _as_scalar(lr)
     for index, (parameter, gradient) in enumerate(scaler.operands(parameters, gradients, maximize)):
         if weight_decay:
@@ -109,7 +117,7 @@ def adagrad_(
     lr: float | Tensor, lr_decay: float, weight_decay: float, eps: float, maximize: bool,
     **scaling: Tensor | None,
 ) -> None:  # fmt: skip
-    _check_layouts(parameters, gradients, sums)
+    _check_operands(parameters, gradients, sums)
     scaler, rate = _Scaling(**scaling), _as_scalar(lr)
     for index, (parameter, gradient) in enumerate(scaler.operands(parameters, gradients, maximize)):
         if weight_decay:

@@ -54,6 +54,7 @@ def scaled_product(
         raise NotImplementedError("rocjitsu does not support block scales in torch._scaled_mm")
     _check_scaled_operands(a, b, a_scale, b_scale)
     _check_formats(a.dtype, b.dtype, out_dtype)
+    _check_result_type(out_dtype, b.dtype, by_rows=a_scale.numel() * b_scale.numel() != 1)
     if bias is not None:
         _check_bias(bias, b.shape[1], out_dtype)
     require(result_scale is None or out_dtype not in float8.TYPES, "it scales its 8-bit result")
@@ -82,6 +83,17 @@ def _check_formats(*dtypes: torch.dtype) -> None:
             f"HIPBLAS_STATUS_NOT_SUPPORTED: {settings.ARCH} has no matrix product for {dtype}."
             f" Its 8-bit formats are {' and '.join(sorted(map(str, native)))}",
         )
+
+
+def _check_result_type(out_dtype: torch.dtype, b_dtype: torch.dtype, *, by_rows: bool) -> None:
+    raise_unless(
+        out_dtype in {torch.float32, *REDUCED_FLOATS, *float8.TYPES},
+        f"HIPBLAS_STATUS_NOT_SUPPORTED: a product of 8-bit floats cannot be {out_dtype}",
+    )
+    if by_rows and b_dtype not in (torch.float8_e4m3fn, torch.float8_e4m3fnuz):
+        raise ValueError(f"rowwise _scaled_mm needs mat2 in an e4m3 format, but got {b_dtype}")
+    if by_rows and out_dtype != torch.bfloat16:
+        raise ValueError(f"hipblaslt rowwise _scaled_mm only supports BFloat16 output but got {out_dtype}")
 
 
 def _check_bias(bias: Tensor, columns: int, out_dtype: torch.dtype) -> None:

@@ -1,6 +1,7 @@
 """Every rank that torchrun starts runs this file. Each works out on the CPU what it should get."""
 
 import copy
+import ctypes
 import functools
 import os
 from datetime import timedelta
@@ -13,6 +14,8 @@ from torch.distributed import _functional_collectives as functional
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
+
+from rocjitsu_torch import settings
 
 RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 LAST = RANKS - 1
@@ -211,9 +214,8 @@ def test_a_graph_holds_collectives(group):
     for _ in range(3):
         values = parts(3)
         own.copy_(values[RANK])
-        torch.empty(1 << 22, device="cuda")
         graph.replay()
-        torch.cuda.empty_cache()  # This waits for the graph, whose collectives need the GIL.
+        ctypes.PyDLL(settings.HIP_LIBRARY).hipDeviceSynchronize()  # with the GIL, as an extension would
         same(gathered, 2 * values.sum(0) + values)
 
 

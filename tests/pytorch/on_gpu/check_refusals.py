@@ -3,6 +3,8 @@
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._pytree import tree_map_only
 from torch.utils.flop_counter import FlopCounterMode
 
 from rocjitsu_torch import settings
@@ -66,6 +68,15 @@ def fused_step(parameter, gradient):
     torch.optim.Adam([parameter], fused=True).step()
 
 
+def fused_step_with_states_in(dtype):
+    parameter, step = matrix(2, 2, torch.float32), torch.ones(()).cuda()
+    options = dict.fromkeys(("lr", "beta1", "beta2", "weight_decay", "eps"), 0.5)
+    states = [[matrix(2, 2, dtype)] for _ in range(2)]
+    torch._fused_adam_(
+        [parameter], [parameter.clone()], *states, [], [step], **options, amsgrad=False, maximize=False
+    )
+
+
 def heads(count, size):
     return torch.empty(1, count, 2, size, dtype=torch.float16, device="cuda")
 
@@ -91,7 +102,16 @@ INVALID_ON_A_CARD = {
     "powers of two": lambda: torch.fft.rfft(matrix(2, 6, torch.float16)),
     "head dimension": lambda: aten._scaled_dot_product_flash_attention(*[heads(1, 1024)] * 3),
     "do not match": lambda: aten._scaled_dot_product_flash_attention(heads(1, 8), *[heads(0, 8)] * 2),
+    "support cuDNN attention": lambda: aten._scaled_dot_product_cudnn_attention(
+        *[heads(1, 8)] * 3, None, False
+    ),
     "mask type 5": lambda: aten._efficient_attention_forward(*[heads(2, 8)] * 3, *[None] * 5, 0, 5),
+    "same dtype": lambda: fused_step_with_states_in(torch.float16),
+    "cannot be torch.int32": lambda: scaled(
+        matrix(16, 16, FLOAT8), matrix(16, 16, FLOAT8).T, out_dtype=torch.int32
+    ),
+    "found cuda:0 and cpu in aten.add_": lambda: torch.ones(()).add_(torch.ones(()).cuda()),
+    "found cuda:0 and cpu in aten.sum": lambda: torch.sum(torch.ones(2).cuda(), 0, out=torch.ones(())),
     "and layout": lambda: fused_step(matrix(3, 3, torch.float32), matrix(3, 3, torch.float32).T),
 }
 
@@ -118,6 +138,16 @@ def test_a_scaled_product_refuses_the_formats_of_other_targets(arch, native, for
         scaled(matrix(16, 16, a), matrix(16, 16, b).T, out_dtype=out)
 
 
+@pytest.mark.parametrize(
+    ("message", "b_type", "out_dtype"),
+    [("BFloat16", FLOAT8, torch.float16), ("e4m3", torch.float8_e5m2fnuz, torch.bfloat16)],
+)
+def test_scales_for_rows_go_with_few_types(message, b_type, out_dtype):
+    a, b, scale = matrix(16, 16, FLOAT8), matrix(16, 16, b_type), matrix(16, 1, torch.float32)
+    with pytest.raises(ValueError, match=message):
+        torch._scaled_mm(a, b.T, scale, scale.T, out_dtype=out_dtype)
+
+
 def test_block_scales_are_named():
     a, b, scale = matrix(128, 256, FLOAT8), matrix(128, 256, FLOAT8), matrix(128, 2, torch.float32)
     with pytest.raises(NotImplementedError, match="block scales"):
@@ -137,8 +167,12 @@ def test_validating_a_random_operation_leaves_the_generator_of_the_cpu_alone():
         ("sparse", lambda x: x.to_sparse()),
         ("sparse", lambda x: x.to_sparse_csr()),
         ("sparse", lambda x: x.cpu().to_sparse().cuda()),
+        ("sparse", lambda x: x.cpu().to_sparse_csr().cuda()),
+        ("sparse", lambda x: torch.sparse_csr_tensor([0, 1], [0], [1.0], (1, 1), device="cuda")),
+        ("sparse", lambda x: torch.zeros(2, 2, layout=torch.sparse_csc, device="cuda")),
         ("quantized", lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)),
-        ("nested", lambda x: torch.nested.nested_tensor([x[0], x[1, :1]]).relu()),
+        ("nested", lambda x: torch.nested.nested_tensor([x[0], x[1, :1]])),
+        ("nested", torch.nested.as_nested_tensor),
     ],
 )
 def test_a_kind_of_tensor_that_is_unsupported_is_named(kind, make):
@@ -169,3 +203,54 @@ def test_fused_attention_counts_as_its_two_products():
     with FlopCounterMode(display=False) as counter:
         functional.scaled_dot_product_attention(query, query, query)
     assert counter.get_total_flops() == 2 * 2 * (2 * 5 * 5 * 16)
+
+
+FLASH, EFFICIENT = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
+
+
+@pytest.mark.parametrize(
+    ("backend", "message", "dtype", "key_shape", "options"),
+    [
+        (FLASH, "not torch.float32", torch.float32, (2, 5), {}),
+        (FLASH, "no attn_mask", torch.float16, (2, 5), {"attn_mask": torch.ones(5, 5, dtype=torch.bool)}),
+        (FLASH, "as many queries as keys", torch.float16, (2, 7), {"is_causal": True}),
+        (EFFICIENT, "number of heads", torch.float32, (1, 5), {"enable_gqa": True}),
+        (EFFICIENT, "not take torch.float64", torch.float64, (2, 5), {}),
+        (SDPBackend.CUDNN_ATTENTION, "does not support cuDNN attention", torch.float16, (2, 5), {}),
+    ],
+)
+def test_attention_is_refused_if_no_chosen_backend_takes_it(backend, message, dtype, key_shape, options):
+    query, key = (torch.empty(1, *shape, 16, dtype=dtype, device="cuda") for shape in ((2, 5), key_shape))
+    options = tree_map_only(torch.Tensor, torch.Tensor.cuda, options)
+    with sdpa_kernel(backend), pytest.raises(RuntimeError, match=message):
+        functional.scaled_dot_product_attention(query, key, key, **options)
+
+
+def test_attention_runs_if_a_chosen_backend_takes_it():
+    query = torch.randn(1, 2, 5, 16)
+    expected, query = functional.scaled_dot_product_attention(query, query, query), query.cuda()
+    call = torch.backends.cuda.SDPAParams(query, query, query, None, 0, False, False)
+    assert torch.backends.cuda.is_flash_attention_available()
+    assert torch.backends.cuda.can_use_efficient_attention(call)
+    assert not torch.backends.cuda.can_use_flash_attention(call)
+    with sdpa_kernel([FLASH, EFFICIENT]):
+        torch.testing.assert_close(
+            functional.scaled_dot_product_attention(query, query, query).cpu(), expected
+        )
+
+
+@pytest.mark.parametrize("warn_only", [False, True])
+def test_deterministic_algorithms_exclude_what_they_do_on_a_card(warn_only):
+    x, message = torch.rand(1, 1, 2).cuda(), "upsample_linear1d_backward does not have a deterministic"
+
+    def differentiate():
+        return aten.upsample_linear1d_backward(x, [2], [1, 1, 1], False)
+
+    differentiate()  # which leaves a tape
+    torch._C._set_deterministic_algorithms(True, warn_only=warn_only)  # without importing Inductor
+    try:
+        for _ in range(2):
+            with pytest.warns(match=message) if warn_only else pytest.raises(RuntimeError, match=message):
+                differentiate()
+    finally:
+        torch._C._set_deterministic_algorithms(False)

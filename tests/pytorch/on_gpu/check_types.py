@@ -85,7 +85,7 @@ def test_8_bit_floats_are_moved_and_compared():
 
 @pytest.mark.parametrize("by_rows", [False, True])
 def test_scaled_products(by_rows):
-    a, b = torch.randn(20, 1040).to(torch.float8_e4m3fnuz), torch.randn(32, 1040).to(torch.float8_e5m2fnuz)
+    a, b = torch.randn(20, 1040).to(torch.float8_e5m2fnuz), torch.randn(32, 1040).to(torch.float8_e4m3fnuz)
     a_scale, b_scale = (torch.rand(shape if by_rows else ()) for shape in ((20, 1), (1, 32)))
     bias = torch.randn(32).bfloat16()
     exact = (a.double() * a_scale) @ (b.double().T * b_scale) + bias
@@ -232,3 +232,26 @@ def test_random_integers_over_more_than_half_of_int64(low, high):
     drawn = torch.randint(low, high, (4096,), device="cuda").tolist()
     assert low <= min(drawn) and max(drawn) < high
     assert {8 * (each - low) // (high - low) for each in drawn} == set(range(8))
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, pytest.param(torch.int8, marks=pytest.mark.long)])
+def test_powers_and_common_divisors_of_integers(agree, dtype):
+    fibonacci = [4660046610375530309, 7540113804746346429]  # the most steps that Euclid takes in 64 bits
+    numbers = torch.tensor([0, 1, -1, 2, -3, 12, 40, 55, 89, *fibonacci]).to(dtype)
+    a, b = numbers[:, None], numbers
+    agree(lambda a, b: (a**b, 3**b, a**40, a.gcd(b), a.lcm(b)), a, b, tolerance=0)
+
+
+@pytest.mark.parametrize(("function", "size"), [("norm", 1e19), ("norm", 1e-30), ("mean", 1e36)])
+def test_a_long_sum_keeps_the_range_of_float32(function, size):
+    """A card's sum of squares, or of terms before they are divided, is a float32."""
+    result = getattr(torch.full((precision.TERMS,), size).cuda(), function)().item()
+    assert result == (math.inf if size > 1 else 0)
+
+
+def test_a_matrix_that_is_singular_in_float32_has_no_cholesky_factor():
+    """The last pivot is only the error of rounding a square to float32."""
+    column = torch.tensor([1, 1 - 7 * 2**-15])
+    matrix = column.outer(column)
+    assert torch.linalg.cholesky_ex(matrix.double()).info == 0
+    assert torch.linalg.cholesky_ex(matrix.cuda()).info.item() == 2

@@ -75,5 +75,34 @@ def test_assigning_a_number_through_a_mask_can_be_captured(dtype):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         x[mask] = 7
+        x[:, mask[:2]] = 0
     graph.replay()
-    assert x.tolist() == [[1, 1], [7, 7], [1, 1]]
+    assert x.tolist() == [[1, 0], [7, 0], [1, 0]]
+
+
+def test_assigning_a_value_of_the_gpu_through_a_mask_waits():
+    x, mask, value = torch.ones(2).cuda(), torch.tensor([False, True]).cuda(), torch.tensor(7.0).cuda()
+    x[mask] = value
+    assert x.tolist() == [1, 7]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with pytest.raises(RuntimeError, match="synchronizing"):
+            x[mask] = value
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_repeating_to_a_known_size_can_be_captured():
+    x, repeats = torch.tensor([5.0, 6.0]).cuda(), torch.tensor([1, 2]).cuda()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        repeated = x.repeat_interleave(repeats, output_size=3)
+    repeats.copy_(torch.tensor([2, 1]))
+    graph.replay()
+    assert repeated.tolist() == [5, 5, 6]
+    with pytest.raises(RuntimeError, match="allocated size does not match"):
+        x.repeat_interleave(repeats, output_size=4)
+
+
+def test_a_value_of_the_gpu_may_fill_a_tensor_of_the_cpu():
+    assert torch.zeros(2).fill_(torch.tensor(7.0).cuda()).tolist() == [7, 7]
