@@ -1,7 +1,7 @@
 """Run the smallest case of each test function of a pytest suite, under `rocjitsu-run --strict`.
 
 Verdicts go into a journal as they come. A run carries on from its journal, also after a crash or a timeout.
-It exits with 1 unless every function passes or skips, and some pass.
+It exits with 1 unless every function passes or skips, some pass, and the emulator has no findings.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +22,9 @@ from tools.suites.emulated import Verdict
 
 _PLUGINS = Path(__file__).with_name("pytest_plugins")
 _STARTED = "started"  # the plugin's verdict on a case that has not ended
+_FINDING = "finding"  # in place of a verdict, for what the emulator has found in a kernel
 _POLL_SECONDS = 2
+_GRACE_SECONDS = 60
 _IDLE_FACTOR = 20  # a case that uses no processor times out after this many times the patience
 
 
@@ -32,6 +35,7 @@ class Journal:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         self.path = path.resolve()
+        self.log = self.path.with_suffix(".log")
 
     def entries(self) -> dict[str, dict[str, Any]]:
         return {entry["function"]: entry for entry in map(json.loads, self.path.read_text().splitlines())}
@@ -62,6 +66,18 @@ def _processor_seconds(process: psutil.Process) -> float:
     return total
 
 
+def _stop(process: psutil.Popen) -> None:
+    """Kills pytest and what it has started. rocjitsu-run passes the signal on, and writes its report."""
+    family = _family(process)
+    process.terminate()
+    with contextlib.suppress(psutil.TimeoutExpired):
+        process.wait(_GRACE_SECONDS)
+    for member in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()
+
+
 def _ends_in_time(process: psutil.Popen, journal: Journal, patience: float) -> bool:
     """Waits for pytest, and kills it if a case outlasts the patience."""
     length, used_before, polls = 0, 0.0, 0
@@ -75,31 +91,35 @@ def _ends_in_time(process: psutil.Popen, journal: Journal, patience: float) -> b
         elif (
             max(used - used_before, polls * _POLL_SECONDS / _IDLE_FACTOR) > patience and journal.unfinished()
         ):
-            for member in _family(process):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    member.kill()
-            process.wait()
+            _stop(process)
             return False
 
 
-def run(arguments: Sequence[str | Path], journal: Journal, patience: float, **variables: str) -> int:
+def _run_pytest(arguments: Sequence[str | Path], journal: Journal, patience: float) -> tuple[int, bool]:
+    """Runs pytest once, and enters the emulator's findings. Returns the status, and whether it timed out."""
+    path = os.pathsep.join(filter(None, [str(_PLUGINS), os.environ.get("PYTHONPATH")]))
+    with tempfile.NamedTemporaryFile("r") as report, journal.log.open("a") as output:
+        command = [
+            *(Path(sys.executable).with_name("rocjitsu-run"), "--strict", f"--report={report.name}"),
+            *(sys.executable, "-m", "pytest", "-p", "smallest_case", f"--journal={journal.path}"),
+            *("-p", "no:cacheprovider", "--tb=short", *arguments),
+        ]
+        environment = os.environ | {"PYTHONPATH": path}
+        process = psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT)
+        timed_out = not _ends_in_time(process, journal, patience)
+        for finding in json.loads(report.read() or "{}").get("findings", []):
+            journal.add({"function": finding["message"], "verdict": _FINDING})
+    return process.returncode, timed_out
+
+
+def run(arguments: Sequence[str | Path], journal: Journal, patience: float) -> int:
     """Runs pytest with these arguments until each function has a verdict, and returns the exit status."""
-    environment = os.environ | variables
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_PLUGINS), environment.get("PYTHONPATH")]))
-    command = [
-        *(Path(sys.executable).with_name("rocjitsu-run"), "--strict", sys.executable, "-m", "pytest"),
-        *("-p", "smallest_case", f"--journal={journal.path}", "-p", "no:cacheprovider", "--tb=short"),
-        *arguments,
-    ]
-    log = journal.path.with_suffix(".log")
     journal.forget([_STARTED])
     while True:
-        with log.open("a") as output:
-            process = psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT)
-        verdict = Verdict.CRASHED if _ends_in_time(process, journal, patience) else Verdict.TIMED_OUT
+        status, timed_out = _run_pytest(arguments, journal, patience)
         if not (unfinished := journal.unfinished()):
             break
-        journal.add(unfinished[0] | {"verdict": verdict})
+        journal.add(unfinished[0] | {"verdict": Verdict.TIMED_OUT if timed_out else Verdict.CRASHED})
 
     entries = journal.entries().values()
     bad = [entry for entry in entries if entry["verdict"] not in (Verdict.PASSED, Verdict.SKIPPED)]
@@ -107,9 +127,10 @@ def run(arguments: Sequence[str | Path], journal: Journal, patience: float, **va
         print(f"{entry['verdict']}: {entry.get('case', entry['function'])}")
     counts = Counter(entry["verdict"] for entry in entries)
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])
-    print(f"{tally or 'no cases'}; see {log}")
-    ran_to_the_end = process.returncode in (0, 1)  # pytest's statuses for "all passed" and "some failed"
-    return 0 if ran_to_the_end and counts[Verdict.PASSED] and not bad else 1
+    print(f"{tally or 'no cases'}; see {journal.log}")
+    if status and not bad:
+        print(f"the run ended with status {status} outside any case")
+    return 0 if counts[Verdict.PASSED] and not bad and not status else 1
 
 
 def main() -> int:
@@ -122,8 +143,8 @@ def main() -> int:
         "--retry",
         action="append",
         default=[],
-        choices=[verdict.value for verdict in Verdict],
-        help="run the functions with this verdict again",
+        choices=[*(verdict.value for verdict in Verdict), _FINDING],
+        help="forget the entries with this verdict, so that their functions run again",
     )
     parser.add_argument("arguments", nargs="+", metavar="ARGUMENT", help="for pytest; put -- before options")
     options = parser.parse_args()
