@@ -1,12 +1,14 @@
 """The defaults on ROCm builds of other releases of vLLM, for which stand-ins have the same signatures."""
 
+import contextlib
 import enum
 import importlib
+import importlib.util
 import sys
-import types
 import warnings
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 
@@ -32,10 +34,16 @@ class RocmPlatform:
     def apply_config_platform_defaults(cls, vllm_config):
         pass
 
+    @classmethod
+    def check_and_update_config(cls, vllm_config):
+        pass
+
 
 class Worker(SimpleNamespace):
     def determine_available_memory(self):
         return "vLLM's own answer"
+
+    compile_or_warm_up_model = determine_available_memory
 
 
 class Release(NamedTuple):
@@ -51,74 +59,122 @@ RELEASES = {
 }
 
 
+@pytest.fixture
+def seeds():
+    """The arguments of each call of the stand-in's `set_random_seed`."""
+    return []
+
+
 @pytest.fixture(params=RELEASES)
 def release(request):
     return RELEASES[request.param]
 
 
-@pytest.fixture
-def seeds(release, monkeypatch):
-    """Installs the stand-in. The list gets the arguments of each call of its `set_random_seed`."""
-    calls = []
+def stand_in(release, seeds):
+    """Every name of vLLM's that the plugin uses: in its modules, and in a worker with its configuration."""
 
     def seed_all(seed):
-        calls.append((seed,))
+        seeds.append((seed,))
 
     def seed_replica(seed, data_parallel_index=0):
-        calls.append((seed, data_parallel_index))
+        seeds.append((seed, data_parallel_index))
 
-    contents = {
-        "vllm.config": {
-            "CompilationMode": CompilationMode,
-            "CUDAGraphMode": CUDAGraphMode,
-            "VllmConfig": SimpleNamespace(optimization_level=2),
-            "set_current_vllm_config": None,
-        },
-        "vllm.engine.arg_utils": {"EngineArgs": SimpleNamespace()},
-        "vllm.platforms.rocm": {"RocmPlatform": RocmPlatform},
-        "vllm.utils.torch_utils": {
-            "set_random_seed": seed_replica if release.seeds_each_replica else seed_all
-        },
-        "vllm.v1.worker.gpu_worker": {"Worker": Worker, "CompilationTimes": CompilationTimes},
-    }
-    for name, names in contents.items():
-        monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
-        vars(sys.modules[name]).update(names)
-    monkeypatch.setitem(sys.modules, "vllm.v1.worker", SimpleNamespace(gpu_worker=sys.modules[name]))
-    yield calls
-    for name in ("emulated", "worker"):
-        sys.modules.pop(f"rocjitsu_vllm.{name}", None)
-
-
-def test_a_worker_starts_and_what_is_skipped_is_named(release, seeds):
     config = SimpleNamespace(
         optimization_level=2,
         compilation_config=SimpleNamespace(mode=None, cudagraph_mode=None),
         kernel_config=SimpleNamespace(**release.kernel_settings),
         cache_config=SimpleNamespace(),
+        parallel_config=SimpleNamespace(worker_cls="auto"),
     )
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        importlib.import_module("rocjitsu_vllm.emulated").EmulatedPlatform.apply_config_platform_defaults(
-            config
-        )
-    assert vars(config.kernel_config) == dict.fromkeys(release.kernel_settings, False)
-    assert ["enable_jit_warmup" in str(each.message) for each in caught] == (
-        [] if release.kernel_settings else [True]
-    )
-
-    worker = importlib.import_module("rocjitsu_vllm.worker").EmulatedWorker(
+    worker = SimpleNamespace(
         vllm_config=config,
-        model_config=SimpleNamespace(seed=7),
+        cache_config=SimpleNamespace(kv_cache_memory_bytes=None),
+        model_config=SimpleNamespace(
+            seed=7,
+            dtype=SimpleNamespace(itemsize=2),
+            max_model_len=4096,
+            get_head_size=lambda: 128,
+            get_num_kv_heads=lambda parallel: 8,
+            get_num_layers=lambda parallel: 4,
+        ),
+        model_runner=SimpleNamespace(model_memory_usage=0, profile_run=lambda: None),
         parallel_config=SimpleNamespace(data_parallel_index=1),
+        requested_memory=1 << 30,
     )
-    assert worker.compile_or_warm_up_model() == CompilationTimes(0.0, 0.0)
+    modules = {
+        "vllm.config": SimpleNamespace(
+            CompilationMode=CompilationMode,
+            CUDAGraphMode=CUDAGraphMode,
+            VllmConfig=SimpleNamespace(optimization_level=2),
+            set_current_vllm_config=contextlib.nullcontext,
+        ),
+        "vllm.engine.arg_utils": SimpleNamespace(EngineArgs=SimpleNamespace(get_batch_defaults=None)),
+        "vllm.platforms.rocm": SimpleNamespace(RocmPlatform=RocmPlatform),
+        "vllm.utils.torch_utils": SimpleNamespace(
+            set_random_seed=seed_replica if release.seeds_each_replica else seed_all
+        ),
+        "vllm.v1.worker.gpu_worker": SimpleNamespace(Worker=Worker, CompilationTimes=CompilationTimes),
+    }
+    return SimpleNamespace(worker=worker, modules=modules)
+
+
+def start(vllm):
+    """Calls the plugin as vLLM does. Returns the KV cache's size, the warm-up's result and the warnings."""
+    modules = dict(vllm.modules)
+    for name, module in vllm.modules.items():
+        package, _, last = name.rpartition(".")
+        setattr(modules.setdefault(package, SimpleNamespace()), last, module)
+    with (
+        mock.patch.dict(sys.modules, modules),
+        mock.patch.object(importlib.util, "find_spec", return_value="vllm._rocm_C"),
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        platform = importlib.import_module("rocjitsu_vllm.emulated").EmulatedPlatform
+        platform.pre_register_and_update()
+        platform.apply_config_platform_defaults(vllm.worker.vllm_config)
+        platform.check_and_update_config(vllm.worker.vllm_config)
+        worker = importlib.import_module("rocjitsu_vllm.worker").EmulatedWorker(**vars(vllm.worker))
+        memory, times = worker.determine_available_memory(), worker.compile_or_warm_up_model()
+    return memory, times, [str(each.message) for each in caught]
+
+
+def test_a_worker_starts_and_what_is_skipped_is_named(release, seeds):
+    vllm = stand_in(release, seeds)
+    memory, times, messages = start(vllm)
+    config = vllm.worker.vllm_config
+    assert vars(config.kernel_config) == dict.fromkeys(release.kernel_settings, False)
+    assert config.parallel_config.worker_cls == "rocjitsu_vllm.worker.EmulatedWorker"
+    assert ["enable_jit_warmup" in each for each in messages] == ([] if release.kernel_settings else [True])
+    assert memory == 128 << 20  # 8,192 tokens of 16 KiB
+    assert times == CompilationTimes(0.0, 0.0)
     assert seeds == [(7, 1) if release.seeds_each_replica else (7,)]
 
 
-def test_what_a_release_lacks_is_left_to_vllm(seeds):
-    platform = importlib.import_module("rocjitsu_vllm.emulated").EmulatedPlatform
-    with pytest.warns(UserWarning, match="get_batch_defaults"):
-        platform.pre_register_and_update()
-    with pytest.warns(UserWarning, match="kv_cache_memory_bytes"):
-        memory = importlib.import_module("rocjitsu_vllm.worker").EmulatedWorker().determine_available_memory()
-    assert memory == "vLLM's own answer"
+def places(owner):
+    """Each attribute, at any depth, as its owner and its name."""
+    for name, value in vars(owner).items():
+        yield owner, name
+        if isinstance(value, SimpleNamespace):
+            yield from places(value)
+
+
+def removable(vllm):
+    """The plugin cannot do without what it derives from or is called with."""
+    needed = ("RocmPlatform", "Worker", "EngineArgs", "vllm_config")
+    everything = [place for root in (vllm.worker, *vllm.modules.values()) for place in places(root)]
+    return [(owner, name) for owner, name in everything if name not in needed]
+
+
+NEWEST = RELEASES["0.32.0"]
+NAMES = [name for _, name in removable(stand_in(NEWEST, []))]
+
+
+@pytest.mark.parametrize("index", range(len(NAMES)), ids=NAMES)
+def test_what_a_release_lacks_is_skipped_with_a_warning(index, seeds):
+    vllm = stand_in(NEWEST, seeds)
+    owner, name = removable(vllm)[index]
+    delattr(owner, name)
+    _, times, messages = start(vllm)
+    is_only_for_later_releases = owner is vllm.worker.vllm_config and name == "cache_config"
+    assert any(name in message for message in messages) != is_only_for_later_releases
+    assert (times, seeds) in [(CompilationTimes(0.0, 0.0), [(7, 1)]), ("vLLM's own answer", [])]
