@@ -62,11 +62,9 @@ def _watch_waits() -> None:
 
     def wait_or_raise(work: c10d.Work, timeout: timedelta | float = 0) -> bool:
         timeout = timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout)
-        if not background.join(work, timeout) and not work.is_completed():
-            return wait(work, timeout)
-        if error := background.error_of(work):
-            raise error
-        return wait(work)
+        has_ended = background.join(work, timeout) or work.is_completed()
+        background.raise_error_of(work)
+        return wait(work) if has_ended else wait(work, timeout)
 
     def get_completed_future(work: c10d.Work) -> Any:
         """NCCL's futures are complete at once, so callbacks that start collectives do so in one order."""

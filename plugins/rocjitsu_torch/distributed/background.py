@@ -1,10 +1,12 @@
 """Runs communication beside the application, as NCCL's streams do, so that a missing `wait` can show."""
 
 import contextlib
+import copy
 import os
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from datetime import timedelta
 from typing import Any, NoReturn
@@ -23,9 +25,16 @@ class _Run:
         self.ended = threading.Event()
         self.error: Exception | None = None
 
+    def outcome(self, done: Any) -> Any:
+        """C++ code, such as DDP's reducer, sees an exception as a failure only if a callback raised it."""
+        _raise_copy(self.error)
+        return done.value()
 
-# Jobs that have not ended or have failed, by their `Work`.
+
+# Jobs that have not ended, and failed ones for which nobody has waited yet, by their `Work`.
 _runs: dict[Any, _Run] = {}
+# After the first wait, an error lasts only as long as the application keeps its `Work`.
+_errors: weakref.WeakKeyDictionary[Any, Exception] = weakref.WeakKeyDictionary()
 
 
 class Scheduler:
@@ -43,9 +52,8 @@ class Scheduler:
         """The job follows what the current stream has been given so far. Returns its boxed `Work`."""
         is_collective = queue == self.COLLECTIVES
         stream, ready = self._stream(is_collective), torch.cuda.current_stream().record_event()
-        run, outcome = _Run(results), _future_for(results)
-        # C++ code, such as DDP's reducer, sees an exception as a failure only if a callback raised it.
-        work = _work_of(outcome if self._ends_on_failure else outcome.then(lambda done: done.value()))
+        run, done = _Run(results), _future_for(results)
+        work = _work_of(done if self._ends_on_failure else done.then(run.outcome))
         with self._lock:
             self._last = {name: ended for name, ended in self._last.items() if not ended.is_set()}
             earlier, self._last[queue] = self._last.get(queue), run.ended
@@ -62,12 +70,10 @@ class Scheduler:
                 except Exception as error:
                     if self._ends_on_failure:
                         end_process()
-                    run.error = error
-                    run.ended.set()
-                    outcome.set_exception(error)
-                else:
-                    run.ended.set()  # first, since the future's callbacks may start jobs and wait for them
-                    outcome.set_result(list(results))
+                    run.error = copy.copy(error)
+                run.ended.set()  # first, since the future's callbacks may start jobs and wait for them
+                done.set_result(list(results))
+                if not run.error:
                     del _runs[work]
 
         # A message may wait for ever, and must not keep the process from ending.
@@ -99,21 +105,24 @@ def join(work: Any, timeout: timedelta | None = None) -> bool:
         return False
     if not run.ended.wait(timeout.total_seconds() if timeout else None):
         raise torch.distributed.DistBackendError(f"the operation timed out after {timeout}")
+    if run.error:
+        _errors[work] = run.error
+        _runs.pop(work, None)
     return True
 
 
-def error_of(work: Any) -> Exception | None:
-    run = _runs.get(work)
-    return run.error if run else None
+def raise_error_of(work: Any) -> None:
+    """Raise the error of a job that has been joined, if it has one."""
+    _raise_copy(_errors.get(work))
 
 
-def error_in(tensor: Tensor) -> Exception | None:
-    """The error of a job that should have written this tensor's memory."""
+def raise_error_in(tensor: Tensor) -> None:
+    """Raise the error of a job that should have written this tensor's memory, and that nobody has joined."""
     memory = tensor.untyped_storage()
-    for run in list(_runs.values()):
+    for work, run in list(_runs.items()):
         if run.error and any(result.untyped_storage() is memory for result in run.results):
-            return run.error
-    return None
+            join(work)
+            raise_error_of(work)
 
 
 def finished_work(results: Sequence[Tensor]) -> Any:
@@ -131,6 +140,12 @@ def end_process() -> NoReturn:
             stream.flush()
     os.write(2, message.encode())
     os._exit(1)
+
+
+def _raise_copy(error: Exception | None) -> None:
+    """An error that is kept must have no traceback, whose frames would keep the job's tensors too."""
+    if error:
+        raise copy.copy(error)
 
 
 def _future_for(results: Sequence[Tensor]) -> Any:

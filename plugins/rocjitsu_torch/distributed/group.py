@@ -21,8 +21,9 @@ class Group:
         self.backend: Any = self._group._get_backend(torch.device("cuda"))
         self.rank: int = self.backend.rank()
         self.size: int = self.backend.size()
+        self.is_nccl = is_nccl(self._group)
         if self._group not in _schedulers:
-            _schedulers[self._group] = background.Scheduler(ends_on_failure=is_nccl(self._group))
+            _schedulers[self._group] = background.Scheduler(ends_on_failure=self.is_nccl)
         self.scheduler = _schedulers[self._group]
 
     def run(self, job: background.Job, results: Sequence[Tensor], is_async: bool) -> Any:

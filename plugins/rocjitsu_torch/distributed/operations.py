@@ -28,8 +28,7 @@ def _wait_for_tensor_or_raise(tensor: Tensor) -> Any:
     """A functional collective waits in C++, where the `Work` of a job cannot raise the job's error."""
     wait = torch.ops._c10d_functional.wait_tensor.default
     result = wait._op_dk(torch.DispatchKey.CompositeExplicitAutograd, tensor)  # PyTorch's own kernel
-    if error := background.error_in(tensor):
-        raise error
+    background.raise_error_in(tensor)
     return result
 
 
@@ -294,6 +293,8 @@ def receive(tensors: Tensors, boxed_group: Boxed, rank: int, tag: int) -> Any:
 
 def _check_message(group: Group, rank: int) -> None:
     group.require_rank(rank)
+    if not group.is_nccl:
+        raise RuntimeError('as on a card, "gloo" cannot send or receive a tensor of the GPU: use "nccl"')
     if torch.cuda.is_current_stream_capturing():
         raise NotImplementedError("rocjitsu does not support send and recv in a graph's capture")
 

@@ -3,7 +3,10 @@
 import copy
 import ctypes
 import functools
+import gc
 import os
+import time
+import weakref
 from datetime import timedelta
 
 import pytest
@@ -232,8 +235,8 @@ def test_a_collective_is_not_reported_as_a_wait_of_the_host(group, async_op):
     same(total, values.sum(0))
 
 
-def receive_alone(tensor, group):
-    dist.recv(tensor, LAST, group)
+def reduce_alone_at_once(tensor, group):
+    dist.all_reduce(tensor, group=group)
 
 
 def reduce_alone(tensor, group):
@@ -248,16 +251,73 @@ def reduce_alone_functionally(tensor, group):
     functional.all_reduce(tensor, "sum", group).wait()
 
 
-@pytest.mark.parametrize(
-    "call", [receive_alone, reduce_alone, reduce_alone_with_a_future, reduce_alone_functionally]
-)
-def test_a_failure_in_a_gloo_group_is_raised(call, signal):
-    impatient = dist.new_group(backend="gloo")
+def reduce_functionally_in_place(tensor, group):
+    functional.wait_tensor(torch.ops._c10d_functional.all_reduce_(tensor, "sum", group.group_name))
+
+
+def impatient_group():
+    """Only the first rank uses it."""
+    group = dist.new_group(backend="gloo")
     if RANK == 0:
-        impatient.set_timeout(timedelta(milliseconds=100))
+        group.set_timeout(timedelta(milliseconds=100))
+    return group
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        reduce_alone_at_once,
+        reduce_alone,
+        reduce_alone_with_a_future,
+        reduce_alone_functionally,
+        reduce_functionally_in_place,
+    ],
+)
+def test_a_failure_in_a_gloo_group_is_raised_and_then_forgotten(call, signal):
+    impatient, values = impatient_group(), parts(2)
+    total = values[RANK].cuda()
+    if RANK == 0:
         with pytest.raises(RuntimeError, match="Timed out"):
-            call(torch.ones(2, device="cuda"), impatient)
+            call(total, impatient)
     signal()
+    reduce_functionally_in_place(total, dist.group.WORLD)
+    same(total, values.sum(0))
+
+    memory = weakref.ref(total.untyped_storage())
+    del total
+    for _ in range(600):  # the job's thread may not have ended yet
+        gc.collect()
+        if memory() is None:
+            break
+        time.sleep(0.1)
+    assert memory() is None
+
+
+def test_a_failed_work_raises_at_each_wait(signal):
+    impatient = impatient_group()
+    if RANK == 0:
+        work = dist.all_reduce(torch.ones(2, device="cuda"), group=impatient, async_op=True)
+        for wait in (work.wait, work.wait, lambda: work.get_future().wait()):
+            with pytest.raises(RuntimeError, match="Timed out"):
+                wait()
+    signal()
+
+
+@pytest.mark.parametrize("call", [dist.send, dist.recv, dist.isend, dist.irecv])
+def test_gloo_takes_no_message_from_the_gpu(call):
+    """PyTorch's table of backends gives gloo's send and recv to the CPU alone."""
+    with pytest.raises(RuntimeError, match='"gloo" cannot send or receive'):
+        call(torch.ones(2, device="cuda"), (RANK + 1) % RANKS, dist.new_group(backend="gloo"))
+
+
+def test_a_group_of_both_backends_takes_messages_from_the_gpu():
+    both, values = dist.new_group(backend="cpu:gloo,cuda:nccl"), parts(2)
+    own = values[RANK].cuda()
+    if RANK == 0:
+        dist.send(own, LAST, both)
+    if RANK == LAST:
+        dist.recv(own, 0, both)
+        same(own, values[0])
 
 
 def test_wrong_arguments_of_an_asynchronous_collective_raise_at_once():
