@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from vllm.platforms.rocm import RocmPlatform
 
 from rocjitsu_torch.patching import can_set, set_default
+from rocjitsu_vllm.ray_exit import stop_executor_first
 
 if TYPE_CHECKING:  # vllm.config asks for the platform while it is being imported
     from vllm.config import VllmConfig
@@ -46,6 +47,11 @@ class EmulatedPlatform(RocmPlatform):
             and vllm_config.parallel_config.worker_cls == "auto"
         ):
             vllm_config.parallel_config.worker_cls = "rocjitsu_vllm.worker.EmulatedWorker"
+        if (
+            has_all(vllm_config, "parallel_config.distributed_executor_backend")
+            and vllm_config.parallel_config.distributed_executor_backend == "ray"
+        ):
+            stop_executor_first()
         super().check_and_update_config(vllm_config)
 
 

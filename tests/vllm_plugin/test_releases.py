@@ -1,5 +1,6 @@
 """The defaults on ROCm builds of other releases of vLLM, for which stand-ins have the same signatures."""
 
+import atexit
 import contextlib
 import enum
 import importlib
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from unittest import mock
 
 import pytest
+
+RAY_EXECUTOR = "vllm.v1.executor.ray_executor_v2"
 
 
 class CompilationTimes(NamedTuple):
@@ -84,7 +87,7 @@ def stand_in(release, seeds):
         compilation_config=SimpleNamespace(mode=None, cudagraph_mode=None),
         kernel_config=SimpleNamespace(**release.kernel_settings),
         cache_config=SimpleNamespace(),
-        parallel_config=SimpleNamespace(worker_cls="auto"),
+        parallel_config=SimpleNamespace(worker_cls="auto", distributed_executor_backend="ray"),
     )
     worker = SimpleNamespace(
         vllm_config=config,
@@ -112,6 +115,9 @@ def stand_in(release, seeds):
         "vllm.platforms.rocm": SimpleNamespace(RocmPlatform=RocmPlatform),
         "vllm.utils.torch_utils": SimpleNamespace(
             set_random_seed=seed_replica if release.seeds_each_replica else seed_all
+        ),
+        RAY_EXECUTOR: SimpleNamespace(
+            RayExecutorV2=SimpleNamespace(start_worker_monitor=lambda executor: None, shutdown=None)
         ),
         "vllm.v1.worker.gpu_worker": SimpleNamespace(Worker=Worker, CompilationTimes=CompilationTimes),
     }
@@ -148,6 +154,17 @@ def test_a_worker_starts_and_what_is_skipped_is_named(release, seeds):
     assert memory == 128 << 20  # 8,192 tokens of 16 KiB
     assert times == CompilationTimes(0.0, 0.0)
     assert seeds == [(7, 1) if release.seeds_each_replica else (7,)]
+
+
+def test_an_executor_on_ray_stops_before_ray_does(seeds):
+    """Exit handlers run last to first, and Ray has registered its own when the monitor starts."""
+    vllm, steps = stand_in(NEWEST, seeds), []
+    executors = vllm.modules[RAY_EXECUTOR].RayExecutorV2
+    executors.start_worker_monitor = lambda executor: steps.append("monitor")
+    start(vllm)
+    with mock.patch.object(atexit, "register", steps.append):
+        executors.start_worker_monitor(SimpleNamespace(shutdown="shutdown"))
+    assert steps == ["monitor", "shutdown"]
 
 
 def places(owner):
