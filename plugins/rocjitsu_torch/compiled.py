@@ -72,7 +72,7 @@ def _stored_then_new(request: ProgramRequest) -> Iterator[Program | Refusal]:
 @functools.cache
 def _folder() -> Path:
     """The name changes with the compiler. Triton's version is read, because importing Triton takes time."""
-    sources = [file for kind in ("*.py", "*.ll") for file in Path(client.__file__).parent.glob(kind)]
+    sources = [file for kind in ("*.py", "*.ll") for file in Path(client.__file__).parent.rglob(kind)]
     if (triton := importlib.util.find_spec("triton")) and triton.origin:
         sources.append(Path(triton.origin))
     version = store.name_for(store.contents(sources), torch.__version__, torch.version.git_version)

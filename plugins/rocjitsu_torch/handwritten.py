@@ -1,5 +1,6 @@
-"""Launches the kernels in compiler/kernels.py."""
+"""Launches the kernels in compiler/kernels/."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -19,8 +20,6 @@ _TRITON_TYPES = {
     torch.float32: "fp32",
     torch.float64: "fp64",
 }
-_VECTOR = 4  # elements to a lane: sixteen lanes then read one run of memory, which the emulator does best
-_WIDEST_ACCESS = 16  # the alignment that is part of a signature
 
 
 class Argument(NamedTuple):
@@ -28,28 +27,49 @@ class Argument(NamedTuple):
     parameter: Parameter
 
 
-def launch(name: str, workgroups: int, *arguments: Argument, **constants: Any) -> None:
-    """The arguments are for the parameters that are not constants. A workgroup is one wave."""
-    request = KernelRequest(name, tuple(argument.parameter for argument in arguments), constants)
-    launching.launch(compiled.kernel(request), workgroups, [argument.value for argument in arguments])
+def launch(name: str, workgroups: int, *arguments: Any, **constants: Any) -> None:
+    """The arguments are for the parameters that are not constants. A workgroup is one wave.
+
+    Each is an `Argument`, a tensor, a flag, None, an integer, or a tuple of such. Integers have 32 bits
+    unless a tensor is too large for that.
+    """
+    leaves = list(_leaves(arguments))
+    integer = offset_type(*(leaf for leaf in leaves if isinstance(leaf, torch.Tensor)))
+    request = KernelRequest(name, _parameter_for(arguments, integer), constants)
+    values = [leaf.value if isinstance(leaf, Argument) else leaf for leaf in leaves if leaf is not None]
+    launching.launch(compiled.kernel(request), workgroups, values)
 
 
-def scalar(value: float, type_: str, *, for_vectors: bool = False) -> Argument:
-    """`for_vectors` tells Triton what it needs for wide loads, at the price of more variants to compile."""
-    return Argument(value, Parameter(type_, _VECTOR if for_vectors and value % _VECTOR == 0 else 1))
+def scalar(value: float, type_: str) -> Argument:
+    return Argument(value, Parameter(type_))
 
 
-def pointer(tensor: torch.Tensor, *, for_vectors: bool = False) -> Argument:
+def pointer(tensor: torch.Tensor) -> Argument:
     require(tensor.dtype in _TRITON_TYPES, f"its kernel does not take {tensor.dtype}")
-    aligned = for_vectors and tensor.data_ptr() % _WIDEST_ACCESS == 0
-    multiple = min(_VECTOR * tensor.itemsize, _WIDEST_ACCESS) if aligned else 1
-    return Argument(tensor, Parameter(f"*{_TRITON_TYPES[tensor.dtype]}", multiple, _is_small(tensor)))
+    return Argument(tensor, Parameter(f"*{_TRITON_TYPES[tensor.dtype]}", small=launching.is_small(tensor)))
 
 
 def offset_type(*tensors: torch.Tensor) -> str:
-    return "i32" if all(map(_is_small, tensors)) else "i64"
+    return "i32" if all(map(launching.is_small, tensors)) else "i64"
 
 
-def _is_small(tensor: torch.Tensor) -> bool:
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return (last + 1) * tensor.itemsize < 2**31
+def _is_group(argument: Any) -> bool:
+    return isinstance(argument, tuple) and not isinstance(argument, Argument)
+
+
+def _leaves(argument: Any) -> Iterator[Any]:
+    if _is_group(argument):
+        for member in argument:
+            yield from _leaves(member)
+    else:
+        yield argument
+
+
+def _parameter_for(argument: Any, integer: str) -> Any:
+    if _is_group(argument):
+        return getattr(argument, "_make", tuple)(_parameter_for(member, integer) for member in argument)
+    if isinstance(argument, int):
+        return Parameter("i1" if isinstance(argument, bool) else integer)
+    if isinstance(argument, torch.Tensor):
+        return pointer(argument).parameter
+    return None if argument is None else argument.parameter

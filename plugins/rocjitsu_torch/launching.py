@@ -4,6 +4,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+from torch import Tensor
+
 from rocjitsu_torch import hip, library
 from rocjitsu_torch.compiler.messages import Kernel
 from rocjitsu_torch.library import Action, Address
@@ -22,6 +24,12 @@ def launch(kernel: Kernel, workgroups: int, arguments: Sequence[Any]) -> None:
 
 def blocks_covering(count: int, block: int) -> int:
     return -(-count // block)
+
+
+def is_small(tensor: Tensor) -> bool:
+    """Whether its elements lie within 2 GiB, which is as far as buffer instructions reach."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return (last + 1) * tensor.itemsize < 2**31 - 1
 
 
 def _word(argument: Any, type_: str) -> int:

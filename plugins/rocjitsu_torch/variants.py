@@ -1,7 +1,7 @@
 """Runs the in-place and out= variants of an operation through its functional form.
 
-That costs a copy. In return the variants share their compiled code, and no kernel can overwrite
-what it has yet to read.
+That costs a copy, except in most elementwise arithmetic. In return the variants share their compiled code,
+and no kernel can overwrite what it has yet to read.
 """
 
 import functools
@@ -13,11 +13,12 @@ from torch._ops import OpOverload
 
 from rocjitsu_torch import calls, ops, overlap
 from rocjitsu_torch.errors import require
-from rocjitsu_torch.ops import write_back
+from rocjitsu_torch.ops import pointwise, write_back
 from rocjitsu_torch.ops.layout import refuse_repeated_elements
 from rocjitsu_torch.overloads import overloads_of
 
 _FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
+_FLOATS = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
 
 
 @functools.cache
@@ -48,7 +49,12 @@ def run(op: OpOverload, evaluate: Callable[..., Any], /, *arguments: Any, **keyw
     if "device" in options:
         keywords["device"] = targets[0].device
 
-    returned = evaluate(functional, *arguments, **keywords)
+    if _is_plain_arithmetic(functional, [*arguments, *keywords.values(), *targets]):
+        returned = pointwise.run_into(targets[0], functional, arguments, keywords)
+        if returned is targets[0]:
+            return returned
+    else:
+        returned = evaluate(functional, *arguments, **keywords)
     results = [returned] if isinstance(returned, torch.Tensor) else returned
     require(len(results) == len(targets), "it writes to more than it returns")
     may_cast = functional not in ops.IMPLEMENTATIONS or functional in ops.VALIDATED
@@ -64,6 +70,13 @@ def run(op: OpOverload, evaluate: Callable[..., Any], /, *arguments: Any, **keyw
     if not op._schema.returns:
         return None
     return targets[0] if len(targets) == 1 else tuple(targets)
+
+
+def _is_plain_arithmetic(op: OpOverload, values: list[Any]) -> bool:
+    """Whether it is elementwise, on numbers that no other part of the plugin has to convert."""
+    plain = all(each.dtype in _FLOATS and not each.is_neg() for each in calls.tensors_in(*values))
+    is_real = not any(isinstance(each, complex) for each in values)
+    return plain and is_real and op not in ops.IMPLEMENTATIONS and pointwise.covers(op)
 
 
 def _out_names(op: OpOverload) -> list[str]:

@@ -1,5 +1,6 @@
 """Has Inductor lower one call to Triton kernels, and to the Python function that launches them."""
 
+import re
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from torch._subclasses.fake_tensor import (
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 from triton.compiler import CompilationError
 
-from rocjitsu_torch.compiler import inductor_setup, tracing, wrappers
+from rocjitsu_torch.compiler import inductor_setup, templates, tracing, wrappers
 from rocjitsu_torch.compiler.code_objects import Backend
 from rocjitsu_torch.compiler.messages import Parameter, Program, ProgramKernel, ProgramRequest, Refusal
 
@@ -104,6 +105,7 @@ def _lower(trace: tracing.Trace, shapes: ShapeEnv, function: str) -> str:
 
 
 def _compile_kernel(name: str, source: str, backend: Backend, narrow: bool) -> ProgramKernel:
+    source = re.sub(r", num_stages ?= ?\d+", "", source)  # an emulated load has no latency to hide
     tuner = getattr(PyCodeCache.load(source), name)
     if tuner.inductor_meta["grid_type"] != "Grid1D":
         raise NotImplementedError(f"Inductor chose a {tuner.inductor_meta['grid_type']}")
@@ -125,7 +127,11 @@ def _compile_kernel(name: str, source: str, backend: Backend, narrow: bool) -> P
         raise RuntimeError(f"Triton cannot compile {name}") from error
     passed = tuple(map(launch_arguments.index, types))
     extent = launch_arguments.index("xnumel")
-    return ProgramKernel(kernel, passed, extent, blocks["XBLOCK"], wrappers.assertions_in(source))
+    template = None
+    if blocks.keys() <= signature.keys():
+        reduced = launch_arguments.index("r0_numel") if "r0_numel" in signature else None
+        template = templates.template_of(source, types, tuner.triton_meta["constants"], reduced)
+    return ProgramKernel(kernel, passed, extent, blocks["XBLOCK"], wrappers.assertions_in(source), template)
 
 
 def _blocks(source: str, lanes: int) -> dict[str, int]:

@@ -4,6 +4,8 @@ A request is all that the compiler knows about a call, and is also the key of it
 cache. So compiled code cannot depend on anything that the key leaves out.
 """
 
+import dataclasses
+import enum
 from typing import Any, NamedTuple
 
 import torch
@@ -42,9 +44,10 @@ class Parameter(NamedTuple):
 
 
 class KernelRequest(NamedTuple):
-    name: str  # in kernels.py
-    parameters: tuple[Parameter, ...]  # those that are not constants
+    name: str
+    parameters: tuple[Any, ...]  # those that are not constants: each a `Parameter`, None or a tuple of such
     constants: dict[str, Any]
+    source: str = ""  # of the module that has the kernel, unless it is in kernels/
 
 
 class Kernel(NamedTuple):
@@ -55,12 +58,33 @@ class Kernel(NamedTuple):
     types: tuple[str, ...]
 
 
+class Axis(enum.Enum):
+    """Along what a kernel of Inductor's finds its operands contiguous."""
+
+    POINTWISE = enum.auto()  # it has only one axis
+    KEPT = enum.auto()
+    REDUCED = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Template:
+    """A kernel of Inductor's, to be compiled with any blocks."""
+
+    source: str
+    types: dict[str, str]  # of the parameters that are not constants, by name
+    constants: dict[str, Any]
+    axis: Axis
+    reduced: int | None  # which of the arguments of Inductor's launch is the length of the reduction
+    has_atomics: bool
+
+
 class ProgramKernel(NamedTuple):
     kernel: Kernel
     passed: tuple[int, ...]  # which of the arguments of Inductor's launch the kernel takes
     extent: int  # which of them is the number of elements that the grid covers
     block: int  # how many of those elements a workgroup takes
     assertions: tuple[str, ...]  # what it checks, and traps for
+    template: Template | None  # if its blocks are free
 
 
 class Program(NamedTuple):

@@ -8,11 +8,10 @@ from torch import Tensor
 from rocjitsu_torch import hip, programs
 from rocjitsu_torch.describing import ScalarOperand
 from rocjitsu_torch.errors import require
-from rocjitsu_torch.ops import float8, pointwise
+from rocjitsu_torch.ops import float8, moving, pointwise
 from rocjitsu_torch.ops.layout import CommonLayout, is_dense, refuse_repeated_elements
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
-_INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # The other types are packed or are only bits, and PyTorch has no casts for them.
 _CONVERTIBLE = {
     torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64, torch.int8, torch.int16, torch.int32,
@@ -105,12 +104,19 @@ def _copy_on_device(target: Tensor, source: Tensor) -> None:
     elif target.is_complex() or source.is_complex():
         _copy_complex(target, source)
     elif target.dtype == source.dtype:
-        bits = _INTEGER_OF_SIZE[target.itemsize]
-        _assign(target.view(bits), source.view(bits))
+        _copy_bits(target, source)
     elif target.dtype in float8.TYPES or source.dtype in float8.TYPES:
         float8.convert(target, source)
     else:
         _assign(target, source)
+
+
+def _copy_bits(target: Tensor, source: Tensor) -> None:
+    if moving.is_small(target):
+        moving.copy_several([(target, source)])
+    elif not moving.try_transposing(target, source):
+        bits = moving.INTEGER_OF_SIZE[target.itemsize]
+        _assign(target.view(bits), source.view(bits))
 
 
 def _copy_complex(target: Tensor, source: Tensor) -> None:
@@ -138,7 +144,7 @@ def fill_(target: Tensor, value: Any) -> Tensor:
     elif target.numel():
         # Elements that share their memory are filled once.
         sizes = [size if stride else 1 for size, stride in zip(target.shape, target.stride(), strict=True)]
-        bits = _INTEGER_OF_SIZE[target.itemsize]
+        bits = moving.INTEGER_OF_SIZE[target.itemsize]
         value = pointwise.number(element.view(bits).item(), bits)
         _assign(target.as_strided(sizes, target.stride()).view(bits), value)
     return target
@@ -191,9 +197,18 @@ def cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
     lengths = [part.shape[dim] for part in parts]
     shape = (*before, sum(lengths), *after)
     result = torch.empty(shape, dtype=dtype, device=parts[0].device, memory_format=memory_format_of(*parts))
+    small = []
     for place, part in zip(result.split_with_sizes(lengths, dim), parts, strict=True):
-        place.copy_(part)
+        if moving.is_small(part) and _is_plain(part) and _same_meaning(place, part):
+            small.append((place, part))
+        else:
+            place.copy_(part)
+    moving.copy_several(small)
     return result
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return tensor.is_cuda and not tensor.is_complex() and not tensor._is_zerotensor()
 
 
 def memory_format_of(*tensors: Tensor) -> torch.memory_format:

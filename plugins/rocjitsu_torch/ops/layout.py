@@ -42,12 +42,22 @@ class CommonLayout:
 
     def restore(self, result: Tensor) -> Tensor:
         """The result of the collapsed operands, as that of the operands themselves."""
+        return result.contiguous().as_strided(self._shape, self._result_strides())
+
+    def fits(self, target: Tensor) -> bool:
+        """Whether it has the shape of the result, and its elements where the result would have them."""
+        if list(target.shape) != self._shape or not target.numel():
+            return False
+        dims = zip(self._shape, target.stride(), self._result_strides(), strict=True)
+        return all(size == 1 or own == wanted for size, own, wanted in dims)
+
+    def _result_strides(self) -> list[int]:
         strides = [0] * len(self._shape)
         span = 1
         for dim in reversed(self._order):
             strides[dim] = span
             span *= max(self._shape[dim], 1)
-        return result.contiguous().as_strided(self._shape, strides)
+        return strides
 
     def _strides_of(self, operand: Tensor) -> list[int]:
         missing = len(self._shape) - operand.dim()

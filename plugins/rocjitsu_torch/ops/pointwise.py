@@ -43,6 +43,13 @@ def covers(op: OpOverload) -> bool:
 
 
 def run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Tensor:
+    return run_into(None, op, arguments, keywords)
+
+
+def run_into(
+    target: Tensor | None, op: OpOverload, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Tensor:
+    """Returns `target` if the result could be written straight to it."""
     packet = op.overloadpacket
     tensors = [value for value in (*arguments, *keywords.values()) if isinstance(value, Tensor)]
     require(tensors, "it has no tensor argument")
@@ -71,7 +78,15 @@ def run(op: OpOverload, /, *arguments: Any, **keywords: Any) -> Tensor:
         return layout.collapse(value if value.is_cuda else value.cuda())
 
     prepared = {name: prepare(value) for name, value in keywords.items()}
-    return layout.restore(programs.run(function, *map(prepare, operands), **prepared))
+    view = layout.collapse(target) if target is not None and _can_take(target, layout, tensors) else None
+    result = programs.run_into(view, function, list(map(prepare, operands)), prepared)
+    return target if target is not None and result is view else layout.restore(result)
+
+
+def _can_take(target: Tensor, layout: CommonLayout, operands: list[Tensor]) -> bool:
+    """Whether it has the result's layout, and writing an element changes no other element's operands."""
+    sharing = (each for each in operands if each.untyped_storage()._cdata == target.untyped_storage()._cdata)
+    return layout.fits(target) and all(each.is_set_to(target) for each in sharing)
 
 
 def number(value: float, dtype: torch.dtype) -> ScalarOperand:

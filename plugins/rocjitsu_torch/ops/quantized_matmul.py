@@ -6,8 +6,7 @@ from torch import Tensor
 from rocjitsu_torch import settings
 from rocjitsu_torch.errors import raise_unless, require
 from rocjitsu_torch.launching import blocks_covering
-from rocjitsu_torch.ops import float8
-from rocjitsu_torch.ops.matmul import multiply_with_triton
+from rocjitsu_torch.ops import float8, products
 from rocjitsu_torch.ops.precision import REDUCED_FLOATS
 from rocjitsu_torch.ops.registry import aten, implements
 
@@ -35,7 +34,7 @@ def integer_product(a: Tensor, b: Tensor) -> Tensor:
     raise_unless(b.numel(), "the sizes of mat2 need to be greater than 0")
     raise_unless(a.dtype == b.dtype == torch.int8, f"expected int8, but got {a.dtype} and {b.dtype}")
     out = a.new_empty(len(a), b.shape[1], dtype=torch.int32)
-    multiply_with_triton(out[None], a[None], b[None], alpha=1, beta=0)
+    products.multiply(out[None], a[None], b[None], None, alpha=1, beta=0)
     return out
 
 

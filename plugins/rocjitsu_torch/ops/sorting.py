@@ -1,14 +1,20 @@
 """Sorting, and the operations built on it: top-k, medians, modes and unique values."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from rocjitsu_torch import settings
 from rocjitsu_torch.errors import require
 from rocjitsu_torch.handwritten import launch, offset_type, pointer, scalar
 from rocjitsu_torch.launching import blocks_covering
 from rocjitsu_torch.ops.registry import aten, implements, wrap_dim
 
 _BLOCK = 64
+_SHORTEST_TO_SEARCH = 256  # a shorter row is as quick to sort
+_MOST_GROUPS = 256  # in a tournament
+_COST_OF_ROUND = 200  # in elements read
 
 
 @implements(aten.sort.stable, validate=True)
@@ -48,19 +54,51 @@ def topk(
     tensor: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, ...]:
     require(0 <= k <= _length(tensor, dim))
+    if tensor.dim() and tensor.dtype != torch.bool and _is_worth_selecting(k, tensor.shape[dim]):
+        selected = _select(tensor.resolve_neg().transpose(dim, -1).contiguous(), k, largest)
+        return tuple(each.transpose(dim, -1).contiguous() for each in selected)
     ordered = sort(tensor, dim=dim, descending=largest)
     return tuple(each.narrow_copy(dim, 0, k) for each in ordered) if tensor.dim() else ordered
+
+
+def _is_worth_selecting(count: int, length: int) -> bool:
+    """Each round of the tournament reads a group again, and each pass of the sort reads everything."""
+    return count * (_COST_OF_ROUND + length // _MOST_GROUPS) < length * length.bit_length() ** 2
+
+
+def _select(rows: Tensor, count: int, largest: bool) -> tuple[Tensor, Tensor]:
+    *batch, length = rows.shape
+    values, places = rows.new_empty(*batch, count), rows.new_empty(*batch, count, dtype=torch.int64)
+    if values.numel():
+        together, groups = (4, 16) if length <= 4 * _MOST_GROUPS else (1, _MOST_GROUPS)
+        launch(
+            "select_top", blocks_covering(math.prod(batch), together), values, places, rows, math.prod(batch),
+            length, count, largest, ARCH=settings.ARCH, ROWS=together, GROUPS=groups,
+        )  # fmt: skip
+    return values, places
 
 
 @implements(aten.kthvalue.default, validate=True)
 def kthvalue(tensor: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     require(1 <= k <= _length(tensor, dim))
-    ordered = sort(tensor, dim=dim)
-    return (
-        _squeezed([each.narrow_copy(dim, k - 1, 1) for each in ordered], dim, keepdim)
-        if tensor.dim()
-        else ordered
-    )
+    if not tensor.dim():
+        return sort(tensor)
+    ranks = torch.full_like(tensor.narrow(dim, 0, 1), k - 1, dtype=torch.int64)
+    return _squeezed(_at_ranks(tensor, dim, ranks), dim, keepdim)
+
+
+def _at_ranks(tensor: Tensor, dim: int, ranks: Tensor) -> list[Tensor]:
+    """For each row, the element that a sort would put at its rank, and the place of that element."""
+    length = tensor.shape[dim]
+    if length < _SHORTEST_TO_SEARCH or tensor.dtype == torch.bool:
+        return [each.gather(dim, ranks) for each in sort(tensor, dim=dim)]
+    rows, ranks = (each.resolve_neg().transpose(dim, -1).contiguous() for each in (tensor, ranks))
+    values, places = rows.new_empty(ranks.shape), ranks.new_empty(ranks.shape)
+    launch(
+        "select_rank", ranks.numel(), values, places, rows, ranks, length, (length - 1).bit_length(),
+        ARCH=settings.ARCH, BLOCK=_SHORTEST_TO_SEARCH,
+    )  # fmt: skip
+    return [each.transpose(dim, -1).contiguous() for each in (values, places)]
 
 
 @implements(aten.median.dim, validate=True)
@@ -69,15 +107,14 @@ def median_along(
 ) -> tuple[Tensor, ...]:
     length = _length(tensor, dim)
     require(length)
-    ordered = sort(tensor, dim=dim)
     if not tensor.dim():
-        return ordered
+        return sort(tensor)
     numbers = (tensor == tensor).sum(dim, keepdim=True)  # the NaNs are sorted after them
     if skip_nans:
         middle = (numbers - 1).clamp(min=0) // 2
     else:
         middle = numbers.masked_fill(numbers == length, (length - 1) // 2)
-    return _squeezed([each.gather(dim, middle) for each in ordered], dim, keepdim)
+    return _squeezed(_at_ranks(tensor, dim, middle), dim, keepdim)
 
 
 @implements(aten.nanmedian.dim, validate=True)
