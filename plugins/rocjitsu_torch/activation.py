@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rocjitsu_torch import autotuning, library, settings
+from rocjitsu_torch import autotuning, build, library, settings
 
 _TESTED_VERSIONS = {"torch": ("2.12", "2.13", "2.14"), "triton": ("3.7", "3.8")}
 
@@ -65,10 +65,10 @@ class _Loader(Loader):
 
 def _prepare_for_torch(spec: ModuleSpec) -> None:
     folder = Path(spec.origin or "").parent
-    build = runpy.run_path(str(folder / "version.py"))
-    if build.get("hip"):
+    version = runpy.run_path(str(folder / "version.py"))
+    if version.get("hip"):
         return  # a ROCm build has the device already
-    _warn_if_untested("torch", build["__version__"])
+    _warn_if_untested("torch", version["__version__"])
     # By then torch has loaded what its libraries need, but has not yet looked for a device.
     _before["torch._C"] = lambda _: library.load(folder)
     _before["torch.cuda"] = _prepare_for_cuda_module
@@ -97,6 +97,10 @@ def _finish_torch(torch: ModuleType) -> None:
 
     cuda_module.pose_as_rocm_build()
     dispatch.install()
+    if build.has_built:  # then no operation is compiled yet either
+        from rocjitsu_torch.compiler import client
+
+        client.start_early()
     _after["triton"] = _finish_triton_for_device
 
 

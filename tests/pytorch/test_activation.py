@@ -95,4 +95,4 @@ def test_an_untested_version_warns_and_a_missing_compiler_says_what_to_install(t
 
 
 def test_the_native_part_builds_without_warnings(tmp_path):
-    build.compile_library(TORCH, tmp_path / "unused", "-Werror", "-fsyntax-only")
+    build.compile_objects(TORCH, tmp_path, "-Werror", "-fsyntax-only")

@@ -88,6 +88,7 @@ def test_a_fault_of_the_compiler_is_an_error_with_its_cause_and_is_not_cached(tm
         from rocjitsu_torch.compiler import client
 
         settings.CACHE = pathlib.Path({str(tmp_path)!r})
+        client._process.cache_clear()  # it has started already if this run built the plugin
         client._MAIN += {FAULTY_COMPILER!r}
         for _ in range(2):
             try:

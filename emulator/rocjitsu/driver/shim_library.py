@@ -10,8 +10,9 @@ from rocjitsu.host.errors import SetupError
 _IN_WHEEL = Path(__file__).with_name("shim")
 SOURCES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "shim"
 
+# The shim mostly makes system calls, and -O2 would double the first run's wait for it.
 # glibc declares that paths are never null, but programs do pass null ones.
-FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-delete-null-pointer-checks", "-pthread")
+FLAGS = ("-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-delete-null-pointer-checks", "-pthread")
 
 
 def build() -> c_library.CompiledLibrary:

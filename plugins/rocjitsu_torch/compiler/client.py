@@ -1,7 +1,9 @@
-"""The application's end of the compiler. The process starts at the first request and ends with its pipe."""
+"""The application's end of the compiler, whose process starts when it is needed and ends with its pipe."""
 
 import atexit
+import contextlib
 import functools
+import importlib.util
 import os
 import pickle
 import subprocess
@@ -21,13 +23,19 @@ _UNWANTED_VARIABLES = ("ROCJITSU_INTERNAL_HIP_", "TORCHINDUCTOR_", "TORCH_LOGS",
 _lock = threading.Lock()
 
 
+def start_early() -> None:
+    """Lets the compiler make its seconds of imports on another core, while the application makes its own."""
+    if len(os.sched_getaffinity(0)) > 1 and importlib.util.find_spec("triton"):
+        with _lock, contextlib.suppress(OSError):  # the first request meets that error again
+            _send(_process(), None)
+
+
 def ask(request: ProgramRequest | KernelRequest, subject: str) -> Any:
     with _lock, notices.status(f"compiling {subject}"):
         process = _process()
-        assert process.stdin and process.stdout
+        assert process.stdout
         try:
-            pickle.dump(request, process.stdin)
-            process.stdin.flush()
+            _send(process, request)
             answer = pickle.load(process.stdout)
         except BaseException as error:
             # After an interruption too, or its late answer would be taken for that of the next request.
@@ -40,6 +48,13 @@ def ask(request: ProgramRequest | KernelRequest, subject: str) -> Any:
     if isinstance(answer, Failure):
         raise CompilerError(f"rocjitsu's compiler failed on {subject}:\n{answer.traceback}")
     return answer
+
+
+def _send(process: "subprocess.Popen[bytes]", request: ProgramRequest | KernelRequest | None) -> None:
+    """None asks the compiler to get ready, and has no answer."""
+    assert process.stdin
+    pickle.dump(request, process.stdin)
+    process.stdin.flush()
 
 
 @functools.cache
@@ -63,3 +78,6 @@ def _stop(process: "subprocess.Popen[bytes]", owner: int) -> None:
     if os.getpid() == owner:
         with process:
             process.terminate()
+
+
+os.register_at_fork(after_in_child=_process.cache_clear)  # a child must not take its parent's answers

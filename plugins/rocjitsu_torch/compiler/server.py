@@ -52,6 +52,11 @@ def _answer_requests(arch: str, answers: BinaryIO) -> None:
     backend = Backend(arch)
     while True:
         request = pickle.load(sys.stdin.buffer)
+        if request is None:
+            from rocjitsu_torch.compiler import inductor_setup, lowering
+
+            inductor_setup.prepare(arch, backend.target.warp_size)
+            continue
         answer: object
         try:
             if isinstance(request, KernelRequest):
