@@ -6,8 +6,7 @@ from contextlib import suppress
 import pytest
 
 from isa.samples import samples
-from rocjitsu.engine.abi.slots import HandlerFrame
-from rocjitsu.engine.handlers.general import emit_general_handler
+from rocjitsu.engine.handlers.general import write_general_handler
 from rocjitsu.engine.instrumentation import CallbackFrame, DryRun
 from rocjitsu.engine.machine.forms import WaveConfig, split
 from rocjitsu.ir.function import IrFunction
@@ -67,7 +66,7 @@ def effects_of_a_dry_run(form):
 )
 def test_each_kind_of_effect_is_in_the_handler_but_not_in_the_dry_run(target, source):
     form = form_of(target, assemble(source, target))
-    assert effects_of(lambda: emit_general_handler(form, HandlerFrame.parameters()))
+    assert effects_of(lambda: write_general_handler(form))
     assert not effects_of_a_dry_run(form)
 
 

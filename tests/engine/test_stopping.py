@@ -110,19 +110,19 @@ def test_remote_memory_that_fails_is_a_fault_only_while_its_process_lives(bench,
 
 @pytest.fixture
 def stuck_promotion(monkeypatch):
-    """The compiler takes until the test's end for a fused handler. The event says that it has begun."""
+    """The compiler takes until the test's end for a trace. The event says that it has begun."""
     begun, released = threading.Event(), threading.Event()
     load, is_cached = RoutineLibrary._load, RoutineLibrary.is_cached
 
     def slowly(library, wanted):
-        if wanted.writer == "fused_handler":
+        if wanted.writer == "trace_handler":
             begun.set()
             released.wait()
         return load(library, wanted)
 
     monkeypatch.setattr(RoutineLibrary, "_load", slowly)
     monkeypatch.setattr(
-        RoutineLibrary, "is_cached", lambda *what: what[1].writer != "fused_handler" and is_cached(*what)
+        RoutineLibrary, "is_cached", lambda *what: what[1].writer != "trace_handler" and is_cached(*what)
     )
     yield begun
     released.set()

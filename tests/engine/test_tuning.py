@@ -1,4 +1,7 @@
-"""An access that is tuned to a pattern moves the same bytes as NumPy, whether or not its lanes keep to it."""
+"""An access that is tuned to a pattern moves the same bytes as NumPy, whether or not its lanes keep to it.
+
+That holds for its tuned handler, and in a trace.
+"""
 
 import random
 import re
@@ -7,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from rocjitsu.engine.accesses.patterns import Pattern
+from rocjitsu.engine.accesses.patterns import LONGEST_STEP, Pattern
 from rocjitsu.engine.accesses.run_copies import load_runs
 from rocjitsu.engine.accesses.runs import Bounds, Runs
+from rocjitsu.engine.jit import outlines
 from rocjitsu.engine.jit.promotion import Promoter
 from rocjitsu.engine.native.host import AVX2
 from rocjitsu.engine.native.library import RoutineLibrary
@@ -21,13 +25,15 @@ from rocjitsu.isa.semantics.wave import Address
 from rocjitsu.isa.targets import GFX942, GFX1201, GFX1250
 from rocjitsu.isa.traits import Space
 from support.bench import Bench, Faulted, finish
+from support.cases import IS_THOROUGH
 
 TABLE_BYTES, MEMORY_BYTES = 1 << 19, 1 << 15
 IMMEDIATE = 48
 TRAINING_ROUNDS = 6000
 SUFFIXES = {1: ("u8", "b8"), 2: ("u16", "b16"), 4: ("b32", "b32"), 8: ("b64", "b64"), 16: ("b128", "b128")}
+SUFFIXES[12] = ("b96", "b96")
 CDNA_SUFFIXES = {1: ("ubyte", "byte"), 2: ("ushort", "short"), 4: ("dword",) * 2}
-CDNA_SUFFIXES |= {8: ("dwordx2",) * 2, 16: ("dwordx4",) * 2}
+CDNA_SUFFIXES |= {4 * dwords: (f"dwordx{dwords}",) * 2 for dwords in (2, 3, 4)}
 WAYS = {
     "lds": ("ds", ""),
     "near": ("global", ", s[8:9]"),
@@ -111,7 +117,8 @@ def kernel_of(subject):
 class Rig:
     """A kernel whose access has been tuned to the subject's pattern."""
 
-    def __init__(self, subject, seed):
+    def __init__(self, subject, seed, lanes=-1, has_strays=False):
+        """It is trained with these `lanes` active. With `has_strays`, the others' addresses are random."""
         self.subject, self.random = subject, np.random.default_rng(seed)
         self.bench = Bench(subject.target, promote_after=3000, host=subject.host)
         # One region holds both, so that it does not matter which accesses share a TLB entry.
@@ -119,20 +126,26 @@ class Rig:
         self._table_memory, self.memory = region[:TABLE_BYTES].view(np.uint32), region[TABLE_BYTES:]
         self.start = self.bench.place(region) + TABLE_BYTES
         self.kernel = self.bench.load(kernel_of(subject))
+        self.lanes, self.has_strays = lanes, has_strays
         self.train(subject.pattern)
 
+    def round(self, offsets, lanes):
+        is_active = np.array([(lanes >> lane) & 1 for lane in range(self.subject.lanes)], bool)
+        strays = self.random.integers(0, 2**31, len(offsets))
+        return np.where(is_active | (not self.has_strays), offsets, strays), lanes
+
     def train(self, pattern):
-        self._fill_table([(self.offsets(pattern), -1)])
+        self._fill_table([self.round(self.offsets(pattern), self.lanes)])
         self._run(TRAINING_ROUNDS, stride=0)
 
     def offsets(self, pattern, overlapping=False):
         """Runs that start at irregular places: in order and apart, or anywhere in a small space."""
         size, leaders = self.subject.size, pattern.leaders(self.subject.lanes)
-        gaps = pattern.length * size + 4 * self.random.integers(65, 90, len(leaders)) + 4
+        gaps = pattern.span(size) + 4 * self.random.integers(65, 90, len(leaders)) + 4
         starts = self.random.integers(0, 40, len(leaders)) * min(size, 4) if overlapping else np.cumsum(gaps)
         start_of = dict(zip(leaders, IMMEDIATE + starts, strict=True))
         lanes = range(self.subject.lanes)
-        return np.array([start_of[pattern.leader(lane)] + pattern.place(lane) * size for lane in lanes])
+        return np.array([start_of[pattern.leader(lane)] + pattern.offset(lane, size) for lane in lanes])
 
     def check(self, rounds):
         """A round is each lane's offset, and EXEC. What lies past the end reads as zero."""
@@ -154,11 +167,13 @@ class Rig:
         """Whether a fast path ran. A general handler stages its lanes' offsets unless they are in rows."""
         workgroup, offsets = self.bench.context._workers._spare[-1].state, self.offsets(pattern)
         workgroup.until_sample = 1000
-        self.check([(offsets, -1), (offsets + 4, -1)])  # the first finds the region
+        # The first rounds fill the TLB.
+        self.check([self.round(each, self.lanes) for each in (offsets, offsets, offsets + 4)])
         workgroup.until_sample = 0
         base = self.start - IMMEDIATE if self.subject.way == "far" else -IMMEDIATE
         last = offsets + 4 + (base if self.subject.way in ("near", "far") else 0)
-        return list(workgroup.low_offsets[: len(last)]) != list(last % 2**32)
+        staged = zip(workgroup.low_offsets, last % 2**32, strict=False)
+        return any(found != offset for lane, (found, offset) in enumerate(staged) if (self.lanes >> lane) & 1)
 
     def _fill_table(self, rounds):
         table = self._table_memory.reshape(-1, 8, self.subject.lanes)[: len(rounds)]
@@ -183,6 +198,12 @@ class Rig:
         finish(self.bench.start(self.kernel, *arguments, grid=wave, workgroup=wave, lds_bytes=MEMORY_BYTES))
 
 
+@pytest.fixture(params=["tuned", "traced"])
+def tier(request, monkeypatch):
+    if request.param == "tuned":
+        monkeypatch.setattr(outlines, "is_traceable", lambda op: False)
+
+
 def random_subject(seed):
     choose = random.Random(seed)
     target = (GFX942, GFX942, GFX1201, GFX942, GFX1250)[seed % 5]
@@ -196,10 +217,14 @@ def random_subject(seed):
         choose.choice(list(SUFFIXES)),
     )
     host = AVX2 if seed % 4 == 0 else None
-    return Subject(way, size, storing, Pattern(tuple(bits[:counting]), tuple(ignored)), target, host)
+    steps = [step for step in (min(size, 4), 2 * size, 20, 32) if step != size and step <= LONGEST_STEP]
+    step = choose.choice(steps) if counting and seed % 2 else 0
+    return Subject(way, size, storing, Pattern(tuple(bits[:counting]), tuple(ignored), step), target, host)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.thorough
+@pytest.mark.usefixtures("tier")
+@pytest.mark.parametrize("seed", range(210 if IS_THOROUGH else 35))
 def test_any_pattern_and_any_departure_from_it(seed):
     subject = random_subject(seed)
     rig, pattern = Rig(subject, seed), subject.pattern
@@ -216,6 +241,27 @@ def test_any_pattern_and_any_departure_from_it(seed):
     assert rig.is_tuned_to(pattern)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(210 if IS_THOROUGH else 21))
+def test_a_trace_allows_for_inactive_lanes(seed):
+    subject = random_subject(seed)
+    rows = [Pattern(tuple(range(bits))) for bits in (4, 5)] + [Pattern((), (0, 1, 2, 3, 4))]
+    subject = subject._replace(pattern=rows[seed % 4] if seed % 4 < len(rows) else subject.pattern)
+    rig = Rig(subject, seed, lanes=0x7FFF_FFF7_FFFF_FF7E, has_strays=bool(seed % 2))
+    assert rig.is_tuned_to(subject.pattern)
+    usual = rig.offsets(subject.pattern)
+    at_the_start, at_the_end = usual - usual[1] + IMMEDIATE, usual + MEMORY_BYTES - usual.max() - subject.size
+    masks = [0, -1, 1, 1 << (subject.lanes - 1), 0xFFFF_0000, *map(int, rig.random.integers(0, 2**63, 4))]
+    rounds = [rig.round(offsets, mask) for offsets in (usual, at_the_end) for mask in masks]
+    rounds += [
+        rig.round(at_the_start, 2),
+        rig.round(rig.offsets(subject.pattern, overlapping=True), masks[-1]),
+    ]
+    rounds += [rig.round(usual + 4 * (np.arange(subject.lanes) == lane), masks[-1]) for lane in range(32)]
+    rig.check(rounds * 2)
+
+
+@pytest.mark.usefixtures("tier")
 def test_an_access_is_tuned_anew_when_its_pattern_changes():
     first, second = Pattern((4, 5)), Pattern((1, 0), (3,))
     rig = Rig(Subject("near", 4, False, first), 0)
@@ -225,17 +271,19 @@ def test_an_access_is_tuned_anew_when_its_pattern_changes():
     assert rig.is_tuned_to(second)
 
 
+@pytest.mark.usefixtures("tier")
 @pytest.mark.parametrize("storing", [False, True])
 def test_a_tuned_access_faults_in_the_lane_that_leaves_its_buffer(storing):
     rig = Rig(Subject("far", 4, storing, Pattern((0, 1))), 0)
     usual = rig.offsets(rig.subject.pattern)
     with pytest.raises(Faulted) as raised:
-        rig.check([(usual, -1), (usual + MEMORY_BYTES - usual[62], -1)])
+        rig.check([(usual, -1), (usual, -1), (usual + MEMORY_BYTES - usual[62], -1)])
     fault = raised.value.fault
     assert (fault.lane, fault.address) == (62, rig.start + MEMORY_BYTES)
     assert fault.instruction.startswith("global_store_dword" if storing else "global_load_dword")
 
 
+@pytest.mark.usefixtures("tier")
 @pytest.mark.parametrize("way", ["lds", "far"])
 @pytest.mark.parametrize("size", [2, 4, 8])
 def test_the_last_lane_wins_where_the_runs_of_a_transposing_store_overlap(way, size):
@@ -244,6 +292,7 @@ def test_the_last_lane_wins_where_the_runs_of_a_transposing_store_overlap(way, s
     assert rig.is_tuned_to(rig.subject.pattern)
 
 
+@pytest.mark.usefixtures("tier")
 @pytest.mark.parametrize("host", [None, AVX2], ids=["native", "avx2"])
 @pytest.mark.parametrize("address", ["v4", "v7"])
 def test_a_load_may_overwrite_its_address(address, host):
@@ -268,7 +317,10 @@ def test_a_load_may_overwrite_its_address(address, host):
 
 
 @pytest.mark.parametrize("vector_bits", [256, 512])
-@pytest.mark.parametrize("pattern", [Pattern(()), Pattern((), (0, 1, 2, 3, 4, 5)), Pattern((4,), (0, 1, 2))])
+@pytest.mark.parametrize(
+    "pattern",
+    [Pattern(()), Pattern((), (0, 1, 2, 3, 4, 5)), Pattern((4,), (0, 1, 2)), Pattern((0, 1, 2, 3), step=24)],
+)
 def test_no_lane_can_see_half_of_another_threads_store(pattern, vector_bits):
     """rocPRIM's scans pass a flag and a value in one access. A tear is too rare to wait for."""
     function = IrFunction(vector_bits)
@@ -280,19 +332,19 @@ def test_no_lane_can_see_half_of_another_threads_store(pattern, vector_bits):
     assert loads and all(volatile and int(dwords) % 2 == 0 for volatile, dwords in loads)
 
 
-def test_an_access_is_tuned_even_if_the_end_of_its_block_was_fused_long_before(monkeypatch):
+def test_an_access_is_tuned_even_if_the_end_of_its_block_was_traced_long_before(monkeypatch):
     installed, install = [], Promoter._install
     monkeypatch.setattr(Promoter, "_install", lambda *what: (installed.append(what[1]), install(*what)))
-    monkeypatch.setattr(RoutineLibrary, "is_cached", lambda _, routine: routine.writer == "fused_handler")
+    monkeypatch.setattr(RoutineLibrary, "is_cached", lambda _, routine: routine.writer == "trace_handler")
     source = """
         s_load_dwordx2 s[8:9], s[0:1], 0
         s_mov_b32 s20, 500000
     again:
         global_load_ubyte v1, v0, s[8:9]
-        s_nop 0
+        v_mfma_f32_4x4x1_16b_f32 a[0:3], v1, v1, a[0:3]
         s_sub_u32 s20, s20, 1
         s_cbranch_scc0 again
         s_endpgm
     """
     Bench(promote_after=200_000).run(source, np.zeros(64, np.uint8))
-    assert [routine.writer for routine in installed] == ["fused_handler", "tuned_handler"]
+    assert [routine.writer for routine in installed] == ["trace_handler", "tuned_handler"]

@@ -71,7 +71,7 @@ def test_wave64(bench, case):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize(
-    "options", [{"fast_paths": False}, {"host": AVX2}, {"promote_after": 0}], ids=["plain", "avx2", "fused"]
+    "options", [{"fast_paths": False}, {"host": AVX2}, {"promote_after": 0}], ids=["plain", "avx2", "traced"]
 )
 @on_each(of_each_kind, (GFX942, 64), (GFX1201, 32))
 def test_other_code_paths(bench, case, options):

@@ -30,7 +30,7 @@ def run(source, **options):
     return before.v[0, :4], after.v[0, 16:20]
 
 
-@pytest.mark.parametrize("options", [{}, {"promote_after": 0}], ids=["threaded", "fused"])
+@pytest.mark.parametrize("options", [{}, {"promote_after": 0}], ids=["threaded", "traced"])
 def test_each_operand_has_its_own_bank(options):
     (a, b, c, d), after = run(
         f"{banks(1, 2, 3, 2)}\nv_mad_u32 v8, v8, v8, v8\nv_add_nc_u32 v8, 1, v8", **options

@@ -102,6 +102,8 @@ def _unit_of(instruction: Instruction) -> str:
 class CountingPlugin(Plugin):
     """Divides a kernel's blocks into segments, and gives each a counter."""
 
+    reads_registers = False
+
     def __init__(self, kernel: InstrumentedKernel, counts: InstructionCounts) -> None:
         self._target, self._lanes, self._counts = kernel.target, kernel.lanes, counts
 

@@ -103,7 +103,7 @@ class CodeSection(NamedTuple):
 
 
 @lru_cache(_CACHED_INSTRUCTIONS)
-def _decoded(target: Target, lanes: int, data: bytes) -> tuple[Instruction, Effects, bytes]:
+def decoded(target: Target, lanes: int, data: bytes) -> tuple[Instruction, Effects, bytes]:
     instruction = decode(target, data, lanes=lanes)
     return instruction, effects(target, instruction, lanes), data
 
@@ -183,7 +183,7 @@ class BlockDecoder:
 
     def _read(self, code: bytes, offset: int, lanes: int) -> tuple[Instruction, Effects, bytes]:
         data = code[offset : offset + instruction_size(self._target, code, offset)]
-        found = _decoded(self._target, lanes, data)
+        found = decoded(self._target, lanes, data)
         if not may_be_prefix(found[0]):
             self._known[lanes][data] = found
         return found

@@ -28,7 +28,7 @@ from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
 from rocjitsu.engine.launch import DispatchStatus, Fault, Launch
 from rocjitsu.engine.scheduling.dispatch import Dispatch
 from rocjitsu.engine.scheduling.timing import Timeout
-from rocjitsu.engine.settings import wants_fast_paths
+from rocjitsu.engine.settings import promotion_threshold, wants_fast_paths
 from rocjitsu.hardware.models import chip_for
 from rocjitsu.host.eviction import CacheLease
 from rocjitsu.isa.features import Target
@@ -97,7 +97,12 @@ def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
     """The one engine for these settings, whose compiled code and threads all programs share."""
     _trim_the_cache_at_exit()
     return Engine(
-        target, threads=threads, chip=chip_for(target), fast_paths=wants_fast_paths(), stepping=stepping
+        target,
+        threads=threads,
+        chip=chip_for(target),
+        fast_paths=wants_fast_paths(),
+        promote_after=promotion_threshold(),
+        stepping=stepping,
     )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from rocjitsu.engine.instrumentation import PluginFactory
 from rocjitsu.engine.jit.code_cache import CodeCache
-from rocjitsu.engine.jit.promotion import WORTH_COMPILING
 from rocjitsu.engine.launch import Launch
 from rocjitsu.engine.native.host import HostCpu, this_host
 from rocjitsu.engine.native.library import RoutineLibrary
@@ -16,6 +15,7 @@ from rocjitsu.engine.scheduling.short_launch import ShortLaunch
 from rocjitsu.engine.scheduling.timing import KernelClock, Timeout
 from rocjitsu.engine.scheduling.workers import Workers
 from rocjitsu.engine.scheduling.workgroups import ProcessResources
+from rocjitsu.engine.settings import WORTH_COMPILING
 from rocjitsu.hardware.chip import PLAIN_CHIP, Chip
 from rocjitsu.isa.features import Target
 from rocjitsu.memory.address_space import AddressSpace

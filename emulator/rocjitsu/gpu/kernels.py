@@ -14,7 +14,7 @@ from rocjitsu.code.loaded import KernelNames
 from rocjitsu.code.translation_mark import Mark, read_mark
 from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind, Launch, LaunchAddresses
 from rocjitsu.engine.scheduling.timing import KernelClock, Timeout
-from rocjitsu.engine.settings import wants_fast_paths
+from rocjitsu.engine.settings import promotion_threshold, wants_fast_paths
 from rocjitsu.gpu.activity import Finding, GpuActivity, KernelStats, RunningKernel
 from rocjitsu.gpu.context import DeviceContext, SourceLines
 from rocjitsu.hardware.models import Model, chip_for
@@ -85,6 +85,7 @@ class EnginePool:
                 clock=self.clock,
                 on_status=self.activity.set_status,
                 fast_paths=wants_fast_paths(),
+                promote_after=promotion_threshold(),
             )
 
     def close(self) -> None:

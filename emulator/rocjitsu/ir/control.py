@@ -15,9 +15,14 @@ _WEIGHTS = {
 }
 
 
-def parameter(kind: type[V], *, exclusive: bool = False) -> V:
-    """The function's next parameter. What an `exclusive` pointer reaches is reached in no other way."""
-    return kind(current().parameter(kind.element, "noalias" if exclusive else ""))
+def parameter(kind: type[V], *, exclusive: bool = False, size: int = 0) -> V:
+    """The function's next parameter.
+
+    What an `exclusive` pointer reaches is reached in no other way. If its `size` is given too, LLVM may keep
+    that memory in registers around a loop.
+    """
+    sized = f" writable dereferenceable({size})" if size else ""
+    return kind(current().parameter(kind.element, f"noalias{sized}" if exclusive else ""))
 
 
 def leave(result: Value) -> None:

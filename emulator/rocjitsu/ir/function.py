@@ -23,6 +23,7 @@ class IrFunction:
         self.convention = "ccc"
         self.block = "start"
         self.joined: dict[str, tuple[str, str]] = {}  # the halves that 64-bit values were made from
+        self.logic: dict[str, tuple[str, str, str]] = {}  # the operation and operands of uniform bit logic
         self._result = "void"
         self._parameters: list[str] = []
         self._globals: dict[str, str] = {}

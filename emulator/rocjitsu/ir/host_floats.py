@@ -45,6 +45,14 @@ def widen(a: Float, kind: type[FloatT]) -> FloatT:
     return _in_registers("", "=v,0", a.to(kind))
 
 
+def estimate_reciprocal_root(a: F32) -> F32:
+    """`1 / sqrt(a)` within 2 ** -13. The last bits differ between hosts."""
+    if has_mask_registers():
+        return _in_registers("vrsqrt14ps $1, $0", "=v,v", a)
+    rough = _in_registers("vrsqrtps $1, $0", "=v,v", a)
+    return rough * (a * rough).intrinsic("fma", rough * -0.5, 1.5)
+
+
 def _combine(stem: str, a: FloatT, b: FloatT) -> FloatT:
     if isinstance(a, F16):  # an f32 is so much longer that rounding twice changes nothing
         return _combine(stem, a.to(F32), b.to(F32)).to(type(a))

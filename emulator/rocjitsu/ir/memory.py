@@ -25,6 +25,11 @@ class Pointer(Value):
         """The address of a constant array."""
         return cls(current().constant(str(kind.each(numbers)) + ", align 64"))
 
+    @classmethod
+    def to_stack(cls, size: int) -> Self:
+        """The address of so many bytes of the function's own."""
+        return cls(current().allocate(f"[{size} x i8], align 64"))
+
     def __add__(self, offset: Int | int) -> Self:
         distance = I64(offset) if isinstance(offset, int) else offset.to(I64)
         return self.emit(f"getelementptr i8, {self}, {distance}")
@@ -46,9 +51,13 @@ class Pointer(Value):
     def store(self, value: Value, *, volatile: bool = False) -> None:
         current().do(f"store {_VOLATILE[volatile]}{value}, {self}, align 1")
 
-    def prefetch(self) -> None:
-        """Prefetch into the second level of cache. Any address will do."""
-        call_for_effect("llvm.prefetch.p0", self, U32(0), U32(2), U32(1))
+    def store_where(self, chosen: Mask, value: Value) -> None:
+        """Store some lanes of a value. The memory of the others is not touched, and need not exist."""
+        call_for_effect(f"llvm.masked.store.{value.suffix}.p0", value, self, chosen)
+
+    def prefetch(self, *, for_writing: bool = False) -> None:
+        """Prefetch into the second level of cache, or for writing into the first. Any address will do."""
+        call_for_effect("llvm.prefetch.p0", self, U32(for_writing), U32(3 if for_writing else 2), U32(1))
 
     def element_at(self, kind: type[V], index: Int | int) -> V:
         """Load an element of the array that starts here."""

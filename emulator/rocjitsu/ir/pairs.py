@@ -4,14 +4,21 @@ A GPU keeps the halves of a lane's number in two registers. Working on them as t
 than interleaving them for the host's 64-bit instructions and separating them again.
 """
 
-from rocjitsu.ir.values import I32, I64, U32, U64, Int, IntT, where
-from rocjitsu.ir.vectors import halves, join
+from rocjitsu.ir.values import I32, I64, U32, U64, Int, IntT, Mask, where
+from rocjitsu.ir.vectors import concatenate, halves, has_mask_registers, join, opaque
+
+
+def plus_carry(a: U32, carry: Mask) -> U32:
+    """LLVM would turn the mask into numbers, where AVX-512 can add under it in one step."""
+    if carry.lanes and has_mask_registers():
+        return where(carry, a + concatenate([opaque(U32(1).spread(16))] * (carry.lanes // 16)), a)
+    return a + carry.to(U32)
 
 
 def add(a: IntT, b: IntT) -> IntT:
     (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
     low = a_low + b_low
-    return join(low, a_high + b_high + (low < a_low).to(U32)).view(type(a))
+    return join(low, plus_carry(a_high + b_high, low < a_low)).view(type(a))
 
 
 def multiply(a: Int, b: Int) -> Int:

@@ -110,16 +110,22 @@ class Bitwise(Value):
     __slots__ = ()
 
     def __and__(self, other: Self | int) -> Self:
-        return self._combine("and", other)
+        return self._logic("and", other)
 
     def __or__(self, other: Self | int) -> Self:
-        return self._combine("or", other)
+        return self._logic("or", other)
 
     def __xor__(self, other: Self | int) -> Self:
-        return self._combine("xor", other)
+        return self._logic("xor", other)
 
     def __invert__(self) -> Self:
         return self ^ -1
+
+    def _logic(self, operation: str, other: Self | int) -> Self:
+        result = self._combine(operation, other)
+        if not result.lanes:
+            current().logic[result.ir] = (operation, self.ir, self.of(other).ir)
+        return result
 
 
 class Mask(Bitwise):

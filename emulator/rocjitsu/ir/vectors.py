@@ -178,11 +178,14 @@ def every_lane(mask: Mask) -> Mask:
     return call(f"llvm.vector.reduce.and.{mask.suffix}", Mask, 0, mask) if mask.lanes else mask
 
 
-def all_zero(value: U32) -> Mask:
-    if _is_slow_to_reduce(value):
-        union = reduce(operator.or_, split(value, 8))
+def all_zero(*values: U32) -> Mask:
+    """Whether every lane is zero in values that fill whole registers of the host."""
+    parts = [part for value in values for part in split(value, current().vector_bits // 32)]
+    if not has_mask_registers():
+        union = reduce(operator.or_, parts)
         return _test("z", union, union)
-    return every_lane(value == 0)
+    # Left to itself, LLVM would compare each register and then join the masks.
+    return every_lane(reduce(lambda union, part: opaque(union | part), parts) == 0)
 
 
 def _is_slow_to_reduce(value: Value) -> bool:

@@ -91,6 +91,12 @@ def effects(target: Target, instruction: Instruction, lanes: int | None = None) 
     return Effects(own.reads | other.reads, own.writes | other.writes)
 
 
+def writes_exec(instruction: Instruction) -> bool:
+    """Whether an instruction may change EXEC. This is quicker to find than all its effects."""
+    named = (instruction.operands[role] for role in _DESTINATIONS if role in instruction.operands)
+    return traits_of(instruction.name).has(Trait.WRITES_EXEC) or any(named_by(each) & EXEC for each in named)
+
+
 def _own_effects(target: Target, instruction: Instruction, lanes: int) -> Effects:
     traits = _flags(target, instruction.name, instruction.encoding)
     named = {role: named_by(operand, lanes) for role, operand in instruction.operands.items()}

@@ -18,26 +18,57 @@ class CodeSlot(Struct):
     """The header of an instruction's slot. A dword for each of its fields follows."""
 
     handler = Field(Pointer)
+    replacement = Field(Pointer)  # a `Replacement`, once it has had a faster handler
+
+
+class Replacement(Struct):
+    """What a faster handler needs to know about its slot. It never changes, since waves may be running."""
+
+    general_handler = Field(Pointer)
+    counter_offset = Field(U64)  # of its `TraceCounters`
 
 
 class AccessSlot(Struct):
-    """The header for a load or a store that can be tuned to the pattern of its addresses."""
+    """The header for a plain load or store. Its general handler keeps a profile here."""
 
     handler = Field(Pointer)
-    general_handler = Field(Pointer)  # the one that it had at first
-    profile = Field(U32)  # the dominant pattern of its samples, as `patterns.dominant_pattern` reads it
+    replacement = Field(Pointer)
     tlb_offset = Field(U32)  # of its entry in the workgroup's TLB
+    dominant = Field(U32)  # the sample of its stride pattern that leads the vote
+    lead = Field(U32)
+    samples = Field(U32)
+    masked_samples = Field(U32)  # those in which some lanes took no part
+    stray_samples = Field(U32)  # those in which such lanes also left the pattern
+    has_yielded = Field(U32)  # whether a wave has let the others run before it
+    is_unusual = Field(U32)  # whether a condition has failed that its definition would like to assume
 
 
 class TerminatorSlot(Struct):
     """The header for the instruction that ends a block, which links it to its successors."""
 
     handler = Field(Pointer)
+    replacement = Field(Pointer)
     taken = Field(Pointer)
     not_taken = Field(Pointer)
     next_pc = Field(U64)
     instructions = Field(U64)  # in the whole block
-    counter_offset = Field(U64)  # of the block's two counters: runs with all lanes active, and with fewer
+    counter_offset = Field(U64)  # of its `StretchCounters`
+
+
+class StretchCounters(Struct):
+    """The profile of a stretch of a block in which EXEC does not change, counted at its end."""
+
+    full = Field(U32)  # runs with every lane active
+    partial = Field(U32)
+    taken = Field(U32)  # of the branch that ends it
+
+
+class TraceCounters(Struct):
+    """How a trace has fared."""
+
+    runs = Field(U32)  # to one of its ends
+    misses = Field(U32)
+    culprit = Field(U32)  # the number of the step at which it missed last
 
 
 class StubSlot(Struct):
@@ -76,12 +107,22 @@ class HandlerFrame(NamedTuple):
     def parameters(cls) -> "HandlerFrame":
         """Make the function that is being written a handler."""
         current().convention = _CONVENTION
-        wave, workgroup, slot = (parameter(Pointer, exclusive=True) for _ in range(3))
+        wave, workgroup, slot = (
+            parameter(Pointer, exclusive=True, size=size)
+            for size in (WaveState.SIZE, WorkgroupState.lds.offset, 0)
+        )
         return cls(WaveState(wave), WorkgroupState(workgroup), slot)
 
     @property
     def arguments(self) -> tuple[Pointer, Pointer, Pointer]:
         return self.wave.pointer, self.workgroup.pointer, self.slot
+
+    @property
+    def replacement(self) -> Replacement:
+        return Replacement(CodeSlot(self.slot).replacement)
+
+    def at(self, slot: Pointer) -> "HandlerFrame":
+        return self._replace(slot=slot)
 
     def run_until_stopped(self) -> U32:
         """Call the slot's handler, and give the `StopReason` with which the wave comes back."""
@@ -91,8 +132,8 @@ class HandlerFrame(NamedTuple):
         tail_call(CodeSlot(slot).handler, U32, self.wave.pointer, self.workgroup.pointer, slot)
 
     def fall_back(self) -> None:
-        """Leave the instruction of an `AccessSlot` to its general handler."""
-        tail_call(AccessSlot(self.slot).general_handler, U32, *self.arguments)
+        """Leave the slot's instruction to its general handler."""
+        tail_call(self.replacement.general_handler, U32, *self.arguments)
 
     def stop(self, reason: StopReason, resume: Pointer | None = None) -> None:
         """Return to the scheduler. The wave will resume at this slot, unless another is given."""

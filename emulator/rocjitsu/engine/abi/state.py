@@ -3,7 +3,8 @@
 from enum import IntEnum
 
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct
-from rocjitsu.ir.values import U32, U64
+from rocjitsu.ir.values import U32, U64, UNSIGNED, Int
+from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.wave import Membership, NamedBarrier
 
 MAX_LANES = 64
@@ -23,7 +24,7 @@ _LONGEST_OPERAND = 32
 TLB_ENTRIES = 128
 PREFETCH_QUEUE_LENGTH = 96
 MAX_PLUGINS = 8
-BLOCK_COUNTER_BYTES = 16 << 10
+BLOCK_COUNTER_BYTES = 24 << 10
 # Where the buffer instructions of gfx90a find their workgroup's scratch: above what a process can map.
 SCRATCH_BUFFER = 0xF000 << 32
 # A bit that no target's MODE uses. Blocks are keyed by MODE, so waves that have it get other callbacks.
@@ -89,6 +90,7 @@ class WaveState(Struct):
     scc = Field(U32)
     mode = Field(U32)
     index = Field(U32)  # in its workgroup
+    is_last = Field(U32)  # of its workgroup
     stopped = Field(U32)  # a `StopReason`
     has_signaled = Field(U32)  # whether it has signaled a split barrier that is not complete yet
     is_ahead = Field(U32)  # whether it has stored, or passed a barrier, since it last let the others run
@@ -101,6 +103,9 @@ class WaveState(Struct):
     vectors = Area(REGISTER_BYTES * (VECTOR_REGISTERS + _LONGEST_OPERAND))
     # Keeps the same register of different waves out of the same cache set.
     stagger = Area(0x240)
+
+    def exec(self, lanes: int) -> Int:
+        return (self.scalars + 4 * Register.EXEC).load(UNSIGNED[lanes])
 
 
 class WorkgroupState(Struct):

@@ -13,6 +13,8 @@ from rocjitsu.ir.vectors import shuffle
 
 CACHE_LINE = 64  # bytes
 _LONGEST_STRIDE = 4 << 20
+_OVERHANG = 16  # bytes of a run that are left to the prefetch for its neighbour
+_ROUNDS_AHEAD, _MAX_LINES_AHEAD = 8, 8
 _MAX_LINES = 16  # of one load
 
 
@@ -46,6 +48,19 @@ def predict_next_load(wave: WaveState, workgroup: WorkgroupState, entry: TlbEntr
     with when(is_likely):
         queued = workgroup.prefetches_queued
         either(queued <= PREFETCH_QUEUE_LENGTH - len(lines), enqueue, prefetch)
+
+
+def prefetch_ahead(
+    wave: WaveState, workgroup: WorkgroupState, entry: TlbEntry, runs: Runs, writing: bool
+) -> None:
+    """Prefetch what a short access will use some rounds from now. The host follows long runs by itself."""
+    lines = [
+        (leader, at) for leader in runs.leaders for at in range(0, runs.bytes - _OVERHANG, CACHE_LINE) or [0]
+    ]
+    if len(lines) <= _MAX_LINES_AHEAD:
+        stride, _ = stride_since_last(wave, workgroup, entry, runs.start(0))
+        for leader, at in lines:
+            (runs.start(leader) + stride * _ROUNDS_AHEAD + at).prefetch(for_writing=writing)
 
 
 def issue_prefetches(workgroup: WorkgroupState, lines: int) -> None:

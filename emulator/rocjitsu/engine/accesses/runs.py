@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from rocjitsu.engine.accesses.patterns import Pattern
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import I32, I64, U32, Int, Mask
-from rocjitsu.ir.vectors import all_zero, any_lane, every_lane, shuffle
+from rocjitsu.ir.values import I32, I64, U32, Int, Mask, where
+from rocjitsu.ir.vectors import all_zero, any_lane, concatenate, every_lane, shuffle, unpack_mask
 from rocjitsu.isa.semantics.wave import Address
+from rocjitsu.isa.traits import Space
 
 FEW_RUNS = 4  # the host has scalar registers for their starts
 
@@ -37,7 +38,7 @@ class Runs:
         bounds: Bounds,
         loaded_from: Callable[[str], Pointer | None] = lambda ir: None,
     ) -> None:
-        self.pattern, self.leaders, self.bytes = pattern, pattern.leaders(lanes), pattern.length * size
+        self.pattern, self.leaders, self.bytes = pattern, pattern.leaders(lanes), pattern.span(size)
         self.origin, lowest, highest = bounds.origin, bounds.start, bounds.end - self.bytes
         self.offsets: Int = address.low.spread(lanes)
         if address.terms:  # taken as signed, the two need no wrapping
@@ -54,10 +55,9 @@ class Runs:
 
         offsets = self.offsets.view(U32)
         strays = offsets - shuffle(offsets, map(pattern.leader, range(lanes)))
-        strays ^= U32.each(pattern.place(lane) * size for lane in range(lanes))
-        if address.high is not None:
-            strays |= address.high ^ address.high[0]
-        self.found = all_zero(strays) & inside
+        strays ^= U32.each(pattern.offset(lane, size) for lane in range(lanes))
+        highs = [] if address.high is None else [(address.high ^ address.high[0]).spread(lanes)]
+        self.found = all_zero(strays, *highs) & inside
 
     def lie_apart(self) -> Mask:
         """Whether each run ends before the next starts."""
@@ -73,12 +73,48 @@ class Runs:
             self._offsets_at = pointer
 
     def start(self, leader: int) -> Pointer:
-        if self._offsets_at is None:
-            return self.origin + self.offsets[leader]
-        return self.origin + (self._offsets_at + 4 * leader).load(type(self.offsets), volatile=True)
+        return self.origin + self.offsets[leader] if self._offsets_at is None else self.start_of_lane(leader)
+
+    def start_of_lane(self, lane: U32 | int) -> Pointer:
+        """The address of any lane's access, once the offsets are in memory."""
+        assert self._offsets_at is not None
+        return self.origin + (self._offsets_at + lane * 4).load(type(self.offsets), volatile=True)
 
     def starts(self) -> list[Pointer]:
         return [self.start(leader) for leader in self.leaders]
+
+
+class MaskedRuns(Runs):
+    """The runs of an access in which only `chosen` lanes take part. The others' addresses may be anything.
+
+    A whole run can be read all the same: one with no chosen lane starts at `spare`, and in the LDS a run may
+    reach a little past the bounds, since the workgroup's own memory lies there.
+    """
+
+    def __init__(
+        self, pattern: Pattern, address: Address, size: int, chosen: Int, bounds: Bounds, spare: Pointer
+    ) -> None:
+        lanes, active = chosen.bits, unpack_mask(chosen)
+        self.pattern, self.leaders, self.bytes = pattern, pattern.leaders(lanes), pattern.span(size)
+        self.origin, self._offsets_at = bounds.origin, None
+        offsets = address.low.spread(lanes)
+        self.offsets = offsets - U32.each(pattern.offset(lane, size) for lane in range(lanes))
+        self._starts: dict[int, Pointer] = {}
+        firsts, inside = [], Mask(True)
+        for leader in self.leaders:
+            members = chosen & sum(1 << lane for lane in range(lanes) if pattern.leader(lane) == leader)
+            firsts.append(first := self.offsets[members.trailing_zeros() % lanes])
+            start = (first.view(I32) if address.space is Space.LDS else first).to(I64)
+            self._starts[leader] = where(members == 0, spare, self.origin + start)
+            inside &= (members == 0) | ((start >= bounds.start) & (start <= bounds.end - self.bytes))
+        if address.space is Space.LDS:
+            inside = _all_between(where(active, offsets, 0), bounds.start, bounds.end - size)
+        runs = [self.leaders.index(pattern.leader(lane)) for lane in range(lanes)]
+        strays = self.offsets ^ shuffle(concatenate(firsts), runs)
+        self.found = all_zero(where(active, strays, 0)) & inside
+
+    def start(self, leader: int) -> Pointer:
+        return self._starts[leader]
 
 
 def _all_between(numbers: Int, lowest: I64, highest: I64) -> Mask:

@@ -11,26 +11,25 @@ from rocjitsu.engine.abi.state import StopReason
 from rocjitsu.engine.accesses import tlb
 from rocjitsu.engine.accesses.patterns import ROWS, Pattern
 from rocjitsu.engine.accesses.prefetching import predict_next_load
-from rocjitsu.engine.accesses.run_copies import load_runs, store_runs
+from rocjitsu.engine.accesses.run_copies import load_runs, pattern_for_storing, reorders_lanes, store_to_runs
 from rocjitsu.engine.accesses.runs import Runs
 from rocjitsu.engine.accesses.sampling import count_access
-from rocjitsu.engine.handlers.general import load_fields
-from rocjitsu.engine.machine.control import ThreadedControl
+from rocjitsu.engine.handlers.general import ProfiledControl, load_fields
 from rocjitsu.engine.machine.forms import OpForm
 from rocjitsu.engine.machine.memory import GeneralMemory
 from rocjitsu.engine.machine.registers import RegistersInMemory
 from rocjitsu.engine.machine.wave import WaveMachine
 from rocjitsu.engine.native.library import routine
+from rocjitsu.ir.bit_logic import is_full
 from rocjitsu.ir.control import when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import I32, U32, UNSIGNED, Int, IntT, Mask, where
-from rocjitsu.ir.vectors import concatenate, has_mask_registers, shuffle, split, unpack_mask
+from rocjitsu.ir.values import U32, UNSIGNED, Int, IntT, Mask
+from rocjitsu.ir.vectors import concatenate, has_mask_registers
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.wave import Address
 from rocjitsu.isa.traits import Space
 
-_WIDEST_REORDERED = 8  # bytes; wider lanes are as quick to store one by one
 _AVX2_REGISTERS, _AVX2_LANES = 16, 8
 
 
@@ -39,56 +38,38 @@ def _guard(frame: HandlerFrame, condition: Mask) -> None:
         frame.fall_back()
 
 
-def _is_known_full(lanes: Int) -> bool:
-    """Whether a mask of lanes is the constant with every bit set."""
-    return lanes.ir == type(lanes)(-1).ir
-
-
-class GuardedControl(ThreadedControl):
+class _GuardedControl(ProfiledControl):
     """Lets a definition assume what it likes, and falls back to the general handler where that is wrong."""
 
-    def assumes(self, condition: Callable[[], Mask]) -> bool:
+    def assumes(self, condition: Callable[[], Mask], of_all_lanes: bool) -> bool:
         _guard(self._frame, condition())
         return True
 
 
-class TunedRegisters(RegistersInMemory):
-    """Registers in memory that need no masked writes while EXEC is known to be full."""
+class _TunedRegisters(RegistersInMemory):
+    """Registers in memory, of a wave whose EXEC is known to be full."""
 
-    def __init__(self, form: OpForm, frame: HandlerFrame, fields: Sequence[U32]) -> None:
-        super().__init__(form, frame, fields)
-        self.all_active = False  # whether EXEC is known to be full
+    def __init__(self, form: OpForm, frame: HandlerFrame) -> None:
+        super().__init__(form, frame, load_fields(form, frame))
         self.loaded_from: dict[str, Pointer] = {}  # the register that a vector was read from, by its IR name
 
     def get(self, register: int, kind: type[IntT]) -> IntT:
-        is_known = self.all_active and register == Register.EXEC and kind is UNSIGNED[self._lanes]
-        return kind(-1) if is_known else super().get(register, kind)
+        is_exec = register == Register.EXEC and kind is UNSIGNED[self._lanes]
+        return kind(-1) if is_exec else super().get(register, kind)
 
     def read_vector(self, role: str, dword: int) -> U32:
         value = super().read_vector(role, dword)
         self.loaded_from[value.ir] = self.vector_pointer(role, dword)
         return value
 
-    def write_vector(self, role: str, dword: int, values: Sequence[U32], lanes: Int) -> None:
-        """AVX2 merges one of its registers at a time. It has too few to hold the old lanes beside the new."""
-        if has_mask_registers() or _is_known_full(lanes):
-            super().write_vector(role, dword, values, lanes)
-            return
-        chosen = unpack_mask(lanes).cast("sext", U32)
-        pieces = (split(whole.spread(self._lanes), _AVX2_LANES) for whole in (chosen, *values))
-        for index, (signs, *news) in enumerate(zip(*pieces, strict=True)):
-            for offset, new in enumerate(news):
-                pointer = self.vector_pointer(role, dword + offset) + 4 * _AVX2_LANES * index
-                pointer.store(where(signs.view(I32) < 0, new, pointer.load(U32, _AVX2_LANES, volatile=True)))
-
     def _merge(self, pointers: Sequence[Pointer], values: Sequence[U32], lanes: Int) -> Sequence[U32]:
-        return values if _is_known_full(lanes) else self._blend(pointers, values, lanes)
+        return values if is_full(lanes) else self._blend(pointers, values, lanes)
 
 
-class TunedMemory(GeneralMemory):
+class _TunedMemory(GeneralMemory):
     """Moves whole runs of the form's pattern. A wide load goes straight into `registers`."""
 
-    def __init__(self, form: OpForm, frame: HandlerFrame, registers: TunedRegisters) -> None:
+    def __init__(self, form: OpForm, frame: HandlerFrame, registers: _TunedRegisters) -> None:
         super().__init__(form, frame, tlb.assigned_entry, partial(frame.stop, StopReason.FAULTED))
         self._form, self._registers = form, registers
 
@@ -105,15 +86,11 @@ class TunedMemory(GeneralMemory):
         return [self._registers.read_vector("dst", dword) for dword in range(size // 4)]
 
     def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
-        pattern = self._pattern(address)
-        if pattern.ignored or size > _WIDEST_REORDERED:
-            pattern = pattern.among_neighbours()
+        pattern = pattern_for_storing(self._pattern(address), size)
         runs = self._guarded_runs(address, size, lanes, pattern, writing=True)
-        if pattern != pattern.among_neighbours():  # where lanes collide, the last has to win
+        if reorders_lanes(pattern):
             _guard(self._frame, runs.lie_apart())
-        order = sorted(range(self._lanes), key=lambda lane: (pattern.leader(lane), pattern.place(lane)))
-        reordered = [shuffle(dword.spread(self._lanes), order) for dword in dwords]
-        store_runs(lambda place: runs.start(order[place]), pattern.length, size, reordered)
+        store_to_runs(runs, size, dwords)
 
     def _prefetch(self, address: Address, runs: Runs) -> None:
         if address.space is Space.GLOBAL:
@@ -137,7 +114,7 @@ class TunedMemory(GeneralMemory):
         return self._form.pattern if self._form.pattern and address.space is self._form.space else ROWS
 
     def _guarded_runs(self, address: Address, size: int, lanes: Int, pattern: Pattern, writing: bool) -> Runs:
-        if not _is_known_full(lanes):
+        if not is_full(lanes):
             _guard(self._frame, lanes == -1)
         bounds = self._bounds(address, writing)
         runs = Runs(pattern, address, size, self._lanes, bounds, self._registers.loaded_from.get)
@@ -149,10 +126,9 @@ class TunedMemory(GeneralMemory):
 def tuned_handler(form: OpForm) -> None:
     current().optimized = True
     frame = HandlerFrame.parameters()
-    registers = TunedRegisters(form, frame, load_fields(form, frame))
-    machine = WaveMachine(form, frame, registers, TunedMemory(form, frame, registers), GuardedControl(frame))
     _guard(frame, ~count_access(frame.workgroup))  # the general handler takes the samples
-    _guard(frame, machine.exec == -1)
-    registers.all_active = True
-    machine.emit()
+    _guard(frame, frame.wave.exec(form.config.lanes) == -1)
+    registers = _TunedRegisters(form, frame)
+    memory = _TunedMemory(form, frame, registers)
+    WaveMachine(form, frame, registers, memory, _GuardedControl(form, frame)).emit()
     frame.continue_at(frame.slot + form.slot_bytes)

@@ -12,8 +12,7 @@ from rocjitsu.engine.jit.decoding import DecodedOp
 from rocjitsu.engine.native.library import Routine, RoutineLibrary
 from rocjitsu.ir.control import parameter, when
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import U32, U64, UNSIGNED, Int
-from rocjitsu.isa.instruction import Register
+from rocjitsu.ir.values import U32, U64, Int
 
 
 class Callback(NamedTuple):
@@ -66,7 +65,7 @@ class CallbackFrame:
         return self.handler.wave.index
 
     def exec(self, lanes: int) -> Int:
-        return (self.handler.wave.scalars + 4 * Register.EXEC).load(UNSIGNED[lanes])
+        return self.handler.wave.exec(lanes)
 
     @property
     def workgroup_id(self) -> tuple[U32, U32, U32]:

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from rocjitsu.engine.abi.requests import Request
 from rocjitsu.engine.abi.slots import HandlerFrame
 from rocjitsu.engine.abi.state import StopReason
+from rocjitsu.engine.accesses.atomics import AtomicChange
 from rocjitsu.engine.instrumentation.accesses import ObservedAccess
 from rocjitsu.engine.machine.control import ControlUnit
-from rocjitsu.engine.machine.memory import AtomicChange, MemoryPort
+from rocjitsu.engine.machine.memory import MemoryPort
 from rocjitsu.engine.machine.registers import RegisterFile
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer
@@ -111,7 +112,7 @@ class InertControl(ControlUnit):
     def __init__(self, frame: HandlerFrame, observe: Callable[[U64], None] = lambda outcome: None) -> None:
         self._frame, self._observe = frame, observe
 
-    def assumes(self, condition: Callable[[], Mask]) -> bool:
+    def assumes(self, condition: Callable[[], Mask], of_all_lanes: bool) -> bool:
         return False
 
     def next_pc(self) -> U64:
@@ -143,13 +144,13 @@ class InertControl(ControlUnit):
     def stop(self, reason: StopReason) -> None:
         pass
 
-    def before_load(self, address: Address) -> None:
+    def before_load(self, space: Space) -> None:
         pass
 
-    def before_store(self, address: Address) -> None:
+    def before_store(self, space: Space) -> None:
         pass
 
-    def after_store(self, address: Address) -> None:
+    def after_store(self, space: Space) -> None:
         pass
 
     def await_barrier(self) -> None:

@@ -53,6 +53,9 @@ class DispatchMonitor:
 class Plugin:
     """An instrumentation plugin, which follows one kernel of one process."""
 
+    # Whether its callbacks look at any register but EXEC. If not, dead values need not be stored.
+    reads_registers = True
+
     def at_start(self) -> Iterable[Callback]:
         """The callbacks that each wave runs before its first instruction."""
         return ()
@@ -125,4 +128,4 @@ def attach(plugins: Sequence[Plugin], code: ThreadedCode, library: RoutineLibrar
         for number, plugin in enumerate(plugins)
         for callback in plugin.at_start()
     ]
-    code.instrument(prologue, insert)
+    code.instrument(prologue, insert, any(plugin.reads_registers for plugin in plugins))

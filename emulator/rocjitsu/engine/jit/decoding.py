@@ -1,16 +1,15 @@
 """Instructions made ready to run: each has its handler compiled, and the bytes of its slot."""
 
 import struct
-from itertools import cycle
 from typing import NamedTuple
 
 from rocjitsu.engine.abi.slots import AccessSlot, CodeSlot, pack_fields
-from rocjitsu.engine.abi.state import TLB_ENTRIES, TlbEntry
 from rocjitsu.engine.handlers.general import general_handler, illegal_handler
 from rocjitsu.engine.machine import forms
 from rocjitsu.engine.machine.forms import OpForm, WaveConfig
 from rocjitsu.engine.native.library import RoutineLibrary
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES, decode, may_be_prefix
+from rocjitsu.isa.effects import writes_exec
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import DecodeError, Instruction, Kind, Operand
 from rocjitsu.isa.semantics import DEFINITIONS
@@ -18,7 +17,6 @@ from rocjitsu.isa.semantics.definitions import Continuation
 from rocjitsu.isa.semantics.dual import in_sequence
 from rocjitsu.isa.semantics.mode import VECTOR_SKIP
 from rocjitsu.isa.semantics.wave import Unsupported
-from rocjitsu.isa.traits import Space
 from rocjitsu.isa.units import SCALAR
 from rocjitsu.isa.vgpr_msb import msbs_in, with_msbs
 
@@ -37,6 +35,7 @@ class DecodedOp(NamedTuple):
     form: OpForm | None = None
     problem: str = ""  # why it cannot run
     before: tuple["DecodedOp", ...] = ()  # the other parts of a dual instruction, which have no code
+    writes_exec: bool = False
 
     @classmethod
     def inserted(cls, handler: int, fields: bytes = b"") -> "DecodedOp":
@@ -72,7 +71,6 @@ class OpDecoder:
         self.config = config
         self._lacking = lacking
         self._msbs = msbs_in(config.mode) if config.target.has_1024_addressable_vgprs else 0
-        self._tlb_entries = cycle(range(TLB_ENTRIES))  # so that the accesses of a loop have one each
         self._known: dict[bytes, DecodedOp] = {}
         self.fall_through = self._prepare(b"", _FALL_THROUGH)  # ends a block that is cut short
 
@@ -111,11 +109,10 @@ class OpDecoder:
             handler = self._library.address(general_handler(form))
         except Unsupported as error:
             return self._illegal(code, instruction, f"{instruction.name} {error} is not supported")
-        header = CodeSlot.new(handler=handler)
-        if form.space:
-            tlb_offset = next(self._tlb_entries) * TlbEntry.SIZE if form.space is Space.GLOBAL else 0
-            header = AccessSlot.new(handler=handler, general_handler=handler, tlb_offset=tlb_offset)
-        return DecodedOp(code, instruction, definition.flow, bytes(header), pack_fields(fields), form)
+        # `TerminatorSlot` starts as `CodeSlot` does, and its block adds the rest.
+        header = bytes((AccessSlot if form.space else CodeSlot).new(handler=handler))
+        op = DecodedOp(code, instruction, definition.flow, header, pack_fields(fields), form)
+        return op._replace(writes_exec=True) if writes_exec(instruction) else op
 
     def _illegal(self, code: bytes, instruction: Instruction | None, problem: str) -> DecodedOp:
         header = CodeSlot.new(handler=self._library.address(illegal_handler()))

@@ -6,21 +6,33 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import cycle
 from typing import Any, NamedTuple
 
-from rocjitsu.engine.abi.slots import JUMP_BUCKETS, JumpTarget, StubSlot, TerminatorSlot
-from rocjitsu.engine.abi.state import BLOCK_COUNTER_BYTES, PLUGIN_MODE_BIT
+from rocjitsu.engine.abi.slots import (
+    JUMP_BUCKETS,
+    AccessSlot,
+    JumpTarget,
+    StretchCounters,
+    StubSlot,
+    TerminatorSlot,
+    TraceCounters,
+    pack_fields,
+)
+from rocjitsu.engine.abi.state import BLOCK_COUNTER_BYTES, PLUGIN_MODE_BIT, TLB_ENTRIES, TlbEntry
+from rocjitsu.engine.handlers.general import stretch_handler
 from rocjitsu.engine.jit.code_cache import CodeCache
 from rocjitsu.engine.jit.decoding import DecodedOp, OpDecoder
 from rocjitsu.isa.branches import branch_distance
 from rocjitsu.isa.decode import MAX_INSTRUCTION_BYTES
 from rocjitsu.isa.semantics.definitions import Continuation
+from rocjitsu.isa.traits import Space
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
 from rocjitsu.memory.host import address_of
 
 _LONGEST_BLOCK = 16 << 10  # bytes of machine code
 _ENDS_BLOCK = (Continuation.BRANCH, Continuation.ELSEWHERE)
-_LINKS = struct.Struct("<5Q")  # the members of `TerminatorSlot` after its handler
+_LINKS = struct.Struct("<5Q")  # the members of `TerminatorSlot` beyond those of `CodeSlot`
 
 # Given the PC and op of each instruction of a block, and its MODE: more ops, with the PC that each precedes.
 Inserter = Callable[[Sequence[tuple[int, DecodedOp]], int], Iterable[tuple[int, DecodedOp]]]
@@ -41,8 +53,17 @@ class ThreadedBlock(NamedTuple):
     ops: list[DecodedOp]
     slots: bytearray
     address: int  # of the slots
-    counter_offset: int
-    loops: bool  # whether it ends in a branch to its own start
+    stretches: dict[
+        int, int
+    ]  # the offset of each `StretchCounters`, by the index of the op that counts there
+    mode: int
+    target: int | None  # the PC that it may branch to
+    instructions: int
+
+    @property
+    def last_stretch(self) -> int:
+        """The offset of the counters that its terminator raises."""
+        return self.stretches[len(self.ops) - 1]
 
     def walk(self) -> Iterator[tuple[int, int, DecodedOp]]:
         """Each op, after its PC and the address of its slot."""
@@ -61,23 +82,28 @@ class ThreadedCode:
     """The blocks of one kernel. Waves run while more are built, so blocks are only added and relinked."""
 
     def __init__(self, space: AddressSpace, cache: CodeCache, lanes: int, entry: BlockKey) -> None:
-        self._space, self._cache, self._lanes, self._entry = space, cache, lanes, entry
+        self._space, self._cache, self.lanes, self._entry = space, cache, lanes, entry
+        self.target = cache.target
         self._lock = threading.Lock()
         self._blocks: dict[BlockKey, ThreadedBlock] = {}
         self._stubs: dict[BlockKey, Any] = {}
         self._links_to: dict[BlockKey, list[int]] = defaultdict(list)  # those that still lead to a stub
         self._jump_targets: list[Any] = []
         self._buckets = (ctypes.c_uint64 * JUMP_BUCKETS)()
-        self._counters = (ctypes.c_uint64 * (BLOCK_COUNTER_BYTES // 8))()
+        self._counters = (ctypes.c_uint8 * BLOCK_COUNTER_BYTES)()
+        self._counters_used = 0
+        self._tlb_offsets = cycle(range(0, TLB_ENTRIES * TlbEntry.SIZE, TlbEntry.SIZE))
+        self._code_relied_on: list[tuple[int, bytes]] = []
         self.jump_table = ctypes.addressof(self._buckets)
         self.block_counters = ctypes.addressof(self._counters)
         self._prologue: ThreadedBlock | None = None
         self._insert: Inserter = lambda block, mode: ()
+        self.has_watched_registers = False  # whether callbacks read them
 
-    def instrument(self, prologue: list[DecodedOp], insert: Inserter) -> None:
+    def instrument(self, prologue: list[DecodedOp], insert: Inserter, reads_registers: bool) -> None:
         """Have waves start with `prologue`, and let `insert` add to each block that is built from now on."""
         self._prologue = self._assemble(self._entry, b"", prologue, 0) if prologue else None
-        self._insert = insert
+        self._insert, self.has_watched_registers = insert, reads_registers
 
     def entry_slot(self) -> int:
         """The address of the slot at which waves start."""
@@ -90,20 +116,38 @@ class ThreadedCode:
                 self._publish(key, self._build(key, check_wanted))
             return self._blocks[key]
 
-    def profile(self) -> list[tuple[ThreadedBlock, int, int]]:
-        """About how often each block ran with all lanes active, and with fewer."""
+    def blocks(self) -> dict[BlockKey, ThreadedBlock]:
+        """The blocks that have been built so far."""
         with self._lock:
-            blocks = list(self._blocks.values())
-        counters = self._counters
-        return [(b, counters[b.counter_offset // 8], counters[b.counter_offset // 8 + 1]) for b in blocks]
+            return dict(self._blocks)
+
+    def allocate_counters(self) -> int:
+        """An offset in `block_counters`. A huge kernel reuses them, which only blurs its profile."""
+        offset = self._counters_used % BLOCK_COUNTER_BYTES
+        self._counters_used += max(StretchCounters.SIZE, TraceCounters.SIZE)
+        return offset
+
+    def rely_on(self, pc: int, code: bytes) -> None:
+        """Note machine code outside the blocks that their faster handlers depend on."""
+        with self._lock:
+            self._code_relied_on.append((pc, code))
 
     def matches_memory(self) -> bool:
-        """Whether the machine code of every block is still in memory."""
+        """Whether all the machine code that this was made from is still in memory."""
         try:
             with self._lock:
-                return all(self._space.read(b.pc, len(b.code)) == b.code for b in self._blocks.values())
+                return all(self._space.read(pc, len(code)) == code for pc, code in self._code_relied_on)
         except BadAddress:
             return False
+
+    def fetch(self, pc: int) -> bytes:
+        """Read as much code as a block can have, or as is mapped."""
+        pieces = self._space.pieces(pc, _LONGEST_BLOCK)
+        size = next(pieces).size
+        with suppress(BadAddress):
+            for piece in pieces:
+                size += piece.size
+        return self._space.read(pc, size)
 
     def locate(self, slot: int) -> tuple[int, DecodedOp | None]:
         """The PC and the op of a slot. A stub has no op."""
@@ -123,7 +167,7 @@ class ThreadedCode:
         return ctypes.addressof(stub)
 
     def _build(self, key: BlockKey, check_wanted: Callable[[], None]) -> ThreadedBlock:
-        decoder, code = self._decoder_for(key.mode), self._fetch(key.pc)
+        decoder, code = self._decoder_for(key.mode), self.fetch(key.pc)
         decoded: list[tuple[int, DecodedOp]] = []
         offset = 0
         # An instruction that the fetch may have cut short is left to the next block.
@@ -144,33 +188,48 @@ class ThreadedCode:
         return self._assemble(key, code[:offset], ops, len(decoded))
 
     def _decoder_for(self, mode: int) -> OpDecoder:
-        return self._cache.decoder(self._lanes, mode & ~PLUGIN_MODE_BIT)
+        return self._cache.decoder(self.lanes, mode & ~PLUGIN_MODE_BIT)
 
     def _assemble(self, key: BlockKey, code: bytes, ops: list[DecodedOp], instructions: int) -> ThreadedBlock:
         if ops[-1].flow not in _ENDS_BLOCK:
             ops.append(self._decoder_for(key.mode).fall_through)
-        *body, last = ops
-        next_pc = key.pc + len(code)
-        counter_offset = (16 * len(self._blocks)) % BLOCK_COUNTER_BYTES
-        links = _LINKS.pack(0, 0, next_pc, instructions, counter_offset)
+        body, stretches = self._with_stretch_counters(ops[:-1])
+        last, next_pc = ops[-1], key.pc + len(code)
+        stretches[len(body)] = self.allocate_counters()
+        links = _LINKS.pack(0, 0, next_pc, instructions, stretches[len(body)])
         target = _branch_target(last, next_pc)
-        straight = b"".join([op.header + op.fields for op in body])
+        straight = b"".join([self._slot_of(op) for op in body])
         slots = bytearray(straight + last.header + links + last.fields)
         address = address_of(slots)
         terminator = address + len(straight)
         self._link(terminator + TerminatorSlot.not_taken.offset, key._replace(pc=next_pc))
         if target is not None:
             self._link(terminator + TerminatorSlot.taken.offset, key._replace(pc=target))
-        return ThreadedBlock(key.pc, code, ops, slots, address, counter_offset, loops=target == key.pc)
+        return ThreadedBlock(
+            key.pc, code, [*body, last], slots, address, stretches, key.mode, target, instructions
+        )
 
-    def _fetch(self, pc: int) -> bytes:
-        """Read as much code as a block can have, or as is mapped."""
-        pieces = self._space.pieces(pc, _LONGEST_BLOCK)
-        size = next(pieces).size
-        with suppress(BadAddress):
-            for piece in pieces:
-                size += piece.size
-        return self._space.read(pc, size)
+    def _with_stretch_counters(self, ops: list[DecodedOp]) -> tuple[list[DecodedOp], dict[int, int]]:
+        """Add an op that profiles EXEC before each change of it, if any handler could gain from that."""
+        if self._cache.promote_after is None:
+            return ops, {}
+        counted: list[DecodedOp] = []
+        stretches = {}
+        for op in ops:
+            if op.writes_exec and counted:
+                stretches[len(counted)] = offset = self.allocate_counters()
+                handler = self._cache.library.address(stretch_handler(self.lanes))
+                counted.append(DecodedOp.inserted(handler, pack_fields([offset])))
+            counted.append(op)
+        return counted, stretches
+
+    def _slot_of(self, op: DecodedOp) -> bytes:
+        """An op's slot. Accesses take the TLB's entries in turn, so those of a loop have one each."""
+        if op.form is None or op.form.space is not Space.GLOBAL:
+            return op.header + op.fields
+        header = AccessSlot.copy_of(op.header)
+        header.tlb_offset = next(self._tlb_offsets)
+        return bytes(header) + op.fields
 
     def _link(self, link: int, key: BlockKey) -> None:
         ctypes.c_uint64.from_address(link).value = self._slot_for(key)
@@ -180,6 +239,7 @@ class ThreadedCode:
     def _publish(self, key: BlockKey, block: ThreadedBlock) -> None:
         """Make branches and computed jumps find a new block."""
         self._blocks[key] = block
+        self._code_relied_on.append((key.pc, block.code))
         for link in self._links_to.pop(key, []):
             ctypes.c_uint64.from_address(link).value = block.address
         bucket = (key.pc >> 2) % JUMP_BUCKETS

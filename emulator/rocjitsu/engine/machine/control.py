@@ -6,11 +6,11 @@ from collections.abc import Callable
 from rocjitsu.engine.abi import requests
 from rocjitsu.engine.abi.requests import Request
 from rocjitsu.engine.abi.slots import JUMP_BUCKETS, HandlerFrame, JumpTarget, TerminatorSlot
-from rocjitsu.engine.abi.state import StopReason
+from rocjitsu.engine.abi.state import StopReason, WaveState
 from rocjitsu.ir.control import forever, leave, when
-from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.memory import Field, Pointer, Variable
 from rocjitsu.ir.values import U32, U64, Int, Mask
-from rocjitsu.isa.semantics.wave import Address, Membership, NamedBarrier, Pause
+from rocjitsu.isa.semantics.wave import Membership, NamedBarrier, Pause
 from rocjitsu.isa.traits import Space
 
 _PAUSES = {Pause.BARRIER: StopReason.AT_BARRIER, Pause.SLEEP: StopReason.ASLEEP}
@@ -20,7 +20,7 @@ class ControlUnit(ABC):
     """Every effect of an instruction beyond registers and memory. `Wave` explains most of the methods."""
 
     @abstractmethod
-    def assumes(self, condition: Callable[[], Mask]) -> bool: ...
+    def assumes(self, condition: Callable[[], Mask], of_all_lanes: bool) -> bool: ...
 
     @abstractmethod
     def next_pc(self) -> U64: ...
@@ -42,15 +42,15 @@ class ControlUnit(ABC):
         """Stop the wave at this instruction, which runs again if the wave is resumed."""
 
     @abstractmethod
-    def before_load(self, address: Address) -> None:
+    def before_load(self, space: Space) -> None:
         """A load of each lane is about to be made, so this is a chance to let other waves run."""
 
     @abstractmethod
-    def before_store(self, address: Address) -> None:
+    def before_store(self, space: Space) -> None:
         """A store is about to be made, which is such a chance too."""
 
     @abstractmethod
-    def after_store(self, address: Address) -> None: ...
+    def after_store(self, space: Space) -> None: ...
 
     @abstractmethod
     def signal_barrier(self) -> Mask: ...
@@ -76,7 +76,7 @@ class ThreadedControl(ControlUnit):
         self._frame, self._wave, self._workgroup = frame, frame.wave, frame.workgroup
         self._terminator = TerminatorSlot(frame.slot)  # only for an instruction that ends its block
 
-    def assumes(self, condition: Callable[[], Mask]) -> bool:
+    def assumes(self, condition: Callable[[], Mask], of_all_lanes: bool) -> bool:
         return False
 
     def next_pc(self) -> U64:
@@ -84,7 +84,7 @@ class ThreadedControl(ControlUnit):
 
     def branch(self, taken: Mask) -> None:
         with when(taken):
-            self._continue_or_yield(self._terminator.taken)
+            self.continue_or_yield(self._terminator.taken)
         self._frame.continue_at(self._terminator.not_taken)
 
     def jump(self, pc: U64, mode: U32 | None) -> None:
@@ -95,7 +95,7 @@ class ThreadedControl(ControlUnit):
             target = JumpTarget(candidate.value)
             loop.stop_if(target.pointer.is_null())
             with when((target.pc == pc) & (target.mode == self._wave.mode)):
-                self._continue_or_yield(target.slot)
+                self.continue_or_yield(target.slot)
             candidate.value = target.next
         self._wave.wanted_pc = pc
         self.stop(StopReason.NEEDS_BLOCK)
@@ -104,31 +104,35 @@ class ThreadedControl(ControlUnit):
         self._wave.is_ahead = int(reason is Pause.BARRIER)
         if reason is Pause.BARRIER:
             self._wave.yields_before_store = (self._workgroup.live > 1).to(U32)
+            self._workgroup.at_barrier += 1
         self._frame.stop(_PAUSES[reason], resume=self._terminator.not_taken)
 
     def end(self) -> None:
         self._wave.is_ahead = 0
+        self._workgroup.live -= 1
         leave(U32(StopReason.ENDED))
 
     def stop(self, reason: StopReason) -> None:
         self._frame.stop(reason)
 
-    def before_load(self, address: Address) -> None:
+    def before_load(self, space: Space) -> None:
         """Yield if the wave is ahead. On a card the others catch up meanwhile, and kernels rely on that."""
-        if address.space is Space.GLOBAL:
-            with when(self._wave.is_ahead != 0, likely=False):
-                self._wave.is_ahead = 0
-                self.stop(StopReason.YIELDED)
+        if space is Space.GLOBAL:
+            self._yield_if_set(WaveState.is_ahead)
 
-    def before_store(self, address: Address) -> None:
+    def before_store(self, space: Space) -> None:
         """On a card, waves that set out together have all issued their loads before one stores a result."""
-        if address.space is Space.GLOBAL:
-            with when(self._wave.yields_before_store != 0, likely=False):
-                self._wave.yields_before_store = 0
-                self.stop(StopReason.YIELDED)
+        if space is Space.GLOBAL:
+            self._yield_if_set(WaveState.yields_before_store)
 
-    def after_store(self, address: Address) -> None:
-        if address.space is Space.GLOBAL:
+    def _yield_if_set(self, flag: Field[U32]) -> None:
+        pointer = self._wave.pointer + flag.offset
+        with when(pointer.load(U32) != 0, likely=False):
+            pointer.store(U32(0))
+            self.stop(StopReason.YIELDED)
+
+    def after_store(self, space: Space) -> None:
+        if space is Space.GLOBAL:
             self._wave.is_ahead = (self._workgroup.live > 1).to(U32)
 
     def signal_barrier(self) -> Mask:
@@ -138,7 +142,7 @@ class ThreadedControl(ControlUnit):
 
     def await_barrier(self) -> None:
         with when(self._wave.has_signaled != 0):
-            self._workgroup.at_barrier -= 1  # the scheduler counts every wave that pauses
+            self._workgroup.at_barrier -= 1  # pausing counts the wave again
             self.pause(Pause.BARRIER)
         self.branch(Mask(False))
 
@@ -151,7 +155,8 @@ class ThreadedControl(ControlUnit):
     def ask(self, request: Request, *arguments: Int | int) -> None:
         requests.ask(self._workgroup, request, *arguments)
 
-    def _continue_or_yield(self, slot: Pointer) -> None:
+    def continue_or_yield(self, slot: Pointer) -> None:
+        """Go on at a slot, unless the wave's turn is over. Every loop passes through this."""
         with when(self._workgroup.executed >= self._workgroup.yield_at, likely=False):
             self._frame.stop(StopReason.YIELDED, resume=slot)
         self._frame.continue_at(slot)

@@ -43,7 +43,7 @@ class OpForm(NamedTuple):
     operands: tuple[tuple[str, Operand], ...]
     modifiers: tuple[tuple[str, int], ...]
     config: WaveConfig
-    space: Space | None = None  # of its accesses, if they can be tuned
+    space: Space | None = None  # that of a plain load or store, which has an `AccessSlot`
     pattern: Pattern | None = None  # what its accesses are tuned to
 
     @property
@@ -93,17 +93,10 @@ def split(instruction: Instruction, definition: Definition, config: WaveConfig) 
     )
     follows_mode = instruction.encoding in VECTOR_ALU or definition.follows_mode
     config = config._replace(mode=(config.mode & ~UNSEEN) if follows_mode else USUAL_MODE)
-    space = _tunable_space(definition) if config.fast_paths else None
+    # A copy between memory and the LDS counts as an access of memory.
+    space = definition.traits.accesses[0].space if definition.is_plain_access and config.fast_paths else None
     form = OpForm(instruction.name, instruction.extension, tuple(operands), modifiers, config, space)
     return form, [field & 0xFFFF_FFFF for field in fields]
-
-
-def _tunable_space(definition: Definition) -> Space | None:
-    """The space of a load or store that a tuned handler can make. For a copy, it is that of memory's end."""
-    if not definition.is_plain_access:
-        return None
-    space = definition.traits.accesses[0].space
-    return None if space is Space.SCRATCH else space
 
 
 def _split_operand(operand: Operand, definition: Definition) -> tuple[Kind, int, int]:

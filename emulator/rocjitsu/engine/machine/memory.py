@@ -3,25 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from rocjitsu.engine.abi.requests import Request, ask
 from rocjitsu.engine.abi.slots import HandlerFrame
 from rocjitsu.engine.abi.state import TlbEntry
 from rocjitsu.engine.accesses import tlb
+from rocjitsu.engine.accesses.atomics import AtomicAccess, AtomicChange
 from rocjitsu.engine.accesses.lane_copies import copy_each_lane, copy_global, copy_lds
 from rocjitsu.engine.accesses.patterns import ROW, ROWS
 from rocjitsu.engine.accesses.regions import flat_base
 from rocjitsu.engine.accesses.run_copies import load_rows, store_runs
 from rocjitsu.engine.accesses.runs import Bounds, Runs
-from rocjitsu.engine.accesses.staging import stage_data, stage_offsets, staged_offset, staged_rows
+from rocjitsu.engine.accesses.staging import stage_data, stage_offsets, staged_rows
 from rocjitsu.engine.machine.forms import OpForm
-from rocjitsu.ir.control import either, forever, set_bits, when
-from rocjitsu.ir.memory import Pointer, Variable
+from rocjitsu.ir.control import either, when
+from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import I64, U32, U64, UNSIGNED, Int, Mask
 from rocjitsu.ir.vectors import every_lane
 from rocjitsu.isa.semantics.wave import Address
 from rocjitsu.isa.traits import Space
-
-AtomicChange = Callable[[Int, U32], Int]  # from the old value and the lane to the new value
 
 
 class MemoryPort(ABC):
@@ -117,57 +115,11 @@ class GeneralMemory(MemoryPort):
                 self._copy_lanes(address, size, lanes, writing=True)
 
     def update(self, address: Address, kind: type[Int], lanes: Int, change: AtomicChange) -> Int:
-        workgroup, size = self._workgroup, kind.bits // 8
-        stage_offsets(workgroup, address, self._lanes)
-        for lane in set_bits(lanes):
-            if address.space is Space.LDS:
-                old = self._update_lds(workgroup.low_offsets.element_at(U32, lane), kind, lane, change)
-            else:
-                offset = staged_offset(workgroup, lane, far=address.high is not None)
-                old = self._update_shared(flat_base(address) + offset, kind, lane, change)
-            (workgroup.staging + lane * size).store(old)
-        return workgroup.staging.load(kind, self._lanes)
-
-    def _update_lds(self, offset: U32, kind: type[Int], lane: U32, change: AtomicChange) -> Int:
-        # One thread runs all the waves that share an LDS, so an ordinary read and write is atomic.
-        def inside() -> list[Int]:
-            old = (self._workgroup.lds + offset).load(kind)
-            (self._workgroup.lds + offset).store(change(old, lane))
-            return [old]
-
-        fits = offset.to(U64) + kind.bits // 8 <= self._workgroup.lds_bytes.to(U64)
-        return either(fits, inside, lambda: [kind(0)], likely=True)[0]
-
-    def _update_shared(self, address: U64, kind: type[Int], lane: U32, change: AtomicChange) -> Int:
-        """A loop of compare-and-swap: the host's own, or the application's if only it has the memory."""
-        workgroup, size, entry = self._workgroup, kind.bits // 8, self._tlb_entry()
-        with when(address % size != 0, likely=False):
-            self._fault_unless(ask(workgroup, Request.MISALIGNED, address, size, lane))
-
-        def locate() -> list[Pointer]:
-            arguments = (self._wave.pointer, workgroup.pointer, entry.pointer, address, lane)
-            return [tlb.locate_for_update(size, self._lanes).call(Pointer, *arguments)]
-
-        is_hit = tlb.hits(entry, address, size, writing=True)
-        (pointer,) = either(is_hit, lambda: [tlb.host_pointer(entry, address)], locate, likely=True)
-        seen = Variable(
-            either(pointer.is_null(), lambda: [kind(0)], lambda: [pointer.load(kind, volatile=True)])[0]
-        )
-        with forever() as loop:
-            expected = seen.value
-            desired = change(expected, lane)
-
-            def remotely() -> list[Int]:
-                workgroup.addresses.store(address)
-                self._fault_unless(ask(workgroup, Request.COMPARE_AND_SWAP, expected, desired, size, lane))
-                return [workgroup.answer.to(kind)]
-
-            def locally() -> list[Int]:
-                return [pointer.compare_and_swap(expected, desired)]
-
-            (seen.value,) = either(pointer.is_null(), remotely, locally, likely=False)
-            loop.stop_if(seen.value == expected)
-        return seen.value
+        stage_offsets(self._workgroup, address, self._lanes)
+        atomic = AtomicAccess(self._frame, address, kind, lanes, change, self._fast_paths)
+        if address.space is Space.LDS:
+            return atomic.update_lds()
+        return atomic.update_shared(self._tlb_entry(), self._fault_unless)
 
     def _tlb_entry(self) -> TlbEntry:
         return self._entry_of(self._frame)

@@ -67,8 +67,6 @@ class RegisterFile(ABC):
 class RegistersInMemory(RegisterFile):
     """Registers in the wave's `WaveState`, at the offsets that the fields give."""
 
-    _reloads_pairs = True  # whether the halves of a scalar pair always come from memory
-
     def __init__(self, form: OpForm, frame: HandlerFrame, fields: Sequence[U32]) -> None:
         self._wave, self._workgroup = frame.wave, frame.workgroup
         self._lanes, self._fast_paths = form.config.lanes, form.config.fast_paths
@@ -106,8 +104,7 @@ class RegistersInMemory(RegisterFile):
         if kind is U32:
             return pointer.load(U32)
         # A pair is often written by halves, and one load of both would wait for them to reach the cache.
-        volatile = self._reloads_pairs
-        return join(pointer.load(U32, volatile=volatile), (pointer + 4).load(U32, volatile=volatile))
+        return join(pointer.load(U32, volatile=True), (pointer + 4).load(U32, volatile=True))
 
     def write_scalar(self, role: str, dword: int, value: Value) -> None:
         self._scalar_pointer(role, dword).store(value)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from rocjitsu.engine.abi.requests import Request
 from rocjitsu.engine.abi.slots import HandlerFrame
 from rocjitsu.engine.abi.state import SCRATCH_BUFFER, StopReason
+from rocjitsu.engine.accesses.atomics import AtomicChange
 from rocjitsu.engine.machine.control import ControlUnit
 from rocjitsu.engine.machine.forms import INLINE_FLOAT, INVERSE_TAU, OpForm, high_half_of
-from rocjitsu.engine.machine.memory import AtomicChange, MemoryPort
+from rocjitsu.engine.machine.memory import MemoryPort
 from rocjitsu.engine.machine.registers import RegisterFile
 from rocjitsu.ir.control import when
 from rocjitsu.ir.values import F16, F32, F64, I32, U16, U32, U64, Int, IntT, Mask, V, Value, where
@@ -129,24 +130,24 @@ class WaveMachine(Wave):
     # Memory
 
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
-        self._control.before_load(address)
+        self._control.before_load(address.space)
         return self._memory.load(address, size, lanes)
 
     def load_uniform(self, address: U64, dwords: int) -> list[U32]:
         return self._memory.load_uniform(address, dwords)
 
     def store(self, address: Address, size: int, lanes: Int, dwords: Sequence[U32]) -> None:
-        self._control.before_store(address)
+        self._control.before_store(address.space)
         self._memory.store(address, size, lanes, dwords)
-        self._control.after_store(address)
+        self._control.after_store(address.space)
 
     def update(self, address: Address, kind: type[Int], lanes: Int, change: AtomicChange) -> Int:
         return self._memory.update(address, kind, lanes, change)
 
     # Control flow
 
-    def assumes(self, condition: Callable[[], Mask]) -> bool:
-        return self._control.assumes(condition)
+    def assumes(self, condition: Callable[[], Mask], *, of_all_lanes: bool = False) -> bool:
+        return self._control.assumes(condition, of_all_lanes)
 
     def next_pc(self) -> U64:
         return self._control.next_pc()

@@ -87,7 +87,7 @@ class Arena:
         return self._used / len(self._memory)
 
     def load(self, image: Image, resolve: Callable[[str], int]) -> int:
-        """BlockKey an image, and give the address of its function. `resolve` finds those that it calls."""
+        """Place an image, and give the address of its function. `resolve` finds those that it calls."""
         targets = [resolve(symbol) for _, symbol, _ in image.calls]
         with self._lock:
             start = self._used + -self._used % _ALIGNMENT

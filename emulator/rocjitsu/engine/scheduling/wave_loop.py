@@ -14,6 +14,7 @@ from rocjitsu.engine.abi.state import (
 )
 from rocjitsu.engine.native.library import routine
 from rocjitsu.ir.control import count, either, forever, leave, parameter, when
+from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, U64, UNSIGNED, Mask, where
 from rocjitsu.ir.vectors import clear_upper_halves
@@ -41,6 +42,7 @@ class WaveStartup(NamedTuple):
 @routine
 def run_workgroups(startup: WaveStartup) -> None:
     """Run a resident for about `budget` instructions. ENDED means that the dispatch has no more for it."""
+    current().optimized = True
     resident, dispatch = WorkgroupState(parameter(Pointer)), DispatchState(parameter(Pointer))
     budget = parameter(U64)
     with when(resident.serial != dispatch.serial):
@@ -128,7 +130,7 @@ def _start_workgroup(
         _set_registers(wave, resident, dispatch, system, index, work_items, startup)
         wave.index, wave.mode, wave.scratch = index, dispatch.mode, resident.scratch + scratch_offset
         wave.resume, wave.stopped, wave.has_signaled = dispatch.entry, StopReason.YIELDED, 0
-        wave.yields_before_store = (waves > 1).to(U32)
+        wave.yields_before_store, wave.is_last = (waves > 1).to(U32), (index + 1 == waves).to(U32)
         if startup.named_barriers:
             Membership(wave.membership).barrier = 0
         if startup.ids_in_ttmps:
@@ -173,21 +175,23 @@ def _set_registers(
 def _run_round(resident: WorkgroupState, dispatch: DispatchState, turn: U64) -> Mask:
     """Give each wave that can run a turn, and say whether all of them only went to sleep."""
     only_slept = Variable(Mask(True))
+    # A handler keeps no register, so the loop has few variables: this one, and none that follows from it.
+    cursor = Variable(resident.wave(resident.current_wave).pointer)
     with forever() as loop:
-        loop.stop_if(resident.current_wave == resident.wave_count)
-        wave = resident.wave(resident.current_wave)
-        with when(wave.stopped <= StopReason.ASLEEP):
-            with when((resident.executed >= resident.deadline) | (dispatch.is_stopping != 0), likely=False):
+        wave = WaveState(cursor.value)
+        with when(wave.stopped <= StopReason.ASLEEP, likely=True):
+            executed = resident.executed
+            resident.current_wave, resident.yield_at = wave.index, executed + turn
+            with when((executed >= resident.deadline) | (dispatch.is_stopping != 0), likely=False):
                 _return_to_python(U32(StopReason.YIELDED))
-            resident.yield_at = resident.executed + turn
             reason = HandlerFrame(wave, resident, wave.resume).run_until_stopped()
             with when(reason >= StopReason.NEEDS_BLOCK, likely=False):
                 _return_to_python(reason)
             wave.stopped = reason
-            resident.live -= (reason == StopReason.ENDED).to(U32)
-            resident.at_barrier += (reason == StopReason.AT_BARRIER).to(U32)
-            only_slept.value &= reason == StopReason.ASLEEP
-        resident.current_wave += 1
+            with when(reason != StopReason.ASLEEP, likely=True):
+                only_slept.value = Mask(False)
+        loop.stop_if(wave.is_last != 0)
+        cursor.value = wave.pointer + WaveState.SIZE
     resident.current_wave = 0
     with when((resident.at_barrier >= resident.live) & (resident.live != 0)):
         resident.at_barrier = 0

@@ -59,7 +59,7 @@ def subtract_reversed_with_borrow_out(a: U32, b: U32, *, clamp: bool) -> tuple[U
 
 @vector("v_addc_co_u32")
 def add_with_carry(a: U32, b: U32, carry: Mask, *, clamp: bool) -> tuple[U32, Mask]:
-    total = a + b + carry.to(U32)
+    total = pairs.plus_carry(a + b, carry)
     carry_out = ((a & b) | ((a | b) & ~total)).view(I32) < 0
     return where(~carry_out, total, -1) if clamp else total, carry_out
 

@@ -65,8 +65,8 @@ class BufferAccess(LaneAccess):
         self._limit = where(resource.has_format | resource.adds_lane, limit, 0)
 
     def load(self, size: int) -> list[U32]:
-        if self._assumes_plain(size):
-            return super().load(size)
+        if self.wave.assumes(lambda: self._raw):
+            return super().load(size) if self._assumes_inside(size) else self._zeroed(self._uncut(size), size)
         if size <= 4:
             return self._zeroed(self.element(U32(0), size), size)
 
@@ -82,8 +82,8 @@ class BufferAccess(LaneAccess):
         return either(is_whole, lambda: self._zeroed(whole, size), by_dwords, likely=True)
 
     def store(self, size: int, dwords: Sequence[U32]) -> None:
-        if self._assumes_plain(size):
-            super().store(size, dwords)
+        if self.wave.assumes(lambda: self._raw):
+            (super() if self._assumes_inside(size) else self._uncut(size)).store(size, dwords)
             return
         if size <= 4:
             self.element(U32(0), size).store(size, dwords)
@@ -115,10 +115,18 @@ class BufferAccess(LaneAccess):
         address = Address(Space.GLOBAL, base.view(U64), offsets.view(U32))
         return LaneAccess(self.wave, address, lanes.view(self.wave.mask_type))
 
-    def _assumes_plain(self, size: int) -> bool:
-        """Whether the code may assume that the buffer is raw, and that every lane's access lies in it."""
-        assumes, offsets = self.wave.assumes, self._offset.spread(self.wave.lanes)
-        return assumes(lambda: self._raw) and assumes(lambda: highest(offsets).to(I64) + size <= self._limit)
+    def _assumes_inside(self, size: int) -> bool:
+        """Whether the code may assume that every lane's access lies in a raw buffer."""
+        offsets = self._offset.spread(self.wave.lanes)
+        return self.wave.assumes(lambda: highest(offsets).to(I64) + size <= self._limit, of_all_lanes=True)
+
+    def _uncut(self, size: int) -> LaneAccess:
+        """The access of the lanes inside a raw buffer, assuming that none lies across its end."""
+        if size <= 4:
+            return LaneAccess(self.wave, self.address, self._below_limit(U32(0), size))
+        whole, is_whole = self._whole(size)
+        self.wave.assumes(lambda: is_whole)
+        return whole
 
     def _fixed_limits(self) -> tuple[I64, Mask]:
         """The limit of an offset, and whether an index must be below the number of records."""

@@ -53,6 +53,7 @@ class Denormals(Enum):
     BY_MODE = auto()
     KEPT = auto()  # whatever the mode
     FLUSHED = auto()  # whatever the mode
+    FLUSHED_BY_BODY = auto()  # the same, but its definition sees to that
     SOURCES_KEPT = auto()  # its result follows the mode
     RESULT_KEPT = auto()  # its sources follow the mode
 
@@ -102,7 +103,11 @@ def flush(value: FloatT) -> FloatT:
 
 
 def flush_input(wave: Wave, value: Any, denormals: Denormals = Denormals.BY_MODE) -> Any:
-    if not isinstance(value, Float) or denormals in (Denormals.KEPT, Denormals.SOURCES_KEPT):
+    if not isinstance(value, Float) or denormals in (
+        Denormals.KEPT,
+        Denormals.SOURCES_KEPT,
+        Denormals.FLUSHED_BY_BODY,
+    ):
         return value
     return flush(value) if denormals is Denormals.FLUSHED or wave.mode.flushes_inputs(type(value)) else value
 
@@ -232,12 +237,14 @@ def finish_result(
     """Scale, flush, limit and clamp a float. RDNA does not scale one that `is_packed` with another."""
     if not isinstance(value, Float):
         return value
-    flushes = denormals is Denormals.FLUSHED or wave.mode.flushes_outputs(type(value))
+    flushes = denormals in (Denormals.FLUSHED, Denormals.FLUSHED_BY_BODY) or wave.mode.flushes_outputs(
+        type(value)
+    )
     # A target with an IEEE mode ignores the output modifier in it, and where denormal results are allowed.
     may_scale = not wave.target.has_ieee_mode or (flushes and not (wave.mode & IEEE))
     if wave.modifier("omod") and may_scale and not (is_packed and wave.target.omod_skips_packed_results):
         value = _scale_output(value, _OUTPUT_SCALES[wave.modifier("omod")])
-    elif flushes and denormals not in (Denormals.KEPT, Denormals.RESULT_KEPT):
+    elif flushes and denormals not in (Denormals.KEPT, Denormals.RESULT_KEPT, Denormals.FLUSHED_BY_BODY):
         value = flush(value)
     if isinstance(value, F16) and wave.mode & FP16_OVERFLOW:
         value = _limit_overflow(value, [source for source in sources if isinstance(source, Float)])

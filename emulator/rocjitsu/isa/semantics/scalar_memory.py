@@ -104,10 +104,11 @@ _LOADS, _STORES = Traits(accesses=(reads(Space.GLOBAL),)), Traits(accesses=(writ
 for _prefix, _addressing in (("s", by_address), ("s_buffer", in_buffer), ("s_scratch", in_scratch)):
     _common: dict[str, Any] = {"numbers": ("offset",), "addressing": _addressing}
     for _size in ("dword", "dwordx2", "dwordx3", "dwordx4", "dwordx8", "dwordx16"):
-        effect(f"{_prefix}_load_{_size}", traits=_LOADS, **_common)(load)
+        effect(f"{_prefix}_load_{_size}", traits=_LOADS, is_plain_access=True, **_common)(load)
         effect(f"{_prefix}_store_{_size}", traits=_STORES, **_common)(store)
     for _kind in (U8, I8, U16, I16):
-        effect(f"{_prefix}_load_{_kind.__name__.lower()}", traits=_LOADS, kind=_kind, **_common)(load_narrow)
+        _name = f"{_prefix}_load_{_kind.__name__.lower()}"
+        effect(_name, traits=_LOADS, is_plain_access=True, kind=_kind, **_common)(load_narrow)
     for _name, _atomic in MEMORY_ATOMICS.items():
         _traits = Traits(accesses=(_atomic.access(Space.GLOBAL),))
         effect(f"{_prefix}_atomic_{_name}", traits=_traits, atomic=_atomic, **_common)(update)

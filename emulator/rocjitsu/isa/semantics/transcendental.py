@@ -10,13 +10,15 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
-from rocjitsu.ir.control import count
+from rocjitsu.ir import host_floats
+from rocjitsu.ir.control import count, rarely
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import F16, F32, F64, I32, U32, U64, Float, FloatT, where
 from rocjitsu.isa.semantics.alu import vector
 from rocjitsu.isa.semantics.bfloats import round_to_bfloat
+from rocjitsu.isa.semantics.definitions import DEFINITIONS
 from rocjitsu.isa.semantics.floating import power_of_two, scale, single_rounded_to_odd, split_exponent
-from rocjitsu.isa.semantics.modifiers import Denormals
+from rocjitsu.isa.semantics.modifiers import Denormals, flush
 from rocjitsu.isa.semantics.nans import propagate
 from rocjitsu.isa.semantics.small_floats import BF16
 from rocjitsu.isa.semantics.wave import Wave
@@ -24,6 +26,7 @@ from rocjitsu.isa.traits import Traits
 from rocjitsu.isa.waits import WaitEvent
 
 _TWO_OVER_PI_BITS = 1201
+_ROOT_MARGIN = 2**-36  # more than the relative error of a refined reciprocal root
 _EXP2_TERMS: dict[type[Float], int] = {F32: 8, F64: 12}
 _transcendental = partial(vector, traits=Traits(event=WaitEvent.TRANSCENDENTAL))
 
@@ -104,6 +107,27 @@ def in_single_precision(a: F32, *, function: Function) -> F32:
     return propagate(function(a).to(F32), a)
 
 
+@_transcendental("v_rsq_f32", denormals=Denormals.FLUSHED_BY_BODY)
+def reciprocal_root_of_single(a: F32, *, wave: Wave) -> F32:
+    """The fast path refines the host's estimate, and serves where its error cannot change the rounding."""
+
+    def exactly() -> F32:
+        return in_single_precision(flush(a), function=_FUNCTIONS["rsq"])  # no result is denormal
+
+    if not (wave.fast_paths and a.lanes):
+        return exactly()
+    estimate = host_floats.estimate_reciprocal_root(a)
+    root = a * estimate
+    rest_of_root = a.intrinsic("fma", estimate, -root)
+    error = rest_of_root.intrinsic("fma", -estimate, root.intrinsic("fma", -estimate, 1))
+    series = error.intrinsic("fma", 3 / 8, 1 / 2)  # of (1 - error) ** -0.5 - 1, divided by the error
+    low, high = (
+        estimate.intrinsic("fma", error.intrinsic("fma", series, margin), estimate)
+        for margin in (-_ROOT_MARGIN, _ROOT_MARGIN)
+    )
+    return rarely((low != high) | (a < a.smallest_normal()), exactly, low)
+
+
 def in_half_precision(a: F16, *, function: Function) -> F16:
     return propagate(single_rounded_to_odd(function(a.to(F32))), a.to(F32)).to(F16)
 
@@ -132,7 +156,9 @@ _WITH_DENORMALS = (sine, cosine, hyperbolic_tangent)
 
 for _name, _function in _FUNCTIONS.items():
     _denormals = Denormals.BY_MODE if _function in _WITH_DENORMALS else Denormals.FLUSHED
-    _transcendental(f"v_{_name}_f32", denormals=_denormals)(partial(in_single_precision, function=_function))
+    if f"v_{_name}_f32" not in DEFINITIONS:
+        _define = _transcendental(f"v_{_name}_f32", denormals=_denormals)
+        _define(partial(in_single_precision, function=_function))
 for _name, _function in _FOR_SHORTS.items():
     _transcendental(f"v_{_name}_bf16")(partial(in_bfloat_precision, function=_function))
     _transcendental(f"v_{_name}_f16")(partial(in_half_precision, function=_function))

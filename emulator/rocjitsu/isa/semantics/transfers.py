@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from rocjitsu.ir.arrays import Array
 from rocjitsu.ir.values import I32, U16, U32, U64, UNSIGNED, Int, Value
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.atomics import MEMORY_ATOMICS, Atomic
@@ -94,9 +95,11 @@ def update(wave: Wave, access: LaneAccess, atomic: Atomic, operands: Sequence[Va
     """Apply an atomic operation to each lane's memory, and give what was there."""
     raw = UNSIGNED[atomic.kind.bits]
     operation = partial(atomic.operation, wave=wave) if atomic.needs_wave else atomic.operation
+    # LLVM would store a vector anew for each lane that is taken from it.
+    arrays = [Array.of([operand], wave.lanes) for operand in operands]
 
     def change(old: Int, lane: U32) -> Int:
-        result: Value = operation(old.view(atomic.kind), *(operand[lane] for operand in operands))
+        result: Value = operation(old.view(atomic.kind), *(array.at(lane) for array in arrays))
         return result.view(raw)
 
     return access.update(raw, change)

@@ -135,8 +135,11 @@ class Wave(ABC):
     def active(self) -> Mask:
         return unpack_mask(self.exec)
 
-    def assumes(self, condition: Callable[[], Mask]) -> bool:
-        """Whether the code that follows may count on a condition, since other code runs where it fails."""
+    def assumes(self, condition: Callable[[], Mask], *, of_all_lanes: bool = False) -> bool:
+        """Whether the code that follows may count on a condition, since other code runs where it fails.
+
+        A condition `of_all_lanes` is worth assuming only where every lane takes part in an access.
+        """
         return False
 
     def read_dwords(self, role: str) -> list[U32]:
