@@ -10,7 +10,7 @@ from rocjitsu.engine.jit import promotion
 from rocjitsu.engine.native.host import AVX2
 from rocjitsu.isa.targets import GFX942, GFX1201
 from support import random_kernels
-from support.bench import Bench, Registers, finish
+from support.bench import Bench, Faulted, Registers, finish
 from support.cases import IS_THOROUGH
 
 INSTRUCTIONS = [

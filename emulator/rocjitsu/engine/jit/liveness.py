@@ -45,7 +45,8 @@ ALL_LIVE, NONE_LIVE = Live(EVERYTHING, {ANY_LANE: VECTORS}), Live(0, {})
 
 def live_before(effects: Effects, covering: CoveringMasks, lanes: int, after: Live) -> Live:
     """The transfer function."""
-    active, inactive = after.active, {}
+    active = after.active
+    inactive: dict[int, int] = {}
     for mask, vectors in after.inactive.items():
         is_written = mask != ANY_LANE and effects.writes & registers(Kind.SGPR, mask, lanes // 32)
         _add(inactive, covering(mask) if is_written else (mask,), vectors)

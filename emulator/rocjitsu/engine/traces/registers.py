@@ -45,8 +45,8 @@ class PendingRegisters:
 
     def fork(self) -> "PendingRegisters":
         other = copy(self)
-        other._scalars, other._dirty, other._vectors = map(copy, (self._scalars, self._dirty, self._vectors))
-        other._loaded = copy(self._loaded)
+        other._scalars, other._dirty = dict(self._scalars), set(self._dirty)
+        other._vectors, other._loaded = dict(self._vectors), dict(self._loaded)
         return other
 
     @property

@@ -83,7 +83,8 @@ class BufferAccess(LaneAccess):
 
     def store(self, size: int, dwords: Sequence[U32]) -> None:
         if self.wave.assumes(lambda: self._raw):
-            (super() if self._assumes_inside(size) else self._uncut(size)).store(size, dwords)
+            store = super().store if self._assumes_inside(size) else self._uncut(size).store
+            store(size, dwords)
             return
         if size <= 4:
             self.element(U32(0), size).store(size, dwords)
