@@ -6,8 +6,7 @@ from random import Random
 import llvmlite.binding as llvm
 import pytest
 
-from rocjitsu.engine.abi.slots import HandlerFrame
-from rocjitsu.engine.handlers.general import emit_general_handler
+from rocjitsu.engine.handlers.general import write_general_handler
 from rocjitsu.engine.launch import FaultKind
 from rocjitsu.engine.machine import forms
 from rocjitsu.ir.function import IrFunction
@@ -41,7 +40,7 @@ def test_random_instructions_give_sound_handlers(target):
     for instruction in random_instructions(target):
         form, _ = forms.split(instruction, DEFINITIONS[instruction.name], config)
         with suppress(Unsupported), (function := IrFunction(512)).writing():
-            emit_general_handler(form, HandlerFrame.parameters())
+            write_general_handler(form)
             llvm.parse_assembly(function.text()).verify()
             written += 1
     assert written > 100

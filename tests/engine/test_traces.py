@@ -231,3 +231,66 @@ def test_a_trace_that_keeps_missing_is_replaced_until_none_misses(installed, cha
     assert [runs_in_threaded_code(0) for _ in range(3)][-1] < 10
     *_, last = (runs_in_threaded_code(2) for _ in range(40))
     assert last < 10 and len(installed) > 1
+
+
+REDUCTION = """
+    s_load_dwordx2 s[8:9], s[0:1], 0
+    v_lshlrev_b32 v1, 2, v0
+    s_movk_i32 s10, 300
+again:
+    v_xor_b32 v2, s10, v0
+    ds_write_b32 v1, v2
+    s_movk_i32 s4, 128
+halve:
+    {barrier}
+    v_cmp_gt_u32 {vcc}, s4, v0
+    s_and_saveexec_b{lanes} {saved}, {vcc}
+    s_cbranch_execz idle
+    v_lshl_add_u32 v3, s4, 2, v1
+    ds_read_b32 v3, v3
+    v_add3_u32 v2, v2, v3, 0
+    ds_write_b32 v1, v2
+idle:
+    s_mov_b{lanes} {exec}, {saved}
+    v_add3_u32 v4, v4, s4, 0
+    s_lshr_b32 s4, s4, 1
+    s_cbranch_scc1 halve
+    {barrier}
+    ds_read_b32 v3, v5
+    v_add3_u32 v4, v4, v3, 0
+    {barrier}
+    s_sub_u32 s10, s10, 1
+    s_cbranch_scc0 again
+    global_store_dword v1, v4, s[8:9]
+    s_endpgm
+"""
+
+
+@pytest.mark.parametrize("target", [GFX942, GFX1201], ids=str)
+def test_idle_waves_pass_barriers_early_and_still_wait_for_the_others(monkeypatch, target):
+    idle_traces, write = [], promotion.idle_trace_handler
+    monkeypatch.setattr(
+        promotion, "idle_trace_handler", lambda *what: idle_traces.append(what) or write(*what)
+    )
+    names = {"barrier": "s_barrier", "vcc": "vcc", "exec": "exec", "saved": "s[6:7]"}
+    if target.lanes == 32:
+        names = {
+            "barrier": "s_barrier_signal -1 \n s_barrier_wait -1",
+            "vcc": "vcc_lo",
+            "exec": "exec_lo",
+            "saved": "s6",
+        }
+    source = "v_mov_b32 v4, 0 \n v_mov_b32 v5, 0" + REDUCTION.format(lanes=target.lanes, **names)
+    executed = []
+    for options in ({"fast_paths": False}, {"promote_after": 100}):
+        bench, sums, size = Bench(target, **options), np.zeros(256, np.uint32), (256, 1, 1)
+        dispatch = finish(bench.start(bench.load(source), sums, grid=size, workgroup=size, lds_bytes=1024))
+        assert (sums == sum(255 + sum(item ^ round for item in range(256)) for round in range(301))).all()
+        executed.append(dispatch.wave_instructions)
+    assert idle_traces and executed[0] == executed[1]
+
+
+def test_a_long_trace_commits_before_it_runs_out_of_host_registers(installed):
+    adds = "\n".join(f"v_add_u32 v{n}, 1, v{n}" for n in range(60))
+    Bench(promote_after=0).run_waves(loop(adds, 2), random_registers(0))
+    assert max(sum(bool(site.step.checkpoint) for site in trace.sites) for trace in installed) >= 5

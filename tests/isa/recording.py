@@ -143,7 +143,7 @@ class RecordingWave(Wave):
         return parameter(U32), parameter(U32), parameter(U32)
 
     number, wave_index, scratch_of, get_mode = map(_unknown, (I32, U32, U64, U32))
-    signal_barrier = _beyond_registers(_unknown(Mask), Trait.SIGNALS_BARRIER)
+    signal_barrier = _beyond_registers(flags=Trait.SIGNALS_BARRIER)
     await_barrier = _beyond_registers(flags=Trait.AWAITS_BARRIER)
     barrier_counts = _beyond_registers(lambda: (parameter(U32), parameter(U32)))
     named_barriers = _beyond_registers(_unknown(U32))

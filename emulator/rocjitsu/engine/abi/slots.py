@@ -53,6 +53,7 @@ class TerminatorSlot(Struct):
     next_pc = Field(U64)
     instructions = Field(U64)  # in the whole block
     counter_offset = Field(U64)  # of its `StretchCounters`
+    idle_trace = Field(Pointer)  # the handler, if any, for what a wave may do before this barrier is complete
 
 
 class StretchCounters(Struct):
@@ -131,9 +132,13 @@ class HandlerFrame(NamedTuple):
     def continue_at(self, slot: Pointer) -> None:
         tail_call(CodeSlot(slot).handler, U32, self.wave.pointer, self.workgroup.pointer, slot)
 
+    def continue_in(self, handler: Pointer) -> None:
+        """Have another handler than the slot's own take over."""
+        tail_call(handler, U32, *self.arguments)
+
     def fall_back(self) -> None:
         """Leave the slot's instruction to its general handler."""
-        tail_call(self.replacement.general_handler, U32, *self.arguments)
+        self.continue_in(self.replacement.general_handler)
 
     def stop(self, reason: StopReason, resume: Pointer | None = None) -> None:
         """Return to the scheduler. The wave will resume at this slot, unless another is given."""

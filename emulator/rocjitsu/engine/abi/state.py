@@ -17,9 +17,10 @@ MAX_NAMED_BARRIERS = 16
 SCALAR_REGISTERS = 128
 VECTOR_REGISTERS = 1024
 FIRST_AGPR = 256
-REGISTER_BYTES = 4 * MAX_LANES
 # An operand may start at the last register, so there is space for the longest one after that.
 _LONGEST_OPERAND = 32
+
+ALL_BARRIERS = (1 << 64) - 1
 
 TLB_ENTRIES = 128
 PREFETCH_QUEUE_LENGTH = 96
@@ -91,16 +92,16 @@ class WaveState(Struct):
     mode = Field(U32)
     index = Field(U32)  # in its workgroup
     is_last = Field(U32)  # of its workgroup
-    stopped = Field(U32)  # a `StopReason`
-    has_signaled = Field(U32)  # whether it has signaled a split barrier that is not complete yet
     is_ahead = Field(U32)  # whether it has stored, or passed a barrier, since it last let the others run
     yields_before_store = Field(U32)  # whether its first global store since its start or a barrier is to come
+    arrivals = Field(U64)  # the barriers that it has reached, or `ALL_BARRIERS` once it has ended
+    awaited = Field(U64)  # how many must be complete before it runs again
     resume = Field(Pointer)  # the slot to run next, or the one at fault
     wanted_pc = Field(U64)  # of the block that it needs
     scratch = Field(Pointer)  # lanes are interleaved dword by dword, as on the hardware
     last_loads = Area(8 * TLB_ENTRIES)  # the host address last loaded through each TLB entry
     membership = Area(Membership.SIZE)
-    vectors = Area(REGISTER_BYTES * (VECTOR_REGISTERS + _LONGEST_OPERAND))
+    vectors = Area(4 * MAX_LANES * (VECTOR_REGISTERS + _LONGEST_OPERAND))
     # Keeps the same register of different waves out of the same cache set.
     stagger = Area(0x240)
 
@@ -125,6 +126,8 @@ class WorkgroupState(Struct):
     claimed_until = Field(U64)
     started = Field(U64)  # workgroups of this dispatch
     numbered_shape = Field(U64)  # the workgroup size that `work_items` were computed for
+    barriers = Field(U64)  # how many are complete
+    fewest_arrivals = Field(U64)  # of the waves that have had their turn in this round
     answer = Field(U64)  # to the last request
     lds_bytes = Field(U32)
     scratch_bytes = Field(U32)  # for each lane
@@ -133,7 +136,6 @@ class WorkgroupState(Struct):
     z = Field(U32)
     wave_count = Field(U32)
     live = Field(U32)  # waves that have not ended
-    at_barrier = Field(U32)  # waves that have arrived there
     named_barrier_count = Field(U32)
     current_wave = Field(U32)  # the one that runs next, or that needs Python
     until_sample = Field(U32)  # accesses before the next profile sample; signed
@@ -166,6 +168,11 @@ def sgpr_offset(register: int) -> int:
     return WaveState.scalars.offset + 4 * register
 
 
-def vgpr_offset(register: int) -> int:
+def vgpr_bytes(lanes: int) -> int:
+    """The size of a vector register. Gaps between those of 32 lanes would waste half of the L1 cache."""
+    return 4 * lanes
+
+
+def vgpr_offset(register: int, lanes: int) -> int:
     """Where a vector register lies in a `WaveState`. AGPRs follow the VGPRs, from `FIRST_AGPR`."""
-    return WaveState.vectors.offset + REGISTER_BYTES * register
+    return WaveState.vectors.offset + vgpr_bytes(lanes) * register

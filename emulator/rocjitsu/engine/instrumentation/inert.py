@@ -124,8 +124,8 @@ class InertControl(ControlUnit):
     def jump(self, pc: U64, mode: U32 | None) -> None:
         self._observe(pc)
 
-    def signal_barrier(self) -> Mask:
-        return self._frame.workgroup.at_barrier == 0
+    def signal_barrier(self) -> None:
+        pass
 
     def named_barrier(self, number: U32) -> NamedBarrier:
         return NamedBarrier(

@@ -96,7 +96,7 @@ class InstrumentedKernel:
         """How much of a `WaveCopy` is in use: up to the last register that the kernel has."""
         count, first_agpr = self.descriptor.vgpr_count, self.descriptor.accum_offset
         has_agprs = self.target.has_agprs and count > first_agpr
-        return vgpr_offset(FIRST_AGPR + count - first_agpr if has_agprs else count)
+        return vgpr_offset(FIRST_AGPR + count - first_agpr if has_agprs else count, self.lanes)
 
     def replayable(self, ops: Iterable[DecodedOp]) -> int:
         """The address that `WaveCopy.replay` needs to run these ops, which must change only registers."""

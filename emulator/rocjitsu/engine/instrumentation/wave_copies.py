@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from rocjitsu.engine.abi.slots import HandlerFrame
-from rocjitsu.engine.abi.state import REGISTER_BYTES, StopReason, WaveState
+from rocjitsu.engine.abi.state import StopReason, WaveState, vgpr_bytes
 from rocjitsu.engine.instrumentation.accesses import ObservedAccess
 from rocjitsu.engine.instrumentation.callbacks import CallbackFrame
 from rocjitsu.engine.instrumentation.dry_run import DryRun, loader_for, registers_for
@@ -79,7 +79,7 @@ def copy_registers(lanes: int) -> None:
 
     def vectors() -> None:
         for register in count(registers):
-            at = offset + register * REGISTER_BYTES
+            at = offset + register * vgpr_bytes(lanes)
             new, old = (original + at).load(U32, lanes), (copy + at).load(U32, lanes)
             (copy + at).store(where(unpack_mask(chosen.to(UNSIGNED[lanes])), new, old))
 

@@ -16,7 +16,7 @@ _BUDGET = 200  # steps in all paths; LLVM's time grows faster than a function's 
 _COST_OF_MANY_RUNS = 10  # steps
 _LEAST_SHARE = 0.1  # of a trace's runs, for which it follows an arm
 _MAX_WASTED_STEPS = 24  # an arm's length, times the share of runs that do not take it
-_MAX_PENDING_LANES = 16 * 64  # of live vector registers; the host has no room for more
+_MAX_PENDING_LANES = 5 * 64  # of live vector registers; the host has no room for more
 _MAX_PENDING_STORES = 4
 
 
@@ -115,7 +115,7 @@ class TraceFormer:
         if state.vectors.bit_count() <= most:
             return False
         needed = self._needed(outline, op.pc, state)
-        return (needed.active | needed.inactive).bit_count() > most
+        return ((needed.active | needed.inactive) & state.vectors).bit_count() > most
 
     def _ending(self, outline: Outline, end: Position, origin: int, state: _State) -> Exit | Branch:
         op, rest = outline.ops[end.op], outline.ops[end.op :]
@@ -136,8 +136,7 @@ class TraceFormer:
         self._count(op.stretch, state.share)
         self._trace.counted.append((op.stretch + StretchCounters.taken.offset, state.share * taken))
         likely = None if RARE <= taken <= 1 - RARE else taken > 0.5
-        next_pc = block.pc + len(block.code)
-        is_backward = block.target < next_pc
+        is_backward = block.target < block.next_pc
         omitted = None if is_backward or likely is None or self._profile.is_doubted(op.slot) else not likely
 
         on_taken: Path | Repeat | None = None
@@ -151,7 +150,9 @@ class TraceFormer:
             return Branch(step, on_taken, None, likely)
         onward = state._replace(share=state.share * (1 - taken))
         # Leaving a loop is rare even if the trace seldom repeats, and what follows would crowd the loop.
-        return Branch(step, on_taken, self._arm(outline, next_pc, onward, follows=not is_backward), likely)
+        return Branch(
+            step, on_taken, self._arm(outline, block.next_pc, onward, follows=not is_backward), likely
+        )
 
     def _arm(self, source: Outline, pc: int, state: _State, follows: bool = True) -> Path:
         key = BlockKey(pc, source.block.mode)
@@ -168,9 +169,13 @@ class TraceFormer:
         self._trace.counted.append((stretch + StretchCounters.partial.offset, share * partial))
 
     def _needed(self, outline: Outline, pc: int, state: _State) -> Needed:
-        """What the path has not written counts as needed, so like traces of two kernels are equal."""
-        scalars, active, inactive = self._lookahead.needed_at(pc) if outline.has_liveness else ALL_NEEDED
-        return Needed(scalars | ~state.scalars, active | ~state.vectors, inactive | ~state.vectors)
+        return needed_at(self._lookahead, outline, pc, state.scalars, state.vectors)
+
+
+def needed_at(lookahead: Lookahead, outline: Outline, pc: int, scalars: int, vectors: int) -> Needed:
+    """What a path has not written counts as needed, so that like traces of two kernels are equal."""
+    live = lookahead.needed_at(pc) if outline.has_liveness else ALL_NEEDED
+    return Needed(live.scalars | ~scalars, live.active | ~vectors, live.inactive | ~vectors)
 
 
 def _cost(step: Step) -> int:

@@ -35,7 +35,7 @@ def covering_masks(target: Target, lanes: int, code: bytes, result: int) -> tupl
     named = (operand.value for operand in instruction.operands.values() if operand.kind is Kind.SGPR)
     sources, kind = list(dict.fromkeys([Register.EXEC, *named])), UNSIGNED[lanes]
     with IrFunction(vector_bits=512).writing():
-        transaction = Transaction(HandlerFrame.parameters(), lanes, miss=lambda slot: None)
+        transaction = Transaction(HandlerFrame.parameters(), lanes, miss=lambda slot, step: None)
         registers = transaction.registers
         before = {source: registers.scalar(source, kind) for source in sources}
         for source, mask in before.items():

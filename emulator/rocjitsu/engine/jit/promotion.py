@@ -9,17 +9,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from rocjitsu.engine.abi.slots import CodeSlot, Replacement, TraceCounters
+from rocjitsu.engine.abi.slots import CodeSlot, Replacement, TerminatorSlot, TraceCounters
 from rocjitsu.engine.handlers.tuned import tuned_handler
 from rocjitsu.engine.jit.formation import Position, Trace, TraceFormer
+from rocjitsu.engine.jit.idling import IdleTraceFormer
 from rocjitsu.engine.jit.lookahead import Lookahead
 from rocjitsu.engine.jit.outlines import OutlinedOp, Outlines
 from rocjitsu.engine.jit.profile import RARE, Profile, tuned_pattern
-from rocjitsu.engine.jit.threaded_code import ThreadedCode
+from rocjitsu.engine.jit.threaded_code import BlockKey, ThreadedBlock, ThreadedCode
 from rocjitsu.engine.native.library import LibraryCall, Routine, RoutineLibrary
-from rocjitsu.engine.traces.compiler import trace_handler
+from rocjitsu.engine.traces.compiler import idle_trace_handler, trace_handler
 from rocjitsu.isa.traits import Space
 
 _WORTH_LOADING = 1_000  # executions, if the cache has the faster handler
@@ -36,7 +38,8 @@ class _Candidate:
     slot: int
     handler: Routine
     runs: float
-    trace: Trace | None = None  # or else it is a tuned access
+    trace: Trace | None = None  # or else it is a tuned access, or an idle trace
+    is_idle_trace: bool = False  # which goes beside the slot's handler, and stays for good
     slices: int = 0  # that its kernel had run when its counters were last cleared
 
 
@@ -76,7 +79,8 @@ class Promoter:
             if candidate.trace:
                 self._review_trace(candidate, candidate.trace)
         wanted: dict[Routine, list[_Candidate]] = defaultdict(list)
-        for candidate in self._candidates():
+        blocks = self._outlines.refresh()
+        for candidate in chain(self._candidates(blocks), self._idle_candidates(blocks)):
             wanted[candidate.handler].append(candidate)
         for handler, candidates in wanted.items():
             is_worth_compiling = sum(each.runs for each in candidates) >= self._worth_compiling
@@ -107,9 +111,8 @@ class Promoter:
             self._profile.learn_from_misses(trace.sites, trace.sites[counters.culprit % len(trace.sites)])
             self._uninstall(installed.slot)
 
-    def _candidates(self) -> Iterator[_Candidate]:
+    def _candidates(self, blocks: dict[BlockKey, ThreadedBlock]) -> Iterator[_Candidate]:
         """Follow the waves through the warm blocks, and find where they are outside any trace."""
-        blocks = self._outlines.refresh()
         arrivals: dict[Position, float] = defaultdict(float)
         arrivals.update({Position(key, 0): self._profile.runs_of(block) for key, block in blocks.items()})
         waiting = sorted(position for position, runs in arrivals.items() if runs >= self._worth_loading)
@@ -132,6 +135,17 @@ class Promoter:
                 if later not in arrivals:
                     heapq.heappush(waiting, later)
                 arrivals[later] += runs * share
+
+    def _idle_candidates(self, blocks: dict[BlockKey, ThreadedBlock]) -> Iterator[_Candidate]:
+        former = IdleTraceFormer(self._outlines, self._profile, self._lookahead)
+        for key, block in blocks.items():
+            if (runs := self._profile.runs_of(block)) >= self._worth_loading:
+                outline = self._outlines[key]
+                slot = outline.ops[-1].slot
+                if not TerminatorSlot.at(slot).idle_trace and (trace := former.after(outline)):
+                    yield _Candidate(
+                        slot, idle_trace_handler(trace, self._code.lanes), runs, is_idle_trace=True
+                    )
 
     def _candidate_at(self, position: Position, op: OutlinedOp, runs: float) -> _Candidate | None:
         installed = self._installed.get(op.slot)
@@ -158,15 +172,20 @@ class Promoter:
         with suppress(LibraryCall):
             address = self._library.address(handler)
             for candidate in candidates:
-                slot = CodeSlot.at(candidate.slot)
-                if candidate.slot not in self._replacements:
-                    offset = self._code.allocate_counters()
-                    self._replacements[candidate.slot] = Replacement.new(
-                        general_handler=slot.handler, counter_offset=offset
-                    )
-                    slot.replacement = ctypes.addressof(self._replacements[candidate.slot])
-                candidate.slices, self._installed[candidate.slot] = self._slices, candidate
-                slot.handler = address
+                if candidate.is_idle_trace:
+                    TerminatorSlot.at(candidate.slot).idle_trace = address
+                else:
+                    self._replace_handler(candidate, address)
+
+    def _replace_handler(self, candidate: _Candidate, address: int) -> None:
+        slot = CodeSlot.at(candidate.slot)
+        if candidate.slot not in self._replacements:
+            replacement = Replacement.new(
+                general_handler=slot.handler, counter_offset=self._code.allocate_counters()
+            )
+            self._replacements[candidate.slot], slot.replacement = replacement, ctypes.addressof(replacement)
+        candidate.slices, self._installed[candidate.slot] = self._slices, candidate
+        slot.handler = address
 
     def _uninstall(self, slot: int) -> None:
         if self._installed.pop(slot, None):

@@ -32,7 +32,7 @@ from rocjitsu.memory.host import address_of
 
 _LONGEST_BLOCK = 16 << 10  # bytes of machine code
 _ENDS_BLOCK = (Continuation.BRANCH, Continuation.ELSEWHERE)
-_LINKS = struct.Struct("<5Q")  # the members of `TerminatorSlot` beyond those of `CodeSlot`
+_LINKS = struct.Struct("<6Q")  # the members of `TerminatorSlot` beyond those of `CodeSlot`
 
 # Given the PC and op of each instruction of a block, and its MODE: more ops, with the PC that each precedes.
 Inserter = Callable[[Sequence[tuple[int, DecodedOp]], int], Iterable[tuple[int, DecodedOp]]]
@@ -59,6 +59,10 @@ class ThreadedBlock(NamedTuple):
     mode: int
     target: int | None  # the PC that it may branch to
     instructions: int
+
+    @property
+    def next_pc(self) -> int:
+        return self.pc + len(self.code)
 
     @property
     def last_stretch(self) -> int:
@@ -196,7 +200,7 @@ class ThreadedCode:
         body, stretches = self._with_stretch_counters(ops[:-1])
         last, next_pc = ops[-1], key.pc + len(code)
         stretches[len(body)] = self.allocate_counters()
-        links = _LINKS.pack(0, 0, next_pc, instructions, stretches[len(body)])
+        links = _LINKS.pack(0, 0, next_pc, instructions, stretches[len(body)], 0)
         target = _branch_target(last, next_pc)
         straight = b"".join([self._slot_of(op) for op in body])
         slots = bytearray(straight + last.header + links + last.fields)

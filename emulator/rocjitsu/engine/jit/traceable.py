@@ -65,6 +65,14 @@ def can_end_trace(op: DecodedOp) -> bool:
     return traits.has(Trait.SIGNALS_BARRIER | Trait.AWAITS_BARRIER) or traits.transfer is Transfer.END
 
 
+def is_plain_barrier(op: DecodedOp) -> bool:
+    """Whether an op only signals or awaits the whole workgroup's barrier."""
+    if op.form is None or op.form.config.target.named_barriers:
+        return False
+    traits = op.form.definition.traits
+    return traits.has(Trait.SIGNALS_BARRIER | Trait.AWAITS_BARRIER) and not traits.has(Trait.WRITES_SCC)
+
+
 def is_short_access(form: OpForm) -> bool:
     """Whether an access is a scalar load, or moves a few short runs of the LDS."""
     if form.pattern is None:

@@ -6,14 +6,12 @@ from collections.abc import Callable
 from rocjitsu.engine.abi import requests
 from rocjitsu.engine.abi.requests import Request
 from rocjitsu.engine.abi.slots import JUMP_BUCKETS, HandlerFrame, JumpTarget, TerminatorSlot
-from rocjitsu.engine.abi.state import StopReason, WaveState
+from rocjitsu.engine.abi.state import ALL_BARRIERS, StopReason, WaveState
 from rocjitsu.ir.control import forever, leave, when
 from rocjitsu.ir.memory import Field, Pointer, Variable
 from rocjitsu.ir.values import U32, U64, Int, Mask
 from rocjitsu.isa.semantics.wave import Membership, NamedBarrier, Pause
 from rocjitsu.isa.traits import Space
-
-_PAUSES = {Pause.BARRIER: StopReason.AT_BARRIER, Pause.SLEEP: StopReason.ASLEEP}
 
 
 class ControlUnit(ABC):
@@ -53,7 +51,7 @@ class ControlUnit(ABC):
     def after_store(self, space: Space) -> None: ...
 
     @abstractmethod
-    def signal_barrier(self) -> Mask: ...
+    def signal_barrier(self) -> None: ...
 
     @abstractmethod
     def await_barrier(self) -> None: ...
@@ -101,14 +99,15 @@ class ThreadedControl(ControlUnit):
         self.stop(StopReason.NEEDS_BLOCK)
 
     def pause(self, reason: Pause) -> None:
-        self._wave.is_ahead = int(reason is Pause.BARRIER)
         if reason is Pause.BARRIER:
-            self._wave.yields_before_store = (self._workgroup.live > 1).to(U32)
-            self._workgroup.at_barrier += 1
-        self._frame.stop(_PAUSES[reason], resume=self._terminator.not_taken)
+            self.signal_barrier()
+            self._wait_at_barrier()
+        else:
+            self._wave.is_ahead = 0
+            self._frame.stop(StopReason.ASLEEP, resume=self._terminator.not_taken)
 
     def end(self) -> None:
-        self._wave.is_ahead = 0
+        self._wave.is_ahead, self._wave.arrivals, self._wave.awaited = 0, ALL_BARRIERS, ALL_BARRIERS
         self._workgroup.live -= 1
         leave(U32(StopReason.ENDED))
 
@@ -135,16 +134,23 @@ class ThreadedControl(ControlUnit):
         if space is Space.GLOBAL:
             self._wave.is_ahead = (self._workgroup.live > 1).to(U32)
 
-    def signal_barrier(self) -> Mask:
-        arrived = self._workgroup.at_barrier
-        self._workgroup.at_barrier, self._wave.has_signaled = arrived + 1, 1
-        return arrived == 0
+    def signal_barrier(self) -> None:
+        self._wave.arrivals += 1
 
     def await_barrier(self) -> None:
-        with when(self._wave.has_signaled != 0):
-            self._workgroup.at_barrier -= 1  # pausing counts the wave again
-            self.pause(Pause.BARRIER)
+        with when(self._wave.arrivals > self._workgroup.barriers, likely=True):
+            self._wait_at_barrier()
         self.branch(Mask(False))
+
+    def _wait_at_barrier(self) -> None:
+        """Stop the wave, unless an idle trace can take it to its next barrier meanwhile."""
+        wave, workgroup, terminator = self._wave, self._workgroup, self._terminator
+        wave.is_ahead, wave.yields_before_store = 1, (workgroup.live > 1).to(U32)
+        wave.awaited, wave.resume = wave.arrivals, terminator.not_taken
+        idle_trace = terminator.idle_trace
+        with when(~idle_trace.is_null()), when(workgroup.executed < workgroup.yield_at, likely=True):
+            self._frame.at(wave.resume).continue_in(idle_trace)
+        leave(U32(StopReason.AT_BARRIER))
 
     def named_barrier(self, number: U32) -> NamedBarrier:
         return self._workgroup.named_barrier(number)

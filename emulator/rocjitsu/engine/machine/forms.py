@@ -79,7 +79,7 @@ def split(instruction: Instruction, definition: Definition, config: WaveConfig) 
     """Give an instruction's form, and its fields in the order of `OpForm.field_names`."""
     operands, fields = [], []
     for role, operand in instruction.operands.items():
-        kind, fixed, field = _split_operand(operand, definition)
+        kind, fixed, field = _split_operand(operand, definition, config.lanes)
         operands.append((role, Operand(kind, fixed, *operand[2:])))
         fields.append(field)
         if kind is Kind.LITERAL64:
@@ -99,14 +99,14 @@ def split(instruction: Instruction, definition: Definition, config: WaveConfig) 
     return form, [field & 0xFFFF_FFFF for field in fields]
 
 
-def _split_operand(operand: Operand, definition: Definition) -> tuple[Kind, int, int]:
+def _split_operand(operand: Operand, definition: Definition, lanes: int) -> tuple[Kind, int, int]:
     """Give an operand's kind and value in the form, and its field: a register's offset, or a constant."""
     value = operand.value
     match operand.kind:
         case Kind.VGPR:
-            return Kind.VGPR, 0, vgpr_offset(value)
+            return Kind.VGPR, 0, vgpr_offset(value, lanes)
         case Kind.AGPR:
-            return Kind.VGPR, 0, vgpr_offset(FIRST_AGPR + value)
+            return Kind.VGPR, 0, vgpr_offset(FIRST_AGPR + value, lanes)
         case Kind.SGPR if value == Register.NULL:
             return Kind.SPECIAL, value, 0
         case Kind.SGPR:

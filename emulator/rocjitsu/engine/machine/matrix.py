@@ -5,7 +5,7 @@ from functools import cache
 from itertools import product as combinations
 from typing import NamedTuple
 
-from rocjitsu.engine.abi.state import REGISTER_BYTES, WorkgroupState
+from rocjitsu.engine.abi.state import WorkgroupState
 from rocjitsu.engine.accesses.prefetching import issue_prefetches
 from rocjitsu.ir import host_floats
 from rocjitsu.ir.control import count, either
@@ -30,6 +30,7 @@ class MatrixOperands(NamedTuple):
     """Where the operands of a matrix instruction are, by role."""
 
     described: Mapping[str, Operand]
+    register_bytes: int
     offset: Callable[[str], U32]  # in the `WaveState`
     pointer: Callable[[str], Pointer]
     uniform_addend: Callable[[], Number]  # reads `src2` if that is no VGPR
@@ -38,7 +39,7 @@ class MatrixOperands(NamedTuple):
         return self.described[role].kind is Kind.VGPR
 
     def size(self, role: str) -> int:
-        return self.described[role].dwords * REGISTER_BYTES
+        return self.described[role].dwords * self.register_bytes
 
 
 def multiply_in_place(product: Product, operands: MatrixOperands, workgroup: WorkgroupState) -> None:
@@ -135,8 +136,8 @@ class _MicroKernel:
         return start + (vector * self.product.a[0].lanes + position) * self.kind.bits // 8
 
     def _pointers(self, start: Pointer, tile: ElementSlot) -> list[Pointer]:
-        dwords = self.kind.bits // 32
-        return [start + (tile.element * dwords + n) * REGISTER_BYTES + 4 * tile.lane for n in range(dwords)]
+        dwords, register_bytes = self.kind.bits // 32, self.operands.register_bytes
+        return [start + (tile.element * dwords + n) * register_bytes + 4 * tile.lane for n in range(dwords)]
 
     def _addend(self, start: Pointer | None, tile: ElementSlot) -> Number:
         if start is None:
@@ -186,7 +187,7 @@ class _Avx2MicroKernel(_MicroKernel):
         start = self.operands.pointer(role)
 
         def copied() -> list[Pointer]:
-            for at in count(self.operands.size(role), REGISTER_BYTES):
+            for at in count(self.operands.size(role), self.operands.register_bytes):
                 (buffer + at).store((start + at).load(U32, self.shape.lanes))
             return [buffer]
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from rocjitsu.engine.abi.slots import HandlerFrame
 from rocjitsu.engine.abi.state import (
-    REGISTER_BYTES,
     SCALAR_REGISTERS,
     VECTOR_REGISTERS,
     sgpr_offset,
+    vgpr_bytes,
     vgpr_offset,
 )
 from rocjitsu.engine.machine import matrix
@@ -81,7 +81,8 @@ class RegistersInMemory(RegisterFile):
 
     def index(self, role: str, registers: U32) -> None:
         if self._operands[role].kind is Kind.VGPR:
-            count, size, last = VECTOR_REGISTERS, REGISTER_BYTES, vgpr_offset(VECTOR_REGISTERS - 1)
+            count, size = VECTOR_REGISTERS, vgpr_bytes(self._lanes)
+            last = vgpr_offset(VECTOR_REGISTERS - 1, self._lanes)
         else:
             count, size, last = SCALAR_REGISTERS, 4, sgpr_offset(SCALAR_REGISTERS - 1)
         self._fields[role] = (self._fields[role] + registers.min(count) * size).min(last)
@@ -89,7 +90,7 @@ class RegistersInMemory(RegisterFile):
 
     def vector_pointer(self, role: str, dword: int = 0) -> Pointer:
         """Where a vector register lies, for code that works on some of its lanes at a time."""
-        return self._pointers[role] + dword * REGISTER_BYTES
+        return self._pointers[role] + dword * vgpr_bytes(self._lanes)
 
     def read_vector(self, role: str, dword: int) -> U32:
         return self.vector_pointer(role, dword).load(U32, self._lanes)
@@ -125,7 +126,9 @@ class RegistersInMemory(RegisterFile):
         return self._wave.mode
 
     def multiply_matrices(self, product: Product, uniform_addend: Callable[[], Number]) -> None:
-        operands = matrix.MatrixOperands(self._operands, self.field, self.vector_pointer, uniform_addend)
+        operands = matrix.MatrixOperands(
+            self._operands, vgpr_bytes(self._lanes), self.field, self.vector_pointer, uniform_addend
+        )
         matrix.multiply_in_place(product, operands, self._workgroup)
 
     def _locate(self, role: str) -> Pointer:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 from rocjitsu.engine.abi.requests import Request
 from rocjitsu.engine.abi.slots import HandlerFrame
-from rocjitsu.engine.abi.state import SCRATCH_BUFFER, StopReason
+from rocjitsu.engine.abi.state import ALL_BARRIERS, SCRATCH_BUFFER, StopReason
 from rocjitsu.engine.accesses.atomics import AtomicChange
 from rocjitsu.engine.machine.control import ControlUnit
 from rocjitsu.engine.machine.forms import INLINE_FLOAT, INVERSE_TAU, OpForm, high_half_of
 from rocjitsu.engine.machine.memory import MemoryPort
 from rocjitsu.engine.machine.registers import RegisterFile
-from rocjitsu.ir.control import when
+from rocjitsu.ir.control import count, when
+from rocjitsu.ir.memory import Variable
 from rocjitsu.ir.values import F16, F32, F64, I32, U16, U32, U64, Int, IntT, Mask, V, Value, where
 from rocjitsu.ir.vectors import halves, join, opaque
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
@@ -181,15 +182,18 @@ class WaveMachine(Wave):
     def scratch_of(self, wave_index: U32) -> U64:
         return (wave_index * self._workgroup.scratch_bytes * self.lanes).to(U64) + SCRATCH_BUFFER
 
-    def signal_barrier(self) -> Mask:
-        return self._control.signal_barrier()
+    def signal_barrier(self) -> None:
+        self._control.signal_barrier()
 
     def await_barrier(self) -> None:
         self._control.await_barrier()
 
     def barrier_counts(self) -> tuple[U32, U32]:
-        arrived, live = self._workgroup.at_barrier, self._workgroup.live
-        return where(arrived < live, arrived, 0), live  # the scheduler has yet to reset a complete one
+        arrived, live = Variable(U32(0)), self._workgroup.live
+        for index in count(self._workgroup.wave_count):
+            arrivals = self._workgroup.wave(index).arrivals
+            arrived.value += ((arrivals > self._workgroup.barriers) & (arrivals != ALL_BARRIERS)).to(U32)
+        return where(arrived.value < live, arrived.value, 0), live  # a complete one lasts out the round
 
     def named_barriers(self) -> U32:
         return self._workgroup.named_barrier_count

@@ -236,7 +236,9 @@ class Dispatch:
     def _is_spinning(self, resident: ResidentWorkgroup) -> bool:
         """Whether a workgroup seems to poll. That matters only if the GPU cannot hold the whole grid."""
         is_large = self.workgroups > self._geometry.advertised_capacity
-        return is_large and resident.has_barely_changed(self._kernel.wave_shape.vgprs)
+        return is_large and resident.has_barely_changed(
+            self._kernel.wave_shape.vgprs, self._kernel.code.lanes
+        )
 
     def _next_resident(self) -> ResidentWorkgroup | None:
         residency, residents = self._residency, self._residents

@@ -41,9 +41,8 @@ def while_running(
 ) -> Fault:
     """A fault of the whole dispatch, such as a timeout. It names the first wave that could still run."""
     for resident in residents:
-        for index in range(resident.state.wave_count if resident.state.live else 0):
-            if resident.wave(index).stopped <= StopReason.ASLEEP:
-                return _at(kernel, resident, index, kind, cause)
+        if waves := resident.runnable_waves():
+            return _at(kernel, resident, waves[0], kind, cause)
     return Fault(kind, cause, kernel.entry.pc, "", (0, 0, 0), 0)
 
 

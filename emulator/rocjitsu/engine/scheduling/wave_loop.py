@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rocjitsu.engine.abi.slots import HandlerFrame
 from rocjitsu.engine.abi.state import (
+    ALL_BARRIERS,
     MAX_USER_SGPRS,
     TLB_ENTRIES,
     DispatchState,
@@ -116,7 +117,8 @@ def _start_workgroup(
     _number_work_items(resident, sizes)
 
     waves = (work_items + (startup.lanes - 1)) // startup.lanes
-    resident.wave_count, resident.live, resident.at_barrier, resident.current_wave = waves, waves, 0, 0
+    resident.wave_count, resident.live, resident.current_wave = waves, waves, 0
+    resident.barriers, resident.fewest_arrivals = 0, ALL_BARRIERS
     if startup.named_barriers:
         resident.named_barriers.store(U32(0).spread(startup.named_barriers * NamedBarrier.SIZE // 4))
     for index in count(waves):
@@ -129,7 +131,7 @@ def _start_workgroup(
             system.append(scratch_offset)
         _set_registers(wave, resident, dispatch, system, index, work_items, startup)
         wave.index, wave.mode, wave.scratch = index, dispatch.mode, resident.scratch + scratch_offset
-        wave.resume, wave.stopped, wave.has_signaled = dispatch.entry, StopReason.YIELDED, 0
+        wave.resume, wave.arrivals, wave.awaited = dispatch.entry, 0, 0
         wave.yields_before_store, wave.is_last = (waves > 1).to(U32), (index + 1 == waves).to(U32)
         if startup.named_barriers:
             Membership(wave.membership).barrier = 0
@@ -173,13 +175,16 @@ def _set_registers(
 
 
 def _run_round(resident: WorkgroupState, dispatch: DispatchState, turn: U64) -> Mask:
-    """Give each wave that can run a turn, and say whether all of them only went to sleep."""
+    """Give each wave that can run a turn, and say whether all of them only went to sleep.
+
+    Afterwards, the barriers that every wave has reached are complete.
+    """
     only_slept = Variable(Mask(True))
     # A handler keeps no register, so the loop has few variables: this one, and none that follows from it.
     cursor = Variable(resident.wave(resident.current_wave).pointer)
     with forever() as loop:
         wave = WaveState(cursor.value)
-        with when(wave.stopped <= StopReason.ASLEEP, likely=True):
+        with when(wave.awaited <= resident.barriers, likely=True):
             executed = resident.executed
             resident.current_wave, resident.yield_at = wave.index, executed + turn
             with when((executed >= resident.deadline) | (dispatch.is_stopping != 0), likely=False):
@@ -187,16 +192,11 @@ def _run_round(resident: WorkgroupState, dispatch: DispatchState, turn: U64) -> 
             reason = HandlerFrame(wave, resident, wave.resume).run_until_stopped()
             with when(reason >= StopReason.NEEDS_BLOCK, likely=False):
                 _return_to_python(reason)
-            wave.stopped = reason
             with when(reason != StopReason.ASLEEP, likely=True):
                 only_slept.value = Mask(False)
+        resident.fewest_arrivals = resident.fewest_arrivals.min(wave.arrivals)
         loop.stop_if(wave.is_last != 0)
         cursor.value = wave.pointer + WaveState.SIZE
     resident.current_wave = 0
-    with when((resident.at_barrier >= resident.live) & (resident.live != 0)):
-        resident.at_barrier = 0
-        for index in count(resident.wave_count):
-            wave = resident.wave(index)
-            wave.stopped = where(wave.stopped == StopReason.ENDED, wave.stopped, StopReason.YIELDED)
-            wave.has_signaled = 0
+    resident.barriers, resident.fewest_arrivals = resident.fewest_arrivals, ALL_BARRIERS
     return only_slept.value

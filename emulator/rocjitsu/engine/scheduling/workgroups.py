@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from rocjitsu.engine.abi.requests import REQUEST_ARGUMENTS, Request
-from rocjitsu.engine.abi.state import MAX_LANES, REGISTER_BYTES, StopReason, WaveState, WorkgroupState
+from rocjitsu.engine.abi.state import MAX_LANES, WaveState, WorkgroupState, vgpr_offset
 from rocjitsu.engine.instrumentation import DispatchMonitor, RunningWorkgroup
 from rocjitsu.engine.jit.threaded_code import BlockKey, ThreadedBlock, ThreadedCode
 from rocjitsu.engine.scheduling.geometry import Geometry
@@ -110,13 +110,17 @@ class ResidentWorkgroup(RunningWorkgroup):
         ended = state.started - 1 if state.live else state.started
         return WorkDone(state.executed, state.started, ended, self._interrupts)
 
-    def has_barely_changed(self, vgprs: int) -> bool:
+    def runnable_waves(self) -> list[int]:
+        """The indices of the waves that have not ended, and wait at no barrier."""
+        waves = range(self.state.wave_count if self.state.live else 0)
+        return [index for index in waves if self.wave(index).awaited <= self.state.barriers]
+
+    def has_barely_changed(self, vgprs: int, lanes: int) -> bool:
         """Whether a running wave's vector registers are much as at the last look, as in a loop that polls."""
-        running = (
-            index for index in range(self.state.wave_count) if self.wave(index).stopped <= StopReason.ASLEEP
+        wave = WorkgroupState.waves.offset + min(self.runnable_waves(), default=0) * WaveState.SIZE
+        registers = int.from_bytes(
+            self._memory[wave + vgpr_offset(0, lanes) : wave + vgpr_offset(vgprs, lanes)]
         )
-        start = WorkgroupState.waves.offset + next(running, 0) * WaveState.SIZE + WaveState.vectors.offset
-        registers = int.from_bytes(self._memory[start : start + vgprs * REGISTER_BYTES])
         seen, self._registers_seen = self._registers_seen, registers
         if seen is None:
             return self.seems_to_wait

@@ -1,5 +1,7 @@
 """Writes the handler of a trace, from the same definitions as the general handlers."""
 
+from abc import ABC, abstractmethod
+
 from rocjitsu.engine.abi.slots import HandlerFrame, TerminatorSlot, TraceCounters
 from rocjitsu.engine.abi.state import StopReason
 from rocjitsu.engine.machine.control import ThreadedControl
@@ -11,7 +13,7 @@ from rocjitsu.engine.traces.registers import StepRegisters
 from rocjitsu.engine.traces.transaction import Transaction, TransactionControl
 from rocjitsu.engine.traces.tree import Branch, Needed, Path, Repeat, Step
 from rocjitsu.ir.bit_logic import is_full
-from rocjitsu.ir.control import fork, jump, when
+from rocjitsu.ir.control import fork, jump, leave, when
 from rocjitsu.ir.function import current
 from rocjitsu.ir.memory import Pointer, Variable
 from rocjitsu.ir.values import U32, Mask
@@ -32,28 +34,24 @@ def write_step(step: Step, frame: HandlerFrame, transaction: Transaction) -> Mas
     return control.is_taken
 
 
-class _TraceWriter:
-    """Writes a trace's paths one after another, each with a transaction of its own."""
+class _PathWriter(ABC):
+    """Writes the paths of a tree one after another, each with a transaction of its own."""
 
     def __init__(self, frame: HandlerFrame, lanes: int) -> None:
-        self._frame, self._lanes = frame, lanes
-        self._start, self._missed = current().name("start"), current().name("missed")
-        self._counters = TraceCounters(frame.workgroup.block_counters + frame.replacement.counter_offset)
+        self._frame, self._lanes, self._start = frame, lanes, current().name("start")
         self._steps = 0  # so far, numbered depth first, the taken arm before the other
-        self._culprit, self._resume = Variable(U32(0)), Variable(Pointer(0))
 
     def write(self, trace: Path) -> None:
+        current().optimized = True
         current().begin(self._start)
         self._write_path(trace, self._frame.slot, Transaction(self._frame, self._lanes, self._miss))
-        current().begin(self._missed)
-        self._counters.misses, self._counters.culprit = self._counters.misses + 1, self._culprit.value
-        with when(self._resume.value.is_null()):
-            self._frame.fall_back()
-        self._frame.continue_at(self._resume.value)
 
-    def _miss(self, slot: Pointer | None) -> None:
-        self._culprit.value, self._resume.value = U32(self._steps - 1), Pointer(0) if slot is None else slot
-        jump(self._missed)
+    @abstractmethod
+    def _miss(self, slot: Pointer | None, culprit: int) -> None:
+        """Emit the way out after a failed guard. The transaction began at `slot`, or at the trace's start."""
+
+    def _finish(self, transaction: Transaction, needed: Needed) -> None:
+        transaction.commit(needed)
 
     def _write_path(self, path: Path, first: Pointer, transaction: Transaction) -> None:
         for step in path.steps:
@@ -73,10 +71,6 @@ class _TraceWriter:
                 control.before_store(Space.GLOBAL)
             if not ending.rest:
                 (control.continue_or_yield if ending.closes_loop else self._frame.continue_at)(last)
-
-    def _finish(self, transaction: Transaction, needed: Needed) -> None:
-        transaction.commit(needed)
-        self._counters.runs += 1
 
     def _write_arms(
         self, branch: Branch, is_taken: Mask, links: TerminatorSlot, transaction: Transaction
@@ -104,7 +98,7 @@ class _TraceWriter:
         self._frame.stop(StopReason.YIELDED)
 
     def _write_step(self, step: Step, first: Pointer, transaction: Transaction) -> Mask:
-        self._steps += 1
+        transaction.step, self._steps = self._steps, self._steps + 1
         return write_step(step, self._frame.at(first + step.offset), transaction)
 
     def _write_committed_step(self, step: Step, first: Pointer, transaction: Transaction) -> None:
@@ -115,8 +109,46 @@ class _TraceWriter:
         WaveMachine(step.form, frame, registers, memory, ThreadedControl(frame)).emit()
 
 
+class _TraceWriter(_PathWriter):
+    """Counts runs and misses, and leaves a miss to threaded code."""
+
+    def __init__(self, frame: HandlerFrame, lanes: int) -> None:
+        super().__init__(frame, lanes)
+        self._missed = current().name("missed")
+        self._counters = TraceCounters(frame.workgroup.block_counters + frame.replacement.counter_offset)
+        self._culprit, self._resume = Variable(U32(0)), Variable(Pointer(0))
+
+    def write(self, trace: Path) -> None:
+        super().write(trace)
+        current().begin(self._missed)
+        self._counters.misses, self._counters.culprit = self._counters.misses + 1, self._culprit.value
+        with when(self._resume.value.is_null()):
+            self._frame.fall_back()
+        self._frame.continue_at(self._resume.value)
+
+    def _miss(self, slot: Pointer | None, culprit: int) -> None:
+        self._culprit.value, self._resume.value = U32(culprit), Pointer(0) if slot is None else slot
+        jump(self._missed)
+
+    def _finish(self, transaction: Transaction, needed: Needed) -> None:
+        super()._finish(transaction, needed)
+        self._counters.runs += 1
+
+
+class _IdleTraceWriter(_PathWriter):
+    """A miss means that the wave has work to do, so it waits at its barrier after all."""
+
+    def _miss(self, slot: Pointer | None, culprit: int) -> None:
+        leave(U32(StopReason.AT_BARRIER))
+
+
 @routine
 def trace_handler(trace: Path, lanes: int) -> None:
     """One handler for a whole trace, in place of that of its first instruction."""
-    current().optimized = True
     _TraceWriter(HandlerFrame.parameters(), lanes).write(trace)
+
+
+@routine
+def idle_trace_handler(trace: Path, lanes: int) -> None:
+    """The handler of an idle trace, which a barrier enters with the slot that follows it."""
+    _IdleTraceWriter(HandlerFrame.parameters(), lanes).write(trace)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import NamedTuple
 
-from rocjitsu.engine.abi.state import REGISTER_BYTES, SCALAR_REGISTERS, WaveState, sgpr_offset, vgpr_offset
+from rocjitsu.engine.abi.state import SCALAR_REGISTERS, WaveState, sgpr_offset, vgpr_bytes, vgpr_offset
 from rocjitsu.engine.machine.registers import RegisterFile
 from rocjitsu.engine.traces.tree import Needed, Step
 from rocjitsu.ir.bit_logic import are_disjoint, is_full, is_subset
@@ -96,7 +96,9 @@ class PendingRegisters:
             # A volatile load keeps LLVM from holding on to what was committed, for which it has no room, and
             # from making a masked store, which is slow without mask registers.
             volatile = register in self._committed or (register in self._vectors and not has_mask_registers())
-            value = (self._wave.pointer + vgpr_offset(register)).load(U32, self._lanes, volatile=volatile)
+            value = (self._wave.pointer + vgpr_offset(register, self._lanes)).load(
+                U32, self._lanes, volatile=volatile
+            )
             if remember:
                 self._loaded[register] = value
             return value
@@ -123,17 +125,25 @@ class PendingRegisters:
             keeps_inactive = (needed.inactive >> register) & 1 and not is_full(active)
             if keeps_inactive or (needed.active >> register) & 1:
                 value = self.vector(register, self.all_lanes if keeps_inactive else active)
-                (self._wave.pointer + vgpr_offset(register)).store(value)
+                (self._wave.pointer + vgpr_offset(register, self._lanes)).store(value)
         left = {register for register in self._dirty if (needed.scalars >> register) & 1}
         if _SCC in left:
             self._wave.scc = self.scc.to(U32)
         # LLVM keeps a register out of memory around a loop only if all accesses to it are equally wide.
         if left & (exec_registers := {Register.EXEC + half for half in range(self._lanes // 32)}):
             (self._wave.pointer + sgpr_offset(Register.EXEC)).store(active)
-        for register in sorted(left - exec_registers - {_SCC}):
-            (self._wave.pointer + sgpr_offset(register)).store(self._scalars[register])
+        self._store_scalars(left - exec_registers - {_SCC})
         self._committed = self._committed.union(self._vectors, self._loaded)
         self._vectors, self._loaded, self._dirty = {}, {}, set()
+
+    def _store_scalars(self, registers: set[int]) -> None:
+        """Pairs are stored whole, since one load of both halves would wait for them to reach the cache."""
+        for register in sorted(registers):
+            place = self._wave.pointer + sgpr_offset(register)
+            if (register ^ 1) not in registers:
+                place.store(self._scalars[register])
+            elif register % 2 == 0:
+                place.store(self.scalar(register, U64), volatile=True)
 
     def _remember(self, register: int, value: Value) -> None:
         if value.bits == 32:
@@ -196,7 +206,7 @@ class StepRegisters(RegisterFile):
         raise AssertionError("a trace has no matrix instruction")
 
     def _vector_number(self, role: str) -> int:
-        return (self._fields[role] - vgpr_offset(0)) // REGISTER_BYTES
+        return (self._fields[role] - vgpr_offset(0, self._lanes)) // vgpr_bytes(self._lanes)
 
     def _scalar_number(self, role: str) -> int:
         return (self._fields[role] - sgpr_offset(0)) // 4

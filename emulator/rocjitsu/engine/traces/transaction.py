@@ -21,15 +21,16 @@ from rocjitsu.isa.traits import Space
 class Transaction:
     """What one path of a trace has done since it last committed."""
 
-    def __init__(self, frame: HandlerFrame, lanes: int, miss: Callable[[Pointer | None], None]) -> None:
-        """`miss` emits the way back to threaded code at a slot, or at the trace's own general handler."""
+    def __init__(self, frame: HandlerFrame, lanes: int, miss: Callable[[Pointer | None, int], None]) -> None:
+        """`miss` emits the way out, given the slot where the transaction began and the step at fault."""
         self.frame, self._miss = frame, miss
         self.registers = PendingRegisters(frame.wave, lanes)
+        self.step = 0  # the number of the latest
         self.instructions = 0  # of the blocks whose ends it has passed
         self.is_fresh = True  # whether the trace has neither accessed memory nor committed
         self._start: Pointer | None = None
         self._stores: tuple[Callable[[], None], ...] = ()
-        self._lds_reaches: dict[str, tuple[I64, I64]] = {}
+        self._lds_reaches: dict[str, tuple[I64, I64, int]] = {}  # a start, an extent and a step
 
     def fork(self) -> "Transaction":
         """A copy for one arm of a branch."""
@@ -39,7 +40,7 @@ class Transaction:
         return other
 
     def miss(self) -> None:
-        self._miss(self._start)
+        self._miss(self._start, self.step)
 
     def guard(self, condition: Mask) -> None:
         with when(~condition, likely=False):
@@ -50,8 +51,8 @@ class Transaction:
 
         That waits for the commit. Until then, a load from past the end reads the workgroup's own memory.
         """
-        start, earlier = self._lds_reaches.get(base, (start, extent))
-        self._lds_reaches[base] = start, extent.max(earlier)
+        start, earlier, _ = self._lds_reaches.get(base, (start, extent, self.step))
+        self._lds_reaches[base] = start, extent.max(earlier), self.step
 
     def defer(self, store: Callable[[], None]) -> None:
         """Emit a store when the transaction commits."""
@@ -60,8 +61,9 @@ class Transaction:
     def commit(self, needed: Needed, next_slot: Pointer | None = None) -> None:
         """Make all changes. The next transaction, if there is one, starts at `next_slot`."""
         while self._lds_reaches:
-            start, extent = self._lds_reaches.popitem()[1]
-            self.guard(start + extent <= self.frame.workgroup.lds_bytes.to(I64))
+            start, extent, step = self._lds_reaches.popitem()[1]
+            with when(start + extent > self.frame.workgroup.lds_bytes.to(I64), likely=False):
+                self._miss(self._start, step)
         for store in self._stores:
             store()
         self.registers.commit(needed)

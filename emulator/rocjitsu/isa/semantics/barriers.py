@@ -55,7 +55,10 @@ def signal(wave: Wave, tells_first: bool) -> None:
     number, members = _number_and_members(wave)
     first = Variable(Mask(False))
     with when(number == WORKGROUP_BARRIER):
-        first.value = wave.signal_barrier()
+        if tells_first:
+            signals, _ = wave.barrier_counts()
+            first.value = signals == 0
+        wave.signal_barrier()
     if wave.target.named_barriers:
         with when(_is_named(wave, number)):
             barrier = wave.named_barrier(number)

@@ -230,8 +230,8 @@ class Wave(ABC):
         """End the block, and let other waves run before the next instruction."""
 
     @abstractmethod
-    def signal_barrier(self) -> Mask:
-        """Arrive at the workgroup's barrier without waiting, and give whether no other wave has yet."""
+    def signal_barrier(self) -> None:
+        """Arrive at the workgroup's barrier without waiting."""
 
     @abstractmethod
     def await_barrier(self) -> None:
