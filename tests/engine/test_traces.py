@@ -294,3 +294,28 @@ def test_a_long_trace_commits_before_it_runs_out_of_host_registers(installed):
     adds = "\n".join(f"v_add_u32 v{n}, 1, v{n}" for n in range(60))
     Bench(promote_after=0).run_waves(loop(adds, 2), random_registers(0))
     assert max(sum(bool(site.step.checkpoint) for site in trace.sites) for trace in installed) >= 5
+
+
+@pytest.mark.parametrize(
+    "round_trip",
+    [
+        "ds_read_b32 v4, v2 \n v_add_u32 v4, 1, v4 \n flat_store_dword v[2:3], v4 \n ds_read_b32 v5, v2",
+        "flat_load_dword v4, v[2:3] \n v_add_u32 v4, 1, v4 \n ds_write_b32 v2, v4"
+        "\n flat_load_dword v5, v[2:3]",
+    ],
+    ids=["flat store", "flat load"],
+)
+def test_a_trace_sees_one_lds_through_flat_addresses_and_its_own(installed, round_trip):
+    source = f"""
+        s_load_dwordx2 s[8:9], s[0:1], 0
+        s_mov_b64 s[4:5], src_shared_base
+        v_lshlrev_b32 v2, 2, v0
+        v_mov_b32 v3, s5
+        v_mov_b32 v6, 0
+        ds_write_b32 v2, v6
+        {loop(round_trip + chr(10) + "v_add_u32 v6, v5, v6", 50_000)}
+        global_store_dword v2, v6, s[8:9]
+    """
+    sums = np.zeros(64, np.uint32)
+    Bench(promote_after=1000).run(source + "s_endpgm", sums, lds_bytes=256)
+    assert installed and (sums == sum(range(50_001))).all()

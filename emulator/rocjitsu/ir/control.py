@@ -40,7 +40,11 @@ def tail_call(function: Pointer, kind: type[Value], *arguments: Value) -> None:
 
 
 def _call(function: Pointer, kind: type[Value], arguments: Sequence[Value], convention: str) -> str:
-    return f"call {convention} {kind.element} {function.ir}({', '.join(map(str, arguments))})"
+    """The callee keeps no pointer. If it might, LLVM would not hold their memory in registers in a loop."""
+    passed = (
+        f"ptr captures(none) {each.ir}" if isinstance(each, Pointer) else str(each) for each in arguments
+    )
+    return f"call {convention} {kind.element} {function.ir}({', '.join(passed)})"
 
 
 def jump(label: str) -> None:

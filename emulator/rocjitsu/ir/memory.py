@@ -42,6 +42,12 @@ class Pointer(Value):
         """The same address, summed once. Intel's processors are slower where each access sums it again."""
         return self.emit(f'call ptr asm "", "=r,0"({self}) memory(none)')
 
+    def clobber(self) -> None:
+        """Have LLVM assume that the memory here is read and written at this point."""
+        current().do(
+            f'call void asm sideeffect "", "X"(ptr captures(none) {self.ir}) memory(argmem: readwrite)'
+        )
+
     def is_null(self) -> Mask:
         return self._binary("icmp eq", 0, Mask)
 

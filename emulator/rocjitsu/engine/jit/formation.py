@@ -11,12 +11,15 @@ from rocjitsu.engine.jit.profile import RARE, Profile, Site
 from rocjitsu.engine.jit.threaded_code import BlockKey
 from rocjitsu.engine.jit.traceable import can_end_trace, is_branch, is_short_access
 from rocjitsu.engine.traces.tree import Branch, Exit, Needed, Path, Repeat, Step
+from rocjitsu.isa.traits import Space
 
 _BUDGET = 200  # steps in all paths; LLVM's time grows faster than a function's length
 _COST_OF_MANY_RUNS = 10  # steps
 _LEAST_SHARE = 0.1  # of a trace's runs, for which it follows an arm
 _MAX_WASTED_STEPS = 24  # an arm's length, times the share of runs that do not take it
-_MAX_PENDING_LANES = 5 * 64  # of live vector registers; the host has no room for more
+# Lanes of live vector registers. A block that writes far more than the host can hold gains nothing by keeping
+# its results, and commits them a few at a time.
+_MAX_PENDING_LANES, _CROWDED_LANES, _MAX_PENDING_IF_CROWDED = 16 * 64, 24 * 64, 4 * 64
 _MAX_PENDING_STORES = 4
 
 
@@ -50,6 +53,7 @@ class _State(NamedTuple):
     share: float = 1
     scalars: int = 0  # written since the last commit
     vectors: int = 0
+    held: int = 0  # those of them whose values take host registers
     stores: int = 0
     is_fresh: bool = True  # whether it has neither accessed memory nor committed
 
@@ -82,6 +86,7 @@ class TraceFormer:
             state = state._replace(
                 scalars=state.scalars | op.scalars_written,
                 vectors=state.vectors | op.vectors_written,
+                held=(state.held & ~op.vectors_written) | (0 if _is_postponed(step) else op.vectors_written),
                 stores=state.stores + op.stores,
                 is_fresh=state.is_fresh and step.form.space is None,
             )
@@ -111,11 +116,12 @@ class TraceFormer:
     def _must_commit(self, outline: Outline, op: OutlinedOp, state: _State) -> bool:
         if (op.follows_stores and state.stores) or (op.stores and state.stores >= _MAX_PENDING_STORES):
             return True
-        most = _MAX_PENDING_LANES // outline.lanes
-        if state.vectors.bit_count() <= most:
+        is_crowded = outline.vectors_written.bit_count() * outline.lanes > _CROWDED_LANES
+        most = (_MAX_PENDING_IF_CROWDED if is_crowded else _MAX_PENDING_LANES) // outline.lanes
+        if state.held.bit_count() <= most:
             return False
         needed = self._needed(outline, op.pc, state)
-        return ((needed.active | needed.inactive) & state.vectors).bit_count() > most
+        return ((needed.active | needed.inactive) & state.held).bit_count() > most
 
     def _ending(self, outline: Outline, end: Position, origin: int, state: _State) -> Exit | Branch:
         op, rest = outline.ops[end.op], outline.ops[end.op :]
@@ -176,6 +182,11 @@ def needed_at(lookahead: Lookahead, outline: Outline, pc: int, scalars: int, vec
     """What a path has not written counts as needed, so that like traces of two kernels are equal."""
     live = lookahead.needed_at(pc) if outline.has_liveness else ALL_NEEDED
     return Needed(live.scalars | ~scalars, live.active | ~vectors, live.inactive | ~vectors)
+
+
+def _is_postponed(step: Step) -> bool:
+    """Whether an instruction's results come from the LDS only where they are used."""
+    return step.form.space is Space.LDS and _cost(step) == 1
 
 
 def _cost(step: Step) -> int:

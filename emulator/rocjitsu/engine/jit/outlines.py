@@ -1,6 +1,8 @@
 """What trace formation needs to know about a block, worked out once when the block gets warm."""
 
+import operator
 from collections.abc import Iterator
+from functools import reduce
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -62,6 +64,7 @@ class Outline:
             code.has_watched_registers or self.multiplies_matrices
         )
         self.ops = list(self._outlined())
+        self.vectors_written = reduce(operator.or_, (op.vectors_written for op in self.ops))
         self.traceable_length = len(
             list(takewhile(lambda op: op.is_traceable or op.counts_stretch, self.ops))
         )

@@ -1,6 +1,7 @@
 """The accesses of a trace. Each has the one way that its profile suggests, behind guards."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial, reduce
 
 from rocjitsu.engine.abi.slots import HandlerFrame
@@ -24,7 +25,7 @@ from rocjitsu.ir.bit_logic import is_full
 from rocjitsu.ir.control import set_bits
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import I32, I64, U32, U64, UNSIGNED, Int, where
-from rocjitsu.ir.vectors import all_zero, concatenate, every_lane, has_mask_registers, unpack_mask
+from rocjitsu.ir.vectors import all_zero, concatenate, every_lane, has_mask_registers, opaque, unpack_mask
 from rocjitsu.isa.semantics.wave import Address
 from rocjitsu.isa.traits import Space
 
@@ -42,7 +43,10 @@ class TransactionMemory(GeneralMemory):
         if address.space is Space.SCRATCH:
             return self._load_scratch(address, size, lanes)
         runs = self._runs(address, size, lanes, self._pattern, writing=False)
-        return _load(runs, size, is_shared=address.space is Space.GLOBAL)
+        dwords = _load(runs, size, is_shared=address.space is Space.GLOBAL)
+        if address.space is Space.LDS and len(runs.leaders) <= FEW_RUNS:
+            self._transaction.registers.may_postpone(dwords, partial(_load_again, runs, size))
+        return dwords
 
     def load_uniform(self, address: U64, dwords: int) -> list[U32]:
         self._transaction.is_fresh, entry = False, self._tlb_entry()
@@ -175,6 +179,13 @@ class TransactionMemory(GeneralMemory):
 
 def _load(runs: Runs, size: int, is_shared: bool) -> list[U32]:
     return [concatenate(parts) for parts in zip(*load_runs(runs, size, is_shared), strict=True)]
+
+
+def _load_again(runs: Runs, size: int) -> list[U32]:
+    """Load from the LDS, in a way that LLVM cannot merge with the first load."""
+    again = copy(runs)
+    again.origin += opaque(I64(0))
+    return _load(again, size, is_shared=False)
 
 
 def _scatter(runs: Runs, size: int, dwords: Sequence[U32], chosen: Int) -> None:

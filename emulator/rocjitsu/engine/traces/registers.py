@@ -14,6 +14,7 @@ from rocjitsu.ir.vectors import halves, has_mask_registers, join, unpack_mask
 from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.modifiers import insert
 from rocjitsu.isa.semantics.wave import Product
+from rocjitsu.isa.traits import Space
 
 _SCC = SCALAR_REGISTERS  # its bit in `Needed.scalars`
 
@@ -40,13 +41,17 @@ class PendingRegisters:
         self._dirty: set[int] = set()
         self._vectors: dict[int, tuple[_Write, ...]] = {}  # the latest write first
         self._loaded: dict[int, U32] = {}
+        self._postponed: dict[str, tuple[Callable[[], list[U32]], int]] = {}  # a load, and one of its dwords
         self._committed: frozenset[int] = frozenset()  # the vector registers of earlier transactions
+        # These stay loaded after a commit, so that LLVM tests their pattern only once.
+        self.lds_addresses: frozenset[int] = frozenset()
         self._remember(Register.EXEC, wave.exec(lanes))
 
     def fork(self) -> "PendingRegisters":
         other = copy(self)
         other._scalars, other._dirty = dict(self._scalars), set(self._dirty)
         other._vectors, other._loaded = dict(self._vectors), dict(self._loaded)
+        other._postponed = dict(self._postponed)
         return other
 
     @property
@@ -106,17 +111,25 @@ class PendingRegisters:
         def merged(writes: Sequence[_Write]) -> U32:
             if not writes:
                 return in_memory()
-            if is_subset(lanes, writes[0].lanes):
-                return writes[0].value
-            if are_disjoint(lanes, writes[0].lanes):
+            value, written = writes[0]
+            if are_disjoint(lanes, written) and not is_subset(lanes, written):
                 return merged(writes[1:])
-            return where(unpack_mask(writes[0].lanes), writes[0].value, merged(writes[1:]))
+            if value.ir in self._postponed:
+                load, dword = self._postponed[value.ir]
+                value = load()[dword]
+            return (
+                value if is_subset(lanes, written) else where(unpack_mask(written), value, merged(writes[1:]))
+            )
 
         return merged(self._vectors.get(register, ()))
 
     def set_vector(self, register: int, value: U32, lanes: Int) -> None:
         showing = [write for write in self._vectors.get(register, ()) if not is_subset(write.lanes, lanes)]
         self._vectors[register] = (_Write(value, lanes), *showing)
+
+    def may_postpone(self, dwords: Sequence[U32], load: Callable[[], list[U32]]) -> None:
+        """Have `load` give these values where they are used, so they take no host registers until then."""
+        self._postponed.update({dword.ir: (load, index) for index, dword in enumerate(dwords)})
 
     def commit(self, needed: Needed) -> None:
         """Store the registers that are needed, and forget the others."""
@@ -134,7 +147,13 @@ class PendingRegisters:
             (self._wave.pointer + sgpr_offset(Register.EXEC)).store(active)
         self._store_scalars(left - exec_registers - {_SCC})
         self._committed = self._committed.union(self._vectors, self._loaded)
-        self._vectors, self._loaded, self._dirty = {}, {}, set()
+        self._postponed = {}
+        kept = self.lds_addresses.intersection(self._loaded).difference(self._vectors)
+        self._vectors, self._loaded, self._dirty = (
+            {},
+            {each: self._loaded[each] for each in sorted(kept)},
+            set(),
+        )
 
     def _store_scalars(self, registers: set[int]) -> None:
         """Pairs are stored whole, since one load of both halves would wait for them to reach the cache."""
@@ -162,6 +181,8 @@ class StepRegisters(RegisterFile):
         self._pending, self._wave, self._lanes = pending, wave, step.form.config.lanes
         self._lanes_read = pending.all_lanes if step.across_lanes else pending.exec
         self._first_block = current().block
+        if step.form.space is Space.LDS and "addr" in self._fields:
+            pending.lds_addresses |= {self._vector_number("addr")}
 
     def field(self, name: str) -> U32:
         return U32(self._fields[name])

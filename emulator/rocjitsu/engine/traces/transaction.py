@@ -64,9 +64,13 @@ class Transaction:
             start, extent, step = self._lds_reaches.popitem()[1]
             with when(start + extent > self.frame.workgroup.lds_bytes.to(I64), likely=False):
                 self._miss(self._start, step)
-        for store in self._stores:
-            store()
-        self.registers.commit(needed)
+        self.registers.commit(needed)  # first, since it may still load from the LDS
+        if self._stores:
+            # LLVM cannot know that a flat address may lead to the LDS.
+            self.frame.workgroup.lds.clobber()
+            for store in self._stores:
+                store()
+            self.frame.workgroup.lds.clobber()
         if self.instructions:
             self.frame.workgroup.executed += self.instructions
         self.instructions, self.is_fresh, self._start, self._stores = 0, False, next_slot, ()
