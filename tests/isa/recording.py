@@ -105,7 +105,8 @@ class RecordingWave(Wave):
         with function.writing():
             change(kind("%old"), U32(0))
         operations = re.findall(r"= (\w+(?: o?eq)?)", function.text())
-        computed = [each for each in operations if each not in ("bitcast", "extractelement")]
+        fetching = ("bitcast", "mul", "zext", "getelementptr", "load")  # a lane's operands from their arrays
+        computed = [each for each in operations if each not in fetching]
         if "%old" not in function.text():
             atomic = AtomicKind.SWAP
         elif computed in (["icmp eq", "select"], ["fcmp oeq", "select"]):
