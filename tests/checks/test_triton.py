@@ -28,6 +28,10 @@ def test_each_bug_is_found_on_its_line(arch):
     # Triton's cache may hold these kernels with the path of another checkout.
     found = {(each["kind"], Path(each["source"]).name) for each in run.report["findings"]}
     assert found == planted, run.stderr
+    (inlined,) = [each for each in run.report["findings"] if each["kernel"] == "mask_that_is_one_too_long"]
+    numbers = [int(frame["source"].rpartition(":")[2]) for frame in inlined["frames"]]
+    calls = [SCRIPT.read_text().splitlines()[number - 1].partition("(")[0].strip() for number in numbers]
+    assert calls == ["tl.store", "store_ones"]
     assert {each["allocation"]["size"] for each in run.report["findings"] if each["kind"] != "race"} == {4000}
 
 

@@ -19,9 +19,14 @@ def load_without_a_mask(out, values, count):
 
 
 @triton.jit
+def store_ones(places, mask):
+    tl.store(places, 1.0, mask)  # out-of-bounds
+
+
+@triton.jit
 def mask_that_is_one_too_long(out, values, count):
     at = tl.program_id(0) * 256 + tl.arange(0, 256)
-    tl.store(out + at, 1.0, at < count + (0 if REPAIRED else 1))  # out-of-bounds
+    store_ones(out + at, at < count + (0 if REPAIRED else 1))
 
 
 @triton.jit

@@ -50,5 +50,7 @@ def test_damaged_debug_information_gives_a_line_or_none():
     for header in sections * 10:
         damaged = bytearray(code)
         damaged[header.offset + chance.randrange(header.size)] = chance.randrange(256)
-        answers.add(type(LineTable(bytes(damaged)).at(pcs_of(code)[0])))
+        table, pc = LineTable(bytes(damaged)), pcs_of(code)[0]
+        answers.add(type(table.at(pc)))
+        assert table.at(pc) == next((frame.source for frame in table.frames_at(pc)), None)
     assert answers == {str, type(None)}

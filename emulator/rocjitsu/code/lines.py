@@ -1,4 +1,4 @@
-"""The source lines that a code object's debug information gives for its instructions."""
+"""The source lines and inlined calls that a code object's debug information gives for its instructions."""
 
 import bisect
 import io
@@ -7,7 +7,46 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from rocjitsu.code.inlining import FunctionRanges
+
 MAX_ROWS = 2_000_000
+
+
+class Frame(NamedTuple):
+    """A place in the source of one function."""
+
+    function: str | None  # demangled
+    source: str  # file:line
+    column: int | None
+
+
+# The place of an instruction, and then those of the inlined calls that lead to it, from the inside out.
+Frames = tuple[Frame, ...]
+
+
+def describe_frames(frames: Frames) -> str:
+    return ", inlined at ".join(frame.source for frame in frames)
+
+
+class _Unit:
+    """A compilation unit. Its functions are slow to read, so that waits for the first look-up."""
+
+    def __init__(self, unit: Any, files: dict[int, str]) -> None:
+        self._unit, self.files = unit, files
+
+    def frames_at(self, pc: int, source: str, column: int) -> Frames:
+        frames = []
+        for call in self._functions.calls_at(pc) if self._functions else ():
+            frames.append(Frame(call.function, source, column or None))
+            source, column = f"{self.files.get(call.file, '?')}:{call.line}", call.column
+        return tuple(frames)
+
+    @cached_property
+    def _functions(self) -> FunctionRanges | None:
+        try:
+            return FunctionRanges(self._unit)
+        except Exception:  # as for the line table
+            return None
 
 
 class _LineRow(NamedTuple):
@@ -16,6 +55,9 @@ class _LineRow(NamedTuple):
     pc: int
     is_start: bool  # so that a sequence which begins where another ends comes after it
     source: str | None
+    column: int
+    unit: _Unit
+    lender: int | None  # if the row has no line of its own, a PC of the row whose line it takes
 
 
 class LineTable:
@@ -23,11 +65,32 @@ class LineTable:
 
     def __init__(self, code_object: bytes | memoryview) -> None:
         self._data = code_object
+        self._frames: dict[int, Frames] = {}
 
     def at(self, pc: int) -> str | None:
         """`file:line`, or None if the code object does not say."""
+        row = self._row_at(pc)
+        return row.source if row else None
+
+    def frames_at(self, pc: int) -> Frames:
+        """The line of a PC and the inlined calls that lead to it, as far as the code object says."""
+        if pc not in self._frames:
+            self._frames[pc] = self._read_frames(pc)
+        return self._frames[pc]
+
+    def _read_frames(self, pc: int) -> Frames:
+        row = self._row_at(pc)
+        if not (row and row.source):
+            return ()
+        try:
+            frames = row.unit.frames_at(row.lender or pc, row.source, row.column)
+        except Exception:  # as for the line table
+            frames = ()
+        return frames or (Frame(None, row.source, row.column or None),)
+
+    def _row_at(self, pc: int) -> _LineRow | None:
         index = bisect.bisect_right(self._rows, pc, key=lambda row: row.pc)
-        return self._rows[index - 1].source if index else None
+        return self._rows[index - 1] if index else None
 
     @cached_property
     def _rows(self) -> list[_LineRow]:
@@ -49,15 +112,17 @@ def _read(data: bytes) -> Iterator[_LineRow]:
 
     reader: Any = ELFFile
     dwarf = reader(io.BytesIO(data)).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-    for unit in dwarf.iter_CUs():
-        if program := dwarf.line_program_for_CU(unit):
-            files, source = _files(program.header), None
+    for entries in dwarf.iter_CUs():
+        if program := dwarf.line_program_for_CU(entries):
+            unit, source, column, lender = _Unit(entries, _files(program.header)), None, 0, None
             for state in filter(None, (entry.state for entry in program.get_entries())):
                 if state.end_sequence:
                     source = None
-                elif state.line:  # line 0 is what the compiler merged or made up; the one before is closest
-                    source = f"{files[state.file]}:{state.line}"
-                yield _LineRow(state.address, not state.end_sequence, source)
+                elif not state.line:  # the compiler merged it or made it up; the line before is closest
+                    lender = lender or state.address - 1
+                else:
+                    source, column, lender = f"{unit.files[state.file]}:{state.line}", state.column, None
+                yield _LineRow(state.address, not state.end_sequence, source, column, unit, lender)
 
 
 def _files(header: Any) -> dict[int, str]:

@@ -18,6 +18,7 @@ from rocjitsu.checks import parse_checks
 from rocjitsu.checks.checker import Checks
 from rocjitsu.code import elf
 from rocjitsu.code.code_object import CodeObject
+from rocjitsu.code.demangling import demangled
 from rocjitsu.code.files import code_objects, map_file
 from rocjitsu.code.image import image_size, lay_out
 from rocjitsu.code.lines import LineTable
@@ -25,10 +26,11 @@ from rocjitsu.code.reading import BadCode
 from rocjitsu.direct import arguments
 from rocjitsu.engine.engine import Engine
 from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
-from rocjitsu.engine.launch import DispatchStatus, Fault, Launch
+from rocjitsu.engine.launch import DispatchStatus, Launch
 from rocjitsu.engine.scheduling.dispatch import Dispatch
 from rocjitsu.engine.scheduling.timing import Timeout
 from rocjitsu.engine.settings import promotion_threshold, wants_fast_paths
+from rocjitsu.gpu.activity import Finding, FindingList
 from rocjitsu.hardware.models import chip_for
 from rocjitsu.host.eviction import CacheLease
 from rocjitsu.isa.features import Target
@@ -48,12 +50,14 @@ Extent = int | Sequence[int]
 class KernelFault(RuntimeError):
     """A kernel went wrong. The attributes mean what a report's findings do."""
 
-    def __init__(self, kernel: str, fault: Fault, base: int, lines: LineTable) -> None:
-        self.kind, self.kernel, self.pc = str(fault.kind), kernel, fault.pc - base
-        self.workgroup, self.lane, self.address = fault.workgroup, fault.lane, fault.address
-        self.instruction, self.source, self.count = fault.instruction, lines.at(self.pc), fault.times
+    def __init__(self, finding: Finding) -> None:
+        self.kind, self.kernel, self.pc = str(finding.kind), finding.kernel, finding.pc
+        self.workgroup, self.lane, self.address = finding.workgroup, finding.lane, finding.address
+        self.instruction, self.source, self.count = finding.instruction, finding.source, finding.times
+        self.frames, self.other_pcs = finding.frames, finding.other_pcs
+        self.demangled_kernel = finding.kernel and demangled(finding.kernel)
         self.findings = [self]  # all the findings of the launch
-        super().__init__(fault.describe(kernel, base, lines.at))
+        super().__init__(finding.message)
 
 
 def load(
@@ -159,8 +163,10 @@ class Program:
                 for region in map(_region_of, arrays):
                     self._space.unmap(region.start, region.size)
         if faults := [*dispatch.findings, *filter(None, [dispatch.fault])]:
-            lines = LineTable(code.data)
-            first, *others = (KernelFault(kernel, fault, base, lines) for fault in faults)
+            lines, findings = LineTable(code.data), FindingList()
+            for fault in faults:
+                findings.add(Finding.of(fault, kernel, base, lines.frames_at))
+            first, *others = map(KernelFault, findings)
             for other in others:
                 first.findings.append(other)
                 first.add_note(f"also {other.kind}: {other}")

@@ -7,8 +7,10 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rocjitsu.code.demangling import demangled
+from rocjitsu.code.lines import Frames, describe_frames
 from rocjitsu.engine.launch import CHECKED_KINDS, Fault, FaultKind
 
 
@@ -27,29 +29,63 @@ class Finding(NamedTuple):
     source: str | None = None  # file:line
     times: int = 1
     allocation: dict[str, int] | None = None
-    related: dict[str, object] | None = None
+    related: dict[str, Any] | None = None
+    frames: Frames = ()
+    other_pcs: tuple[int, ...] = ()  # of the instructions whose findings were merged into this one
 
     @classmethod
-    def of(cls, fault: Fault, kernel: str, origin: int, source_of: Callable[[int], str | None]) -> "Finding":
+    def of(cls, fault: Fault, kernel: str, origin: int, frames_at: Callable[[int], Frames]) -> "Finding":
         """The finding for a fault of the engine, with its PCs counted from `origin`."""
         pc, other = fault.pc - origin, fault.related
-        message = fault.describe(kernel, origin, source_of)
+        message = fault.describe(demangled(kernel), origin, lambda at: describe_frames(frames_at(at)))
         where = (kernel, pc, fault.instruction, fault.workgroup, fault.lane, fault.address)
         allocation = fault.allocation and dict(zip(("address", "size"), fault.allocation, strict=True))
         related = None
         if other:
-            related = other._asdict() | {"pc": other.pc - origin, "source": source_of(other.pc - origin)}
-        return cls(fault.kind, message, *where, None, source_of(pc), fault.times, allocation, related)
+            frames = frames_at(other.pc - origin)
+            related = other._asdict() | {"pc": other.pc - origin, "source": _source(frames), "frames": frames}
+        frames = frames_at(pc)
+        return cls(
+            fault.kind, message, *where, None, _source(frames), fault.times, allocation, related, frames
+        )
 
     @property
     def site(self) -> Hashable:
         """The key by which a check's repeated findings are merged.
 
-        The order of a race's accesses is ignored.
+        That is a place in the source, of which a compiler may make many copies, or else a PC. A race has two
+        in either order. Their columns are ignored, so that the races of `x = x + 1` are one.
         """
         if self.kind == FaultKind.RACE and self.related:
-            return self.kind, self.kernel, frozenset((self.pc, self.related["pc"]))
-        return self.kind, self.kernel, self.pc
+            accesses = (self.frames, self.pc), (self.related.get("frames", ()), self.related["pc"])
+            return self.kind, self.kernel, frozenset(describe_frames(frames) or pc for frames, pc in accesses)
+        return self.kind, self.kernel, self.frames or self.pc
+
+    def merged_with(self, later: "Finding") -> "Finding":
+        pcs = {*self.other_pcs, later.pc} - {self.pc}
+        other_pcs = tuple(sorted(pc for pc in pcs if pc is not None))
+        return self._replace(times=self.times + later.times, other_pcs=other_pcs)
+
+
+def _source(frames: Frames) -> str | None:
+    return frames[0].source if frames else None
+
+
+class FindingList(list[Finding]):
+    """Findings in the order of their first occurrence. What a check finds again at a site is only counted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sites: dict[Hashable, int] = {}  # the index of each site's finding
+
+    def add(self, finding: Finding) -> bool:
+        """Adds or merges a finding, and says whether it is new."""
+        index = len(self)
+        if finding.kind in CHECKED_KINDS and (first := self._sites.setdefault(finding.site, index)) != index:
+            self[first] = self[first].merged_with(finding)
+            return False
+        self.append(finding)
+        return True
 
 
 @dataclass(slots=True)
@@ -99,11 +135,10 @@ class GpuActivity:
         on_span: Callable[[TraceSpan], None] | None = None,
     ) -> None:
         self.on_span = on_span  # only the command processor calls it
-        self.findings: list[Finding] = []
+        self.findings = FindingList()
         self.status = ""  # slow work other than a kernel, such as compiling
         self.running: RunningKernel | None = None  # a kernel that has outlasted its first slice
         self._on_finding = on_finding
-        self._sites: dict[Hashable, int] = {}  # the index of each site's finding
         self._kernels: dict[str, KernelStats] = {}
         self._cpu_fallbacks: Counter[str] = Counter()
         self._cpu_fallback_reasons: dict[str, set[str]] = {}
@@ -154,13 +189,8 @@ class GpuActivity:
         with self._lock:
             self._occurrences += 1
             self._last_occurrences[finding.site, finding.pid] = self._occurrences, finding
-        index = len(self.findings)
-        if finding.kind in CHECKED_KINDS and (first := self._sites.setdefault(finding.site, index)) != index:
-            earlier = self.findings[first]
-            self.findings[first] = earlier._replace(times=earlier.times + finding.times)
-            return
-        self.findings.append(finding)
-        self._on_finding(finding)
+        if self.findings.add(finding):
+            self._on_finding(finding)
 
     def add_cpu_fallback(self, operation: str, reason: str, count: int) -> None:
         with self._lock:

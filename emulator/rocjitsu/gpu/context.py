@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
+from rocjitsu.code.lines import Frames
 from rocjitsu.gpu.checking import NoChecks, ProcessChecks
 from rocjitsu.hardware.models import Model
 from rocjitsu.memory.address_space import AddressSpace, BadAddress
@@ -59,8 +60,8 @@ class HostInterface(Protocol):
         """Tells the runtime that the GPU has hung."""
 
 
-# Takes the address of a loaded code object and a PC in it. Gives the file and line, if they are known.
-SourceLines = Callable[[int, int], str | None]
+# Takes the address of a loaded code object and a PC in it. Gives the frames there, if they are known.
+SourceLines = Callable[[int, int], Frames]
 
 
 class DeviceContext:
@@ -83,7 +84,7 @@ class DeviceContext:
         self.gpu_index = 0  # in the order that the runtime lists them
         self.checker = checker or NoChecks()
         self.space = AddressSpace()
-        self.source_lines: SourceLines = lambda origin, pc: None
+        self.source_lines: SourceLines = lambda origin, pc: ()
         self.is_halted = False  # for good: by a memory fault, a hang or the end of its process
         self.is_stalled: Callable[[], bool] = lambda: False  # by a process that has been stopped
 

@@ -10,6 +10,8 @@ from rocjitsu.checks.checker import Checks
 from rocjitsu.cli.launcher.command import Termination
 from rocjitsu.cli.launcher.outputs import OutputFile
 from rocjitsu.cli.options import RunOptions
+from rocjitsu.code.demangling import demangled
+from rocjitsu.code.lines import Frames, describe_frames
 from rocjitsu.gpu.activity import Finding, GpuActivity, KernelStats
 from rocjitsu.host.text import counted
 
@@ -64,7 +66,15 @@ def _kernel_entry(kernel: KernelStats, checks: Checks) -> dict[str, object]:
 def _finding_entry(finding: Finding) -> dict[str, object]:
     entry = finding._asdict()
     entry["count"] = entry.pop("times")
+    entry["demangled_kernel"] = finding.kernel and demangled(finding.kernel)
+    entry["frames"] = _frame_entries(finding.frames)
+    if related := finding.related:
+        entry["related"] = related | {"frames": _frame_entries(related.get("frames", ()))}
     return entry
+
+
+def _frame_entries(frames: Frames) -> list[dict[str, object]]:
+    return [frame._asdict() for frame in frames]
 
 
 def describe_finding(finding: Finding) -> str:
@@ -92,8 +102,8 @@ def summary(outcome: RunOutcome) -> Iterator[str]:
                 yield f"  {operation}: {'; '.join(reasons)}"
     for finding in activity.findings:
         if finding.times > 1:
-            place = finding.source or f"pc {finding.pc:#x}"
-            yield f"{finding.kind} in {finding.kernel} at {place}: {finding.times:,} times"
+            place = describe_frames(finding.frames) or f"pc {finding.pc:#x}"
+            yield f"{finding.kind} in {demangled(finding.kernel or '')} at {place}: {finding.times:,} times"
     if kinds := Counter(finding.kind for finding in activity.findings):
         yield f"{counted(kinds.total(), 'finding')}: {_list_counts(kinds, len(kinds))}"
     elif checks := sorted(outcome.checks.names):

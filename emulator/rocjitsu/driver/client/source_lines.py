@@ -9,7 +9,7 @@ import struct
 from functools import lru_cache
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from rocjitsu.code.lines import LineTable
+from rocjitsu.code.lines import Frames, LineTable
 from rocjitsu.driver.client.channel import Channel
 from rocjitsu.memory.shared_memory import PAGE_BYTES
 
@@ -26,13 +26,13 @@ class SourceLineReader:
         self._process, self._r_debug = process, r_debug
         self._table = lru_cache(maxsize=16)(self._read_table)
 
-    def __call__(self, origin: int, pc: int) -> str | None:
-        """The `file:line` of a PC in the code object that is loaded at `origin`, if it is known."""
+    def __call__(self, origin: int, pc: int) -> Frames:
+        """The frames at a PC in the code object that is loaded at `origin`, if they are known."""
         try:
             uri = self._uri(origin)
-            return self._table(origin, uri).at(pc) if uri else None
+            return self._table(origin, uri).frames_at(pc) if uri else ()
         except (OSError, ValueError, KeyError, OverflowError):  # the application may have damaged the list
-            return None
+            return ()
 
     def _uri(self, origin: int) -> str | None:
         (entry,) = _FIRST_ENTRY.unpack(self._process.read(self._r_debug, _FIRST_ENTRY.size))
