@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 # After one of these, HIP is of no more use to the process.
 _FAULTS = ("memory-fault", "trap", "illegal-instruction", "timeout")
+_MAX_TEXT_BYTES = 16_000  # the shim cuts a longer notice short
 
 
 class FindingsUpdate(NamedTuple):
     """What a process and its descendants have caused since a mark."""
 
     findings: list[str]
+    suppressed_faults: list[str]  # they still explain why a process has died
     has_faulted: bool  # the process itself
     is_busy: bool  # some of their GPU work has yet to run
     mark: int  # ask with this to hear only of what happens from now on
@@ -24,11 +26,25 @@ def findings_since(pid: int, since: int) -> FindingsUpdate:
     answer = _query("findings", pid, since)
     findings = answer["findings"]
     return FindingsUpdate(
-        [_printable(f"{finding['kind']}: {finding['message']}") for finding in findings],
+        [_describe(finding) for finding in findings if not finding["suppressed"]],
+        [_describe(finding) for finding in findings if finding["suppressed"] and finding["kind"] in _FAULTS],
         any(finding["pid"] == pid and finding["kind"] in _FAULTS for finding in findings),
         answer["is_busy"],
         answer["mark"],
     )
+
+
+def _describe(finding: dict[str, Any]) -> str:
+    return _printable(f"{finding['kind']}: {finding['message']}")
+
+
+def suppress(rules: list[tuple[str, str]]) -> str | None:
+    """Sets the rules of this process and its descendants, each with its origin. Gives the error, if any."""
+    text = "\n".join(f"{_printable(rule)}\t{_printable(origin)}" for rule, origin in rules)
+    if len(text.encode()) > _MAX_TEXT_BYTES:
+        return f"a test's rules take at most {_MAX_TEXT_BYTES:,} bytes"
+    error: str | None = _query("suppress", os.getpid(), text=text)
+    return error
 
 
 def targets_by_name() -> dict[str, str]:
@@ -45,8 +61,8 @@ def scratch_file(name: str) -> Path:
     return _RUN_FOLDER / f"pytest-{name}"
 
 
-def _query(kind: str, first: int = 0, second: int = 0) -> Any:
-    descriptor = _notice(kind.encode(), b"", ctypes.c_uint64(first), ctypes.c_uint64(second))
+def _query(kind: str, first: int = 0, second: int = 0, text: str = "") -> Any:
+    descriptor = _notice(kind.encode(), text.encode(), ctypes.c_uint64(first), ctypes.c_uint64(second))
     if descriptor < 0:
         raise ConnectionError("rocjitsu: the emulator does not answer")
     with open(descriptor, "rb") as answer:

@@ -53,7 +53,8 @@ def missing_report(worker: str, last_logged: ReportFields) -> ReportFields | Non
     if text is None:
         if not emulator.findings_since(test.pid, test.mark).has_faulted:
             return None
-        text = "\n".join(emulator.findings_since(test.pid, mark).findings)
+        update = emulator.findings_since(test.pid, mark)
+        text = "\n".join([*update.findings, *update.suppressed_faults])
     return {
         "nodeid": test.nodeid,
         "location": tuple(test.location),

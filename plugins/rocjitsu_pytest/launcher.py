@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rocjitsu_pytest import children
-from rocjitsu_pytest.plugin import INSIDE
+from rocjitsu_pytest.plugin import INSIDE, forwarded
 
 # -P keeps the suite's own modules from hiding ours.
 _MODULE = (sys.executable, "-P", "-m")
@@ -50,9 +50,8 @@ class TargetLauncher:
             raise pytest.UsageError(trial.stderr.strip())
 
     def _emulator(self, target: str) -> list[str]:
-        check = self._options.rocjitsu_check
-        checking = [] if check is None else [f"--check={check}"]
-        return [*_MODULE, "rocjitsu.cli.run", f"--arch={target}", *checking]
+        options = (f"--{name}={value}" for name, value in forwarded(self._options).items())
+        return [*_MODULE, "rocjitsu.cli.run", f"--arch={target}", *options]
 
     def _command(self, target: str) -> list[str]:
         emulator, added = self._emulator(target), [INSIDE]

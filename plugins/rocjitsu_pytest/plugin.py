@@ -1,4 +1,4 @@
-"""What every pytest loads: the options and the marker. The rest is imported only for `--rocjitsu`.
+"""What every pytest loads: the options and the markers. The rest is imported only for `--rocjitsu`.
 
 pytest (launcher.py) > rocjitsu-run > supervisor.py > pytest (findings.py) > xdist's workers (findings.py)
 """
@@ -8,6 +8,11 @@ import argparse
 import pytest
 
 INSIDE = "--rocjitsu-inside"
+# The options that go on to rocjitsu-run, where `--rocjitsu-check` is `--check`: each with its value and help.
+FORWARDED = {
+    "check": ("LIST", "also look for bugs in kernels, as rocjitsu-run --check does; all is a good start"),
+    "suppress": ("FILE", "rules for findings that fail no test"),
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,11 +23,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="run the tests on each of these emulated GPUs, such as gfx942 or mi300x,gfx1201;"
         " a test fails if its GPU work causes a finding",
     )
-    group.addoption(
-        "--rocjitsu-check",
-        metavar="LIST",
-        help="also look for these kinds of bug in kernels: memory, races, hazards or all",
-    )
+    for name, (metavar, meaning) in FORWARDED.items():
+        group.addoption(f"--rocjitsu-{name}", metavar=metavar, help=meaning)
     group.addoption(INSIDE, action="store_true", help=argparse.SUPPRESS)
 
 
@@ -38,15 +40,24 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         # This process has no GPU, so it must not load the suite's conftest.py, nor meet that file's options.
         options.noconftest = True
         args.clear()
-    elif options.rocjitsu_check is not None:
-        raise pytest.UsageError("--rocjitsu-check needs a target, as in --rocjitsu gfx942")
+    elif given := forwarded(options):
+        raise pytest.UsageError(f"--rocjitsu-{min(given)} needs a target, as in --rocjitsu gfx942")
+
+
+def forwarded(options: argparse.Namespace) -> dict[str, str]:
+    """The values of those options for rocjitsu-run that were given."""
+    return {name: value for name in FORWARDED if (value := getattr(options, f"rocjitsu_{name}")) is not None}
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "rocjitsu(*targets): with --rocjitsu, skip the test on other targets")
+    config.addinivalue_line(
+        "markers", "rocjitsu_suppress(*kinds, kernel, source): these findings do not fail the test"
+    )
     if config.getoption(INSIDE):
-        from rocjitsu_pytest import findings, recovery, targets
+        from rocjitsu_pytest import findings, recovery, suppressing, targets
 
         config.pluginmanager.register(targets, "rocjitsu-targets")
+        config.pluginmanager.register(suppressing, "rocjitsu-suppressing")
         config.pluginmanager.register(findings.FindingReporter(config), "rocjitsu-findings")
         config.pluginmanager.register(recovery.Recovery(config), "rocjitsu-recovery")

@@ -248,3 +248,47 @@ def test_a_misspelt_target_in_a_marker_is_an_error(suite):
     suite.write("@pytest.mark.rocjitsu('gfx942', 'gfx492')\ndef test_it(): pass")
     assert suite.run("--rocjitsu", "gfx942").status == 1
     assert "not gfx492" in suite.verdicts()["test_it"]
+
+
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n2"], marks=pytest.mark.long)])
+def test_a_marker_suppresses_findings_for_its_own_test(suite, workers):
+    suite.write("""
+        import gpu
+        suppress = pytest.mark.rocjitsu_suppress
+        @suppress("race", "Out-Of-Bounds", kernel="sto*")
+        @pytest.mark.parametrize("overruns", [0, 1])
+        def test_marked(overruns): gpu.overrun() if overruns else gpu.works()
+        def test_unmarked(): gpu.overrun()
+        @suppress("out-of-bounds")
+        def test_child(): subprocess.run([sys.executable, "-c", "import gpu; gpu.overrun(); gpu.works()"])
+        @suppress("out-of-bounds", kernel="another kernel")
+        def test_other_kernel(): gpu.overrun()
+        @suppress("races")
+        def test_misspelt(): pass
+        def test_in_the_file(): gpu.launch("dawdle_and_store", gpu.allocate(4) + 4)
+    """)
+    (suite.folder / "rules").write_text("all kernel=dawdle*")
+    options = ["--rocjitsu-check=memory", "--rocjitsu-suppress=rules", "--strict-markers", *workers]
+    run = suite.run("--rocjitsu", "gfx942", *options)
+    verdicts = suite.verdicts()
+    for name in ("test_unmarked", "test_other_kernel"):
+        assert verdicts.pop(name).startswith("failure: out-of-bounds: ")
+    assert "'races' is no kind" in verdicts.pop("test_misspelt")
+    assert list(verdicts.values()) == ["passed"] * 4
+    (unused,) = [line for line in run.stderr.splitlines() if "matched nothing" in line]
+    assert "test_it.py::test_other_kernel" in unused
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("runtime", "status"), [("managed", 1), ("system", 0)])
+def test_a_suppressed_fault_fails_a_test_only_by_killing_it(suite, runtime, status):
+    suite.write("""
+        import gpu
+        @pytest.mark.rocjitsu_suppress("memory-fault")
+        def test_fault(): pytest.raises(AssertionError, gpu.fault)
+        def test_next(): gpu.works()
+    """)
+    command = (PYTEST,) if runtime == "managed" else (*container(), "pytest")
+    assert suite.run("--rocjitsu", "gfx942", command=command, ROCJITSU_ROCM=runtime).status == status
+    assert suite.verdicts()["test_fault"].startswith(f"failure: {FAULT}" if status else "passed")
+    assert suite.verdicts()["test_next"] == "passed"

@@ -1,6 +1,7 @@
 """The options of `rocjitsu-run`, each of which can also come from a variable."""
 
 import argparse
+import itertools
 import math
 import os
 import re
@@ -11,6 +12,7 @@ from typing import NamedTuple, NoReturn
 from rocjitsu.checks import CHECKS, parse_checks
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, GpuSettings
+from rocjitsu.gpu.suppressions import Rule, read_rules
 from rocjitsu.hardware.models import MODELS, USUAL_COMPUTE_UNITS, Model, find_model
 from rocjitsu.host import sizes, text
 
@@ -35,6 +37,7 @@ class RunOptions(NamedTuple):
     checks: frozenset[str]
     instrument: bool
     autotune: str
+    suppressions: list[Rule]
 
 
 class Option(NamedTuple):
@@ -144,6 +147,7 @@ OPTIONS = (
     REPORT,
     TRACE,
     Option("--check", "LIST", parse_checks, "none", f"look for bugs in kernels: {', '.join(CHECKS)} or all"),
+    Option("--suppress", "FILE", Path, None, "rules for findings to leave out of the exit status"),
     Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),
     Option("--instrument", None, _switch, "0", "count runs of every basic block with real probe code"),
     Option(
@@ -233,14 +237,20 @@ def parse(words: Sequence[str]) -> RunOptions:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         parser.error("give a command to run, as in `rocjitsu-run python model.py`; --help lists the options")
-    if arguments.report and arguments.trace and arguments.report.resolve() == arguments.trace.resolve():
-        parser.error("--report and --trace name the same file")
+    for first, second in itertools.combinations(("report", "trace", "suppress"), 2):
+        one, other = getattr(arguments, first), getattr(arguments, second)
+        if one and other and one.resolve() == other.resolve():
+            parser.error(f"--{first} and --{second} name the same file")
     if (target := arguments.translate_to) and arguments.arch.target not in SOURCES[target]:
         parser.error(f"--translate-to {target.name} needs --arch {source_names(target)}")
     try:
         model = _with_compute_units(arguments.arch, arguments.compute_units)
     except ValueError as error:
         parser.error(f"--compute-units {arguments.compute_units} with {arguments.arch.product}: {error}")
+    try:
+        suppressions = read_rules(arguments.suppress) if arguments.suppress else []
+    except ValueError as error:
+        parser.error(f"--suppress: {error}")
     settings = GpuSettings(
         model=model,
         gpus=arguments.gpus,
@@ -260,6 +270,7 @@ def parse(words: Sequence[str]) -> RunOptions:
         arguments.check,
         arguments.instrument,
         arguments.autotune,
+        suppressions,
     )
 
 

@@ -25,6 +25,7 @@ from rocjitsu.cli.options import OWN_FAILURE, REPORT, TRACE, RunOptions, parse
 from rocjitsu.driver import shim_library
 from rocjitsu.engine.native.host import UnsupportedHost, this_host
 from rocjitsu.gpu.activity import GpuActivity
+from rocjitsu.gpu.suppressions import Suppressions
 from rocjitsu.host import cache, eviction, text
 from rocjitsu.host.errors import SetupError
 
@@ -52,6 +53,7 @@ def _run_and_report(options: RunOptions) -> Termination:
     activity = GpuActivity(
         on_finding=lambda finding: text.say(report.describe_finding(finding)),
         on_span=trace.add if trace else None,
+        suppressions=Suppressions(options.suppressions),
     )
     checks = Checks(options.checks, counting=report_file is not None)
     lease, command_ran = None, False
@@ -68,7 +70,7 @@ def _run_and_report(options: RunOptions) -> Termination:
         termination = _fail(error)
     except Interrupted as interruption:
         termination = Termination.by_signal(interruption.number)
-    if activity.findings and termination.status == 0:
+    if activity.unsuppressed_findings and termination.status == 0:
         termination = Termination(_KERNEL_AT_FAULT)
 
     outcome = report.RunOutcome(options, activity, checks, termination, time.monotonic() - started)

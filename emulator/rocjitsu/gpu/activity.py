@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from rocjitsu.code.demangling import demangled
 from rocjitsu.code.lines import Frames, describe_frames
 from rocjitsu.engine.launch import CHECKED_KINDS, Fault, FaultKind
+from rocjitsu.gpu.suppressions import Subject, Suppressions
 
 
 class Finding(NamedTuple):
@@ -32,6 +33,7 @@ class Finding(NamedTuple):
     related: dict[str, Any] | None = None
     frames: Frames = ()
     other_pcs: tuple[int, ...] = ()  # of the instructions whose findings were merged into this one
+    suppressed: bool = False
 
     @classmethod
     def of(cls, fault: Fault, kernel: str, origin: int, frames_at: Callable[[int], Frames]) -> "Finding":
@@ -61,6 +63,14 @@ class Finding(NamedTuple):
             return self.kind, self.kernel, frozenset(describe_frames(frames) or pc for frames, pc in accesses)
         return self.kind, self.kernel, self.frames or self.pc
 
+    @property
+    def subject(self) -> Subject:
+        related = self.related or {}
+        kernels = [kernel for kernel in (self.kernel, related.get("kernel")) if kernel]
+        return Subject(
+            self.kind, kernels, [frame.source for frame in (*self.frames, *related.get("frames", ()))]
+        )
+
     def merged_with(self, later: "Finding") -> "Finding":
         pcs = {*self.other_pcs, later.pc} - {self.pc}
         other_pcs = tuple(sorted(pc for pc in pcs if pc is not None))
@@ -80,8 +90,8 @@ class FindingList(list[Finding]):
 
     def add(self, finding: Finding) -> bool:
         """Adds or merges a finding, and says whether it is new."""
-        index = len(self)
-        if finding.kind in CHECKED_KINDS and (first := self._sites.setdefault(finding.site, index)) != index:
+        index, site = len(self), (finding.site, finding.suppressed)
+        if finding.kind in CHECKED_KINDS and (first := self._sites.setdefault(site, index)) != index:
             self[first] = self[first].merged_with(finding)
             return False
         self.append(finding)
@@ -133,7 +143,9 @@ class GpuActivity:
         self,
         on_finding: Callable[[Finding], None] = lambda finding: None,
         on_span: Callable[[TraceSpan], None] | None = None,
+        suppressions: Suppressions | None = None,
     ) -> None:
+        self.suppressions = suppressions or Suppressions()
         self.on_span = on_span  # only the command processor calls it
         self.findings = FindingList()
         self.status = ""  # slow work other than a kernel, such as compiling
@@ -171,6 +183,10 @@ class GpuActivity:
         with self._lock:
             return {operation: sorted(reasons) for operation, reasons in self._cpu_fallback_reasons.items()}
 
+    @property
+    def unsuppressed_findings(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.suppressed]
+
     def stats_of(self, kernel: str) -> KernelStats:
         with self._lock:
             return self._kernels.setdefault(kernel, KernelStats(kernel))
@@ -183,13 +199,15 @@ class GpuActivity:
             ], self._occurrences
 
     def add_finding(self, finding: Finding) -> None:
-        """Records and announces a finding. What a check finds again at the same site is only counted."""
+        """Records a finding, and announces it unless it is suppressed or merged with an earlier one."""
+        if self.suppressions.apply(finding.subject, finding.pid, finding.times):
+            finding = finding._replace(suppressed=True)
         if finding.kind == FaultKind.TRAP and (meaning := self._trap_meanings.get(finding.kernel)):
             finding = finding._replace(message=f"{finding.message}; {meaning}")
         with self._lock:
             self._occurrences += 1
-            self._last_occurrences[finding.site, finding.pid] = self._occurrences, finding
-        if self.findings.add(finding):
+            self._last_occurrences[finding.site, finding.pid, finding.suppressed] = self._occurrences, finding
+        if self.findings.add(finding) and not finding.suppressed:
             self._on_finding(finding)
 
     def add_cpu_fallback(self, operation: str, reason: str, count: int) -> None:

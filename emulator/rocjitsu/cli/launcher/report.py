@@ -51,6 +51,10 @@ def _document(outcome: RunOutcome) -> dict[str, object]:
         "cpu_fallbacks": activity.cpu_fallbacks,
         "cpu_fallback_reasons": activity.cpu_fallback_reasons,
         "findings": [_finding_entry(finding) for finding in activity.findings],
+        "suppressions": [
+            {"origin": rule.origin, "rule": rule.text, "count": count}
+            for rule, count in activity.suppressions.counts.items()
+        ],
     }
 
 
@@ -100,17 +104,31 @@ def summary(outcome: RunOutcome) -> Iterator[str]:
         for operation, _ in fallbacks.most_common(_FALLBACKS_NAMED):
             if reasons := activity.cpu_fallback_reasons.get(operation):
                 yield f"  {operation}: {'; '.join(reasons)}"
-    for finding in activity.findings:
+    yield from _summary_of_findings(outcome)
+
+
+def _summary_of_findings(outcome: RunOutcome) -> Iterator[str]:
+    activity = outcome.activity
+    for rule, count in activity.suppressions.counts.items():
+        if not count:
+            yield f"the suppression at {rule.origin} matched nothing: {rule.text}"
+    if suppressed := Counter(finding.kind for finding in activity.findings if finding.suppressed):
+        yield f"{counted(suppressed.total(), 'finding')} suppressed: {_list_counts(suppressed)}"
+    for finding in activity.unsuppressed_findings:
         if finding.times > 1:
             place = describe_frames(finding.frames) or f"pc {finding.pc:#x}"
             yield f"{finding.kind} in {demangled(finding.kernel or '')} at {place}: {finding.times:,} times"
-    if kinds := Counter(finding.kind for finding in activity.findings):
-        yield f"{counted(kinds.total(), 'finding')}: {_list_counts(kinds, len(kinds))}"
+    if kinds := Counter(finding.kind for finding in activity.unsuppressed_findings):
+        yield f"{counted(kinds.total(), 'finding')}: {_list_counts(kinds)}"
     elif checks := sorted(outcome.checks.names):
-        yield f"no findings from checking {', '.join(checks)}"
+        yield f"no {'other ' if suppressed else ''}findings from checking {', '.join(checks)}"
 
 
-def _list_counts(counts: Counter[str], most: int) -> str:
+def _list_counts(counts: Counter[str], most: int | None = None) -> str:
     """The `most` commonest names, each with its count."""
     named = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(most))
-    return named if len(counts) <= most else f"{named} and {len(counts) - most} more (see --report)"
+    return (
+        named
+        if most is None or len(counts) <= most
+        else f"{named} and {len(counts) - most} more (see --report)"
+    )

@@ -169,7 +169,7 @@ class RequestHandler:
             channel.answer(0)
         elif kind in self._queries.answers:
             with open(memfd.create("rocjitsu-answer"), "w") as answer:
-                json.dump(self._queries.answers[kind](message.first, message.second), answer)
+                json.dump(self._queries.answers[kind](text, message.first, message.second), answer)
                 answer.seek(0)
                 channel.answer(0, descriptor=answer.fileno())
         else:

@@ -4,11 +4,13 @@ They have no counterpart in Linux, and come through `rocjitsu_notice` in shim/de
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from rocjitsu.driver.client import procfs
 from rocjitsu.driver.state.process import RED_ZONE_BYTES, KfdProcess
 from rocjitsu.gpu.activity import GpuActivity
 from rocjitsu.gpu.checking import AllocationTracker
+from rocjitsu.gpu.suppressions import parse_rule
 from rocjitsu.hardware.models import MODELS
 from rocjitsu.memory.address_space import Region
 
@@ -56,26 +58,39 @@ _TARGETS_BY_NAME = {
 
 
 class Queries:
-    """The notices that are answered in JSON, for the pytest plugin. Each takes the notice's two numbers."""
+    """The notices that are answered in JSON, for the pytest plugin. Each takes a text and two numbers."""
 
     def __init__(self, activity: GpuActivity, processes: Mapping[int, KfdProcess]) -> None:
         self._activity, self._processes = activity, processes
         self._ancestries: dict[int | None, set[int]] = {}  # by pid; kept after a process has ended
-        self.answers: dict[str, Callable[[int, int], object]] = {
+        self.answers: dict[str, Callable[[str, int, int], object]] = {
             "findings": self._findings,
-            "targets": lambda _, __: _TARGETS_BY_NAME,
+            "targets": lambda *_: _TARGETS_BY_NAME,
+            "suppress": self._suppress,
         }
 
     def register(self, pid: int) -> None:
         """Remembers a new process's ancestors, while they can still be looked up."""
         self._ancestries[pid] = procfs.ancestry(pid)
 
-    def _findings(self, pid: int, mark: int) -> object:
+    def _is_descendant(self, ancestor: int, pid: int | None) -> bool:
+        return ancestor in self._ancestries.get(pid, ())
+
+    def _suppress(self, text: str, pid: int, _: int) -> str | None:
+        """Sets the rules for a process and its descendants, or says what is wrong with them.
+
+        Each line of the text has a rule, a tab and its origin.
+        """
+        try:
+            rules = [parse_rule(*_fields(line)) for line in text.split("\n") if line]
+        except ValueError as error:
+            return str(error)
+        self._activity.suppressions.set_scope(pid, rules, partial(self._is_descendant, pid))
+        return None
+
+    def _findings(self, _: str, pid: int, mark: int) -> object:
         """The findings of a process and its descendants since the mark that an earlier answer gave."""
-
-        def is_descendant(member: int | None) -> bool:
-            return pid in self._ancestries.get(member, ())
-
+        is_descendant = partial(self._is_descendant, pid)
         # This comes before the findings are read, so that none is still to come if no process is busy.
         processes = list(self._processes.values())
         is_busy = any(is_descendant(process.service.pid) and process.has_work() for process in processes)
