@@ -8,6 +8,8 @@ import pytest
 from rocjitsu.engine.abi.slots import StretchCounters
 from rocjitsu.engine.jit import promotion
 from rocjitsu.engine.native.host import AVX2
+from rocjitsu.engine.scheduling.workgroups import ResidentWorkgroup
+from rocjitsu.engine.settings import promotion_threshold
 from rocjitsu.isa.targets import GFX942, GFX1201
 from support import random_kernels
 from support.bench import Bench, Faulted, Registers, finish
@@ -43,13 +45,13 @@ CHANGES_OF_EXEC = [
 @pytest.fixture
 def installed(monkeypatch):
     """The traces that get installed."""
-    traces, install = [], promotion.Promoter._install
+    traces, install = [], promotion.Promoter._replace_handler
 
-    def note(promoter, handler, candidates):
-        traces.extend(candidate.trace for candidate in candidates if candidate.trace)
-        install(promoter, handler, candidates)
+    def note(promoter, candidate, address):
+        traces.extend([candidate.trace] if candidate.trace else [])
+        install(promoter, candidate, address)
 
-    monkeypatch.setattr(promotion.Promoter, "_install", note)
+    monkeypatch.setattr(promotion.Promoter, "_replace_handler", note)
     return traces
 
 
@@ -161,7 +163,7 @@ def run_random_kernel(bench, kernel, seed, is_wild):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(200 if IS_THOROUGH else 10))
-def test_a_random_kernel_gives_the_same_bits_in_every_tier(seed):
+def test_a_random_kernel_gives_the_same_bits_in_every_tier(installed, seed):
     target, lanes, host = MACHINES[seed % len(MACHINES)]
     source = random_kernels.random_kernel(seed, target, lanes)
     tiers = [
@@ -176,6 +178,7 @@ def test_a_random_kernel_gives_the_same_bits_in_every_tier(seed):
             run_random_kernel(*pair, run, is_wild) for pair in zip(benches, kernels, strict=True)
         )
         assert [result == expected for result in found] == [True] * len(found), f"in run {run}"
+    assert installed
 
 
 def test_a_fault_in_a_trace_comes_at_its_instruction_after_all_before_it(installed):
@@ -236,7 +239,7 @@ def test_a_trace_that_keeps_missing_is_replaced_until_none_misses(installed, cha
 REDUCTION = """
     s_load_dwordx2 s[8:9], s[0:1], 0
     v_lshlrev_b32 v1, 2, v0
-    s_movk_i32 s10, 300
+    s_movk_i32 s10, 30000
 again:
     v_xor_b32 v2, s10, v0
     ds_write_b32 v1, v2
@@ -268,10 +271,15 @@ idle:
 
 @pytest.mark.parametrize("target", [GFX942, GFX1201], ids=str)
 def test_idle_waves_pass_barriers_early_and_still_wait_for_the_others(monkeypatch, target):
-    idle_traces, write = [], promotion.idle_trace_handler
-    monkeypatch.setattr(
-        promotion, "idle_trace_handler", lambda *what: idle_traces.append(what) or write(*what)
-    )
+    leads, follow = [], ResidentWorkgroup.work_done
+
+    def note_lead(resident):
+        waves = resident.state.wave_count
+        arrivals = (resident.wave(index).arrivals for index in range(waves) if resident.state.live == waves)
+        leads.extend(each - resident.state.barriers for each in arrivals)
+        return follow(resident)
+
+    monkeypatch.setattr(ResidentWorkgroup, "work_done", note_lead)
     names = {"barrier": "s_barrier", "vcc": "vcc", "exec": "exec", "saved": "s[6:7]"}
     if target.lanes == 32:
         names = {
@@ -285,9 +293,10 @@ def test_idle_waves_pass_barriers_early_and_still_wait_for_the_others(monkeypatc
     for options in ({"fast_paths": False}, {"promote_after": 100}):
         bench, sums, size = Bench(target, **options), np.zeros(256, np.uint32), (256, 1, 1)
         dispatch = finish(bench.start(bench.load(source), sums, grid=size, workgroup=size, lds_bytes=1024))
-        assert (sums == sum(255 + sum(item ^ round for item in range(256)) for round in range(301))).all()
+        rounds = np.arange(30001)[:, None] ^ np.arange(256)
+        assert (sums == (rounds.sum() + 255 * len(rounds)) % 2**32).all()
         executed.append(dispatch.wave_instructions)
-    assert idle_traces and executed[0] == executed[1]
+    assert max(leads) > 1 and executed[0] == executed[1]
 
 
 def test_a_long_trace_commits_before_it_runs_out_of_host_registers(installed):
@@ -319,3 +328,32 @@ def test_a_trace_sees_one_lds_through_flat_addresses_and_its_own(installed, roun
     sums = np.zeros(64, np.uint32)
     Bench(promote_after=1000).run(source + "s_endpgm", sums, lds_bytes=256)
     assert installed and (sums == sum(range(50_001))).all()
+
+
+@pytest.mark.parametrize("first", ["global_load_dword v9, v3, s[8:9]", "global_load_lds_dword v3, s[8:9]"])
+def test_waves_of_a_trace_have_all_loaded_before_one_stores(installed, first):
+    count = "global_load_dword v2, v3, s[8:9] \n v_add_u32 v2, 1, v2 \n global_store_dword v3, v2, s[8:9]"
+    body = f"s_barrier \n v_add_u32 v7, 1, v7 \n v_add_u32 v8, v7, v8 \n {first} \n {count}"
+    start = "s_load_dwordx2 s[8:9], s[0:1], 0 \n v_mov_b32 v3, 0 \n s_mov_b32 m0, 0"
+    counter, size = np.zeros(1, np.uint32), (256, 1, 1)
+    source = f"{start} \n {loop(body, 20_000)} \n s_endpgm"
+    Bench(promote_after=1000).run(source, counter, grid=size, workgroup=size, lds_bytes=1024)
+    assert installed and counter[0] == 20_000
+
+
+def test_one_lane_that_counts_its_tries_is_seen_to_poll(installed, monkeypatch):
+    looks, look = [], ResidentWorkgroup.has_barely_changed
+    monkeypatch.setattr(ResidentWorkgroup, "has_barely_changed", lambda *what: looks.append(look(*what)))
+    bench = Bench(promote_after=1000)
+    polling = "s_mov_b64 exec, 1 \n again: v_add_u32 v3, 1, v3 \n v_add_u32 v4, 1, v3 \n s_branch again"
+    dispatch = bench.start(bench.load(polling), grid=(64 << 20, 1, 1))
+    while len(looks) < 2000:
+        dispatch.advance()
+    dispatch.abandon()
+    assert installed and sum(looks[1000:]) > 700
+
+
+@pytest.mark.parametrize(("setting", "threshold"), [("eager", 0), (" Early ", 100), ("", 100_000)])
+def test_the_variable_sets_when_traces_are_compiled(monkeypatch, setting, threshold):
+    monkeypatch.setenv("ROCJITSU_FAST_PATHS", setting)
+    assert promotion_threshold() == threshold

@@ -5,6 +5,7 @@ import os
 # Executions of a handler. A faster one saves some nanoseconds each time and compiles for some
 # milliseconds, which this run may not win back; but later runs only load the result.
 WORTH_COMPILING = 100_000
+_BRIEF_PROFILE = 100
 
 
 def wants_fast_paths() -> bool:
@@ -13,8 +14,8 @@ def wants_fast_paths() -> bool:
 
 
 def promotion_threshold() -> int:
-    """ROCJITSU_FAST_PATHS=eager has every block compiled into traces before it first runs."""
-    return 0 if _setting() == "eager" else WORTH_COMPILING
+    """ROCJITSU_FAST_PATHS=eager compiles every block into traces at once, and `early` after a few runs."""
+    return {"eager": 0, "early": _BRIEF_PROFILE}.get(_setting(), WORTH_COMPILING)
 
 
 def _setting() -> str:

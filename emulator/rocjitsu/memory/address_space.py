@@ -3,11 +3,14 @@
 import bisect
 import ctypes
 import threading
+import time
 import weakref
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
+
+_LONGEST_WAIT_SECONDS, _POLL_SECONDS = 5, 0.001
 
 
 class BadAddress(Exception):
@@ -92,6 +95,7 @@ class AddressSpace:
         self._regions: list[Region] = []
         self._cells = array("Q")
         self._table: RegionTable | None = None
+        self.slices: set[object] = set()  # a token for each time slice of waves that is under way
 
     def map(self, region: Region) -> None:
         """Add a region, in place of whatever it overlaps."""
@@ -134,6 +138,12 @@ class AddressSpace:
             with self._lock:
                 table = self._table = self._table or RegionTable(self._cells)
         return table
+
+    def await_slices(self) -> None:
+        """Wait until no wave goes by an older table, unless one is held up for long by its own process."""
+        earlier, deadline = self.slices.copy(), time.monotonic() + _LONGEST_WAIT_SECONDS
+        while earlier & self.slices.copy() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
     def _replace(self, start: int, end: int, inserted: list[Region]) -> None:
         with self._lock:

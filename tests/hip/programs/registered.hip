@@ -185,6 +185,26 @@ CASE(kernels_see_pages_that_replace_the_registered_ones) {
     check(values, 2, 1, PAGE / sizeof(int));
 }
 
+__global__ void count_until_stopped(volatile int *shared) {
+    int rounds = 0;
+    while (!shared[1]) shared[0] = shared[0] + 1, rounds++;
+    shared[2] = rounds;
+}
+
+CASE(a_running_kernel_follows_pages_that_move_back) {
+    int *values = registered_ramp(mapped(MIB)), *device;
+    OK(hipHostGetDevicePointer((void **)&device, values, 0));
+    volatile int *shared = values;
+    shared[0] = shared[1] = 0;
+    count_until_stopped<<<1, 1>>>(device);
+    while (!shared[0]) (void)hipStreamQuery(nullptr);
+    CHECK(madvise((char *)values + MIB - PAGE, PAGE, MADV_DONTNEED) == 0);
+    while (has_moved(values)) usleep(1000);
+    shared[1] = 1;
+    OK(hipDeviceSynchronize());
+    CHECK(shared[0] == shared[2]);
+}
+
 CASE(freed_before_it_is_unregistered) {
     int *values = registered_ramp((int *)malloc(MIB));
     uintptr_t address = (uintptr_t)values;

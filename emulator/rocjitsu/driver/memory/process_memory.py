@@ -161,6 +161,7 @@ class ProcessMemory:
         allocation.moved.remove(pages)
         for space in allocation.spaces:
             self._show(allocation, space)
+            space.await_slices()
         del self._moved[pages.watcher.descriptor]
         self._changes.unregister(pages.watcher.descriptor)
         pages.move_back()

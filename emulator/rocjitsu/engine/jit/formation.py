@@ -10,8 +10,7 @@ from rocjitsu.engine.jit.outlines import Outline, OutlinedOp, Outlines
 from rocjitsu.engine.jit.profile import RARE, Profile, Site
 from rocjitsu.engine.jit.threaded_code import BlockKey
 from rocjitsu.engine.jit.traceable import can_end_trace, is_branch, is_short_access
-from rocjitsu.engine.traces.tree import Branch, Exit, Needed, Path, Repeat, Step
-from rocjitsu.isa.traits import Space
+from rocjitsu.engine.traces.tree import BackEdge, Branch, Exit, Needed, Path, Step
 
 _BUDGET = 200  # steps in all paths; LLVM's time grows faster than a function's length
 _COST_OF_MANY_RUNS = 10  # steps
@@ -55,7 +54,7 @@ class _State(NamedTuple):
     vectors: int = 0
     held: int = 0  # those of them whose values take host registers
     stores: int = 0
-    is_fresh: bool = True  # whether it has neither accessed memory nor committed
+    is_fresh: bool = True  # as `Transaction.is_fresh` will be; if that is not, each yield costs a miss
 
 
 class TraceFormer:
@@ -86,7 +85,8 @@ class TraceFormer:
             state = state._replace(
                 scalars=state.scalars | op.scalars_written,
                 vectors=state.vectors | op.vectors_written,
-                held=(state.held & ~op.vectors_written) | (0 if _is_postponed(step) else op.vectors_written),
+                held=(state.held & ~op.vectors_written)
+                | (0 if step.has_postponed_loads else op.vectors_written),
                 stores=state.stores + op.stores,
                 is_fresh=state.is_fresh and step.form.space is None,
             )
@@ -132,7 +132,7 @@ class TraceFormer:
             self._count(op.stretch, state.share)
             return Exit(needed, rest=tuple(each.as_step(origin) for each in rest))
         self._trace.exits.append((end, state.share))
-        return Exit(needed, precedes_store=op.stores and op.has_yielded)
+        return Exit(needed, precedes_store=op.has_yielded_to_store)
 
     def _branch(self, outline: Outline, op: OutlinedOp, origin: int, state: _State) -> Branch:
         block, step = outline.block, op.as_step(origin)
@@ -145,11 +145,11 @@ class TraceFormer:
         is_backward = block.target < block.next_pc
         omitted = None if is_backward or likely is None or self._profile.is_doubted(op.slot) else not likely
 
-        on_taken: Path | Repeat | None = None
+        on_taken: Path | BackEdge | None = None
         if is_backward:
             needed = self._needed(outline, block.target, state)
             is_loop = Position(BlockKey(block.target, block.mode), 0) == self._head
-            on_taken = Repeat(needed) if is_loop else Path((), 0, Exit(needed, closes_loop=True), 0)
+            on_taken = BackEdge(needed) if is_loop else Path((), 0, Exit(needed, closes_loop=True), 0)
         elif omitted is not True:
             on_taken = self._arm(outline, block.target, state._replace(share=state.share * taken))
         if omitted is False:
@@ -182,11 +182,6 @@ def needed_at(lookahead: Lookahead, outline: Outline, pc: int, scalars: int, vec
     """What a path has not written counts as needed, so that like traces of two kernels are equal."""
     live = lookahead.needed_at(pc) if outline.has_liveness else ALL_NEEDED
     return Needed(live.scalars | ~scalars, live.active | ~vectors, live.inactive | ~vectors)
-
-
-def _is_postponed(step: Step) -> bool:
-    """Whether an instruction's results come from the LDS only where they are used."""
-    return step.form.space is Space.LDS and _cost(step) == 1
 
 
 def _cost(step: Step) -> int:

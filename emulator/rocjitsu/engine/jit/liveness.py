@@ -22,9 +22,8 @@ class Live(NamedTuple):
     """The live registers at one point of the code, as the bit sets of `isa.effects`."""
 
     active: int  # the scalar ones, and the vector ones whose active lanes matter
-    inactive: Mapping[
-        int, int
-    ]  # for the register of a mask, the vector ones whose inactive lanes in it matter
+    # For the register of a mask, the vector ones whose inactive lanes in it matter.
+    inactive: Mapping[int, int]
 
     def merged_with(self, other: "Live") -> "Live":
         inactive = dict(self.inactive)

@@ -42,6 +42,14 @@ class OutlinedOp(NamedTuple):
         """Whether it is an access before which a wave has let the others run."""
         return bool(self.decoded.form and self.decoded.form.space and AccessSlot.at(self.slot).has_yielded)
 
+    @property
+    def has_yielded_to_store(self) -> bool:
+        """A copy to the LDS stores too, but it yields as a load."""
+        form = self.decoded.form
+        return self.has_yielded and bool(
+            form and form.definition.traits.accesses[0].direction is Direction.WRITE
+        )
+
     def as_step(self, origin: int) -> Step:
         """`origin` is the slot at which the step's path starts."""
         assert self.decoded.form

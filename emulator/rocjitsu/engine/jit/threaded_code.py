@@ -53,9 +53,8 @@ class ThreadedBlock(NamedTuple):
     ops: list[DecodedOp]
     slots: bytearray
     address: int  # of the slots
-    stretches: dict[
-        int, int
-    ]  # the offset of each `StretchCounters`, by the index of the op that counts there
+    # The offset of each `StretchCounters`, by the index of the op that counts there.
+    stretches: dict[int, int]
     mode: int
     target: int | None  # the PC that it may branch to
     instructions: int

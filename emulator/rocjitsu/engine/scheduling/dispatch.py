@@ -264,7 +264,7 @@ class Dispatch:
         """Run native code, building the blocks that it asks for, and give its `StopReason`."""
         kernel = self._kernel
         if outcome is None:
-            outcome = kernel.run_workgroups(resident.address, self._address, budget)
+            outcome = self._run_natively(resident, budget)
         while outcome == StopReason.NEEDS_BLOCK:
             wave = resident.wave(resident.state.current_wave)
             try:
@@ -273,13 +273,22 @@ class Dispatch:
                 break
             self._state.entry = kernel.code.entry_slot()
             kernel.promoter.account(0, self._await_compiler)
-            outcome = kernel.run_workgroups(resident.address, self._address, budget)
+            outcome = self._run_natively(resident, budget)
         if self._monitors and resident.error and outcome <= StopReason.ENDED:
             faults.raise_refusal(resident.error)
         if outcome > StopReason.ENDED:
             fault = faults.after_stop(kernel, resident, StopReason(outcome))
             self.fault = self.fault or fault
         return int(outcome)
+
+    def _run_natively(self, resident: ResidentWorkgroup, budget: int) -> int:
+        space = self._process.space
+        space.slices.add(token := object())
+        if (table := space.table()) is not self._regions:
+            resident.follow(table)
+        outcome: int = self._kernel.run_workgroups(resident.address, self._address, budget)
+        space.slices.remove(token)
+        return outcome
 
     def _await_compiler(self, compilation: "futures.Future[int]") -> None:
         """Wait for a faster handler. Waves can do without it, so a timeout is not kept waiting long."""

@@ -22,7 +22,7 @@ def _go_on_without(_compilation: object) -> None:
 class ShortLaunch:
     """A kernel and a shape that one resident is expected to finish within a time slice.
 
-    That slice neither compiles nor waits, so it needs no way to be interrupted and no alarm. For that to
+    That slice compiles nothing and soon ends, so it needs no way to be interrupted and no alarm. For that to
     hold, the kernel's plugins may only count: they must ask nothing of Python, and find nothing.
     """
 
@@ -45,12 +45,16 @@ class ShortLaunch:
         If it is not short this time, a dispatch goes on with it, and this object must not be used again.
         """
         workers, process, kernel, state = self._workers, self._process, self._kernel, self._state
+        process.space.slices.add(token := object())
         regions = process.space.table()
-        kernel.prepare(state, next(serials), regions, addresses)
-        monitors = self._begin_monitors(addresses) if kernel.plugins else ()
-        resident = workers.take_resident()
-        resident.work_for(process, state, self._geometry, monitors)
-        outcome = kernel.run_workgroups(resident.address, self._address, USUAL_SLICE)
+        try:
+            kernel.prepare(state, next(serials), regions, addresses)
+            monitors = self._begin_monitors(addresses) if kernel.plugins else ()
+            resident = workers.take_resident()
+            resident.work_for(process, state, self._geometry, monitors)
+            outcome = kernel.run_workgroups(resident.address, self._address, USUAL_SLICE)
+        finally:
+            process.space.slices.remove(token)
         executed: int = resident.state.executed
         if outcome != _ENDED or executed > WORTH_A_HELPER:
             dispatch = Dispatch(

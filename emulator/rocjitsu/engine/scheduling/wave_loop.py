@@ -68,7 +68,8 @@ def _return_to_python(reason: U32) -> None:
 def _adopt(resident: WorkgroupState, dispatch: DispatchState) -> None:
     """Prepare a resident for a dispatch that it has not run yet."""
     resident.serial, resident.jump_table = dispatch.serial, dispatch.jump_table
-    resident.regions, resident.region_count = dispatch.regions, dispatch.region_count
+    with when(resident.regions.is_null()):  # or else it has been given a newer table
+        resident.regions, resident.region_count = dispatch.regions, dispatch.region_count
     resident.lds_bytes, resident.scratch_bytes = dispatch.lds_bytes, dispatch.scratch_bytes
     # One resident's counts are sample enough, and more would fight over the cache lines.
     resident.block_counters = where(

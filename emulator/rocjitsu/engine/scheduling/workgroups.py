@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from rocjitsu.engine.abi.requests import REQUEST_ARGUMENTS, Request
-from rocjitsu.engine.abi.state import MAX_LANES, WaveState, WorkgroupState, vgpr_offset
+from rocjitsu.engine.abi.state import MAX_LANES, WaveState, WorkgroupState, sgpr_offset, vgpr_offset
 from rocjitsu.engine.instrumentation import DispatchMonitor, RunningWorkgroup
 from rocjitsu.engine.jit.threaded_code import BlockKey, ThreadedBlock, ThreadedCode
 from rocjitsu.engine.scheduling.geometry import Geometry
@@ -14,6 +14,7 @@ from rocjitsu.engine.scheduling.global_sync import GlobalWaveSync
 from rocjitsu.engine.scheduling.placement import Placement, PlacementRequest
 from rocjitsu.engine.scheduling.timing import KernelClock
 from rocjitsu.isa.apertures import APERTURE_BYTES, SCRATCH_APERTURE
+from rocjitsu.isa.instruction import Register
 from rocjitsu.memory.address_space import AddressSpace, BadAddress, RegionTable, reaching
 from rocjitsu.memory.host import address_of, reserve
 
@@ -67,6 +68,7 @@ class ResidentWorkgroup(RunningWorkgroup):
         self._memory = reserve(WorkgroupState.SIZE)
         self._scratch: mmap.mmap | None = None
         self._table: RegionTable | None = None
+        self._followed: RegionTable | None = None  # the last table for which the TLB was cleared
         self._serve_pointer = _Serve(self._serve)  # native code calls it for as long as it is kept
         self.address = address_of(self._memory)
         self.state = WorkgroupState.at(self.address)
@@ -99,11 +101,19 @@ class ResidentWorkgroup(RunningWorkgroup):
         self.process, self._dispatch, self._geometry = process, dispatch, geometry
         self._registers_seen, self._interrupts, self.seems_to_wait = None, 0, False
         state = self.state
-        state.executed = state.started = state.live = 0
+        state.executed = state.started = state.live = state.regions = 0
+        self._table = self._followed = None
         if monitors:
             self._admit_to(monitors)
         if geometry.scratch_bytes:
             self._provide_scratch(geometry.scratch_bytes)
+
+    def follow(self, table: RegionTable) -> None:
+        """Between slices, take a table that is newer than the dispatch's, and forget the old regions."""
+        if table is not self._followed:
+            self._followed = self._table = table
+            self.state.regions, self.state.region_count = table.address, table.rows
+            ctypes.memset(self.state.tlb, 0, ctypes.sizeof(self.state.tlb))
 
     def work_done(self) -> WorkDone:
         state = self.state
@@ -121,10 +131,14 @@ class ResidentWorkgroup(RunningWorkgroup):
         registers = int.from_bytes(
             self._memory[wave + vgpr_offset(0, lanes) : wave + vgpr_offset(vgprs, lanes)]
         )
+        # A trace may leave anything in inactive lanes.
+        active = ctypes.c_uint64.from_buffer(self._memory, wave + sgpr_offset(Register.EXEC)).value
+        in_active_lanes = b"".join(b"\xff" * 4 if (active >> lane) & 1 else bytes(4) for lane in range(lanes))
         seen, self._registers_seen = self._registers_seen, registers
         if seen is None:
             return self.seems_to_wait
-        return (registers ^ seen).bit_count() <= _MAX_BITS_CHANGED_BY_POLLING
+        changed = (registers ^ seen) & int.from_bytes(in_active_lanes * vgprs)
+        return changed.bit_count() <= _MAX_BITS_CHANGED_BY_POLLING
 
     def block_at(self, code: ThreadedCode, key: BlockKey) -> ThreadedBlock:
         """Build a block, off the kernel's clock. Raises DispatchStopped if the dispatch is ending."""

@@ -11,7 +11,7 @@ from rocjitsu.engine.native.library import routine
 from rocjitsu.engine.traces.memory import TransactionMemory
 from rocjitsu.engine.traces.registers import StepRegisters
 from rocjitsu.engine.traces.transaction import Transaction, TransactionControl
-from rocjitsu.engine.traces.tree import Branch, Needed, Path, Repeat, Step
+from rocjitsu.engine.traces.tree import BackEdge, Branch, Needed, Path, Step
 from rocjitsu.ir.bit_logic import is_full
 from rocjitsu.ir.control import fork, jump, leave, when
 from rocjitsu.ir.function import current
@@ -82,16 +82,16 @@ class _PathWriter(ABC):
             transaction.miss()
         if branch.taken is not None:
             current().begin(taken)
-            if isinstance(branch.taken, Repeat):
-                self._repeat(branch.taken, transaction.fork())
+            if isinstance(branch.taken, BackEdge):
+                self._loop(branch.taken, transaction.fork())
             else:
                 self._write_path(branch.taken, links.taken, transaction.fork())
         if branch.not_taken is not None:
             current().begin(not_taken)
             self._write_path(branch.not_taken, links.not_taken, transaction)
 
-    def _repeat(self, repeat: Repeat, transaction: Transaction) -> None:
-        self._finish(transaction, repeat.needed)
+    def _loop(self, edge: BackEdge, transaction: Transaction) -> None:
+        self._finish(transaction, edge.needed)
         workgroup = self._frame.workgroup
         with when(workgroup.executed < workgroup.yield_at, likely=True):
             jump(self._start)

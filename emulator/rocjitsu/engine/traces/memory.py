@@ -37,6 +37,7 @@ class TransactionMemory(GeneralMemory):
         super().__init__(step.form, frame, tlb.assigned_entry, transaction.miss)
         self._transaction, self._guard = transaction, transaction.guard
         self._pattern, self._masking = step.form.pattern or SCATTERED, step.masking
+        self._is_postponed = step.has_postponed_loads
 
     def load(self, address: Address, size: int, lanes: Int) -> list[U32]:
         self._transaction.is_fresh, lanes = False, self._expected(lanes)
@@ -44,7 +45,7 @@ class TransactionMemory(GeneralMemory):
             return self._load_scratch(address, size, lanes)
         runs = self._runs(address, size, lanes, self._pattern, writing=False)
         dwords = _load(runs, size, is_shared=address.space is Space.GLOBAL)
-        if address.space is Space.LDS and len(runs.leaders) <= FEW_RUNS:
+        if self._is_postponed:
             self._transaction.registers.may_postpone(dwords, partial(_load_again, runs, size))
         return dwords
 

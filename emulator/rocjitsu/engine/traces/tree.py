@@ -3,7 +3,9 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from rocjitsu.engine.accesses.runs import FEW_RUNS
 from rocjitsu.engine.machine.forms import OpForm
+from rocjitsu.isa.traits import Space
 
 
 class Needed(NamedTuple):
@@ -33,6 +35,13 @@ class Step(NamedTuple):
     across_lanes: bool = False  # whether it may read lanes outside EXEC
     checkpoint: Needed | None = None  # what to commit before it, if a new transaction starts here
 
+    @property
+    def has_postponed_loads(self) -> bool:
+        """Whether what it loads comes from the LDS only where it is used."""
+        form = self.form
+        is_short = form.pattern and len(form.pattern.leaders(form.config.lanes)) <= FEW_RUNS
+        return form.space is Space.LDS and bool(is_short)
+
 
 class Exit(NamedTuple):
     """The trace commits, and goes on at the slot where the path ends."""
@@ -40,13 +49,12 @@ class Exit(NamedTuple):
     needed: Needed
     # The instructions from there to the end of the block, if they are worth running without leaving.
     rest: tuple[Step, ...] = ()
-    closes_loop: bool = (
-        False  # whether it comes right after a backward branch, where a wave may have to yield
-    )
+    # Whether it comes right after a backward branch, where a wave may have to yield.
+    closes_loop: bool = False
     precedes_store: bool = False  # whether the next instruction is a store at which waves have yielded
 
 
-class Repeat(NamedTuple):
+class BackEdge(NamedTuple):
     """The trace commits and starts again."""
 
     needed: Needed
@@ -56,7 +64,7 @@ class Branch(NamedTuple):
     """The trace goes on past a branch. A missing arm is too rare to compile, and counts as a miss."""
 
     step: Step
-    taken: "Path | Repeat | None"
+    taken: "Path | BackEdge | None"
     not_taken: "Path | None"
     likely: bool | None  # whether it is nearly always taken, or nearly never
 

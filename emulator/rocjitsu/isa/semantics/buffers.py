@@ -126,7 +126,8 @@ class BufferAccess(LaneAccess):
         if size <= 4:
             return LaneAccess(self.wave, self.address, self._below_limit(U32(0), size))
         whole, is_whole = self._whole(size)
-        self.wave.assumes(lambda: is_whole)
+        is_assumed = self.wave.assumes(lambda: is_whole)
+        assert is_assumed  # as the wave has assumed the buffer to be raw
         return whole
 
     def _fixed_limits(self) -> tuple[I64, Mask]:
