@@ -58,7 +58,7 @@ EXACT_FUNCTIONS = {
 # The sign of each singular vector is free, as are the vectors that only complete a basis.
 SINGULAR_VECTORS = {"svd", "linalg.svd"}
 # They may pick any of several equal elements, which 16-bit samples often have.
-BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian"}
+BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian", "sort"}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
 LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
 OPERATORS = {op.full_name: op for op in op_db if not op.name.startswith(LEFT_OUT)}
@@ -129,6 +129,9 @@ def evaluate(op, arguments, keywords, backward):
         results = results[1], results[0][..., :count].abs(), right[..., :count, :].abs()
     if op.name == "linalg.eig" and backward:  # the phase of an eigenvector has no gradient
         results = results[0], results[1].abs()
+    if op.name == "argsort" and has_ties(arguments[0]) and not keywords.get("stable"):
+        dim = arguments[1] if len(arguments) > 1 else keywords.get("dim", -1)
+        return [results.sort(dim)[0], arguments[0].gather(dim, results)]  # equal elements may change places
     if op.name in BREAKING_TIES and has_ties(arguments[0]):
         values = tree_leaves(results)[0]
         return [

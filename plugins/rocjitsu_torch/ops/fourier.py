@@ -1,17 +1,28 @@
 """Fourier transforms, as products with the transform's matrix. Complex numbers are pairs of real ones."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from rocjitsu_torch.errors import raise_unless, require
-from rocjitsu_torch.ops.precision import in_float32
 from rocjitsu_torch.ops.registry import aten, implements
 
 _LONGEST = 4096  # the matrix grows with the square of the length
 _NORMALISING_POWERS = (0, -0.5, -1)  # of the length, for each value of `normalization`
+
+
+def _with_wider_sums(transform: Callable[..., Tensor], signal: Tensor, *options: Any) -> Tensor:
+    """A product rounds once for each element, and an FFT only once for each halving of the length."""
+    narrow = signal.dtype.to_real()
+    wide = torch.float32 if narrow.itemsize < 4 else torch.float64
+    return _in_precision(transform(_in_precision(signal, wide), *options), narrow)
+
+
+def _in_precision(tensor: Tensor, real: torch.dtype) -> Tensor:
+    return tensor.to(real.to_complex() if tensor.is_complex() else real)
 
 
 def _waves(like: Tensor, length: int, normalization: int, rows: int, columns: int) -> tuple[Tensor, Tensor]:
@@ -40,22 +51,21 @@ def _check_lengths(signal: Tensor, lengths: list[int]) -> None:
 @implements(aten._fft_c2c.default)
 def transform_complex(signal: Tensor, dims: list[int], *options: Any) -> Any:
     _check_lengths(signal, [signal.shape[dim] for dim in dims])
-    return _complex_to_complex(signal, dims, *options)
+    return _with_wider_sums(_complex_to_complex, signal, dims, *options)
 
 
 @implements(aten._fft_r2c.default)
 def transform_real(signal: Tensor, dims: list[int], *options: Any) -> Any:
     _check_lengths(signal, [signal.shape[dim] for dim in dims])
-    return _real_to_complex(signal, dims, *options)
+    return _with_wider_sums(_real_to_complex, signal, dims, *options)
 
 
 @implements(aten._fft_c2r.default)
 def transform_to_real(spectrum: Tensor, dims: list[int], normalization: int, length: int) -> Any:
     _check_lengths(spectrum, [*(spectrum.shape[dim] for dim in dims[:-1]), length])
-    return _complex_to_real(spectrum, dims, normalization, length)
+    return _with_wider_sums(_complex_to_real, spectrum, dims, normalization, length)
 
 
-@in_float32
 def _complex_to_complex(signal: Tensor, dims: list[int], normalization: int, forward: bool) -> Tensor:
     for dim in dims:
         length = signal.shape[dim]
@@ -67,7 +77,6 @@ def _complex_to_complex(signal: Tensor, dims: list[int], normalization: int, for
     return signal if dims else signal.clone()
 
 
-@in_float32
 def _real_to_complex(signal: Tensor, dims: list[int], normalization: int, onesided: bool) -> Any:
     *others, last = dims
     length, real = signal.shape[last], signal.transpose(last, -1)
@@ -76,7 +85,6 @@ def _real_to_complex(signal: Tensor, dims: list[int], normalization: int, onesid
     return _complex_to_complex(spectrum, others, normalization, forward=True)
 
 
-@in_float32
 def _complex_to_real(spectrum: Tensor, dims: list[int], normalization: int, length: int) -> Tensor:
     *others, last = dims
     bins = length // 2 + 1

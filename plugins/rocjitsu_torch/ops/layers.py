@@ -1,4 +1,4 @@
-"""Layers that Inductor cannot lower, or whose decompositions leave out a check."""
+"""Layers that Inductor cannot lower, or whose decompositions leave out a check or round too often."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 from rocjitsu_torch import calls, programs
 from rocjitsu_torch.errors import raise_unless
 from rocjitsu_torch.ops.assertions import assert_within
+from rocjitsu_torch.ops.precision import in_float64
 from rocjitsu_torch.ops.registry import aten, implements
 
 
@@ -34,6 +35,25 @@ def layer_norm(x: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor 
 def group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any) -> Any:
     _check_affine(x, weight, bias)
     return programs.run(aten.native_group_norm.default, x, weight, bias, *options)
+
+
+@implements(aten.native_batch_norm_backward.default)
+@in_float64
+def batch_norm_backward(*arguments: Any) -> Any:
+    """Its terms cancel, and the CPU sums them in float64 too."""
+    return programs.run(aten.native_batch_norm_backward.default, *arguments)
+
+
+@implements(aten.batch_norm_backward.default)
+def batch_norm_backward_with_reserve(*arguments: Any) -> Any:
+    """The last argument is a library's workspace."""
+    return batch_norm_backward(*arguments[:-1])
+
+
+@implements(aten.upsample_bicubic2d.default, validate=True)
+@in_float64
+def upsample_bicubic(*arguments: Any) -> Any:
+    return programs.run(aten.upsample_bicubic2d.default, *arguments)
 
 
 @implements(aten.rrelu_with_noise.default, validate=True)

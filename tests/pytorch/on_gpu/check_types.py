@@ -47,6 +47,23 @@ def test_a_factorisation_is_rounded_once():
     assert ((a.cuda().inverse().cpu() - exact).abs() <= precision.unit_at(exact, torch.float32)).all()
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.view_as_real(torch.fft.rfft2(x, norm="ortho")),
+        lambda x: functional.interpolate(x, (10, 24), mode="bicubic"),
+        lambda x: torch.ops.aten.native_batch_norm_backward(
+            x.flip(0), x, None, None, None, x[0, :, 0, 0], x[1, :, 0, 0], True, 1e-5, [True, False, False]
+        )[0],
+    ],
+    ids=["fourier", "bicubic", "batch_norm_backward"],
+)
+def test_float32_terms_that_cancel_are_rounded_once(function):
+    x = torch.randn(2, 3, 5, 6)
+    exact = function(x.double())
+    assert ((function(x.cuda()).cpu() - exact).abs() <= precision.unit_at(exact, torch.float32) + 1e-12).all()
+
+
 def test_the_inverse_of_a_real_complex_number_is_real():
     z = torch.tensor([-2, math.inf], dtype=torch.complex64)
     assert (z.cuda() ** -1).tolist() == [-0.5, 0]
