@@ -131,7 +131,7 @@ KERNEL(lds_half_of_a_pair) {
   pairs[2 * thread + n % 2] = 1;
   EITHER(, pairs[2 * thread + 1 - n % 2] = 1);
   barrier();
-  out[global] = ((int *)pairs)[thread];  // uninitialized
+  out[global] = ((int *)pairs)[thread] * 3;  // uninitialized
 }
 
 KERNEL(lds_garbage_passed_on) {

@@ -77,5 +77,5 @@ class ProcessChecker:
             from rocjitsu.checks.memory.plugin import MemoryPlugin
 
             only_copies = name.startswith(_RUNTIME_KERNELS)
-            plugins.append(MemoryPlugin(kernel, self.allocations, only_copies))
+            plugins.append(MemoryPlugin(kernel, name, origin, self.allocations, only_copies))
         return plugins

@@ -186,7 +186,7 @@ class Program:
             yield
             return
         for start, end in _merged(map(_region_of, arrays)):
-            allocations.allocated(start, end - start, Region(start, end - start, start), is_vram=False)
+            allocations.allocated(start, end - start, Region(start, end - start, start))
         try:
             yield
         finally:

@@ -53,6 +53,7 @@ class FaultKind(StrEnum):
     OUT_OF_BOUNDS = "out-of-bounds"
     USE_AFTER_FREE = "use-after-free"
     UNINITIALIZED = "uninitialized"
+    MISALIGNED = "misaligned"
     RACE = "race"
     HAZARD = "hazard"
 
@@ -62,6 +63,7 @@ CHECKED_KINDS = {
     FaultKind.OUT_OF_BOUNDS,
     FaultKind.USE_AFTER_FREE,
     FaultKind.UNINITIALIZED,
+    FaultKind.MISALIGNED,
     FaultKind.RACE,
     FaultKind.HAZARD,
 }

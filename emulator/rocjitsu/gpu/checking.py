@@ -1,8 +1,9 @@
 """What the GPUs and the driver need of the checks, which implement these protocols from a higher layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from rocjitsu.engine.launch import Fault
 from rocjitsu.memory.address_space import Region
 
 if TYPE_CHECKING:
@@ -12,8 +13,11 @@ if TYPE_CHECKING:
 class AllocationTracker(Protocol):
     """Keeps the allocations that the application asked its runtime for. The driver sees only large blocks."""
 
-    def allocated(self, address: int, size: int, block: Region, is_vram: bool) -> None:
-        """Records an allocation within a block of the driver's."""
+    # Takes a finding that shows only after its dispatch, with its kernel's name and the origin of its PCs.
+    on_finding: Callable[[Fault, str, int], None]
+
+    def allocated(self, address: int, size: int, block: Region, vram: Sequence[Region] = ()) -> None:
+        """Records an allocation within a block of the driver's, and the VRAM behind it if there is any."""
 
     def freed(self, address: int, may_hold: bool = True) -> bool:
         """Records a free, and says whether the memory is to be quarantined."""
@@ -26,6 +30,9 @@ class AllocationTracker(Protocol):
 
     def written(self, address: int, size: int) -> None:
         """Records that a copy engine has initialised a range."""
+
+    def copying(self, destination: int, source: int, size: int) -> None:
+        """Checks what a copy engine is about to copy."""
 
     def shared(self, address: int) -> None:
         """Records that an allocation may have a writer that goes unseen, such as another process."""

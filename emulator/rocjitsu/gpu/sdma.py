@@ -133,6 +133,8 @@ class SdmaQueue(UserQueue):
         pass
 
     def _copy(self, destination: int, source: int, size: int) -> None:
+        if allocations := self.context.checker.allocations:
+            allocations.copying(destination, source, size)
         copy(self.context.space, destination, source, size)
         self._note_written(destination, size)
 

@@ -5,8 +5,12 @@ import ctypes
 import mmap
 import threading
 from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from rocjitsu.checks.memory.ranges import ShadowByte, ValidRange
+from rocjitsu.checks.memory.shadow_memory import SHADOW_SLACK
+from rocjitsu.engine.instrumentation import Fault
 from rocjitsu.memory.address_space import AddressSpace, Region, RegionTable
 from rocjitsu.memory.host import address_of, reserve
 
@@ -18,13 +22,25 @@ _MIN_FOOTPRINT = 8192  # What even the smallest allocation takes up, with its re
 _libc = ctypes.CDLL(None)
 
 
+class UnwrittenCopy(NamedTuple):
+    """A kernel's copy of unwritten bytes, which becomes a finding if they reach the host."""
+
+    fault: Fault
+    kernel: str
+    origin: int  # The address that the kernel's PCs are counted from.
+
+
 class TrackedAllocation:
     """Memory that the application asked its runtime for. It lies in a block that the driver gave out."""
 
-    def __init__(self, start: int, size: int, block: Region, is_shadowed: bool) -> None:
+    def __init__(self, start: int, size: int, block: Region, vram: Sequence[Region]) -> None:
         self.start, self.size, self.block = start, size, block
+        self._vram = AddressSpace()
+        for piece in vram:
+            self._vram.map(piece)
         self.is_freed = False
-        self.shadow = reserve(size) if is_shadowed else None
+        self.unwritten_copy: UnwrittenCopy | None = None  # The latest to store `ShadowByte.COPIED` here.
+        self.shadow = reserve(size + SHADOW_SLACK) if vram else None
         self.range = ValidRange.new(start=start, size=size, written_prefix=size)
         if self.shadow:
             self.range.shadow, self.range.written_prefix = address_of(self.shadow), 0
@@ -54,9 +70,16 @@ class TrackedAllocation:
         first = (address - self.start) // mmap.PAGESIZE * mmap.PAGESIZE
         size = min(mmap.PAGESIZE, self.size - first)
         # A kernel updates the shadow before it writes the bytes, so here the bytes are read first.
-        content = ctypes.string_at(self.block.backing + self.start - self.block.start + first, size)
+        content = self._vram.read(self.start + first, size)
         states = self.shadow[first : first + size]
         return any(byte and state != ShadowByte.WRITTEN for byte, state in zip(content, states, strict=True))
+
+    def copy_to_blame(self, start: int, end: int) -> UnwrittenCopy | None:
+        """The copy that has left unwritten bytes between two addresses, if one has."""
+        if not (self.unwritten_copy and self.shadow):
+            return None
+        at = self.shadow.find(bytes([ShadowByte.COPIED]), max(start - self.start, 0), end - self.start)
+        return None if at < 0 or self.may_be_written_by_host(self.start + at) else self.unwritten_copy
 
     def mark_freed(self) -> None:
         self.is_freed = True
@@ -78,6 +101,7 @@ class AllocationTable:
     """
 
     def __init__(self) -> None:
+        self.on_finding: Callable[[Fault, str, int], None] = lambda fault, kernel, origin: None
         self.ranges = AddressSpace()
         self.version = ctypes.c_uint64()  # It grows with each allocation, so that running kernels notice.
         self._allocations: list[TrackedAllocation] = []  # By address, with those in quarantine.
@@ -87,15 +111,13 @@ class AllocationTable:
         self._released: deque[TrackedAllocation] = deque(maxlen=_MAX_RELEASED)
         self._lock = threading.RLock()
 
-    def allocated(self, address: int, size: int, block: Region, is_vram: bool) -> None:
+    def allocated(self, address: int, size: int, block: Region, vram: Sequence[Region] = ()) -> None:
         """Track a new allocation. Only VRAM gets shadow memory, since the host's writes go unseen."""
         if not (size and block.start <= address <= block.end - size):
             return
-        allocation = TrackedAllocation(address, size, block, is_shadowed=is_vram)
-        if is_vram:  # It starts as zeros, so that any other value proves a write by the host.
-            first = block.backing + address - block.start
-            whole_pages = ctypes.c_size_t(size + (-size % mmap.PAGESIZE))
-            _libc.madvise(ctypes.c_void_p(first), whole_pages, mmap.MADV_REMOVE)
+        allocation = TrackedAllocation(address, size, block, vram)
+        for piece in vram:  # It starts as zeros, so that any other value proves a write by the host.
+            _clear(piece)
         with self._lock:
             self.unmapped(address, address + size)
             if not self._count_in_block[block]:
@@ -149,6 +171,15 @@ class AllocationTable:
                     if first <= valid.written_prefix:
                         valid.written_prefix = end
 
+    def copying(self, destination: int, source: int, size: int) -> None:
+        """Report what kernels have copied from unwritten memory, if it is now to go to the host."""
+        with self._lock:
+            target = self._at(destination)
+            sources = [] if target and target.shadow else self._overlapping(source, source + size)
+            copies = [each.copy_to_blame(source, source + size) for each in sources]
+        for copy in filter(None, copies):
+            self.on_finding(*copy)
+
     def shared(self, address: int) -> None:
         """Count an allocation as written, since it has a writer that the check cannot see."""
         with self._lock:
@@ -197,3 +228,13 @@ class AllocationTable:
         if not self._count_in_block[block]:
             del self._count_in_block[block]
             self.ranges.unmap(block.start, block.size)
+
+
+def _clear(piece: Region) -> None:
+    """Zero some shared memory. Whole pages are dropped, so that they cost nothing."""
+    head = min(-piece.backing % mmap.PAGESIZE, piece.size)
+    tail = (piece.size - head) % mmap.PAGESIZE
+    ctypes.memset(piece.backing, 0, head)
+    ctypes.memset(piece.backing + piece.size - tail, 0, tail)
+    pages = ctypes.c_void_p(piece.backing + head), ctypes.c_size_t(piece.size - head - tail)
+    _libc.madvise(*pages, mmap.MADV_REMOVE)

@@ -3,6 +3,7 @@
 from rocjitsu.checks.common.reports import report_number
 from rocjitsu.checks.common.sites import SITE
 from rocjitsu.checks.memory.access_checks import check_access
+from rocjitsu.checks.memory.atomic_checks import check_atomic_access
 from rocjitsu.checks.memory.ranges import ShadowByte, ValidRange
 from rocjitsu.checks.memory.shadow_memory import fill
 from rocjitsu.checks.memory.state import MemoryReport, MemoryState, UnwrittenRead
@@ -21,7 +22,7 @@ from rocjitsu.ir.control import when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64
 from rocjitsu.isa.apertures import SCRATCH_APERTURE
-from rocjitsu.isa.traits import Direction
+from rocjitsu.isa.traits import AtomicKind, Direction
 
 
 @routine
@@ -35,27 +36,30 @@ def start_memory_check() -> None:
             fill(lds.shadow, lds.size.to(U32), ShadowByte.NEVER_WRITTEN)
             fill(frame.lds, lds.size.to(U32), 0)  # A shadow wave's values are chosen to differ from zeros.
             UnwrittenRead(state.latest_unwritten_read).site = 0
-        # Registers are spilled whole, whatever they hold, so scratch starts out counting as written.
         scratch, size = ValidRange(state.wave(index).scratch), state.scratch_bytes.to(U64)
-        scratch.start, scratch.shadow = SCRATCH_APERTURE, 0
-        scratch.size = scratch.written_prefix = scratch.lane_stride = size
+        scratch.start, scratch.shadow, scratch.written_prefix = SCRATCH_APERTURE, 0, 0
+        scratch.size = scratch.lane_stride = size
 
 
 @routine
-def check_memory_instruction(form: OpForm, is_swap: bool) -> None:
+def check_memory_instruction(form: OpForm, atomic: AtomicKind | None) -> None:
     """Check each access of an instruction. A read of unwritten bytes starts a shadow wave."""
     with callback_body(dry_run_fields(form)) as frame:
+        run = DryRun(form, frame)
 
         def observe(access: ObservedAccess) -> None:
-            result = check_access(form, frame, access, is_swap=is_swap)
-            if access.direction is Direction.READ:
-                with when(result != 0, likely=False):
-                    _start_shadow_wave(frame, form.config.lanes)
+            if atomic:
+                check_atomic_access(form, frame, run.wave, access, atomic)
+            elif access.direction is Direction.READ:
+                with when(check_access(form, frame, access) != 0, likely=False):
+                    _start_shadow_wave(frame)
+            else:
+                check_access(form, frame, access)
 
-        DryRun(form, frame).observe_accesses(observe)
+        run.observe_accesses(observe)
 
 
-def _start_shadow_wave(frame: CallbackFrame, lanes: int) -> None:
+def _start_shadow_wave(frame: CallbackFrame) -> None:
     """Give the wave a shadow wave, and go on before the same instruction in the code that runs both."""
     state = MemoryState(frame.plugin_state)
     wave = state.wave(frame.wave_index)
@@ -67,8 +71,4 @@ def _start_shadow_wave(frame: CallbackFrame, lanes: int) -> None:
         WaveCopy(frame, wave.shadow_wave).reset(state.wave_bytes)
         wave.pending_registers = 0
         fill(wave.unwritten_reads, U32(MAX_LANES * UnwrittenRead.SIZE), 0)
-        # From now on the wave may spill tainted values, so its scratch needs shadow memory.
-        scratch, size = ValidRange(wave.scratch), state.scratch_bytes * lanes
-        scratch.shadow = state.scratch_shadow + frame.wave_index * size
-        fill(scratch.shadow, size, ShadowByte.WRITTEN)
         frame.continue_at(slot.load(Pointer))

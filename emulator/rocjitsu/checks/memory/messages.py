@@ -28,13 +28,17 @@ def outside_lds_or_scratch(address: int, lds_bytes: int, scratch_bytes: int) -> 
     return f"at {address:#x}, which is no address"
 
 
+def misaligned(address: int, size: int) -> str:
+    return f"at offset {_signed_offset(address, LDS_APERTURE)} of the LDS, which is no multiple of {size}"
+
+
 def never_written(allocation: TrackedAllocation | None, address: int) -> str:
     if allocation:
         depth = describe_size(address - allocation.start)
         return f"never written, at {address:#x}, {depth} into {_describe_allocation(allocation)}"
     if is_in_aperture(address, LDS_APERTURE):
         return f"never written, at offset {address - LDS_APERTURE} of the LDS"
-    return "of scratch that came from memory never written"
+    return f"never written, at offset {address - SCRATCH_APERTURE} of a lane's scratch"
 
 
 def _describe_allocation(allocation: TrackedAllocation) -> str:

@@ -3,13 +3,14 @@
 import ctypes
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
-from rocjitsu.checks.common.accesses import accesses_made_by, describe_access
+from rocjitsu.checks.common.accesses import accesses_made_by, describe_access, is_in_aperture
 from rocjitsu.checks.common.reports import DISMISSED, ConfirmedReports, site_and_kind
 from rocjitsu.checks.common.sites import MAX_SITES, Site, SiteTable
 from rocjitsu.checks.common.state_pool import StatePool, WorkgroupStates
 from rocjitsu.checks.memory import callbacks, messages, shadow_wave
-from rocjitsu.checks.memory.allocations import AllocationTable, TrackedAllocation
+from rocjitsu.checks.memory.allocations import AllocationTable, TrackedAllocation, UnwrittenCopy
 from rocjitsu.checks.memory.ranges import ValidRange
 from rocjitsu.checks.memory.state import (
     RANGE_CACHE_ENTRIES,
@@ -35,10 +36,10 @@ from rocjitsu.engine.instrumentation import (
     Routine,
     RunningWorkgroup,
 )
-from rocjitsu.isa.apertures import LDS_APERTURE
+from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.semantics.definitions import Continuation
-from rocjitsu.isa.traits import AtomicKind, Direction, Trait, Transfer
+from rocjitsu.isa.traits import Direction, Trait, Transfer
 from rocjitsu.memory.host import address_of, reserve
 
 _POOL = StatePool(MemoryState.SIZE)
@@ -49,9 +50,17 @@ _DATA_DEPENDENT = (Transfer.BRANCH, Transfer.JUMP, Transfer.JUMP_TO_REGISTER, Tr
 class MemoryPlugin(Plugin):
     """Gives each block two versions: one with `PLUGIN_MODE_BIT` also runs a shadow wave."""
 
-    def __init__(self, kernel: InstrumentedKernel, allocations: AllocationTable, only_copies: bool) -> None:
+    def __init__(
+        self,
+        kernel: InstrumentedKernel,
+        name: str,
+        origin: int,
+        allocations: AllocationTable,
+        only_copies: bool,
+    ) -> None:
         """If the kernel `only_copies`, it passes on which bytes are unwritten, and that is no finding."""
         self.kernel, self.allocations, self.only_copies = kernel, allocations, only_copies
+        self.name, self.origin = name, origin
         self.sites = SiteTable(kernel)
         self.shadow_slots = reserve(8 * MAX_SITES)
         self.wave_bytes = kernel.wave_bytes
@@ -95,10 +104,14 @@ def _routine_for(op: DecodedOp, is_shadowed: bool) -> Routine | None:
     if op.form is None:
         return None
     if accesses := accesses_made_by(op):
-        is_swap = accesses[0].atomic is AtomicKind.SWAP
-        if is_shadowed:
-            return shadow_wave.shadow_memory_instruction(op.form, accesses[0].direction, is_swap)
-        return callbacks.check_memory_instruction(op.form, is_swap)
+        direction, _, _, atomic = accesses[0]
+        if not is_shadowed:
+            return callbacks.check_memory_instruction(op.form, atomic)
+        if atomic:
+            return shadow_wave.shadow_atomic(op.form, atomic)
+        if len(accesses) == 2:
+            return shadow_wave.shadow_copy(op.form)
+        return (shadow_wave.shadow_load if direction is Direction.READ else shadow_wave.shadow_store)(op.form)
     if is_shadowed:
         may_diverge = traits_of(op.form.name).transfer in _DATA_DEPENDENT
         return shadow_wave.shadow_other_instruction(op.form, may_diverge)
@@ -114,6 +127,8 @@ class _MemoryMonitor(DispatchMonitor):
         self._scratch_bytes = max(launch.scratch_bytes, plugin.kernel.descriptor.scratch_bytes)
         self._states = WorkgroupStates(_POOL)
         self._reports = ConfirmedReports(self._states, MemoryState.report_counters.offset)
+        self._copies = ConfirmedReports(self._states, MemoryState.report_counters.offset)  # No findings yet.
+        self._reached_host: set[UnwrittenCopy] = set()
         self._snapshots: dict[RunningWorkgroup, object] = {}  # Keeps alive what native code points to.
         self._allocations.shared(launch.kernarg)  # The host writes arguments straight into VRAM.
 
@@ -122,6 +137,7 @@ class _MemoryMonitor(DispatchMonitor):
         state = MemoryState.at(address)
         state.shadow_slots = address_of(self._plugin.shadow_slots)
         state.only_copies, state.wave_bytes = self._plugin.only_copies, self._plugin.wave_bytes
+        state.lanes = self._plugin.kernel.lanes
         state.scratch_bytes = self._scratch_bytes + (-self._scratch_bytes % 4)
         lds = ValidRange.at(address + MemoryState.lds.offset)
         lds.start, lds.size = LDS_APERTURE, self._lds_bytes
@@ -143,13 +159,22 @@ class _MemoryMonitor(DispatchMonitor):
                 finding = self._out_of_range(workgroup, site, lane, address, size)
             case MemoryReport.ATOMIC_ON_UNWRITTEN:
                 finding = self._unwritten(workgroup, site, lane, address, size)
+            case MemoryReport.MISALIGNED_ATOMIC:
+                place = messages.misaligned(address, size)
+                finding = self._finding(workgroup, site, FaultKind.MISALIGNED, lane, address, size, place)
+            case MemoryReport.COPY_OF_UNWRITTEN | MemoryReport.COPY_TO_HOST:
+                copy = self._follow_copy(workgroup, site, lane, address)
+                return self._copies.confirm(workgroup, first, copy.fault) if copy else DISMISSED
             case MemoryReport.USE_OF_UNWRITTEN:
                 finding = self._use_of_unwritten(workgroup, site, lane % MAX_LANES)
         return self._reports.confirm(workgroup, first, finding) if finding else DISMISSED
 
     def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
         findings = self._reports.collect()
+        self._copies.collect()
         self._states.release()
+        for copy in self._reached_host:
+            self._allocations.on_finding(*copy)
         if fault and fault.kind is FaultKind.MEMORY and fault.pc not in {each.pc for each in findings}:
             findings += self._explain_memory_fault(fault)
         return findings
@@ -177,9 +202,21 @@ class _MemoryMonitor(DispatchMonitor):
                 return None
             kind = _kind_of_misuse(allocation, address)
             place = messages.outside_allocation(allocation, address, size)
+        finding = self._finding(workgroup, site, kind, lane, address, size, place)
+        return finding._replace(allocation=_extent(allocation))
+
+    def _finding(
+        self,
+        workgroup: RunningWorkgroup,
+        site: int,
+        kind: FaultKind,
+        lane: int,
+        address: int,
+        size: int,
+        place: str,
+    ) -> Fault:
         cause = f"{describe_access(self._sites[site].op, size, address)} {place}"
-        finding = self._sites.finding(site, workgroup, kind, cause)
-        return finding._replace(lane=lane, address=address, allocation=_extent(allocation))
+        return self._sites.finding(site, workgroup, kind, cause)._replace(lane=lane, address=address)
 
     def _explain_memory_fault(self, fault: Fault) -> Iterator[Fault]:
         """Say which allocation an access was meant for that found no memory at all."""
@@ -195,27 +232,59 @@ class _MemoryMonitor(DispatchMonitor):
         self, workgroup: RunningWorkgroup, site: int, lane: int, address: int, size: int
     ) -> Fault | None:
         allocation = self._allocations.nearest(address) if address < SCRATCH_BUFFER else None
+        if self._reaches_past_the_end(allocation, address, size):  # It had passed for a widened access.
+            return self._out_of_range(workgroup, site, lane, address, size)
         if allocation and allocation.may_be_written_by_host(address):
             allocation.assume_written()
             return None
-        access = describe_access(self._sites[site].op, size, address)
-        cause = f"{access} {messages.never_written(allocation, address)}"
-        finding = self._sites.finding(site, workgroup, FaultKind.UNINITIALIZED, cause)
-        return finding._replace(lane=lane, address=address, allocation=_extent(allocation))
+        place = messages.never_written(allocation, address)
+        finding = self._finding(workgroup, site, FaultKind.UNINITIALIZED, lane, address, size, place)
+        return finding._replace(allocation=_extent(allocation))
 
-    def _use_of_unwritten(self, workgroup: RunningWorkgroup, site: int, lane: int) -> Fault | None:
-        """Blame the lane's latest read of unwritten bytes, or the workgroup's if the lane has made none."""
+    def _reaches_past_the_end(self, allocation: TrackedAllocation | None, address: int, size: int) -> bool:
+        if allocation:
+            return address + size > allocation.end
+        is_lds = is_in_aperture(address, LDS_APERTURE)
+        return address % APERTURE_BYTES + size > (self._lds_bytes if is_lds else self._scratch_bytes)
+
+    def _read_to_blame(self, workgroup: RunningWorkgroup, lane: int) -> Any:
+        """The lane's latest `UnwrittenRead`, or the workgroup's if the lane has made none."""
         state = self._states.of(workgroup)
         wave = state + MemoryState.waves.offset + workgroup.current_wave * MemoryWaveState.SIZE
         read = UnwrittenRead.at(wave + MemoryWaveState.unwritten_reads.offset + lane * UnwrittenRead.SIZE)
-        if not read.site:
-            read = UnwrittenRead.at(state + MemoryState.latest_unwritten_read.offset)
+        return read if read.site else UnwrittenRead.at(state + MemoryState.latest_unwritten_read.offset)
+
+    def _use_of_unwritten(
+        self, workgroup: RunningWorkgroup, site: int, lane: int, part: str = ""
+    ) -> Fault | None:
+        read = self._read_to_blame(workgroup, lane)
         finding = self._unwritten(workgroup, read.site - 1, read.lane, read.address, read.size)
         if finding is None:
             return None
         pc, op, _ = self._sites[site]
-        use = Related(f"{_describe_user(op)} that depends on it", pc, self._sites.assembly(site))
+        use = Related(part or f"{_describe_user(op)} that depends on it", pc, self._sites.assembly(site))
         return finding._replace(wave=read.wave, related=use)
+
+    def _follow_copy(
+        self, workgroup: RunningWorkgroup, site: int, lane: int, address: int
+    ) -> UnwrittenCopy | None:
+        """Remember whose copy of unwritten bytes is now at an address, or that it has reached the host."""
+        plugin, destination = self._plugin, self._allocations.nearest(address)
+        if plugin.only_copies:
+            read = self._read_to_blame(workgroup, lane)
+            source = self._allocations.nearest(read.address)
+            copy = source.copy_to_blame(read.address, read.address + read.size) if source else None
+        elif fault := self._use_of_unwritten(workgroup, site, lane, "the store whose copy reached the host"):
+            copy = UnwrittenCopy(fault, plugin.name, plugin.origin)
+        else:
+            copy = None
+        if not (destination and destination.shadow and destination.holds(address, 1)):
+            self._reached_host.update([copy] if copy else [])
+        elif copy:
+            destination.unwritten_copy = copy
+        else:  # The host has written the source, after all.
+            destination.assume_written()
+        return copy
 
 
 def _kind_of_misuse(allocation: TrackedAllocation, address: int) -> FaultKind:

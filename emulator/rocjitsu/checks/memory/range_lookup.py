@@ -1,7 +1,8 @@
 """Native code that finds the valid range for an address."""
 
 from rocjitsu.checks.common.sites import SITE
-from rocjitsu.checks.memory.ranges import ValidRange
+from rocjitsu.checks.memory.ranges import ShadowByte, ValidRange
+from rocjitsu.checks.memory.shadow_memory import fill
 from rocjitsu.checks.memory.state import RANGE_CACHE_ENTRIES, MemoryReport, MemoryState
 from rocjitsu.engine.instrumentation import (
     SCRATCH_BUFFER,
@@ -49,7 +50,7 @@ def find_range() -> None:
     with when(in_aperture(address, LDS_APERTURE)):
         leave(state.lds)
     with when(in_aperture(address, SCRATCH_APERTURE)):
-        leave(state.wave(frame.wave_index).scratch)
+        leave(_scratch(frame, state).pointer)
     with when(address >= SCRATCH_BUFFER):
         leave(state.empty_range)
     with when(state.latest_version.load(U64) != state.range_table_version, likely=False):
@@ -72,3 +73,14 @@ def find_range() -> None:
     gap.start = gap_start.value
     gap.size = gap.written_prefix = gap_end - gap_start.value
     leave(gap.pointer)
+
+
+def _scratch(frame: CallbackFrame, state: MemoryState) -> ValidRange:
+    """The wave's scratch. Many waves never touch theirs, so it is cleared at the first access."""
+    scratch = ValidRange(state.wave(frame.wave_index).scratch)
+    with when(scratch.shadow.is_null(), likely=False):
+        size = state.scratch_bytes * state.lanes
+        scratch.shadow = state.scratch_shadow + frame.wave_index * size
+        fill(scratch.shadow, size, ShadowByte.NEVER_WRITTEN)
+        fill(frame.scratch, frame.scratch_bytes * state.lanes, 0)
+    return scratch

@@ -11,7 +11,11 @@ class ShadowByte(IntEnum):
 
     NEVER_WRITTEN = 0
     WRITTEN = 1
-    TAINTED = 2  # It was written, with a value that came from a byte that never was.
+    # The others are even, so that the AND of many bytes is odd only if all are written.
+    TAINTED = 2  # It was written, with a value computed from a byte that never was.
+    COPIED = 4  # A kernel has copied it from a byte that was never written.
+    PADDING = 6  # The same, but that byte may have been a struct's padding.
+    PAST_THE_END = 8  # Never stored: a widened access has reached beyond its range.
 
 
 class ValidRange(Struct):
@@ -23,7 +27,7 @@ class ValidRange(Struct):
     shadow = Field(Pointer)  # Null if the whole range counts as written, for good.
     lane_stride = Field(U64)  # Between the lanes' shadows, if each lane has its own memory here.
 
-    def holds(self, address: U64, size: int, limit: U64) -> Mask:
+    def holds(self, address: U64, size: U64 | int, limit: U64) -> Mask:
         """Whether an access lies within the range's first `limit` bytes."""
         offset = address - self.start
         return (offset < limit) & (offset + size <= limit)

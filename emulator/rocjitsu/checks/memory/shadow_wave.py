@@ -3,16 +3,20 @@
 Reading them is no bug: compilers load ahead of the test that guards a load, and GEMMs prefetch past their
 last tile. So from its first such read, a wave has a shadow wave that runs the same instructions but reads
 poison values there. If the two then differ in an address, a branch or what they store to global memory, that
-is proof that the kernel's result depends on what happened to be in memory.
+is proof that the kernel's result depends on what happened to be in memory. A store that only copies poison
+is no use yet: its destination becomes unwritten.
 
 The shadow wave repeats arithmetic by itself. The result of any other instruction it copies from the wave.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from rocjitsu.checks.common.reports import report
 from rocjitsu.checks.memory.access_checks import check_access
+from rocjitsu.checks.memory.atomic_checks import check_atomic_access, swapped_bits
+from rocjitsu.checks.memory.poison import is_computed
 from rocjitsu.checks.memory.state import MemoryReport, MemoryState, MemoryWaveState
 from rocjitsu.engine.instrumentation import (
     SCC_OFFSET,
@@ -34,10 +38,8 @@ from rocjitsu.ir.vectors import join, pack_mask
 from rocjitsu.isa.instruction import STORED_ROLES, Kind, Register
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.traits import Direction, Trait
+from rocjitsu.isa.traits import AtomicKind, Direction, Trait
 
-# Poison. An infinity shows in a maximum and in a product with zero. The others differ from 0 in every byte.
-_INFINITY, _NAN_HALVES, _HUGE = 0x7F80_0000, 0x7F81_7F81, 0x7F7F_7F7F
 _IMPLIED_RESULTS = {Trait.WRITES_M0: sgpr_offset(Register.M0), Trait.WRITES_SCC: SCC_OFFSET}
 
 
@@ -50,39 +52,97 @@ def shadow_arithmetic(lanes: int) -> None:
 
 
 @routine
-def shadow_memory_instruction(form: OpForm, direction: Direction, is_swap: bool) -> None:
-    """Check an instruction's accesses, and compare its addresses and stored data between the two waves."""
+def shadow_load(form: OpForm) -> None:
+    """Check a load, and give the shadow wave poison for the unwritten bytes."""
+    with _shadowed_access(form) as (frame, wave, shadow, real_run, _):
+        reads_unwritten = Variable(Mask(False))
+
+        def observe(access: ObservedAccess) -> None:
+            reads_unwritten.value |= check_access(form, frame, access) != 0
+
+        real_run.observe_accesses(observe)
+        # Memory may change between two loads, so the shadow wave makes its own only if it has to.
+        either(
+            reads_unwritten.value,
+            lambda: shadow.run_load(form, partial(_poisoned, form, frame)),
+            lambda: _copy_result_later(real_run, wave),
+        )
+
+
+@routine
+def shadow_store(form: OpForm) -> None:
+    """Check a store, and follow the bytes in which the two waves' data differs."""
+    with _shadowed_access(form) as (frame, _, shadow, real_run, shadow_run):
+        computed = real_run.wave.mask_type(0)
+        for ours, theirs in _dword_pairs(real_run.wave, shadow_run.wave, STORED_ROLES):
+            computed |= pack_mask(is_computed(ours, theirs).spread(form.config.lanes))
+        with _stores_checked(form, frame, shadow, computed.to(U64)) as observe:
+            real_run.observe_accesses(observe, xor_data_with=shadow_run)
+
+
+@routine
+def shadow_copy(form: OpForm) -> None:
+    """Check a copy to or from the LDS, which passes on which of its bytes are unwritten."""
+    with _shadowed_access(form) as (frame, _, shadow, real_run, _):
+
+        def difference(access: ObservedAccess) -> list[U32]:
+            zeros = [U32(0).spread(form.config.lanes)] * max(access.size // 4, 1)
+            return _poisoned(form, frame, access, zeros)
+
+        with _stores_checked(form, frame, shadow, U64(0)) as observe:
+            real_run.observe_copy(observe, difference)
+
+
+@routine
+def shadow_atomic(form: OpForm, kind: AtomicKind) -> None:
+    """Check an atomic. Its data is used at once."""
+    with _shadowed_access(form) as (frame, wave, shadow, real_run, shadow_run):
+        real, other = real_run.wave, shadow_run.wave
+        differing = _differing_lanes(real, _dword_pairs(real, other, STORED_ROLES))
+        with when(differing != 0, likely=False):
+            # A swap of fewer than 4 bytes is widened, and puts back the others just as it has loaded them.
+            if kind is AtomicKind.COMPARE_SWAP:
+                differing = _differing_lanes(real, zip(swapped_bits(real), swapped_bits(other), strict=True))
+            with when(differing != 0):
+                _report_use(frame, shadow, differing.trailing_zeros().to(U32))
+            shadow.reset(MemoryState(frame.plugin_state).wave_bytes)
+        real_run.observe_accesses(lambda access: check_atomic_access(form, frame, real, access, kind))
+        _copy_result_later(real_run, wave)
+
+
+@contextmanager
+def _shadowed_access(
+    form: OpForm,
+) -> Iterator[tuple[CallbackFrame, MemoryWaveState, WaveCopy, DryRun, DryRun]]:
+    """Write the callback of a memory instruction. It starts by comparing the two waves' addresses."""
     with callback_body(dry_run_fields(form)) as frame:
         wave, shadow = _catch_up(frame, form.config.lanes)
         real_run, shadow_run = DryRun(form, frame), shadow.dry_run(form)
-        reads_unwritten, escaping = Variable(Mask(False)), Variable(U32(0))
-
-        def observe(access: ObservedAccess) -> None:
-            is_store = access.direction is Direction.WRITE
-            result = check_access(form, frame, access, is_swap=is_swap, may_be_tainted=is_store)
-            if is_store:
-                escaping.value = escaping.value.max(result)
-            else:
-                reads_unwritten.value |= result != 0
-
-        # A store's data may go to the LDS or to scratch as tainted. An atomic's data is used at once.
-        ignored = ("dst",) if direction is Direction.UPDATE else ("dst", *STORED_ROLES)
-        compared = [role for role in real_run.wave.operands if role not in ignored]
-        differing = _differing_lanes(real_run.wave, shadow_run.wave, compared)
+        real, other = real_run.wave, shadow_run.wave
+        roles = [role for role in real.operands if role not in ("dst", *STORED_ROLES)]
+        differing = _differing_lanes(real, _dword_pairs(real, other, roles))
+        if not _is_scalar(real):
+            differing |= real.exec ^ other.exec
         with when(differing != 0, likely=False):
             _report_use(frame, shadow, differing.trailing_zeros().to(U32))
-        real_run.observe_accesses(observe, xor_data_with=shadow_run)
-        with when(escaping.value != 0, likely=False):
-            _report_use(frame, shadow, escaping.value - 1)
-        if direction is Direction.READ:
-            # Memory may change between two loads, so the shadow wave makes its own only if it has to.
-            either(
-                reads_unwritten.value,
-                lambda: shadow.run_load(form, partial(_poison, form, frame)),
-                lambda: _copy_result_later(real_run, wave),
-            )
-        else:
-            _copy_result_later(real_run, wave)
+        yield frame, wave, shadow, real_run, shadow_run
+
+
+@contextmanager
+def _stores_checked(
+    form: OpForm, frame: CallbackFrame, shadow: WaveCopy, computed_lanes: U64
+) -> Iterator[Callable[[ObservedAccess], None]]:
+    """Give an observer for stores whose data is the waves' difference. Then report any use among them."""
+    escaping = Variable(U32(0))
+    MemoryState(frame.plugin_state).computed_lanes = computed_lanes
+
+    def observe(access: ObservedAccess) -> None:
+        if access.direction is Direction.WRITE:
+            escaping.value = escaping.value.max(check_access(form, frame, access, may_be_tainted=True))
+
+    yield observe
+    with when(escaping.value != 0, likely=False):
+        _report_use(frame, shadow, escaping.value - 1)
 
 
 @routine
@@ -128,29 +188,36 @@ def _report_use(frame: CallbackFrame, shadow: WaveCopy, lane: U32) -> None:
     shadow.reset(state.wave_bytes)
 
 
-def _differing_lanes(real: Wave, shadow: Wave, roles: Sequence[str]) -> Int:
-    """The mask of the lanes in which the two waves differ, in EXEC or in one of these operands."""
-    is_scalar = all(operand.kind is not Kind.VGPR for operand in real.operands.values())
-    differing = real.mask_type(0) if is_scalar else real.exec ^ shadow.exec
+def _is_scalar(wave: Wave) -> bool:
+    return all(operand.kind is not Kind.VGPR for operand in wave.operands.values())
+
+
+def _dword_pairs(real: Wave, shadow: Wave, roles: Iterable[str]) -> Iterator[tuple[U32, U32]]:
+    """Each dword of those of these operands that are registers, as the wave and its shadow wave have it."""
     for role in roles:
-        if real.operands[role].kind in (Kind.VGPR, Kind.SGPR):
-            for ours, theirs in zip(real.read_dwords(role), shadow.read_dwords(role), strict=True):
-                differing |= pack_mask((ours != theirs).spread(real.lanes)) & (-1 if is_scalar else real.exec)
-    return differing
+        if role in real.operands and real.operands[role].kind in (Kind.VGPR, Kind.SGPR):
+            yield from zip(real.read_dwords(role), shadow.read_dwords(role), strict=True)
 
 
-def _poison(form: OpForm, frame: CallbackFrame, access: ObservedAccess, values: list[U32]) -> list[U32]:
-    """The dwords of a load, with poison in place of the unwritten bytes."""
+def _differing_lanes(real: Wave, pairs: Iterable[tuple[U32, U32]]) -> Int:
+    """The mask of the active lanes in which any of some pairs differ."""
+    differing = real.mask_type(0)
+    for ours, theirs in pairs:
+        differing |= pack_mask((ours != theirs).spread(real.lanes))
+    return differing if _is_scalar(real) else differing & real.exec
+
+
+def _poisoned(form: OpForm, frame: CallbackFrame, access: ObservedAccess, values: list[U32]) -> list[U32]:
+    """Check a load, and give its dwords with poison in place of the unwritten bytes."""
     reads_unwritten = check_access(form, frame, access) != 0
-    unwritten, lanes = MemoryState(frame.plugin_state).unwritten_mask, form.config.lanes
-    if access.is_scalar:
-        masks = [unwritten.element_at(U32, index) for index in range(len(values))]
-        whole_dword = U32(_INFINITY)
-    else:
-        masks = lane_dwords(unwritten, access.size, lanes)
-        whole_dword = U32.each([_INFINITY, _HUGE] * (lanes // 2))
-    masks = [where(reads_unwritten, mask, 0) for mask in masks]
+    state = MemoryState(frame.plugin_state)
+
+    def dwords(area: Pointer) -> list[U32]:
+        if access.is_scalar:
+            return [area.element_at(U32, index) for index in range(len(values))]
+        return lane_dwords(area, access.size, form.config.lanes)
+
     return [
-        where(mask == -1, whole_dword, (value & ~mask) | (mask & _NAN_HALVES))
-        for value, mask in zip(values, masks, strict=True)
+        where(reads_unwritten, (value & ~replaced) ^ poison, value)
+        for value, replaced, poison in zip(values, dwords(state.replaced), dwords(state.poison), strict=True)
     ]

@@ -19,14 +19,17 @@ RANGE_CACHE_ENTRIES = 256
 
 
 class MemoryReport(IntEnum):
-    """The kinds of report. The first two come with `lane | (size << 8)` and the address."""
+    """The kinds of report. Those of an access come with `lane | (size << 8)` and the address."""
 
     OUT_OF_RANGE = 0
     ATOMIC_ON_UNWRITTEN = 1
-    USE_OF_UNWRITTEN = 2  # It comes with the lane.
+    MISALIGNED_ATOMIC = 2
+    COPY_OF_UNWRITTEN = 3  # A store has left `ShadowByte.COPIED` in global memory.
+    COPY_TO_HOST = 4  # One of the runtime's kernels has stored such bytes where there is no shadow memory.
+    USE_OF_UNWRITTEN = 5  # It comes with the lane alone.
     # These two are requests, and never become findings.
-    NEEDS_SHADOW_SLOT = 3
-    NEEDS_RANGE_TABLE = 4
+    NEEDS_SHADOW_SLOT = 6
+    NEEDS_RANGE_TABLE = 7
 
 
 class UnwrittenRead(Struct):
@@ -60,14 +63,18 @@ class MemoryState(Struct):
     range_table_version = Field(U64)
     shadow_slots = Field(Pointer)  # For each site, its callback in the code for shadowed waves, or null.
     scratch_bytes = Field(U32)  # For each lane.
+    lanes = Field(U32)
     wave_bytes = Field(U32)  # How much of a wave its shadow wave copies.
     only_copies = Field(U32)  # Whether the kernel is one that copies and fills for the runtime.
+    computed_lanes = Field(U64)  # Those in which the data of the current store `poison.is_computed`.
     range_cache = Area(8 * RANGE_CACHE_ENTRIES)  # The range that each site accessed last.
     lds = Area(ValidRange.SIZE)
     untracked = Area(ValidRange.SIZE)  # The gap between rows of the table that was accessed last.
     empty_range = Area(ValidRange.SIZE)
     latest_unwritten_read = Area(UnwrittenRead.SIZE)
-    unwritten_mask = Area(16 * MAX_LANES)  # 0xFF for each unwritten byte of a load, lane after lane.
+    # For each byte of a load, lane after lane, a shadow wave gets `(byte & ~replaced) ^ poison`.
+    replaced = Area(16 * MAX_LANES)
+    poison = Area(16 * MAX_LANES)
     lds_shadow = Area(MAX_LDS_BYTES)
     waves = Area(MAX_WAVES * MemoryWaveState.SIZE)
     report_counters = Area(REPORT_COUNTER_BYTES)

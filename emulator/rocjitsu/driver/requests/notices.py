@@ -3,6 +3,7 @@
 They have no counterpart in Linux, and come through `rocjitsu_notice` in shim/devices.c.
 """
 
+import contextlib
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -12,7 +13,7 @@ from rocjitsu.gpu.activity import GpuActivity
 from rocjitsu.gpu.checking import AllocationTracker
 from rocjitsu.gpu.suppressions import parse_rule
 from rocjitsu.hardware.models import MODELS
-from rocjitsu.memory.address_space import Region
+from rocjitsu.memory.address_space import BadAddress, Region
 
 
 def _fields(text: str) -> tuple[str, str]:
@@ -33,13 +34,21 @@ def _allocated(process: KfdProcess, allocations: AllocationTracker, address: int
     """Records an allocation that ROCr has made within one of its buffers."""
     if holder := next(process.memory.holding(address), None):
         block, buffer = holder
-        allocations.allocated(address, size, block, buffer.is_vram)
+        allocations.allocated(
+            address, size, block, [block.part(address, address + size)] if buffer.is_vram else ()
+        )
 
 
 def _suballocated(process: KfdProcess, allocations: AllocationTracker, address: int, size: int) -> None:
     """Records an allocation within memory that has other users, so only the smallest red zone is certain."""
-    if any(context.space.find(address) for context in process.contexts.values()):
-        allocations.allocated(address, size, Region(address, size + RED_ZONE_BYTES, 0), is_vram=False)
+    spaces = [context.space for context in process.contexts.values()]
+    if space := next((space for space in spaces if space.find(address)), None):
+        is_vram = any(gems.is_vram(address) for gems in process.gems.values())
+        is_vram |= any(buffer.is_vram for _, buffer in process.memory.holding(address))
+        vram: list[Region] = []
+        with contextlib.suppress(BadAddress):
+            vram = list(space.pieces(address, size)) if is_vram else []
+        allocations.allocated(address, size, Region(address, size + RED_ZONE_BYTES, 0), vram)
 
 
 # The notices for the memory check, by kind. A handler takes the notice's two numbers, and may return one.

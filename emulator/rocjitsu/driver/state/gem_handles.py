@@ -59,6 +59,11 @@ class GemHandles:
         self._addresses[buffer].add(region.start)
         self._space.map(region)
 
+    def is_vram(self, address: int) -> bool:
+        """Whether an address lies in a mapping of VRAM."""
+        mappings = self._mappings.items()
+        return any(buffer.is_vram and 0 <= address - start < size for start, (buffer, size) in mappings)
+
     def unmap(self, address: int) -> None:
         """Removes the mapping that starts at an address. Fails with ENOENT if there is none."""
         if address not in self._mappings:

@@ -15,6 +15,8 @@ from rocjitsu.driver.state.driver import Driver
 from rocjitsu.driver.state.events import Events
 from rocjitsu.driver.state.gem_handles import GemHandles
 from rocjitsu.driver.state.sync_objects import SyncObjects
+from rocjitsu.engine.launch import Fault
+from rocjitsu.gpu.activity import Finding
 from rocjitsu.gpu.context import DeviceContext
 from rocjitsu.gpu.kernels import KernelLauncher
 from rocjitsu.gpu.queue import UserQueue
@@ -67,7 +69,15 @@ class KfdProcess:
         # Stores to the doorbell page go unread: the command processor polls the write pointers instead.
         self.doorbell_page = driver.memory.allocate(DOORBELL_PAGE_BYTES, alignment=DOORBELL_PAGE_BYTES)
         self._queues: dict[int, OpenQueue] = {}
+        if self.checker.allocations:
+            self.checker.allocations.on_finding = self._report_late
         driver.services.add(service)
+
+    def _report_late(self, fault: Fault, kernel: str, origin: int) -> None:
+        """Reports a finding of a dispatch that has ended."""
+        source_lines = next(iter(self.contexts.values())).source_lines
+        finding = Finding.of(fault, kernel, origin, partial(source_lines, origin))
+        self.driver.activity.add_finding(finding._replace(pid=self.service.pid))
 
     def context(self, gpu_id: int) -> DeviceContext:
         """The process's state on the GPU with this id. Fails with EINVAL if there is none."""

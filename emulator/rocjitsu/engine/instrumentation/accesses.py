@@ -7,6 +7,7 @@ that is compiled only for each shape of access.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from rocjitsu.engine.accesses.atomics import AtomicChange
 from rocjitsu.engine.accesses.patterns import ROW
 from rocjitsu.engine.accesses.regions import flat_base
 from rocjitsu.engine.accesses.run_copies import load_rows
@@ -37,6 +38,7 @@ class ObservedAccess(NamedTuple):
     lanes: Int  # the mask of those that take part; a scalar load is made by lane 0
     dwords: Sequence[U32] = ()  # what a store stores
     is_scalar: bool = False
+    change: AtomicChange | None = None  # what an atomic makes of a lane's old value
 
     def pass_to(self, frame: CallbackFrame, routine: Callable[[tuple[int, bool, int]], Routine]) -> U32:
         """Call the routine for this access's shape, which starts with `PassedAccess.parameters`."""

@@ -82,6 +82,10 @@ class CallbackFrame:
         return self.handler.workgroup.lds_bytes
 
     @property
+    def scratch(self) -> Pointer:
+        return self.handler.wave.scratch
+
+    @property
     def scratch_bytes(self) -> U32:
         """The size of each lane's scratch, rounded up as the engine allocates it."""
         return self.handler.workgroup.scratch_bytes

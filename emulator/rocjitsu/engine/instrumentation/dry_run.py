@@ -75,6 +75,10 @@ class DryRun:
         registers = _DataDifference(self._registers, xor_data_with._registers) if xor_data_with else None
         self._machine(registers, memory).emit()
 
+    def observe_copy(self, observe: Observer, load: Loader) -> None:
+        """Like `observe_accesses`, but a copy to or from the LDS stores whatever `load` gives."""
+        self._machine(memory=ObservedMemory(self._form.config.lanes, observe, load)).emit()
+
     def branch_outcome(self) -> U64:
         """Whether a branch would be taken, or the PC of a jump. A relative jump counts from PC 0."""
         outcome = Variable(U64(0))

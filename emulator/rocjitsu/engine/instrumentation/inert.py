@@ -97,7 +97,7 @@ class ObservedMemory(MemoryPort):
         self._observe(ObservedAccess(Direction.WRITE, address, size, lanes, dwords))
 
     def update(self, address: Address, kind: type[Int], lanes: Int, change: AtomicChange) -> Int:
-        self._observe(ObservedAccess(Direction.UPDATE, address, kind.bits // 8, lanes))
+        self._observe(ObservedAccess(Direction.UPDATE, address, kind.bits // 8, lanes, change=change))
         return kind(0).spread(self._lanes)
 
     def _read(self, access: ObservedAccess) -> list[U32]:
