@@ -12,6 +12,7 @@ INSIDE = "--rocjitsu-inside"
 FORWARDED = {
     "check": ("LIST", "also look for bugs in kernels, as rocjitsu-run --check does; all is a good start"),
     "suppress": ("FILE", "rules for findings that fail no test"),
+    "chaos": ("SEED", "run workgroups, waves and queues in another legal order"),
 }
 
 

@@ -98,7 +98,7 @@ def test_a_bad_line_is_named(line, words, tmp_path):
     ("options", "words"),
     [
         (["--suppress=missing"], "cannot read missing"),
-        (["--suppress=wide"], "wide is not text in UTF-8"),
+        (["--suppress=wide"], "wide, line 1: it has a null byte"),
         (["--suppress=wide", "--report=./wide"], "name the same file"),
     ],
 )

@@ -27,7 +27,11 @@ def check_verdicts(program, options, expected, env=None):
     assert "not supported" not in run.stderr
 
 
-@pytest.mark.parametrize("options", [["--threads", "1"], []], ids=["one thread", "all cores"])
+@pytest.mark.parametrize(
+    "options",
+    [["--threads", "1"], [], pytest.param(["--chaos", "1"], marks=pytest.mark.long)],
+    ids=["one thread", "all cores", "chaos"],
+)
 @pytest.mark.parametrize("program", OPTIONS)
 def test_every_case_passes(program, options):
     check_verdicts(program, options, "passed")

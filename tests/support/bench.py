@@ -68,11 +68,11 @@ def _engine(target, **options):
 class Bench:
     """One process on a GPU. `options` go to the engine."""
 
-    def __init__(self, target=GFX942, lanes=None, **options):
+    def __init__(self, target=GFX942, lanes=None, chaos=None, **options):
         self.target, self.lanes = target, lanes or target.lanes
         self.space = AddressSpace()
         self.interrupts = []
-        self.context = _engine(target, **options).context(self.space, self.interrupts.append)
+        self.context = _engine(target, **options).context(self.space, self.interrupts.append, chaos=chaos)
         self._arrays = []
         self._free = 0x7000_0000_0000
 

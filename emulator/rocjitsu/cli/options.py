@@ -97,6 +97,12 @@ def _seconds(given: str) -> float:
     return seconds
 
 
+def _seed(given: str) -> int:
+    if not re.fullmatch("[0-9]{1,20}", given):
+        raise ValueError(f"{given!r} is not a seed: a whole number of at most 20 digits")
+    return int(given)
+
+
 def _switch(given: str) -> bool:
     if given.lower() not in _SWITCH_WORDS:
         raise ValueError(f"{given!r} is neither 1 nor 0")
@@ -148,6 +154,7 @@ OPTIONS = (
     TRACE,
     Option("--check", "LIST", parse_checks, "none", f"look for bugs in kernels: {', '.join(CHECKS)} or all"),
     Option("--suppress", "FILE", Path, None, "rules for findings to leave out of the exit status"),
+    Option("--chaos", "SEED", _seed, None, "run workgroups, waves and queues in another legal order"),
     Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),
     Option("--instrument", None, _switch, "0", "count runs of every basic block with real probe code"),
     Option(
@@ -259,6 +266,7 @@ def parse(words: Sequence[str]) -> RunOptions:
         dry_run=arguments.dry_run,
         kernel_timeout=arguments.kernel_timeout,
         translate_to=arguments.translate_to,
+        chaos=arguments.chaos,
     )
     return RunOptions(
         command,

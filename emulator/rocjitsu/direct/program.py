@@ -67,12 +67,15 @@ def load(
     threads: int | None = None,
     check: str = "none",
     stepping: str | None = None,
+    chaos: int | None = None,
 ) -> "Program":
     """Load the code for `arch` from a code object, bundle, library or program."""
     if arch is not None and arch.lower() not in TARGETS:
         raise ValueError(f"unknown target {arch!r}; the known ones are {', '.join(TARGETS)}")
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
+    if chaos is not None and not (isinstance(chaos, int) and chaos >= 0):
+        raise ValueError(f"chaos is a seed: a whole number, not {chaos!r}")
     checks = Checks(parse_checks(check))
     file = (memoryview(source), None) if isinstance(source, bytes) else (map_file(Path(source)), Path(source))
     codes = list(code_objects(*file))
@@ -88,7 +91,7 @@ def load(
         ]
         raise ValueError(f"{target.name} has no stepping {stepping!r}; {', '.join(known)}")
     engine = _engine(target, threads or len(os.sched_getaffinity(0)), stepping and stepping.lower())
-    return Program(chosen, engine, checks)
+    return Program(chosen, engine, checks, chaos)
 
 
 @functools.cache
@@ -113,10 +116,12 @@ def _engine(target: Target, threads: int, stepping: str | None) -> Engine:
 class Program:
     """Loaded code objects, which `load` returns. Their variables keep their values between launches."""
 
-    def __init__(self, codes: list[CodeObject], engine: Engine, checks: Checks) -> None:
+    def __init__(
+        self, codes: list[CodeObject], engine: Engine, checks: Checks, chaos: int | None = None
+    ) -> None:
         self._space = AddressSpace()
         self._checker = checks.for_process()
-        self._context = engine.context(self._space, make_plugins=self._plugins)
+        self._context = engine.context(self._space, make_plugins=self._plugins, chaos=chaos)
         self._one_launch_at_a_time = threading.Lock()
         self._kernels: dict[str, tuple[CodeObject, int]] = {}
         self._variables: dict[str, memoryview] = {}

@@ -23,6 +23,7 @@ class GpuSettings(NamedTuple):
     kernel_timeout: float | None = None  # seconds
     translate_to: Target | None = None  # what runs the kernels that a rewriter has marked as translated
     new_checker: Callable[[], ProcessChecks] = NoChecks  # for each process
+    chaos: int | None = None  # the seed of a random schedule
 
     @property
     def vram_bytes(self) -> int:

@@ -44,6 +44,8 @@ class Engine:
         """Without `fast_paths`, only the reference paths run. `promote_after` is as for `Promoter`."""
         library = RoutineLibrary(host or this_host(), on_status)
         self._cache = CodeCache(library, target, fast_paths, promote_after, stepping)
+        # Traces move the places where waves yield, and come sooner from a warm cache. No seed would repeat.
+        self._cache_for_chaos = CodeCache(library, target, fast_paths, None, stepping)
         self._workers = Workers(threads, chip, clock or KernelClock())
 
     def context(
@@ -52,13 +54,18 @@ class Engine:
         on_interrupt: Callable[[int], None] = _ignore,
         make_plugins: PluginFactory = lambda kernel: (),
         is_host_idle: Callable[[], bool] = lambda: True,
+        chaos: int | None = None,
     ) -> "EngineContext":
-        """Add a process. `is_host_idle` says whether it has dealt with every interrupt so far."""
+        """Add a process. `is_host_idle` says whether it has dealt with every interrupt so far.
+
+        `chaos` is the seed of a random schedule for its kernels.
+        """
         chip, clock = self._workers.chip, self._workers.clock
         process = ProcessResources(
-            space, on_interrupt, is_host_idle, GlobalWaveSync(), Placement(chip), chip.clock_mhz, clock
+            space, on_interrupt, is_host_idle, GlobalWaveSync(), Placement(chip), chip.clock_mhz, clock, chaos
         )
-        return EngineContext(self._cache, self._workers, process, make_plugins)
+        cache = self._cache if chaos is None else self._cache_for_chaos
+        return EngineContext(cache, self._workers, process, make_plugins)
 
     def close(self) -> None:
         self._workers.close()
@@ -104,7 +111,12 @@ class EngineContext:
         if kernel is None or not kernel.matches_memory():
             with self._workers.clock.paused():
                 kernel = RunnableKernel(
-                    self._cache, self._workers, self._process.space, descriptor, self._make_plugins
+                    self._cache,
+                    self._workers,
+                    self._process.space,
+                    descriptor,
+                    self._make_plugins,
+                    self._process.chaos,
                 )
             self._kernels[descriptor] = kernel
         verified[descriptor] = kernel

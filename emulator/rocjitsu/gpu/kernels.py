@@ -63,11 +63,16 @@ class EnginePool:
     """An engine for each target that runs code, for all the GPUs. Only the command processor uses them."""
 
     def __init__(
-        self, activity: GpuActivity, timeout: float | None, translate_to: Target | None = None
+        self,
+        activity: GpuActivity,
+        timeout: float | None,
+        translate_to: Target | None = None,
+        chaos: int | None = None,
     ) -> None:
         self.activity = activity
         self.timeout = timeout
         self.translate_to = translate_to
+        self.chaos = chaos
         self.engines: dict[Target, Engine] = {}  # there are none in a dry run
         self.clock = KernelClock()
 
@@ -158,7 +163,11 @@ class KernelLauncher:
         if (engine_context := self._engine_contexts.get(target)) is None:
             host = self._context.host
             engine_context = self._engine_contexts[target] = self._pool.engines[target].context(
-                self._context.space, host.wave_interrupt, self._plugins, host.has_handled_wave_interrupts
+                self._context.space,
+                host.wave_interrupt,
+                self._plugins,
+                host.has_handled_wave_interrupts,
+                self._pool.chaos,
             )
         return engine_context
 

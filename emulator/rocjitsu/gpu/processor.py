@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Protocol
 
+from rocjitsu.gpu.chaos import ChaoticTurns
 from rocjitsu.gpu.queue import QueueState, UserQueue
 
 # Not every doorbell wakes the thread, and neither does a store that a queue waits for. So it also polls,
@@ -32,7 +33,8 @@ class Doorbell(Protocol):
 class CommandProcessor:
     """Runs queues round-robin, and sleeps when none has work. Any thread may add and remove them."""
 
-    def __init__(self, doorbell: Doorbell) -> None:
+    def __init__(self, doorbell: Doorbell, chaos: int | None = None) -> None:
+        self._chaos = None if chaos is None else ChaoticTurns(chaos)
         self._doorbell = doorbell
         self._queues: tuple[UserQueue, ...] = ()
         self._leaving: list[UserQueue] = []
@@ -42,6 +44,8 @@ class CommandProcessor:
 
     def add(self, queue: UserQueue) -> None:
         with self._changes:
+            if self._chaos:
+                self._chaos.add(queue)
             self._queues += (queue,)
         self._doorbell.ring()
 
@@ -82,7 +86,10 @@ class CommandProcessor:
                 return
             if self._leaving:
                 self._retire(self._leaving)
-            state = max([queue.take_turn() for queue in self._queues], default=None)
+            if self._chaos:
+                state = self._chaos.take_turn(self._queues)
+            else:
+                state = max([queue.take_turn() for queue in self._queues], default=None)
             if state is QueueState.BUSY:
                 idle_since = None
             elif state is None:

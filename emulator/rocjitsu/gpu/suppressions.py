@@ -100,12 +100,12 @@ def read_rules(path: Path) -> list[Rule]:
             content = file.read(_MAX_FILE_CHARACTERS + 1)
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    if "\0" in content:
-        raise ValueError(f"{path} is not text in UTF-8")
     if len(content) > _MAX_FILE_CHARACTERS:
         raise ValueError(f"{path} is longer than {_MAX_FILE_CHARACTERS:,} characters")
     rules = []
     for number, line in enumerate(content.split("\n"), start=1):
+        if "\0" in line:
+            raise ValueError(f"{path}, line {number}: it has a null byte; save the file as text in UTF-8")
         if text := " ".join(_COMMENT.sub("", line).split()):
             try:
                 rules.append(parse_rule(text, f"{path}:{number}"))

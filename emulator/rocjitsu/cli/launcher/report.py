@@ -43,6 +43,7 @@ def _document(outcome: RunOutcome) -> dict[str, object]:
         "gpus": settings.gpus,
         "dry_run": settings.dry_run,
         "checks": sorted(outcome.checks.names),
+        "chaos": settings.chaos,
         "exit_status": outcome.termination.status,
         "seconds": outcome.seconds,
         "dispatches": activity.dispatches,
@@ -93,6 +94,8 @@ def summary(outcome: RunOutcome) -> Iterator[str]:
         gpus = f"{settings.gpus} x {gpus}"
     if settings.translate_to:
         gpus += f", translated to {settings.translate_to.name}"
+    if settings.chaos is not None:
+        gpus += f", with --chaos {settings.chaos}"
     dispatches = counted(activity.dispatches, "dispatch", "dispatches")
     if settings.dry_run:
         work = f"{dispatches} skipped by --dry-run"

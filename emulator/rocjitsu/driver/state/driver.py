@@ -29,8 +29,10 @@ class Driver:
         self.new_checker = settings.new_checker
         self.shim = ffi.dlopen(str(shim_path))
         self.memory = SharedMemory(constants.MEMORY_FILE_BYTES)
-        self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim))
-        self.engine_pool = EnginePool(activity, settings.kernel_timeout, settings.translate_to)
+        self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim), settings.chaos)
+        self.engine_pool = EnginePool(
+            activity, settings.kernel_timeout, settings.translate_to, settings.chaos
+        )
         self.services: set[Channel] = set()  # one for each process
         self.dmabufs = DmaBufs()
         self.named_buffers: WeakValueDictionary[bytes, Buffer] = WeakValueDictionary()

@@ -82,6 +82,11 @@ class DispatchState(Struct):
     user_sgprs = Area(4 * MAX_USER_SGPRS)
     padding = Area(64)  # keeps `unclaimed` out of the cache lines that are only read
     unclaimed = Field(U64)  # the first workgroup that no resident has taken
+    # Only `--chaos` uses the rest.
+    chaos_seed = Field(U64)
+    shuffle_window = Field(U64)  # how many workgroups in a row are shuffled among themselves
+    shuffle_stride = Field(U64)
+    mean_turns_in_a_row = Field(U32)  # that a wave takes before another is drawn
 
 
 class WaveState(Struct):
@@ -140,6 +145,7 @@ class WorkgroupState(Struct):
     current_wave = Field(U32)  # the one that runs next, or that needs Python
     until_sample = Field(U32)  # accesses before the next profile sample; signed
     prefetches_queued = Field(U32)
+    chaos_state = Field(U64)  # of its random numbers
 
     plugin_states = Area(8 * MAX_PLUGINS)  # a pointer for each plugin
     tlb = Area(TLB_ENTRIES * TlbEntry.SIZE)

@@ -17,6 +17,7 @@ from rocjitsu.engine.instrumentation import DispatchMonitor
 from rocjitsu.engine.jit.threaded_code import BlockKey
 from rocjitsu.engine.launch import DispatchStatus, Fault, FaultKind
 from rocjitsu.engine.scheduling import faults
+from rocjitsu.engine.scheduling.chaos import ChaoticResidency
 from rocjitsu.engine.scheduling.geometry import Geometry
 from rocjitsu.engine.scheduling.kernel import RunnableKernel
 from rocjitsu.engine.scheduling.residency import Residency
@@ -65,7 +66,11 @@ class Dispatch:
 
         self._lock = threading.Lock()
         self._slices_ended: queue.SimpleQueue[None] = queue.SimpleQueue()  # on helper threads
-        self._residency = Residency(self._geometry, workers.threads)
+        self._residency = (
+            Residency(geometry, workers.threads)
+            if process.chaos is None
+            else ChaoticResidency(geometry, workers.threads, state.chaos_seed)
+        )
         self._paused: deque[ResidentWorkgroup] = deque()
         self._running = 0
         self._helpers = 0
@@ -84,7 +89,8 @@ class Dispatch:
     @property
     def was_short(self) -> bool:
         """Whether a dispatch that has finished is worth repeating as a `ShortLaunch`."""
-        return self._state.most_residents == 1 and self.wave_instructions <= WORTH_A_HELPER
+        is_short = self._state.most_residents == 1 and self.wave_instructions <= WORTH_A_HELPER
+        return is_short and self._process.chaos is None
 
     def advance(self) -> DispatchStatus:
         """Run for one slice on this thread."""

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable
+from random import Random
 from typing import Any
 
 from rocjitsu.code.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
@@ -12,6 +13,8 @@ from rocjitsu.engine.jit.code_cache import CodeCache
 from rocjitsu.engine.jit.promotion import Promoter
 from rocjitsu.engine.jit.threaded_code import BlockKey, ThreadedCode
 from rocjitsu.engine.launch import Launch, LaunchAddresses
+from rocjitsu.engine.scheduling.chaos import draw_order
+from rocjitsu.engine.scheduling.chaotic_loop import run_workgroups_chaotically
 from rocjitsu.engine.scheduling.geometry import Geometry, WaveShape, geometry
 from rocjitsu.engine.scheduling.wave_loop import WaveStartup, run_workgroups
 from rocjitsu.engine.scheduling.workers import Workers
@@ -79,6 +82,7 @@ class RunnableKernel:
         space: AddressSpace,
         address: int,
         make_plugins: PluginFactory,
+        chaos: int | None = None,
     ) -> None:
         self.space, self.address = space, address
         self._workers = workers
@@ -107,7 +111,12 @@ class RunnableKernel:
             ids_in_ttmps=cache.target.has_architected_sgprs,
             named_barriers=descriptor.named_barriers,
         )
-        self.run_workgroups = _RunWorkgroups(cache.library.address(run_workgroups(startup)))
+        loop = run_workgroups(startup)
+        # Each kernel has numbers of its own, so that its orders do not depend on when other kernels run.
+        self._chance = None if chaos is None else Random(chaos)
+        if self._chance:
+            loop = run_workgroups_chaotically(startup, any(list(each.at_start()) for each in self.plugins))
+        self.run_workgroups = _RunWorkgroups(cache.library.address(loop))
         self.instructions_per_workgroup: float | None = None  # in its last dispatch
 
     def is_loaded(self) -> bool:
@@ -124,7 +133,10 @@ class RunnableKernel:
         """The geometry of a launch, and a `DispatchState` with all that its shape decides."""
         shape = (launch.grid, launch.workgroup, launch.lds_bytes, launch.scratch_bytes)
         its_geometry, template = self._shapes.get(shape) or self._add_shape(shape, launch)
-        return its_geometry, DispatchState.copy_of(template)
+        state = DispatchState.copy_of(template)
+        if self._chance:
+            draw_order(self._chance, state, its_geometry)
+        return its_geometry, state
 
     def prepare(self, state: Any, serial: int, regions: RegionTable, addresses: LaunchAddresses) -> None:
         """Fill in the rest of a `DispatchState`, which may have served a dispatch that finished."""

@@ -23,7 +23,7 @@ from rocjitsu.isa.instruction import Register
 from rocjitsu.isa.semantics.wave import Membership, NamedBarrier
 
 _LONGEST_TURN = 20_000  # instructions after which a wave yields to the others of its workgroup
-_IDLE_ROUNDS = 32  # rounds in which every wave only slept, after which the workgroup counts as asleep
+IDLE_ROUNDS = 32  # rounds in which every wave only slept, after which the workgroup counts as asleep
 _ID_BITS = 10
 
 
@@ -43,6 +43,19 @@ class WaveStartup(NamedTuple):
 @routine
 def run_workgroups(startup: WaveStartup) -> None:
     """Run a resident for about `budget` instructions. ENDED means that the dispatch has no more for it."""
+    resident, dispatch, budget = begin_slice(startup)
+    idle_rounds = Variable(U32(0))
+    with forever():
+        with when(resident.live == 0):
+            start_workgroup(resident, dispatch, claim_workgroup(resident, dispatch), startup)
+        only_slept = _run_round(resident, dispatch, budget.min(_LONGEST_TURN))
+        idle_rounds.value = where(only_slept, idle_rounds.value + 1, 0)
+        with when(idle_rounds.value == IDLE_ROUNDS):
+            return_to_python(U32(StopReason.ASLEEP))
+
+
+def begin_slice(startup: WaveStartup) -> tuple[WorkgroupState, DispatchState, U64]:
+    """Take a loop's parameters: a resident, its dispatch and a budget of instructions."""
     current().optimized = True
     resident, dispatch = WorkgroupState(parameter(Pointer)), DispatchState(parameter(Pointer))
     budget = parameter(U64)
@@ -50,17 +63,10 @@ def run_workgroups(startup: WaveStartup) -> None:
         _adopt(resident, dispatch)
         resident.named_barrier_count = startup.named_barriers
     resident.deadline = resident.executed + budget
-    idle_rounds = Variable(U32(0))
-    with forever():
-        with when(resident.live == 0):
-            _start_workgroup(resident, dispatch, _claim(resident, dispatch), startup)
-        only_slept = _run_round(resident, dispatch, budget.min(_LONGEST_TURN))
-        idle_rounds.value = where(only_slept, idle_rounds.value + 1, 0)
-        with when(idle_rounds.value == _IDLE_ROUNDS):
-            _return_to_python(U32(StopReason.ASLEEP))
+    return resident, dispatch, budget
 
 
-def _return_to_python(reason: U32) -> None:
+def return_to_python(reason: U32) -> None:
     clear_upper_halves()
     leave(reason)
 
@@ -79,7 +85,7 @@ def _adopt(resident: WorkgroupState, dispatch: DispatchState) -> None:
     resident.tlb.store(U64(0).spread(TLB_ENTRIES * TlbEntry.SIZE // 8))
 
 
-def _claim(resident: WorkgroupState, dispatch: DispatchState) -> U64:
+def claim_workgroup(resident: WorkgroupState, dispatch: DispatchState) -> U64:
     """Give the number of the next workgroup, or return to Python if none is left."""
     with when(resident.next_workgroup == resident.claimed_until):
         # Claims shrink towards the end, so that threads finish together.
@@ -87,7 +93,7 @@ def _claim(resident: WorkgroupState, dispatch: DispatchState) -> U64:
         claim = dispatch.longest_claim.min((left >> dispatch.claim_shift) + 1)
         first = (dispatch.pointer + DispatchState.unclaimed.offset).fetch_and_add(claim)
         with when(first >= dispatch.workgroups):
-            _return_to_python(U32(StopReason.ENDED))
+            return_to_python(U32(StopReason.ENDED))
         resident.next_workgroup, resident.claimed_until = first, (first + claim).min(dispatch.workgroups)
     workgroup = resident.next_workgroup
     resident.next_workgroup = workgroup + 1
@@ -106,7 +112,7 @@ def _coordinates(dispatch: DispatchState, workgroup: U64) -> list[U32]:
     return either(workgroup < workgroups_x, lambda: [workgroup.to(U32), U32(0), U32(0)], by_division)
 
 
-def _start_workgroup(
+def start_workgroup(
     resident: WorkgroupState, dispatch: DispatchState, workgroup: U64, startup: WaveStartup
 ) -> None:
     resident.x, resident.y, resident.z = ids = _coordinates(dispatch, workgroup)
@@ -189,10 +195,10 @@ def _run_round(resident: WorkgroupState, dispatch: DispatchState, turn: U64) -> 
             executed = resident.executed
             resident.current_wave, resident.yield_at = wave.index, executed + turn
             with when((executed >= resident.deadline) | (dispatch.is_stopping != 0), likely=False):
-                _return_to_python(U32(StopReason.YIELDED))
+                return_to_python(U32(StopReason.YIELDED))
             reason = HandlerFrame(wave, resident, wave.resume).run_until_stopped()
             with when(reason >= StopReason.NEEDS_BLOCK, likely=False):
-                _return_to_python(reason)
+                return_to_python(reason)
             with when(reason != StopReason.ASLEEP, likely=True):
                 only_slept.value = Mask(False)
         resident.fewest_arrivals = resident.fewest_arrivals.min(wave.arrivals)

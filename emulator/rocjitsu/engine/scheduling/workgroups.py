@@ -38,6 +38,7 @@ class ProcessResources(NamedTuple):
     placement: Placement
     clock_mhz: int
     kernel_clock: KernelClock
+    chaos: int | None = None  # the seed of a random schedule
 
 
 class WorkDone(NamedTuple):
