@@ -48,6 +48,25 @@ def _std_mean(*arguments: Any, **keywords: Any) -> tuple[Tensor, Tensor]:
     return variance.sqrt(), mean
 
 
+@_replaces(aten._softmax.default)
+def _softmax(scores: Tensor, dim: int, half_to_float: bool = False) -> Tensor:
+    """Divides once for each row, as the CPU does, where PyTorch's decomposition divides each element."""
+    scores = scores.contiguous().to(torch.promote_types(scores.dtype, torch.float32))
+    if scores.numel() == 0:
+        return scores
+    powers = (scores - scores.amax(dim, keepdim=True)).exp()
+    return powers * powers.sum(dim, keepdim=True).reciprocal()
+
+
+@_replaces(aten._safe_softmax.default)
+def _safe_softmax(scores: Tensor, dim: int, dtype: torch.dtype | None = None) -> Any:
+    """A row that is all masked gives zeros."""
+    scores = scores.to(dtype or scores.dtype).contiguous()
+    if scores.numel() == 0:
+        return scores
+    return _softmax(scores, dim).masked_fill(scores.amax(dim, keepdim=True) == -math.inf, 0)
+
+
 @_replaces(aten._cdist_forward.default)
 def _distances(these: Tensor, those: Tensor, p: float, mode: int | None) -> Any:
     return torch.linalg.vector_norm(these[..., None, :] - those[..., None, :, :], p, dim=-1)

@@ -7,6 +7,9 @@ from typing import Any
 
 from rocjitsu_torch.compiler.messages import Axis, Template
 
+# Unless its result is used, Triton sorts a wave's lanes by address first, which costs more than it saves.
+_USED_ATOMIC = r"\1old = \2; tl.inline_asm_elementwise('', '=v,0', [old], old.dtype, False, 1)"
+
 
 def template_of(
     source: str, types: dict[str, str], constants: dict[str, Any], reduced: int | None
@@ -28,6 +31,7 @@ def _with_loop_over_blocks(source: str) -> str:
     first = next(index for index, each in enumerate(kernel.body) if "tl.program_id(0)" in ast.unparse(each))
     body = ast.unparse(ast.Module(kernel.body[first:], [])).replace("tl.program_id(0)", "block")
     body = re.sub(r"\b(xmask|r0_mask) = (\w+ < \w+numel)$", r"\1 = (\2) | WHOLE", body, flags=re.M)
+    body = re.sub(r"^( *)(tl\.atomic_add\(.*\))$", _USED_ATOMIC, body, flags=re.M)
     start = "tl.program_id(0) * steps"
     end = f"tl.minimum({start} + steps, (xnumel - 1) // XBLOCK + 1)"
     loop = ast.parse(f"for block in range({start}, {end}): pass").body[0]
