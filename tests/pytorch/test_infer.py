@@ -42,7 +42,9 @@ def test_the_model_agrees_with_the_cpu(environment, model, dtype):
     assert run.report["cpu_fallbacks"] == {}
     assert run.report["findings"] == []
     if environment == "container":
-        assert not {"matrix_product", "vector_product"} & {kernel["name"] for kernel in run.report["kernels"]}
+        kernels = {kernel["name"] for kernel in run.report["kernels"]}
+        assert any(name.startswith("Cijk_") for name in kernels)  # for the prompt
+        assert kernels & {"matrix_product", "vector_product"} == {"vector_product"}  # for each later token
     if (model, dtype) == (SMOLLM2, "float32"):
         assert "The capital of France is Paris. Paris is the largest city in\n" in run.stdout
 

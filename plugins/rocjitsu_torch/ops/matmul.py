@@ -30,7 +30,7 @@ def baddbmm(
         addend, beta = None, 0
     if a.numel() == 0 or b.numel() == 0:
         return out.zero_() if addend is None else out.copy_(addend).mul_(beta)
-    if out.dtype == a.dtype and rocblas.takes(a, b):
+    if out.dtype == a.dtype and rocblas.takes(a, b) and not products.is_vector_by_large_matrix(a, b):
         rocblas.multiply(out if addend is None else out.copy_(addend), a, b, alpha, beta)
     else:
         products.multiply(out, a, b, addend, alpha, beta)

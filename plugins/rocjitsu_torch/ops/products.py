@@ -13,12 +13,19 @@ from rocjitsu_torch.launching import blocks_covering
 _ACCUMULATORS = {torch.float64: "fp64", torch.int32: "int32"}  # for the results that are not summed in fp32
 _TILES = ((16, 16), (16, 64), (64 if settings.ARCH.startswith("gfx9") else 32, 64))  # up to 64 sums a lane
 _COST_OF_LOADING = 12  # an element of a factor, in multiplications
-_FEW_COLUMNS, _COLUMNS_ALONG_DEPTH, _COLUMNS_ALONG_ROWS = 4, 16, 256  # of a wave of `vector_product`
+_PRODUCTS_PER_WAVE = 1 << 15  # of `vector_product`: enough to outweigh its start
+_COLUMNS_ALONG_DEPTH, _COLUMNS_ALONG_ROWS = 8, 256  # that it takes at once
 
 
 def refuse_unless_float(factor: Tensor, operations: str) -> None:
     if not factor.is_floating_point() or factor.itemsize == 1:
         raise NotImplementedError(f"{operations} on a GPU are not implemented for {factor.dtype}")
+
+
+def is_vector_by_large_matrix(a: Tensor, b: Tensor) -> bool:
+    """In such a product, the tiles of rocBLAS would be nearly empty."""
+    short, long = sorted((a.shape[1], b.shape[2]))
+    return short == 1 and tuning.is_large(len(a) * long, a.shape[2])
 
 
 def multiply(out: Tensor, a: Tensor, b: Tensor, addend: Tensor | None, alpha: float, beta: float) -> None:
@@ -58,10 +65,11 @@ def _launch(
     if rows == 1:
         along_depth = b_along_depth and has_wide_rows(a)
         width = _COLUMNS_ALONG_DEPTH if along_depth else _COLUMNS_ALONG_ROWS
-        if along_depth and columns <= _FEW_COLUMNS and tuning.is_large(batches * width, depth):
-            width = _FEW_COLUMNS
-        workgroups = batches * blocks_covering(columns, width)
-        launch("vector_product", workgroups, product, COLUMNS=width, ALONG_DEPTH=along_depth, **constants)
+        part = width * blocks_covering(_PRODUCTS_PER_WAVE, width * depth)
+        workgroups = batches * blocks_covering(columns, part)
+        launch(
+            "vector_product", workgroups, product, part, COLUMNS=width, ALONG_DEPTH=along_depth, **constants
+        )
         return
     height, width = min(_TILES, key=lambda tile: _cost_in_tiles(rows, columns, *tile))
     launch(

@@ -47,6 +47,13 @@ def test_products_of_other_types(dtype, rows, agree):
         agree(lambda a, b: exact_product(a, b.T), a, b, tolerance=0)
 
 
+def test_few_rows_against_a_large_factor(agree):
+    """With one row, a wave takes several groups of columns, and the last wave fewer."""
+    for rows in (1, 5):
+        agree(functional.linear, integers(rows, 300), integers(301, 300), integers(301), tolerance=0)
+    agree(torch.bmm, integers(2, 1, 40), integers(2, 40, 1400), tolerance=0)
+
+
 def test_an_infinity_stays_in_its_row_and_column(agree):
     """The last step along the depth reads the last element several times."""
     for rows in (1, 5):
@@ -169,6 +176,18 @@ def test_large_elementwise_operations(agree):
 @pytest.mark.parametrize("dim", [0, 1])
 def test_other_large_reductions(shape, dim, agree):
     agree(lambda x: (x.argmax(dim), x.cumsum(dim), x.softmax(dim), x.var(dim), x.sum()), integers(*shape))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64], ids=str)
+def test_large_scatters_add_every_term(dtype, agree):
+    places, terms = torch.randint(50, (70001,)), integers(70001, dtype=dtype)
+    agree(lambda places, terms: terms[:50].scatter_add(0, places, terms), places, terms, tolerance=0)
+
+
+def test_softmax_of_masked_rows(agree):
+    scores = torch.randn(4, 70)
+    scores[0], scores[1, 1:], scores[2, 5] = -math.inf, -math.inf, math.nan
+    agree(lambda x: (x.softmax(1), torch._safe_softmax(x, 1)), scores)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64], ids=str)

@@ -7,6 +7,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language import constexpr, tensor
 
 from rocjitsu_torch.compiler.kernels import tiles
+from rocjitsu_torch.compiler.kernels.arithmetic import divide
 from rocjitsu_torch.compiler.structures import Product
 
 
@@ -44,40 +45,40 @@ def matrix_product(
 
 @gluon.jit
 def vector_product(
-    p: Product, ARCH: constexpr, COLUMNS: constexpr, ACCUMULATOR: constexpr, ALONG_DEPTH: constexpr
-) -> None:
-    """Part of one row of `out`, by plain multiplications. Lanes follow each other along b's depth or rows."""
-    RUN: constexpr = tiles.widest_load(p.b.start.dtype.element_ty) if ALONG_DEPTH else 1
+    p: Product, width: tensor, ARCH: constexpr, COLUMNS: constexpr, ACCUMULATOR: constexpr,
+    ALONG_DEPTH: constexpr,
+) -> None:  # fmt: skip
+    """`width` elements of a row of `out`, by plain multiplications. Lanes follow each other in b's memory."""
+    # The emulator prefetches for loads of up to half the widest size.
+    RUN: constexpr = tiles.widest_load(p.b.start.dtype.element_ty) // 2 if ALONG_DEPTH else 1
     DOWN: constexpr = 16 if ALONG_DEPTH else 1
     LAYOUT: constexpr = gl.BlockedLayout([RUN, 1], [DOWN, tiles.lanes_of(ARCH) // DOWN], [1, 1], [0, 1])
     STEP: constexpr = RUN * DOWN
 
-    across = gl.cdiv(p.columns, COLUMNS)
-    batch, row = gl.program_id(0) // across // p.rows, gl.program_id(0) // across % p.rows
-    own_column = gl.program_id(0) % across * COLUMNS
-    column = tiles.moved_inside(own_column, COLUMNS, p.columns) + tiles.across(COLUMNS, LAYOUT)
-
-    a, b = p.a.start + batch * p.a.batch_stride + row * p.a.row_stride, p.b.start + batch * p.b.batch_stride
-    b_columns = gl.minimum(column, p.columns - 1) * p.b.column_stride
+    batch, part = divide(gl.program_id(0), gl.cdiv(p.columns, width))
+    a, b = p.a.start + batch * p.a.batch_stride, p.b.start + batch * p.b.batch_stride
     k, a_row = tiles.down(STEP, LAYOUT), gl.zeros((1, 1), p.depth.dtype, LAYOUT)
-    sums = gl.zeros((STEP, COLUMNS), gl.dtype(ACCUMULATOR), LAYOUT)
     whole = p.depth - p.depth % STEP
-    for first in range(0, whole, STEP):
-        left = tiles.load_step(a, a_row, first, k, p.a.column_stride, None, ALONG_DEPTH)
-        right = tiles.load_step(b, b_columns, first, k, p.b.row_stride, p.b_row_offsets, ALONG_DEPTH)
-        sums += left.to(sums.dtype) * right.to(sums.dtype)
-    if ALONG_DEPTH and whole < p.depth:
-        left = tiles.load_last_step(a, a_row, whole + k, p.depth, 1, None)
-        right = tiles.load_last_step(b, b_columns, whole + k, p.depth, 1, None)
-        sums += left.to(sums.dtype) * right.to(sums.dtype)
-    _finish(p, batch, row, column, True, column >= own_column, gl.sum(sums, 0, keep_dims=True))
+    for own_column in range(part * width, gl.minimum(part * width + width, p.columns), COLUMNS):
+        column = tiles.moved_inside(own_column, COLUMNS, p.columns) + tiles.across(COLUMNS, LAYOUT)
+        b_columns = gl.minimum(column, p.columns - 1) * p.b.column_stride
+        sums = gl.zeros((STEP, COLUMNS), gl.dtype(ACCUMULATOR), LAYOUT)
+        for first in range(0, whole, STEP):
+            left = tiles.load_step(a, a_row, first, k, p.a.column_stride, None, ALONG_DEPTH)
+            right = tiles.load_step(b, b_columns, first, k, p.b.row_stride, p.b_row_offsets, ALONG_DEPTH)
+            sums += left.to(sums.dtype) * right.to(sums.dtype)
+        if ALONG_DEPTH and whole < p.depth:
+            left = tiles.load_last_step(a, a_row, whole + k, p.depth, 1, None)
+            right = tiles.load_last_step(b, b_columns, whole + k, p.depth, 1, None)
+            sums += left.to(sums.dtype) * right.to(sums.dtype)
+        _finish(p, batch, 0, column, True, column >= own_column, gl.sum(sums, 0, keep_dims=True))
 
 
 @gluon.jit
 def _finish(
     p: Product,
     batch: tensor,
-    row: tensor,
+    row: "tensor | int",
     column: tensor,
     own_rows: "tensor | bool",
     own_columns: tensor,
