@@ -1,4 +1,4 @@
-/* Hooks on the allocations that HIP makes without ROCr's pools, for --check memory, and on registrations.
+/* Hooks on the allocations that HIP makes without ROCr's pools, for the checks, and on registrations.
  *
  * The functions are in HIP's `hipamd/src/hip_hmm.cpp`, `hipamd/src/hip_mempool.cpp` and
  * `hipamd/src/hip_memory.cpp`.
@@ -11,24 +11,27 @@ int hipInit(unsigned flags);
 int hipStreamIsCapturing(void *stream, int *status);
 int hipStreamSynchronize(void *stream);
 
-/* Whether the check is on, and a call on this stream is not being captured for a graph. The first is known
+/* Whether a check is on, and a call on this stream is not being captured for a graph. The first is known
  * only once HIP has opened the GPU. */
 #define IS_CHECKED_NOW(stream)                                                                     \
     ({                                                                                             \
         int captured = 0;                                                                          \
         if (!attached())                                                                           \
             IN_RUNTIME(hipInit)(0);                                                                \
-        if (is_checked() && (stream))                                                              \
+        bool is_on = is_checked() || checks_leaks();                                               \
+        if (is_on && (stream))                                                                     \
             IN_RUNTIME(hipStreamIsCapturing)(stream, &captured);                                   \
-        is_checked() && !captured;                                                                 \
+        is_on && !captured;                                                                        \
     })
 
 #define ALLOCATE(name, stream, ...)                                                                \
     if (!IS_CHECKED_NOW(stream))                                                                   \
         return IN_RUNTIME(name)(address, size, __VA_ARGS__);                                       \
     int status = IN_RUNTIME(name)(address, with_red_zone(size), __VA_ARGS__);                      \
-    if (status == SUCCESS)                                                                         \
+    if (status == SUCCESS && is_checked())                                                         \
         rocjitsu_notice("suballocated", NULL, (uintptr_t)*address, size);                          \
+    if (status == SUCCESS)                                                                         \
+        note_allocation(#name, *address, size, __builtin_return_address(0));                       \
     return status
 
 EXPORT int hipMallocManaged(void **address, size_t size, unsigned flags) {
@@ -43,9 +46,10 @@ EXPORT int hipMallocFromPoolAsync(void **address, size_t size, void *pool, void 
     ALLOCATE(hipMallocFromPoolAsync, stream, pool, stream);
 }
 
-/* Under the check this waits for its stream, so that earlier work may still use the memory. */
+/* Under --check memory this waits for its stream, so that earlier work may still use the memory. */
 EXPORT int hipFreeAsync(void *address, void *stream) {
-    if (IS_CHECKED_NOW(stream) && IN_RUNTIME(hipStreamSynchronize)(stream) == SUCCESS)
+    note_free(address);
+    if (IS_CHECKED_NOW(stream) && is_checked() && IN_RUNTIME(hipStreamSynchronize)(stream) == SUCCESS)
         rocjitsu_notice("returned-to-pool", NULL, (uintptr_t)address, 0);
     return IN_RUNTIME(hipFreeAsync)(address, stream);
 }

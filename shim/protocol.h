@@ -91,6 +91,7 @@ struct process_state {
     uint32_t faulted; /* some of its GPU work will never complete */
     uint64_t managed_start, managed_end; /* all of its managed memory lies between these */
     uint64_t red_zone_bytes; /* if its allocations are checked, the least to leave unused after each */
+    uint64_t checks_leaks;
     struct event events[MAX_EVENTS];
 };
 

@@ -104,6 +104,12 @@ void *runtime_function(const char *name, void *caller);     /* aborts if the run
 bool is_checked(void); /* whether --check memory is on */
 size_t with_red_zone(size_t size);
 
+/* leak_hooks.c. These do nothing without --check leaks. */
+void note_allocation(const char *function, void *address, size_t size, void *caller);
+void note_free(void *address);
+void note_free_in_rocr(void *address);
+bool checks_leaks(void);
+
 /* wheels.c */
 void hook_python_start(void);
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from rocjitsu.checks.counts import InstructionCounts
+    from rocjitsu.checks.leaks import LiveAllocations
     from rocjitsu.checks.memory.allocations import AllocationTable
     from rocjitsu.checks.races.state import RaceHistory
     from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
@@ -51,10 +52,15 @@ class ProcessChecker:
             from rocjitsu.checks.memory import allocations
 
             self.allocations = allocations.AllocationTable()
+        self.leaks: LiveAllocations | None = None
+        if "leaks" in checks.names:
+            from rocjitsu.checks import leaks
+
+            self.leaks = leaks.LiveAllocations()
 
     @property
     def only_counts(self) -> bool:
-        return not (self._checks.names or self._checks.blocks)
+        return not (self._checks.names - {"leaks"} or self._checks.blocks)
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "list[Plugin]":
         """The plugins for a kernel whose code object is loaded at the address `origin`."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from rocjitsu.checks import CHECKS, parse_checks
+from rocjitsu.checks import CHECKS, EXTRA_CHECKS, parse_checks
 from rocjitsu.code.translation_pairs import SOURCES, source_names, target_named
 from rocjitsu.driver.settings import MAX_GPUS, MAX_VRAM, MIN_VRAM, GpuSettings
 from rocjitsu.gpu.suppressions import Rule, read_rules
@@ -152,7 +152,13 @@ OPTIONS = (
     ROCM,
     REPORT,
     TRACE,
-    Option("--check", "LIST", parse_checks, "none", f"look for bugs in kernels: {', '.join(CHECKS)} or all"),
+    Option(
+        "--check",
+        "LIST",
+        parse_checks,
+        "none",
+        f"look for bugs in kernels: {', '.join(CHECKS)} or all; also {', '.join(EXTRA_CHECKS)}",
+    ),
     Option("--suppress", "FILE", Path, None, "rules for findings to leave out of the exit status"),
     Option("--chaos", "SEED", _seed, None, "run workgroups, waves and queues in another legal order"),
     Option("--kernel-timeout", "S", _seconds, None, "a kernel that runs longer than S seconds is a GPU hang"),

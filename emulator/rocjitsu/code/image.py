@@ -28,7 +28,10 @@ def image_size(code: CodeObject) -> int:
 
 def lay_out(code: CodeObject, image: memoryview, base: int) -> None:
     """Fill `image_size` zeroed bytes, for the GPU to find at `base`."""
-    sections = _loaded_sections(code)
+    sections, header = _loaded_sections(code), code.elf.header
+    headers = code.data[: header.segments_offset + header.segment_count * elf.SEGMENT.size]
+    if all(len(headers) <= section.header.address for section in sections):
+        image[: len(headers)] = headers
     for section in sections:
         part(image, section.header.address, len(section.data), section.name)[:] = section.data
     for place, kind, address in relocations(code):

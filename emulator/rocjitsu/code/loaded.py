@@ -1,6 +1,6 @@
 """Names a kernel from the image that the runtime has loaded into GPU memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rocjitsu.code import elf
@@ -65,7 +65,10 @@ class KernelNames:
         if entry is None or entry.image_base < lowest or not self._is_image(entry.image_base):
             return None
         symbol = elf.SymbolEntry(*elf.SYMBOL.unpack(self._read(entry.symbol, elf.SYMBOL.size)))
-        if entry.image_base + symbol.value != descriptor or self._tables(entry.image_base)[1:] != entry[2:]:
+        if (
+            entry.image_base + symbol.value != descriptor
+            or _tables(self._read, entry.image_base)[1:] != entry[2:]
+        ):
             return None
         size = min(entry.strings_bytes - symbol.name, elf.MAX_NAME_BYTES)
         name = self._read(entry.strings + symbol.name, size).partition(b"\0")[0] if size > 0 else b""
@@ -73,31 +76,47 @@ class KernelNames:
             return None
         return LoadedKernel(name.removesuffix(b".kd").decode(errors="replace"), entry.image_base)
 
-    def _tables(self, base: int) -> tuple[int, int, int]:
-        """The addresses of an image's symbols and strings, and the size of the strings."""
-        dynamic = _dynamic_entries(self._read, base)
-        symbols, strings = dynamic.get(elf.DT_SYMTAB, 0), dynamic.get(elf.DT_STRTAB, 0)
-        return base + symbols, base + strings, dynamic.get(elf.DT_STRSZ, 0)
-
     def _index(self, base: int) -> None:
         """Remember the descriptors' symbols of the image at an address."""
-        symbols, strings, strings_bytes = self._tables(base)
-        # No entry gives the table's size, but linkers put the strings after it.
-        if not 0 < strings - symbols <= MAX_TABLE_BYTES or strings_bytes > MAX_TABLE_BYTES:
-            return
-        names = self._read(strings, strings_bytes)
-        table = self._read(symbols, (strings - symbols) // elf.SYMBOL.size * elf.SYMBOL.size)
-        for number, symbol in enumerate(symbols_in(table)):
-            end = names.find(0, symbol.name, symbol.name + elf.MAX_NAME_BYTES)
-            if end > 0 and names.endswith(b".kd", symbol.name, end):
-                at = symbols + number * elf.SYMBOL.size
+        _, strings, strings_bytes = _tables(self._read, base)
+        for at, name, symbol in exported_symbols(self._read, base):
+            if name.endswith(".kd"):
                 self._symbols[base + symbol.value] = _DescriptorSymbol(base, at, strings, strings_bytes)
 
 
-def _dynamic_entries(read: Read, base: int) -> dict[int, int]:
+def segments(read: Read, base: int) -> list[elf.SegmentHeader]:
+    """The program headers of the image at an address."""
     header = elf.Header(*elf.HEADER.unpack(read(base, elf.HEADER.size)))
-    segments = read(base + header.segments_offset, header.segment_count * elf.SEGMENT.size)
-    for segment in map(elf.SegmentHeader._make, elf.SEGMENT.iter_unpack(segments)):
+    table = read(base + header.segments_offset, header.segment_count * elf.SEGMENT.size)
+    return list(map(elf.SegmentHeader._make, elf.SEGMENT.iter_unpack(table)))
+
+
+def exported_symbols(read: Read, base: int) -> Iterator[tuple[int, str, elf.SymbolEntry]]:
+    """The address, name and entry of each dynamic symbol of the image at an address."""
+    symbols, strings, strings_bytes = _tables(read, base)
+    # No entry gives the table's size, but linkers put the strings after it.
+    if not 0 < strings - symbols <= MAX_TABLE_BYTES or strings_bytes > MAX_TABLE_BYTES:
+        return
+    names = read(strings, strings_bytes)
+    table = read(symbols, (strings - symbols) // elf.SYMBOL.size * elf.SYMBOL.size)
+    for number, symbol in enumerate(symbols_in(table)):
+        if (end := names.find(0, symbol.name, symbol.name + elf.MAX_NAME_BYTES)) > 0:
+            yield (
+                symbols + number * elf.SYMBOL.size,
+                names[symbol.name : end].decode(errors="replace"),
+                symbol,
+            )
+
+
+def _tables(read: Read, base: int) -> tuple[int, int, int]:
+    """The addresses of an image's symbols and strings, and the size of the strings."""
+    dynamic = _dynamic_entries(read, base)
+    symbols, strings = dynamic.get(elf.DT_SYMTAB, 0), dynamic.get(elf.DT_STRTAB, 0)
+    return base + symbols, base + strings, dynamic.get(elf.DT_STRSZ, 0)
+
+
+def _dynamic_entries(read: Read, base: int) -> dict[int, int]:
+    for segment in segments(read, base):
         if segment.type == elf.PT_DYNAMIC:
             count = min(segment.file_size, PAGE_BYTES) // elf.DYNAMIC.size
             return dict(elf.DYNAMIC.iter_unpack(read(base + segment.address, count * elf.DYNAMIC.size)))

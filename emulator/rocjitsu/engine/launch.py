@@ -56,6 +56,7 @@ class FaultKind(StrEnum):
     MISALIGNED = "misaligned"
     RACE = "race"
     HAZARD = "hazard"
+    LEAK = "leak"
 
 
 # Only checks find these, and the kernel runs on.

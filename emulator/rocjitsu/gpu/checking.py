@@ -1,9 +1,11 @@
 """What the GPUs and the driver need of the checks, which implement these protocols from a higher layer."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from rocjitsu.code.lines import Frames
 from rocjitsu.engine.launch import Fault
+from rocjitsu.gpu.activity import Finding
 from rocjitsu.memory.address_space import Region
 
 if TYPE_CHECKING:
@@ -38,11 +40,35 @@ class AllocationTracker(Protocol):
         """Records that an allocation may have a writer that goes unseen, such as another process."""
 
 
+class Caller(NamedTuple):
+    """A call of one of HIP's functions."""
+
+    function: str
+    file: str  # the program or library that made it
+    offset: int  # of the call, as the file's debug information counts
+
+
+class LeakTracker(Protocol):
+    """Keeps what the application has asked HIP for and not yet freed."""
+
+    def allocated(self, address: int, size: int, device: int, caller: Caller) -> None: ...
+
+    def freed(self, address: int) -> None: ...
+
+    def device_reset(self, device: int) -> None: ...
+
+    def findings(self, frames_of: Callable[[Caller], Frames]) -> Iterable[Finding]:
+        """The leaks of a process that is exiting."""
+
+
 class ProcessChecks(Protocol):
     """The checks of one process."""
 
     @property
     def allocations(self) -> AllocationTracker | None: ...
+
+    @property
+    def leaks(self) -> LeakTracker | None: ...
 
     @property
     def only_counts(self) -> bool:
@@ -56,6 +82,7 @@ class NoChecks:
     """The ProcessChecks of a process that nothing checks."""
 
     allocations = None
+    leaks = None
     only_counts = True
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":

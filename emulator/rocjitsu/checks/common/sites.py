@@ -38,10 +38,14 @@ class SiteTable:
 
     def add(self, site: Site, routine: Routine) -> Callback:
         """Number a site, and give the callback for it. Its routine can make a `DryRun` of the instruction."""
+        return dry_run_callback(routine, site.op, self.number(site))
+
+    def number(self, site: Site) -> int:
+        """Give a site the next number."""
         if len(self._sites) == MAX_SITES:
             raise RuntimeError(f"a kernel has more than {MAX_SITES:,} instructions to check")
         self._sites.append(site)
-        return dry_run_callback(routine, site.op, len(self._sites) - 1)
+        return len(self._sites) - 1
 
     def assembly(self, number: int) -> str:
         return self[number].op.disassemble(self._target)

@@ -36,6 +36,7 @@ def start_memory_check() -> None:
             fill(lds.shadow, lds.size.to(U32), ShadowByte.NEVER_WRITTEN)
             fill(frame.lds, lds.size.to(U32), 0)  # A shadow wave's values are chosen to differ from zeros.
             UnwrittenRead(state.latest_unwritten_read).site = 0
+        state.wave(index).written_suspects = 0
         scratch, size = ValidRange(state.wave(index).scratch), state.scratch_bytes.to(U64)
         scratch.start, scratch.shadow, scratch.written_prefix = SCRATCH_APERTURE, 0, 0
         scratch.size = scratch.lane_stride = size
@@ -52,14 +53,14 @@ def check_memory_instruction(form: OpForm, atomic: AtomicKind | None) -> None:
                 check_atomic_access(form, frame, run.wave, access, atomic)
             elif access.direction is Direction.READ:
                 with when(check_access(form, frame, access) != 0, likely=False):
-                    _start_shadow_wave(frame)
+                    start_shadow_wave(frame)
             else:
                 check_access(form, frame, access)
 
         run.observe_accesses(observe)
 
 
-def _start_shadow_wave(frame: CallbackFrame) -> None:
+def start_shadow_wave(frame: CallbackFrame) -> None:
     """Give the wave a shadow wave, and go on before the same instruction in the code that runs both."""
     state = MemoryState(frame.plugin_state)
     wave = state.wave(frame.wave_index)

@@ -2,6 +2,8 @@
 
 from rocjitsu.checks.common.accesses import describe_size, is_in_aperture
 from rocjitsu.checks.memory.allocations import TrackedAllocation
+from rocjitsu.checks.memory.variables import Variables
+from rocjitsu.code.demangling import demangled
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE, SCRATCH_APERTURE
 
 
@@ -16,6 +18,18 @@ def outside_allocation(allocation: TrackedAllocation, address: int, size: int) -
         relation = f"which reaches {describe_size(address + size - allocation.end)} past the end of"
     freed = ", which was freed" if allocation.is_freed else ""
     return f"at {address:#x}, {relation} {_describe_allocation(allocation)}{freed}"
+
+
+def outside_variables(variables: Variables, address: int, size: int) -> str:
+    if address < variables.start:
+        relation, name = f"{describe_size(variables.start - address)} before the start of", variables.first
+    elif address >= variables.end:
+        relation, name = f"{describe_size(address - variables.end)} past the end of", variables.last
+    else:
+        reach = describe_size(address + size - variables.end)
+        relation, name = f"which reaches {reach} past the end of", variables.last
+    variable = f"the variable {demangled(name)}" if name else "the code object's variables"
+    return f"at {address:#x}, {relation} {variable}"
 
 
 def outside_lds_or_scratch(address: int, lds_bytes: int, scratch_bytes: int) -> str:

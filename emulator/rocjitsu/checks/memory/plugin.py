@@ -1,16 +1,15 @@
-"""Places the memory check's callbacks, and turns their reports into findings."""
+"""Turns the reports of the memory check's callbacks into findings."""
 
 import ctypes
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator
 from typing import Any
 
 from rocjitsu.checks.common.accesses import accesses_made_by, describe_access, is_in_aperture
 from rocjitsu.checks.common.reports import DISMISSED, ConfirmedReports, site_and_kind
-from rocjitsu.checks.common.sites import MAX_SITES, Site, SiteTable
 from rocjitsu.checks.common.state_pool import StatePool, WorkgroupStates
-from rocjitsu.checks.memory import callbacks, messages, shadow_wave
-from rocjitsu.checks.memory.allocations import AllocationTable, TrackedAllocation, UnwrittenCopy
+from rocjitsu.checks.memory import messages
+from rocjitsu.checks.memory.allocations import TrackedAllocation, UnwrittenCopy
+from rocjitsu.checks.memory.placement import CallbackPlacement
 from rocjitsu.checks.memory.ranges import ValidRange
 from rocjitsu.checks.memory.state import (
     RANGE_CACHE_ENTRIES,
@@ -21,101 +20,28 @@ from rocjitsu.checks.memory.state import (
 )
 from rocjitsu.engine.instrumentation import (
     MAX_LANES,
-    PLUGIN_MODE_BIT,
     SCRATCH_BUFFER,
-    BlockKey,
-    Callback,
     DecodedOp,
     DispatchMonitor,
     Fault,
     FaultKind,
-    InstrumentedKernel,
     Launch,
-    Plugin,
     Related,
-    Routine,
     RunningWorkgroup,
 )
 from rocjitsu.isa.apertures import APERTURE_BYTES, LDS_APERTURE
-from rocjitsu.isa.properties import traits_of
-from rocjitsu.isa.semantics.definitions import Continuation
-from rocjitsu.isa.traits import Direction, Trait, Transfer
-from rocjitsu.memory.host import address_of, reserve
+from rocjitsu.isa.instruction import Kind
+from rocjitsu.isa.traits import Direction
+from rocjitsu.memory.host import address_of
 
 _POOL = StatePool(MemoryState.SIZE)
-# The transfers for which registers may decide where the wave goes. A JUMP may take its distance from one.
-_DATA_DEPENDENT = (Transfer.BRANCH, Transfer.JUMP, Transfer.JUMP_TO_REGISTER, Transfer.CALL_TO_REGISTER)
 
 
-class MemoryPlugin(Plugin):
-    """Gives each block two versions: one with `PLUGIN_MODE_BIT` also runs a shadow wave."""
-
-    def __init__(
-        self,
-        kernel: InstrumentedKernel,
-        name: str,
-        origin: int,
-        allocations: AllocationTable,
-        only_copies: bool,
-    ) -> None:
-        """If the kernel `only_copies`, it passes on which bytes are unwritten, and that is no finding."""
-        self.kernel, self.allocations, self.only_copies = kernel, allocations, only_copies
-        self.name, self.origin = name, origin
-        self.sites = SiteTable(kernel)
-        self.shadow_slots = reserve(8 * MAX_SITES)
-        self.wave_bytes = kernel.wave_bytes
-
-    def at_start(self) -> Iterable[Callback]:
-        return [Callback(callbacks.start_memory_check())]
-
-    def in_block(self, block: Sequence[tuple[int, DecodedOp]], mode: int) -> Iterator[tuple[int, Callback]]:
-        key, is_shadowed = BlockKey(block[0][0], mode), bool(mode & PLUGIN_MODE_BIT)
-        for is_arithmetic, members in groupby(block, key=lambda member: _is_arithmetic(member[1])):
-            if not is_arithmetic:
-                for pc, op in members:
-                    if routine := _routine_for(op, is_shadowed):
-                        yield pc, self.sites.add(Site(pc, op, key), routine)
-            elif is_shadowed:
-                pcs, ops = zip(*members, strict=True)
-                high, low = divmod(self.kernel.replayable(ops), 1 << 32)
-                yield pcs[0], Callback(shadow_wave.shadow_arithmetic(self.kernel.lanes), [low, high])
+class MemoryPlugin(CallbackPlacement):
+    """The memory check of one kernel."""
 
     def begin(self, launch: Launch) -> DispatchMonitor:
         return _MemoryMonitor(self, launch)
-
-    def shadow_slot(self, workgroup: RunningWorkgroup, site: Site) -> int:
-        """The address of a site's callback in the version of its block that runs a shadow wave."""
-        key = site.block._replace(mode=site.block.mode | PLUGIN_MODE_BIT)
-        routine = _routine_for(site.op, is_shadowed=True)
-        assert routine
-        return self.kernel.callback_slot(workgroup, key, site.pc, routine)
-
-
-def _is_arithmetic(op: DecodedOp) -> bool:
-    """Whether an op changes nothing but registers, so that a shadow wave can repeat it."""
-    if op.form is None:
-        return op.flow is Continuation.NO_EFFECT
-    has_side_effect = traits_of(op.form.name).has(Trait.SIDE_EFFECT)
-    return op.flow is Continuation.ONWARD and not has_side_effect and not accesses_made_by(op)
-
-
-def _routine_for(op: DecodedOp, is_shadowed: bool) -> Routine | None:
-    """The routine of the callback before an op that is not arithmetic."""
-    if op.form is None:
-        return None
-    if accesses := accesses_made_by(op):
-        direction, _, _, atomic = accesses[0]
-        if not is_shadowed:
-            return callbacks.check_memory_instruction(op.form, atomic)
-        if atomic:
-            return shadow_wave.shadow_atomic(op.form, atomic)
-        if len(accesses) == 2:
-            return shadow_wave.shadow_copy(op.form)
-        return (shadow_wave.shadow_load if direction is Direction.READ else shadow_wave.shadow_store)(op.form)
-    if is_shadowed:
-        may_diverge = traits_of(op.form.name).transfer in _DATA_DEPENDENT
-        return shadow_wave.shadow_other_instruction(op.form, may_diverge)
-    return None
 
 
 class _MemoryMonitor(DispatchMonitor):
@@ -142,6 +68,11 @@ class _MemoryMonitor(DispatchMonitor):
         lds = ValidRange.at(address + MemoryState.lds.offset)
         lds.start, lds.size = LDS_APERTURE, self._lds_bytes
         lds.shadow = address + MemoryState.lds_shadow.offset
+        start, end, pages, *_ = self._plugin.variables
+        variables = ValidRange.at(address + MemoryState.variables.offset)
+        variables.start, variables.size, variables.written_prefix = start, end - start, end - start
+        variable_pages = ValidRange.at(address + MemoryState.variable_pages.offset)
+        variable_pages.start, variable_pages.size = pages.start, len(pages)
         self._refresh_range_table(workgroup)
         return address
 
@@ -151,7 +82,7 @@ class _MemoryMonitor(DispatchMonitor):
         address = third
         match MemoryReport(kind):
             case MemoryReport.NEEDS_SHADOW_SLOT:
-                return self._plugin.shadow_slot(workgroup, self._sites[site])
+                return self._plugin.shadow_slot(workgroup, site)
             case MemoryReport.NEEDS_RANGE_TABLE:
                 self._refresh_range_table(workgroup)
                 return 0
@@ -196,6 +127,9 @@ class _MemoryMonitor(DispatchMonitor):
         if address >= SCRATCH_BUFFER:
             allocation, kind = None, FaultKind.OUT_OF_BOUNDS
             place = messages.outside_lds_or_scratch(address, self._lds_bytes, self._scratch_bytes)
+        elif address in self._plugin.variables.pages:
+            allocation, kind = None, FaultKind.OUT_OF_BOUNDS
+            place = messages.outside_variables(self._plugin.variables, address, size)
         else:
             allocation = self._allocations.nearest(address)
             if allocation is None or allocation.holds(address, size):  # The table has changed meanwhile.
@@ -231,6 +165,8 @@ class _MemoryMonitor(DispatchMonitor):
     def _unwritten(
         self, workgroup: RunningWorkgroup, site: int, lane: int, address: int, size: int
     ) -> Fault | None:
+        if not size:
+            return self._unwritten_register(workgroup, site, lane, suspect=address)
         allocation = self._allocations.nearest(address) if address < SCRATCH_BUFFER else None
         if self._reaches_past_the_end(allocation, address, size):  # It had passed for a widened access.
             return self._out_of_range(workgroup, site, lane, address, size)
@@ -241,7 +177,16 @@ class _MemoryMonitor(DispatchMonitor):
         finding = self._finding(workgroup, site, FaultKind.UNINITIALIZED, lane, address, size, place)
         return finding._replace(allocation=_extent(allocation))
 
+    def _unwritten_register(self, workgroup: RunningWorkgroup, site: int, lane: int, suspect: int) -> Fault:
+        register = self._plugin.registers.suspects[suspect]
+        cause = (
+            f"read of {'a' if register.kind is Kind.AGPR else 'v'}{register.value}, a register never written"
+        )
+        return self._sites.finding(site, workgroup, FaultKind.UNINITIALIZED, cause)._replace(lane=lane)
+
     def _reaches_past_the_end(self, allocation: TrackedAllocation | None, address: int, size: int) -> bool:
+        if address in self._plugin.variables.pages:
+            return True
         if allocation:
             return address + size > allocation.end
         is_lds = is_in_aperture(address, LDS_APERTURE)

@@ -53,6 +53,9 @@ def find_range() -> None:
         leave(_scratch(frame, state).pointer)
     with when(address >= SCRATCH_BUFFER):
         leave(state.empty_range)
+    pages = ValidRange(state.variable_pages)
+    with when(pages.holds(address, 1, pages.size)):
+        leave(state.variables)
     with when(state.latest_version.load(U64) != state.range_table_version, likely=False):
         frame.ask(MemoryReport.NEEDS_RANGE_TABLE)
     with when(gap.holds(address, 1, gap.size)):
@@ -70,8 +73,9 @@ def find_range() -> None:
     following = RegionRow(state.range_table + index * RegionRow.SIZE)
     is_last = index == state.range_table_rows
     (gap_end,) = either(is_last, lambda: [U64(SCRATCH_BUFFER)], lambda: [following.start])
-    gap.start = gap_start.value
-    gap.size = gap.written_prefix = gap_end - gap_start.value
+    is_below = address < pages.start
+    gap.start = where(is_below, gap_start.value, gap_start.value.max(pages.start + pages.size))
+    gap.size = gap.written_prefix = where(is_below, gap_end.min(pages.start), gap_end) - gap.start
     leave(gap.pointer)
 
 

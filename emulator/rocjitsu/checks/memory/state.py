@@ -37,7 +37,7 @@ class UnwrittenRead(Struct):
 
     address = Field(U64)
     site = Field(U32)  # The site's number plus one, so that 0 means no read.
-    size = Field(U32)
+    size = Field(U32)  # It is 0 for a register, whose `address` is its index among the suspects.
     wave = Field(U32)
     lane = Field(U32)
 
@@ -50,6 +50,7 @@ class MemoryWaveState(Struct):
     pending_offset = Field(U32)
     pending_registers = Field(U32)
     pending_lanes = Field(U64)
+    written_suspects = Field(U32)  # A bit for each of `registers.SuspectRegisters.suspects`.
     unwritten_reads = Area(MAX_LANES * UnwrittenRead.SIZE)  # The latest of each lane.
     shadow_wave = Area(WaveCopy.SIZE)
 
@@ -69,6 +70,8 @@ class MemoryState(Struct):
     computed_lanes = Field(U64)  # Those in which the data of the current store `poison.is_computed`.
     range_cache = Area(8 * RANGE_CACHE_ENTRIES)  # The range that each site accessed last.
     lds = Area(ValidRange.SIZE)
+    variables = Area(ValidRange.SIZE)  # Of the kernel's code object.
+    variable_pages = Area(ValidRange.SIZE)  # Accesses anywhere in these are held to `variables`.
     untracked = Area(ValidRange.SIZE)  # The gap between rows of the table that was accessed last.
     empty_range = Area(ValidRange.SIZE)
     latest_unwritten_read = Area(UnwrittenRead.SIZE)

@@ -18,6 +18,7 @@ from rocjitsu.driver.ioctl import IoctlCall
 from rocjitsu.driver.kfd import KFD
 from rocjitsu.driver.requests import missing_code
 from rocjitsu.driver.requests.code_loading import Rewriter, offer_replacement
+from rocjitsu.driver.requests.leak_notices import LEAK_NOTICES
 from rocjitsu.driver.requests.notices import ALLOCATION_NOTICES, RUN_NOTICES, Queries
 from rocjitsu.driver.state.driver import KFD_NODE, Driver
 from rocjitsu.driver.state.process import KfdProcess
@@ -160,6 +161,11 @@ class RequestHandler:
                     process, allocations, message.first, message.second
                 )
             channel.answer(int(number or 0))
+        elif kind in LEAK_NOTICES:
+            with self._process(message.third) as process:
+                if leaks := process.checker.leaks:
+                    LEAK_NOTICES[kind](process, leaks, text, message.first, message.second)
+            channel.answer(0)
         elif kind == "registered":
             with self._process(message.third) as process:
                 process.memory.move(message.first, message.second)

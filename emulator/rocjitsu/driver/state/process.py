@@ -51,6 +51,7 @@ class KfdProcess:
         self.events = Events(driver.memory, driver.shim)
         self.checker = driver.new_checker()
         self.events.state.red_zone_bytes = RED_ZONE_BYTES if self.checker.allocations else 0
+        self.events.state.checks_leaks = self.checker.leaks is not None
         self.contexts = {
             device: DeviceContext(
                 device.model, device.gpu_id, service.pid, driver.memory, self.events, self.checker

@@ -12,6 +12,7 @@ from rocjitsu.engine.jit.decoding import DecodedOp
 from rocjitsu.engine.jit.threaded_code import BlockKey, ThreadedBlock, ThreadedCode
 from rocjitsu.engine.launch import Fault, Launch
 from rocjitsu.engine.native.library import Routine, RoutineLibrary
+from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.memory.address_space import AddressSpace
 from rocjitsu.memory.host import address_of
 
@@ -97,6 +98,10 @@ class InstrumentedKernel:
         count, first_agpr = self.descriptor.vgpr_count, self.descriptor.accum_offset
         has_agprs = self.target.has_agprs and count > first_agpr
         return vgpr_offset(FIRST_AGPR + count - first_agpr if has_agprs else count, self.lanes)
+
+    def register_offset(self, register: Operand) -> int:
+        """Where a VGPR or an AGPR lies in a `WaveCopy`."""
+        return vgpr_offset(register.value + (FIRST_AGPR if register.kind is Kind.AGPR else 0), self.lanes)
 
     def replayable(self, ops: Iterable[DecodedOp]) -> int:
         """The address that `WaveCopy.replay` needs to run these ops, which must change only registers."""

@@ -21,7 +21,7 @@ _CHUNK_BYTES = 64
 
 
 class WaveCopy:
-    """A copy of the wave that runs a callback. Nothing that it does changes the wave or memory."""
+    """A copy of the wave that runs a callback. Nothing that it runs changes the wave or memory."""
 
     SIZE = WaveState.SIZE
 
@@ -41,6 +41,11 @@ class WaveCopy:
         `offset` is from `DryRun.register_offset` or `sgpr_offset`, or is `SCC_OFFSET`.
         """
         copy_registers(lanes).call(U32, self._memory, self._original, offset, registers, chosen)
+
+    def set_undefined_register(self, offset: U32, in_wave: U32, in_copy: U32) -> None:
+        """Choose what a VGPR that nothing has written holds, in the wave and in the copy."""
+        (self._original + offset).store(in_wave)
+        (self._memory + offset).store(in_copy)
 
     def replay(self, slots: Pointer) -> None:
         """Run on the copy the arithmetic that `InstrumentedKernel.replayable` has prepared."""
