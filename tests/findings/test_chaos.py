@@ -3,6 +3,7 @@
 import functools
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from rocjitsu.gpu.chaos import ChaoticTurns
 from rocjitsu.gpu.queue import QueueState
 from support.bench import Bench, finish
 from support.clang import TO_CODE_OBJECT
+from support.hipcc import compile_hip
 from support.meeting import MEET
+from support.running import in_container
 
 SEEDS = range(12)
 both_targets = pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
@@ -101,25 +104,25 @@ def test_a_kernel_that_waits_for_the_host_says_so_and_then_goes_on():
 class Queue:
     """Stands for a queue with work for some turns."""
 
+    context = SimpleNamespace(pid=1)
+
     def __init__(self, name, work, log):
-        self.name, self.work, self._log = name, work, log
+        self.name, self.position, self.submitted, self._log = name, 0, work, log
 
     def has_work(self):
-        return self.work > 0
+        return self.position < self.submitted
 
     def take_turn(self):
         if not self.has_work():
             return QueueState.EMPTY
-        self.work -= 1
+        self.position += 1
         self._log.append(self.name)
         return QueueState.BUSY
 
 
 def turns_of_queues(seed, *work):
-    log, turns = [], ChaoticTurns(seed)
+    log, turns = [], ChaoticTurns(seed, lambda pids: None)
     queues = [Queue(name, amount, log) for name, amount in enumerate(work)]
-    for queue in queues:
-        turns.add(queue)
     while turns.take_turn(queues) is QueueState.BUSY:
         pass
     assert not any(queue.has_work() for queue in queues)
@@ -131,3 +134,11 @@ def test_queues_overtake_each_other_and_none_is_starved():
     assert orders == [turns_of_queues(seed, 2, 2) for seed in SEEDS]
     assert {(0, 0, 1, 1), (1, 1, 0, 0)} < set(orders)
     assert all(turns_of_queues(seed, 3000, 1).index(1) < 2000 for seed in SEEDS)
+
+
+@pytest.mark.long
+def test_either_of_two_streams_may_come_last():
+    program = compile_hip(Path(__file__).with_name("two_streams.hip"))
+    run = in_container(program, options=["--threads=1"], env={"ROCJITSU_CHAOS": 0})
+    assert run.report["chaos"] == 0
+    assert min(map(run.stdout.count, "12")) >= 3, run.stdout

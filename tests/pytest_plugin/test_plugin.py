@@ -269,7 +269,8 @@ def test_a_marker_suppresses_findings_for_its_own_test(suite, workers):
     """)
     (suite.folder / "rules").write_text("all kernel=dawdle*")
     options = ["--rocjitsu-check=memory", "--rocjitsu-suppress=rules", "--strict-markers", *workers]
-    run = suite.run("--rocjitsu", "gfx942", *options)
+    run = suite.run("--rocjitsu", "gfx942", "--rocjitsu-chaos=0", *options)
+    assert "with --chaos 0" in run.stderr
     verdicts = suite.verdicts()
     for name in ("test_unmarked", "test_other_kernel"):
         assert verdicts.pop(name).startswith("failure: out-of-bounds: ")

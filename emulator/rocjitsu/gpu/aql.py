@@ -17,7 +17,6 @@ from rocjitsu.gpu.queue import InvalidPacket, QueueErrorCode, QueueState, Ring, 
 PACKET_BYTES = 64
 MAX_WORKGROUP_ITEMS = 1024
 
-_PACKETS_PER_TURN = 32
 _INVALID = 1  # the type of a slot that holds no packet yet
 _COMPLETION_SIGNAL = 7  # the index of that qword, in every type of packet
 _READ_POINTER_AT = 128  # in amd_queue_t, which kernels can ask for
@@ -46,6 +45,7 @@ class AqlQueue(UserQueue):
     """A compute queue. Its packets run one after another, which is an order that any barrier bits allow."""
 
     kind = "compute"
+    packets_per_turn = 32
 
     def __init__(
         self, context: DeviceContext, ring: Ring, activity: GpuActivity, launcher: KernelLauncher
@@ -70,7 +70,7 @@ class AqlQueue(UserQueue):
 
     def _work(self) -> QueueState:
         octets, qwords = self._octets, self._qwords
-        for completed in range(_PACKETS_PER_TURN):
+        for completed in range(self.packets_per_turn):
             packet = self._ring_offset + self._position * PACKET_BYTES % self.ring.size
             if self._run:
                 state = self._advance(self._run)

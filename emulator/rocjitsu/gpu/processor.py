@@ -33,8 +33,8 @@ class Doorbell(Protocol):
 class CommandProcessor:
     """Runs queues round-robin, and sleeps when none has work. Any thread may add and remove them."""
 
-    def __init__(self, doorbell: Doorbell, chaos: int | None = None) -> None:
-        self._chaos = None if chaos is None else ChaoticTurns(chaos)
+    def __init__(self, doorbell: Doorbell, chaos: ChaoticTurns | None = None) -> None:
+        self._chaos = chaos
         self._doorbell = doorbell
         self._queues: tuple[UserQueue, ...] = ()
         self._leaving: list[UserQueue] = []
@@ -44,8 +44,6 @@ class CommandProcessor:
 
     def add(self, queue: UserQueue) -> None:
         with self._changes:
-            if self._chaos:
-                self._chaos.add(queue)
             self._queues += (queue,)
         self._doorbell.ring()
 

@@ -71,6 +71,7 @@ class UserQueue(ABC):
     """
 
     kind: str
+    packets_per_turn: int
 
     def __init__(self, context: DeviceContext, ring: Ring, activity: GpuActivity) -> None:
         self.context = context
@@ -87,6 +88,16 @@ class UserQueue(ABC):
         self._write_pointer = context.offset_of(ring.write_pointer, 8) // 8
         self._waiting_since = 0  # in nanoseconds, if the packet at the head has had to wait
         self._position = 0  # the read pointer's value, which never wraps
+
+    @property
+    def position(self) -> int:
+        """How far the queue has read its ring."""
+        return self._position
+
+    @property
+    def submitted(self) -> int:
+        """The position up to which the runtime has filled the ring."""
+        return self._qwords[self._write_pointer]
 
     def has_work(self) -> bool:
         if self._qwords[self._write_pointer] <= self._position:

@@ -13,7 +13,6 @@ from rocjitsu.gpu.context import NO_EVENT, clock
 from rocjitsu.gpu.copies import copy
 from rocjitsu.gpu.queue import InvalidPacket, QueueErrorCode, QueueState, UserQueue
 
-_PACKETS_PER_TURN = 16
 _CHUNK_BYTES = 1 << 20
 _SWAP_ALIGNMENT = 64
 _ATOMIC_ADD_64 = 47
@@ -95,10 +94,11 @@ class SdmaQueue(UserQueue):
     """A copy queue. Its read and write pointers count bytes, since its packets differ in length."""
 
     kind = "copy"
+    packets_per_turn = 16
     _bytes_written = 0  # by the packet at the head
 
     def _work(self) -> QueueState:
-        for completed in range(_PACKETS_PER_TURN):
+        for completed in range(self.packets_per_turn):
             if self._qwords[self._write_pointer] <= self._position:
                 break
             (header,) = self._peek(1)

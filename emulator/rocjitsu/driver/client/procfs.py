@@ -120,6 +120,13 @@ def is_stopped(pid: int) -> bool:
     return False
 
 
+def is_runnable(pid: int) -> bool:
+    """Whether any thread of a process is on a core, or waiting for one."""
+    with contextlib.suppress(OSError):
+        return any(_status(int(thread))[0] == b"R" for thread in os.listdir(f"/proc/{pid}/task"))
+    return False
+
+
 def _status(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat after the program's name: the state, the parent, and so on."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()

@@ -6,7 +6,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from rocjitsu.driver.abi import constants, ffi
-from rocjitsu.driver.client import procfs
+from rocjitsu.driver.client import pacing, procfs
 from rocjitsu.driver.client.channel import Channel
 from rocjitsu.driver.device import Device
 from rocjitsu.driver.errors import DriverError
@@ -14,6 +14,7 @@ from rocjitsu.driver.memory.buffers import Buffer, DmaBufs
 from rocjitsu.driver.settings import GpuSettings
 from rocjitsu.driver.state.doorbell import SharedDoorbell
 from rocjitsu.gpu.activity import GpuActivity
+from rocjitsu.gpu.chaos import ChaoticTurns
 from rocjitsu.gpu.kernels import EnginePool
 from rocjitsu.gpu.processor import CommandProcessor
 from rocjitsu.memory.shared_memory import SharedMemory
@@ -29,7 +30,8 @@ class Driver:
         self.new_checker = settings.new_checker
         self.shim = ffi.dlopen(str(shim_path))
         self.memory = SharedMemory(constants.MEMORY_FILE_BYTES)
-        self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim), settings.chaos)
+        chaos = None if settings.chaos is None else ChaoticTurns(settings.chaos, pacing.let_run)
+        self.processor = CommandProcessor(SharedDoorbell(self.memory, self.shim), chaos)
         self.engine_pool = EnginePool(
             activity, settings.kernel_timeout, settings.translate_to, settings.chaos
         )
