@@ -25,6 +25,14 @@ class MatrixCores(Enum):
     WMMA_GFX1250 = auto()
 
 
+class MfmaPipeline(Enum):
+    """A design of the matrix core. Each has its own rates, and its own wait states around an MFMA."""
+
+    CDNA2 = auto()
+    CDNA3 = auto()  # Products of f32 have left the XDL pipeline, which is twice as fast.
+    CDNA4 = auto()  # The XDL pipeline has one more stage, and products of f64 take twice as long.
+
+
 class CachePolicy(Enum):
     """The bits with which a memory instruction says how far its access must be coherent."""
 
@@ -121,6 +129,10 @@ class Target:
     has_vmem_write_vgpr_in_order: bool
     has_expert_scheduling_mode: bool
     has_wait_states: bool  # Software separates dependent instructions with `s_nop`, not with ALU waits.
+    mfma_pipeline: MfmaPipeline | None
+    has_vdec_coexec_hazard: bool  # Some vector results are not forwarded to the next vector instructions.
+    has_vcmpx_permlane_hazard: bool
+    has_valu_coexecution_hazards: bool  # Vector instructions run beside a WMMA or a transcendental one.
     has_valu_mask_write_hazard: bool  # Like the next, but only after a vector read of a mask.
     has_valu_read_sgpr_hazard: bool  # A scalar result can be read stale after a vector read of its register.
     named_barriers: int

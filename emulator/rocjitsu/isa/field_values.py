@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 OP_SEL_BITS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3}
+SDWA_DWORD = 6  # The select that stands for a whole register.
 WORKGROUP_BARRIER, TRAP_BARRIER = -1, -2
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rocjitsu.isa.features import CachePolicy, Generation, MatrixCores, Target
+from rocjitsu.isa.features import CachePolicy, Generation, MatrixCores, MfmaPipeline, Target
 
 # CDNA2.
 GFX90A = Target(
@@ -78,6 +78,10 @@ GFX90A = Target(
     has_vmem_write_vgpr_in_order=True,
     has_expert_scheduling_mode=False,
     has_wait_states=True,
+    mfma_pipeline=MfmaPipeline.CDNA2,
+    has_vdec_coexec_hazard=False,
+    has_vcmpx_permlane_hazard=False,
+    has_valu_coexecution_hazards=False,
     has_valu_mask_write_hazard=False,
     has_valu_read_sgpr_hazard=False,
     named_barriers=0,
@@ -97,6 +101,8 @@ GFX942 = replace(
     has_xf32_insts=True,
     has_memory_atomic_fadd_f32_denormal_support=True,
     cache_policy=CachePolicy.SC0_SC1,
+    mfma_pipeline=MfmaPipeline.CDNA3,
+    has_vdec_coexec_hazard=True,
 )
 
 # CDNA4.
@@ -107,6 +113,7 @@ GFX950 = replace(
     has_fnuz_fp8=False,
     has_xf32_insts=False,
     lds_bytes=160 << 10,
+    mfma_pipeline=MfmaPipeline.CDNA4,
 )
 
 # RDNA3.
@@ -183,6 +190,10 @@ GFX1100 = Target(
     has_vmem_write_vgpr_in_order=True,
     has_expert_scheduling_mode=False,
     has_wait_states=False,
+    mfma_pipeline=None,
+    has_vdec_coexec_hazard=False,
+    has_vcmpx_permlane_hazard=True,
+    has_valu_coexecution_hazards=False,
     has_valu_mask_write_hazard=True,
     has_valu_read_sgpr_hazard=False,
     named_barriers=0,
@@ -265,6 +276,10 @@ GFX1201 = Target(
     has_vmem_write_vgpr_in_order=False,
     has_expert_scheduling_mode=True,
     has_wait_states=False,
+    mfma_pipeline=None,
+    has_vdec_coexec_hazard=False,
+    has_vcmpx_permlane_hazard=True,
+    has_valu_coexecution_hazards=False,
     has_valu_mask_write_hazard=False,
     has_valu_read_sgpr_hazard=True,
     named_barriers=0,
@@ -346,6 +361,10 @@ GFX1250 = Target(
     has_vmem_write_vgpr_in_order=False,
     has_expert_scheduling_mode=True,
     has_wait_states=False,
+    mfma_pipeline=None,
+    has_vdec_coexec_hazard=False,
+    has_vcmpx_permlane_hazard=True,
+    has_valu_coexecution_hazards=True,
     has_valu_mask_write_hazard=False,
     has_valu_read_sgpr_hazard=False,
     named_barriers=16,

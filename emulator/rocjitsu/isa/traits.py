@@ -53,7 +53,13 @@ class Trait(Flag):
     WAITS_UNTIL_IDLE = auto()
     UNCOUNTED = auto()  # No counter counts it, though it has the encoding of a memory instruction.
 
+    # The kinds of instruction that the manuals' tables of wait states tell apart.
     MATRIX = auto()  # It multiplies matrices.
+    DOT_PRODUCT = auto()
+    ONE_LANE = auto()  # It copies between a scalar and one lane. Its `src1`, if any, chooses the lane.
+    PERMUTES_LANES = auto()
+    SETS_VSKIP = auto()
+    IDLES = auto()  # Its immediate gives a number of wait states, less one.
 
 
 class Transfer(Enum):

@@ -2,7 +2,11 @@
 
 from typing import NamedTuple
 
-from rocjitsu.checks.hazards.scoreboard import Hazard
+from rocjitsu.checks.hazards.scoreboard import Hazard, MissingWait
+from rocjitsu.checks.hazards.wait_states.pipeline import MissingWaitStates
+from rocjitsu.checks.hazards.wait_states.terms import HARDWARE_REGISTERS, READING_PARTS
+from rocjitsu.checks.hazards.wait_states.timing import LONGEST_NOP
+from rocjitsu.host.text import counted
 from rocjitsu.isa.decode import decode
 from rocjitsu.isa.effects import members
 from rocjitsu.isa.features import Target
@@ -24,6 +28,18 @@ class HazardFinding(NamedTuple):
 
 
 def describe(target: Target, lanes: int, hazard: Hazard) -> HazardFinding:
+    if isinstance(hazard, MissingWait):
+        (cause, role), earlier_code = _missing_wait(target, hazard), hazard.cause.entry.code
+    else:
+        (cause, role), earlier_code = _missing_wait_states(target, hazard), hazard.cause.timing.code
+    late, early = (
+        assembly(target, decode(target, code, lanes=lanes)) for code in (hazard.code, earlier_code)
+    )
+    return HazardFinding(cause, hazard.pc, late, role, hazard.cause.pc, early)
+
+
+def _missing_wait(target: Target, hazard: MissingWait) -> tuple[str, str]:
+    """The cause, and the role of the earlier instruction."""
     entry = hazard.cause.entry
     if hazard.registers and not (hazard.registers & entry.results):
         role, danger = "the reader", "an earlier instruction may still read it"
@@ -34,9 +50,23 @@ def describe(target: Target, lanes: int, hazard: Hazard) -> HazardFinding:
     subject = _name_of_lowest_range(target, hazard.registers) or "the LDS"
     verb = "overwritten" if hazard.overwrites else "read"
     waits = " and ".join(counter.spelling.format(count) for counter, count in hazard.missing_waits)
-    cause = f"{subject} is {verb} while {danger}: missing {waits}"
-    late, early = (assembly(target, decode(target, code, lanes=lanes)) for code in (hazard.code, entry.code))
-    return HazardFinding(cause, hazard.pc, late, role, hazard.cause.pc, early)
+    return f"{subject} is {verb} while {danger}: missing {waits}", role
+
+
+def _missing_wait_states(target: Target, hazard: MissingWaitStates) -> tuple[str, str]:
+    """The cause, and the role of the earlier instruction."""
+    rule, elapsed = hazard.rule, hazard.cause.age
+    subject = _name_of_lowest_range(target, hazard.registers & ~HARDWARE_REGISTERS) or "a hardware register"
+    verb = "read" if rule.later_part in READING_PARTS else "overwritten"
+    if target.has_wait_states:
+        full, rest = divmod(hazard.missing, LONGEST_NOP)
+        nops = [LONGEST_NOP] * full + ([rest] if rest else [])
+        unit, fix = "wait state", " and ".join(f"s_nop {count - 1}" for count in nops)
+    else:
+        unit, fix = "vector instruction", "v_nop" if hazard.missing == 1 else f"v_nop {hazard.missing} times"
+    needed = elapsed + hazard.missing
+    cause = f"{subject} is {verb} after {counted(elapsed, unit)}, but needs {needed}: missing {fix}"
+    return cause, "the reader" if rule.earlier_part in READING_PARTS else "the writer"
 
 
 def _name_of_lowest_range(target: Target, registers: int) -> str:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rocjitsu.checks.hazards.lds_use import LdsUse
 from rocjitsu.checks.hazards.summaries import HazardMode, InstructionSummary, ScoreboardEntry, summaries
+from rocjitsu.checks.hazards.wait_states.pipeline import MissingWaitStates, Pipeline, PipelineState
 from rocjitsu.isa.features import Target
 from rocjitsu.isa.waits import ARITHMETIC, SOURCES, UNORDERED, WaitCounter, WaitEvent, counter_of
 
@@ -31,9 +32,10 @@ class ScoreboardState(NamedTuple):
     lds_has_data: bool = False  # Whether anything is known to have reached the LDS.
     knows_aperture: bool = False  # Until a wave does, none of its flat addresses can be in the LDS.
     is_joined: bool = False  # It joins several paths, so ages do not tell which instruction came first.
+    pipeline: PipelineState = PipelineState()
 
 
-class Hazard(NamedTuple):
+class MissingWait(NamedTuple):
     """An instruction that uses what an outstanding one still keeps busy."""
 
     pc: int
@@ -42,6 +44,9 @@ class Hazard(NamedTuple):
     registers: int  # None of them if it is the LDS that is read.
     cause: Outstanding
     missing_waits: tuple[tuple[WaitCounter, int], ...]
+
+
+Hazard = MissingWait | MissingWaitStates
 
 
 class LdsRead(NamedTuple):
@@ -69,8 +74,10 @@ def apply_rules(
     After a hazard the rules go on as if its wait had been there, so that one missing wait is found once.
     """
     scoreboard, summary_of = _WaveScoreboard(target, state), summaries(target, lanes, state.mode)
+    pipeline = Pipeline(state.pipeline)
     for code in block:
         summary = summary_of[code]
+        pipeline.issue(pc, summary.timing)
         if summary.touches & scoreboard.busy:
             scoreboard.check(pc, code, summary)
         if summary.changes_state:
@@ -78,13 +85,14 @@ def apply_rules(
             if summary.new_mode:
                 summary_of = summaries(target, lanes, summary.new_mode)
         pc += summary.size
-    return BlockResult(scoreboard.state(), scoreboard.hazards, scoreboard.lds_reads)
+    state = scoreboard.state()._replace(pipeline=pipeline.state())
+    return BlockResult(state, [*scoreboard.hazards, *pipeline.hazards], scoreboard.lds_reads)
 
 
-def lds_hazard(target: Target, pc: int, code: bytes, load: Outstanding) -> Hazard:
+def lds_hazard(target: Target, pc: int, code: bytes, load: Outstanding) -> MissingWait:
     """The hazard of a read of the LDS that meets an outstanding load to it."""
     missing = (counter_of(target)[load.entry.event], load.age)
-    return Hazard(pc, code, overwrites=False, registers=0, cause=load, missing_waits=(missing,))
+    return MissingWait(pc, code, overwrites=False, registers=0, cause=load, missing_waits=(missing,))
 
 
 class _EventQueue:
@@ -146,7 +154,7 @@ class _WaveScoreboard:
     """The mutable form of a `ScoreboardState`, which steps through one block."""
 
     def __init__(self, target: Target, state: ScoreboardState) -> None:
-        self.hazards: list[Hazard] = []
+        self.hazards: list[MissingWait] = []
         self.lds_reads: list[LdsRead] = []
         self.busy = 0  # At least the registers that outstanding instructions keep busy.
         self._mode, self._lds_has_data = state.mode, state.lds_has_data
@@ -219,7 +227,7 @@ class _WaveScoreboard:
             missing[counter] = min(count, missing.get(counter, count))
         cause, registers = conflicts[0]
         read = registers & summary.reads & cause.entry.results
-        self.hazards.append(Hazard(pc, code, not read, read or registers, cause, tuple(missing.items())))
+        self.hazards.append(MissingWait(pc, code, not read, read or registers, cause, tuple(missing.items())))
         self._wait(wait for counter, count in missing.items() for wait in counter.waits(count))
 
     def _use_lds(self, pc: int, code: bytes, summary: InstructionSummary) -> None:

@@ -4,15 +4,15 @@ Sets of registers are integers with a bit for each, as in `isa.effects`.
 """
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
+from rocjitsu.checks.hazards.halves import HalfRegisters, half_registers
 from rocjitsu.checks.hazards.lds_use import LdsUse, lds_use_of
+from rocjitsu.checks.hazards.wait_states.timing import Timing, timing_of
 from rocjitsu.isa.decode import decode
-from rocjitsu.isa.effects import VECTORS, effects, named_by
-from rocjitsu.isa.encode import layouts
+from rocjitsu.isa.effects import VECTORS, effects
 from rocjitsu.isa.features import Target
-from rocjitsu.isa.field_values import OP_SEL_BITS
 from rocjitsu.isa.hwreg import Hwreg, HwregField
 from rocjitsu.isa.instruction import Instruction, Kind
 from rocjitsu.isa.properties import alu_event_of, traits_of, wait_events_of, waits_of
@@ -24,7 +24,6 @@ from rocjitsu.isa.waits import ARITHMETIC, WaitEvent, Waits
 _MAX_CACHED = 200_000
 _EXPERT_BITS = 0b11  # Their place in SCHED_MODE.
 _SCALE_OPERAND = "src3"
-_LOW, _HIGH = 0, 1
 # Under expert scheduling, the event that lasts until a memory instruction has read its sources.
 _SOURCE_EVENTS = {
     "DS": WaitEvent.LDS_SOURCES,
@@ -38,17 +37,6 @@ class HazardMode(NamedTuple):
 
     expert: bool = False  # Whether expert scheduling is on.
     msbs: int = 0  # The high bits of vector registers' numbers, as in `isa.vgpr_msb`.
-
-
-class HalfRegisters(NamedTuple):
-    """The registers of which an instruction uses just one half."""
-
-    low: int = 0
-    high: int = 0
-
-    def disjoint_from(self, other: "HalfRegisters") -> int:
-        """The registers of which the two use different halves."""
-        return (self.low & other.high) | (self.high & other.low)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -71,6 +59,7 @@ class InstructionSummary:
     writes: int
     touches: int  # What it reads or writes.
     halves: HalfRegisters
+    timing: Timing
     interlocked: frozenset[WaitEvent]  # The events that the hardware itself makes it wait for.
     writes_after: WaitEvent | None  # The event whose earlier results always land before its own.
     waits: Waits
@@ -104,7 +93,7 @@ def summaries(target: Target, lanes: int, mode: HazardMode) -> dict[bytes, Instr
 def _summarize(target: Target, lanes: int, mode: HazardMode, code: bytes) -> InstructionSummary:
     instruction = with_msbs(decode(target, code, lanes=lanes), mode.msbs)
     reads, writes, *_ = effects(target, instruction, lanes)
-    halves = _half_registers(target, instruction)
+    halves = half_registers(target, instruction)
     events, lds_use = wait_events_of(target, instruction), lds_use_of(target, instruction)
     is_arithmetic = instruction.encoding in VECTOR_ALU
     writes_after = events[0] if len(events) == 1 and _writes_in_order(target, events[0]) else None
@@ -131,6 +120,7 @@ def _summarize(target: Target, lanes: int, mode: HazardMode, code: bytes) -> Ins
         writes=writes,
         touches=reads | writes,
         halves=halves,
+        timing=timing_of(target, instruction, code, reads, writes, halves),
         interlocked=ARITHMETIC if is_arithmetic else frozenset(),
         writes_after=writes_after,
         waits=waits,
@@ -158,34 +148,3 @@ def _mode_after(target: Target, mode: HazardMode, instruction: Instruction) -> H
     if field.register == Hwreg.SCHED_MODE and field.mask & _EXPERT_BITS:
         return mode._replace(expert=bool(field.written(0, value) & _EXPERT_BITS))
     return mode
-
-
-def _half_registers(target: Target, instruction: Instruction) -> HalfRegisters:
-    """The registers that an instruction uses half of. Without true16, a load of a half clears the rest."""
-    if not target.has_true16 or instruction.paired:
-        return HalfRegisters()
-    roles = _half_operands(target, instruction.name, instruction.encoding, instruction.extension)
-    if not roles:
-        return HalfRegisters()
-    used = {_LOW: 0, _HIGH: 0}
-    for role, operand in instruction.operands.items():
-        registers = named_by(operand) & VECTORS
-        if role not in roles:
-            used[_LOW] |= registers
-            used[_HIGH] |= registers
-        elif (half := roles[role]) is not None:
-            used[half] |= registers
-        else:
-            used[(instruction.modifiers.get("op_sel", 0) >> OP_SEL_BITS[role]) & 1] |= registers
-    return HalfRegisters(low=used[_LOW] & ~used[_HIGH], high=used[_HIGH] & ~used[_LOW])
-
-
-@cache
-def _half_operands(target: Target, name: str, encoding: str, extension: str) -> dict[str, int | None]:
-    """The roles of the operands that are half a register, each with its half, or None if `op_sel` says."""
-    if encoding in VECTOR_ALU:
-        rows = layouts(target, Instruction(name, encoding, 0, {}, {}, extension))
-        slots = (slot for row, _ in rows for slot in row.operands)
-        return {slot.role: None for slot in slots if slot.flags & {"half", "narrow"}}
-    half = traits_of(name).register_half
-    return {} if half is None else {"dst": half, "data": half}

@@ -27,7 +27,8 @@ _ENDS = Traits(Trait.WAITS_UNTIL_IDLE, transfer=Transfer.END)
 _SIGNALS_AND_AWAITS = Trait.SIGNALS_BARRIER | Trait.AWAITS_BARRIER | Trait.SIDE_EFFECT
 
 
-@no_effect("s_nop", "s_clause", "s_delay_alu", "s_wakeup", "s_wakeup_barrier")
+@no_effect("s_nop", traits=Trait.IDLES)
+@no_effect("s_clause", "s_delay_alu", "s_wakeup", "s_wakeup_barrier")
 @no_effect("s_setprio", "s_setprio_inc_wg")
 @no_effect("v_nop", "v_pipeflush", traits=Trait.IGNORES_EXEC)
 @no_effect("ds_nop", traits=Trait.IGNORES_EXEC | Trait.UNCOUNTED)

@@ -21,8 +21,9 @@ from rocjitsu.isa.traits import Trait, Traits
 from rocjitsu.isa.waits import WaitEvent
 
 # Under expert scheduling a dot product counts as a matrix instruction, unless it accumulates in place.
-_DOT = Traits(Trait.READS_LATE, event=WaitEvent.MATRIX)
+_DOT = Traits(Trait.DOT_PRODUCT | Trait.READS_LATE, event=WaitEvent.MATRIX)
 _dot = partial(vector, traits=_DOT)
+_dot_in_place = partial(vector, traits=Trait.DOT_PRODUCT)
 
 
 def _integer_dot(a: Sequence[Int], b: Sequence[Int], c: IntT, clamp: bool) -> IntT:
@@ -51,7 +52,7 @@ for _width in (8, 4):
     _dot(f"{_stem}_u32_u{_width}", over=[U32])(partial(integer_dot, width=_width))
     _dot(f"{_stem}_i32_iu{_width}")(partial(dot_of_chosen_signedness, width=_width))
 for _width in (16, 8, 4):
-    vector(f"v_dot{32 // _width}c_i32_i{_width}")(partial(integer_dot_in_place, width=_width))
+    _dot_in_place(f"v_dot{32 // _width}c_i32_i{_width}")(partial(integer_dot_in_place, width=_width))
 
 
 @effect("v_dot2_i32_i16", traits=_DOT, part=I16, kind=I32)
@@ -89,8 +90,8 @@ def float_dot(wave: Wave, part: type[Value]) -> None:
     modifiers.write_result(wave, finished, modifiers.lanes_to_write(wave))
 
 
-@vector("v_dot2c_f32_f16", over=[Halves])
-@vector("v_dot2c_f32_bf16", over=[BFloats])
+@_dot_in_place("v_dot2c_f32_f16", over=[Halves])
+@_dot_in_place("v_dot2c_f32_bf16", over=[BFloats])
 def float_dot_in_place(a: modifiers.PairT, b: modifiers.PairT, *, old: F32, wave: Wave) -> F32:
     return _dot_of_pairs(wave, a.unpack(), b.unpack(), old)
 

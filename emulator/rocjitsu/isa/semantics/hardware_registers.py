@@ -138,7 +138,9 @@ def allocate_vector_registers(wave: Wave) -> None:
     wave.set_scc(wave.read("src0", U32).field(0, 9) <= _MAX_DYNAMIC_VGPRS)
 
 
-@effect("s_setvskip", traits=_SETS_MODE | Trait.HIDDEN_REGISTERS, flow=Continuation.ELSEWHERE)
+@effect(
+    "s_setvskip", traits=_SETS_MODE | Trait.SETS_VSKIP | Trait.HIDDEN_REGISTERS, flow=Continuation.ELSEWHERE
+)
 def set_vector_skip(wave: Wave) -> None:
     _change_mode(wave, VECTOR_SKIP, where(wave.read("src0", U32).bit(wave.read("src1", U32)), U32(-1), 0))
 

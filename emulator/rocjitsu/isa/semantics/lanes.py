@@ -18,8 +18,9 @@ from rocjitsu.isa.semantics.wave import Unsupported, Wave
 from rocjitsu.isa.traits import Trait
 
 _SWIZZLE_QUADS, _SWIZZLE_ROTATE, _SWIZZLE_FFT = 0x8000, 0xC000, 0xE000
-_ONE_LANE = Trait.ACROSS_LANES | Trait.IGNORES_EXEC
-_PERMUTES = Trait.ACROSS_LANES | Trait.PARTIAL_WRITE
+_ONE_LANE = Trait.ONE_LANE | Trait.ACROSS_LANES | Trait.IGNORES_EXEC
+_PERMUTES_GROUPS = Trait.PERMUTES_LANES | Trait.ACROSS_LANES
+_PERMUTES = _PERMUTES_GROUPS | Trait.PARTIAL_WRITE
 _SWAPS_ROWS = _PERMUTES | Trait.ACCUMULATES | Trait.SWAPS
 
 
@@ -35,7 +36,7 @@ def read_lane(wave: Wave) -> None:
     wave.write("dst", wave.read("src0", U32)[_chosen_lane(wave) % wave.lanes])
 
 
-@effect("v_readfirstlane_b32", traits=Trait.ACROSS_LANES)
+@effect("v_readfirstlane_b32", traits=Trait.ONE_LANE | Trait.ACROSS_LANES)
 def read_first_lane(wave: Wave) -> None:
     apply_register_indexing(wave)
     wave.write("dst", wave.read("src0", U32)[wave.exec.trailing_zeros() % wave.lanes])
@@ -97,10 +98,10 @@ def _butterfly(lane: U32, first: U32, width: U32, mask: U32) -> U32:
     return where((lane ^ mask) < first + width, lane ^ mask, lane)
 
 
-@effect("v_permlane_bcast_b32", traits=Trait.ACROSS_LANES, source=_broadcast)
-@effect("v_permlane_up_b32", traits=Trait.ACROSS_LANES, source=_up)
-@effect("v_permlane_down_b32", traits=Trait.ACROSS_LANES, source=_down)
-@effect("v_permlane_xor_b32", traits=Trait.ACROSS_LANES, source=_butterfly)
+@effect("v_permlane_bcast_b32", traits=_PERMUTES_GROUPS, source=_broadcast)
+@effect("v_permlane_up_b32", traits=_PERMUTES_GROUPS, source=_up)
+@effect("v_permlane_down_b32", traits=_PERMUTES_GROUPS, source=_down)
+@effect("v_permlane_xor_b32", traits=_PERMUTES_GROUPS, source=_butterfly)
 def permute_in_groups(wave: Wave, source: Callable[[U32, U32, U32, U32], U32]) -> None:
     """Permute within groups of lanes, whose width is the last source. Inactive lanes are read too."""
     width = wave.read("src2", U32)

@@ -7,7 +7,14 @@ from functools import cache, lru_cache, reduce
 from operator import attrgetter
 
 from rocjitsu.checks.hazards.lint.path_conditions import PathConditions, feasible_successors
-from rocjitsu.checks.hazards.scoreboard import BlockResult, Hazard, ScoreboardState, apply_rules, lds_hazard
+from rocjitsu.checks.hazards.scoreboard import (
+    BlockResult,
+    Hazard,
+    MissingWait,
+    ScoreboardState,
+    apply_rules,
+    lds_hazard,
+)
 from rocjitsu.checks.hazards.summaries import HazardMode
 from rocjitsu.code.blocks import CALLS, RETURNS, BasicBlock, BlockExit
 from rocjitsu.code.flow import ControlFlowGraph
@@ -150,7 +157,7 @@ class HazardDataflow:
             hazards = [*hazards, lds_hazard(target, early.pc, early.code, early.loads[-1])]
         for hazard in hazards:
             known = self.hazards.get(hazard.pc)
-            if known is None or hazard.cause.age < known[0].cause.age:  # It needs the stronger wait.
+            if known is None or _urgency(hazard) > _urgency(known[0]):
                 self.hazards[hazard.pc] = hazard, block.lanes
         if early or state.lds_has_data:
             return state._replace(lds_loads=frozenset(), lds_has_data=True)
@@ -177,6 +184,11 @@ def _apply_rules_to(target: Target, block: BasicBlock, state: ScoreboardState) -
     return apply_rules(target, block.lanes, state, block.start, [op.data for op in block.ops])
 
 
+def _urgency(hazard: Hazard) -> tuple[bool, int]:
+    """Of the hazards at one PC, that with the highest needs the strongest wait."""
+    return (True, -hazard.cause.age) if isinstance(hazard, MissingWait) else (False, hazard.missing)
+
+
 def _ends_in_call(block: BasicBlock) -> bool:
     return block.exit in CALLS or (block.exit is BlockExit.UNRESOLVED and block.end in block.successors)
 
@@ -195,4 +207,5 @@ def _join(one: ScoreboardState, other: ScoreboardState) -> ScoreboardState:
         lds_has_data=lds_has_data,
         knows_aperture=one.knows_aperture or other.knows_aperture,
         is_joined=one.mode.expert,  # Only the rules of expert scheduling ask which instruction came first.
+        pipeline=one.pipeline.join(other.pipeline),
     )
