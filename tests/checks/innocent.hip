@@ -104,3 +104,40 @@ KERNEL(loops_of_compare_and_swap) {
   }
   __hip_atomic_fetch_max((float *)out + 1, float(global), __ATOMIC_RELAXED, 4);
 }
+
+KERNEL(a_store_releases_a_lock_in_the_lds) {
+  SHARED int lock, sum;
+  if (thread == 0) lock = sum = 0;
+  barrier();
+  if (thread % 64 == 0) {
+    while (__hip_atomic_exchange(&lock, 1, __ATOMIC_ACQUIRE, 3)) __builtin_amdgcn_s_sleep(1);
+    sum += thread;
+    __hip_atomic_store(&lock, 0, __ATOMIC_RELEASE, 3);
+  }
+  barrier();
+  out[global] = sum;
+}
+
+KERNEL(workgroups_pass_data_along_a_chain_of_flags) {
+  if (thread != 0) return;
+  while (block && !__hip_atomic_load(out + 16 * block - 16, __ATOMIC_ACQUIRE, 4)) __builtin_amdgcn_s_sleep(1);
+  out[100 + block] = block ? out[100] : n;
+  __hip_atomic_store(out + 16 * block, 1, __ATOMIC_RELEASE, 4);
+}
+
+KERNEL(lanes_and_waves_return_before_barriers) {
+  SHARED int tile[256];
+  if (thread >= n - 100) return;
+  tile[thread] = in[global];
+  barrier();
+  if (thread >= n - 170) return;
+  out[global] = tile[99 - thread];
+  barrier();
+}
+
+KERNEL(spare_waves_store_something_else) {
+  int value = out[block * 64 + thread % 64] + 1;
+  asm volatile("" : "+v"(value)::"memory");
+  if (thread < 64) out[block * 64 + thread] = value;
+  if (thread >= 128) out[512 + block * 128 + thread - 128] = n;
+}

@@ -251,3 +251,106 @@ KERNEL(flag_that_is_no_atomic) {
     out[2] = EITHER(n, out[1]);
   }
 }
+
+KERNEL(lanes_write_different_values) {
+  SHARED int winner[2];
+  if (thread < 32) winner[n % 2] = EITHER(thread, n);  // race
+  barrier();
+  out[global] = winner[n % 2];
+}
+
+KERNEL(lanes_count_without_atomics) {
+  SHARED int bins[4];
+  if (thread < 4) bins[thread] = 0;
+  barrier();
+  if (thread < EITHER(32, 4)) bins[thread % 4] += n;  // race
+  barrier();
+  out[global] = bins[thread % 4];
+}
+
+KERNEL(spare_waves_use_what_others_overwrite) {
+  int value = out[block * 256 + thread % 128] + 1;
+  asm volatile("" : "+v"(value)::"memory");
+  if (thread < EITHER(256, 128)) out[global] = value;  // race
+}
+
+KERNEL(lds_flag_that_nobody_waits_for) {
+  SHARED int flag, data;
+  if (thread == 0) flag = 0;
+  barrier();
+  if (thread == EITHER(0, 128)) {
+    data = n;
+    __hip_atomic_store(&flag, 1, __ATOMIC_RELEASE, 3);
+  } else if (thread == 64) {
+    EITHER(, while (!__hip_atomic_load(&flag, __ATOMIC_ACQUIRE, 3)) __builtin_amdgcn_s_sleep(1));
+    out[block] = data;  // race
+  }
+}
+
+KERNEL(data_read_without_an_acquire) {
+  if (global == 0) {
+    out[64] = n;
+    __hip_atomic_fetch_add(out, 1, __ATOMIC_RELEASE, 4);
+  } else if (global == 768) {
+    while (!__hip_atomic_load(out, EITHER(__ATOMIC_RELAXED, __ATOMIC_ACQUIRE), 4)) {}
+    nothing();
+    out[2] = out[64];  // race
+  }
+}
+
+KERNEL(wait_for_the_wrong_flag) {
+  if (global == 0) {
+    out[64] = n;
+    __hip_atomic_fetch_add(out, 1, __ATOMIC_RELEASE, 4);
+  } else if (global == 768) {
+    while (!__hip_atomic_load(EITHER(out + 2, out), __ATOMIC_ACQUIRE, 4)) {}
+    out[8] = out[64];  // race
+  } else if (global == 512) {
+    __hip_atomic_fetch_add(out + 2, 1, __ATOMIC_RELEASE, 4);
+  }
+}
+
+KERNEL(flag_of_too_narrow_a_scope) {
+  if (global == 0) {
+    __hip_atomic_fetch_add(out, 1, __ATOMIC_RELEASE, 4);
+  } else if (global == 768) {
+    out[2] = __hip_atomic_load(out + thread, __ATOMIC_RELAXED, EITHER(2, 4));  // race
+  }
+}
+
+KERNEL(waves_meet_at_different_barriers) {
+  for (int round = 0; round < EITHER(thread / 128 + n - 199, n - 198); round++) {
+    out[global] += round;
+    __builtin_amdgcn_s_barrier();
+  }
+  out[global] += n;
+  __builtin_amdgcn_s_barrier();  // sync
+}
+
+KERNEL(lanes_skip_a_barrier) {
+  if (thread % 32 < EITHER(n - 190, n)) {
+    out[global] = 1;
+    __builtin_amdgcn_s_barrier();  // sync
+  }
+  out[global] += in[global];
+  __builtin_amdgcn_s_barrier();
+}
+
+KERNEL(waves_stay_out_of_step) {
+  if (thread >= 128) __builtin_amdgcn_s_barrier();  // sync
+  out[global] = n;
+  __builtin_amdgcn_s_barrier();
+  out[global] += in[global];
+  EITHER(, if (thread < n - 72) __builtin_amdgcn_s_barrier());
+}
+
+KERNEL(last_workgroup_reads_sums_without_a_fence) {
+  SHARED bool is_last;
+  add_atomically(out + 256 + thread, 1);
+  EITHER(, fence());
+  barrier();
+  if (thread == 0) is_last = add_atomically(out, 1) == 3;
+  barrier();
+  EITHER(, fence());
+  if (is_last) out[512 + thread] = out[256 + thread];  // race
+}

@@ -15,6 +15,8 @@ from support.planted_hazards import Case, build
 SET_UP = """s_mov_b64 s[8:9], s[2:3]; s_mov_b32 s10, 4096; s_mov_b32 s11, 0x27000; s_mov_b32 m0, {lds}
     v_lshlrev_b32 v6, 4, v0; v_and_b32 v7, {last_lane}, v0; v_lshlrev_b32 v7, 2, v7; v_add_{u32} v7, {lds}, v7
     v_readfirstlane_b32 s4, v0; s_mov_b32 s5, 0"""
+# This makes the descriptor itself add 16 bytes for each lane.
+BY_LANE = "s_or_b32 s9, s9, 16 << 16; s_mov_b32 s11, 1 << 23; s_lshl_b32 s5, s4, 4"
 
 
 class Copy(NamedTuple):
@@ -36,7 +38,7 @@ LOADS = [
     Copy(GFX1250, "global_load_async_to_lds_b32 v7, v6, s[2:3]"),
 ]
 STORES = [
-    Copy(GFX90A, "s_lshl_b32 s5, s4, 4; buffer_store_lds_dword s[8:11], s5 lds", writes_lds=False),
+    Copy(GFX90A, f"{BY_LANE}; buffer_store_lds_dword s[8:11], s5 lds", writes_lds=False),
     Copy(GFX1250, "global_store_async_from_lds_b32 v6, v7, s[2:3]", writes_lds=False),
 ]
 

@@ -59,7 +59,7 @@ def test_a_run_without_gpu_work_has_an_empty_timeline(tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--check", "memory,typos"], "the known ones are memory, races, hazards, leaks and all"),
+        (["--check", "memory,typos"], "the known ones are memory, races, hazards, sync, leaks and all"),
         (["--trace", "missing/trace.json"], "cannot write the trace to missing/trace.json"),
         (["--trace", "out.json", "--report", "./out.json"], "name the same file"),
     ],

@@ -27,7 +27,7 @@ def planted():
     for number, line in enumerate((HERE / "planted.hip").read_text().splitlines(), start=1):
         if match := re.match(r"KERNEL\((\w+)", line):
             name = match[1]
-        elif match := re.search(r"  // (out-of-bounds|uninitialized|race)$", line):
+        elif match := re.search(r"  // (out-of-bounds|uninitialized|race|sync)$", line):
             bugs[name] = match[1], number
     return bugs
 

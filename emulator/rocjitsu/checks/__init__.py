@@ -4,6 +4,7 @@
     memory/          accesses out of bounds or after a free, and uses of unwritten memory
     races/           accesses of two waves with nothing to order them
     hazards/         registers that are used before the wait for their load
+    sync/            barriers and matrix instructions that not all waves or lanes come to
     leaks.py         memory that is never freed; it follows no kernel
     counts.py        instruction counts for the report
     block_counts.py  the counts of `--instrument`
@@ -13,7 +14,7 @@ In each check, `plugin.py` is the Python side, `callbacks.py` writes the native 
 kernel's instructions, and `state.py` lays out the memory that the two share.
 """
 
-CHECKS = ("memory", "races", "hazards")
+CHECKS = ("memory", "races", "hazards", "sync")
 EXTRA_CHECKS = ("leaks",)  # `all` leaves these out, since many correct programs fail them.
 
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rocjitsu.checks.counts import InstructionCounts
     from rocjitsu.checks.leaks import LiveAllocations
     from rocjitsu.checks.memory.allocations import AllocationTable
+    from rocjitsu.checks.races.queue_order import QueueOrder
     from rocjitsu.checks.races.state import RaceHistory
     from rocjitsu.engine.instrumentation import InstrumentedKernel, Plugin
 
@@ -47,6 +48,11 @@ class ProcessChecker:
 
     def __init__(self, checks: Checks) -> None:
         self._checks = checks
+        self.queues: QueueOrder | None = None
+        if "races" in checks.names:
+            from rocjitsu.checks.races import queue_order
+
+            self.queues = queue_order.QueueOrder()
         self.allocations: AllocationTable | None = None
         if "memory" in checks.names:
             from rocjitsu.checks.memory import allocations
@@ -71,10 +77,14 @@ class ProcessChecker:
 
             checks.counts[name].append(counts := InstructionCounts(origin))
             plugins.append(CountingPlugin(kernel, counts))
-        if "races" in checks.names:
+        if self.queues:
             from rocjitsu.checks.races.plugin import RacePlugin
 
-            plugins.append(RacePlugin(kernel, checks.race_history))
+            plugins.append(RacePlugin(kernel, name, origin, checks.race_history, self.queues))
+        if "sync" in checks.names:
+            from rocjitsu.checks.sync.plugin import SyncPlugin
+
+            plugins.append(SyncPlugin(kernel))
         if "hazards" in checks.names:
             from rocjitsu.checks.hazards.runtime.plugin import HazardPlugin
 

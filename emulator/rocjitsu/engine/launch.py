@@ -56,6 +56,7 @@ class FaultKind(StrEnum):
     MISALIGNED = "misaligned"
     RACE = "race"
     HAZARD = "hazard"
+    SYNC = "sync"
     LEAK = "leak"
 
 
@@ -67,6 +68,7 @@ CHECKED_KINDS = {
     FaultKind.MISALIGNED,
     FaultKind.RACE,
     FaultKind.HAZARD,
+    FaultKind.SYNC,
 }
 
 

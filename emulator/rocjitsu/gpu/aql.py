@@ -57,6 +57,9 @@ class AqlQueue(UserQueue):
         self._run: KernelRun | None = None
         self._key = b""  # of the dispatch at the head
         self._started = 0  # the GPU's clock when the packet at the head started
+        self._observer = context.checker.queues
+        if self._observer:
+            self._observer.created(self._address, lambda: self._qwords[self._write_pointer])
 
     def interrupt(self) -> None:
         super().interrupt()
@@ -67,6 +70,8 @@ class AqlQueue(UserQueue):
         if self._run:
             self._run.abandon()
             self._report_run(self._run)
+        if self._observer:
+            self._observer.destroyed(self._address)
 
     def _work(self) -> QueueState:
         octets, qwords = self._octets, self._qwords
@@ -89,6 +94,8 @@ class AqlQueue(UserQueue):
             octets[packet] = _INVALID
             qwords[self._read_pointer] = self._position = self._position + 1
             if signal:
+                if self._observer:
+                    self._observer.signals(self._address)
                 self.context.complete(signal, self._started)
         return QueueState.BUSY
 
@@ -170,21 +177,28 @@ class AqlQueue(UserQueue):
 
     def _barrier_and(self, packet: int) -> QueueState | None:
         """Waits until all of the packet's signals are 0."""
-        signals = filter(None, _BARRIER.unpack_from(self._octets, packet))
-        return QueueState.WAITING if any(map(self.context.signal_value, signals)) else None
+        signals = list(filter(None, _BARRIER.unpack_from(self._octets, packet)))
+        return self._wait_while(any(map(self.context.signal_value, signals))) if signals else None
 
     def _barrier_or(self, packet: int) -> QueueState | None:
         """Waits until any of the packet's signals is 0."""
         signals = list(filter(None, _BARRIER.unpack_from(self._octets, packet)))
-        return QueueState.WAITING if signals and all(map(self.context.signal_value, signals)) else None
+        return self._wait_while(all(map(self.context.signal_value, signals))) if signals else None
 
     def _barrier_value(self, packet: int) -> QueueState | None:
         """Waits until a signal's masked value meets a condition: `hsa_amd_barrier_value_packet_t`."""
         signal, operand, mask, condition = _BARRIER_VALUE.unpack_from(self._octets, packet)
         if condition >= len(_CONDITIONS):
             raise InvalidPacket(QueueErrorCode.VENDOR_PACKET, f"a barrier with condition {condition}")
-        if signal and not _CONDITIONS[condition](self.context.signal_value(signal) & mask, operand):
+        if not signal:
+            return None
+        return self._wait_while(not _CONDITIONS[condition](self.context.signal_value(signal) & mask, operand))
+
+    def _wait_while(self, is_blocked: bool) -> QueueState | None:
+        if is_blocked:
             return QueueState.WAITING
+        if self._observer:
+            self._observer.has_waited(self._address)
         return None
 
     def _indirect_buffer(self, packet: int) -> None:

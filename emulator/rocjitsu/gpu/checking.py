@@ -61,6 +61,21 @@ class LeakTracker(Protocol):
         """The leaks of a process that is exiting."""
 
 
+class QueueObserver(Protocol):
+    """Follows what orders the compute queues of a process. It knows each by its `amd_queue_t`."""
+
+    def created(self, queue: int, submitted: Callable[[], int]) -> None:
+        """Records a new queue, with a function that gives how many packets the host has put in it."""
+
+    def destroyed(self, queue: int) -> None: ...
+
+    def signals(self, queue: int) -> None:
+        """Records that a queue is about to complete a signal."""
+
+    def has_waited(self, queue: int) -> None:
+        """Records that a queue has passed a barrier packet that names signals."""
+
+
 class ProcessChecks(Protocol):
     """The checks of one process."""
 
@@ -69,6 +84,9 @@ class ProcessChecks(Protocol):
 
     @property
     def leaks(self) -> LeakTracker | None: ...
+
+    @property
+    def queues(self) -> QueueObserver | None: ...
 
     @property
     def only_counts(self) -> bool:
@@ -83,6 +101,7 @@ class NoChecks:
 
     allocations = None
     leaks = None
+    queues = None
     only_counts = True
 
     def plugins(self, kernel: "InstrumentedKernel", name: str, origin: int) -> "Sequence[Plugin]":

@@ -72,6 +72,9 @@ class Pointer(Value):
     def fetch_and_add(self, amount: IntT) -> IntT:
         return amount.emit(f"atomicrmw add {self}, {amount} monotonic")
 
+    def fetch_and_or(self, bits: IntT) -> IntT:
+        return bits.emit(f"atomicrmw or {self}, {bits} seq_cst")
+
     def compare_and_swap(self, expected: IntT, desired: IntT) -> IntT:
         """Atomically replace `expected` by `desired`, and return what was there."""
         pair = current().value(f"cmpxchg {self}, {expected}, {desired} seq_cst seq_cst")

@@ -24,3 +24,16 @@ def branch_distance(instruction: Instruction) -> int | None:
         if kind is Kind.INLINE and value in INLINE_INTEGERS:
             return instruction.size + INLINE_INTEGERS[value]
     return None
+
+
+def successors(instruction: Instruction, pc: int) -> list[int] | None:
+    """The PCs that may come next, or None after a call or a jump to a register."""
+    transfer, following = TRANSFERS.get(instruction.name), pc + instruction.size
+    if transfer is None:
+        return [following]
+    if transfer is Transfer.END:
+        return []
+    distance = branch_distance(instruction)
+    if distance is None or transfer not in (Transfer.BRANCH, Transfer.JUMP):
+        return None
+    return [following, pc + distance] if transfer is Transfer.BRANCH else [pc + distance]

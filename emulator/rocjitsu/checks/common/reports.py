@@ -20,7 +20,7 @@ REPORT_COUNTER_BYTES = 8 * _KINDS_PER_SITE * MAX_SITES
 DISMISSED, _CONFIRMED = 0, 1  # The monitor's answer becomes the count.
 
 
-def report_number(frame: CallbackFrame, kind: int) -> U32:
+def report_number(frame: CallbackFrame, kind: U32 | int) -> U32:
     """The number that stands for a kind of report from the callback's site."""
     return frame.field(SITE) * _KINDS_PER_SITE + kind
 
@@ -30,7 +30,7 @@ def site_and_kind(number: int) -> tuple[int, int]:
     return divmod(number, _KINDS_PER_SITE)
 
 
-def report(frame: CallbackFrame, counters: Pointer, kind: int, *details: Int | int) -> None:
+def report(frame: CallbackFrame, counters: Pointer, kind: U32 | int, *details: Int | int) -> None:
     """Emit a report. `DispatchMonitor.answer` gets its number, and up to two details."""
     number = report_number(frame, kind)
     counter = counters + number * 8
@@ -57,12 +57,24 @@ class ConfirmedReports:
             self._counting.append((workgroup, number))
         return _CONFIRMED
 
+    def confirm_later(self, workgroup: RunningWorkgroup, number: int, finding: Fault) -> None:
+        """Make a finding of a report that was dismissed at first."""
+        self._counter(workgroup, number).value += self.confirm(workgroup, number, finding)
+
+    def mute(self, workgroup: RunningWorkgroup, number: int) -> int:
+        """Dismiss a report, and the workgroup's later ones of that number. Give the callback's answer."""
+        with self._lock:
+            self._counting.append((workgroup, number))
+        return _CONFIRMED
+
     def collect(self) -> list[Fault]:
         """Give the findings with their counts, and clear the counters for the next dispatch."""
         times: Counter[int] = Counter()
         for workgroup, number in self._counting:
-            counters = self._states.of(workgroup) + self._counters_offset
-            counter = ctypes.c_uint64.from_address(counters + 8 * number)
+            counter = self._counter(workgroup, number)
             times[number] += counter.value
             counter.value = 0
         return [finding._replace(times=times[number]) for number, finding in self._first.items()]
+
+    def _counter(self, workgroup: RunningWorkgroup, number: int) -> ctypes.c_uint64:
+        return ctypes.c_uint64.from_address(self._states.of(workgroup) + self._counters_offset + 8 * number)

@@ -18,6 +18,7 @@ from rocjitsu.checks.races.state import (
     TAG_SHIFT,
     AccessKind,
     GlobalHistory,
+    RaceReport,
     RaceState,
 )
 from rocjitsu.engine.instrumentation import MAX_LDS_BYTES, CallbackFrame
@@ -83,15 +84,19 @@ class CellVisitor:
         self._writer_order = _OrderCache(frame, kind, in_lds)
         self._reader_order = _OrderCache(frame, kind, in_lds)
         self._racing_word, self._lane, self._address = Variable(U64(0)), Variable(U32(0)), Variable(U64(0))
+        self._report = Variable(U32(RaceReport.RACE))
 
     def visit(self, lane: U32, address: U64, data: Pointer, size: int) -> None:
         """Visit bytes that lie within one dword. `data` has them if the access is a store."""
         cells = _Cells.at(self._state, address, self._in_lds)
         with self._locked(cells):
             writer, reader = self._load_words(cells)
-            racing = self._update(cells, writer, reader, U64((1 << size) - 1) << (address % 4), data, size)
-        with when((racing != 0) & (self._racing_word.value == 0), likely=False):
-            self._racing_word.value, self._lane.value, self._address.value = racing, lane, address
+            used = U64((1 << size) - 1) << (address % 4)
+            if self._kind is AccessKind.WRITE:
+                with when(self._collides(writer, used), likely=False):
+                    self._compare_lanes(cells, writer, reader, data, size, lane, address)
+            racing = self._update(cells, writer, reader, used, data, size)
+        self._note(racing, RaceReport.RACE, lane, address)
 
     def visit_together(self, address: U64, data: Pointer, size: int) -> Mask:
         """The fast path for several dwords with one history and no race. Give whether it applied."""
@@ -102,7 +107,8 @@ class CellVisitor:
                 writers, readers = self._load_words(cells, size // 4)
                 writer, reader = writers[0], readers[0]
                 return either(
-                    every_lane((writers == writer) & (readers == reader)),
+                    every_lane((writers == writer) & (readers == reader))
+                    & ~self._collides(writer, U64(BYTE_MASK)),
                     lambda: [self._update(cells, writer, reader, U64(BYTE_MASK), data, size) == 0],
                     lambda: [Mask(False)],
                     likely=True,
@@ -112,11 +118,36 @@ class CellVisitor:
         return either(has_consecutive_cells, attempt, lambda: [Mask(False)], likely=True)[0]
 
     def report_race(self, size: int) -> None:
-        """Report the first race, if there was one. The kind of report says whether it is in the LDS."""
+        """Report the first race, if there was one."""
         with when(self._racing_word.value != 0, likely=False):
             event = self._racing_word.value >> EVENT_SHIFT
             details = (event << 16) | (self._lane.value.to(U64) << 8) | size
-            report(self._frame, self._state.report_counters, int(self._in_lds), details, self._address.value)
+            report(self._frame, self._state.report_counters, self._report.value, details, self._address.value)
+
+    def _note(self, word: U64, kind: RaceReport, lane: U32, address: U64) -> None:
+        """Remember the word of an access to report, unless it is 0. Any race displaces a mere suspicion."""
+        has_room = self._racing_word.value == 0
+        if kind is RaceReport.RACE:
+            has_room |= self._report.value != RaceReport.RACE
+        with when((word != 0) & has_room, likely=False):
+            self._racing_word.value, self._lane.value, self._address.value = word, lane, address
+            self._report.value = U32(kind)
+
+    def _collides(self, writer: U64, used: U64) -> Mask:
+        """Whether an earlier lane of this plain store has written some of the same bytes."""
+        is_own = (writer >> EVENT_SHIFT) == (self._event_bits >> EVENT_SHIFT)
+        return is_own & ((writer & used) == used) & Mask(self._kind is AccessKind.WRITE)
+
+    def _compare_lanes(
+        self, cells: _Cells, writer: U64, reader: U64, data: Pointer, size: int, lane: U32, address: U64
+    ) -> None:
+        """Lanes race if they store different values to one place, or if each has added to what it read."""
+        is_same = every_lane(cells.values.load(U8, size, volatile=True) == data.load(U8, size))
+        self._note(where(is_same, U64(0), writer), RaceReport.RACE, lane, address)
+        read, state = self._state.event(reader >> EVENT_SHIFT, self._in_lds), self._state
+        is_own_read = (read.dispatch == state.dispatch) & (read.workgroup == state.workgroup)
+        is_own_read &= (read.wave == self._frame.wave_index) & (read.kind == AccessKind.READ)
+        self._note(where(is_own_read, reader, 0), RaceReport.SHARED_UPDATE, lane, address)
 
     @contextmanager
     def _locked(self, cells: _Cells) -> Iterator[None]:
@@ -161,7 +192,8 @@ class CellVisitor:
             # Waves run one after another, so the first reader is the least likely to be the next writer.
             with when(reader_order == EventOrder.HAPPENS_BEFORE):
                 cells.readers.store(merged_with(reader).spread(count))
-            return where(races_writer & ((writer & SAME_VALUE) == 0), writer, 0)
+            racing = where(races_writer, writer, where(races_reader, reader, 0))
+            return where((racing & SAME_VALUE) == 0, racing, 0)
 
         is_same_value = Mask(False)
         if self._kind is AccessKind.WRITE:
@@ -176,9 +208,10 @@ class CellVisitor:
             if self._kind is AccessKind.WRITE:
                 cells.values.store(data.load(U8, size), volatile=True)
             else:
-                # Later atomics cannot race with this one, but can with the store before it. Keep that too.
+                # What is ordered after this atomic may yet race with the write before it. Keep that too.
                 has_room = reader_order == EventOrder.HAPPENS_BEFORE
-                with when(has_room & (writer != 0) & self._is_plain_write(writer)):
+                is_concurrent = writer_order == EventOrder.CONCURRENT
+                with when(has_room & (writer != 0) & (is_concurrent | self._is_plain_write(writer))):
                     cells.readers.store(writer.spread(count))
             new_writer = where(is_same_value, word | (writer & BYTE_MASK) | SAME_VALUE, merged_with(writer))
             cells.writers.store(new_writer.spread(count), volatile=True)
@@ -190,5 +223,4 @@ class CellVisitor:
         return is_same & ((writer & used) == used) & self._is_plain_write(writer)
 
     def _is_plain_write(self, word: U64) -> Mask:
-        event = self._state.event(word >> EVENT_SHIFT, self._in_lds)
-        return (event.kind_and_wave >> 8) == AccessKind.WRITE
+        return self._state.event(word >> EVENT_SHIFT, self._in_lds).kind == AccessKind.WRITE

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import mmap
 from enum import IntEnum
+from typing import Any, NamedTuple
 
 from rocjitsu.checks.common.reports import REPORT_COUNTER_BYTES
 from rocjitsu.checks.common.state_pool import StatePool
@@ -21,8 +22,14 @@ GLOBAL_EVENTS = 1 << 22
 LDS_EVENTS = 1 << 16
 EVENTS_PER_RESERVATION = 256  # A workgroup takes the numbers of global events in batches.
 RELEASE_POINTS = 1 << 18
+_POINTS_PER_DISPATCH = 40_503  # It keeps dispatches that run at once out of each other's points.
 LOGGED_READS = 4096
 RECENT_READS = 16
+STORE_STAMPS = 512
+MAX_QUEUES = 64  # Of one process, between which races are found.
+FLAG_BITS = 6  # Of the hash of an atomic's address.
+ANY_FLAG = 1 << FLAG_BITS
+BETWEEN_WORKGROUPS = 16  # Where the second set of kinds starts in a dword of conflicts.
 LOCKS, LOCK_BYTES = 256, 64
 _STAGGER = 0x540  # It keeps arrays out of the same cache sets, and leaves room for an access past the LDS.
 
@@ -43,9 +50,22 @@ class AccessKind(IntEnum):
     ATOMIC_WRITE = 3
     ATOMIC_UPDATE = 4
     ATOMIC_EXCHANGE = 5  # A swap, or a compare-and-swap.
+    UNCACHED_READ = 6  # It is no atomic, but can meet no stale line.
+    WORKGROUP_READ = 7  # These two are atomic only for the waves of one workgroup.
+    WORKGROUP_WRITE = 8
+    POLLING_UPDATE = 9  # Of the LDS, in a loop that waits for another wave's store.
 
 
-READS = frozenset({AccessKind.READ, AccessKind.ATOMIC_READ})
+CACHED_READS = frozenset({AccessKind.READ, AccessKind.WORKGROUP_READ})
+READS = CACHED_READS | {AccessKind.UNCACHED_READ, AccessKind.ATOMIC_READ}
+
+
+class RaceReport(IntEnum):
+    """The kinds of report. The first two come with `(event << 16) | (lane << 8) | size` and the address."""
+
+    RACE = 0
+    SHARED_UPDATE = 1  # Lanes store one value where their wave has read, which may be a lost update.
+    END_OF_WAVE = 2  # This is a request, and has no site.
 
 
 class AccessEvent(Struct):
@@ -57,7 +77,27 @@ class AccessEvent(Struct):
     dispatch = Field(U32)
     barriers = Field(U32)  # How many its wave had arrived at.
     site = Field(U32)
-    kind_and_wave = Field(U32)  # (kind << 8) | wave
+    issuer = Field(U32)  # (queue << 16) | (kind << 8) | wave
+
+    @property
+    def kind(self) -> U32:
+        return self.issuer.field(8, 8)
+
+    @property
+    def wave(self) -> U32:
+        return self.issuer.field(0, 8)
+
+
+class Issuer(NamedTuple):
+    """The parts of `AccessEvent.issuer`."""
+
+    queue: int
+    kind: AccessKind
+    wave: int
+
+
+def issuer_of(event: Any) -> Issuer:
+    return Issuer(event.issuer >> 16, AccessKind((event.issuer >> 8) & 0xFF), event.issuer & 0xFF)
 
 
 class LoggedRead(Struct):
@@ -74,12 +114,14 @@ class ReleasePoint(Struct):
 
     before_atomic = Field(U64)  # Its next event at its last atomic write.
     before_fence = Field(U64)  # Its next event at the last release fence before that write.
+    flags = Field(U64)  # All that it has released.
 
 
 class GlobalHistory(Struct):
     """The events and shadow cells of global memory, which all workgroups share."""
 
     clock = Field(U64)  # A logical clock, which each atomic write advances.
+    host_clock = Field(U64)  # The clock at the last instruction that may have signaled the host.
     padding = Area(64)
     events_reserved = Field(U64)
     locks = Area(LOCKS * LOCK_BYTES)  # Each guards the cells of some pages.
@@ -98,9 +140,16 @@ class RaceWaveState(Struct):
     barriers_passed = Field(U32)
     atomic_write_clock = Field(U64)  # The clock after its last atomic write.
     atomic_read_clock = Field(U64)  # The clock at its last atomic read.
+    polling_clock = Field(U64)  # The clock after its last read in a loop that polls.
+    released = Field(U64)  # A set of flags.
+    flag = Field(U32)  # That of the atomic that it is running.
+    is_at_grid_barrier = Field(U32)
+    has_ended = Field(U32)
+    has_suspects = Field(U32)  # Whether the monitor wants to hear of its end.
     plain_reads = Field(U32)  # How many it has made. The next two are rings of the latest.
     recent_addresses = Area(8 * RECENT_READS)  # Each is that of the first active lane.
     recent_sites = Area(4 * RECENT_READS)
+    store_stamps = Area(4 * STORE_STAMPS)  # For each site, the `serial` at which it last changed memory.
 
 
 class RaceState(Struct):
@@ -111,8 +160,11 @@ class RaceState(Struct):
     workgroups_in_x = Field(U32)
     workgroups_in_y = Field(U32)
     starts_cas_loop = Field(Pointer)  # A byte for each site: whether a compare-and-swap follows its load.
-    conflicts = Field(U64)  # From `memory_model.conflicts`.
-    first_event = Field(U64)  # No event of this dispatch has a lower number.
+    carried_flags = Field(Pointer)  # For each flag, the set that its releasers had acquired.
+    queue = Field(U32)
+    serial = Field(U32)  # It rises with each workgroup.
+    first_event = Field(U64)  # All events with lower numbers happen before this dispatch.
+    inherited_clock = Field(U64)  # So do those of other dispatches with lower clocks.
     next_event = Field(U64)
     # An epoch is the time between two barriers.
     first_lds_event = Field(U64)  # The first of this epoch.
@@ -127,6 +179,14 @@ class RaceState(Struct):
     workgroup = Field(U64)  # The workgroup's number in the dispatch.
     before_fence = Field(U64)  # Its next event at its last release fence.
     atomic_read_clock = Field(U64)  # The clock at its last atomic read of global memory.
+    fenced_clock = Field(U64)  # The value of that at its last acquire fence.
+    last_read_clock = Field(U64)  # The value of that in any workgroup so far.
+    released = Field(U64)  # These two are sets of flags. This one is of global memory alone.
+    acquired = Field(U64)
+    conflicts = Area(4 * len(AccessKind))  # From `memory_model.conflicts`.
+    # The process's other queues, and the last dispatch of each that happens before this one.
+    other_queues = Area(4 * MAX_QUEUES)
+    ordered_dispatches = Area(4 * MAX_QUEUES)
     waves = Area(MAX_WAVES * RaceWaveState.SIZE)
     lds_events = Area(LDS_EVENTS * AccessEvent.SIZE)
     read_log = Area(LOGGED_READS * LoggedRead.SIZE)
@@ -147,7 +207,8 @@ class RaceState(Struct):
 
     def release_point(self, workgroup: U64) -> ReleasePoint:
         points = GlobalHistory(self.global_history).release_points
-        return ReleasePoint(points + (workgroup % RELEASE_POINTS) * ReleasePoint.SIZE)
+        index = workgroup + self.dispatch.to(U64) * _POINTS_PER_DISPATCH
+        return ReleasePoint(points + (index % RELEASE_POINTS) * ReleasePoint.SIZE)
 
 
 class RaceHistory:

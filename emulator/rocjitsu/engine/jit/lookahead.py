@@ -10,12 +10,12 @@ from rocjitsu.engine.jit.liveness import ALL_LIVE, NONE_LIVE, Live, live_before
 from rocjitsu.engine.jit.masks import covering_masks
 from rocjitsu.engine.jit.threaded_code import ThreadedCode
 from rocjitsu.engine.traces.tree import Needed
-from rocjitsu.isa.branches import branch_distance
+from rocjitsu.isa import branches
 from rocjitsu.isa.decode import instruction_size
 from rocjitsu.isa.effects import AGPRS, EXEC, FIRST_BIT
 from rocjitsu.isa.instruction import DecodeError, Kind
 from rocjitsu.isa.properties import traits_of
-from rocjitsu.isa.traits import Trait, Transfer
+from rocjitsu.isa.traits import Trait
 from rocjitsu.memory.address_space import BadAddress
 
 _REACH = 1500  # instructions that one search decodes; beyond them, every register counts as live
@@ -99,14 +99,6 @@ class Lookahead:
 
 def _successors(op: PlacedOp) -> list[int] | None:
     """The PCs that may come next, or None if what the instruction leads to could read anything."""
-    traits, following = traits_of(op.instruction.name), op.pc + len(op.data)
-    if op.effects.hides_registers or traits.has(Trait.WRITES_HWREG):
+    if op.effects.hides_registers or traits_of(op.instruction.name).has(Trait.WRITES_HWREG):
         return None
-    if traits.transfer is None:
-        return [following]
-    if traits.transfer is Transfer.END:
-        return []
-    distance = branch_distance(op.instruction)
-    if distance is None or traits.transfer not in (Transfer.BRANCH, Transfer.JUMP):
-        return None
-    return [following, op.pc + distance] if traits.transfer is Transfer.BRANCH else [op.pc + distance]
+    return branches.successors(op.instruction, op.pc)
