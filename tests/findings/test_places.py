@@ -11,7 +11,7 @@ import pytest
 
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
-from rocjitsu.code.demangling import demangled, spellings
+from rocjitsu.code.demangling import abbreviated, demangled, spellings
 from rocjitsu.code.lines import LineTable
 from support.clang import TO_CODE_OBJECT
 
@@ -65,8 +65,10 @@ def test_names_are_llvms(symbol):
     assert demangled(symbol) == expected.replace("std::bfloat16_t", "__bf16")
 
 
-def test_a_very_long_symbol_keeps_its_qualified_name():
-    symbol = f"_ZN7library6detail4scanI{'Li1E' * 2000}EEvv"
+@pytest.mark.parametrize("arguments", [100, 2000])
+def test_a_long_symbol_keeps_its_qualified_name(arguments):
+    symbol = f"_ZN7library6detail4scanI{'Li1E' * arguments}EEvv"
+    assert abbreviated(symbol) == "library::detail::scan"
     assert "library::detail::scan" in spellings(symbol)
 
 

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 
 # libstdc++ misreads the 16-bit floats before version 13. Decimal floats, which no GPU has, stand in for them.
 _STAND_INS = (("DF16_", "Df", "decimal32", "_Float16"), ("DF16b", "Dd", "decimal64", "__bf16"))
+_LONGEST_IN_MESSAGES = 200
 _NAME_START = re.compile(r"_Z(N?)K?")
 _NAME_PART = re.compile(r"L?([1-9][0-9]{0,3})")
 
@@ -23,6 +24,12 @@ def demangled(symbol: str) -> str:
             name = name.replace(stand_in, spelling)
         return name
     return _demangle(symbol) or _qualified_name(symbol) or symbol
+
+
+def abbreviated(symbol: str) -> str:
+    """The demangled name for a message. A library's templates can fill a screen, so a long one is cut."""
+    declaration = demangled(symbol)
+    return declaration if len(declaration) <= _LONGEST_IN_MESSAGES else min(spellings(symbol), key=len)
 
 
 def spellings(symbol: str) -> set[str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rocjitsu.code.demangling import demangled
+from rocjitsu.code.demangling import abbreviated
 from rocjitsu.code.lines import Frames, describe_frames
 from rocjitsu.engine.launch import CHECKED_KINDS, Fault, FaultKind
 from rocjitsu.gpu.suppressions import Subject, Suppressions
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     def of(cls, fault: Fault, kernel: str, origin: int, frames_at: Callable[[int], Frames]) -> "Finding":
         """The finding for a fault of the engine, with its PCs counted from `origin`."""
         pc, other = fault.pc - origin, fault.related
-        message = fault.describe(demangled(kernel), origin, lambda at: describe_frames(frames_at(at)))
+        message = fault.describe(abbreviated(kernel), origin, lambda at: describe_frames(frames_at(at)))
         where = (kernel, pc, fault.instruction, fault.workgroup, fault.lane, fault.address)
         allocation = fault.allocation and dict(zip(("address", "size"), fault.allocation, strict=True))
         related = None

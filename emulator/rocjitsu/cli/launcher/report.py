@@ -10,7 +10,7 @@ from rocjitsu.checks.checker import Checks
 from rocjitsu.cli.launcher.command import Termination
 from rocjitsu.cli.launcher.outputs import OutputFile
 from rocjitsu.cli.options import RunOptions
-from rocjitsu.code.demangling import demangled
+from rocjitsu.code.demangling import abbreviated, demangled
 from rocjitsu.code.lines import Frames, describe_frames
 from rocjitsu.gpu.activity import Finding, GpuActivity, KernelStats
 from rocjitsu.host.text import counted
@@ -120,7 +120,7 @@ def _summary_of_findings(outcome: RunOutcome) -> Iterator[str]:
     for finding in activity.unsuppressed_findings:
         if finding.times > 1:
             place = describe_frames(finding.frames) or f"pc {finding.pc:#x}"
-            yield f"{finding.kind} in {demangled(finding.kernel or '')} at {place}: {finding.times:,} times"
+            yield f"{finding.kind} in {abbreviated(finding.kernel or '')} at {place}: {finding.times:,} times"
     if kinds := Counter(finding.kind for finding in activity.unsuppressed_findings):
         yield f"{counted(kinds.total(), 'finding')}: {_list_counts(kinds)}"
     elif checks := sorted(outcome.checks.names):
