@@ -14,6 +14,14 @@ template <int alignment> struct alignas(alignment) Padded {
 };
 
 KERNEL make(T *out) { out[thread].tag = 1, out[thread].value = 2, out[thread].count = 3; }
+
+KERNEL make_in_private(T *out, int count) {
+    T own[40];
+    for (int i = 0; i < count; i++)
+        own[i].tag = i, own[i].value = 2, own[i].count = 3;
+    out[thread] = own[thread % count];
+}
+
 KERNEL reverse(T *out, const T *in) { out[blockDim.x - 1 - thread] = in[thread]; }
 KERNEL copy_first(T *__restrict__ out, const T *__restrict__ in) { out[thread] = in[0]; }
 
@@ -39,6 +47,10 @@ KERNEL use_a_copy(T *out, const T *in) {
 
 KERNEL double_the_last(T *out, const T *in) {
     out[thread] = in[thread] * 2;  // uninitialized
+}
+
+KERNEL count_alone(T *count) {
+    ++*count;  // uninitialized
 }
 
 KERNEL mask_the_last(T *out, const T *in, T zero) {
@@ -92,6 +104,8 @@ template <typename T> static T *copy_padding() {
         abort();
     make<<<1, 64>>>(first);
     for (T *out : {pinned, second}) {
+        make_in_private<<<1, 64>>>(out, 7);
+        download(out, 64);
         reverse<<<1, 64>>>(out, first);
         download(out, 64);
         copy_first<<<1, 64>>>(out, first + 63);
@@ -116,6 +130,7 @@ int main(int count, char **) {
     reverse<<<1, 64>>>(copy, fresh<float>(64, wrong_or(0, 256)));
     use_a_copy<<<1, 64>>>(out, copy);
     double_the_last<<<1, 63>>>(out, fresh<float>(63, wrong_or(248, 252)));
+    count_alone<<<1, 1>>>(fresh<int>(1, wrong_or(0, 4)));
     mask_the_last<<<1, 63>>>(out, fresh<float>(63, wrong_or(248, 252)), 0.0f);
 
     copy_for_a_small_download<<<1, 64>>>(copy, fresh<float>(64, 128));

@@ -36,7 +36,7 @@ def states_stored(difference: U8, lane: U32, is_computed: Mask) -> U8:
     is_copied = difference == _bytes(_NAN_HALVES, size)
     if size % 4 == 0:
         is_whole = regroup(difference, U32) == _whole_dword(lane)
-        is_copied |= regroup(is_whole.cast("sext", U32), U8) != 0
+        is_copied |= (regroup(is_whole.cast("sext", U32), U8) != 0) & ~is_same
     is_padding = (difference == _bytes(_PADDING_NAN, size)) | (difference == (_PADDING_NAN & 0xFF))
     is_padding |= difference == _bytes(_PADDING_HUGE, size)
     # Compilers take the padding of a struct from whichever register comes next.
@@ -48,8 +48,13 @@ def states_stored(difference: U8, lane: U32, is_computed: Mask) -> U8:
 
 
 def is_computed(real: U32, shadow: U32) -> Mask:
-    """Whether two dwords differ in a byte that is not zero in the first, and so is no mere copy."""
-    return (_nonzero_bytes(real) & _nonzero_bytes(real ^ shadow)) != 0
+    """Whether two dwords differ in a byte that is not zero in the first, and so is no mere copy.
+
+    The low bytes of an infinity are zeros, but what is added to them is a result all the same.
+    """
+    difference = real ^ shadow
+    is_in_poison = (_nonzero_bytes(real) & _nonzero_bytes(difference)) != 0
+    return is_in_poison | ((difference == _INFINITY) & (real != 0))
 
 
 def _nonzero_bytes(dword: U32) -> U32:

@@ -80,7 +80,7 @@ class SuspectRegisters:
             return [], 0  # A function saves its caller's registers, whatever they hold.
         parts = filter(None, (op.instruction, op.instruction.paired))
         operands = (named_by(operand) & VECTORS for part in parts for operand in part.operands.values())
-        return [each for each in operands if each & reads & ~kept], writes & VECTORS
+        return [each for each in operands if each and not each & (~reads | kept)], writes & VECTORS
 
 
 @routine
