@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from support.running import on_host
+from support.running import in_container, on_host
 
 CHECKS = Path(__file__).with_name("on_gpu")
 PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--confcutdir", CHECKS, CHECKS / "check_kernels.py")
 
 
-def check_kernels(*chosen, options=()):
-    run = on_host(sys.executable, *PYTEST, *chosen, options=["--strict", *options], timeout=1800)
+def check_kernels(*chosen, options=(), launch=on_host, python=sys.executable):
+    run = launch(python, *PYTEST, *chosen, options=["--strict", *options], timeout=1800)
     assert run.report["findings"] == []
     return {kernel["name"] for kernel in run.report["kernels"]}
 
@@ -37,6 +37,12 @@ def test_kernels_keep_to_their_tensors_and_do_not_race():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("arch", ["gfx90a", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("arch", ["gfx90a", "gfx1100", "gfx1201"])
 def test_other_targets(arch):
     check_kernels(options=[f"--arch={arch}"])
+
+
+@pytest.mark.long
+def test_gfx950():
+    """The managed runtime does not know it."""
+    check_kernels(options=["--arch=gfx950"], launch=in_container, python="python")
