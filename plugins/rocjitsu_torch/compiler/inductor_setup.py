@@ -17,6 +17,7 @@ import torch._inductor.scheduler
 import torch._inductor.utils
 import torch.utils._triton
 from torch._dynamo.device_interface import CudaInterface
+from torch._inductor.codegen.triton import TritonPrinter
 
 from rocjitsu_torch import library
 from rocjitsu_torch.overloads import overloads_of
@@ -61,6 +62,7 @@ def prepare(arch: str, lanes: int) -> dict[Any, Callable[..., Any]]:
     for module in (torch._inductor.lowering, torch._inductor.utils):
         patch(module, "needs_fallback_due_to_atomic_add_limitations", lambda dtype: dtype.itemsize < 4)
     _keep_scans_whole()
+    patch(TritonPrinter, "_print_IntTrueDiv", _quotient_of_sizes)
     decompositions = dict(torch._inductor.decomposition.select_decomp_table())
     for packet in _LIBRARY_OPERATIONS:
         for overload in overloads_of(packet):
@@ -73,6 +75,12 @@ def _keep_scans_whole() -> None:
     """Inductor splits long scans whatever `split_reductions` says, and then needs a two-dimensional grid."""
     choose = torch._inductor.ir.Scan.num_splits
     patch(torch._inductor.ir.Scan, "num_splits", staticmethod(lambda **scan: (choose(**scan)[0], 1)))
+
+
+def _quotient_of_sizes(printer: TritonPrinter, quotient: Any) -> str:
+    """Triton would divide integers in float32, which is too coarse for a scale in a float64 kernel."""
+    dividend, divisor = map(printer.doprint, quotient.args)
+    return f"(tl.full([], 1, tl.float64) * ({dividend}) / ({divisor}))"
 
 
 def _pose_as_gpu(arch: str, lanes: int) -> None:

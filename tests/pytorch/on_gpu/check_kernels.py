@@ -184,6 +184,12 @@ def test_large_scatters_add_every_term(dtype, agree):
     agree(lambda places, terms: terms[:50].scatter_add(0, places, terms), places, terms, tolerance=0)
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_scales_between_sizes_are_exact_in_float64(mode, agree):
+    image = torch.randn(2, 3, 5, 6, dtype=torch.float64)
+    agree(lambda x: functional.interpolate(x, (7, 11), mode=mode), image, tolerance=1e-12)
+
+
 def test_softmax_of_masked_rows(agree):
     scores = torch.randn(4, 70)
     scores[0], scores[1, 1:], scores[2, 5] = -math.inf, -math.inf, math.nan
