@@ -1,6 +1,7 @@
 """Findings name the user's kernel and line, and one bug is one finding."""
 
 import functools
+import itertools
 import json
 import re
 import subprocess
@@ -12,7 +13,10 @@ import pytest
 from rocjitsu import direct
 from rocjitsu.code.code_object import CodeObject
 from rocjitsu.code.demangling import abbreviated, demangled, spellings
-from rocjitsu.code.lines import LineTable
+from rocjitsu.code.lines import Frame, LineTable
+from rocjitsu.engine.launch import Fault, FaultKind, Related
+from rocjitsu.gpu.activity import Finding, GpuActivity
+from rocjitsu.gpu.suppressions import Suppressions, parse_rule
 from support.clang import TO_CODE_OBJECT
 
 HERE = Path(__file__).parent
@@ -99,3 +103,19 @@ def test_the_copies_and_directions_of_a_race_are_one_finding():
     assert Path(merged.source).name == line("kernels.hip", "race")
     assert len(apart) >= 4 and len(merged.other_pcs) >= 3
     assert merged.count == sum(each.count for each in apart)
+
+
+def test_a_race_between_two_code_objects_is_one_finding_and_known_by_either_kernel():
+    origins = {"producer": 0x10000, "consumer": 0x50000}
+
+    def frames_at(origin, pc):
+        return (Frame(None, f"{origin:x}.py:{pc}", None),)
+
+    activity = GpuActivity(suppressions=Suppressions([parse_rule("race kernel=producer", "here")]))
+    for (kernel, origin), (other, its_origin) in itertools.permutations(origins.items()):
+        related = Related("the other access", its_origin + 8, "", kernel=other, origin=its_origin)
+        fault = Fault(FaultKind.RACE, "a race", origin + 8, "", (0, 0, 0), 0, related=related)
+        activity.add_finding(Finding.of(fault, kernel, origin, frames_at))
+    (finding,) = activity.findings
+    assert (finding.times, finding.suppressed, finding.related["source"]) == (2, True, "50000.py:8")
+    assert finding.message.endswith("the other access is at pc 0x8 from 50000.py:8")

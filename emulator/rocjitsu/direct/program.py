@@ -170,7 +170,7 @@ class Program:
         if faults := [*dispatch.findings, *filter(None, [dispatch.fault])]:
             lines, findings = LineTable(code.data), FindingList()
             for fault in faults:
-                findings.add(Finding.of(fault, kernel, base, lines.frames_at))
+                findings.add(Finding.of(fault, kernel, base, lambda _, pc: lines.frames_at(pc)))
             first, *others = map(KernelFault, findings)
             for other in others:
                 first.findings.append(other)

@@ -80,6 +80,8 @@ class Related(NamedTuple):
     instruction: str
     workgroup: tuple[int, int, int] | None = None
     wave: int | None = None
+    kernel: str | None = None  # if it is of another dispatch
+    origin: int | None = None  # the address of that kernel's code object
 
 
 class Fault(NamedTuple):
@@ -98,15 +100,16 @@ class Fault(NamedTuple):
     related: Related | None = None
     allocation: tuple[int, int] | None = None  # the address and size of the one that `cause` speaks of
 
-    def describe(self, kernel: str, origin: int, source_of: Callable[[int], str | None]) -> str:
-        """The fault in words. PCs count from `origin`, and `source_of` gives the file and line of one."""
+    def describe(self, kernel: str, origin: int, source_of: Callable[[int, int], str | None]) -> str:
+        """The fault in words. PCs count from `origin`, and `source_of` takes an origin and a PC."""
 
-        def place(at: Fault | Related) -> str:
+        def place(at: Fault | Related, origin: int) -> str:
             instruction = f" ({at.instruction})" if at.instruction else ""
-            source = f" from {line}" if (line := source_of(at.pc - origin)) else ""
+            source = f" from {line}" if (line := source_of(origin, at.pc - origin)) else ""
             wave = f", workgroup {at.workgroup}, wave {at.wave}" if at.workgroup else ""
             return f"at pc {at.pc - origin:#x}{instruction}{source}{wave}"
 
         lane = "" if self.lane is None else f", lane {self.lane}"
-        related = f"; {self.related.part} is {place(self.related)}" if self.related else ""
-        return f"{self.cause}, in kernel {kernel} {place(self)}{lane}{related}"
+        other = self.related
+        related = f"; {other.part} is {place(other, other.origin or origin)}" if other else ""
+        return f"{self.cause}, in kernel {kernel} {place(self, origin)}{lane}{related}"

@@ -36,17 +36,20 @@ class Finding(NamedTuple):
     suppressed: bool = False
 
     @classmethod
-    def of(cls, fault: Fault, kernel: str, origin: int, frames_at: Callable[[int], Frames]) -> "Finding":
+    def of(cls, fault: Fault, kernel: str, origin: int, frames_at: Callable[[int, int], Frames]) -> "Finding":
         """The finding for a fault of the engine, with its PCs counted from `origin`."""
         pc, other = fault.pc - origin, fault.related
-        message = fault.describe(abbreviated(kernel), origin, lambda at: describe_frames(frames_at(at)))
+        message = fault.describe(abbreviated(kernel), origin, lambda *at: describe_frames(frames_at(*at)))
         where = (kernel, pc, fault.instruction, fault.workgroup, fault.lane, fault.address)
         allocation = fault.allocation and dict(zip(("address", "size"), fault.allocation, strict=True))
-        related = None
+        related: dict[str, Any] | None = None
         if other:
-            frames = frames_at(other.pc - origin)
-            related = other._asdict() | {"pc": other.pc - origin, "source": _source(frames), "frames": frames}
-        frames = frames_at(pc)
+            related = other._asdict() | {"kernel": other.kernel or kernel}
+            del related["origin"]
+            its_origin = other.origin or origin
+            frames = frames_at(its_origin, other.pc - its_origin)
+            related |= {"pc": other.pc - its_origin, "source": _source(frames), "frames": frames}
+        frames = frames_at(origin, pc)
         return cls(
             fault.kind, message, *where, None, _source(frames), fault.times, allocation, related, frames
         )
@@ -59,8 +62,10 @@ class Finding(NamedTuple):
         in either order. Their columns are ignored, so that the races of `x = x + 1` are one.
         """
         if self.kind == FaultKind.RACE and self.related:
-            accesses = (self.frames, self.pc), (self.related.get("frames", ()), self.related["pc"])
-            return self.kind, self.kernel, frozenset(describe_frames(frames) or pc for frames, pc in accesses)
+            other = self.related
+            first = self.kernel, describe_frames(self.frames) or self.pc
+            second = other.get("kernel"), describe_frames(other.get("frames", ())) or other["pc"]
+            return self.kind, frozenset((first, second))
         return self.kind, self.kernel, self.frames or self.pc
 
     @property

@@ -6,7 +6,6 @@ is declared in ROCr's `loader/AMDHSAKernelDescriptor.h`.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -252,7 +251,7 @@ class KernelRun:
         """What the checks found, and then the fault that ended the dispatch, if one did."""
         dispatch, (stats, origin, *_) = self._dispatch, self.kernel
         faults = [*dispatch.findings, dispatch.fault] if dispatch.fault else dispatch.findings
-        return [Finding.of(fault, stats.name, origin, partial(source_lines, origin)) for fault in faults]
+        return [Finding.of(fault, stats.name, origin, source_lines) for fault in faults]
 
     def _record_stats(self, seconds: float) -> None:
         stats = self.kernel.stats

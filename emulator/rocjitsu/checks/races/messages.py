@@ -1,6 +1,7 @@
 """The words for each kind of race. `access` is such as "read of 4 bytes", and `kind` is the other one's."""
 
 from rocjitsu.checks.races.state import AccessKind
+from rocjitsu.code.demangling import abbreviated
 from rocjitsu.isa.apertures import LDS_APERTURE
 
 _PAST_TENSE = {
@@ -35,8 +36,8 @@ def between_workgroups(access: str, address: int, kind: AccessKind, lacks_acquir
 
 
 def between_queues(access: str, address: int, kind: AccessKind, kernel: str) -> str:
-    did = f"{_PAST_TENSE[kind]} on another stream"
-    return f"{access} at {_place(address)}, which kernel {kernel} {did} with no event or wait between"
+    name, did = abbreviated(kernel), f"{_PAST_TENSE[kind]} on another stream"
+    return f"{access} at {_place(address)}, which kernel {name} {did} with no event or wait between"
 
 
 def _place(address: int) -> str:

@@ -144,8 +144,8 @@ class RaceMonitor(DispatchMonitor):
         related = other.access_of(earlier, "the other access")
         if other is not self._dispatch:
             cause = messages.between_queues(finding.cause, finding.address, kind, other.kernel.name)
-            is_same_code = other.kernel.origin == self._kernel.origin
-            return finding._replace(cause=cause, related=related if is_same_code else None)
+            related = related._replace(kernel=other.kernel.name, origin=other.kernel.origin)
+            return finding._replace(cause=cause, related=related)
         if related.workgroup != workgroup.id:
             state = RaceState.at(self._states.of(workgroup))
             lacks_acquire = state.fenced_clock <= earlier.clock < state.atomic_read_clock

@@ -77,7 +77,7 @@ class KfdProcess:
     def _report_late(self, fault: Fault, kernel: str, origin: int) -> None:
         """Reports a finding of a dispatch that has ended."""
         source_lines = next(iter(self.contexts.values())).source_lines
-        finding = Finding.of(fault, kernel, origin, partial(source_lines, origin))
+        finding = Finding.of(fault, kernel, origin, source_lines)
         self.driver.activity.add_finding(finding._replace(pid=self.service.pid))
 
     def context(self, gpu_id: int) -> DeviceContext:
