@@ -58,7 +58,7 @@ EXACT_FUNCTIONS = {
 # The sign of each singular vector is free, as are the vectors that only complete a basis.
 SINGULAR_VECTORS = {"svd", "linalg.svd"}
 # They may pick any of several equal elements, which 16-bit samples often have.
-BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian", "sort"}
+BREAKING_TIES = {"topk", "kthvalue", "median", "nanmedian", "sort", "msort"}
 # The plugin has no sparse tensors, and the jiterator does not exist on the CPU.
 LEFT_OUT = ("to_sparse", "sparse.", "jiterator_")
 OPERATORS = {op.full_name: op for op in op_db if not op.name.startswith(LEFT_OUT)}
