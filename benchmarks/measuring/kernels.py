@@ -83,10 +83,14 @@ def throughput(emulator: Emulator) -> Figures:
 
 
 def checks(emulator: Emulator) -> Figures:
-    unchecked = yardstick(emulator, "speed.hip")
-    del unchecked["launch"]
-    for check in ("memory", "races", "hazards"):
-        checked = yardstick(emulator, "speed.hip", "--check", check)
+    def both(*options: str) -> dict[str, Any]:
+        cases = yardstick(emulator, "speed.hip", *options) | yardstick(emulator, "everyday.hip", *options)
+        del cases["launch"]
+        return cases
+
+    unchecked = both()
+    for check in ("memory", "races", "hazards", "sync", "all"):
+        checked = both("--check", check)
         costs = [checked[name]["emulated_s"] / result["emulated_s"] for name, result in unchecked.items()]
         yield f"`--check {check}`, geometric mean of times unchecked", statistics.geometric_mean(costs)
         yield f"`--check {check}`, worst case", max(costs)
