@@ -1,6 +1,7 @@
 """Measures the emulator against the same work on the CPU, and prints medians as a Markdown table.
 
-Run it as: containers/run --with vllm --apt pocl-opencl-icd python benchmarks/run.py [SECTION...]
+Run it as: containers/run python benchmarks/run.py [SECTION...]
+A section that needs more in the container says what.
 """
 
 import argparse

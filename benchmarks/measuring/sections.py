@@ -30,7 +30,10 @@ class Section(NamedTuple):
 
 _ROCM = Need("the ROCm of containers/run", lambda: shutil.which("hipcc"))
 _VLLM = Need("containers/run --with vllm", lambda: importlib.util.find_spec("vllm"))
-_POCL = Need("containers/run --apt pocl-opencl-icd", lambda: ctypes.util.find_library("pocl"))
+_POCL = Need(
+    "containers/run --apt pocl-opencl-icd --apt ocl-icd-libopencl1",
+    lambda: all(map(ctypes.util.find_library, ("pocl", "OpenCL"))),
+)
 _AVX512 = Need("a host with AVX-512", lambda: "avx512f" in this_processor())
 
 SECTIONS = {
