@@ -47,67 +47,6 @@ MFMA = "v_mfma_f32_16x16x4_f32 v[8:11], v0, v0, v[8:11]"
 _WIDE_WMMA = "v_wmma_f32_16x16x64_fp8_fp8 v[16:23], v[8:15], v[24:31], v[16:23]"
 
 PLANTED = [
-    _too_close(
-        "DPP", GFX90A, "v_mov_b32 v4, 1", "s_nop 1", DPP, "v4 is read after 0 wait states, but needs 2"
-    ),
-    _too_close("MFMA", GFX942, f"{MFMA}; s_nop 3", "s_nop 5", "v_mov_b32 v4, v9", "v9 is read after 4 wait"),
-    _too_close(
-        "addend",
-        GFX950,
-        "v_mfma_f32_4x4x4_16b_f16 v[8:11], v[4:5], v[4:5], v[12:15]",
-        "s_nop 0",
-        "v_mov_b32 v12, 0",
-        "v12 is overwritten",
-    ),
-    _too_close("VCCZ", GFX942, "v_cmp_eq_u32 vcc, 0, v0", "s_nop 4", "v_mov_b32 v4, src_vccz", "vcc is read"),
-    _too_close(
-        "VSKIP",
-        GFX90A,
-        "s_setvskip 0, 0",
-        "s_nop 1",
-        "s_getreg_b32 s4, hwreg(HW_REG_MODE)",
-        "a hardware register is read",
-    ),
-    _too_close(
-        "skipping",
-        GFX942,
-        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 28, 1), 0",
-        "s_nop 1",
-        "v_mov_b32 v4, 0",
-        "a hardware register is read",
-    ),
-    _too_close(
-        "permute",
-        GFX1100,
-        "v_cmpx_ne_u32 1, v0; s_nop 7",
-        "v_nop",
-        "v_permlane16_b32 v4, v0, 0, 0",
-        "exec_lo is read after 0 vector instructions",
-    ),
-    _too_close(
-        "WMMA",
-        GFX1201,
-        WMMA,
-        "v_nop",
-        "v_wmma_f32_16x16x16_f16 v[24:31], v[16:19], v[12:15], 0",
-        "v[16:19] is read",
-    ),
-    _too_close("co-execution", GFX1250, _WIDE_WMMA, "v_nop", "v_mov_b32 v9, 0", "v9 is overwritten"),
-    Case(
-        "wait states round a loop",
-        GFX942,
-        f"""s_mov_b32 s4, 3; again:; fix: s_nop 0; late: {DPP}; s_sub_u32 s4, s4, 1; s_cmp_lg_u32 s4, 0
-        early: v_add_u32 v4, v5, v0; s_cbranch_scc1 again""",
-        "v4 is read after 1 wait state,",
-        times=2,
-    ),
-    Case(
-        "wait states on the shorter path",
-        GFX942,
-        f"""s_cmp_eq_u32 s2, s2; early: {MFMA}; s_cbranch_scc1 join; s_nop 15
-        join:; fix: s_nop 8; late: ds_write_b32 v1, v8""",
-        "v8 is read after 1 wait state, but needs 10",
-    ),
     _load_then_use("global load", GFX90A, "global_load_dword v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
     _load_then_use("global load", GFX1100, "global_load_b32 v4, v1, s[2:3]", "s_waitcnt vmcnt(0)"),
     _load_then_use("global load", GFX1201, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0"),
@@ -357,6 +296,67 @@ PLANTED = [
         f"""{EXPERT}; early: global_store_b32 v1, v0, s[2:3]; ds_store_b32 v1, v1
         s_wait_alu depctr_vm_vsrc(1); fix: s_wait_alu depctr_vm_vsrc(0); late: v_mov_b32 v0, 0""",
         "v0 is overwritten",
+    ),
+    _too_close(
+        "DPP", GFX90A, "v_mov_b32 v4, 1", "s_nop 1", DPP, "v4 is read after 0 wait states, but needs 2"
+    ),
+    _too_close("MFMA", GFX942, f"{MFMA}; s_nop 3", "s_nop 5", "v_mov_b32 v4, v9", "v9 is read after 4 wait"),
+    _too_close(
+        "addend",
+        GFX950,
+        "v_mfma_f32_4x4x4_16b_f16 v[8:11], v[4:5], v[4:5], v[12:15]",
+        "s_nop 0",
+        "v_mov_b32 v12, 0",
+        "v12 is overwritten",
+    ),
+    _too_close("VCCZ", GFX942, "v_cmp_eq_u32 vcc, 0, v0", "s_nop 4", "v_mov_b32 v4, src_vccz", "vcc is read"),
+    _too_close(
+        "VSKIP",
+        GFX90A,
+        "s_setvskip 0, 0",
+        "s_nop 1",
+        "s_getreg_b32 s4, hwreg(HW_REG_MODE)",
+        "a hardware register is read",
+    ),
+    _too_close(
+        "skipping",
+        GFX942,
+        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 28, 1), 0",
+        "s_nop 1",
+        "v_mov_b32 v4, 0",
+        "a hardware register is read",
+    ),
+    _too_close(
+        "permute",
+        GFX1100,
+        "v_cmpx_ne_u32 1, v0; s_nop 7",
+        "v_nop",
+        "v_permlane16_b32 v4, v0, 0, 0",
+        "exec_lo is read after 0 vector instructions",
+    ),
+    _too_close(
+        "WMMA",
+        GFX1201,
+        WMMA,
+        "v_nop",
+        "v_wmma_f32_16x16x16_f16 v[24:31], v[16:19], v[12:15], 0",
+        "v[16:19] is read",
+    ),
+    _too_close("co-execution", GFX1250, _WIDE_WMMA, "v_nop", "v_mov_b32 v9, 0", "v9 is overwritten"),
+    Case(
+        "wait states round a loop",
+        GFX942,
+        f"""s_mov_b32 s4, 3; again:; fix: s_nop 0; late: {DPP}; s_sub_u32 s4, s4, 1; s_cmp_lg_u32 s4, 0
+        early: v_add_u32 v4, v5, v0; s_cbranch_scc1 again""",
+        "v4 is read after 1 wait state,",
+        times=2,
+    ),
+    Case(
+        "wait states on the shorter path",
+        GFX942,
+        f"""s_cmp_eq_u32 s2, s2; early: {MFMA}; s_cbranch_scc1 join; s_nop 15
+        join:; fix: s_nop 8; late: ds_write_b32 v1, v8""",
+        "v8 is read after 1 wait state, but needs 10",
     ),
 ]
 

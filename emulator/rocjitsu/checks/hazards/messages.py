@@ -13,7 +13,10 @@ from rocjitsu.isa.features import Target
 from rocjitsu.isa.instruction import Kind, Operand
 from rocjitsu.isa.printer import assembly
 from rocjitsu.isa.syntax.registers import register_text
-from rocjitsu.isa.waits import ARITHMETIC
+from rocjitsu.isa.traits import Direction
+from rocjitsu.isa.waits import ARITHMETIC, WaitEvent, counter_of
+
+_ACCESSES = {Direction.READ: "a load", Direction.WRITE: "a store", Direction.UPDATE: "an atomic"}
 
 
 class HazardFinding(NamedTuple):
@@ -36,6 +39,13 @@ def describe(target: Target, lanes: int, hazard: Hazard) -> HazardFinding:
         assembly(target, decode(target, code, lanes=lanes)) for code in (hazard.code, earlier_code)
     )
     return HazardFinding(cause, hazard.pc, late, role, hazard.cause.pc, early)
+
+
+def in_flight_at_barrier(target: Target, direction: Direction) -> str:
+    """The cause of a hazard at a barrier. `direction` is that of the access in flight."""
+    wait = counter_of(target)[WaitEvent.LDS].spelling.format(0)
+    danger = "another wave then uses the same bytes of the LDS"
+    return f"the barrier is reached with {_ACCESSES[direction]} in flight, and {danger}: missing {wait}"
 
 
 def _missing_wait(target: Target, hazard: MissingWait) -> tuple[str, str]:

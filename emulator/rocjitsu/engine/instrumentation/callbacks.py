@@ -64,6 +64,11 @@ class CallbackFrame:
         """The place of the wave in its workgroup. Wave 0 starts first."""
         return self.handler.wave.index
 
+    @property
+    def wave_count(self) -> U32:
+        """How many waves the workgroup has."""
+        return self.handler.workgroup.wave_count
+
     def exec(self, lanes: int) -> Int:
         return self.handler.wave.exec(lanes)
 

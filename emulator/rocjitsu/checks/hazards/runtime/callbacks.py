@@ -55,7 +55,7 @@ def take_transition() -> None:
         wave.transition = transition.pointer
         wave.state, wave.lds_loads = transition.state_after, transition.lds_loads
         with when(transition.counter != 0, likely=False):
-            _count_hazard(frame, transition.counter)
+            count_hazard(frame, HazardRequest.FIRST_COUNT, transition.counter)
 
 
 @routine
@@ -90,7 +90,7 @@ def on_lds_read(form: OpForm) -> None:
 
             DryRun(form, frame).observe_accesses(observe)
             with when(tag.value != 0):
-                _count_hazard(frame, frame.field(SITE), tag.value)
+                count_hazard(frame, HazardRequest.FIRST_COUNT, frame.field(SITE), tag.value)
 
 
 @routine
@@ -128,8 +128,9 @@ def _tags_of(access: PassedAccess, lane: U32) -> list[Pointer]:
     return [tags + (offset + each).min(MAX_LDS_BYTES - 4) for each in range(0, access.shape.size, 4)]
 
 
-def _count_hazard(frame: CallbackFrame, index: U32, tag: Int | int = 0) -> None:
+def count_hazard(frame: CallbackFrame, request: HazardRequest, index: U32, detail: Int | int = 0) -> None:
+    """Raise a hazard counter. The first time, tell the monitor."""
     counter = HazardState(frame.plugin_state).hazard_counters + index * 8
     with when(counter.load(U64) == 0, likely=False):
-        frame.ask(HazardRequest.FIRST_COUNT, index, tag)
+        frame.ask(request, index, detail)
     counter.store(counter.load(U64) + 1)

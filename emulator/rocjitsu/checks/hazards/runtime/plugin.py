@@ -9,8 +9,10 @@ from typing import Any
 from rocjitsu.checks.common.sites import Site, SiteTable
 from rocjitsu.checks.common.state_pool import StatePool, WorkgroupStates
 from rocjitsu.checks.hazards.lds_use import LdsUse, lds_use_of
-from rocjitsu.checks.hazards.messages import describe
+from rocjitsu.checks.hazards.messages import describe, in_flight_at_barrier
 from rocjitsu.checks.hazards.runtime import callbacks
+from rocjitsu.checks.hazards.runtime.barrier_callbacks import conflict_details, start_counting_barriers
+from rocjitsu.checks.hazards.runtime.barrier_placement import callbacks_for_barriers
 from rocjitsu.checks.hazards.runtime.state import (
     LOAD_NUMBER_MASK,
     WAVE_BITS,
@@ -41,7 +43,7 @@ _POOL = StatePool(HazardState.SIZE)
 
 
 class HazardPlugin(Plugin):
-    """Puts a callback at the start of each block, and before loads to the LDS and reads of it."""
+    """Puts a callback at the start of each block, and before barriers and accesses of the LDS."""
 
     def __init__(self, kernel: InstrumentedKernel) -> None:
         self.target, self.lanes = kernel.target, kernel.lanes
@@ -49,7 +51,7 @@ class HazardPlugin(Plugin):
         self.sites = SiteTable(kernel)
 
     def at_start(self) -> Iterable[Callback]:
-        return [Callback(callbacks.start_hazard_check())]
+        return [Callback(callbacks.start_hazard_check()), Callback(start_counting_barriers())]
 
     def in_block(self, block: Sequence[tuple[int, DecodedOp]], mode: int) -> Iterator[tuple[int, Callback]]:
         key = BlockKey(start := block[0][0], mode)
@@ -64,6 +66,8 @@ class HazardPlugin(Plugin):
             elif lds_uses[pc] is LdsUse.READ:
                 routine, fields = self.sites.add(Site(pc, op, key), callbacks.on_lds_read(op.form))
                 yield pc, Callback(routine, [*fields, lds_reads.index(pc)])
+        ops = [(Site(pc, op, key), op.instruction) for pc, op in block if op.instruction and not op.problem]
+        yield from callbacks_for_barriers(self.target, self.sites, ops)
 
     def begin(self, launch: Launch) -> DispatchMonitor:
         return _HazardMonitor(self)
@@ -103,6 +107,8 @@ class _HazardMonitor(DispatchMonitor):
                     self._provide_transition(workgroup, block=second)
                 case HazardRequest.FIRST_COUNT:
                     self._start_counting(workgroup, index=second, tag=third)
+                case HazardRequest.FIRST_AFTER_BARRIER:
+                    self._start_counting_after_barrier(workgroup, site=second, conflict=third)
         return 0
 
     def end(self, fault: Fault | None, is_cut_short: bool) -> list[Fault]:
@@ -149,6 +155,17 @@ class _HazardMonitor(DispatchMonitor):
         for hazard in hazards:
             self._record(workgroup, hazard, earlier_wave)
         self._counting.append((workgroup, index, [hazard.pc for hazard in hazards]))
+
+    def _start_counting_after_barrier(self, workgroup: RunningWorkgroup, site: int, conflict: int) -> None:
+        """Make a finding at the barrier, since one wait there mends all that conflicts after it."""
+        sites, (barrier, direction, wave) = self._plugin.sites, conflict_details(conflict)
+        pc, cause = sites[barrier].pc, in_flight_at_barrier(self._plugin.target, direction)
+        related = Related(
+            "the other access", sites[site].pc, sites.assembly(site), workgroup.id, workgroup.current_wave
+        )
+        finding = sites.finding(barrier, workgroup, FaultKind.HAZARD, cause)
+        self._findings.setdefault(pc, finding._replace(wave=wave, related=related))
+        self._counting.append((workgroup, site, [pc]))
 
     def _lds_hazard(self, workgroup: RunningWorkgroup, read: Site, loader: int, number: int) -> Hazard:
         """The hazard of a read that met the load with this number of the wave `loader`."""

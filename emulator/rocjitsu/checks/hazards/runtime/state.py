@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from rocjitsu.checks.common.sites import MAX_SITES
+from rocjitsu.checks.hazards.runtime.barrier_state import BarrierState
 from rocjitsu.engine.instrumentation import MAX_LDS_BYTES, MAX_WAVES
 from rocjitsu.ir.memory import Area, Field, Pointer, Struct
 from rocjitsu.ir.values import U32
@@ -20,6 +21,7 @@ class HazardRequest(IntEnum):
 
     TRANSITION = 0  # The table has none for the wave's state and a block, whose number follows.
     FIRST_COUNT = 1  # A hazard counter is still zero. Its index follows, and for a read of the LDS the tag.
+    FIRST_AFTER_BARRIER = 2  # The same for an access that conflicts with one in flight, with the conflict.
 
 
 class NativeTransition(Struct):
@@ -52,7 +54,8 @@ class HazardState(Struct):
     own_lds_loads = Field(U32)  # How many the running wave has outstanding at the read that is being checked.
     waves = Area(MAX_WAVES * HazardWaveState.SIZE)
     lds_tags = Area(MAX_LDS_BYTES)  # For each dword, the tag of the last load to it.
-    hazard_counters = Area(8 * (MAX_SITES + MAX_TRANSITIONS))  # For reads of the LDS, then for transitions.
+    hazard_counters = Area(8 * (MAX_SITES + MAX_TRANSITIONS))  # For sites, then for transitions.
+    barriers = Area(BarrierState.SIZE)
 
     def wave(self, index: U32) -> HazardWaveState:
         return HazardWaveState(self.waves + index * HazardWaveState.SIZE)
