@@ -149,3 +149,16 @@ def _positions(tensor: Tensor, indices: list[Tensor | None]) -> list[Tensor | No
         else:
             positions.append(None if each is None else each.to(tensor.device))
     return positions
+
+
+@implements(aten.searchsorted.Scalar, validate=True)
+def search_for_number(sequence: Tensor, number: float, **options: Any) -> Tensor:
+    """Inductor's decomposition makes a constant on the device, which the compiler does not have."""
+    dtype = torch.result_type(sequence, number)
+    value = sequence.new_full((1,), number, dtype=torch.float64 if isinstance(number, float) else torch.int64)
+    return torch.searchsorted(sequence.to(dtype), value.to(dtype), **options).view(())
+
+
+@implements(aten.bucketize.Scalar, validate=True)
+def bucket_of_number(number: float, boundaries: Tensor, **options: Any) -> Tensor:
+    return search_for_number(boundaries, number, **options)

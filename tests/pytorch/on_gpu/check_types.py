@@ -272,3 +272,11 @@ def test_a_matrix_that_is_singular_in_float32_has_no_cholesky_factor():
     matrix = column.outer(column)
     assert torch.linalg.cholesky_ex(matrix.double()).info == 0
     assert torch.linalg.cholesky_ex(matrix.cuda()).info.item() == 2
+
+
+@pytest.mark.parametrize(("dtype", "number"), [(torch.bfloat16, 2.001), (torch.int64, 1.5)])
+def test_searching_for_a_number_promotes_it_as_the_cpu_does(agree, dtype, number):
+    def search(sequence):
+        return torch.searchsorted(sequence, number), torch.bucketize(number, sequence, right=True)
+
+    agree(search, torch.arange(5).to(dtype))
