@@ -371,6 +371,11 @@ _TWO_HALVES = """v_readfirstlane_b32 s4, v0; s_add_u32 s4, s4, 5; s_mov_b32 s5, 
     done:; s_and_b32 s6, s5, 1; s_cbranch_scc0 even; v_mov_b32 v6, v5; s_endpgm; even:; v_mov_b32 v6, v4"""
 
 SOUND = [
+    Case(
+        "a wide store that is complete",
+        GFX942,
+        "global_store_dwordx4 v1, v[4:7], s[2:3]; s_waitcnt vmcnt(0); v_mov_b32 v4, 0",
+    ),
     Case("loads in order", GFX942, "global_load_dword v4, v1, s[2:3]; global_load_dword v4, v1, s[2:3]"),
     Case(
         "flat with no way to the LDS",

@@ -4,6 +4,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from rocjitsu.checks.hazards.wait_states.table import Only, Rule
+from rocjitsu.checks.hazards.wait_states.terms import Part
 from rocjitsu.checks.hazards.wait_states.timing import Timing
 
 
@@ -60,6 +61,8 @@ class Pipeline:
             self._drop_expired()
             if timing.as_later & self._open_rules:
                 self._check(pc, timing)
+        if timing.awaits_stores:  # They have read their data by then, which rocPRIM's wide atomics count on.
+            self._recent = [each for each in self._recent if Part.WIDE_DATA not in each[0].parts]
         if timing.passes:
             self._now = max(self._now, self._matrix_free_at)
             self._matrix_free_at = self._now + timing.passes

@@ -13,6 +13,7 @@ from rocjitsu.isa.matrix.timing import coexecution_slots, passes, variant_of
 from rocjitsu.isa.properties import traits_of
 from rocjitsu.isa.traits import Trait
 from rocjitsu.isa.units import VECTOR_ALU
+from rocjitsu.isa.waits import WaitEvent, counter_of, wait_counts
 
 LONGEST_NOP = 16  # Wait states. The hardware reads only four bits of the immediate.
 _BARRIER = 20  # No manual says how long one takes, and Tensile's kernels count on its outlasting an MFMA.
@@ -34,6 +35,7 @@ class Timing:
     name: str
     duration: int  # What it adds to the distance between the instructions around it.
     passes: int  # For how many wait states it occupies the matrix core, if it is an MFMA.
+    awaits_stores: bool  # Whether all earlier stores are complete after it.
     parts: dict[Part, int]  # The registers of each part that has any, and that some rule names.
     halves: HalfRegisters
     as_earlier: int  # The rules in which it can be the earlier instruction, with a bit for each.
@@ -65,7 +67,10 @@ def timing_of(
     }
     rule_set = _rule_set(target, classes, tuple(parts), length)
     occupancy = length if target.mfma_pipeline else 0
-    return Timing(code, instruction.name, _duration(target, instruction), occupancy, parts, halves, *rule_set)
+    awaits_stores = wait_counts(target, instruction).get(counter_of(target)[WaitEvent.LOAD].name) == 0
+    awaits_stores &= not target.has_vscnt
+    duration = _duration(target, instruction)
+    return Timing(code, instruction.name, duration, occupancy, awaits_stores, parts, halves, *rule_set)
 
 
 def _duration(target: Target, instruction: Instruction) -> int:
