@@ -354,3 +354,13 @@ KERNEL(last_workgroup_reads_sums_without_a_fence) {
   EITHER(, fence());
   if (is_last) out[512 + thread] = out[256 + thread];  // race
 }
+
+KERNEL(sum_takes_from_lanes_that_have_left) {
+  int lane = thread % 32, sum = in[global];
+  if (lane >= n - 180) return;
+  for (int step = 16; step; step /= 2) {
+    int other = __builtin_amdgcn_ds_bpermute(4 * (thread + step), sum);  // sync
+    sum += EITHER(other, lane + step < n - 180 ? other : 0);
+  }
+  if (lane == 0) out[global] = sum;
+}

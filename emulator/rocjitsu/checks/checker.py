@@ -89,9 +89,10 @@ class ProcessChecker:
             from rocjitsu.checks.hazards.runtime.plugin import HazardPlugin
 
             plugins.append(HazardPlugin(kernel))
-        if self.allocations:
-            from rocjitsu.checks.memory.plugin import MemoryPlugin
+        if self.allocations or "sync" in checks.names:  # Its shadow waves also follow shuffles.
+            from rocjitsu.checks.memory import allocations, plugin
 
             only_copies = name.startswith(_RUNTIME_KERNELS)
-            plugins.append(MemoryPlugin(kernel, name, origin, self.allocations, only_copies))
+            table = self.allocations or allocations.AllocationTable()
+            plugins.append(plugin.MemoryPlugin(kernel, name, origin, table, only_copies, checks.names))
         return plugins

@@ -35,6 +35,7 @@ class Trait(Flag):
     MASK_SOURCE = auto()  # `src2` is a mask of lanes.
     LDS_ADDRESS_IN_DST = auto()  # `dst` is no destination, but the address of a copy to the LDS.
     ACROSS_LANES = auto()  # It may read or write lanes that are outside EXEC.
+    SHUFFLES = auto()  # Each lane takes the value of another, or zero if that one is inactive.
     READS_LATE = auto()  # It may still be reading its sources when the next instructions issue.
 
     # State beyond registers and memory.

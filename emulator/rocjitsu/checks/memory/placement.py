@@ -5,7 +5,7 @@ from itertools import groupby
 
 from rocjitsu.checks.common.accesses import accesses_made_by
 from rocjitsu.checks.common.sites import MAX_SITES, Site, SiteTable
-from rocjitsu.checks.memory import callbacks, registers, shadow_wave
+from rocjitsu.checks.memory import callbacks, registers, shadow_wave, shuffles
 from rocjitsu.checks.memory.allocations import AllocationTable
 from rocjitsu.checks.memory.variables import variables_of
 from rocjitsu.engine.instrumentation import (
@@ -37,10 +37,12 @@ class CallbackPlacement(Plugin):
         origin: int,
         allocations: AllocationTable,
         only_copies: bool,
+        checks: frozenset[str],
     ) -> None:
         """If the kernel `only_copies`, it passes on which bytes are unwritten, and that is no finding."""
         self.kernel, self.allocations, self.only_copies = kernel, allocations, only_copies
         self.name, self.origin = name, origin
+        self.checks_memory, self.checks_shuffles = "memory" in checks, "sync" in checks
         self.sites = SiteTable(kernel)
         self.shadow_slots = reserve(8 * MAX_SITES)
         self.wave_bytes = kernel.wave_bytes
@@ -55,10 +57,10 @@ class CallbackPlacement(Plugin):
         key, is_shadowed = BlockKey(block[0][0], mode), bool(mode & PLUGIN_MODE_BIT)
         if not self.only_copies:
             yield from self._for_suspects(block, key)
-        for is_arithmetic, members in groupby(block, key=lambda member: _is_arithmetic(member[1])):
+        for is_arithmetic, members in groupby(block, key=lambda member: self._is_replayed(member[1])):
             if not is_arithmetic:
                 for pc, op in members:
-                    if routine := _routine_for(op, is_shadowed):
+                    if routine := self._routine_for(op, is_shadowed):
                         yield pc, self.sites.add(Site(pc, op, key), routine)
             elif is_shadowed:
                 pcs, ops = zip(*members, strict=True)
@@ -68,13 +70,22 @@ class CallbackPlacement(Plugin):
     def shadow_slot(self, workgroup: RunningWorkgroup, number: int) -> int:
         """The address of a site's callback in the version of its block that runs a shadow wave."""
         pc, op, key = self.sites[number]
-        routine = _routine_for(op, is_shadowed=True)
+        routine = self._routine_for(op, is_shadowed=True)
         if number in self._register_sites:
             pc, routine = key.pc, registers.read_suspect(self.kernel.lanes, True)
         assert routine
         return self.kernel.callback_slot(
             workgroup, key._replace(mode=key.mode | PLUGIN_MODE_BIT), pc, routine
         )
+
+    def _is_replayed(self, op: DecodedOp) -> bool:
+        return _is_arithmetic(op) and not (self.checks_shuffles and is_shuffle(op))
+
+    def _routine_for(self, op: DecodedOp, is_shadowed: bool) -> Routine | None:
+        """The routine of the callback before an op that is not replayed."""
+        if is_shuffle(op):
+            return (shuffles.shadow_shuffle if is_shadowed else shuffles.check_shuffle)(op.form)
+        return _routine_for(op, is_shadowed)
 
     def _for_suspects(
         self, block: Sequence[tuple[int, DecodedOp]], key: BlockKey
@@ -87,6 +98,10 @@ class CallbackPlacement(Plugin):
             yield key.pc, Callback(routine, [number, suspect, self.kernel.register_offset(register)])
         if written:
             yield key.pc, Callback(registers.write_suspects(), [written])
+
+
+def is_shuffle(op: DecodedOp) -> bool:
+    return op.form is not None and traits_of(op.form.name).has(Trait.SHUFFLES)
 
 
 def _is_arithmetic(op: DecodedOp) -> bool:

@@ -9,7 +9,7 @@ from rocjitsu.checks.common.reports import DISMISSED, ConfirmedReports, site_and
 from rocjitsu.checks.common.state_pool import StatePool, WorkgroupStates
 from rocjitsu.checks.memory import messages
 from rocjitsu.checks.memory.allocations import TrackedAllocation, UnwrittenCopy
-from rocjitsu.checks.memory.placement import CallbackPlacement
+from rocjitsu.checks.memory.placement import CallbackPlacement, is_shuffle
 from rocjitsu.checks.memory.ranges import ValidRange
 from rocjitsu.checks.memory.state import (
     RANGE_CACHE_ENTRIES,
@@ -104,6 +104,8 @@ class _MemoryMonitor(DispatchMonitor):
         findings = self._reports.collect()
         self._copies.collect()
         self._states.release()
+        if not self._plugin.checks_memory:
+            return [finding for finding in findings if finding.kind is FaultKind.SYNC]
         for copy in self._reached_host:
             self._allocations.on_finding(*copy)
         if fault and fault.kind is FaultKind.MEMORY and fault.pc not in {each.pc for each in findings}:
@@ -165,6 +167,9 @@ class _MemoryMonitor(DispatchMonitor):
     def _unwritten(
         self, workgroup: RunningWorkgroup, site: int, lane: int, address: int, size: int
     ) -> Fault | None:
+        if size and is_shuffle(self._sites[site].op):
+            cause = "a shuffle takes its value from an inactive lane"
+            return self._sites.finding(site, workgroup, FaultKind.SYNC, cause)._replace(lane=lane)
         if not size:
             return self._unwritten_register(workgroup, site, lane, suspect=address)
         allocation = self._allocations.nearest(address) if address < SCRATCH_BUFFER else None

@@ -14,6 +14,7 @@ _INFINITY, _NAN_HALVES, _HUGE = 0x7F80_0000, 0x7F81_7F81, 0x7F7F_7F7F
 _PADDING_NAN, _PADDING_HUGE = 0xFF83_FF83, 0x7D7D_7D7D
 _PAST_THE_END = 0x7E7E_7E7E  # It never passes for a copy.
 REGISTER_POISON = 0x7C7C_7C7C
+SHUFFLE_POISON = 0x7B7B_7B7B  # This never passes for a copy either.
 
 
 def poison_for(states: U8, lane: U32) -> U8:

@@ -47,7 +47,7 @@ _IMPLIED_RESULTS = {Trait.WRITES_M0: sgpr_offset(Register.M0), Trait.WRITES_SCC:
 def shadow_arithmetic(lanes: int) -> None:
     """Replay some arithmetic on the shadow wave. The fields are the address from `replayable`."""
     with callback_body(fields=2) as frame:
-        _, shadow = _catch_up(frame, lanes)
+        _, shadow = catch_up(frame, lanes)
         shadow.replay(Pointer(0) + join(frame.field(0), frame.field(1)))
 
 
@@ -116,7 +116,7 @@ def _shadowed_access(
 ) -> Iterator[tuple[CallbackFrame, MemoryWaveState, WaveCopy, DryRun, DryRun]]:
     """Write the callback of a memory instruction. It starts by comparing the two waves' addresses."""
     with callback_body(dry_run_fields(form)) as frame:
-        wave, shadow = _catch_up(frame, form.config.lanes)
+        wave, shadow = catch_up(frame, form.config.lanes)
         real_run, shadow_run = DryRun(form, frame), shadow.dry_run(form)
         real, other = real_run.wave, shadow_run.wave
         roles = [role for role in real.operands if role not in ("dst", *STORED_ROLES)]
@@ -149,7 +149,7 @@ def _stores_checked(
 def shadow_other_instruction(form: OpForm, may_diverge: bool) -> None:
     """Follow a branch, a barrier, a clock or the like. If the waves `may_diverge`, compare where they go."""
     with callback_body(dry_run_fields(form)) as frame:
-        wave, shadow = _catch_up(frame, form.config.lanes)
+        wave, shadow = catch_up(frame, form.config.lanes)
         real_run, shadow_run = DryRun(form, frame), shadow.dry_run(form)
         if may_diverge:
             with when(real_run.branch_outcome() != shadow_run.branch_outcome(), likely=False):
@@ -171,7 +171,7 @@ def _copy_result_later(real_run: DryRun, wave: MemoryWaveState) -> None:
         wave.pending_lanes = real_run.wave.exec.to(U64)
 
 
-def _catch_up(frame: CallbackFrame, lanes: int) -> tuple[MemoryWaveState, WaveCopy]:
+def catch_up(frame: CallbackFrame, lanes: int) -> tuple[MemoryWaveState, WaveCopy]:
     """Copy any pending result. Give the wave's state and its shadow wave."""
     wave = MemoryState(frame.plugin_state).wave(frame.wave_index)
     shadow = WaveCopy(frame, wave.shadow_wave)

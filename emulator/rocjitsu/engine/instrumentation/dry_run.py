@@ -1,5 +1,6 @@
 """The dry-run evaluator: runs a definition in a callback, on a machine that changes nothing."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from rocjitsu.engine.abi.slots import HandlerFrame
@@ -79,6 +80,13 @@ class DryRun:
         """Like `observe_accesses`, but a copy to or from the LDS stores whatever `load` gives."""
         self._machine(memory=ObservedMemory(self._form.config.lanes, observe, load)).emit()
 
+    def result(self, replaced: Mapping[str, U32] | None = None) -> U32:
+        """The one vector register that the instruction would write, if some operands had other values."""
+        registers = _Replaced(self._registers, replaced or {})
+        self._machine(registers).emit()
+        (result,) = registers.written
+        return result
+
     def branch_outcome(self) -> U64:
         """Whether a branch would be taken, or the PC of a jump. A relative jump counts from PC 0."""
         outcome = Variable(U64(0))
@@ -102,6 +110,21 @@ class DryRun:
             memory or ObservedMemory(self._form.config.lanes),
             control or InertControl(self._frame),
         )
+
+
+class _Replaced(ReadOnlyRegisters):
+    """Reads some operands as given values, and keeps what is written."""
+
+    def __init__(self, source: RegisterFile, replaced: Mapping[str, U32]) -> None:
+        super().__init__(source)
+        self._replaced = replaced
+        self.written: Sequence[U32] = ()
+
+    def read_vector(self, role: str, dword: int) -> U32:
+        return self._replaced[role] if role in self._replaced else super().read_vector(role, dword)
+
+    def write_vector(self, role: str, dword: int, values: Sequence[U32], lanes: Int) -> None:
+        self.written = values
 
 
 class _DataDifference(ReadOnlyRegisters):

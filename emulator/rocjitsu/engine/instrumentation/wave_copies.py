@@ -13,7 +13,7 @@ from rocjitsu.engine.machine.wave import WaveMachine
 from rocjitsu.engine.native.library import routine
 from rocjitsu.ir.control import count, either, leave, parameter
 from rocjitsu.ir.memory import Pointer
-from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, where
+from rocjitsu.ir.values import U8, U32, U64, UNSIGNED, Int, where
 from rocjitsu.ir.vectors import unpack_mask
 
 SCC_OFFSET = WaveState.scc.offset
@@ -46,6 +46,10 @@ class WaveCopy:
         """Choose what a VGPR that nothing has written holds, in the wave and in the copy."""
         (self._original + offset).store(in_wave)
         (self._memory + offset).store(in_copy)
+
+    def write_register(self, offset: U32, value: U32, chosen: Int) -> None:
+        """Set some lanes of one of the copy's VGPRs."""
+        (self._memory + offset).store_where(unpack_mask(chosen), value)
 
     def replay(self, slots: Pointer) -> None:
         """Run on the copy the arithmetic that `InstrumentedKernel.replayable` has prepared."""

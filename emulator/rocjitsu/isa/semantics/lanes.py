@@ -146,7 +146,7 @@ def _addressed_lane(wave: Wave) -> U32:
     return (((wave.read("addr", U32) + wave.number("offset").view(U32)) >> 2) % reach) | (wave.lane & -reach)
 
 
-@effect("ds_bpermute_b32", numbers=("offset",))
+@effect("ds_bpermute_b32", traits=Trait.SHUFFLES, numbers=("offset",))
 def pull(wave: Wave) -> None:
     wave.write("dst", permute(_offered(wave, "data"), _addressed_lane(wave)))
 
@@ -177,7 +177,7 @@ def _swizzle_source(pattern: int, lane: int) -> int:
     return group | (((place & mask) | ((pattern >> 5) & 31)) ^ ((pattern >> 10) & 31))
 
 
-@effect("ds_swizzle_b32")
+@effect("ds_swizzle_b32", traits=Trait.SHUFFLES)
 def swizzle(wave: Wave) -> None:
     sources = [_swizzle_source(wave.modifier("offset"), lane) for lane in range(wave.lanes)]
     wave.write("dst", shuffle(_offered(wave, "addr"), sources))
