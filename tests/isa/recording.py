@@ -111,6 +111,8 @@ class RecordingWave(Wave):
             atomic = AtomicKind.SWAP
         elif computed in (["icmp eq", "select"], ["fcmp oeq", "select"]):
             atomic = AtomicKind.COMPARE_SWAP
+        elif re.search(r"\b(half|float|double)\b", function.text()):
+            atomic = AtomicKind.FLOAT_ARITHMETIC
         else:
             atomic = AtomicKind.ARITHMETIC
         self.accesses.append(MemoryAccess(Direction.UPDATE, address.space, kind.bits // 8, atomic))

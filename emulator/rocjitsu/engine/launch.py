@@ -54,6 +54,7 @@ class FaultKind(StrEnum):
     USE_AFTER_FREE = "use-after-free"
     UNINITIALIZED = "uninitialized"
     MISALIGNED = "misaligned"
+    DROPPED_ATOMIC = "dropped-atomic"
     RACE = "race"
     HAZARD = "hazard"
     SYNC = "sync"
@@ -66,6 +67,7 @@ CHECKED_KINDS = {
     FaultKind.USE_AFTER_FREE,
     FaultKind.UNINITIALIZED,
     FaultKind.MISALIGNED,
+    FaultKind.DROPPED_ATOMIC,
     FaultKind.RACE,
     FaultKind.HAZARD,
     FaultKind.SYNC,

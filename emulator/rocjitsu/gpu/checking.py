@@ -18,7 +18,15 @@ class AllocationTracker(Protocol):
     # Takes a finding that shows only after its dispatch, with its kernel's name and the origin of its PCs.
     on_finding: Callable[[Fault, str, int], None]
 
-    def allocated(self, address: int, size: int, block: Region, vram: Sequence[Region] = ()) -> None:
+    def allocated(
+        self,
+        address: int,
+        size: int,
+        block: Region,
+        vram: Sequence[Region] = (),
+        *,
+        is_fine_grained: bool = False,
+    ) -> None:
         """Records an allocation within a block of the driver's, and the VRAM behind it if there is any."""
 
     def freed(self, address: int, may_hold: bool = True) -> bool:

@@ -121,6 +121,7 @@ class Target:
     has_45_bit_num_records: bool  # A buffer resource has a wider base, and counts its size in bytes.
     has_loads_to_lds: bool
     has_memory_atomic_fadd_f32_denormal_support: bool
+    has_fine_grained_float_atomics: bool  # Otherwise a card may drop them on fine-grained memory.
     cache_policy: CachePolicy
 
     # Waits, barriers and control flow.

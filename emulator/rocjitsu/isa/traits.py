@@ -96,7 +96,8 @@ class AtomicKind(Enum):
 
     SWAP = auto()  # Not at all.
     COMPARE_SWAP = auto()
-    ARITHMETIC = auto()
+    ARITHMETIC = auto()  # On integers.
+    FLOAT_ARITHMETIC = auto()
 
 
 class MemoryAccess(NamedTuple):

@@ -15,13 +15,14 @@ from rocjitsu.ir.control import when
 from rocjitsu.ir.memory import Pointer
 from rocjitsu.ir.values import U32, U64, Int
 
-_KINDS_PER_SITE = 8
+_KINDS_PER_SITE = 9
 REPORT_COUNTER_BYTES = 8 * _KINDS_PER_SITE * MAX_SITES
 DISMISSED, _CONFIRMED = 0, 1  # The monitor's answer becomes the count.
 
 
 def report_number(frame: CallbackFrame, kind: U32 | int) -> U32:
     """The number that stands for a kind of report from the callback's site."""
+    assert not isinstance(kind, int) or kind < _KINDS_PER_SITE
     return frame.field(SITE) * _KINDS_PER_SITE + kind
 
 

@@ -189,7 +189,7 @@ class AccessCheck:
         self.access = access = PassedAccess.parameters(shape)
         self.size, self._direction = access.shape.size, direction
         self.state = MemoryState(access.frame.plugin_state)
-        self._ranges = RangeCache(access.frame, self.state)
+        self.ranges = RangeCache(access.frame, self.state)
         with when(access.chosen == 0):
             leave(U32(0))
 
@@ -211,7 +211,7 @@ class AccessCheck:
         has_reported = Variable(Mask(not reports))
         for lane in set_bits(self.access.chosen):
             address = self._per_lane_address(self.access.address(lane))
-            valid = self._ranges.range_at(address)
+            valid = self.ranges.range_at(address)
             is_inside = valid.holds(address, least_inside(address) if least_inside else self.size, valid.size)
             with when(is_inside):
                 visit(LaneAccess(lane, address, valid, valid.shadow + valid.lane_stride * lane.to(U64)))
@@ -237,7 +237,7 @@ class AccessCheck:
         first = access.chosen.trailing_zeros().to(U32)
         lows, inactive = access.low_offsets.load(U32, lanes), ~unpack_mask(access.chosen)
         address = access.address(first)
-        valid = self._ranges.range_at(address)
+        valid = self.ranges.range_at(address)
         base = address - access.low_offsets.element_at(U32, first).to(U64)
         has_same_high = Mask(True)
         if access.shape.far:

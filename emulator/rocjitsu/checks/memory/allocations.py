@@ -111,11 +111,20 @@ class AllocationTable:
         self._released: deque[TrackedAllocation] = deque(maxlen=_MAX_RELEASED)
         self._lock = threading.RLock()
 
-    def allocated(self, address: int, size: int, block: Region, vram: Sequence[Region] = ()) -> None:
+    def allocated(
+        self,
+        address: int,
+        size: int,
+        block: Region,
+        vram: Sequence[Region] = (),
+        *,
+        is_fine_grained: bool = False,
+    ) -> None:
         """Track a new allocation. Only VRAM gets shadow memory, since the host's writes go unseen."""
         if not (size and block.start <= address <= block.end - size):
             return
         allocation = TrackedAllocation(address, size, block, vram)
+        allocation.range.is_fine_grained = is_fine_grained
         for piece in vram:  # It starts as zeros, so that any other value proves a write by the host.
             _clear(piece)
         with self._lock:

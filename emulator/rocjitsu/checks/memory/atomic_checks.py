@@ -1,4 +1,4 @@
-"""Native code that checks an atomic: its bounds, its alignment, and that what it builds on was written.
+"""Native code that checks an atomic: its bounds, alignment and kind of memory, and the bytes that it uses.
 
 No atomic is narrower than a dword, so compilers widen those on bytes and halves to the aligned dword round
 them. Its other bytes may be unwritten or past the end, which is no bug while the atomic leaves them alone.
@@ -16,7 +16,7 @@ from rocjitsu.ir.vectors import any_lane, pack_mask
 from rocjitsu.isa.apertures import LDS_APERTURE
 from rocjitsu.isa.instruction import STORED_ROLES
 from rocjitsu.isa.semantics.wave import Wave
-from rocjitsu.isa.traits import AtomicKind, Direction
+from rocjitsu.isa.traits import AtomicKind, Direction, Space
 
 _DWORD = 4
 _TRIAL_VALUES = (0, 0xFFFF_FFFF, 0x7F7F_7F7F, 0x8080_8080)  # Each carry and comparison goes both ways.
@@ -28,6 +28,9 @@ def check_atomic_access(
     """Emit the check of one access of an atomic instruction, whose operands `wave` reads."""
     is_swap = kind is AtomicKind.SWAP
     may_be_widened = access.pass_to(frame, lambda shape: check_atomic(shape, is_swap, form.config.fast_paths))
+    may_be_dropped = kind is AtomicKind.FLOAT_ARITHMETIC and access.address.space is not Space.LDS
+    if may_be_dropped and not wave.target.has_fine_grained_float_atomics:
+        access._replace(dwords=()).pass_to(frame, check_coarse_grained)
     if access.size == _DWORD and not is_swap:
         with when(may_be_widened != 0, likely=False):
             changed = swapped_bits(wave) if kind is AtomicKind.COMPARE_SWAP else [_changed_bits(access)]
@@ -91,6 +94,17 @@ def check_widened_atomic(shape: tuple[int, bool, int]) -> None:
             leave(U32(0))
 
     check.each_lane(update, _least_inside, reports=False)
+    leave(U32(0))
+
+
+@routine
+def check_coarse_grained(shape: tuple[int, bool, int]) -> None:
+    """Report an atomic on fine-grained memory. The first active lane stands for all."""
+    check = AccessCheck(shape, Direction.UPDATE)
+    lane = check.access.chosen.trailing_zeros().to(U32)
+    address = check.access.address(lane)
+    with when(check.ranges.range_at(address).is_fine_grained != 0, likely=False):
+        check.report(MemoryReport.DROPPED_ATOMIC, lane, address)
     leave(U32(0))
 
 

@@ -46,6 +46,10 @@ def misaligned(address: int, size: int) -> str:
     return f"at offset {_signed_offset(address, LDS_APERTURE)} of the LDS, which is no multiple of {size}"
 
 
+def dropped_atomic(address: int, target: str) -> str:
+    return f"at {address:#x}, in fine-grained memory, where {target} may drop a float atomic"
+
+
 def never_written(allocation: TrackedAllocation | None, address: int) -> str:
     if allocation:
         depth = describe_size(address - allocation.start)

@@ -93,6 +93,9 @@ class _MemoryMonitor(DispatchMonitor):
             case MemoryReport.MISALIGNED_ATOMIC:
                 place = messages.misaligned(address, size)
                 finding = self._finding(workgroup, site, FaultKind.MISALIGNED, lane, address, size, place)
+            case MemoryReport.DROPPED_ATOMIC:
+                place = messages.dropped_atomic(address, self._plugin.kernel.target.name)
+                finding = self._finding(workgroup, site, FaultKind.DROPPED_ATOMIC, lane, address, size, place)
             case MemoryReport.COPY_OF_UNWRITTEN | MemoryReport.COPY_TO_HOST:
                 copy = self._follow_copy(workgroup, site, lane, address)
                 return self._copies.confirm(workgroup, first, copy.fault) if copy else DISMISSED

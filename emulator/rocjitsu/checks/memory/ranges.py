@@ -26,6 +26,7 @@ class ValidRange(Struct):
     written_prefix = Field(U64)  # This many bytes from the start are written, whatever the shadow says.
     shadow = Field(Pointer)  # Null if the whole range counts as written, for good.
     lane_stride = Field(U64)  # Between the lanes' shadows, if each lane has its own memory here.
+    is_fine_grained = Field(U64)
 
     def holds(self, address: U64, size: U64 | int, limit: U64) -> Mask:
         """Whether an access lies within the range's first `limit` bytes."""

@@ -27,9 +27,10 @@ class MemoryReport(IntEnum):
     COPY_OF_UNWRITTEN = 3  # A store has left `ShadowByte.COPIED` in global memory.
     COPY_TO_HOST = 4  # One of the runtime's kernels has stored such bytes where there is no shadow memory.
     USE_OF_UNWRITTEN = 5  # It comes with the lane alone.
+    DROPPED_ATOMIC = 6
     # These two are requests, and never become findings.
-    NEEDS_SHADOW_SLOT = 6
-    NEEDS_RANGE_TABLE = 7
+    NEEDS_SHADOW_SLOT = 7
+    NEEDS_RANGE_TABLE = 8
 
 
 class UnwrittenRead(Struct):

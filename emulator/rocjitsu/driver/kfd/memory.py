@@ -44,6 +44,7 @@ def _allocate(call: IoctlCall, device: Device, args: Struct) -> KfdAllocation:
         return KfdAllocation(
             Region(args.va_addr, size, args.mmap_offset, writable, call.process.service), None
         )
+    buffer.is_fine_grained = bool(args.flags & constants.KFD_IOC_ALLOC_MEM_FLAGS_COHERENT)
     return KfdAllocation(buffer.region(args.va_addr, writable=writable), buffer)
 
 

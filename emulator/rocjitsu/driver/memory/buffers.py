@@ -27,6 +27,7 @@ class Buffer:
         self.device = device
         self.size = size
         self.is_vram = is_vram
+        self.is_fine_grained = False
         self.metadata = b""  # whatever its exporter wants importers to know
         self.ipc_name = b""
         self.ipc_flags = 0

@@ -34,9 +34,8 @@ def _allocated(process: KfdProcess, allocations: AllocationTracker, address: int
     """Records an allocation that ROCr has made within one of its buffers."""
     if holder := next(process.memory.holding(address), None):
         block, buffer = holder
-        allocations.allocated(
-            address, size, block, [block.part(address, address + size)] if buffer.is_vram else ()
-        )
+        vram = [block.part(address, address + size)] if buffer.is_vram else []
+        allocations.allocated(address, size, block, vram, is_fine_grained=buffer.is_fine_grained)
 
 
 def _suballocated(process: KfdProcess, allocations: AllocationTracker, address: int, size: int) -> None:

@@ -30,7 +30,9 @@ class Atomic(NamedTuple):
         return self.kind.bits // 32
 
     def access(self, space: Space) -> MemoryAccess:
-        return updates(space, 4 * self.dwords, _EXCHANGES.get(self.operation, AtomicKind.ARITHMETIC))
+        is_integer = self.kind in (U32, I32, U64, I64)
+        arithmetic = AtomicKind.ARITHMETIC if is_integer else AtomicKind.FLOAT_ARITHMETIC
+        return updates(space, 4 * self.dwords, _EXCHANGES.get(self.operation, arithmetic))
 
 
 def swap(old: IntT, data: IntT) -> IntT:
