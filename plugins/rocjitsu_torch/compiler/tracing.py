@@ -27,9 +27,11 @@ _NEVER_WIDENED = {
 # A lane adds its terms one after another, so past this many it would fall behind a card's tree of sums.
 _LONGEST_FLOAT32_SUM = 1000
 _SUMS = {
-    aten.sum, aten.nansum, aten.mean, aten.var, aten.std, aten.var_mean, aten.std_mean,
-    aten.linalg_vector_norm, aten.mse_loss, aten.smooth_l1_loss, aten.huber_loss, aten.binary_cross_entropy,
+    aten.sum, aten.nansum, aten.linalg_vector_norm,
+    aten.mse_loss, aten.smooth_l1_loss, aten.huber_loss, aten.binary_cross_entropy,
 }  # fmt: skip
+# Gradients subtract these from numbers close to them, which magnifies their last unit.
+_ROUNDED_ONCE = {aten.log, aten.mean, aten.var, aten.std, aten.var_mean, aten.std_mean}
 _WINDOW_OPTIONS = {"kernel_size", "stride", "padding", "dilation"}
 
 
@@ -71,7 +73,7 @@ def trace(request: ProgramRequest, shapes: ShapeEnv | None, decompositions: Any)
         if _computes_in_float32(function, call):
             operands = tuple(each.float() if each.dtype in _REDUCED_FLOATS else each for each in operands)
         results = evaluate(call, operands)
-        if _is_long_float32_sum(function, tensors, models):
+        if _needs_float64(function, tensors, models):
             untyped = {key: each for key, each in call.keywords.items() if key != "dtype"}
             wide = evaluate(call._replace(keywords=untyped), [each.double() for each in operands])
             return list(map(_refine, results, wide))
@@ -100,12 +102,14 @@ def _with_options_for_each_axis(op: OpOverload, call: Call) -> Call:
     return call._replace(arguments=arguments)
 
 
-def _is_long_float32_sum(function: Any, operands: list[torch.Tensor], results: list[torch.Tensor]) -> bool:
+def _needs_float64(function: Any, operands: list[torch.Tensor], results: list[torch.Tensor]) -> bool:
     """The comparison of sizes becomes part of the program's guard."""
-    if getattr(function, "overloadpacket", None) not in _SUMS or results[0].dtype != torch.float32:
+    packet = getattr(function, "overloadpacket", None)
+    if packet not in _SUMS | _ROUNDED_ONCE or results[0].dtype != torch.float32:
         return False
-    is_exact_in_float32 = operands[0].dtype in (torch.float32, *_REDUCED_FLOATS)
-    return is_exact_in_float32 and bool(operands[0].numel() > _LONGEST_FLOAT32_SUM * results[0].numel())
+    if operands[0].dtype not in (torch.float32, *_REDUCED_FLOATS):
+        return False
+    return packet in _ROUNDED_ONCE or bool(operands[0].numel() > _LONGEST_FLOAT32_SUM * results[0].numel())
 
 
 def _refine(narrow: torch.Tensor, wide: torch.Tensor) -> torch.Tensor:

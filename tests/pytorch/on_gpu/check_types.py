@@ -259,6 +259,13 @@ def test_powers_and_common_divisors_of_integers(agree, dtype):
     agree(lambda a, b: (a**b, 3**b, a**40, a.gcd(b), a.lcm(b)), a, b, tolerance=0)
 
 
+@pytest.mark.parametrize("name", ["log", "mean", "std"])
+def test_what_gradients_subtract_is_rounded_once(name):
+    terms, axis = torch.rand(500, 5) + 0.5, () if name == "log" else (1,)
+    actual, exact = (getattr(each, name)(*axis).cpu() for each in (terms.cuda(), terms.double()))
+    assert torch.equal(actual, exact.float())
+
+
 @pytest.mark.parametrize(("function", "size"), [("norm", 1e19), ("norm", 1e-30), ("mean", 1e36)])
 def test_a_long_sum_keeps_the_range_of_float32(function, size):
     """A card's sum of squares, or of terms before they are divided, is a float32."""
