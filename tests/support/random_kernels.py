@@ -178,7 +178,8 @@ def random_kernel(seed, target, lanes):
     load = "\n".join(f"global_load_dword v{n}, v22, s[8:9] offset:{row * n}" for n in _DATA)
     store = "\n".join(f"global_store_dword v22, v{n}, s[10:11] offset:{row * n}" for n in _KEPT)
     return f"""
-        s_load_dwordx8 s[8:15], s[0:1], 0
+        s_load_dwordx2 s[8:9], s[0:1], 0
+        s_load_dwordx4 s[12:15], s[0:1], 8
         v_and_b32 v1, {lanes - 1}, v0
         v_readfirstlane_b32 s15, v0
         s_mul_i32 s15, s15, {WAVE_BYTES // lanes}
