@@ -103,6 +103,7 @@ class ResidentWorkgroup(RunningWorkgroup):
         self._registers_seen, self._interrupts, self.seems_to_wait = None, 0, False
         state = self.state
         state.executed = state.started = state.live = state.regions = 0
+        state.serial = 0  # It must adopt the dispatch anew, even if it has worked for the same one before.
         self._table = self._followed = None
         if monitors:
             self._admit_to(monitors)
