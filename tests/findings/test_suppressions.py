@@ -20,7 +20,7 @@ RACE = Finding(
     "_ZN3app4fillIA4_fEEvPT_i",
     pc=0x100,
     frames=(Frame("put", "/usr/include/lib/put.h:5", 3), Frame("fill", "src/my app.hip:12", 7)),
-    related={"pc": 0x200, "frames": (Frame("fill", "/work/other.h:3", 1),)},
+    related={"pc": 0x200, "frames": (Frame("fill", "/opt/other.h:3", 1),)},
 )
 
 
