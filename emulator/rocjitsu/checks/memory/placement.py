@@ -57,10 +57,10 @@ class CallbackPlacement(Plugin):
         key, is_shadowed = BlockKey(block[0][0], mode), bool(mode & PLUGIN_MODE_BIT)
         if not self.only_copies:
             yield from self._for_suspects(block, key)
-        for is_arithmetic, members in groupby(block, key=lambda member: self._is_replayed(member[1])):
-            if not is_arithmetic:
+        for is_replayed, members in groupby(block, key=lambda member: self._is_replayed(member[1])):
+            if not is_replayed:
                 for pc, op in members:
-                    if routine := self._routine_for(op, is_shadowed):
+                    if routine := _routine_for(op, is_shadowed):
                         yield pc, self.sites.add(Site(pc, op, key), routine)
             elif is_shadowed:
                 pcs, ops = zip(*members, strict=True)
@@ -70,7 +70,7 @@ class CallbackPlacement(Plugin):
     def shadow_slot(self, workgroup: RunningWorkgroup, number: int) -> int:
         """The address of a site's callback in the version of its block that runs a shadow wave."""
         pc, op, key = self.sites[number]
-        routine = self._routine_for(op, is_shadowed=True)
+        routine = _routine_for(op, is_shadowed=True)
         if number in self._register_sites:
             pc, routine = key.pc, registers.read_suspect(self.kernel.lanes, True)
         assert routine
@@ -80,12 +80,6 @@ class CallbackPlacement(Plugin):
 
     def _is_replayed(self, op: DecodedOp) -> bool:
         return _is_arithmetic(op) and not (self.checks_shuffles and is_shuffle(op))
-
-    def _routine_for(self, op: DecodedOp, is_shadowed: bool) -> Routine | None:
-        """The routine of the callback before an op that is not replayed."""
-        if is_shuffle(op):
-            return (shuffles.shadow_shuffle if is_shadowed else shuffles.check_shuffle)(op.form)
-        return _routine_for(op, is_shadowed)
 
     def _for_suspects(
         self, block: Sequence[tuple[int, DecodedOp]], key: BlockKey
@@ -113,9 +107,11 @@ def _is_arithmetic(op: DecodedOp) -> bool:
 
 
 def _routine_for(op: DecodedOp, is_shadowed: bool) -> Routine | None:
-    """The routine of the callback before an op that is not arithmetic."""
+    """The routine of the callback before an op that is not replayed."""
     if op.form is None:
         return None
+    if is_shuffle(op):
+        return (shuffles.shadow_shuffle if is_shadowed else shuffles.check_shuffle)(op.form)
     if accesses := accesses_made_by(op):
         direction, _, _, atomic = accesses[0]
         if not is_shadowed:
